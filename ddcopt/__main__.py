@@ -1,0 +1,3 @@
+from ddcopt.cli.app import main
+
+main()

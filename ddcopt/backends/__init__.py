@@ -1,0 +1,1 @@
+"""Solvers made safe: deadlines, Ctrl-C and threads."""

@@ -1,0 +1,130 @@
+"""The state of one solve, which all the parts of a method share: clock, best schedule and best bound."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from ddcopt.errors import UnsoundResult
+from ddcopt.problem.schedule import Schedule, makespan_of
+from ddcopt.problem.tables import Problem
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A moment of a solve, for a progress display."""
+
+    seconds: float
+    makespan: int | None
+    lower_bound: int | None
+    activity: str
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user asked for; `solve` documents each."""
+
+    time_limit: float = 60.0
+    workers: int = 1
+    seed: int = 0
+    gap: float = 0.0
+    iterations: int | None = None
+    solver: str = "highs"
+
+
+class Run:
+    """Safe to use from several threads."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        options: Options,
+        progress: Callable[[Progress], None] | None = None,
+        started: float | None = None,
+    ) -> None:
+        self.problem = problem
+        self.options = options
+        self.started = time.monotonic() if started is None else started
+        self.deadline = self.started + options.time_limit
+        self.schedule: Schedule | None = None
+        self.makespan: int | None = None
+        self.lower_bound: int | None = None
+        self.bound_source: str | None = None
+        self.certificate: Mapping[str, Any] | None = None
+        self.rescued = 0
+        self.notes: list[str] = []
+        self.details: dict[str, Any] = {}  # what a method chose by itself; stored among the result's options
+        self.interrupted = False
+        self._activity = "starting"
+        self._progress = progress
+        self._lock = threading.RLock()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def time_left(self) -> float:
+        return max(0.0, self.deadline - time.monotonic())
+
+    @property
+    def gap_closed(self) -> bool:
+        if self.makespan is None or self.lower_bound is None:
+            return False
+        return self.makespan - self.lower_bound <= self.options.gap * self.lower_bound
+
+    def should_stop(self) -> bool:
+        return self.interrupted or self.gap_closed or time.monotonic() >= self.deadline
+
+    def offer_schedule(self, schedule: Schedule) -> bool:
+        """Keep the schedule if it is the best so far, and say whether it was."""
+        makespan = makespan_of(schedule)
+        with self._lock:
+            if self.makespan is not None and makespan >= self.makespan:
+                return False
+            self.schedule, self.makespan = schedule, makespan
+            self._changed()
+            return True
+
+    def offer_bound(self, value: int, source: str, certificate: Mapping[str, Any] | None = None) -> None:
+        """Keep a bound that is proven for the whole problem. The best certificate is kept beside it."""
+        with self._lock:
+            if certificate and (self.certificate is None or value > self.certificate["bound"]):
+                self.certificate = certificate
+            if self.lower_bound is None or value > self.lower_bound:
+                self.lower_bound, self.bound_source = value, source
+                self._changed()
+
+    def announce(self, activity: str) -> None:
+        with self._lock:
+            self._activity = activity
+            self._changed()
+
+    def _changed(self) -> None:
+        if self.makespan is not None and self.lower_bound is not None and self.lower_bound > self.makespan:
+            raise UnsoundResult(
+                f"the bound {self.lower_bound} from {self.bound_source} exceeds a schedule of {self.makespan}"
+            )
+        if self._progress is not None:
+            self._progress(Progress(self.seconds, self.makespan, self.lower_bound, self._activity))
+
+    @contextmanager
+    def catching_ctrl_c(self) -> Iterator[None]:
+        """The first Ctrl-C asks the method to stop with what it has; a second one raises as usual."""
+        previous = signal.getsignal(signal.SIGINT)
+        if threading.current_thread() is not threading.main_thread() or not callable(previous):
+            yield
+            return
+
+        def interrupt(*_: object) -> None:
+            self.interrupted = True
+            signal.signal(signal.SIGINT, previous)
+
+        signal.signal(signal.SIGINT, interrupt)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, previous)

@@ -1,0 +1,42 @@
+"""The `ddcopt` command: its subcommands, and the one place where errors become messages and exit codes."""
+
+import importlib
+import pkgutil
+import sys
+import warnings
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from ddcopt.cli import commands
+from ddcopt.cli.terminal import complain
+from ddcopt.errors import InputError
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+    @app.callback(invoke_without_command=True)
+    def root(
+        show_version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+    ) -> None:
+        """How far from optimal is a placement heuristic on a disaggregated data centre?"""
+        if show_version:
+            print(f"ddcopt {version('ddcopt')}")
+            raise typer.Exit
+
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Always ends in SystemExit: 0 done; 1 infeasible, no schedule or a failed check; 2 bad input."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+        try:
+            build_app()(args=arguments, prog_name="ddcopt")
+        except InputError as error:
+            complain(f"error: {error}")
+            sys.exit(2)

@@ -1,0 +1,1 @@
+"""Complete models, which can prove an optimum."""

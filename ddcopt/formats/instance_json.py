@@ -1,0 +1,27 @@
+"""Instance files, format `ddcopt/1`."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+
+from ddcopt.files import PathLike
+from ddcopt.formats.json_document import read_json, require_format, validate
+from ddcopt.problem.instance import FORMAT, Instance, plain_json
+
+
+def read_instance(path: PathLike) -> Instance:
+    """Load an instance file. One without a `name` is named after the file."""
+    document = read_json(path)
+    require_format(document, FORMAT, path)
+    return validate(Instance, {"name": Path(path).stem} | document, path)
+
+
+def instance_schema() -> dict[str, Any]:
+    """The JSON Schema of an instance file. Rules that join several fields are checked on loading only."""
+    return {"$schema": _Schema.schema_dialect} | Instance.model_json_schema(schema_generator=_Schema)
+
+
+class _Schema(GenerateJsonSchema):
+    def encode_default(self, dft: Any) -> Any:
+        return plain_json(dft)  # pydantic would show a decimal as text

@@ -1,0 +1,149 @@
+"""`solve`: one way in for every method, and one way out, through the checker."""
+
+import math
+import os
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from importlib.metadata import version
+
+from ddcopt.backends.run import Options, Progress, Run
+from ddcopt.catalog import load
+from ddcopt.errors import InputError, UnsoundResult
+from ddcopt.files import PathLike
+from ddcopt.methods.method import Method
+from ddcopt.methods.table import MethodChoice, find_method
+from ddcopt.problem.checker import check_result, check_schedule
+from ddcopt.problem.infeasibility import explain_infeasibility
+from ddcopt.problem.instance import Instance
+from ddcopt.problem.placements import placements_of
+from ddcopt.problem.result import Result, Status
+from ddcopt.problem.schedule import rows_of, schedule_of
+from ddcopt.problem.tables import Problem
+
+DEFAULT_TIME_LIMIT = 60.0
+_CHECKING_SECONDS_PER_JOB = 1e-4
+
+
+def solve(
+    instance: Instance | PathLike,
+    method: MethodChoice = "auto",
+    *,
+    time_limit: float = DEFAULT_TIME_LIMIT,
+    workers: int | None = None,
+    seed: int = 0,
+    gap: float = 0.0,
+    iterations: int | None = None,
+    solver: str = "highs",
+    start: Result | None = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> Result:
+    """Schedule an instance (or a path, or a bundled name). Ctrl-C returns the best schedule so far.
+
+    Args:
+        method: "auto", "search", "cpsat", "milp", "milp-time", "milp-flow", or a policy.
+        time_limit: wall seconds, model building included.
+        workers: threads; by default one for each core.
+        seed: for the search and the solvers.
+        gap: stop once (makespan - bound) / bound is at most this fraction.
+        iterations: the number of moves for each worker of "search", which makes it repeat exactly.
+        solver: the MILP solver, by its name in Pyomo.
+        start: a result whose schedule to improve on; its bound is not taken on trust. Policies ignore it.
+        progress: called with each better schedule or bound.
+    """
+    instance = load(instance)
+    started = time.monotonic()
+    chosen = find_method(method)
+    options = Options(
+        time_limit, available_cores() if workers is None else workers, seed, gap, iterations, solver
+    )
+    check_options(options)
+    run = Run(Problem(instance), options, progress, started)
+    run.deadline -= min(time_limit / 4, _CHECKING_SECONDS_PER_JOB * len(instance.jobs))
+    with run.catching_ctrl_c():
+        reason = explain_infeasibility(run.problem)
+        if reason is None:
+            if start is not None and not chosen.is_policy:
+                _start_from(run, start)
+            chosen.run(run)
+        result = _result_of(run, chosen, reason)
+        if violations := check_result(instance, result):
+            raise UnsoundResult(f"{chosen.name} on {instance.name}: " + "; ".join(violations[:5]))
+    return result.replace(seconds=round(run.seconds, 4))
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def check_options(options: Options) -> None:
+    if not 0 < options.time_limit < math.inf:
+        raise InputError(f"the time limit must be a number of seconds above 0, not {options.time_limit}")
+    if not 1 <= options.workers <= 1024:
+        raise InputError(f"workers must be from 1 to 1024, not {options.workers}")
+    if not 0 <= options.seed < 2**31:
+        raise InputError(f"the seed must be from 0 to {2**31 - 1}, not {options.seed}")
+    if not 0 <= options.gap <= 1:
+        raise InputError(f"the gap is a fraction from 0 to 1 (0.02 for 2%), not {options.gap}")
+    if options.iterations is not None and options.iterations < 0:
+        raise InputError(f"iterations must be at least 0, not {options.iterations}")
+
+
+def _start_from(run: Run, start: Result) -> None:
+    if violations := check_schedule(run.problem.instance, start.schedule):
+        raise InputError(f"the starting schedule is not valid for this instance: {violations[0]}")
+    run.offer_schedule(schedule_of(run.problem, start.schedule))
+
+
+def _result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
+    status: Status
+    reason, stop_reason = infeasibility, _stop_reason(run, method)
+    if infeasibility is not None:
+        status, stop_reason = "infeasible", "proved"
+    elif run.schedule is None:
+        status, reason = "unknown", f"stopped before a schedule was found ({stop_reason})"
+    else:
+        status = "optimal" if run.makespan == run.lower_bound else "feasible"
+    return Result(
+        instance=run.problem.instance.name,
+        method=method.name,
+        status=status,
+        makespan=run.makespan,
+        lower_bound=run.lower_bound,
+        reason=reason,
+        stop_reason=stop_reason,
+        bound_source=run.bound_source,
+        rescued=run.rescued,
+        notes=[*run.notes, *_long_job_note(run)],
+        digest=run.problem.instance.digest,
+        options=asdict(run.options) | run.details,
+        versions={package: version(package) for package in ("ddcopt", *method.packages)},
+        schedule=rows_of(run.problem, run.schedule or ()),
+        certificate=run.certificate,
+    )
+
+
+def _stop_reason(run: Run, method: Method) -> str:
+    if run.interrupted:
+        return "interrupted"
+    if run.gap_closed:
+        return "proved" if run.makespan == run.lower_bound else "gap"
+    if method.is_policy and run.schedule is not None:
+        return "finished"
+    # Solvers give up a moment before their limit.
+    return "time limit" if run.time_left <= 0.05 * run.options.time_limit else "finished"
+
+
+def _long_job_note(run: Run) -> list[str]:
+    problem = run.problem
+    if run.schedule is None or len(problem.jobs) < 2:
+        return []
+    for job, booking in enumerate(run.schedule):
+        if booking.end == run.makespan and booking.start == problem.release[job] < booking.end:
+            fastest = placements_of(problem).fastest(job)
+            if fastest is not None and problem.book(job, booking.start, fastest).end == booking.end:
+                return [
+                    f"job {problem.jobs[job].name} alone sets the makespan (release {booking.start}, at least "
+                    f"{booking.end - booking.start} ticks), so this instance says little about a heuristic"
+                ]
+    return []

@@ -1,0 +1,132 @@
+"""Exact numbers, names and the immutable base class that the problem's classes are built from."""
+
+import numbers
+import reprlib
+import warnings
+from collections.abc import Mapping
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from functools import partial
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    StringConstraints,
+    ValidationInfo,
+    WithJsonSchema,
+)
+
+from ddcopt.errors import RoundingWarning
+from ddcopt.problem.limits import MAX_AMOUNT, MAX_DECIMAL_PLACES, MAX_TIME
+
+ZERO = Decimal(0)
+THOUSANDTH = Decimal("0.001")
+_EXACT = Context(prec=2 * MAX_DECIMAL_PLACES)
+
+
+def exact_number(value: Any, most: int = MAX_TIME, *, positive: bool = False) -> Decimal:
+    """`value` as a decimal without trailing zeros. A float means its shortest repr."""
+    if type(value) is int and 0 < value <= most:
+        return Decimal(value)
+    if isinstance(value, Decimal):
+        number = value
+    elif isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise ValueError(f"must be a number, not {reprlib.repr(value)}")
+    elif isinstance(value, numbers.Integral):
+        number = Decimal(int(value))
+    else:
+        number = Decimal(repr(float(value)))
+    if not number.is_finite() or number < 0:
+        raise ValueError(f"must be a finite number of at least 0, not {number:.15g}")
+    if number > most:
+        raise ValueError(f"must be at most {most:,}, not {number:.15g}")
+    if positive and not number:
+        raise ValueError("must be above 0")
+    if number == (whole := int(number)):
+        return Decimal(whole)
+    if -int(number.as_tuple().exponent) > MAX_DECIMAL_PLACES:
+        raise ValueError(f"has more than {MAX_DECIMAL_PLACES} decimal places")
+    return number.normalize(_EXACT)
+
+
+def whole_number(value: Any, least: int = 0, most: int = MAX_TIME) -> int:
+    number = exact_number(value, most)
+    if number != int(number):
+        raise ValueError(f"must be a whole number, not {number}")
+    if number < least:
+        raise ValueError(f"must be at least {least}, not {number}")
+    return int(number)
+
+
+def _number(most: int, *, positive: bool = False) -> PlainValidator:
+    return PlainValidator(lambda value: exact_number(value, most, positive=positive))
+
+
+def _schema(most: int, lower: str = "minimum") -> WithJsonSchema:
+    return WithJsonSchema({"type": "number", lower: 0, "maximum": most})
+
+
+_AS_FLOAT = PlainSerializer(float, when_used="json")
+Time = Annotated[Decimal, _number(MAX_TIME), _schema(MAX_TIME), _AS_FLOAT]
+Amount = Annotated[Decimal, _number(MAX_AMOUNT), _schema(MAX_AMOUNT), _AS_FLOAT]
+Positive = Annotated[
+    Decimal, _number(MAX_AMOUNT, positive=True), _schema(MAX_AMOUNT, "exclusiveMinimum"), _AS_FLOAT
+]
+Share = Annotated[Decimal, _number(1), _schema(1), _AS_FLOAT]
+Tick = Annotated[
+    int,
+    PlainValidator(lambda value: whole_number(value)),
+    WithJsonSchema({"type": "integer", "minimum": 0, "maximum": MAX_TIME}),
+]
+Radix = Annotated[
+    int,
+    PlainValidator(lambda value: whole_number(value, 2, MAX_AMOUNT)),
+    WithJsonSchema({"type": "integer", "minimum": 2, "maximum": MAX_AMOUNT}),
+]
+Name = Annotated[str, StringConstraints(min_length=1, strict=True)]
+
+
+def _to_thousandths(amount: Decimal, place: str, info: ValidationInfo, rounding: str) -> Decimal:
+    rounded = amount.quantize(THOUSANDTH, rounding, _EXACT)
+    if rounded == amount:
+        return amount
+    rounded = exact_number(rounded)
+    message = f"{place} {amount} was rounded {'up' if rounded > amount else 'down'} to {rounded}"
+    # A reader passes a list, so that a million jobs give one warning.
+    if isinstance(info.context, list):
+        info.context.append(message)
+    else:
+        warnings.warn(message, RoundingWarning, stacklevel=4)
+    return rounded
+
+
+round_capacity = partial(_to_thousandths, rounding=ROUND_FLOOR)
+round_load = partial(_to_thousandths, rounding=ROUND_CEILING)
+
+
+def thousandths(amount: Decimal) -> int:
+    numerator, denominator = amount.as_integer_ratio()
+    return numerator * 1000 // denominator
+
+
+def show_amount(amount_in_thousandths: int) -> str:
+    return f"{Decimal(amount_in_thousandths).scaleb(-3).normalize():f}"
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed, validated like a new object."""
+        kept = {name: getattr(self, name) for name in self.model_fields_set}
+        return type(self)(**kept | changes)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        # pydantic's own would skip validation and carry a cached digest over to changed content.
+        return self.replace(**update) if update else super().model_copy(deep=deep)
+
+    def _settle(self, field: str, value: Any) -> None:
+        """Store the normal form of a field during validation."""
+        self.__dict__[field] = value

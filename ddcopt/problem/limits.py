@@ -1,0 +1,11 @@
+"""The largest input that ddcopt accepts."""
+
+MAX_TIME = 10**12
+MAX_AMOUNT = 10**9
+MAX_DECIMAL_PLACES = 400  # holds every Python float
+MAX_JOBS = 2_000_000
+MAX_POOLS = 200_000
+MAX_SWITCHES = 200_000
+MAX_TREE_DEPTH = 32
+MAX_JSON_NESTING = 64
+MAX_FILE_BYTES = 2**30

@@ -1,0 +1,96 @@
+"""What a method returns: a schedule, a bound, and how they came about."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field, StrictInt, field_validator
+
+from ddcopt.files import PathLike, write_json
+from ddcopt.problem.fields import ZERO, Frozen, Name, Share
+from ddcopt.problem.instance import plain_json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Status = Literal["optimal", "feasible", "infeasible", "unknown"]
+Ticks = Annotated[StrictInt, Field(ge=0)]
+
+
+class ScheduledJob(Frozen):
+    """One row of a schedule: the job holds `pools` (by kind) over [start, end)."""
+
+    job: Name
+    start: Ticks
+    end: Ticks
+    pools: Mapping[Name, Name] = {}
+    remote_share: Share = ZERO
+
+
+class Result(Frozen):
+    """The outcome of one method on one instance."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    format: Literal["ddcopt-result/1"] = "ddcopt-result/1"
+    instance: str = ""
+    method: str = ""
+    status: Status
+    makespan: Ticks | None = None
+    lower_bound: Ticks | None = None
+    seconds: float = 0.0
+    reason: str | None = Field(None, description="Why there is no schedule.")
+    stop_reason: str | None = Field(None, description="proved, gap, time limit, interrupted or finished.")
+    bound_source: str | None = None
+    rescued: int = Field(0, description="Jobs that a blind policy refused on an idle data centre.")
+    notes: tuple[str, ...] = ()
+    digest: str | None = None
+    options: Mapping[str, Any] = {}
+    versions: Mapping[str, str] = {}
+    schedule: tuple[ScheduledJob, ...] = ()
+    certificate: Mapping[str, Any] | None = Field(None, description="Prices that prove a lower bound.")
+
+    @field_validator("options", "certificate")
+    @classmethod
+    def _check_json(cls, value: Any) -> Any:
+        return plain_json(value)
+
+    @property
+    def gap(self) -> float | None:
+        """(makespan - lower_bound) / lower_bound: the most that the schedule can be above the optimum."""
+        if self.makespan is None or self.lower_bound is None:
+            return None
+        return relative_gap(self.makespan, self.lower_bound)
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump()
+
+    def write(self, path: PathLike) -> None:
+        """Save as JSON, atomically."""
+        write_json(path, self.to_dict())
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The schedule: one row a job, and one column for the pool of each kind."""
+        import pandas as pd
+
+        fixed = ["job", "start", "end", "remote_share"]
+        rows = [
+            {"job": row.job, "start": row.start, "end": row.end, "remote_share": float(row.remote_share)}
+            | {f"{kind}_pool" if kind in fixed else kind: pool for kind, pool in row.pools.items()}
+            for row in self.schedule
+        ]
+        return pd.DataFrame(rows) if rows else pd.DataFrame(columns=fixed)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Result of {self.method!r} on {self.instance!r}: {self.status}, "
+            f"makespan {self.makespan}, lower bound {self.lower_bound}>"
+        )
+
+    __str__ = __repr__
+
+
+def relative_gap(makespan: int, reference: int) -> float:
+    """(makespan - reference) / reference, and 0 for 0/0."""
+    if reference == 0:
+        return 0.0 if makespan == 0 else float("inf")
+    return (makespan - reference) / reference

@@ -1,0 +1,42 @@
+"""Schedules in integers (bookings) and in names (rows), and the way from each to the other."""
+
+from collections.abc import Iterable, Sequence
+
+from ddcopt.problem.result import ScheduledJob
+from ddcopt.problem.tables import Booking, Problem
+
+Schedule = Sequence[Booking]  # in the instance's job order
+
+
+def makespan_of(schedule: Iterable[Booking]) -> int:
+    return max((booking.end for booking in schedule), default=0)
+
+
+def row_of(problem: Problem, job: int, booking: Booking) -> ScheduledJob:
+    split, pools = booking.footprint.split, problem.topology.pools
+    return ScheduledJob(
+        job=problem.jobs[job].name,
+        start=booking.start,
+        end=booking.end,
+        pools={
+            kind: pools[pool].name for kind, pool in zip(split.kinds, booking.footprint.pools, strict=True)
+        },
+        remote_share=split.share,
+    )
+
+
+def rows_of(problem: Problem, schedule: Schedule) -> tuple[ScheduledJob, ...]:
+    return tuple(row_of(problem, job, booking) for job, booking in enumerate(schedule))
+
+
+def booking_of(problem: Problem, row: ScheduledJob) -> Booking:
+    """The booking of a row that has passed the checker."""
+    splits = problem.shape_of[problem.job_index[row.job]].splits
+    split = next(split for split in splits if split.share == row.remote_share)
+    pools = tuple(problem.topology.index[row.pools[kind]] for kind in split.kinds)
+    return Booking(row.start, row.end, problem.footprint(split, pools))
+
+
+def schedule_of(problem: Problem, rows: Iterable[ScheduledJob]) -> list[Booking]:
+    by_name = {row.job: row for row in rows}
+    return [booking_of(problem, by_name[job.name]) for job in problem.jobs]

@@ -1,0 +1,176 @@
+"""The data centre in integers: nodes, paths, resources and their symmetries."""
+
+from collections.abc import Hashable, Iterable
+from fractions import Fraction
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from ddcopt.problem.datacenter import Datacenter, Node
+from ddcopt.problem.fields import thousandths
+
+NONE = -1  # no parent, no pool; as a tree or a rack, a root pool that serves them all
+UNLIMITED = 2**62
+_FIRST_KINDS = ("cpu", "memory", "storage", "accelerator")
+
+
+def in_kind_order(kinds: Iterable[str]) -> tuple[str, ...]:
+    present = set(kinds)
+    return (*(kind for kind in _FIRST_KINDS if kind in present), *sorted(present.difference(_FIRST_KINDS)))
+
+
+class Access(NamedTuple):
+    """All that a job's duration takes from its cpu pool and its memory pool."""
+
+    speed: Fraction
+    local_latency: Fraction
+    remote_latency: Fraction
+    congestion: Fraction
+
+
+class Topology:
+    """Nodes are numbered pools first, in the instance's order, then switches.
+
+    Resources are numbered pools first, then each pool's local memory, then each node's uplink.
+    `capacity` is in thousandths, and an uplink's is what its background load leaves.
+    """
+
+    def __init__(self, datacenter: Datacenter) -> None:
+        self.datacenter = datacenter
+        self.pools = datacenter.pools
+        self.nodes: tuple[Node, ...] = (*datacenter.pools, *datacenter.switches)
+        self.pool_count = len(self.pools)
+        self.index = {node.name: number for number, node in enumerate(self.nodes)}
+        self.parent = [NONE if node.parent is None else self.index[node.parent] for node in self.nodes]
+        self.lineage = [self._lineage(node) for node in range(len(self.nodes))]  # itself, up to its root
+        self.pools_of_kind: dict[str, list[int]] = {}
+        for number, pool in enumerate(self.pools):
+            self.pools_of_kind.setdefault(pool.kind, []).append(number)
+        self.tree = [
+            NONE if pool.parent is None and pool.kind != "cpu" else self.lineage[number][-1]
+            for number, pool in enumerate(self.pools)
+        ]
+        racks = {self.index[switch.name] for switch in datacenter.switches if switch.level == "rack"}
+        self.rack = [
+            next((node for node in self.lineage[pool] if node in racks), self.tree[pool])
+            for pool in range(self.pool_count)
+        ]
+        self.within = [NONE if pool.within is None else self.index[pool.within] for pool in self.pools]
+        self.capacity = [
+            *(thousandths(pool.capacity) for pool in self.pools),
+            *(thousandths(pool.local_memory) for pool in self.pools),
+            *(
+                UNLIMITED if node.bandwidth is None else thousandths(node.bandwidth - node.background)
+                for node in self.nodes
+            ),
+        ]
+        self.congestion = [
+            Fraction(node.background) / Fraction(node.bandwidth) if node.bandwidth else Fraction(0)
+            for node in self.nodes
+        ]
+        self.bottom_up = sorted(range(len(self.nodes)), key=lambda node: -len(self.lineage[node]))
+        self.round_trip = self._round_trips()
+        self.accesses: list[Access] = []
+        self._access_numbers: dict[Access, int] = {}
+        self.links = lru_cache(maxsize=2**19)(self._links)
+        self.access = lru_cache(maxsize=2**19)(self._access)
+
+    def local_memory(self, pool: int) -> int:
+        return self.pool_count + pool
+
+    def uplink(self, node: int) -> int:
+        return 2 * self.pool_count + node
+
+    def node_of(self, resource: int) -> int:
+        return resource - self.pool_count * min(2, resource // max(1, self.pool_count))
+
+    def resource_name(self, resource: int) -> str:
+        prefix = ("pool", "local memory of", "uplink of")[min(2, resource // max(1, self.pool_count))]
+        return f"{prefix} {self.nodes[self.node_of(resource)].name}"
+
+    def turn(self, one: int, other: int) -> int:
+        """The lowest node above both, or NONE if they lie in different trees."""
+        above_other = self.lineage[other]
+        return next((node for node in self.lineage[one] if node in above_other), NONE)
+
+    def serves(self, pool: int, cpu: int) -> bool:
+        """Whether `within` lets a job on `cpu` (NONE for a job without one) use the pool."""
+        return self.within[pool] == NONE or (cpu != NONE and self.within[pool] in self.lineage[cpu])
+
+    def _links(self, one: int, other: int) -> tuple[int, ...]:
+        """The uplinks, as resources, that a flow between two pools of one tree crosses."""
+        if NONE in (self.tree[one], self.tree[other]):
+            return ()
+        first, second = self.lineage[one], self.lineage[other]
+        crossed = [node for node in first if node not in second]
+        crossed += [node for node in reversed(second) if node not in first]
+        return tuple(map(self.uplink, crossed))
+
+    def _access(self, cpu: int, memory: int) -> int:
+        """An index into `accesses`. Either pool may be NONE."""
+        speed, local, remote, congestion = Fraction(1), Fraction(0), Fraction(0), Fraction(0)
+        if cpu != NONE:
+            speed, local = Fraction(self.pools[cpu].speed), Fraction(self.pools[cpu].local_latency)
+        if memory != NONE:
+            remote = self.round_trip[self.turn(cpu, memory)] + Fraction(self.pools[memory].latency)
+            congestion = max(self.congestion[self.node_of(link)] for link in self.links(cpu, memory))
+        access = Access(speed, local, remote, congestion)
+        if access not in self._access_numbers:
+            self.accesses.append(access)
+            self._access_numbers[access] = self.accesses.index(access, len(self._access_numbers))
+        return self._access_numbers[access]
+
+    def _lineage(self, node: int) -> tuple[int, ...]:
+        chain = [node]
+        while self.parent[chain[-1]] != NONE:
+            chain.append(self.parent[chain[-1]])
+        return tuple(chain)
+
+    def _round_trips(self) -> list[Fraction]:
+        trips = [Fraction(0)] * len(self.nodes)
+        for node in self.bottom_up:
+            if node < self.pool_count:
+                continue
+            stated = self.datacenter.switches[node - self.pool_count].latency
+            if stated is not None:
+                trips[node] = Fraction(stated)
+            if (parent := self.parent[node]) != NONE:
+                trips[parent] = max(trips[parent], trips[node])
+        return trips
+
+    @cached_property
+    def children(self) -> dict[int, list[int]]:
+        """The nodes right below each switch; the roots are listed under NONE."""
+        below: dict[int, list[int]] = {}
+        for node, parent in enumerate(self.parent):
+            below.setdefault(parent, []).append(node)
+        return below
+
+    @cached_property
+    def subtree_type(self) -> list[int]:
+        """Equal for nodes whose subtrees are equal in every field but the names."""
+        types = [NONE] * len(self.nodes)
+        numbers: dict[Hashable, int] = {}
+        for node in self.bottom_up:
+            fields = self.nodes[node].__dict__ | {"name": None, "parent": self.parent[node] == NONE}
+            if node < self.pool_count:
+                within = self.within[node]
+                fields["within"] = NONE if within == NONE else self.lineage[node].index(within)
+                fields["labels"] = frozenset(fields["labels"])
+            below = sorted(types[child] for child in self.children.get(node, ()))
+            types[node] = numbers.setdefault((*fields.items(), *below), len(numbers))
+        return types
+
+    @cached_property
+    def orbit(self) -> list[int]:
+        """For each node, the first node that a symmetry of the data centre can exchange it with."""
+        first: dict[tuple[int, ...], int] = {}
+        return [
+            first.setdefault(tuple(self.subtree_type[above] for above in lineage), node)
+            for node, lineage in enumerate(self.lineage)
+        ]
+
+    @cached_property
+    def resource_class(self) -> list[int]:
+        """For each resource, the first resource that a symmetry can exchange it with."""
+        pools = self.orbit[: self.pool_count]
+        return [*pools, *map(self.local_memory, pools), *map(self.uplink, self.orbit)]
