@@ -143,7 +143,8 @@ def _long_job_note(run: Run) -> list[str]:
             fastest = placements_of(problem).fastest(job)
             if fastest is not None and problem.book(job, booking.start, fastest).end == booking.end:
                 return [
-                    f"job {problem.jobs[job].name} alone sets the makespan (release {booking.start}, at least "
-                    f"{booking.end - booking.start} ticks), so this instance says little about a heuristic"
+                    f"job {problem.jobs[job].name} alone sets the makespan (release {booking.start}, "
+                    f"at least {booking.end - booking.start} ticks), "
+                    "so this instance says little about a heuristic"
                 ]
     return []

@@ -127,7 +127,7 @@ class _Site:
     def structure_faults(self, job: Job, row: ScheduledJob) -> Iterator[str]:
         shares = self.shares if "memory" in job.demand else (Decimal(0),)
         if row.remote_share not in shares:
-            yield f"has the remote share {row.remote_share}, which is not one of {', '.join(map(str, shares))}"
+            yield f"has the remote share {row.remote_share}, not one of {', '.join(map(str, shares))}"
         needed = {kind for kind in job.demand if kind != "memory" or row.remote_share}
         if set(row.pools) != needed:
             yield f"has pools for {sorted(row.pools)}, but needs them for {sorted(needed)}"

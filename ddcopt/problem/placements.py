@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
+from random import Random
 
-from ddcopt.problem.tables import Footprint, Problem, Shape, Split
+from ddcopt.problem.tables import Footprint, Problem, Shape, Split, shared_by_methods
 from ddcopt.problem.topology import NONE
 
 Pools = tuple[int, ...]
@@ -24,9 +25,22 @@ class Placements:
             yield from self._allowed(split, (), self.reachable_pools)
 
     def classes(self, shape: Shape) -> Iterator[Footprint]:
-        """The first of each set of allowed placements that the data centre's symmetries map onto each other."""
+        """The first of each set of allowed placements that a symmetry of the data centre exchanges."""
         for split in shape.splits:
             yield from self._allowed(split, (), self.distinct_pools)
+
+    def sample(self, split: Split, rng: Random) -> Footprint | None:
+        """Some allowed placement, which prefers pools near those already chosen."""
+        turn, lineage = self.problem.topology.turn, self.problem.topology.lineage
+
+        def shuffled(chosen: Pools, kind: str) -> list[int]:
+            pools = self.distinct_pools(chosen, kind)
+            pools = rng.sample(pools, len(pools))
+            if chosen and rng.random() < 0.9:
+                pools.sort(key=lambda pool: -len(lineage[turn(chosen[0], pool)]))
+            return pools
+
+        return next(self._allowed(split, (), shuffled), None)
 
     def fastest(self, job: int) -> Footprint | None:
         """The job's first allowed placement among those of least duration; None if it has none."""
@@ -98,8 +112,6 @@ class Placements:
                 yield from self._grow(split, pools, length, candidates)
 
 
+@shared_by_methods
 def placements_of(problem: Problem) -> Placements:
-    """The one `Placements` of a problem, so that every method shares its caches."""
-    if "_placements" not in problem.__dict__:
-        problem.__dict__["_placements"] = Placements(problem)
-    return problem.__dict__["_placements"]
+    return Placements(problem)

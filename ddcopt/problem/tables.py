@@ -1,13 +1,13 @@
 """The rules of a placement (memory split, latency, duration, flows), computed here and nowhere else."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, wraps
 from graphlib import TopologicalSorter
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ddcopt.problem.fields import ZERO, thousandths
 from ddcopt.problem.instance import Instance
@@ -99,6 +99,7 @@ class Problem:
         self.topology = Topology(instance.datacenter)
         self.capacity = self.topology.capacity
         self.release = [job.release for job in self.jobs]
+        self.derived: dict[object, Any] = {}  # see `shared_by_methods`
         self.shapes: list[Shape] = []
         self.shape_of: list[Shape] = []
         shares = sorted(set(instance.datacenter.remote_shares))
@@ -188,3 +189,18 @@ class Problem:
 
     def book(self, job: int, start: int, footprint: Footprint) -> Booking:
         return Booking(start, start + self.duration(job, footprint.pace), footprint)
+
+
+Derived = TypeVar("Derived")
+
+
+def shared_by_methods(derive: Callable[[Problem], Derived]) -> Callable[[Problem], Derived]:
+    """Compute something once for a problem, and let it go with the problem."""
+
+    @wraps(derive)
+    def lookup(problem: Problem) -> Derived:
+        if derive not in problem.derived:
+            problem.derived[derive] = derive(problem)
+        return problem.derived[derive]
+
+    return lookup

@@ -1,0 +1,65 @@
+"""A linear programme in HiGHS that grows by columns, for its dual prices."""
+
+from collections.abc import Sequence
+
+import highspy
+import numpy as np
+from scipy import sparse
+
+INFINITY = highspy.kHighsInf
+
+
+class LinearProgramme:
+    """Minimise over non-negative columns. Nothing it returns is trusted: prices are re-checked exactly."""
+
+    def __init__(self, lower: Sequence[float] | np.ndarray, upper: Sequence[float] | np.ndarray) -> None:
+        self._highs = highspy.Highs()
+        self._highs.setOptionValue("output_flag", False)
+        self.row_count = len(lower)
+        empty = np.zeros(0, np.int32)
+        starts = np.zeros(self.row_count, np.int32)
+        self._highs.addRows(
+            self.row_count, np.array(lower, float), np.array(upper, float), 0, starts, empty, empty
+        )
+
+    def add_columns(self, matrix: sparse.csc_array, costs: Sequence[float] | None = None) -> None:
+        count = matrix.shape[1]
+        self._highs.addCols(
+            count,
+            np.zeros(count) if costs is None else np.array(costs, float),
+            np.zeros(count),
+            np.full(count, INFINITY),
+            matrix.nnz,
+            matrix.indptr[:-1].astype(np.int32),
+            matrix.indices.astype(np.int32),
+            matrix.data.astype(float),
+        )
+
+    def solve(self, seconds: float) -> bool:
+        """Whether an optimum was reached. A later call goes on from this one's basis."""
+        # HiGHS counts the limit over all the solves of one object.
+        self._highs.setOptionValue("time_limit", self._highs.getRunTime() + max(seconds, 0.01))
+        self._highs.run()
+        self._highs.setOptionValue("simplex_strategy", 4)  # primal: new columns keep the basis feasible
+        return bool(self._highs.getModelStatus() == highspy.HighsModelStatus.kOptimal)
+
+    @property
+    def objective(self) -> float:
+        return float(self._highs.getObjectiveValue())
+
+    @property
+    def prices(self) -> np.ndarray:
+        """What one more unit on the right of each `<=` row would save."""
+        return np.maximum(0.0, -np.array(self._highs.getSolution().row_dual))
+
+    @property
+    def values(self) -> np.ndarray:
+        return np.array(self._highs.getSolution().col_value)
+
+
+def columns(entries: Sequence[dict[int, float]], row_count: int) -> sparse.csc_array:
+    """A matrix from one {row: value} for each column."""
+    starts = np.cumsum([0, *map(len, entries)])
+    rows = np.fromiter((row for column in entries for row in column), np.int32)
+    values = np.fromiter((value for column in entries for value in column.values()), float)
+    return sparse.csc_array((values, rows, starts), shape=(row_count, len(entries)))

@@ -1,0 +1,184 @@
+"""The area LP and the pattern LP. They only look for good prices; `Prices.bound` says what those prove."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from ddcopt.backends.linear import INFINITY, LinearProgramme, columns
+from ddcopt.bounds.critical_path import earliest_starts
+from ddcopt.bounds.knapsack import Item, Knapsack, choose_units
+from ddcopt.bounds.prices import (
+    UPLINK,
+    Block,
+    Prices,
+    item_copies,
+    items_of,
+    resource_at,
+    resource_groups,
+    twin_counts,
+)
+from ddcopt.problem.classes import class_table
+from ddcopt.problem.tables import Footprint, Problem
+
+SCALE = 10**15  # the supply, once prices are integers
+_MOST_GROUPS = 600  # beyond it, the jobs of one shape share one mix of placements
+_MOST_ITEMS = 3000
+_MOST_JOBS_IN_A_BLOCK = 16  # more small jobs than this fill a node almost as well as a fluid
+_PATTERNS_PER_ROUND = 25
+_SMOOTHING = 0.6
+
+
+def packed_blocks(problem: Problem) -> dict[int, Block]:
+    """The nodes on which the sizes of jobs, and not only their sum, may decide what fits."""
+    table, topology = class_table(problem), problem.topology
+    blocks = {}
+    for node in twin_counts(problem) if table.complete else ():
+        parts = range(UPLINK + 1) if node < topology.pool_count else [UPLINK]
+        if binding := tuple(part for part in parts if table.binding[resource_at(topology, node, part)]):
+            blocks[node] = Block(node, binding, ())
+    chosen, budget = {}, _MOST_ITEMS
+    for node, copies in sorted(item_copies(problem, blocks).items(), key=lambda pair: len(pair[1])):
+        capacity = blocks[node].capacity(topology)
+        fill = np.average((np.array([*copies]) / capacity).max(axis=1), weights=[*copies.values()])
+        if fill * _MOST_JOBS_IN_A_BLOCK >= 1 and len(copies) <= budget:
+            budget -= len(copies)
+            chosen[node] = Block(node, blocks[node].parts, choose_units(capacity, [*copies]))
+    return chosen
+
+
+class PatternLP:
+    """Each job is a mix of its classes, and each block spends its time on patterns of items.
+
+    Without blocks it is the area LP. Rows: resource groups, blocks, items, then groups of jobs.
+    """
+
+    def __init__(self, problem: Problem, blocks: dict[int, Block], since: int = 0) -> None:
+        self.problem, self.blocks = problem, blocks
+        table = class_table(problem)
+        self.merged = not table.complete
+        self.groups = resource_groups(problem.topology, self.merged)
+        self.offered: dict[int, int] = defaultdict(int)
+        for resource, amount in enumerate(problem.capacity):
+            if table.binding[resource] and not (self.merged and resource >= problem.topology.uplink(0)):
+                self.offered[self.groups[resource]] += amount
+        self.group_row = {group: row for row, group in enumerate(self.offered)}
+        self.block_row = {node: len(self.offered) + row for row, node in enumerate(blocks)}
+        self.copies = item_copies(problem, blocks)
+        self.item_row: dict[int, dict[Item, int]] = {}
+        self.priced_rows = len(self.offered) + len(blocks)
+        for node, items in self.copies.items():
+            self.item_row[node] = {item: self.priced_rows + row for row, item in enumerate(items)}
+            self.priced_rows += len(items)
+        self._add_jobs(since)
+        self._known_patterns: set[frozenset[tuple[int, float]]] = set()
+        self._add_patterns(
+            [
+                self._pattern_column(node, {item: count})
+                for node in blocks
+                for item, count in enumerate(self._knapsack(node, np.zeros(self.priced_rows)).copies)
+            ]
+        )
+
+    def _loads(self, footprint: Footprint) -> dict[int, float]:
+        topology = self.problem.topology
+        column: dict[int, float] = defaultdict(float)
+        for resource, amount in footprint.uses.items():
+            if (group := self.groups[resource]) in self.offered:
+                column[self.group_row[group]] += amount / self.offered[group]
+        for node, item in items_of(topology, self.blocks, footprint.uses):
+            column[self.item_row[topology.orbit[node]][item]] += 1
+        return column
+
+    def _add_jobs(self, since: int) -> None:
+        problem, table = self.problem, class_table(self.problem)
+        late: dict[tuple[int, object], np.ndarray] = {}
+        apart = len(set(table.durations)) <= _MOST_GROUPS
+        for shape, durations, head in zip(
+            problem.shape_of, table.durations, earliest_starts(problem), strict=True
+        ):
+            key = (shape.number, durations if apart else None)
+            late[key] = late.get(key, 0) + np.maximum(0, np.array(durations, float) - max(0, since - head))
+        # A class of the sample stands for all placements of its pace, and those cost the same.
+        listed = [[*{f.pace: f for f in shape}.values()] if self.merged else shape for shape in table.classes]
+        loads = columns([self._loads(footprint) for shape in listed for footprint in shape], self.priced_rows)
+        firsts = np.cumsum([0, *map(len, listed)])
+        paces = [[table.paces[number][f.pace] for f in shape] for number, shape in enumerate(listed)]
+        classes = np.concatenate([np.arange(firsts[shape], firsts[shape + 1]) for shape, _ in late])
+        durations = np.concatenate([total[paces[shape]] for (shape, _), total in late.items()])
+        sizes = [len(listed[shape]) for shape, _ in late]
+        self.time_unit = max(1.0, float(durations.mean()))
+        self.job_columns = sparse.csc_array(loads[:, classes] * (durations / self.time_unit))
+        self.job_starts = np.cumsum([0, *sizes[:-1]])
+        owners = np.repeat(np.arange(len(late)), sizes)
+        choice = sparse.csc_array((np.ones(len(owners)), (owners, np.arange(len(owners)))))
+        self.lp = LinearProgramme(
+            [-INFINITY] * self.priced_rows + [1] * len(late), [0] * self.priced_rows + [1] * len(late)
+        )
+        makespan = dict.fromkeys(range(len(self.offered) + len(self.blocks)), -1.0)
+        self.lp.add_columns(columns([makespan], self.lp.row_count), [1])
+        self.lp.add_columns(sparse.vstack([self.job_columns, choice], format="csc"))
+
+    def _pattern_column(self, node: int, counts: dict[int, int]) -> dict[int, float]:
+        first = next(iter(self.item_row[node].values()))
+        time_used = {self.block_row[node]: 1 / twin_counts(self.problem)[node]}
+        return time_used | {first + item: -count for item, count in counts.items()}
+
+    def _add_patterns(self, patterns: list[dict[int, float]]) -> int:
+        new = {key: p for p in patterns if (key := frozenset(p.items())) not in self._known_patterns}
+        self._known_patterns.update(new)
+        self.lp.add_columns(columns([*new.values()], self.lp.row_count))
+        return len(new)
+
+    def _item_prices(self, node: int, duals: np.ndarray) -> dict[Item, int]:
+        return {item: int(duals[row] * SCALE) for item, row in self.item_row[node].items()}
+
+    def _knapsack(self, node: int, duals: np.ndarray) -> Knapsack:
+        block, copies = self.blocks[node], self.copies[node]
+        prices = [*self._item_prices(node, duals).values()]
+        return Knapsack(
+            block.capacity(self.problem.topology), block.units, [*copies], [*copies.values()], prices
+        )
+
+    def _price_out(self, trial: np.ndarray, duals: np.ndarray) -> tuple[float, list[dict[int, float]]]:
+        """The bound that `trial` would prove, and the patterns best under it that improve the LP."""
+        supply, patterns = float(trial[: len(self.offered)].sum()), []
+        for node in self.blocks:
+            knapsack, prices = self._knapsack(node, trial), [*self._item_prices(node, trial).values()]
+            supply += twin_counts(self.problem)[node] * knapsack.value / SCALE
+            priced = [item for item, price in enumerate(prices) if price]
+            priced.sort(key=lambda item: -prices[item] - knapsack.value_beside(item))
+            for beside in (None, *priced[:_PATTERNS_PER_ROUND]):
+                column = self._pattern_column(node, knapsack.pattern(beside))
+                if sum(duals[row] * value for row, value in column.items()) < -1e-9:
+                    patterns.append(column)
+        worth = np.minimum.reduceat(self.job_columns.T @ trial, self.job_starts).sum()
+        return (worth / supply if supply else 0.0), patterns
+
+    def improve(self, seconds: float, should_stop: Callable[[], bool], rounds: int = 10**6) -> Prices:
+        """The best prices met. The LP's own value is no bound until no pattern improves it."""
+        deadline = time.monotonic() + seconds
+        best, best_value = np.zeros(self.priced_rows), 0.0
+        for _ in range(rounds):
+            if should_stop() or not self.lp.solve(deadline - time.monotonic()):
+                break
+            duals, added = np.minimum(1, self.lp.prices[: self.priced_rows]), 0
+            # Pricing between the best prices so far and the LP's damps their swings.
+            for weight in (_SMOOTHING, 0) if best_value else (0,):
+                value, patterns = self._price_out(trial := weight * best + (1 - weight) * duals, duals)
+                if value > best_value:
+                    best, best_value = trial, value
+                if added := self._add_patterns(patterns):
+                    break
+            if not added or best_value >= self.lp.objective * (1 - 1e-4) or time.monotonic() >= deadline:
+                break
+        per_amount = {g: int(best[row] * SCALE / self.offered[g]) for g, row in self.group_row.items()}
+        per_item = {node: _above_zero(self._item_prices(node, best)) for node in self.blocks}
+        blocks = {node: block for node, block in self.blocks.items() if per_item[node]}
+        return Prices(self.problem, self.merged, _above_zero(per_amount), blocks, _above_zero(per_item))
+
+
+def _above_zero(prices: dict) -> dict:
+    return {key: price for key, price in prices.items() if price}
