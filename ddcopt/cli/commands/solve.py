@@ -1,0 +1,119 @@
+"""`ddcopt solve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import ddcopt
+from ddcopt.cli.options import InstanceArgument, Seed, TimeLimit, Workers
+from ddcopt.cli.outputs import require_writable
+from ddcopt.cli.terminal import say, show_table
+
+_MOST_ROWS_SHOWN = 40
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(solve)
+
+
+def solve(
+    instance: InstanceArgument,
+    method: Annotated[
+        str,
+        typer.Option(
+            metavar="M",
+            help="auto, search, cpsat, milp, milp-time, milp-flow, a policy such as risa, or FILE.py:FUNCTION.",
+        ),
+    ] = "auto",
+    time_limit: TimeLimit = 60.0,
+    workers: Workers = None,
+    seed: Seed = 0,
+    gap: Annotated[
+        float, typer.Option(metavar="F", help="Stop within this fraction of the bound (0.02 for 2%).")
+    ] = 0.0,
+    iterations: Annotated[
+        int | None, typer.Option(metavar="N", help="Moves for each worker of search, to repeat it exactly.")
+    ] = None,
+    solver: Annotated[
+        str, typer.Option(metavar="NAME", help="The MILP solver, as Pyomo names it.")
+    ] = "highs",
+    start: Annotated[
+        Path | None, typer.Option(metavar="RESULT.json", help="Improve on this result's schedule.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="RESULT.json", help="Save the result.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save a Gantt chart (.png, .pdf or .svg).")
+    ] = None,
+) -> None:
+    """Schedule an instance. Ctrl-C stops early and keeps the best schedule."""
+    from ddcopt.cli.live import solve_progress
+
+    require_writable(out, plot, inputs=[instance])
+    if plot is not None:
+        from ddcopt.reports.style import figure_format
+
+        figure_format(plot)
+    loaded = ddcopt.load(instance)
+    earlier = None if start is None else ddcopt.read_result(start)
+    with solve_progress() as progress:
+        result = ddcopt.solve(
+            loaded,
+            method,
+            time_limit=time_limit,
+            workers=workers,
+            seed=seed,
+            gap=gap,
+            iterations=iterations,
+            solver=solver,
+            start=earlier,
+            progress=progress,
+        )
+    try:
+        if out is not None:
+            result.write(out)
+    finally:  # a full disk must not cost the answer too
+        _show(result, saved=out is not None)
+    if out is not None:
+        say(f"wrote {out}")
+    if result.makespan is None:
+        raise typer.Exit(1)
+    if plot is not None:
+        ddcopt.plot(loaded, result, plot)
+        say(f"wrote {plot}")
+
+
+def _show(result: "ddcopt.Result", saved: bool) -> None:
+    from ddcopt.studies.gaps import gap_text
+
+    if result.schedule:
+        _show_schedule(result, saved)
+    say(f"{result.instance}, {result.method}: {result.status}")
+    if result.makespan is not None:
+        say(f"  makespan     {result.makespan}")
+    if result.lower_bound is not None:
+        say(f"  lower bound  {result.lower_bound} ({result.bound_source})")
+    if result.gap is not None:
+        say(f"  gap          {gap_text(0, result.gap)}")
+    if result.rescued:
+        say(f"  rescued      {result.rescued} of {len(result.schedule)} jobs")
+    say(f"  seconds      {result.seconds:.2f} ({result.stop_reason})")
+    if result.reason:
+        say(result.reason)
+    for note in result.notes:
+        say(f"note: {note}")
+
+
+def _show_schedule(result: "ddcopt.Result", saved: bool) -> None:
+    rows = sorted(result.schedule, key=lambda row: (row.start, row.end))
+    unsaved = result.stop_reason == "interrupted" and not saved
+    if len(rows) > _MOST_ROWS_SHOWN and not unsaved:
+        if not saved:
+            say(f"The schedule has {len(rows)} rows; --out saves it.")
+        return
+    show_table(
+        ["job", "pools", "start", "end", "remote share"],
+        [(row.job, ", ".join(row.pools.values()), row.start, row.end, row.remote_share) for row in rows],
+        text_columns=2,
+    )
+    say()

@@ -1,0 +1,1 @@
+from .schedule_plot import plot as plot

@@ -1,0 +1,54 @@
+"""Gaps against what is known of the optimum, and the one way in which they are written."""
+
+import math
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+
+from ddcopt.errors import UnsoundResult
+from ddcopt.problem.result import relative_gap
+
+
+@dataclass
+class Reference:
+    """The optimum lies from `lower_bound` to `best_known`. Each end remembers who found it."""
+
+    best_known: int | None = None
+    best_from: str | None = None
+    lower_bound: int | None = None
+    bound_from: str | None = None
+
+    def learn(self, makespan: int | None, lower_bound: int | None, source: str) -> None:
+        if makespan is not None and (self.best_known is None or makespan < self.best_known):
+            self.best_known, self.best_from = makespan, source
+        if lower_bound is not None and (self.lower_bound is None or lower_bound > self.lower_bound):
+            self.lower_bound, self.bound_from = lower_bound, source
+        if None not in (self.best_known, self.lower_bound) and self.lower_bound > self.best_known:  # type: ignore[operator]
+            raise UnsoundResult(
+                f"the bound {self.lower_bound} from {self.bound_from} exceeds "
+                f"the schedule of {self.best_known} from {self.best_from}"
+            )
+
+    @property
+    def proven(self) -> bool:
+        return self.best_known is not None and self.best_known == self.lower_bound
+
+    def gaps(self, makespan: int | None) -> tuple[float, float]:
+        """The least and the most that a schedule can be above the optimum."""
+        if makespan is None or self.best_known is None:
+            return math.nan, math.nan
+        return relative_gap(makespan, self.best_known), relative_gap(makespan, self.lower_bound or 0)
+
+
+def gap_text(low: float, high: float) -> str:
+    """One figure if the gap is proven. Otherwise two, rounded outward, so that they never look like one."""
+    if math.isnan(low):
+        return "-"
+    if low == high:
+        return "<0.1%" if 0 < low < 0.0005 else f"{low:.1%}"
+    if math.isinf(high):
+        return f"at least {_percent(low, ROUND_FLOOR)}%"
+    return f"{_percent(low, ROUND_FLOOR)} to {_percent(high, ROUND_CEILING)}%"
+
+
+def _percent(fraction: float, rounding: str) -> Decimal:
+    return Decimal(f"{100 * fraction:.12f}").quantize(Decimal("0.1"), rounding)
