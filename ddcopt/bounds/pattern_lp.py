@@ -95,7 +95,7 @@ class PatternLP:
     def _add_jobs(self, since: int) -> None:
         problem, table = self.problem, class_table(self.problem)
         late: dict[tuple[int, object], np.ndarray] = {}
-        apart = len(set(table.durations)) <= _MOST_GROUPS
+        apart = len(set(zip(problem.shape_of, table.durations, strict=True))) <= _MOST_GROUPS
         for shape, durations, head in zip(
             problem.shape_of, table.durations, earliest_starts(problem), strict=True
         ):
@@ -119,7 +119,19 @@ class PatternLP:
         )
         makespan = dict.fromkeys(range(len(self.offered) + len(self.blocks)), -1.0)
         self.lp.add_columns(columns([makespan], self.lp.row_count), [1])
-        self.lp.add_columns(sparse.vstack([self.job_columns, choice], format="csc"))
+        self._owners, self._choices = owners, sparse.vstack([self.job_columns, choice], format="csc")
+        self._in_lp = np.zeros(len(owners), bool)
+        self._add_choices((np.arange(self.priced_rows) < len(self.offered)).astype(float))
+
+    def _add_choices(self, duals: np.ndarray) -> int:
+        """Bring in each group's cheapest class. Most classes never pay, and would slow the LP."""
+        costs = self.job_columns.T @ duals
+        best_in_lp = np.minimum.reduceat(np.where(self._in_lp, costs, np.inf), self.job_starts)
+        cheapest = np.lexsort((costs, self._owners))[self.job_starts]
+        new = cheapest[costs[cheapest] < best_in_lp * (1 - 1e-9)]
+        self._in_lp[new] = True
+        self.lp.add_columns(self._choices[:, new])
+        return len(new)
 
     def _pattern_column(self, node: int, counts: dict[int, int]) -> dict[int, float]:
         first = next(iter(self.item_row[node].values()))
@@ -164,15 +176,15 @@ class PatternLP:
         for _ in range(rounds):
             if should_stop() or not self.lp.solve(deadline - time.monotonic()):
                 break
-            duals, added = np.minimum(1, self.lp.prices[: self.priced_rows]), 0
+            duals, objective = np.minimum(1, self.lp.prices[: self.priced_rows]), self.lp.objective
             # Pricing between the best prices so far and the LP's damps their swings.
             for weight in (_SMOOTHING, 0) if best_value else (0,):
                 value, patterns = self._price_out(trial := weight * best + (1 - weight) * duals, duals)
                 if value > best_value:
                     best, best_value = trial, value
-                if added := self._add_patterns(patterns):
+                if added := self._add_patterns(patterns) + self._add_choices(trial):
                     break
-            if not added or best_value >= self.lp.objective * (1 - 1e-4) or time.monotonic() >= deadline:
+            if not added or best_value >= objective * (1 - 1e-4) or time.monotonic() >= deadline:
                 break
         per_amount = {g: int(best[row] * SCALE / self.offered[g]) for g, row in self.group_row.items()}
         per_item = {node: _above_zero(self._item_prices(node, best)) for node in self.blocks}
