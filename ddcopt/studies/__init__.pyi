@@ -5,3 +5,8 @@ from .description import describe as describe
 from .explanation import explain as explain
 from .papers import reproduce as reproduce
 from .worst_cases import worst_case as worst_case
+from .admission import AdmissionResult as AdmissionResult
+from .benchmark.results import read_study as read_study
+from .library import improve_records as improve_records
+from .library import list_instances as list_instances
+from .records import best_known as best_known

@@ -7,6 +7,8 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from ddcopt.errors import UnsoundResult
 from ddcopt.problem.result import relative_gap
 
+REFERENCE_SOLVE = "a reference solve by auto"  # run when no method and no record gives a bound
+
 
 @dataclass
 class Reference:
@@ -22,7 +24,7 @@ class Reference:
             self.best_known, self.best_from = makespan, source
         if lower_bound is not None and (self.lower_bound is None or lower_bound > self.lower_bound):
             self.lower_bound, self.bound_from = lower_bound, source
-        if None not in (self.best_known, self.lower_bound) and self.lower_bound > self.best_known:  # type: ignore[operator]
+        if self.best_known is not None and (self.lower_bound or 0) > self.best_known:
             raise UnsoundResult(
                 f"the bound {self.lower_bound} from {self.bound_from} exceeds "
                 f"the schedule of {self.best_known} from {self.best_from}"
@@ -31,6 +33,18 @@ class Reference:
     @property
     def proven(self) -> bool:
         return self.best_known is not None and self.best_known == self.lower_bound
+
+    def describe(self) -> str | None:
+        if self.best_known is None:
+            return None
+        if self.lower_bound is None:
+            return f"no bound is known; the best schedule is {self.best_known}, from {self.best_from}"
+        sources = f"bound from {self.bound_from}, schedule from {self.best_from}"
+        if self.best_from == self.bound_from:
+            sources = f"from {self.best_from}"
+        if self.proven:
+            return f"the optimum is {self.best_known}, proven ({sources})"
+        return f"the optimum is not proven: it lies from {self.lower_bound} to {self.best_known} ({sources})"
 
     def gaps(self, makespan: int | None) -> tuple[float, float]:
         """The least and the most that a schedule can be above the optimum."""

@@ -23,7 +23,7 @@ def solve(
         str,
         typer.Option(
             metavar="M",
-            help="auto, search, cpsat, milp, milp-time, milp-flow, a policy such as risa, or FILE.py:FUNCTION.",
+            help="auto, search, cpsat, milp, milp-time, milp-flow, a policy, or FILE.py:FUNCTION.",
         ),
     ] = "auto",
     time_limit: TimeLimit = 60.0,

@@ -1,0 +1,27 @@
+"""`ddcopt report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import ddcopt
+from ddcopt.cli.outputs import require_writable
+from ddcopt.cli.terminal import say
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(report)
+
+
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a study, from bench.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page.")] = Path("report.html"),
+    figures: Annotated[
+        str, typer.Option(metavar="pdf|svg|png", help="Format of the figures' files.")
+    ] = "pdf",
+) -> None:
+    """Write one self-contained page on a study and, in a folder beside it, its tables and figures."""
+    require_writable(out)
+    files = ddcopt.reports.report(folder, out, figures=figures)
+    say(f"wrote {out}, and its tables (CSV, Markdown, LaTeX) and figures in {files}")

@@ -1,0 +1,140 @@
+"""The figures of a study's report."""
+
+from collections.abc import Iterator, Sequence
+from itertools import cycle
+from math import ceil
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+
+from ddcopt.reports.style import PALETTE, as_text, new_figure, plot_style
+from ddcopt.studies.gaps import gap_text
+from ddcopt.studies.statistics import gaps_by
+
+_MOST_PANELS = 12
+_CERTAIN: dict[str, Any] = {"facecolor": PALETTE[0], "edgecolor": PALETTE[0], "linewidth": 0.6}
+_POSSIBLE: dict[str, Any] = _CERTAIN | {"facecolor": "white", "hatch": "////"}
+_LINE_COLOURS = [colour for colour in PALETTE if colour != "#F0E442"]  # yellow lines vanish on white
+
+
+def gaps_figure(solved: pd.DataFrame) -> Figure:
+    """Mean gap by method: over all instances, and for each family."""
+    methods = list(solved.groupby("method", sort=False)["gap_min"].mean().sort_values(kind="stable").index)
+    families = list(solved.groupby("family", sort=False))
+    panels = [("all", solved), *(families if 1 < len(families) < _MOST_PANELS else ())]
+    columns = 2 if len(panels) in (2, 4) else min(3, len(panels))
+    rows = ceil(len(panels) / columns)
+    with plot_style():
+        figure = new_figure(9 if columns > 1 else 6.5, 0.7 + rows * (0.65 + 0.23 * len(methods)))
+        grid = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
+        widest = 0.01
+        for axes, (family, own) in zip(grid, panels, strict=False):
+            gaps = own.groupby("method")[["gap_min", "gap_max"]].mean().reindex(methods)
+            widest = max(widest, _gap_bars(axes, gaps))
+            count, proven = own["instance"].nunique(), own[own["proven"]]["instance"].nunique()
+            axes.set_title(f"{as_text(family, 20)}: {proven} of {count} optima proven", fontsize=9)
+        for axes in grid[: len(panels)]:
+            axes.set_xlim(0, widest * (1.6 if columns > 2 else 1.35))
+        for axes in grid[len(panels) :]:
+            axes.remove()
+        grid[0].set_yticks(range(len(methods)), [as_text(method, 36) for method in methods])
+        grid[0].invert_yaxis()
+        figure.supxlabel("mean makespan above the optimum", fontsize=9)
+        keys = [
+            Patch(**_CERTAIN, label="proven: at least this"),
+            Patch(**_POSSIBLE, label="open: up to the bound"),
+        ]
+        figure.legend(handles=keys, loc="outside upper right", ncols=2)
+    return figure
+
+
+def _gap_bars(axes: Axes, gaps: pd.DataFrame) -> float:
+    """Draw, and return the end of the longest bar."""
+    ends = [0.0]
+    for position, (low, high) in enumerate(gaps.to_numpy()):
+        if np.isfinite(low):
+            ends.append(end := high if np.isfinite(high) else low)
+            axes.barh(position, low, 0.7, **_CERTAIN)
+            if end > low:
+                axes.barh(position, end - low, 0.7, left=low, **_POSSIBLE)
+            axes.text(end, position, " " + gap_text(low, high), va="center", fontsize=7.5)
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
+    axes.tick_params(axis="y", length=0)
+    return max(ends)
+
+
+def profile_figure(table: pd.DataFrame) -> Figure:
+    """Dolan and Moré's performance profile. A run without a schedule never counts as within reach."""
+    runs = table[table["optimum_max"].notna()]
+    reach = 1 + 1.05 * max(0.01, runs["gap_min"].replace(np.inf, np.nan).max())
+    with plot_style():
+        figure, axes = _line_chart("makespan over the best known makespan", "share of runs within this ratio")
+        for (_, own), look in zip(runs.groupby("method", sort=False), _looks(), strict=False):
+            ratios = np.sort(1 + own["gap_min"].dropna().to_numpy())
+            shares = np.arange(len(ratios) + 1) / len(own)
+            axes.step([1, *ratios, reach], [*shares, shares[-1]], where="post", **look)
+        axes.set(xlim=(1 - (reach - 1) / 100, reach), ylim=(0, 1.02))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        _legend(figure, axes, runs["method"].unique())
+    return figure
+
+
+def proofs_figure(runs: pd.DataFrame, time_limit: float) -> Figure:
+    """Instances proved optimal by each moment, averaged over seeds."""
+    seconds = runs["seconds"].clip(lower=0.001)
+    first, last = min(seconds.min(), time_limit) / 2, max(time_limit, seconds.max()) * 1.05
+    total = runs["instance"].nunique()
+    with plot_style():
+        figure, axes = _line_chart("wall seconds, model building included", f"instances proved, of {total}")
+        for (_, own), look in zip(runs.groupby("method", sort=False), _looks(), strict=False):
+            times = np.sort(seconds[own.index[own["status"] == "optimal"]])
+            counts = np.arange(len(times) + 1) / own["seed"].nunique()
+            axes.step([first, *times, last], [*counts, counts[-1]], where="post", **look)
+        axes.set(xscale="log", xlim=(first, last), ylim=(-0.02 * total, 1.04 * total))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+        _legend(figure, axes, runs["method"].unique())
+    return figure
+
+
+def sweep_figure(solved: pd.DataFrame, parameter: str) -> Figure:
+    """Mean gap against a numeric parameter: a line at the proven gap, and a band up to the bound."""
+    gaps = gaps_by(solved, parameter).sort_values(parameter, kind="stable")
+    methods = gaps["method"].unique()
+    with plot_style():
+        figure, axes = _line_chart(as_text(parameter), "mean gap (band: up to the bound)")
+        for method, look in zip(methods, _looks(), strict=False):
+            own = gaps[gaps["method"] == method]
+            axes.plot(own[parameter], own["gap_min"], marker="o", markersize=4, **look)
+            band = own[parameter], own["gap_min"], own["gap_max"]
+            axes.fill_between(*band, color=look["color"], alpha=0.15, linewidth=0)
+        axes.set_ylim(bottom=0)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        _legend(figure, axes, methods)
+    return figure
+
+
+def _line_chart(across: str, up: str) -> tuple[Figure, Axes]:
+    figure = new_figure(7.5, 3.8)
+    axes = figure.subplots()
+    axes.set(xlabel=across, ylabel=up)
+    axes.grid()
+    return figure, axes
+
+
+def _looks() -> Iterator[dict[str, Any]]:
+    """Dashes as well as colours, so that lines differ in grey print and where they overlap."""
+    for colour, dashes in zip(cycle(_LINE_COLOURS), cycle(("-", "--", "-.", ":")), strict=False):
+        yield {"color": colour, "linestyle": dashes, "linewidth": 1.6}
+
+
+def _legend(figure: Figure, axes: Axes, methods: Sequence[str]) -> None:
+    figure.legend(axes.lines, [as_text(method, 36) for method in methods], loc="outside right upper")

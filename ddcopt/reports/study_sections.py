@@ -1,0 +1,136 @@
+"""What a study's report says, section by section."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from ddcopt.formats.instance_json import read_instance
+from ddcopt.formats.result_json import read_result
+from ddcopt.problem.result import Result
+from ddcopt.reports import study_figures as figures
+from ddcopt.reports import study_tables as tables
+from ddcopt.reports.schedule_plot import plot_side_by_side
+from ddcopt.studies.benchmark.folder import Plan, StudyFolder
+from ddcopt.studies.benchmark.results import study_table
+from ddcopt.studies.gaps import gap_text
+from ddcopt.studies.method_list import is_optimiser
+from ddcopt.studies.statistics import by_instance, gap_summary, paired
+
+_MOST_WORST_CASES = 8
+
+
+class Picture(NamedTuple):
+    name: str  # of its file
+    figure: Figure
+    caption: str
+
+
+class Section(NamedTuple):
+    title: str
+    text: str
+    pictures: tuple[Picture, ...] = ()
+    tables: tuple[tables.Table, ...] = ()
+
+
+class Study:
+    def __init__(self, folder: StudyFolder) -> None:
+        self.folder = folder
+        self.plan: Plan = folder.read_plan()
+        self.outcomes = folder.outcomes(self.plan.runs)
+        self.table = study_table(self.plan, self.outcomes)
+        self.solved = by_instance(self.table)
+
+    def sections(self) -> Iterator[Section]:
+        if len(self.solved):
+            yield from self._gaps()
+            yield from self._sweeps()
+            yield from self._rankings()
+            yield self._proofs()
+            yield self._worst_cases()
+        if self.table["makespan"].isna().any():
+            text = "These runs have no schedule, and are in no mean."
+            yield Section("Failed runs", text, tables=(tables.failures_table(self.table),))
+        text = "An optimum given as a range is not proven: it lies from the best bound to the best schedule."
+        yield Section("Instances", text, tables=(tables.instances_table(self.table),))
+
+    def _gaps(self) -> Iterator[Section]:
+        summary = gap_summary(self.table)
+        caption = "Mean gap of each method. A solid bar is certain; the true gap may reach into the hatching."
+        yield Section(
+            "Gaps",
+            "A gap is (makespan − optimum) / optimum. One figure is a proven gap. A range runs from the gap to "
+            "the best known schedule up to the gap to the best lower bound. Counts of instances are in brackets.",
+            (Picture("gaps", figures.gaps_figure(self.solved), caption),),
+            (tables.gaps_table(summary), tables.grouped_table("gaps-by-family", self.solved, "family")),
+        )
+        text = "Means over the instances. A job is rescued when a blind policy refuses it on an idle data centre."
+        yield Section("Placements", text, tables=(tables.placements_table(summary),))
+
+    def _sweeps(self) -> Iterator[Section]:
+        swept = (column for column in self.solved if column.startswith(("generate.", "policy.")))
+        varied = [column for column in swept if self.solved[column].nunique() > 1]
+        shown = (column for column in varied if column not in ("generate.seed", "generate.family"))
+        for number, parameter in enumerate(shown, 1):
+            own = self.solved[self.solved[parameter].notna()]
+            if parameter.startswith("policy."):
+                own = own.assign(method=own["method"].str.partition("(")[0])
+            name, text = f"sweep-{number}", "Mean gap at each value, over the values of all other parameters."
+            pictures = []
+            if pd.api.types.is_numeric_dtype(own[parameter]):
+                pictures.append(
+                    Picture(name, figures.sweep_figure(own, parameter), f"Gap against {parameter}.")
+                )
+            table = tables.grouped_table(name, own, parameter)
+            yield Section(f"Sweep of {parameter}", text, tuple(pictures), (table,))
+
+    def _rankings(self) -> Iterator[Section]:
+        if len(pairs := paired(self.table)):
+            yield Section(
+                "Paired comparisons",
+                "The difference is the first method's makespan less the second's, as a share of the best known "
+                "makespan, on the instances where both have a schedule. The interval is Student's t over "
+                "instances, not corrected for the number of pairs. A win is an instance where the first is shorter.",
+                tables=(tables.pairs_table(pairs),),
+            )
+        yield Section(
+            "Performance profile",
+            "Higher and further left is better. A failed run is within no ratio.",
+            (Picture("profile", figures.profile_figure(self.table), "Performance profile of the makespan."),),
+        )
+
+    def _proofs(self) -> Section:
+        title, runs = "Instances proved over time", self.table[self.table["method"].map(is_optimiser)]
+        if runs.empty:
+            return Section(
+                title, "The study ran no exact method. Add cpsat, milp-time or milp-flow to compare them."
+            )
+        picture = Picture("proofs", figures.proofs_figure(runs, self.plan.time_limit), f"{title}, by method.")
+        text = (
+            "An instance counts once a method has proved its own schedule optimal, without any stored record."
+        )
+        return Section(title, text, (picture,), (tables.proofs_table(runs),))
+
+    def _worst_cases(self) -> Section:
+        policies = self.table[~self.table["method"].map(is_optimiser) & (self.table["gap_min"] > 0)]
+        worst = policies.sort_values("gap_min", ascending=False, kind="stable").drop_duplicates("method")
+        pictures = []
+        for number, run in enumerate(worst.head(_MOST_WORST_CASES).itertuples(), 1):
+            instance = read_instance(self.folder.instance_file(self.plan.instances[run.instance]))
+            best = "optimum" if run.gap_min == run.gap_max else "best known, not proven optimal"
+            titles = f"{run.method}: makespan {run.makespan}", f"{best}: makespan {run.optimum_max}"
+            schedules = read_result(self.folder.path / run.file), self._best(run.instance, run.optimum_max)
+            caption = f"{run.method} on {run.instance}: gap {gap_text(run.gap_min, run.gap_max)}."
+            pictures.append(
+                Picture(f"worst-{number}", plot_side_by_side(instance, *schedules, titles), caption)
+            )
+        text = "Each policy where its gap is largest, beside the best schedule. A job has one colour on both sides."
+        return Section("Worst cases", text if pictures else "No policy was beaten.", tuple(pictures))
+
+    def _best(self, instance: str, makespan: int) -> Result:
+        for run in self.plan.runs:
+            if run.instance == instance and run.key in self.outcomes:
+                if self.outcomes[run.key].makespan == makespan:
+                    return read_result(self.folder.run_file(run))
+        return read_result(self.folder.record_file(self.plan.instances[instance]))

@@ -1,0 +1,126 @@
+"""A method in a form that can be fingerprinted, and sent to a machine that lacks the user's files."""
+
+import ast
+import hashlib
+import os
+import re
+import sys
+from dataclasses import dataclass, field
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+import cloudpickle
+
+from ddcopt.errors import InputError
+from ddcopt.methods.table import MethodChoice, find_method
+
+_OWN_POLICY = re.compile(r"(?P<place>.+?):(?P<function>[^\W\d][\w.]*\s*(\(.*\))?)", re.DOTALL)
+_INSTALLED = ("site-packages", "dist-packages")
+
+
+@dataclass(frozen=True)
+class PortableMethod:
+    choice: str | bytes  # the user's text, or a pickled callable
+    folder: str = ""  # where `files` came from
+    files: dict[str, bytes] = field(default_factory=dict)  # the policy's source, and its imports from there
+
+    @property
+    def fingerprint(self) -> str:
+        parts = repr((self.choice, sorted(self.files.items())))
+        return hashlib.sha256(parts.encode()).hexdigest()
+
+    def unpack(self, scratch: Path) -> MethodChoice:
+        """The method. It runs from its own folder, beside its data files, if that holds the same code."""
+        folder = Path(self.folder)
+        if any(_content(folder / name) != source for name, source in self.files.items()):
+            folder = scratch
+            for name, source in self.files.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / name).write_bytes(source)
+        if self.files:
+            sys.path.insert(0, str(folder))
+        if isinstance(self.choice, bytes):
+            return cloudpickle.loads(self.choice)
+        match = _OWN_POLICY.fullmatch(self.choice)
+        if match and _is_file_name(match["place"]):
+            return f"{folder / Path(match['place']).name}:{match['function']}"
+        return self.choice
+
+
+def pack(name: str, choice: MethodChoice, home: Path) -> PortableMethod:
+    """Runs none of the user's code, which could hang or crash the study. Paths start at `home`."""
+    if not isinstance(choice, str):
+        return _pack_callable(name, choice)
+    if (match := _OWN_POLICY.fullmatch(choice)) is None:
+        find_method(choice)
+        return PortableMethod(choice)
+    if not _is_file_name(match["place"]):
+        if (folder := _folder_of(match["place"])) is None:
+            raise InputError(f"{choice}: there is no module named {match['place']!r}")
+        return PortableMethod(choice, str(folder), _sources(folder, [match["place"]]))
+    path = (home / Path(match["place"]).expanduser()).absolute()
+    if (source := _content(path)) is None:
+        raise InputError(f"{match['place']}: no such policy file, or it cannot be read")
+    files = {path.name: source} | _sources(path.parent, _imports(source))
+    return PortableMethod(choice, str(path.parent), files)
+
+
+def _pack_callable(name: str, policy: object) -> PortableMethod:
+    try:
+        pickled = cloudpickle.dumps(policy)
+    except Exception as error:
+        raise InputError(f"the policy {name} cannot be sent to another process: {error}") from None
+    # The pickle holds the code of a script's or a notebook's function, but only the name of a module's.
+    module = getattr(policy, "func", policy).__module__  # `func`: of a functools.partial
+    if module != "__main__" and (folder := _folder_of(module)) is not None:
+        return PortableMethod(pickled, str(folder), _sources(folder, [module]))
+    script = Path(getattr(sys.modules.get(module), "__file__", None) or "notebook").absolute()
+    imported = _imports(_content(script) or b"")
+    return PortableMethod(pickled, str(script.parent), _sources(script.parent, imported))
+
+
+def _is_file_name(place: str) -> bool:
+    return place.lower().endswith(".py")
+
+
+def _folder_of(module: str) -> Path | None:
+    top = module.partition(".")[0]
+    spec = getattr(sys.modules.get(top), "__spec__", None) or PathFinder.find_spec(
+        top, [os.getcwd(), *sys.path]
+    )
+    if spec is None:
+        return None
+    return Path(next(iter(spec.submodule_search_locations or [spec.origin or ""]))).absolute().parent
+
+
+def _sources(folder: Path, modules: list[str]) -> dict[str, bytes]:
+    """The files of those modules that lie in the folder, and of those that they import from it."""
+    found: dict[str, bytes] = {}
+    waiting, seen = list(modules), {"ddcopt", ""}
+    while waiting:
+        if (top := waiting.pop().partition(".")[0]) in seen:
+            continue
+        seen.add(top)
+        for path in [folder / f"{top}.py", *(folder / top).rglob("*.py")]:
+            if (source := _content(path)) is not None:
+                found[path.relative_to(folder).as_posix()] = source
+                waiting += [] if folder.name in _INSTALLED else _imports(source)
+    return found
+
+
+def _imports(source: bytes) -> list[str]:
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError):
+        return []  # the run itself reports it
+    plain = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    return plain + [
+        node.module or "" for node in nodes if isinstance(node, ast.ImportFrom) and not node.level
+    ]
+
+
+def _content(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return None

@@ -1,0 +1,53 @@
+"""The methods of a study, as users list them."""
+
+from collections.abc import Iterable
+
+from ddcopt.errors import InputError
+from ddcopt.methods.policies import POLICY_NAMES
+from ddcopt.methods.table import OPTIMISERS, MethodChoice
+
+Methods = MethodChoice | Iterable[MethodChoice] | None
+DEFAULT_METHODS = (*POLICY_NAMES, "auto")
+
+
+def name_methods(methods: Methods) -> dict[str, MethodChoice]:
+    """Each method once, under the name that its rows will carry."""
+    if methods is None:
+        methods = DEFAULT_METHODS
+    elif isinstance(methods, str):
+        methods = split_methods(methods)
+    elif callable(methods):
+        methods = [methods]
+    named: dict[str, MethodChoice] = {}
+    for choice in methods:
+        if isinstance(choice, str):
+            name = choice = choice.strip() if ":" in choice or "(" in choice else choice.strip().lower()
+        else:
+            name = getattr(choice, "__name__", type(choice).__name__)
+            name += " (yours)" * (name in OPTIMISERS or name in POLICY_NAMES)
+        unique, copies = name, 1
+        while named.get(unique, choice) != choice:
+            copies += 1
+            unique = f"{name} ({copies})"
+        named[unique] = choice
+    if not named:
+        raise InputError("the list of methods is empty")
+    return named
+
+
+def split_methods(text: str) -> list[str]:
+    """Split at commas, but not at those within brackets, as in `ff,score(a=1,b=2)`."""
+    parts, depth = [""], 0
+    for letter in text:
+        depth += (letter in "([{") - (letter in ")]}")
+        if letter == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += letter
+    if depth:
+        raise InputError(f"the brackets in the methods {text!r} do not match")
+    return [part.strip() for part in parts if part.strip()]
+
+
+def is_optimiser(method: MethodChoice) -> bool:
+    return isinstance(method, str) and method in OPTIMISERS

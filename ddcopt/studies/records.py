@@ -1,0 +1,146 @@
+"""The best known schedule and bound of a bundled instance, found by the instance's digest."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Final, Literal, Self
+
+from pydantic import field_validator
+
+from ddcopt import catalog
+from ddcopt.errors import InputError
+from ddcopt.files import write_json
+from ddcopt.formats.json_document import read_json, require_format, validate
+from ddcopt.problem.checker import check_result
+from ddcopt.problem.fields import Frozen, Share
+from ddcopt.problem.instance import Instance, plain_json
+from ddcopt.problem.result import Result, ScheduledJob, Ticks
+
+FORMAT: Final = "ddcopt-record/1"
+RECORD: Final = "the library's record"  # as the source of a schedule or a bound
+
+
+class Origin(Frozen):
+    """The run that found a schedule or a bound."""
+
+    method: str
+    seconds: float
+    options: Mapping[str, Any]
+    versions: Mapping[str, str]
+
+    @field_validator("options")
+    @classmethod
+    def _check_json(cls, value: Any) -> Any:
+        return plain_json(value)
+
+    @classmethod
+    def of(cls, result: Result) -> Self:
+        return cls(**{field: getattr(result, field) for field in cls.model_fields})
+
+
+class Columns(Frozen):
+    """A schedule in a tenth of a result's bytes: jobs and pools go by their position in the instance."""
+
+    start: tuple[Ticks, ...]
+    duration: tuple[Ticks, ...]
+    remote_share: tuple[Share, ...]
+    pools: tuple[tuple[Ticks, ...], ...]
+
+    @classmethod
+    def of(cls, instance: Instance, result: Result) -> Self:
+        position = {pool.name: number for number, pool in enumerate(instance.datacenter.pools)}
+        by_job = {row.job: row for row in result.schedule}
+        rows = [by_job[job.name] for job in instance.jobs]
+        return cls(
+            start=[row.start for row in rows],
+            duration=[row.end - row.start for row in rows],
+            remote_share=[row.remote_share for row in rows],
+            pools=[[position[name] for name in row.pools.values()] for row in rows],
+        )
+
+    def rows(self, instance: Instance) -> list[ScheduledJob]:
+        """Whatever a damaged file lacks is left out, for the checker to report."""
+        pools = instance.datacenter.pools
+        columns = zip(instance.jobs, self.start, self.duration, self.remote_share, self.pools, strict=False)
+        return [
+            ScheduledJob(
+                job=job.name,
+                start=start,
+                end=start + duration,
+                remote_share=share,
+                pools={pools[number].kind: pools[number].name for number in held if number < len(pools)},
+            )
+            for job, start, duration, share, held in columns
+        ]
+
+
+class Record(Frozen):
+    """`lower_bound` may lie above the certificate's bound; then it rests on the word of `bound_source`."""
+
+    format: Literal["ddcopt-record/1"] = FORMAT
+    instance: str
+    digest: str
+    makespan: Ticks
+    lower_bound: Ticks | None = None
+    bound_source: str | None = None
+    schedule_from: Origin
+    bound_from: Origin | None = None
+    schedule: Columns
+    certificate: Mapping[str, Any] | None = None
+
+    @field_validator("certificate")
+    @classmethod
+    def _check_json(cls, value: Any) -> Any:
+        return plain_json(value)
+
+    @property
+    def certified_bound(self) -> int | None:
+        return None if self.certificate is None else self.certificate.get("bound")
+
+    def to_result(self, instance: Instance) -> Result:
+        return Result(
+            instance=instance.name,
+            status="optimal" if self.makespan == self.lower_bound else "feasible",
+            makespan=self.makespan,
+            lower_bound=self.lower_bound,
+            bound_source=self.bound_source,
+            digest=self.digest,
+            schedule=self.schedule.rows(instance),
+            certificate=self.certificate,
+            **self.schedule_from.model_dump(),
+        )
+
+    def write(self) -> None:
+        write_json(record_path(self.digest, self.instance), self.model_dump())
+
+
+def short_digest(digest: str) -> str:
+    return digest.partition(":")[2][:12]
+
+
+def record_path(digest: str, name: str) -> Path:
+    """The name is for people; it is the digest that counts."""
+    return catalog.LIBRARY / "records" / f"{name}.{short_digest(digest)}.json"
+
+
+def read_record(path: Path) -> Record:
+    document = read_json(path)
+    require_format(document, FORMAT, path)
+    return validate(Record, document, path)
+
+
+def find_record(instance: Instance) -> Record | None:
+    pattern = record_path(instance.digest, "*")
+    records = map(read_record, sorted(pattern.parent.glob(pattern.name)))
+    return next((record for record in records if record.digest == instance.digest), None)
+
+
+def best_known(instance: catalog.Source) -> Result | None:
+    """The library's best schedule and bound for an instance with this content, or None if it has none."""
+    instance = catalog.load(instance)
+    if (record := find_record(instance)) is None:
+        return None
+    result = record.to_result(instance)
+    if violations := check_result(instance, result):
+        path = record_path(record.digest, record.instance)
+        raise InputError(f"{path}: the record is damaged: {violations[0]}")
+    return result
