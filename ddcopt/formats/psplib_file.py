@@ -1,0 +1,80 @@
+"""Single-mode project scheduling instances from PSPLIB."""
+
+import re
+from pathlib import Path
+
+import psplib
+
+from ddcopt.errors import InputError
+from ddcopt.files import PathLike
+from ddcopt.formats.json_document import validate
+from ddcopt.problem.instance import Instance
+
+_MAX_BYTES = 2**26
+
+
+def read_psplib(path: PathLike) -> Instance:
+    """A `.sm` file as an instance: resources become the root pools R1, R2, ... and activities j1, j2, ..."""
+    project = _parse(path)
+    if any(activity.num_modes != 1 for activity in project.activities):
+        raise InputError(f"{path}: an activity has several modes; only single-mode (.sm) files can be read")
+    if not all(resource.renewable for resource in project.resources):
+        raise InputError(f"{path}: has a non-renewable resource; a job gives back all that it holds")
+    kinds = [f"R{number + 1}" for number in range(project.num_resources)]
+    jobs = [
+        {
+            "name": f"j{number + 1}",
+            "work": mode.duration,
+            "demand": dict(zip(kinds, mode.demands, strict=True)),
+        }
+        for number, activity in enumerate(project.activities)
+        for mode in activity.modes
+    ]
+    for job, activity in zip(jobs, project.activities, strict=True):
+        for successor in activity.successors:
+            if not 0 <= successor < len(jobs):
+                raise InputError(f"{path}: {job['name']} has the successor {successor + 1}, which is no job")
+            jobs[successor].setdefault("after", []).append(job["name"])
+    pools = [
+        {"name": kind, "kind": kind, "capacity": resource.capacity}
+        for kind, resource in zip(kinds, project.resources, strict=True)
+    ]
+    meta = {"import": {"reader": "psplib", "source": Path(path).name}}
+    document = {"name": Path(path).stem, "meta": meta, "datacenter": {"pools": pools}, "jobs": jobs}
+    return validate(Instance, document, path)
+
+
+def _parse(path: PathLike) -> psplib.ProjectInstance:
+    try:
+        if Path(path).stat().st_size > _MAX_BYTES:
+            raise InputError(f"it is larger than the limit of {_MAX_BYTES:,} bytes")
+        project = psplib.parse(Path(path))
+        _check_rows(Path(path).read_text().splitlines(), project)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not a PSPLIB .sm file: it is not UTF-8 or ASCII text") from None
+    except IndexError:
+        raise InputError(f"{path}: not a PSPLIB .sm file: a section is cut short") from None
+    except ValueError as error:
+        raise InputError(f"{path}: not a PSPLIB .sm file: {error}") from None
+    return project
+
+
+def _check_rows(lines: list[str], project: psplib.ProjectInstance) -> None:
+    """The library reads rows by position, so a lost number or row would shift the others unseen."""
+    count = project.num_activities
+    if any(activity.num_modes != 1 for activity in project.activities):
+        return
+    first = next(number for number, line in enumerate(lines) if "PRECEDENCE RELATIONS" in line)
+    rows = [
+        (number + 1, list(map(int, line.split())))
+        for number, line in enumerate(lines)
+        if number > first and re.fullmatch(r"\s*-?\d[-\d\s]*", line)
+    ]
+    for position, (number, row) in enumerate(rows[: 2 * count]):
+        length = 3 + (row[2] if position < count else project.num_resources)
+        if row[0] != position % count + 1 or len(row) != length:
+            raise ValueError(f"line {number} should hold job {position % count + 1} in {length} numbers")
+    if len(rows) != 2 * count + 1:
+        raise ValueError(f"it has {count} rows of precedences, but {len(rows) - count - 1} of durations")
