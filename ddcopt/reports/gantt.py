@@ -80,7 +80,8 @@ class Gantt:
         outline = 0.5 if roomy else 0
         axes.add_collection(PolyCollection(corners, facecolors=fills, edgecolors="#333", linewidths=outline))
         if instants := [(row.start, y + 0.45) for row, y in bars if row.start == row.end]:
-            axes.scatter(*zip(*instants, strict=True), marker="D", s=12, color="#333", clip_on=False)
+            times, heights = zip(*instants, strict=True)
+            axes.scatter(times, heights, marker="D", s=12, color="#333", clip_on=False)
 
 
 def _name_bars(axes: Axes, bars: list[tuple[ScheduledJob, float]], tick_inches: float) -> None:

@@ -60,12 +60,13 @@ class Study:
         caption = "Mean gap of each method. A solid bar is certain; the true gap may reach into the hatching."
         yield Section(
             "Gaps",
-            "A gap is (makespan − optimum) / optimum. One figure is a proven gap. A range runs from the gap to "
-            "the best known schedule up to the gap to the best lower bound. Counts of instances are in brackets.",
+            "A gap is (makespan − optimum) / optimum. One figure is a proven gap. A range runs from the gap "
+            "to the best known schedule up to the gap to the best lower bound. "
+            "Counts of instances are in brackets.",
             (Picture("gaps", figures.gaps_figure(self.solved), caption),),
             (tables.gaps_table(summary), tables.grouped_table("gaps-by-family", self.solved, "family")),
         )
-        text = "Means over the instances. A job is rescued when a blind policy refuses it on an idle data centre."
+        text = "Means over instances. A job is rescued when a blind policy refuses it on an idle data centre."
         yield Section("Placements", text, tables=(tables.placements_table(summary),))
 
     def _sweeps(self) -> Iterator[Section]:
@@ -89,9 +90,10 @@ class Study:
         if len(pairs := paired(self.table)):
             yield Section(
                 "Paired comparisons",
-                "The difference is the first method's makespan less the second's, as a share of the best known "
-                "makespan, on the instances where both have a schedule. The interval is Student's t over "
-                "instances, not corrected for the number of pairs. A win is an instance where the first is shorter.",
+                "The difference is the first method's makespan less the second's, as a share of the best "
+                "known makespan, on the instances where both have a schedule. The interval is Student's t "
+                "over instances, not corrected for the number of pairs. "
+                "A win is an instance where the first is shorter.",
                 tables=(tables.pairs_table(pairs),),
             )
         yield Section(
@@ -125,12 +127,12 @@ class Study:
             pictures.append(
                 Picture(f"worst-{number}", plot_side_by_side(instance, *schedules, titles), caption)
             )
-        text = "Each policy where its gap is largest, beside the best schedule. A job has one colour on both sides."
+        text = "Each policy where its gap is largest, beside the best schedule. A job keeps its colour."
         return Section("Worst cases", text if pictures else "No policy was beaten.", tuple(pictures))
 
     def _best(self, instance: str, makespan: int) -> Result:
         for run in self.plan.runs:
-            if run.instance == instance and run.key in self.outcomes:
-                if self.outcomes[run.key].makespan == makespan:
-                    return read_result(self.folder.run_file(run))
+            outcome = self.outcomes.get(run.key)
+            if run.instance == instance and outcome is not None and outcome.makespan == makespan:
+                return read_result(self.folder.run_file(run))
         return read_result(self.folder.record_file(self.plan.instances[instance]))

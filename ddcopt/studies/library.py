@@ -16,7 +16,7 @@ from ddcopt.methods.audit import check
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result
 from ddcopt.studies.benchmark.folder import StudyFolder
-from ddcopt.studies.records import Columns, Origin, Record, find_record
+from ddcopt.studies.records import Columns, Origin, Record, find_record, read_record, record_files
 
 _COLUMNS = ["instance", "suites", "jobs", "pools", "best_known", "lower_bound", "certified_bound", "found_by"]
 
@@ -43,6 +43,12 @@ def list_instances(suite: str = "all") -> pd.DataFrame:
             row += [best.makespan, best.lower_bound, best.certified_bound, best.schedule_from.method]
         rows.append(dict(zip(_COLUMNS, row, strict=False)))
     return pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(_COLUMNS[2:7], "Int64"))
+
+
+def orphaned_records() -> list[Path]:
+    """The files of records whose instance has been changed or removed."""
+    digests = {read_instance(path).digest for path in catalog.bundled().values()}
+    return [path for path in record_files() if read_record(path).digest not in digests]
 
 
 def improve_records(sources: Iterable[Result | PathLike], *, trust_solver: bool = False) -> list[Verdict]:

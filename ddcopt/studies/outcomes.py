@@ -1,12 +1,16 @@
 """What came of one run, a failure included, and the gap table that such outcomes make."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from ddcopt.errors import InputError, MethodRefused
 from ddcopt.problem.fields import Frozen
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result, Status
+from ddcopt.problem.schedule import booking_of
+from ddcopt.problem.tables import Problem
+from ddcopt.problem.topology import NONE
 from ddcopt.studies.gaps import Reference
 
 if TYPE_CHECKING:
@@ -50,7 +54,13 @@ def outcome_of(instance: Instance, result: Result) -> Outcome:
 
 
 def _placement_figures(instance: Instance, result: Result) -> dict[str, Any]:
-    return {}
+    problem = Problem(instance)
+    footprints = [booking_of(problem, row).footprint for row in result.schedule]
+    racks = ({problem.topology.rack[pool] for pool in each.pools} - {NONE} for each in footprints)
+    return {
+        "inter_rack": sum(len(held) > 1 for held in racks),
+        "mean_latency": fmean([float(each.pace.latency) for each in footprints] or [0]),
+    }
 
 
 def failure_of(error: InputError, seconds: float) -> Outcome:
@@ -72,7 +82,7 @@ def gap_row(instance: str, method: str, outcome: Outcome, reference: Reference) 
     }
 
 
-def gap_table(rows: list[Mapping[str, Any]], more_columns: Iterable[str] = ()) -> "pd.DataFrame":
+def gap_table(rows: list[dict[str, Any]], more_columns: Iterable[str] = ()) -> "pd.DataFrame":
     import pandas as pd  # a run's own process has no use for it
 
     table = pd.DataFrame(rows, columns=[*COLUMNS, *more_columns])

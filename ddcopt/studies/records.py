@@ -122,6 +122,10 @@ def record_path(digest: str, name: str) -> Path:
     return catalog.LIBRARY / "records" / f"{name}.{short_digest(digest)}.json"
 
 
+def record_files(digest_start: str = "") -> list[Path]:
+    return sorted((catalog.LIBRARY / "records").glob(f"*.{digest_start}*.json"))
+
+
 def read_record(path: Path) -> Record:
     document = read_json(path)
     require_format(document, FORMAT, path)
@@ -129,8 +133,7 @@ def read_record(path: Path) -> Record:
 
 
 def find_record(instance: Instance) -> Record | None:
-    pattern = record_path(instance.digest, "*")
-    records = map(read_record, sorted(pattern.parent.glob(pattern.name)))
+    records = map(read_record, record_files(short_digest(instance.digest)))
     return next((record for record in records if record.digest == instance.digest), None)
 
 

@@ -62,6 +62,8 @@ def bench(
     if table.attrs["interrupted"]:
         say(f"interrupted with {table.attrs['pending']} runs to go; the same command resumes")
         raise typer.Exit(INTERRUPTED)
+    if table["makespan"].isna().all():
+        raise typer.Exit(1)
 
 
 def _show(table: "pd.DataFrame") -> None:

@@ -115,7 +115,7 @@ class StudyFolder:
         return outcome
 
     def outcomes(self, runs: Iterable[Run], skip: Container[str] = ()) -> dict[str, Outcome]:
-        """By key, for the finished runs but those whose status is in `skip`. A damaged file is no finished run."""
+        """By key, of the finished runs whose status is not in `skip`. A damaged file is no finished run."""
         found = {}
         for run in runs:
             try:

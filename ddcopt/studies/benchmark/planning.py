@@ -64,7 +64,7 @@ class Design:
             raise InputError(f"the study has {runs:,} runs, past the limit of {MAX_RUNS:,}; split it")
 
     def lay_out(self, folder: StudyFolder, records: bool) -> Plan:
-        """The folder gets its own copy of the instances and records, so that it can be moved and reported on."""
+        """The folder gets its own copy of the instances and records, so that it stands alone."""
         cases = {}
         for instance, parameters in zip(self.instances, self.parameters, strict=True):
             record = best_known(instance) if records else None

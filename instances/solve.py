@@ -1,0 +1,126 @@
+"""Fill and improve the library's records with `auto`, then renew the README's headline table and picture.
+
+    python instances/solve.py --budget 600    # ten minutes of solving, then the policies' runs
+    python instances/solve.py --budget 0      # the table and the picture alone
+
+A record is saved as soon as it improves, so Ctrl-C loses nothing. The next run leaves proven instances
+alone, and starts each of the others from its record.
+"""
+
+import argparse
+import re
+import sys
+import time
+from math import sqrt
+from pathlib import Path
+
+import pandas as pd
+
+import ddcopt
+from ddcopt import catalog
+from ddcopt.files import write_text
+from ddcopt.methods.policies import POLICY_NAMES
+from ddcopt.reports.study_figures import gaps_figure
+from ddcopt.reports.study_tables import gaps_table
+from ddcopt.reports.style import save_figure
+from ddcopt.reports.typeset import as_markdown
+from ddcopt.studies.benchmark.planning import family_of
+from ddcopt.studies.library import orphaned_records, take_in
+from ddcopt.studies.records import best_known, find_record
+from ddcopt.studies.statistics import by_instance, gap_summary
+
+ROOT = Path(__file__).parents[1]
+HEADLINE = re.compile(r"(<!-- headline -->\n).*?(<!-- /headline -->)", re.DOTALL)
+FIRST_ROUND = 0.3  # of the budget; what it proves leaves more time for the rest
+LEAST_SECONDS = 0.5
+
+
+def improve(instances: list[ddcopt.Instance], budget: float, workers: int | None, seed: int) -> None:
+    end = time.monotonic() + budget
+    unrecorded = [instance for instance in instances if find_record(instance) is None]
+    solve_each(unrecorded, time.monotonic() + FIRST_ROUND * budget, workers, seed)
+    solve_each([instance for instance in instances if is_open(instance)], end, workers, seed + 1)
+
+
+def is_open(instance: ddcopt.Instance) -> bool:
+    record = find_record(instance)
+    return record is None or record.lower_bound != record.makespan
+
+
+def solve_each(instances: list[ddcopt.Instance], end: float, workers: int | None, seed: int) -> None:
+    """Smallest first. Each gets its share of the time that is left, by the square root of its size."""
+    waiting = sorted(instances, key=lambda instance: len(instance.jobs))
+    weights = [sqrt(1 + len(instance.jobs)) for instance in waiting]
+    for position, instance in enumerate(waiting):
+        if (left := end - time.monotonic()) <= 0:
+            return
+        limit = round(max(LEAST_SECONDS, left * weights[position] / sum(weights[position:])), 1)
+        start = best_known(instance)
+        result = ddcopt.solve(instance, time_limit=limit, workers=workers, seed=seed, start=start)
+        if start is not None:
+            result = result.replace(options={**result.options, "started_from": start.makespan})
+        verdict = take_in(instance, result, trust_solver=True)
+        print(
+            f"{instance.name} ({result.seconds:.1f} of {limit} s): {verdict.outcome}",
+            *verdict.remarks,
+            sep="; ",
+        )
+        if verdict.outcome == "rejected":
+            sys.exit("a result contradicts the checker or a record, which is a bug in ddcopt")
+        if result.stop_reason == "interrupted":
+            raise KeyboardInterrupt
+
+
+def write_headline(instances: list[ddcopt.Instance], root: Path) -> None:
+    if unrecorded := [instance.name for instance in instances if find_record(instance) is None]:
+        sys.exit(f"{len(unrecorded)} instances have no record yet, such as {unrecorded[0]}; raise --budget")
+    table = ddcopt.compare(instances, POLICY_NAMES, time_limit=600)
+    if table.attrs["interrupted"]:
+        raise KeyboardInterrupt
+    table["family"] = table["instance"].map({instance.name: family_of(instance) for instance in instances})
+    save_figure(gaps_figure(by_instance(table)), root / "docs" / "gaps.png", dpi=110)
+    print(text := headline_text(table))
+    readme = (root / "README.md").read_text(encoding="utf-8")
+    if not HEADLINE.search(readme):
+        sys.exit("README.md needs the lines <!-- headline --> and <!-- /headline --> where the table goes")
+    write_text(root / "README.md", HEADLINE.sub(lambda marks: marks[1] + text + marks[2], readme))
+
+
+def headline_text(table: pd.DataFrame) -> str:
+    if table["makespan"].isna().any():
+        sys.exit(f"a policy failed: {table['reason'].dropna().iloc[0]}")
+    summary = gap_summary(table).sort_values("gap_min", kind="stable")
+    cells = gaps_table(summary).cells.drop(columns=["instances", "failed runs"])
+    return (
+        f"Makespan above the optimum on {table['instance'].nunique()} bundled instances. Where the "
+        "optimum is open, a range runs\nfrom the gap to the best known schedule up to the gap to the best "
+        "bound. Counts of instances are in brackets.\n\n"
+        f"{as_markdown(cells)}\n![Mean gap of each policy, by family](docs/gaps.png)\n"
+    )
+
+
+def main(arguments: list[str] | None = None, root: Path = ROOT) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*", default=["all"], help="suites or instances to solve")
+    parser.add_argument("--budget", type=float, default=600, help="wall seconds of solving in all")
+    parser.add_argument("--workers", type=int, help="threads; by default one for each core")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--headline", default="all", metavar="SUITE", help="the table's suite, or none")
+    options = parser.parse_args(arguments)
+    for path in orphaned_records():
+        print(f"removed {path.name}: no bundled instance has its digest")
+        path.unlink()
+    instances = catalog.load_all(options.names)
+    improve(instances, options.budget, options.workers, options.seed)
+    print(f"{sum(not is_open(instance) for instance in instances)} of {len(instances)} optima are proven")
+    if options.headline != "none":
+        write_headline(catalog.load_all(options.headline), root)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit("interrupted; the records so far are saved")
+    except ddcopt.InputError as error:
+        sys.exit(f"error: {error}")
