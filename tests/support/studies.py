@@ -1,0 +1,93 @@
+"""Small instances on which first fit is not optimal, a library of them, and a command in its own process."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from ddcopt import Result, ScheduledJob, catalog
+from tests.support.cases import on_one_pool
+
+ODD_NAMES = ["<b>$x$ [red]", "=1+1", "<script>alert(1)</script>", "a|b_c & 50% \\ {x}", "$\\frac$ [/]"]
+
+
+def five():
+    """First fit needs 7 ticks, and the optimum is 6."""
+    return on_one_pool(2, (3, 1), (3, 1), (2, 1), (2, 1), (2, 1)).replace(name="five")
+
+
+def three():
+    """First fit needs 6 ticks, and the optimum is 5."""
+    return on_one_pool(2, (2, 1), (3, 1), (4, 1), (1, 1)).replace(name="three")
+
+
+def oddly_named():
+    jobs = [job.replace(name=name) for job, name in zip(five().jobs, ODD_NAMES, strict=True)]
+    return five().replace(name=ODD_NAMES[0], jobs=jobs)
+
+
+def result_of(instance, starts, lower_bound=None, method="by hand"):
+    rows = [
+        ScheduledJob(job=job.name, start=start, end=start + int(job.work), pools={"cpu": "cpu"})
+        for job, start in zip(instance.jobs, starts, strict=True)
+    ]
+    makespan = max(row.end for row in rows)
+    return Result(
+        instance=instance.name,
+        digest=instance.digest,
+        method=method,
+        status="optimal" if makespan == lower_bound else "feasible",
+        makespan=makespan,
+        lower_bound=lower_bound,
+        schedule=rows,
+    )
+
+
+@pytest.fixture
+def empty_library(tmp_path, monkeypatch):
+    """`five` and `three` as the bundled instances, and a working folder of the test's own."""
+    folder = tmp_path / "library"
+    for instance in (five(), three()):
+        instance.write(folder / f"{instance.name}.json")
+    (folder / "suites.toml").write_text('[pair]\ndescription = "Both."\ninstances = ["five", "th*"]\n')
+    monkeypatch.setattr(catalog, "LIBRARY", folder)
+    monkeypatch.chdir(tmp_path)
+    return folder
+
+
+@pytest.fixture
+def library(empty_library):
+    """With records that prove `five` and leave `three` open, from 4 to 5."""
+    from ddcopt.studies.library import take_in
+
+    take_in(five(), result_of(five(), [0, 3, 0, 2, 4], 6), trust_solver=True)
+    take_in(three(), result_of(three(), [0, 2, 0, 4], 4), trust_solver=True)
+    return empty_library
+
+
+@contextmanager
+def running(*arguments, **options):
+    """`python ARGUMENTS`, which reacts to Ctrl-C even if the tests were started in the background."""
+    with subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def wait_until(condition, patience=180):
+    end = time.monotonic() + patience
+    while not (value := condition()):
+        assert time.monotonic() < end, "waited in vain"
+        time.sleep(0.05)
+    return value
