@@ -1,0 +1,164 @@
+"""The optically switched data centres of Zervas (dReDBox) and Kabir (RISA), and Zervas's servers."""
+
+from collections import Counter
+from decimal import Decimal
+from fractions import Fraction
+from itertools import product
+from typing import Annotated, Self
+
+from pydantic import PlainValidator, model_validator
+
+from ddcopt.generators.recipe import UNIT, Count, Preset, parameter, scaled
+from ddcopt.problem.datacenter import Datacenter, Pool, Switch
+from ddcopt.problem.fields import Amount, Positive, Radix, Time, whole_number
+
+KINDS = tuple(UNIT)
+_LARGEST_REQUEST_UNITS = 8
+_SCALED = "Gb/s; by default {}, in proportion to the units below it."
+RackType = Annotated[int, PlainValidator(lambda value: whole_number(value, 1, 3))]
+
+
+class Dredbox(Preset):
+    """Racks of boxes of bricks. Each brick is a pool."""
+
+    racks: Count = parameter(12, "Racks.")
+    boxes: Count = parameter(6, "Boxes in a rack.")
+    bricks: Count = parameter(8, "Bricks in a box.")
+    units: Count = parameter(16, "Units in a brick; a unit is 4 cores, 4 GB, or 64 GB of storage.")
+    rack_type: RackType = parameter(3, "The kinds cycle over racks (1), boxes (2) or a rack's bricks (3).")
+    brick_bandwidth: Positive | None = parameter(None, "A brick's uplink, " + _SCALED.format(200))
+    box_bandwidth: Positive | None = parameter(None, "A box's uplink, " + _SCALED.format(800))
+    rack_bandwidth: Positive | None = parameter(None, "A rack's uplink, " + _SCALED.format("4,800"))
+    box_latency: Time = parameter(15, "Round trip inside a box, ns.")
+    rack_latency: Time = parameter(95, "Round trip inside a rack, ns.")
+    core_latency: Time = parameter(315, "Round trip between racks, ns.")
+
+    @model_validator(mode="after")
+    def _require_every_kind(self) -> Self:
+        what, count = self._cycle()
+        if count < len(KINDS):
+            raise ValueError(f"rack type {self.rack_type} needs at least 3 {what}, one for each kind")
+        return self
+
+    def _cycle(self) -> tuple[str, int]:
+        """What the kinds cycle over, and how many of these there are."""
+        cycles = [
+            ("racks", self.racks),
+            ("boxes in a rack", self.boxes),
+            ("bricks in a rack", self.boxes * self.bricks),
+        ]
+        return cycles[self.rack_type - 1]
+
+    def pool_count(self) -> int:
+        return self.racks * self.boxes * self.bricks
+
+    def totals(self) -> dict[str, Decimal]:
+        _, length = self._cycle()
+        steps = Counter(KINDS[step % 3] for step in range(length))
+        units_in_a_step = self.pool_count() // length * self.units
+        return {kind: Decimal(steps[kind] * units_in_a_step * UNIT[kind]) for kind in KINDS}
+
+    def smallest(self) -> dict[str, int]:
+        racks, boxes, bricks = {1: (3, 1, 1), 2: (2, 3, 1), 3: (2, 1, 3)}[self.rack_type]
+        return {"racks": racks, "boxes": boxes, "bricks": bricks, "units": _LARGEST_REQUEST_UNITS}
+
+    def build(self) -> Datacenter:
+        brick_size = Fraction(self.units, 16)
+        box_size = brick_size * self.bricks / 8
+        brick_uplink = scaled(self.brick_bandwidth, 200, brick_size)
+        box_uplink = scaled(self.box_bandwidth, 800, box_size)
+        rack_uplink = scaled(self.rack_bandwidth, 4800, box_size * self.boxes / 6)
+        switches, pools = [Switch(name="core", latency=self.core_latency)], []
+        for r in range(self.racks):
+            rack = f"r{r}"
+            switches.append(
+                Switch(
+                    name=rack, level="rack", parent="core", bandwidth=rack_uplink, latency=self.rack_latency
+                )
+            )
+            for b in range(self.boxes):
+                box = f"{rack}b{b}"
+                switches.append(
+                    Switch(name=box, level="box", parent=rack, bandwidth=box_uplink, latency=self.box_latency)
+                )
+                for brick in range(self.bricks):
+                    kind = KINDS[(r, b, b * self.bricks + brick)[self.rack_type - 1] % 3]
+                    name, capacity = f"{box}-{kind}{brick}", self.units * UNIT[kind]
+                    pools.append(
+                        Pool(name=name, kind=kind, capacity=capacity, parent=box, bandwidth=brick_uplink)
+                    )
+        return Datacenter(switches=switches, pools=pools)
+
+
+class Risa(Preset):
+    """Racks of boxes, each box a switch over one pool."""
+
+    racks: Count = parameter(18, "Racks.")
+    boxes: Count = parameter(2, "Boxes of each kind in a rack.")
+    units: Count = parameter(128, "Units in a box; a unit is 4 cores, 4 GB, or 64 GB of storage.")
+    box_switch: bool = parameter(True, "If false, pools hang from the rack's switch directly.")
+    box_bandwidth: Positive | None = parameter(None, "A box's uplink, " + _SCALED.format("3,200"))
+    rack_bandwidth: Positive | None = parameter(None, "A rack's uplink, " + _SCALED.format("2,400"))
+    rack_latency: Time = parameter(110, "Round trip inside a rack, ns.")
+    core_latency: Time = parameter(330, "Round trip between racks, ns.")
+    box_ports: Radix = parameter(64, "Ports of a box's switch.")
+    rack_ports: Radix = parameter(256, "Ports of a rack's switch.")
+    core_ports: Radix = parameter(512, "Ports of the switch between racks.")
+
+    def pool_count(self) -> int:
+        return self.racks * self.boxes * len(KINDS)
+
+    def totals(self) -> dict[str, Decimal]:
+        return {kind: Decimal(self.racks * self.boxes * self.units * UNIT[kind]) for kind in KINDS}
+
+    def smallest(self) -> dict[str, int]:
+        return {"racks": 2, "units": _LARGEST_REQUEST_UNITS, "boxes": 1}
+
+    def build(self) -> Datacenter:
+        box_size = Fraction(self.units, 128)
+        box_uplink = scaled(self.box_bandwidth, 3200, box_size)
+        rack_uplink = scaled(self.rack_bandwidth, 2400, box_size * self.boxes / 2)
+        switches, pools = [Switch(name="core", latency=self.core_latency, ports=self.core_ports)], []
+        for r in range(self.racks):
+            rack = f"r{r}"
+            optics = {"bandwidth": rack_uplink, "latency": self.rack_latency, "ports": self.rack_ports}
+            switches.append(Switch(name=rack, level="rack", parent="core", **optics))
+            for kind, number in product(KINDS, range(self.boxes)):
+                name = f"{rack}-{kind}{number}"
+                uplink = {"parent": rack, "bandwidth": box_uplink}
+                if self.box_switch:
+                    switches.append(Switch(name=f"{name}-box", level="box", ports=self.box_ports, **uplink))
+                    uplink = {"parent": f"{name}-box"}
+                pools.append(Pool(name=name, kind=kind, capacity=self.units * UNIT[kind], **uplink))
+        return Datacenter(switches=switches, pools=pools)
+
+
+class Servers(Preset):
+    """Servers that share nothing. The defaults add up to the resources of `Dredbox`, rack for rack."""
+
+    racks: Count = parameter(12, "Racks; they only count the servers.")
+    servers: Count = parameter(32, "Servers in a rack.")
+    cores: Amount = parameter(32, "Cores of a server.")
+    server_memory: Amount = parameter(32, "GB of memory in a server.")
+    server_storage: Amount = parameter(512, "GB of storage in a server.")
+    local_latency: Time = parameter(0, "ns to a server's memory.")
+
+    def pool_count(self) -> int:
+        return 2 * self.racks * self.servers
+
+    def totals(self) -> dict[str, Decimal]:
+        each = self.cores, self.server_memory, self.server_storage
+        return {kind: amount * self.racks * self.servers for kind, amount in zip(KINDS, each, strict=True)}
+
+    def smallest(self) -> dict[str, int]:
+        return {"racks": 1, "servers": 2}
+
+    def build(self) -> Datacenter:
+        names = [f"r{r}s{s}" for r in range(self.racks) for s in range(self.servers)]
+        memory = {"local_memory": self.server_memory, "local_latency": self.local_latency}
+        pools = []
+        for name in names:
+            pools.append(Pool(name=f"{name}-cpu", kind="cpu", capacity=self.cores, parent=name, **memory))
+            pools.append(Pool(name=f"{name}-disk", kind="storage", capacity=self.server_storage, parent=name))
+        switches = [Switch(name=name, level="server") for name in names]
+        return Datacenter(switches=switches, pools=pools, remote_shares=[0])

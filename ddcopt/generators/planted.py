@@ -1,0 +1,126 @@
+"""Instances cut from a perfect packing, so that the optimum is known at any size.
+
+Each cpu pool, over the whole horizon, is a rectangle of units by ticks. The largest piece is cut in two
+until there is one for each job. A job's duration inside its rack is its piece's length, and none can run
+faster, so the cores are never idle.
+"""
+
+from decimal import Decimal
+from heapq import heappop, heappush
+from math import isqrt
+from typing import Annotated, NamedTuple
+
+from pydantic import PlainValidator
+
+from ddcopt.errors import InputError
+from ddcopt.generators.draws import Draws
+from ddcopt.generators.recipe import UNIT, Count, JobCount, Seed, parameter
+from ddcopt.problem.datacenter import Datacenter, Pool, Switch
+from ddcopt.problem.fields import Frozen, whole_number
+from ddcopt.problem.job import Job
+from ddcopt.problem.result import ScheduledJob
+
+_SHORTEST = 20
+_RACK_LATENCY, _CORE_LATENCY = 110, 330
+_SENSITIVITY = Decimal("0.1")
+_STALL = int(_SENSITIVITY * _RACK_LATENCY)
+_FLOW, _CPU_UPLINK, _MEMORY_UPLINK, _RACK_UPLINK = 5, 5, 6, 3  # Gb/s for each unit of one pool
+_POOLS_IN_A_RACK = 2
+Horizon = Annotated[int, PlainValidator(lambda value: whole_number(value, _SHORTEST, 10**9))]
+
+
+class Piece(NamedTuple):
+    rack: int
+    pool: int
+    start: int
+    ticks: int
+    units: int
+
+    @property
+    def area(self) -> int:
+        return self.ticks * self.units
+
+
+class Planted(Frozen):
+    jobs: JobCount = parameter(100, "Jobs.")
+    seed: Seed = parameter(0, "Seed of all random draws.")
+    racks: Count | None = parameter(None, "Racks of two cpu and two memory pools; by default √(jobs / 7.5).")
+    units: Count = parameter(32, "Units in a pool; a unit is 4 cores or 4 GB.")
+    horizon: Horizon = parameter(600, "The optimal makespan.")
+
+    @property
+    def rack_count(self) -> int:
+        return self.racks or max(1, isqrt(self.jobs * 2 // 15))
+
+    def pool_count(self) -> int:
+        return 2 * _POOLS_IN_A_RACK * self.rack_count
+
+    def datacenter(self) -> Datacenter:
+        switches, pools = [Switch(name="core", latency=_CORE_LATENCY)], []
+        for rack in (f"r{r}" for r in range(self.rack_count)):
+            uplink = {"parent": "core", "bandwidth": _RACK_UPLINK * self.units}
+            switches.append(Switch(name=rack, level="rack", latency=_RACK_LATENCY, **uplink))
+            for kind, rate in (("cpu", _CPU_UPLINK), ("memory", _MEMORY_UPLINK)):
+                size = {"capacity": UNIT[kind] * self.units, "bandwidth": rate * self.units}
+                pools += (
+                    Pool(name=f"{rack}-{kind}{number}", kind=kind, parent=rack, **size)
+                    for number in range(_POOLS_IN_A_RACK)
+                )
+        return Datacenter(switches=switches, pools=pools)
+
+    def build(self) -> list[Job]:
+        limits = Draws(self.seed, "limit")
+        return [
+            Job(
+                name=f"j{number}",
+                work=piece.ticks - _STALL,
+                demand={kind: piece.units * UNIT[kind] for kind in ("cpu", "memory")},
+                bandwidth={"memory": piece.units * _FLOW},
+                sensitivity=_SENSITIVITY,
+                max_latency=limits.choice((300, 600)),
+            )
+            for number, piece in enumerate(self._pieces())
+        ]
+
+    def schedule(self) -> list[ScheduledJob]:
+        """The packing that the jobs were cut from."""
+        return [
+            ScheduledJob(
+                job=f"j{number}",
+                start=piece.start,
+                end=piece.start + piece.ticks,
+                pools={kind: f"r{piece.rack}-{kind}{piece.pool}" for kind in ("cpu", "memory")},
+                remote_share=1,
+            )
+            for number, piece in enumerate(self._pieces())
+        ]
+
+    def _pieces(self) -> list[Piece]:
+        cuts = Draws(self.seed, "cuts")
+        pools = [(rack, pool) for rack in range(self.rack_count) for pool in range(_POOLS_IN_A_RACK)]
+        if self.jobs < len(pools):
+            raise InputError(f"planted: jobs must be at least {len(pools)}, one for each cpu pool")
+        whole = [Piece(rack, pool, 0, self.horizon, self.units) for rack, pool in pools]
+        largest_first = [(-piece.area, piece) for piece in whole]
+        uncuttable: list[Piece] = []
+        while len(largest_first) + len(uncuttable) < self.jobs:
+            if not largest_first:
+                raise InputError(
+                    f"planted: these pools give only {len(uncuttable)} pieces of at least {_SHORTEST} ticks; "
+                    "ask for fewer jobs, or more racks or units"
+                )
+            _, piece = heappop(largest_first)
+            if piece.units == 1 and piece.ticks < 2 * _SHORTEST:
+                uncuttable.append(piece)
+                continue
+            for half in _halves(piece, cuts):
+                heappush(largest_first, (-half.area, half))
+        return cuts.shuffled(sorted([piece for _, piece in largest_first] + uncuttable))
+
+
+def _halves(piece: Piece, cuts: Draws) -> tuple[Piece, Piece]:
+    if piece.ticks < 2 * _SHORTEST or (piece.units > 1 and cuts.uniform() < 0.5):
+        units = cuts.integer(1, piece.units - 1)
+        return piece._replace(units=units), piece._replace(units=piece.units - units)
+    ticks = cuts.integer(_SHORTEST, piece.ticks - _SHORTEST)
+    return piece._replace(ticks=ticks), piece._replace(start=piece.start + ticks, ticks=piece.ticks - ticks)
