@@ -1,6 +1,7 @@
 """CP-SAT with a deadline, a working Ctrl-C, and an outcome that is never read from garbage."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ class Outcome:
 
 
 class _Listener(cp_model.CpSolverSolutionCallback):
-    def __init__(self, on_solution: Callable[[Values], None]) -> None:
+    def __init__(self, on_solution: Callable[[Values], object]) -> None:
         super().__init__()
         self._on_solution = on_solution
         self.error: Exception | None = None
@@ -43,9 +44,10 @@ def solve_cpsat(
     seconds: float,
     workers: int,
     seed: int,
-    on_solution: Callable[[Values], None],
+    on_solution: Callable[[Values], object],
     should_stop: Callable[[], bool],
     parameters: str = "",
+    on_bound: Callable[[float], None] | None = None,
 ) -> Outcome:
     """Solve, handing each improving solution to `on_solution`. `parameters` is in CP-SAT's text format."""
     solver = cp_model.CpSolver()
@@ -55,12 +57,14 @@ def solve_cpsat(
     solver.parameters.random_seed = seed
     # CP-SAT's own handler outlives the solve, and a later Ctrl-C would then kill the process.
     solver.parameters.catch_sigint_signal = False
-    listener = _Listener(on_solution)
+    listener, bounds = _Listener(on_solution), deque[float](maxlen=1)
+    solver.best_bound_callback = bounds.append
     with ThreadPoolExecutor(1) as helper:
         solving = helper.submit(solver.solve, model, listener)
         try:
             while not wait([solving], _POLL_SECONDS).done and not should_stop():
-                pass
+                if bounds and on_bound is not None:
+                    on_bound(bounds.pop())
         finally:
             while not solving.done():  # a stop that comes before the solve has begun is lost
                 solver.stop_search()

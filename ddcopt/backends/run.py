@@ -79,9 +79,15 @@ class Run:
     def should_stop(self) -> bool:
         return self.interrupted or self.gap_closed or time.monotonic() >= self.deadline
 
-    def offer_schedule(self, schedule: Schedule) -> bool:
+    def best(self) -> tuple[Schedule, int]:
+        """The best schedule and its makespan, once there is one."""
+        with self._lock:
+            assert self.schedule is not None and self.makespan is not None
+            return self.schedule, self.makespan
+
+    def offer_schedule(self, schedule: Schedule, makespan: int | None = None) -> bool:
         """Keep the schedule if it is the best so far, and say whether it was."""
-        makespan = makespan_of(schedule)
+        makespan = makespan_of(schedule) if makespan is None else makespan
         with self._lock:
             if self.makespan is not None and makespan >= self.makespan:
                 return False

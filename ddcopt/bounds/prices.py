@@ -12,7 +12,7 @@ from functools import cached_property
 from ddcopt.bounds.critical_path import earliest_starts
 from ddcopt.bounds.knapsack import Item, Knapsack
 from ddcopt.problem.classes import class_table
-from ddcopt.problem.tables import Footprint, Problem, shared_by_methods
+from ddcopt.problem.tables import Problem, shared_by_methods
 from ddcopt.problem.topology import UNLIMITED, Topology
 
 POOL, LOCAL_MEMORY, UPLINK = range(3)  # the parts of a node
@@ -112,8 +112,8 @@ class Prices:
             twins[node] * value for node, value in self.best_patterns.items()
         )
 
-    def of(self, footprint: Footprint) -> int:
-        topology, uses = self.problem.topology, footprint.uses
+    def of(self, uses: Mapping[int, int]) -> int:
+        topology = self.problem.topology
         return sum(self.per_amount.get(self.groups[r], 0) * amount for r, amount in uses.items()) + sum(
             self.per_item[topology.orbit[node]].get(item, 0)
             for node, item in items_of(topology, self.blocks, uses)
@@ -121,7 +121,9 @@ class Prices:
 
     @cached_property
     def by_class(self) -> list[list[int]]:
-        return [[self.of(footprint) for footprint in shape] for shape in class_table(self.problem).classes]
+        return [
+            [self.of(footprint.uses) for footprint in shape] for shape in class_table(self.problem).classes
+        ]
 
     @cached_property
     def cheapest(self) -> list[list[int]]:

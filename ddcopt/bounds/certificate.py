@@ -1,0 +1,135 @@
+"""A bound's proof as JSON, and its verification in integers. docs/methods.md has the format."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
+
+from ddcopt.bounds.critical_path import critical_path
+from ddcopt.bounds.knapsack import MAX_CELLS, grid_cells
+from ddcopt.bounds.prices import UPLINK, Block, Prices, resource_at, resource_groups
+from ddcopt.problem.classes import class_table
+from ddcopt.problem.tables import Problem
+from ddcopt.problem.topology import UNLIMITED, Topology
+
+_PARTS = ("pool", "local_memory", "uplink")
+Part = Literal["pool", "local_memory", "uplink"]
+Whole = Annotated[StrictInt, Field(ge=0, lt=2**62)]
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class _Resource(_Entry):
+    node: str
+    part: Part
+    price: Whole
+
+
+class _Block(_Entry):
+    node: str
+    parts: Annotated[list[Part], Field(min_length=1)]
+    units: list[Annotated[Whole, Field(ge=1)]]
+    items: list[list[Whole]]  # an amount for each part, then the price
+
+
+class _PriceList(_Entry):
+    merged: bool = False
+    resources: list[_Resource] = []
+    blocks: list[_Block] = []
+
+
+class _Certificate(_Entry):
+    kind: Literal["critical path", "area LP", "pattern LP"]
+    bound: Whole
+    since: Whole = 0
+    prices: list[_PriceList] = []
+
+
+class _Flaw(Exception):
+    pass
+
+
+def path_certificate(bound: int) -> dict[str, Any]:
+    return {"kind": "critical path", "bound": bound}
+
+
+def price_certificate(prices: Prices, since: int) -> dict[str, Any]:
+    kind = "pattern LP" if prices.blocks else "area LP"
+    return {"kind": kind, "bound": prices.bound(since), "since": since, "prices": [_written(prices)]}
+
+
+def verify_certificate(problem: Problem, certificate: Mapping[str, Any]) -> list[str]:
+    """Why the certificate does not prove its bound for this feasible problem; empty if it does."""
+    try:
+        claim = _Certificate.model_validate(certificate)
+        proven = _proven(problem, claim)
+    except ValidationError as error:
+        return [f"certificate.{'.'.join(map(str, flaw['loc']))}: {flaw['msg']}" for flaw in error.errors()]
+    except (_Flaw, OverflowError) as flaw:
+        return [f"certificate: {flaw}"]
+    if proven < claim.bound:
+        return [f"certificate: it claims the bound {claim.bound}, but proves only {proven}"]
+    return []
+
+
+def _proven(problem: Problem, claim: _Certificate) -> int:
+    if claim.kind == "critical path":
+        return critical_path(problem)
+    prices = [_read(problem, listed) for listed in claim.prices]
+    return max((some.bound(claim.since) for some in prices), default=0)
+
+
+def _written(prices: Prices) -> dict[str, Any]:
+    topology = prices.problem.topology
+    resources = []
+    for resource, price in prices.per_amount.items():
+        node = topology.node_of(resource)
+        part = _PARTS[(resource - node) // topology.pool_count]
+        resources.append({"node": topology.nodes[node].name, "part": part, "price": price})
+    blocks = [
+        {
+            "node": topology.nodes[node].name,
+            "parts": [_PARTS[part] for part in block.parts],
+            "units": list(block.units),
+            "items": [[*item, price] for item, price in prices.per_item[node].items()],
+        }
+        for node, block in prices.blocks.items()
+    ]
+    return {"merged": prices.merged, "resources": resources, "blocks": blocks}
+
+
+def _read(problem: Problem, listed: _PriceList) -> Prices:
+    topology = problem.topology
+    if listed.merged and (listed.blocks or any(entry.part == "uplink" for entry in listed.resources)):
+        raise _Flaw("merged prices are for pools and local memory only")
+    if not listed.merged and not class_table(problem).complete:
+        raise _Flaw("this instance has too many classes of placement for prices that are not merged")
+    groups = resource_groups(topology, listed.merged)
+    per_amount = {groups[_resource(topology, e.node, e.part)]: e.price for e in listed.resources}
+    blocks, per_item = {}, {}
+    for entry in listed.blocks:
+        resources = [_resource(topology, entry.node, part) for part in entry.parts]
+        node = topology.orbit[topology.node_of(resources[0])]
+        block = blocks[node] = Block(node, tuple(map(_PARTS.index, entry.parts)), tuple(entry.units))
+        if {len(entry.units), len(set(entry.parts)), *(len(item) - 1 for item in entry.items)} != {
+            len(resources)
+        }:
+            raise _Flaw(
+                f"the block of {entry.node} needs one unit, and one amount in each item, for each part"
+            )
+        if grid_cells(block.capacity(topology), block.units) > MAX_CELLS:
+            raise _Flaw(f"the units of {entry.node} make a table of more than {MAX_CELLS:,} cells")
+        per_item[node] = {tuple(item[:-1]): item[-1] for item in entry.items}
+    return Prices(problem, listed.merged, per_amount, blocks, per_item)
+
+
+def _resource(topology: Topology, name: str, part: str) -> int:
+    node = topology.index.get(name)
+    if node is None or (node >= topology.pool_count and _PARTS.index(part) != UPLINK):
+        raise _Flaw(f"the data centre has no {part} named {name!r}")
+    resource = resource_at(topology, node, _PARTS.index(part))
+    if topology.capacity[resource] == UNLIMITED:
+        raise _Flaw(f"the uplink of {name} is unlimited, so it has no price")
+    return resource

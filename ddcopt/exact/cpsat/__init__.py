@@ -1,0 +1,1 @@
+"""The CP-SAT model; models/cpsat.md has its mathematics."""

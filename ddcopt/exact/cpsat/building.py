@@ -1,0 +1,108 @@
+"""Putting the model together, with a size check before and a deadline during the work."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+import os
+
+from ddcopt.bounds.critical_path import earliest_starts, tails
+from ddcopt.bounds.prices import Prices
+from ddcopt.exact.cpsat import constraints, redundant, symmetry
+from ddcopt.exact.cpsat.modes import Mode, count_placements, modes_of
+from ddcopt.exact.cpsat.variables import JobVariables, Model
+from ddcopt.problem.schedule import Schedule, makespan_of
+from ddcopt.problem.tables import Problem
+
+MOST_PLACEMENTS = 300_000
+_LARGEST_AREA = 2**60
+_LARGEST_TIME = 2**44
+
+
+class NothingFits(Exception):
+    """Some job cannot end within the horizon in any mode."""
+
+
+class OutOfTime(Exception):
+    """The run was stopped while the model was being built."""
+
+
+def why_too_large(problem: Problem, horizon: int = 0) -> str | None:
+    if (count := count_placements(problem)) > MOST_PLACEMENTS:
+        return f"its jobs have up to {count:,} placements in all, and the limit is {MOST_PLACEMENTS:,}"
+    largest = max(
+        (
+            amount
+            for shape in problem.shapes
+            for s in shape.splits
+            for amount in (*s.amounts, s.local_memory, *(f[2] for f in s.flows))
+        ),
+        default=0,
+    )
+    if horizon > _LARGEST_TIME or horizon * max(largest * len(problem.jobs), count * 2**12) > _LARGEST_AREA:
+        return "its amounts times its durations would overflow the solver's 64-bit integers"
+    return None
+
+
+def build_model(
+    problem: Problem,
+    least: int,
+    most: int,
+    prices: Sequence[Prices],
+    should_stop: Callable[[], bool],
+    jobs=None,
+) -> Model:
+    """All schedules, up to symmetry and dominance, with a makespan of at most `most`."""
+    model, modes = Model(problem, least, most), modes_of(problem).of_all_jobs(should_stop)
+    if modes is None:
+        raise OutOfTime
+    for job in _largest_first(modes, prices)[:jobs]:
+        earliest, latest_end = earliest_starts(problem)[job], most - tails(problem)[job]
+        in_time = [mode for mode in modes[job] if earliest + mode.duration <= latest_end]
+        if not in_time:
+            raise NothingFits
+        model.jobs[job] = JobVariables(model.cp, in_time, earliest, latest_end)
+    off = os.environ.get("OFF", "").split("+")
+    steps: list[Callable[[Model], None]] = [
+        constraints.choose_one_placement,
+        constraints.respect_precedence,
+        constraints.respect_capacities,
+        constraints.minimise_makespan,
+        redundant.share_each_kind,
+        redundant.limit_areas,
+        *(partial(redundant.limit_priced_areas, prices=some) for some in prices),
+        *(partial(redundant.share_priced_supply, prices=some) for some in prices),
+        symmetry.order_twin_jobs,
+        symmetry.order_twin_subtrees,
+    ]
+    for step in steps:
+        if should_stop():
+            raise OutOfTime
+        if getattr(step, "func", step).__name__ not in off:
+            step(model)
+    return model
+
+
+def _largest_first(modes: list[list[Mode]], prices: Sequence[Prices]) -> list[int]:
+    """Symmetry breaking pins the first jobs most, and pinning a large job says most."""
+
+    def size(job: int) -> float:
+        return min(
+            m.duration * (1e-3 + sum(p.of(dict(m.loads)) / p.supply for p in prices)) for m in modes[job]
+        )
+
+    return sorted(range(len(modes)), key=size, reverse=True)
+
+
+def hint_schedule(model: Model, schedule: Schedule) -> None:
+    """Hint every variable, once, with a schedule as good as this one that the model allows."""
+    modes = modes_of(model.problem)
+
+    def stand_in(job: int, mode: Mode) -> int:
+        return next(n for n, listed in enumerate(model.jobs[job].modes) if listed.serves_for(mode))
+
+    choices = [
+        (booking.start, model.jobs[job].modes[stand_in(job, modes.of_footprint(job, booking.footprint))])
+        for job, booking in enumerate(schedule)
+    ]
+    for job, (start, mode) in enumerate(symmetry.in_symmetry_order(model, choices)):
+        model.jobs[job].hint(start, stand_in(job, mode))
+    model.cp.add_hint(model.makespan, makespan_of(schedule))

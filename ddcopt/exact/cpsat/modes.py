@@ -1,0 +1,98 @@
+"""The placements that a model must choose from: those that differ in what can bind, and that none beats."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from ddcopt.problem.classes import class_table
+from ddcopt.problem.placements import placements_of
+from ddcopt.problem.tables import Footprint, Problem, Shape, shared_by_methods
+from ddcopt.problem.topology import NONE
+
+Loads = frozenset[tuple[int, int]]  # (resource, amount), for the resources that can bind
+
+
+class Mode(NamedTuple):
+    footprint: Footprint
+    loads: Loads
+    duration: int
+
+    def serves_for(self, other: "Mode") -> bool:
+        """Whether this mode can stand in for the other in any schedule."""
+        amounts = dict(other.loads)
+        return self.duration <= other.duration and all(amounts.get(r, 0) >= a for r, a in self.loads)
+
+
+def count_placements(problem: Problem) -> int:
+    """No fewer than all jobs have together, from the numbers of pools alone."""
+    topology = problem.topology
+    by_tree: dict[int, Counter[str]] = defaultdict(Counter)
+    for pool, tree in zip(topology.pools, topology.tree, strict=True):
+        by_tree[tree][pool.kind] += 1
+    shared = by_tree.pop(NONE, Counter())
+    trees = Counter(frozenset((own + shared).items()) for own in by_tree.values() or [Counter()])
+    splits = Counter(split.kinds for shape in problem.shape_of for split in shape.splits)
+    return sum(
+        jobs * copies * prod(dict(pools).get(kind, 0) for kind in kinds)
+        for kinds, jobs in splits.items()
+        for pools, copies in trees.items()
+    )
+
+
+class Modes:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.table = problem, class_table(problem)
+        self._of_job: dict[tuple[Shape, tuple[int, ...]], list[Mode]] = {}
+        self._of_shape: dict[Shape, list[tuple[Footprint, Loads]]] = {}
+
+    def of_footprint(self, job: int, footprint: Footprint) -> Mode:
+        duration = self.problem.duration(job, footprint.pace)
+        return Mode(footprint, self._loads(footprint) if duration else frozenset(), duration)
+
+    def of_job(self, job: int) -> list[Mode]:
+        """A symmetry of the data centre maps this list's loads onto themselves."""
+        shape, durations = key = self.problem.shape_of[job], self.table.durations[job]
+        if key not in self._of_job:
+            pace_number = self.table.paces[shape.number]
+            modes = [Mode(f, loads, durations[pace_number[f.pace]]) for f, loads in self._distinct(shape)]
+            instant = [mode._replace(loads=frozenset()) for mode in modes if not mode.duration]
+            self._of_job[key] = instant[:1] or _undominated(modes)
+        return self._of_job[key]
+
+    def of_all_jobs(self, should_stop: Callable[[], bool]) -> list[list[Mode]] | None:
+        listed = [self.of_job(job) for job in range(len(self.problem.jobs)) if not should_stop()]
+        return listed if len(listed) == len(self.problem.jobs) else None
+
+    def _loads(self, footprint: Footprint) -> Loads:
+        return frozenset(use for use in footprint.uses.items() if self.table.binding[use[0]])
+
+    def _distinct(self, shape: Shape) -> list[tuple[Footprint, Loads]]:
+        if shape not in self._of_shape:
+            first: dict[object, tuple[Footprint, Loads]] = {}
+            for footprint in placements_of(self.problem).every(shape):
+                loads = self._loads(footprint)
+                first.setdefault((footprint.pace, loads), (footprint, loads))
+            self._of_shape[shape] = list(first.values())
+        return self._of_shape[shape]
+
+
+def _undominated(modes: list[Mode]) -> list[Mode]:
+    column = {r: at for at, r in enumerate({resource for mode in modes for resource, _ in mode.loads})}
+    modes = sorted(modes, key=lambda mode: (mode.duration, sum(amount for _, amount in mode.loads)))
+    kept, needs = list[Mode](), np.zeros((len(modes), len(column)), np.int64)
+    for mode in modes:  # in this order, only an earlier mode can beat a later one
+        row = needs[len(kept)]
+        row[:] = 0
+        for resource, amount in mode.loads:
+            row[column[resource]] = amount
+        if not (needs[: len(kept)] <= row).all(axis=1).any():
+            kept.append(mode)
+    return kept
+
+
+@shared_by_methods
+def modes_of(problem: Problem) -> Modes:
+    return Modes(problem)

@@ -1,0 +1,80 @@
+"""The variables of the CP-SAT model, and the ways between their values and schedules."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TypeVar
+
+from ortools.sat.python.cp_model import CpModel, IntervalVar, IntVar, LinearExpr
+
+from ddcopt.backends.cpsat import Values
+from ddcopt.exact.cpsat.modes import Mode
+from ddcopt.problem.tables import Booking, Problem
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class JobVariables:
+    def __init__(self, cp: CpModel, modes: Sequence[Mode], earliest: int, latest_end: int) -> None:
+        self._cp, self.modes = cp, modes
+        durations = [mode.duration for mode in modes]
+        self.start = cp.new_int_var(earliest, latest_end - min(durations), "")
+        self.end = cp.new_int_var(earliest + min(durations), latest_end, "")
+        self.duration = cp.new_int_var(min(durations), max(durations), "")
+        self.chosen = [cp.new_bool_var("") for _ in modes]
+        # The only interval with a variable end. Optional ones that share an end give wrong optima.
+        self.interval = cp.new_interval_var(self.start, self.duration, self.end, "")
+        self._any_of = {(number,): literal for number, literal in enumerate(self.chosen)}
+        self._intervals: dict[tuple[int, ...], IntervalVar] = {}
+
+    def modes_by(self, keys: Callable[[Mode], Iterable[Key]]) -> dict[Key, tuple[int, ...]]:
+        """The numbers of the modes that have each key."""
+        numbers = defaultdict(list)
+        for number, mode in enumerate(self.modes):
+            for key in keys(mode):
+                numbers[key].append(number)
+        return {key: tuple(listed) for key, listed in numbers.items()}
+
+    def any_of(self, numbers: tuple[int, ...]) -> IntVar:
+        """True exactly when one of these modes is chosen."""
+        if numbers not in self._any_of:
+            literal = self._any_of[numbers] = self._cp.new_bool_var("")
+            self._cp.add_exactly_one([~literal, *(self.chosen[number] for number in numbers)])
+        return self._any_of[numbers]
+
+    def interval_if(self, numbers: tuple[int, ...]) -> IntervalVar:
+        """Present when one of these modes, all of one duration, is chosen."""
+        if numbers not in self._intervals:
+            self._intervals[numbers] = self._cp.new_optional_fixed_size_interval_var(
+                self.start, self.modes[numbers[0]].duration, self.any_of(numbers), ""
+            )
+        return self._intervals[numbers]
+
+    def value_of(self, value: Callable[[Mode], int]) -> LinearExpr:
+        """The chosen mode's value."""
+        groups = self.modes_by(lambda mode: [value(mode)])
+        groups.pop(0, None)
+        return LinearExpr.weighted_sum([*map(self.any_of, groups.values())], [*groups])
+
+    def hint(self, start: int, number: int) -> None:
+        duration = self.modes[number].duration
+        for variable, value in ((self.start, start), (self.duration, duration), (self.end, start + duration)):
+            self._cp.add_hint(variable, value)
+        for numbers, literal in self._any_of.items():
+            self._cp.add_hint(literal, number in numbers)
+
+    def booking(self, value: Values) -> Booking:
+        mode = next(mode for mode, literal in zip(self.modes, self.chosen, strict=True) if value(literal))
+        return Booking(value(self.start), value(self.start) + mode.duration, mode.footprint)
+
+
+class Model:
+    """`jobs` is filled by job number; a relaxation leaves some out."""
+
+    def __init__(self, problem: Problem, least: int, most: int) -> None:
+        self.problem, self.horizon = problem, most
+        self.cp = CpModel()
+        self.makespan = self.cp.new_int_var(least, most, "makespan")
+        self.jobs: dict[int, JobVariables] = {}
+
+    def schedule(self, value: Values) -> list[Booking]:
+        return [self.jobs[job].booking(value) for job in range(len(self.problem.jobs))]
