@@ -1,0 +1,102 @@
+"""Drawing a placement: a class, then a random symmetry of the data centre that carries it to real pools."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ddcopt.search.compiling import helper, routine
+
+# A row of `Catalogue.classes`. Its nodes (pools and the switches above them) are slots, parents first.
+SLOT_COUNT, USE_COUNT, PACE, STRUCTURE, USES_AT, SLOTS_AT = range(6)
+PARENT_SLOT, FIRST_TWIN, TWIN_COUNT, SLOT_WIDTH = range(4)
+SLOT, PART, AMOUNT, GRID_AMOUNT, USE_WIDTH = range(5)
+# A row of a plan: where one job is. The node of each slot follows.
+START, CLASS, NODES_AT = range(3)
+# A row of `Catalogue.jobs`.
+FIRST_CLASS, LAST_CLASS, FIRST_BEFORE, FIRST_AFTER, LAST_AFTER = range(5)
+
+
+class Catalogue(NamedTuple):
+    """The problem as arrays. Only resources that can bind are numbered."""
+
+    classes: np.ndarray
+    odds: np.ndarray  # by class: the chance of drawing it or an earlier one of its shape
+    price: np.ndarray  # by class: the part of the data centre that it takes up
+    jobs: np.ndarray
+    related: np.ndarray  # each job's predecessors, then its successors
+    nodes: np.ndarray  # by node: the resource of each part, then where its children begin
+    children: np.ndarray  # twins side by side; the last row of `nodes` is above all roots
+
+
+@helper
+def below(rng: np.ndarray, limit: int) -> int:
+    """A random integer in [0, limit), from a 64-bit linear congruential generator's high bits."""
+    rng[0] = rng[0] * 6364136223846793005 + 1442695040888963407
+    return (((rng[0] >> 33) & 0x7FFFFFFF) * limit) >> 31
+
+
+@helper
+def chance(rng: np.ndarray) -> float:
+    return below(rng, 1 << 30) / (1 << 30)
+
+
+@helper
+def copy_row(source: np.ndarray, target: np.ndarray) -> None:
+    for column in range(len(source)):
+        target[column] = source[column]
+
+
+@helper
+def draw_class(odds: np.ndarray, first: int, last: int, rng: np.ndarray) -> int:
+    wanted = chance(rng)
+    while first < last:
+        middle = (first + last) >> 1
+        if odds[middle] <= wanted:
+            first = middle + 1
+        else:
+            last = middle
+    return first
+
+
+@routine
+def draw_nodes(
+    classes: np.ndarray,
+    nodes: np.ndarray,
+    children: np.ndarray,
+    plan: np.ndarray,
+    near: np.ndarray,
+    loyalty: float,
+    rng: np.ndarray,
+) -> None:
+    """Give each slot of the plan's class a node; with the chance `loyalty`, one that the plan `near` has."""
+    row = classes[plan[CLASS]]
+    for slot in range(row[SLOT_COUNT]):
+        at = SLOTS_AT + slot * SLOT_WIDTH
+        parent = len(nodes) - 1 if row[at + PARENT_SLOT] < 0 else plan[NODES_AT + row[at + PARENT_SLOT]]
+        first, count = nodes[parent, 3] + row[at + FIRST_TWIN], row[at + TWIN_COUNT]
+        pick = 0
+        if count > 1:
+            pick = below(rng, count)
+            if chance(rng) < loyalty:
+                for other in range(classes[near[CLASS], SLOT_COUNT] - 1, -1, -1):
+                    place = nodes[near[NODES_AT + other], 4] - first
+                    if 0 <= place < count:
+                        pick = place
+            earlier = 0
+            while earlier < slot:  # two slots never share a node
+                if plan[NODES_AT + earlier] == children[first + pick]:
+                    pick, earlier = below(rng, count), 0
+                else:
+                    earlier += 1
+        plan[NODES_AT + slot] = children[first + pick]
+
+
+@helper
+def resource_of(row: np.ndarray, nodes: np.ndarray, plan: np.ndarray, use: int) -> int:
+    at = row[USES_AT] + use * USE_WIDTH
+    return nodes[plan[NODES_AT + row[at + SLOT]], row[at + PART]]
+
+
+@helper
+def amount_of(row: np.ndarray, use: int, which: int) -> int:
+    return row[row[USES_AT] + use * USE_WIDTH + which]

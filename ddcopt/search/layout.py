@@ -1,0 +1,185 @@
+"""The problem as the arrays that the kernels read, and the way back from plans to bookings."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import gcd
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ddcopt.bounds.critical_path import earliest_starts, tails
+from ddcopt.bounds.prices import UPLINK, Prices, resource_at
+from ddcopt.problem.classes import class_table
+from ddcopt.problem.tables import Booking, Footprint, Problem
+from ddcopt.problem.topology import NONE
+from ddcopt.search.drawing_kernel import CLASS, NODES_AT, PACE, SLOTS_AT, START, Catalogue
+import os
+P = lambda k, d: float(os.environ.get(k, d))
+
+_GRID_CAPACITY = 2**16  # float32 then counts exactly up to a load of 256 times the capacity
+
+
+class Layout:
+    """`prices` steer the search towards the placements that waste least of what is scarce."""
+
+    def __init__(self, problem: Problem, prices: Prices) -> None:
+        self.problem, self.table = problem, class_table(problem)
+        self.footprints = [footprint for shape in self.table.classes for footprint in shape]
+        self.firsts = np.cumsum([0, *map(len, self.table.classes)])
+        self.shape_of = np.array([shape.number for shape in problem.shape_of])
+        self.resources = [resource for resource, binds in enumerate(self.table.binding) if binds]
+        self.capacity = np.array([problem.capacity[resource] for resource in self.resources], np.int64)
+        self._units = self._grid_units()
+        self.grid_capacity = np.array([problem.capacity[r] // self._unit(r) for r in self.resources], np.float32)
+        width = max(map(len, self.table.paces))
+        self.durations = np.array([row + row[:1] * (width - len(row)) for row in self.table.durations], np.int64)
+        self.heads = np.array(earliest_starts(problem), np.int64)
+        self.tails = np.array(tails(problem), np.int64)
+        self.slots = [self._slots(footprint) for footprint in self.footprints]
+        nodes, children = self._tree()
+        self._twins = self._twin_ranges()
+        classes = self._class_rows()
+        price = self._class_prices(prices)
+        self.catalogue = Catalogue(classes, self._odds(classes, price), price, *self._job_rows(), nodes, children)
+        self.plan_width = NODES_AT + max(map(len, self.slots))
+
+    def _grid_units(self) -> dict[int, int]:
+        resource_class, units = self.problem.topology.resource_class, dict[int, int]()
+        for footprint in self.footprints:
+            for resource, amount in footprint.uses.items():
+                units[resource_class[resource]] = gcd(units.get(resource_class[resource], 0), amount)
+        capacity = self.problem.capacity
+        return {first: max(unit, -(-capacity[first] // _GRID_CAPACITY)) for first, unit in units.items()}
+
+    def _unit(self, resource: int) -> int:
+        return self._units.get(self.problem.topology.resource_class[resource], self.problem.capacity[resource])
+
+    def _slots(self, footprint: Footprint) -> list[int]:
+        lineage = self.problem.topology.lineage
+        return list(dict.fromkeys(node for pool in footprint.pools for node in reversed(lineage[pool])))
+
+    @cached_property
+    def _children(self) -> dict[int, list[int]]:
+        topology = self.problem.topology
+        return {p: sorted(below, key=topology.subtree_type.__getitem__) for p, below in topology.children.items()}
+
+    def _tree(self) -> tuple[np.ndarray, np.ndarray]:
+        topology, number = self.problem.topology, {r: n for n, r in enumerate(self.resources)}
+        nodes, children = np.full((len(topology.nodes) + 1, 5), NONE, np.int64), list[int]()
+        for node in range(len(topology.nodes)):
+            for part in range(UPLINK + 1) if node < topology.pool_count else [UPLINK]:
+                nodes[node, part] = number.get(resource_at(topology, node, part), NONE)
+        for parent, below in self._children.items():
+            nodes[parent, 3] = len(children)
+            nodes[below, 4] = np.arange(len(children), len(children) + len(below))
+            children += below
+        return nodes, np.array(children, np.int64)
+
+    def _twin_ranges(self) -> dict[int, tuple[int, int]]:
+        """By node, where its twins begin among its parent's children, and how many they are."""
+        types, ranges = self.problem.topology.subtree_type, {}
+        for below in self._children.values():
+            _, firsts, counts = np.unique([types[n] for n in below], return_index=True, return_counts=True)
+            for first, count in zip(firsts.tolist(), counts.tolist(), strict=True):
+                ranges |= dict.fromkeys(below[first : first + count], (first, count))
+        return ranges
+
+    def _class_rows(self) -> np.ndarray:
+        topology, rows, structures = self.problem.topology, [], dict[Any, int]()
+        paces = {pace: number for shape in self.table.paces for pace, number in shape.items()}
+        for footprint, slots in zip(self.footprints, self.slots, strict=True):
+            slot_of = {node: slot for slot, node in enumerate(slots)}
+            tree = [v for n in slots for v in (slot_of.get(topology.parent[n], NONE), *self._twins[n])]
+            uses = []
+            for resource, amount in footprint.uses.items():
+                if self.table.binding[resource]:
+                    node, unit = topology.node_of(resource), self._unit(resource)
+                    on_grid = min(-(-amount // unit), self.problem.capacity[resource] // unit)
+                    uses += [slot_of[node], (resource - node) // topology.pool_count, amount, on_grid]
+            structure = structures.setdefault(footprint.pools[: int(P("STRUCT", 1))], len(structures))
+            rows.append([len(slots), len(uses) // 4, paces[footprint.pace], structure, SLOTS_AT + len(tree), *tree, *uses])
+        width = max(map(len, rows))
+        return np.array([row + [0] * (width - len(row)) for row in rows], np.int64)
+
+    def _class_prices(self, prices: Prices) -> np.ndarray:
+        """In units of the mean job. A little of every resource counts, since the LP leaves many at 0."""
+        topology = self.problem.topology
+        kinds = [(pool.kind, part) for part in range(2) for pool in topology.pools]
+        kinds += [(topology.pools[n].kind if n < topology.pool_count else "", len(above) + 2) for n, above in enumerate(topology.lineage)]
+        offered: dict[Any, int] = {}
+        for resource in self.resources:
+            offered[kinds[resource]] = offered.get(kinds[resource], 0) + self.problem.capacity[resource]
+        plain = np.array(
+            [sum(a / offered[kinds[r]] for r, a in f.uses.items() if self.table.binding[r]) for f in self.footprints]
+        )
+        scarce = np.array([price for shape in prices.by_class for price in shape], float)
+        jobs = np.bincount(self.shape_of)
+        parts = [p / (np.minimum.reduceat(p, self.firsts[:-1]) @ jobs / jobs.sum() or 1) for p in (plain, scarce)]
+        return P("PLAIN", 0.3) * parts[0] + (1 - P("PLAIN", 0.3)) * parts[1] + 1e-3
+
+    def _odds(self, classes: np.ndarray, price: np.ndarray) -> np.ndarray:
+        total = np.ones((len(self.table.classes), self.durations.shape[1]))
+        np.add.at(total, self.shape_of, self.durations)
+        odds = np.empty(len(price))
+        for shape, (first, last) in enumerate(zip(self.firsts, self.firsts[1:], strict=False)):
+            area = price[first:last] * total[shape, classes[first:last, PACE]]
+            weight = np.exp((1 - area / area.min()) / P("TAU", 0.15))
+            weight = weight / weight.sum() + P("FLOOR", 0.1) / len(weight)
+            odds[first:last] = np.cumsum(weight) / weight.sum()
+        return odds
+
+    def _job_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        rows, related, firsts = [], list[int](), self.firsts.tolist()
+        for shape, before, after in zip(self.shape_of, self.problem.predecessors, self.problem.successors, strict=True):
+            at = len(related)
+            related += [*before, *after]
+            rows.append([firsts[shape], firsts[shape + 1] - 1, at, at + len(before), len(related)])
+        return np.array(rows, np.int64), np.array(related, np.int64)
+
+    @cached_property
+    def alike(self) -> np.ndarray:
+        """For each job, the jobs nearest to it in demand and duration: those worth a swap."""
+        kinds = list(self.problem.topology.pools_of_kind)
+        demand = np.array([[float(s.job.demand.get(kind, 0)) for kind in kinds] for s in self.problem.shapes])
+        features = np.column_stack([demand[self.shape_of], self.durations.min(axis=1)])
+        features /= np.maximum(features.mean(axis=0), features.max(axis=0) / 2) + 1e-9
+        features[:, -1] *= P("DW", 1)
+        features += np.random.default_rng(0).random(features.shape) * 1e-3  # equal jobs differ in neighbours
+        count = min(len(features), int(P("NN", 64)))
+        return KDTree(features).query(features, range(1, count + 1))[1].astype(np.int32)
+
+    def lengths(self, plans: np.ndarray, durations: np.ndarray | None = None) -> np.ndarray:
+        paces = self.catalogue.classes[plans[:, CLASS], PACE]
+        return (self.durations if durations is None else durations)[np.arange(len(plans)), paces]
+
+    def makespan(self, plans: np.ndarray) -> int:
+        return int((plans[:, START] + self.lengths(plans)).max())
+
+    def plans_in(self, classes: np.ndarray) -> np.ndarray:
+        """Each job at time 0 on the first pools of its given class."""
+        width = self.plan_width - NODES_AT
+        rows = {c: [0, c, *self.slots[c], *[0] * (width - len(self.slots[c]))] for c in set(classes.tolist())}
+        return np.array([rows[number] for number in classes.tolist()], np.int64)
+
+    def booking(self, job: int, plan: list[int]) -> Booking:
+        first, slots = self.footprints[plan[CLASS]], self.slots[plan[CLASS]]
+        pools = tuple(plan[NODES_AT + slots.index(pool)] for pool in first.pools)
+        return self.problem.book(job, plan[START], self.problem.footprint(first.split, pools))
+
+
+class PlannedSchedule(Sequence[Booking]):
+    """Plans that become bookings when first read; most are outdone before that."""
+
+    def __init__(self, layout: Layout, plans: np.ndarray) -> None:
+        self._layout, self.plans = layout, plans
+
+    @cached_property
+    def _bookings(self) -> list[Booking]:
+        return [self._layout.booking(job, plan) for job, plan in enumerate(self.plans.tolist())]
+
+    def __len__(self) -> int:
+        return len(self.plans)
+
+    def __getitem__(self, job: Any) -> Any:
+        return self._bookings[job]

@@ -1,0 +1,300 @@
+"""Guided local search at a fixed makespan: jobs may overfill a resource, at a cost that grows while they do."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ddcopt.search.compiling import helper, kernel, routine
+from ddcopt.search.drawing_kernel import (
+    CLASS,
+    FIRST_AFTER,
+    FIRST_BEFORE,
+    FIRST_CLASS,
+    GRID_AMOUNT,
+    LAST_AFTER,
+    LAST_CLASS,
+    PACE,
+    START,
+    STRUCTURE,
+    USE_COUNT,
+    Catalogue,
+    amount_of,
+    below,
+    chance,
+    copy_row,
+    draw_class,
+    draw_nodes,
+    resource_of,
+)
+
+NO_FIT = 1e30
+_FIXED_POINT = 2.0**20
+_ZERO = np.float32(0)
+DRAWS, SWAPS, GROWTH, DECAY, THRIFT, LOYALTY, REACH, SWAP_DRAWS, FLAT, KICK = range(10)
+
+
+class Grid(NamedTuple):
+    """Time in cells, which may be longer than a tick. Amounts are whole numbers, which float32 holds exactly."""
+
+    free: np.ndarray  # by resource and cell; below 0 where it is overfull
+    weight: np.ndarray  # likewise: the cost of a unit too many
+    base_weight: np.ndarray  # by resource
+    durations: np.ndarray  # by job and pace
+    window: np.ndarray  # by job: the earliest start, and the cells that must remain after its end
+    order_weight: np.ndarray  # by job: the cost of a cell by which it starts before a predecessor ends
+    plans: np.ndarray
+
+
+class Scratch(NamedTuple):
+    rows: np.ndarray
+    cell_cost: np.ndarray
+    running_sum: np.ndarray
+    queue: np.ndarray
+    rng: np.ndarray
+    tuning: np.ndarray
+
+
+@routine
+def _hold(row: np.ndarray, nodes: np.ndarray, free: np.ndarray, plan: np.ndarray, duration: int, sign: int) -> None:
+    for use in range(row[USE_COUNT]):
+        cells = free[resource_of(row, nodes, plan, use), plan[START] : plan[START] + duration]
+        amount = np.float32(sign * amount_of(row, use, GRID_AMOUNT))
+        for cell in range(len(cells)):
+            cells[cell] -= amount
+
+
+@helper
+def _book(catalogue: Catalogue, grid: Grid, job: int, sign: int) -> None:
+    row = catalogue.classes[grid.plans[job, CLASS]]
+    _hold(row, catalogue.nodes, grid.free, grid.plans[job], grid.durations[job, row[PACE]], sign)
+
+
+@helper
+def _end(catalogue: Catalogue, grid: Grid, job: int) -> int:
+    return grid.plans[job, START] + grid.durations[job, catalogue.classes[grid.plans[job, CLASS], PACE]]
+
+
+@helper
+def _disorder(catalogue: Catalogue, grid: Grid, job: int, start: int, end: int) -> float:
+    cost = 0.0
+    for at in range(catalogue.jobs[job, FIRST_BEFORE], catalogue.jobs[job, LAST_AFTER]):
+        other = catalogue.related[at]
+        if at < catalogue.jobs[job, FIRST_AFTER]:
+            cost += grid.order_weight[job] * max(0, _end(catalogue, grid, other) - start)
+        else:
+            cost += grid.order_weight[other] * max(0, end - grid.plans[other, START])
+    return cost
+
+
+@routine
+def _overfill(
+    row: np.ndarray, nodes: np.ndarray, free: np.ndarray, weight: np.ndarray, plan: np.ndarray, end: int
+) -> float:
+    """The cost that would go if this booked job left."""
+    cost = _ZERO
+    for use in range(row[USE_COUNT]):
+        resource, amount = resource_of(row, nodes, plan, use), np.float32(amount_of(row, use, GRID_AMOUNT))
+        room, price = free[resource, plan[START] : end], weight[resource, plan[START] : end]
+        for cell in range(len(room)):
+            cost += price[cell] * min(max(-room[cell], _ZERO), amount)
+    return cost
+
+
+@helper
+def _conflict(catalogue: Catalogue, grid: Grid, job: int) -> float:
+    plan, end = grid.plans[job], _end(catalogue, grid, job)
+    overfill = _overfill(catalogue.classes[plan[CLASS]], catalogue.nodes, grid.free, grid.weight, plan, end)
+    return overfill + _disorder(catalogue, grid, job, plan[START], end)
+
+
+@helper
+def _area(catalogue: Catalogue, grid: Grid, job: int, number: int) -> float:
+    return catalogue.price[number] * grid.durations[job, catalogue.classes[number, PACE]]
+
+
+@routine
+def _slide(
+    catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, trial: np.ndarray, begin: int, end: int
+) -> float:
+    """Set the trial's start to the cheapest that keeps the unbooked job in [begin, end), and give its cost."""
+    row = catalogue.classes[trial[CLASS]]
+    duration = grid.durations[job, row[PACE]]
+    starts = end - begin - duration + 1
+    if starts <= 0:
+        return NO_FIT
+    cell_cost, total = scratch.cell_cost[: end - begin], scratch.running_sum
+    for cell in range(len(cell_cost)):
+        cell_cost[cell] = 0
+    for use in range(row[USE_COUNT]):
+        resource = resource_of(row, catalogue.nodes, trial, use)
+        amount = np.float32(amount_of(row, use, GRID_AMOUNT))
+        room, price = grid.free[resource, begin:end], grid.weight[resource, begin:end]
+        for cell in range(len(cell_cost)):
+            cell_cost[cell] += price[cell] * min(max(amount - room[cell], _ZERO), amount)
+    # In integers the sums are exact, so that a free stretch costs exactly nothing.
+    running, sums = 0, total[1:]
+    total[0] = 0
+    for cell in range(len(cell_cost)):
+        running += np.int64(cell_cost[cell] * np.float32(_FIXED_POINT))
+        sums[cell] = running
+    later, least = total[duration:], 2**62
+    for start in range(starts):
+        total[start] = later[start] - total[start]
+    if catalogue.jobs[job, LAST_AFTER] > catalogue.jobs[job, FIRST_BEFORE]:
+        for start in range(starts):
+            total[start] += np.int64(_FIXED_POINT * _disorder(catalogue, grid, job, begin + start, begin + start + duration))
+    for start in range(starts):
+        least = min(least, total[start])
+    # Of equal starts take the first or the last, which leaves the free time in one piece.
+    start, step = (0, 1) if below(scratch.rng, 2) else (starts - 1, -1)
+    while total[start] != least:
+        start += step
+    trial[START] = begin + start
+    return least / _FIXED_POINT
+
+
+@routine
+def _relocate(catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, begin: int, end: int) -> float:
+    """Move the job to the cheapest of some drawn placements, at the cheapest start; give the cost there."""
+    plan, trial, rng, tuning = grid.plans[job], scratch.rows[0], scratch.rng, scratch.tuning
+    first, last = catalogue.jobs[job, FIRST_CLASS], catalogue.jobs[job, LAST_CLASS]
+    best = conflict = _conflict(catalogue, grid, job)
+    best += tuning[THRIFT] * _area(catalogue, grid, job, plan[CLASS])
+    _book(catalogue, grid, job, -1)
+    copy_row(plan, trial)
+    reach = int(tuning[REACH]) + _end(catalogue, grid, job) - plan[START]
+    for draw in range(int(tuning[DRAWS]) + 1 if last >= first else 1):
+        nearby = draw == 0 or below(rng, 2) == 0
+        if draw:
+            trial[CLASS] = draw_class(catalogue.odds, first, last, rng)
+        area = tuning[THRIFT] * _area(catalogue, grid, job, trial[CLASS])
+        if area > best:
+            continue
+        if draw:
+            loyalty = tuning[LOYALTY] if nearby else 0.0
+            draw_nodes(catalogue.classes, catalogue.nodes, catalogue.children, trial, plan, loyalty, rng)
+        middle = (plan[START] + _end(catalogue, grid, job)) // 2 if nearby else begin + below(rng, end - begin)
+        left = max(begin, min(middle - reach, end - 2 * reach))
+        cost = _slide(catalogue, grid, scratch, job, trial, left, min(end, left + 2 * reach))
+        if cost + area <= best:
+            best, conflict = cost + area, cost
+            copy_row(trial, plan)
+    _book(catalogue, grid, job, 1)
+    return conflict
+
+
+@routine
+def _take_over(
+    catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, place: np.ndarray, until: int, begin: int, end: int
+) -> float:
+    """Plan the unbooked job about where and when `place` was; give the cost."""
+    plan, trial, rng = grid.plans[job], scratch.rows[0], scratch.rng
+    first, last = catalogue.jobs[job, FIRST_CLASS], catalogue.jobs[job, LAST_CLASS]
+    begin, end = max(begin, grid.window[job, 0]), min(end, grid.window[job, 1])
+    structure, best, previous = catalogue.classes[place[CLASS], STRUCTURE], NO_FIT, -1
+    for _ in range(int(scratch.tuning[SWAP_DRAWS])):
+        for _attempt in range(12):
+            trial[CLASS] = draw_class(catalogue.odds, first, last, rng)
+            if catalogue.classes[trial[CLASS], STRUCTURE] == structure:
+                break
+        area = scratch.tuning[THRIFT] * _area(catalogue, grid, job, trial[CLASS])
+        if trial[CLASS] == previous or area > best:
+            continue
+        previous = trial[CLASS]
+        draw_nodes(catalogue.classes, catalogue.nodes, catalogue.children, trial, place, 1.0, rng)
+        duration = grid.durations[job, catalogue.classes[trial[CLASS], PACE]]
+        left = max(begin, min(place[START], until - duration) - 4)
+        right = min(end, max(until, place[START] + duration) + 4)
+        cost = area + _slide(catalogue, grid, scratch, job, trial, left, right)
+        if cost < best:
+            best = cost
+            copy_row(trial, plan)
+    return best
+
+
+@routine
+def _swap(catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, other: int, begin: int, end: int) -> bool:
+    """Let two jobs change places if that is cheaper."""
+    mine, theirs, thrift = scratch.rows[1], scratch.rows[2], scratch.tuning[THRIFT]
+    copy_row(grid.plans[job], mine)
+    copy_row(grid.plans[other], theirs)
+    my_end, their_end = _end(catalogue, grid, job), _end(catalogue, grid, other)
+    budget = _conflict(catalogue, grid, other) + thrift * _area(catalogue, grid, other, theirs[CLASS])
+    _book(catalogue, grid, other, -1)
+    budget += _conflict(catalogue, grid, job) + thrift * _area(catalogue, grid, job, mine[CLASS])
+    _book(catalogue, grid, job, -1)
+    budget -= _take_over(catalogue, grid, scratch, job, theirs, their_end, begin, end)
+    if budget > 0:
+        _book(catalogue, grid, job, 1)
+        if _take_over(catalogue, grid, scratch, other, mine, my_end, begin, end) < budget:
+            _book(catalogue, grid, other, 1)
+            return True
+        _book(catalogue, grid, job, -1)
+    copy_row(mine, grid.plans[job])
+    copy_row(theirs, grid.plans[other])
+    _book(catalogue, grid, job, 1)
+    _book(catalogue, grid, other, 1)
+    return False
+
+
+@routine
+def _reweigh(catalogue: Catalogue, grid: Grid, tuning: np.ndarray, movable: np.ndarray, begin: int, end: int) -> None:
+    """Raise the cost of what is still overfull, and let all other costs sink back."""
+    growth, decay = np.float32(tuning[GROWTH]), np.float32(tuning[DECAY])
+    flat = np.float32(tuning[FLAT])
+    for resource in range(len(grid.free)):
+        room, price, base = grid.free[resource, begin:end], grid.weight[resource, begin:end], grid.base_weight[resource]
+        most = base * np.float32(1e6)
+        for cell in range(len(room)):
+            price[cell] = min(price[cell] * growth + flat * base, most) if room[cell] < 0 else max(price[cell] * decay, base)
+    for job in movable[: len(movable) if len(catalogue.related) else 0]:
+        early = _disorder(catalogue, grid, job, grid.plans[job, START], -1) > 0
+        weight = grid.order_weight[job]
+        grid.order_weight[job] = min(weight * growth + flat, 1e6) if early else max(weight * decay, 1.0)
+
+
+@kernel
+def untangle(
+    catalogue: Catalogue,
+    grid: Grid,
+    scratch: Scratch,
+    alike: np.ndarray,
+    movable: np.ndarray,
+    is_movable: np.ndarray,
+    begin: int,
+    end: int,
+    moves: int,
+) -> tuple[int, int]:
+    """Move jobs within the cells [begin, end), and touch no other cell. Gives (moves made, jobs in conflict)."""
+    queue, rng, made = scratch.queue, scratch.rng, 0
+    while True:
+        count = 0
+        for job in movable:
+            if _conflict(catalogue, grid, job) > 0:
+                at = below(rng, count + 1)
+                queue[count], queue[at] = queue[at], job
+                count += 1
+        if count == 0 or made >= moves:
+            return made, count
+        extra = int(scratch.tuning[KICK] * count + chance(rng))
+        for _ in range(extra):
+            job = movable[below(rng, len(movable))]
+            _relocate(catalogue, grid, scratch, job, max(begin, grid.window[job, 0]), min(end, grid.window[job, 1]))
+        for job in queue[:count]:
+            if _conflict(catalogue, grid, job) <= 0:
+                continue
+            made += 1
+            left, right = max(begin, grid.window[job, 0]), min(end, grid.window[job, 1])
+            if _relocate(catalogue, grid, scratch, job, left, right) <= 0:
+                continue
+            for _ in range(int(scratch.tuning[SWAPS])):
+                other = alike[job, below(rng, alike.shape[1])]
+                if other != job and is_movable[other] and _swap(catalogue, grid, scratch, job, other, begin, end):
+                    break
+        _reweigh(catalogue, grid, scratch.tuning, movable, begin, end)
+
+
+@kernel
+def book_all(catalogue: Catalogue, grid: Grid) -> None:
+    for job in range(len(grid.plans)):
+        _book(catalogue, grid, job, 1)

@@ -1,0 +1,135 @@
+"""Scheduling jobs one by one, each as early as it fits, in exact ticks and amounts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ddcopt.search.compiling import helper, kernel, routine
+from ddcopt.search.drawing_kernel import (
+    AMOUNT,
+    CLASS,
+    FIRST_AFTER,
+    FIRST_BEFORE,
+    FIRST_CLASS,
+    LAST_AFTER,
+    LAST_CLASS,
+    PACE,
+    START,
+    USE_COUNT,
+    Catalogue,
+    amount_of,
+    copy_row,
+    draw_class,
+    draw_nodes,
+    resource_of,
+)
+
+NEVER = 2**62
+OFFSET, LENGTH, ROOM = range(3)
+TIME, FREE = range(2)
+
+
+class Timelines(NamedTuple):
+    """Each resource's free amount as steps in time. The last row of `spans` holds the first unused step."""
+
+    spans: np.ndarray
+    steps: np.ndarray
+
+
+@helper
+def _step_at(steps: np.ndarray, first: int, count: int, time: int) -> int:
+    last = first + count - 1
+    while first < last:
+        middle = (first + last + 1) >> 1
+        if steps[middle, TIME] <= time:
+            first = middle
+        else:
+            last = middle - 1
+    return first
+
+
+@routine
+def _split(spans: np.ndarray, steps: np.ndarray, resource: int, time: int) -> int:
+    """The position, within the resource's span, of a step that begins at `time`."""
+    first, count = spans[resource, OFFSET], spans[resource, LENGTH]
+    at = _step_at(steps, first, count, time) - first
+    if steps[first + at, TIME] == time:
+        return at
+    if count == spans[resource, ROOM]:
+        moved = spans[-1, OFFSET]
+        for step in range(count):
+            steps[moved + step, TIME], steps[moved + step, FREE] = steps[first + step, TIME], steps[first + step, FREE]
+        spans[resource, OFFSET], spans[resource, ROOM] = moved, 2 * count
+        spans[-1, OFFSET] += 2 * count
+        first = moved
+    for step in range(first + count, first + at, -1):
+        steps[step, TIME], steps[step, FREE] = steps[step - 1, TIME], steps[step - 1, FREE]
+    steps[first + at + 1, TIME] = time
+    spans[resource, LENGTH] += 1
+    return at + 1
+
+
+@helper
+def _earliest(
+    row: np.ndarray, nodes: np.ndarray, lines: Timelines, plan: np.ndarray, start: int, duration: int, limit: float
+) -> int:
+    """The first start from `start` on at which the placement fits; NEVER if that is past `limit`."""
+    use = agreed = 0
+    while duration and agreed < row[USE_COUNT]:
+        resource, amount = resource_of(row, nodes, plan, use), amount_of(row, use, AMOUNT)
+        first, count = lines.spans[resource, OFFSET], lines.spans[resource, LENGTH]
+        step = _step_at(lines.steps, first, count, start)
+        while step < first + count - 1 and lines.steps[step, TIME] < start + duration:
+            if lines.steps[step, FREE] < amount:
+                start, agreed = lines.steps[step + 1, TIME], 0
+            step += 1
+        if start > limit:
+            return NEVER
+        use, agreed = (use + 1) % row[USE_COUNT], agreed + 1
+    return start
+
+
+@kernel
+def place_in_order(
+    catalogue: Catalogue,
+    lines: Timelines,
+    durations: np.ndarray,
+    ready: np.ndarray,
+    plans: np.ndarray,
+    order: np.ndarray,
+    draws: np.ndarray,
+    thrift: float,
+    backward: bool,
+    scratch: np.ndarray,
+    rng: np.ndarray,
+) -> None:
+    """Each job keeps its placement unless one of its `draws` ends sooner, counting `thrift` times its area.
+
+    `order` must respect precedence. `backward` exchanges predecessors and successors.
+    """
+    classes, nodes, jobs, trial = catalogue.classes, catalogue.nodes, catalogue.jobs, scratch[0]
+    for job in order:
+        plan, earliest = plans[job], ready[job]
+        first = jobs[job, FIRST_AFTER if backward else FIRST_BEFORE]
+        for other in catalogue.related[first : jobs[job, LAST_AFTER if backward else FIRST_AFTER]]:
+            earliest = max(earliest, plans[other, START] + durations[other, classes[plans[other, CLASS], PACE]])
+        best = 1e30
+        copy_row(plan, trial)
+        for draw in range(draws[job] + 1):
+            if draw:
+                trial[CLASS] = draw_class(catalogue.odds, jobs[job, FIRST_CLASS], jobs[job, LAST_CLASS], rng)
+                draw_nodes(classes, nodes, catalogue.children, trial, plan, 0.6 * (draw & 1), rng)
+            row = classes[trial[CLASS]]
+            duration = durations[job, row[PACE]]
+            cost = duration * (1 + thrift * catalogue.price[trial[CLASS]])
+            trial[START] = _earliest(row, nodes, lines, trial, earliest, duration, best - cost)
+            if trial[START] < NEVER and trial[START] + cost < best:
+                best = trial[START] + cost
+                copy_row(trial, plan)
+        row = classes[plan[CLASS]]
+        duration = durations[job, row[PACE]]
+        for use in range(row[USE_COUNT] if duration else 0):
+            resource = resource_of(row, nodes, plan, use)
+            begin = _split(lines.spans, lines.steps, resource, plan[START])
+            for step in range(begin, _split(lines.spans, lines.steps, resource, plan[START] + duration)):
+                lines.steps[lines.spans[resource, OFFSET] + step, FREE] -= amount_of(row, use, AMOUNT)
