@@ -7,6 +7,7 @@ from . import studies as studies
 from .catalog import load as load
 from .errors import InputError as InputError
 from .errors import MethodRefused as MethodRefused
+from .errors import PolicyError as PolicyError
 from .errors import RoundingWarning as RoundingWarning
 from .formats.result_json import read_result as read_result
 from .generators import generate as generate

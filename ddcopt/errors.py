@@ -12,6 +12,10 @@ class MethodRefused(InputError):
     """The instance is valid, but this method cannot hold it. The message names one that can."""
 
 
+class PolicyError(InputError):
+    """A policy raised, or gave an answer that breaks the rules. The message names the job and the cause."""
+
+
 class RoundingWarning(UserWarning):
     """An amount finer than a thousandth was rounded on the safe side."""
 

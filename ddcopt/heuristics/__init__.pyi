@@ -1,0 +1,11 @@
+from .answers import Blocked as Blocked
+from .answers import Placement as Placement
+from .best_fit import bf as bf
+from .first_fit import ff as ff
+from .network_aware import nalb as nalb
+from .network_unaware import nulb as nulb
+from .request import Request as Request
+from .risa import Risa as Risa
+from .risa_best_fit import RisaBestFit as RisaBestFit
+from .score import Score as Score
+from .view import FreeCapacity as FreeCapacity

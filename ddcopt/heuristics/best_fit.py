@@ -1,0 +1,15 @@
+"""BF (Zervas): for each kind the pool with room that has the least free. Blind to latency and network."""
+
+from ddcopt.heuristics.answers import Answer
+from ddcopt.heuristics.request import Request
+from ddcopt.heuristics.view import FreeCapacity
+from ddcopt.problem.job import Job
+
+
+def bf(job: Job, free: FreeCapacity) -> Answer:
+    """Best fit."""
+    return free.by_rising_share(job, fullest_pools)
+
+
+def fullest_pools(request: Request, free: FreeCapacity) -> Answer:
+    return request.choose(lambda pools: min(pools, key=free.amount))

@@ -1,0 +1,198 @@
+"""From what a user names or passes to a policy that can run. Only here is a user's code loaded."""
+
+import ast
+import copy
+import importlib
+import inspect
+import os
+import re
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from ddcopt.errors import InputError, PolicyError, did_you_mean
+from ddcopt.heuristics.best_fit import bf
+from ddcopt.heuristics.first_fit import ff
+from ddcopt.heuristics.network_aware import nalb
+from ddcopt.heuristics.network_unaware import nulb
+from ddcopt.heuristics.risa import Risa
+from ddcopt.heuristics.risa_best_fit import RisaBestFit
+from ddcopt.heuristics.score import Score
+
+PolicyChoice = str | Callable[..., Any]
+BUILT_IN: dict[str, Callable[..., Any]] = {
+    "ff": ff,
+    "bf": bf,
+    "nulb": nulb,
+    "nalb": nalb,
+    "risa": Risa,
+    "risa-bf": RisaBestFit,
+    "score": Score,
+}
+_CHOICE = re.compile(r"(?:(?P<place>.+?):)?\s*(?P<name>[^\W\d][\w.-]*)\s*(?P<arguments>\(.*\))?", re.DOTALL)
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+
+
+@dataclass(frozen=True)
+class Policy:
+    name: str
+    source: Callable[..., Any]  # a function, a class, or an object that can be called
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def built_in(self) -> str | None:
+        """Its name among the built-in policies, whose refusals depend only on a job's shape and what is free."""
+        return next(
+            (name for name, ours in BUILT_IN.items() if ours in (self.source, type(self.source))), None
+        )
+
+    def fresh(self) -> Callable[..., Any]:
+        """The callable for one run, with no state left from another."""
+        with blaming(self.name, "while it was set up"):
+            if inspect.isclass(self.source):
+                return self.source(**self.parameters)
+            place = copy.deepcopy(self.source)  # a plain function stays itself
+            if self.parameters:
+                place = partial(place, **self.parameters)
+                place.order = getattr(self.source, "order", None)  # type: ignore[attr-defined]
+            return place
+
+
+def find_policy(choice: PolicyChoice) -> Policy:
+    """A built-in name, FILE.py:NAME or MODULE:NAME, each with optional (key=value, ...); or a callable."""
+    if not isinstance(choice, str):
+        name = getattr(choice, "__name__", type(choice).__name__)
+        policy = Policy(name, choice)
+    elif (match := _CHOICE.fullmatch(text := choice.strip())) is None:
+        raise InputError(
+            f"cannot read the policy {choice!r}: write it as risa, score(max_congestion=0.8) or FILE.py:FUNCTION"
+        )
+    elif match["place"] is not None:
+        policy = Policy(text, _load(match["place"], match["name"]), _parameters(text, match["arguments"]))
+    elif (name := match["name"].lower()) in BUILT_IN:
+        policy = Policy(
+            name + (match["arguments"] or ""), BUILT_IN[name], _parameters(text, match["arguments"])
+        )
+    elif name.endswith(".py"):
+        raise InputError(f"{text}: name the function too, as in {text}:place")
+    else:
+        raise InputError(
+            f"unknown policy {match['name']!r}: choose from {', '.join(BUILT_IN)}, or FILE.py:FUNCTION"
+            + did_you_mean(name, BUILT_IN)
+        )
+    _check_signature(policy)
+    if policy.built_in:
+        policy.fresh()  # bad parameters are reported before anything runs
+    return policy
+
+
+@contextmanager
+def blaming(policy: str, when: str) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise failure(policy, when, error) from error
+
+
+def failure(policy: str, when: str, error: BaseException) -> PolicyError:
+    """One line with what was raised and the last line of the user's own code that led to it."""
+    if isinstance(error, InputError):
+        return PolicyError(f"policy {policy}: {error}")
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith((_PACKAGE, "<frozen")) and "contextlib" not in frame.filename
+    ]
+    own = [frame for frame in frames if frame.filename == frames[0].filename]
+    where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    return PolicyError(f"policy {policy} raised {type(error).__name__} {when}{where}: {error}")
+
+
+def _parameters(choice: str, arguments: str | None) -> dict[str, Any]:
+    if arguments is None:
+        return {}
+    with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        call = ast.parse("policy" + arguments, mode="eval").body
+        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and not call.args:
+            parameters = {given.arg: ast.literal_eval(given.value) for given in call.keywords if given.arg}
+            if len(parameters) == len(call.keywords):
+                return parameters
+    raise InputError(
+        f"{choice}: give each parameter once, by name and as a plain value, as in score(max_congestion=0.8)"
+    )
+
+
+def _check_signature(policy: Policy) -> None:
+    source, is_class = policy.source, inspect.isclass(policy.source)
+    if not callable(source) or (is_class and not any("__call__" in vars(base) for base in source.__mro__)):  # type: ignore[attr-defined]
+        raise InputError(
+            f"policy {policy.name}: must be a function of (job, free), or a class with __call__(self, job, free)"
+        )
+    try:
+        signature = inspect.signature(source)
+    except ValueError:  # compiled code may not tell
+        return
+    try:
+        signature.bind(*(() if is_class else ("job", "free")), **policy.parameters)
+    except TypeError as error:
+        known = list(signature.parameters)[0 if is_class else 2 :]
+        if unknown := [name for name in policy.parameters if name not in known]:
+            problem = f"has no parameter {unknown[0]!r}" + did_you_mean(unknown[0], known)
+        else:
+            problem = f"cannot be {'made' if is_class else 'called with (job, free)'}: {error}"
+        raise InputError(f"policy {policy.name} {problem}") from None
+
+
+def _load(place: str, name: str) -> Any:
+    found: Any = _run_file(place) if place.lower().endswith(".py") else _import(place)
+    for part in name.split("."):
+        if not hasattr(found, part):
+            defined = [key for key in dir(found) if callable(getattr(found, key)) and not key.startswith("_")]
+            raise InputError(f"{place} defines no {name!r}" + did_you_mean(part, defined))
+        found = getattr(found, part)
+    return found
+
+
+def _run_file(place: str) -> ModuleType:
+    """Anew each time, and past Python's bytecode cache, so that an edit always counts."""
+    path = Path(place).expanduser().absolute()
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{place}: cannot read the policy file: {error.strerror or error}") from None
+    module = ModuleType(f"policy_{sha256(os.fsencode(path)).hexdigest()[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # dataclasses look their module up
+    with _importing_from(path.parent), blaming(place, "while it was loaded"):
+        exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
+    return module
+
+
+def _import(place: str) -> ModuleType:
+    if not all(part.isidentifier() for part in place.split(".")):
+        raise InputError(f"{place!r} is neither a file that ends in .py nor the name of a module")
+    importlib.invalidate_caches()
+    with _importing_from(Path.cwd()), blaming(place, "while it was imported"):
+        try:
+            return importlib.import_module(place)
+        except ModuleNotFoundError as error:
+            if not f"{place}.".startswith(f"{error.name}."):
+                raise
+    raise InputError(f"there is no module named {place!r}")
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            sys.path.remove(str(folder))

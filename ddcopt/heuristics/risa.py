@@ -1,0 +1,33 @@
+"""RISA (Kabir): round robin over the racks that can hold the job by themselves; else NULB."""
+
+from collections.abc import Iterator
+
+from ddcopt.heuristics.answers import Answer, Blocked, Choice, Placement
+from ddcopt.heuristics.network_unaware import nearest_pools
+from ddcopt.heuristics.request import Request
+from ddcopt.heuristics.view import FreeCapacity
+from ddcopt.problem.job import Job
+
+
+class Risa:
+    """Round-robin, intra-rack friendly scheduling."""
+
+    def __init__(self) -> None:
+        self.next_rack = 0
+
+    def __call__(self, job: Job, free: FreeCapacity) -> Answer:
+        return free.by_rising_share(job, self.next_rack_or_nulb)
+
+    def next_rack_or_nulb(self, request: Request, free: FreeCapacity) -> Answer:
+        if lacking := request.lacking_kind():
+            return Blocked(lacking)
+        racks = free.racks
+        for step in range(len(racks)):
+            turn = (self.next_rack + step) % len(racks)
+            for chosen in self.choices_in(racks[turn], request, free):
+                self.next_rack = turn + 1
+                return Placement(chosen, request.share)
+        return nearest_pools(request, free)
+
+    def choices_in(self, rack: str, request: Request, free: FreeCapacity) -> Iterator[Choice]:
+        return request.usable_choices(rack)

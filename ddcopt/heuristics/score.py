@@ -1,0 +1,108 @@
+"""Vedula's orchestrator: jobs in falling order of their score (Eq. 6), each on its fastest usable pools."""
+
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from math import inf
+from typing import Any
+
+from ddcopt.errors import InputError, did_you_mean
+from ddcopt.heuristics.answers import Answer, Blocked, Placement
+from ddcopt.heuristics.request import Request
+from ddcopt.heuristics.view import FreeCapacity
+from ddcopt.problem.fields import exact_number
+from ddcopt.problem.job import Job
+
+TERMS = ("cpu", "memory", "accelerator", "latency")
+Rank = tuple[float, float, int, tuple[int, ...]]  # duration, load factor, share, pools: the least wins
+
+
+class Score:
+    """`weights` are γ1 to γ4, as four numbers or by term; one left out is 1 over the mean of its term.
+
+    `max_congestion` rules out the placements whose load factor (Eq. 8) would be above it.
+    """
+
+    def __init__(
+        self,
+        weights: Sequence[float | None] | Mapping[str, float] | None = None,
+        max_congestion: float | None = None,
+    ) -> None:
+        self.weights = _weights_by_term(weights)
+        self.max_congestion = inf
+        if max_congestion is not None:
+            self.max_congestion = float(_number("max_congestion", max_congestion, most=1))
+
+    def order(self, jobs: Sequence[Job], free: FreeCapacity) -> list[Job]:
+        scores = dict(zip((job.name for job in jobs), self.scores(jobs, free), strict=True))
+        place = {score: number for number, score in enumerate(sorted(set(scores.values()), reverse=True))}
+        return sorted(jobs, key=lambda job: place[scores[job.name]])
+
+    def scores(self, jobs: Sequence[Job], free: FreeCapacity) -> list[Fraction]:
+        """Eq. 6, in exact numbers so that equal scores tie."""
+        pools = free.instance.datacenter.pools
+        totals = {kind: sum(pool.capacity for pool in pools if pool.kind == kind) for kind in TERMS[:3]}
+        totals["memory"] += sum(pool.local_memory for pool in pools)
+        needs = [
+            (*(job.demand.get(kind, 0) for kind in totals), free.latency_when_fastest(job) or 0)
+            for job in jobs
+        ]
+        factors = []
+        for column, (term, total) in enumerate(zip(TERMS, (*totals.values(), 1), strict=True)):
+            if term in self.weights:
+                factors.append(self.weights[term] / Fraction(total) if total else Fraction(0))
+            else:  # γ is 1 over the mean of amount / total, so the total cancels
+                demanded = Fraction(sum(need[column] for need in needs))
+                factors.append(len(jobs) / demanded if demanded and total else Fraction(0))
+        score_of = {
+            need: sum((f * Fraction(amount) for f, amount in zip(factors, need, strict=True)), Fraction(0))
+            for need in set(needs)
+        }
+        return [score_of[need] for need in needs]
+
+    def __call__(self, job: Job, free: FreeCapacity) -> Answer:
+        """The shortest duration wins; then the lowest load factor, the smaller share, the first pools."""
+        best_rank: Rank = (inf, 0.0, 0, ())
+        best: Placement | None = None
+
+        def extend(request: Request, chosen: dict[str, str], rank: Rank) -> None:
+            # A further pool can only raise the rank, so a part that ranks behind the best is given up.
+            nonlocal best_rank, best
+            if request.obstacle(chosen):
+                return
+            if len(chosen) == len(request.kinds):
+                best_rank, best = rank, Placement(chosen, request.share)
+                return
+            kind, parts = request.kinds[len(chosen)], []
+            for number, pool in enumerate(request.candidates(kind, chosen)):
+                part = chosen | {kind: pool}
+                duration = request.duration(job, part)
+                if duration <= best_rank[0] and (load := request.load_factor(part)) <= self.max_congestion:
+                    parts.append(((duration, load, rank[2], (*rank[3], number)), part))
+            for part_rank, part in sorted(parts):
+                if part_rank < best_rank:
+                    extend(request, part, part_rank)
+
+        requests = free.requests(job)
+        for number, request in enumerate(requests):
+            extend(request, {}, (0, 0.0, number, ()))
+        return best or Blocked(requests[-1].cause() or "network")
+
+
+def _weights_by_term(weights: Any) -> dict[str, Fraction]:
+    if weights is None:
+        return {}
+    if isinstance(weights, Sequence) and not isinstance(weights, str) and len(weights) == len(TERMS):
+        weights = dict(zip(TERMS, weights, strict=True))
+    if not isinstance(weights, Mapping):
+        raise InputError(f"weights must be four numbers, for {', '.join(TERMS)}; not {weights!r}")
+    for term in weights:
+        if term not in TERMS:
+            raise InputError(f"weights has no term {term!r}" + did_you_mean(str(term), TERMS))
+    return {t: _number(f"the weight of {t}", weight) for t, weight in weights.items() if weight is not None}
+
+
+def _number(name: str, value: Any, most: int = 10**12) -> Fraction:
+    try:
+        return Fraction(exact_number(value, most))
+    except ValueError as error:
+        raise InputError(f"{name} {error}") from None

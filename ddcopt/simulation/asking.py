@@ -1,0 +1,135 @@
+"""Putting a job to a policy, and trusting nothing in its answer."""
+
+import reprlib
+from collections.abc import Mapping
+from time import perf_counter
+from typing import Any
+
+from ddcopt.errors import PolicyError, did_you_mean
+from ddcopt.heuristics.answers import Blocked, Placement
+from ddcopt.heuristics.ledger import Ledger
+from ddcopt.heuristics.lookup import Policy, blaming, failure
+from ddcopt.heuristics.view import FreeCapacity
+from ddcopt.problem.fields import exact_number, show_amount
+from ddcopt.problem.tables import Footprint, Split
+from ddcopt.problem.topology import NONE
+
+UNEXPLAINED = Blocked("policy")
+
+
+class _Invalid(Exception):
+    """The end of a sentence that starts with the job."""
+
+
+class Asker:
+    """One run of one policy."""
+
+    def __init__(self, policy: Policy, ledger: Ledger) -> None:
+        self.policy, self.ledger, self.problem = policy, ledger, ledger.problem
+        self.view = FreeCapacity(ledger)
+        self.place = policy.fresh()
+        self.calls = 0
+        self.seconds = 0.0  # within the policy's own calls
+
+    def job_order(self) -> list[int]:
+        """Job numbers, in the order in which ready jobs are offered."""
+        problem = self.problem
+        if (order := getattr(self.place, "order", None)) is None:
+            return sorted(range(len(problem.jobs)), key=problem.release.__getitem__)
+        with blaming(self.policy.name, "while it ordered the jobs"):
+            jobs = order(list(problem.jobs), self.view)
+            jobs = list(jobs if jobs is not None else ())
+        numbers = [problem.job_index.get(getattr(job, "name", ""), NONE) for job in jobs]
+        if sorted(numbers) != list(range(len(problem.jobs))):
+            raise PolicyError(
+                f"policy {self.policy.name}: order(jobs, free) must return each of the "
+                f"{len(problem.jobs)} jobs once, not {reprlib.repr([getattr(j, 'name', j) for j in jobs])}"
+            )
+        return numbers
+
+    def ask(self, number: int) -> Footprint | Blocked:
+        job, started = self.problem.jobs[number], perf_counter()
+        try:
+            answer = self.place(job, self.view)
+        except (Exception, SystemExit) as error:
+            raise failure(self.policy.name, f"on job {job.name} at tick {self.ledger.now}", error) from error
+        self.seconds += perf_counter() - started
+        self.calls += 1
+        if answer is None:
+            return UNEXPLAINED
+        if isinstance(answer, Blocked) and isinstance(answer.cause, str) and answer.cause:
+            return answer
+        try:
+            return self._footprint(number, answer)
+        except _Invalid as fault:
+            raise PolicyError(
+                f"policy {self.policy.name} gave job {job.name} at tick {self.ledger.now} {fault}"
+            ) from None
+
+    def cause(self, number: int, answer: Blocked) -> str:
+        """For a policy that gave none: what rules out every placement, else the policy itself."""
+        if answer is not UNEXPLAINED:
+            return answer.cause
+        causes = [request.cause() for request in self.view.requests(self.problem.jobs[number])]
+        return causes[-1] if causes[-1] and all(causes) else answer.cause
+
+    def _footprint(self, number: int, answer: Any) -> Footprint:
+        if not isinstance(answer, Placement) or not isinstance(answer.pools, Mapping):
+            raise _Invalid(
+                f"the answer {reprlib.repr(answer)}; it must be Placement(pools by kind, remote_share), "
+                "Blocked(cause in words) or None"
+            )
+        split = self._split(number, answer.remote_share)
+        footprint = self.problem.footprint(split, self._pools(split, answer.pools))
+        if not footprint.pace.within_limit:
+            raise _Invalid(
+                f"a latency of {float(footprint.pace.latency):.10g} ns, "
+                f"above its limit of {split.job.max_latency} ns"
+            )
+        free = self.ledger.free
+        for resource, amount in footprint.uses.items():
+            if amount > free[resource]:
+                raise _Invalid(
+                    f"an overfull placement: it needs {show_amount(amount)} of the "
+                    f"{self.problem.topology.resource_name(resource)}, which has {show_amount(free[resource])} free"
+                )
+        return footprint
+
+    def _split(self, number: int, share: Any) -> Split:
+        splits = self.problem.shape_of[number].splits
+        for split in splits:
+            if split.share is share:
+                return split
+        try:
+            exact = exact_number(share)
+            return next(split for split in splits if split.share == exact)
+        except (ValueError, StopIteration):
+            allowed = ", ".join(str(split.share) for split in splits)
+            raise _Invalid(f"the remote share {reprlib.repr(share)}; it can have {allowed}") from None
+
+    def _pools(self, split: Split, names: Mapping[str, str]) -> tuple[int, ...]:
+        topology, sets = self.problem.topology, self.ledger.sets
+        if names.keys() != set(split.kinds):
+            raise _Invalid(
+                f"pools for {list(names)}; at the remote share {split.share} it needs {list(split.kinds)}"
+            )
+        pools = []
+        for kind in split.kinds:
+            name = names[kind]
+            if not isinstance(name, str) or (pool := sets.number.get(name)) is None:
+                raise _Invalid(
+                    f"the unknown pool {reprlib.repr(name)}" + did_you_mean(str(name), sets.number)
+                )
+            if topology.pools[pool].kind != kind:
+                raise _Invalid(f"the {topology.pools[pool].kind} pool {name} for its {kind}")
+            if kind in split.job.requires and not self.problem.has_labels(split.job, pool):
+                raise _Invalid(f"{name}, which has none of the labels {', '.join(split.job.requires[kind])}")
+            pools.append(pool)
+        if not sets.unconstrained:
+            if len({topology.tree[pool] for pool in pools} - {NONE}) > 1:
+                raise _Invalid(f"pools in more than one tree ({', '.join(names.values())})")
+            for pool in pools:
+                if not topology.serves(pool, pools[0] if split.has_cpu else NONE):
+                    offered = topology.pools[pool]
+                    raise _Invalid(f"{offered.name}, which serves only cpu pools below {offered.within}")
+        return tuple(pools)

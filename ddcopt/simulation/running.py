@@ -1,0 +1,34 @@
+"""The jobs that are running, when their durations are fixed as in the exact problem."""
+
+from heapq import heappop, heappush
+
+from ddcopt.heuristics.ledger import Ledger
+from ddcopt.problem.tables import Booking, Footprint
+
+
+class RunningJobs:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger, self.problem = ledger, ledger.problem
+        self.bookings: dict[int, Booking] = {}  # by job, for all that have started
+        self._ends: list[tuple[int, int]] = []
+
+    def start(self, job: int, footprint: Footprint) -> bool:
+        """Start the job now, and say whether it takes any time."""
+        booking = self.bookings[job] = self.problem.book(job, self.ledger.now, footprint)
+        if booking.end == booking.start:
+            return False
+        self.ledger.take(footprint.uses)
+        heappush(self._ends, (booking.end, job))
+        return True
+
+    def next_event(self) -> int | None:
+        """When something next happens to a running job; None if nothing runs."""
+        return self._ends[0][0] if self._ends else None
+
+    def advance(self) -> list[int]:
+        """Catch up with the ledger's clock, and list the jobs that have ended."""
+        ended = []
+        while self._ends and self._ends[0][0] <= self.ledger.now:
+            ended.append(job := heappop(self._ends)[1])
+            self.ledger.give_back(self.bookings[job].footprint.uses)
+        return ended
