@@ -1,0 +1,31 @@
+"""`ddcopt export`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ddcopt.cli.options import InstanceArgument
+from ddcopt.cli.outputs import require_writable
+from ddcopt.cli.terminal import complain, say
+
+
+def register(app: typer.Typer) -> None:
+    app.command("export")(export_model)
+
+
+def export_model(
+    instance: InstanceArgument,
+    out: Annotated[Path, typer.Option(metavar="MODEL.mps|.lp", help="The file to write.")],
+    method: Annotated[str, typer.Option(metavar="M", help="milp-time, milp-flow, or milp by size.")] = "milp",
+) -> None:
+    """Write the MILP of an instance as a file for any solver."""
+    from ddcopt.methods.exporting import InfeasibleInstance, export
+
+    require_writable(out, inputs=[instance])
+    try:
+        written = export(instance, out, method=method)
+    except InfeasibleInstance as error:
+        complain(error)
+        raise typer.Exit(1) from None
+    say(f"wrote the {written} model to {out}; its objective is the makespan in ticks")

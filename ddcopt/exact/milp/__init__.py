@@ -1,0 +1,1 @@
+"""The time-indexed and the continuous-time MILP. `models/` has their mathematics."""

@@ -1,0 +1,210 @@
+"""A job's placements as paths through a small graph, so that they never have to be listed.
+
+The first arc picks the share, the cpu pool and the memory pool, which fix the duration. Each further arc
+picks the pool of one more kind. A node remembers only what later kinds depend on.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import product
+from typing import NamedTuple
+
+from ddcopt.problem.placements import Pools, placements_of
+from ddcopt.problem.tables import Footprint, Pace, Problem, Shape, Split
+from ddcopt.problem.topology import NONE
+
+SOURCE, SINK = 0, 1
+
+
+class Arc(NamedTuple):
+    tail: int
+    head: int
+    split: Split
+    pools: Pools  # those that it adds to the placement
+    pace: Pace
+    uses: dict[int, int]  # what those pools and the flows to them add, by resource
+    leaves_rack: bool  # true on at most one arc of a path
+
+
+def is_inter_rack(problem: Problem, pools: Pools) -> bool:
+    return len({problem.topology.rack[pool] for pool in pools} - {NONE}) > 1
+
+
+def estimate_arcs(problem: Problem) -> int:
+    """About how many arcs all jobs have together, from counts of pools alone."""
+    topology = problem.topology
+    by_tree: dict[int, Counter[str]] = defaultdict(Counter)
+    for pool, tree in zip(topology.pools, topology.tree, strict=True):
+        by_tree[tree][pool.kind] += 1
+    shared = by_tree.pop(NONE, Counter())
+    trees = Counter(tuple((counts + shared).items()) for counts in by_tree.values()) or {(): 1}
+    splits = Counter(split.kinds for shape in problem.shape_of for split in shape.splits)
+    total = 0
+    for (kinds, split_count), (items, tree_count) in product(splits.items(), trees.items()):
+        pools = [(dict(items) or shared).get(kind, 0) for kind in kinds] or [1]
+        total += split_count * tree_count * max(pools[0], max(pools[:2]) * sum(pools[1:]))
+    return total
+
+
+class Choices:
+    """With `count_racks`, nodes also remember the rack, so that arcs can tell when a placement leaves it."""
+
+    def __init__(self, problem: Problem, count_racks: bool = False) -> None:
+        self.problem = problem
+        self.count_racks = count_racks
+        self._placements = placements_of(problem)
+        self._arcs: dict[Shape, list[Arc]] = {}
+        self._nodes: dict[Hashable, int] = {}
+        self._restricted = {pool.kind for pool in problem.topology.pools if pool.within is not None}
+
+    def lasting(self, job: int) -> list[tuple[int, Arc]]:
+        """(duration, arc) for the placements that take time. Capacities must still be imposed on a path."""
+        shape = self.problem.shape_of[job]
+        if shape not in self._arcs:
+            self._arcs[shape] = [
+                arc for split in shape.splits for arc in self._simplified(self._graph(split))
+            ]
+        arcs = self._arcs[shape]
+        duration = {pace: self.problem.duration(job, pace) for pace in {arc.pace for arc in arcs}}
+        return [(duration[arc.pace], arc) for arc in arcs if duration[arc.pace]]
+
+    def instant(self, job: int) -> Arc | None:
+        """An allowed placement that takes no time, in one rack if racks count and there is one."""
+        found = self._placements.fastest(job)
+        if found is None or self.problem.duration(job, found.pace):
+            return None
+        if self.count_racks and is_inter_rack(self.problem, found.pools):
+            for other in self._placements.classes(self.problem.shape_of[job]):
+                if not self.problem.duration(job, other.pace) and not is_inter_rack(
+                    self.problem, other.pools
+                ):
+                    found = other
+                    break
+        return Arc(SOURCE, SINK, found.split, found.pools, found.pace, {}, self._inter_rack(found.pools))
+
+    def _inter_rack(self, pools: Pools) -> bool:
+        return self.count_racks and is_inter_rack(self.problem, pools)
+
+    def _graph(self, split: Split) -> list[Arc]:
+        problem, arcs = self.problem, []
+        reached: dict[int, tuple[Pools, Pace]] = {}  # one way to each node stands for all
+
+        def add(tail: int, before: Pools, pools: Pools, pace: Pace, uses: dict[int, int]) -> None:
+            head = self._node(split, pools, pace)
+            leaves = self._inter_rack(pools) and not self._inter_rack(before)
+            arcs.append(Arc(tail, head, split, pools[len(before) :], pace, uses, leaves))
+            reached.setdefault(head, (pools, pace))
+
+        for pools in self._hosts_and_memories(split):
+            if (pace := problem.pace_of(split, pools)).within_limit:
+                add(SOURCE, (), pools, pace, problem.uses(split, pools))
+        for kind in split.kinds[split.has_cpu + split.has_memory_pool :]:
+            layer, reached = reached, {}
+            for tail, (before, pace) in layer.items():
+                held = Counter(problem.uses(split, before))
+                for pool in self._placements.reachable_pools(before, kind):
+                    uses = dict(Counter(problem.uses(split, (*before, pool))) - held)
+                    if problem.has_labels(split.job, pool) and fits_empty(problem, uses):
+                        add(tail, before, (*before, pool), pace, uses)
+        return arcs
+
+    def _hosts_and_memories(self, split: Split) -> list[Pools]:
+        found: list[Pools] = [()]
+        for kind in split.kinds[: split.has_cpu + split.has_memory_pool]:
+            grown = ((*some, pool) for some in found for pool in self._placements.reachable_pools(some, kind))
+            found = [pools for pools in grown if self._placements.fits_empty(split, pools)]
+        return found
+
+    def _node(self, split: Split, pools: Pools, pace: Pace) -> int:
+        if len(pools) == len(split.kinds):
+            return SINK
+        topology = self.problem.topology
+        needed = {source for source, target, _ in split.flows if target >= len(pools)}
+        if split.has_cpu and self._restricted.intersection(split.kinds[len(pools) :]):
+            needed.add(0)
+        rack = max((topology.rack[pool] for pool in pools), default=NONE) if self.count_racks else NONE
+        tree = max((topology.tree[pool] for pool in pools), default=NONE)
+        ends = tuple(pools[position] for position in sorted(needed))
+        key = (split, pace, len(pools), tree, ends, None if self._inter_rack(pools) else rack)
+        return self._nodes.setdefault(key, len(self._nodes) + 2)
+
+    def _simplified(self, arcs: list[Arc]) -> list[Arc]:
+        """Bypass each node where that leaves no more arcs, which removes dead ends too."""
+        alive = dict(enumerate(arcs))
+        touching: dict[int, list[int]] = defaultdict(list)
+        for number, arc in alive.items():
+            touching[arc.tail].append(number)
+            touching[arc.head].append(number)
+        count = len(arcs)
+        for node in sorted(touching.keys() - {SOURCE, SINK}, reverse=True):
+            near = [number for number in touching[node] if number in alive]
+            into = [alive[number] for number in near if alive[number].head == node]
+            out = [alive[number] for number in near if alive[number].tail == node]
+            if len(into) * len(out) > len(near):
+                continue
+            for number in near:
+                del alive[number]
+            for arc in self._joined(into, out):
+                alive[count] = arc
+                touching[arc.tail].append(count)
+                touching[arc.head].append(count)
+                count += 1
+        return list(alive.values())
+
+    def _joined(self, into: list[Arc], out: list[Arc]) -> Iterator[Arc]:
+        for one, other in product(into, out):
+            if fits_empty(self.problem, uses := dict(Counter(one.uses) + Counter(other.uses))):
+                pools, leaves = one.pools + other.pools, one.leaves_rack or other.leaves_rack
+                yield Arc(one.tail, other.head, one.split, pools, one.pace, uses, leaves)
+
+
+def fits_empty(problem: Problem, uses: dict[int, int]) -> bool:
+    return all(amount <= problem.capacity[resource] for resource, amount in uses.items())
+
+
+def path_of(arcs: Sequence[Arc], footprint: Footprint) -> list[int]:
+    """The positions in `arcs` of the path that is this placement."""
+    path: list[int] = []
+    node, rest = SOURCE, footprint.pools
+    while node != SINK:
+        path.append(
+            next(
+                position
+                for position, arc in enumerate(arcs)
+                if arc.tail == node and arc.split is footprint.split and arc.pools == rest[: len(arc.pools)]
+            )
+        )
+        node, rest = arcs[path[-1]].head, rest[len(arcs[path[-1]].pools) :]
+    return path
+
+
+def footprint_of(problem: Problem, chosen: Iterable[Arc]) -> Footprint | None:
+    """The placement that these arcs form; None if they form none, or one that is not allowed."""
+    leaving = {arc.tail: arc for arc in chosen}
+    node = SOURCE
+    pools: Pools = ()
+    while node in leaving:
+        node, pools = leaving[node].head, pools + leaving[node].pools
+    if node != SINK:
+        return None
+    footprint = problem.footprint(leaving[SOURCE].split, pools)
+    return footprint if fits_empty(problem, footprint.uses) else None
+
+
+def heaviest_uses(arcs: Iterable[Arc]) -> dict[int, int]:
+    """By resource, no less than any path puts on it."""
+    by_leg: dict[Split, dict[tuple[int, int], int]] = defaultdict(dict)
+    depth = {SOURCE: 0}
+    waiting = sorted(arcs, key=lambda arc: arc.tail)  # nodes are numbered layer by layer
+    for arc in waiting:
+        depth[arc.head] = depth[arc.tail] + len(arc.pools)
+        legs = by_leg[arc.split]
+        for resource, amount in arc.uses.items():
+            legs[resource, depth[arc.tail]] = max(legs.get((resource, depth[arc.tail]), 0), amount)
+    heaviest: Counter[int] = Counter()
+    for legs in by_leg.values():
+        total: Counter[int] = Counter()
+        for (resource, _), amount in legs.items():
+            total[resource] += amount
+        heaviest |= total
+    return dict(heaviest)

@@ -1,0 +1,164 @@
+"""`milp-flow`: continuous starts, and resources handed from job to job. See models/continuous-time.md."""
+
+from collections import defaultdict
+from itertools import permutations
+from typing import Any
+
+import pyomo.environ as pyo
+
+from ddcopt.backends.milp import weighted_sum
+from ddcopt.exact.milp.choices import SOURCE
+from ddcopt.exact.milp.formulation import (
+    Formulation,
+    Terms,
+    end_by_makespan,
+    fit_areas_in_makespan,
+    negated,
+    node_balances,
+    respect_precedence,
+    run_each_job_once,
+    value_of,
+)
+from ddcopt.exact.milp.grid import Grid
+
+
+class ContinuousTime(Formulation):
+    name = "milp-flow"
+
+    def __init__(self, grid: Grid) -> None:
+        super().__init__(grid)
+        model, self.users = self.model, _users(grid)
+        model.x = pyo.Var([(j, n) for j in grid.jobs for n in range(len(grid.steps[j]))], domain=pyo.Binary)
+        self.steps_taken = [[(s, model.x[j, n]) for n, s in enumerate(grid.steps[j])] for j in grid.jobs]
+        model.start = pyo.Var(
+            grid.jobs, bounds=lambda _, j: (grid.earliest[j], grid.latest_end[j] - grid.shortest[j])
+        )
+        model.end = pyo.Var(
+            grid.jobs, bounds=lambda _, j: (grid.earliest[j] + grid.shortest[j], grid.latest_end[j])
+        )
+        self.start, self.end = (
+            [[(1, model.start[j])] for j in grid.jobs],
+            [[(1, model.end[j])] for j in grid.jobs],
+        )
+        self.load: dict[tuple[int, int], Terms] = defaultdict(list)  # by job and resource
+        for job, taken in enumerate(self.steps_taken):
+            for step, x in taken:
+                for resource, load in step.loads.items():
+                    self.load[job, resource].append((load, x))
+        handovers = [
+            (i, j, resource)
+            for resource, users in self.users.items()
+            for i, j in permutations(users, 2)
+            if grid.earliest[i] + grid.shortest[i] + grid.shortest[j] <= grid.latest_end[j]
+        ]
+        model.flow = pyo.Var(handovers, domain=pyo.NonNegativeReals)
+        model.fresh = pyo.Var(list(self.load), domain=pyo.NonNegativeReals)
+        model.before = pyo.Var(sorted({(i, j) for i, j, _ in handovers}), domain=pyo.Binary)
+        run_each_job_once(self)
+        complete_placement(self)
+        last_as_placed(self)
+        wait_for_earlier_jobs(self)
+        order_one_way(self)
+        hand_over_only_in_order(self)
+        receive_and_pass_on_load(self)
+        draw_at_most_capacity(self)
+        respect_precedence(self)
+        end_by_makespan(self)
+        fit_areas_in_makespan(self)
+
+    @staticmethod
+    def size(grid: Grid) -> int:
+        counts = [len(users) ** 2 for users in _users(grid).values()]
+        return sum(map(len, grid.steps)) + sum(counts) + min(sum(counts), len(grid.jobs) ** 2)
+
+    def duration(self, job: int) -> Terms:
+        return [(step.duration, x) for step, x in self.steps_taken[job] if step.arc.tail == SOURCE]
+
+    def _start_from(self, located: list[tuple[int, list[int]]]) -> None:
+        model = self.model
+        for job, (time, path) in enumerate(located):
+            for number in path:
+                model.x[job, number].set_value(1)
+            model.start[job].set_value(time)
+            model.end[job].set_value(time + value_of(self.duration(job)))
+        for (i, j), before in model.before.items():
+            ends_first = model.end[i].value <= model.start[j].value
+            before.set_value(int(ends_first and model.start[i].value < model.end[j].value))
+        for resource, users in self.users.items():
+            spare: dict[int, int] = {}
+            for job in sorted(users, key=lambda job: located[job][0]):
+                needed = load = value_of(self.load[job, resource])
+                for giver in spare:
+                    if needed and model.end[giver].value <= model.start[job].value:
+                        model.flow[giver, job, resource].set_value(handed := min(needed, spare[giver]))
+                        spare[giver] -= handed
+                        needed -= handed
+                model.fresh[job, resource].set_value(needed)
+                if load:
+                    spare[job] = load
+
+
+def _users(grid: Grid) -> dict[int, list[int]]:
+    users: dict[int, list[int]] = defaultdict(list)
+    for job, steps in enumerate(grid.steps):
+        for resource in sorted({resource for step in steps for resource in step.loads}):
+            users[resource].append(job)
+    return users
+
+
+def complete_placement(milp: ContinuousTime) -> None:
+    """The arcs that a job takes form one path."""
+    rows = milp.constraints("complete_placement")
+    for taken in milp.steps_taken:
+        for balance in node_balances((step.arc, 0, x) for step, x in taken):
+            rows.add(weighted_sum(balance) == 0)
+
+
+def last_as_placed(milp: ContinuousTime) -> None:
+    rows = milp.constraints("last_as_placed")
+    for job in milp.grid.jobs:
+        rows.add(weighted_sum(milp.start[job] + milp.duration(job) + negated(milp.end[job])) == 0)
+
+
+def wait_for_earlier_jobs(milp: ContinuousTime) -> None:
+    """Big M is the most by which the two jobs' windows let one end after the other starts."""
+    rows, model = milp.constraints("wait_for_earlier_jobs"), milp.model
+    for (i, j), before in model.before.items():
+        if (big_m := milp.grid.latest_end[i] - milp.grid.earliest[j]) > 0:
+            rows.add(weighted_sum([(1, model.end[i]), (-1, model.start[j]), (big_m, before)]) <= big_m)
+
+
+def order_one_way(milp: ContinuousTime) -> None:
+    """Redundant: of two jobs, at most one comes first."""
+    rows, before = milp.constraints("order_one_way"), milp.model.before
+    for i, j in before:
+        if i < j and (j, i) in before:
+            rows.add(before[i, j] + before[j, i] <= 1)
+
+
+def hand_over_only_in_order(milp: ContinuousTime) -> None:
+    rows, heaviest = milp.constraints("hand_over_only_in_order"), milp.grid.heaviest
+    for (i, j, resource), flow in milp.model.flow.items():
+        most = min(heaviest[i][resource], heaviest[j][resource])
+        rows.add(weighted_sum([(1, flow), (-most, milp.model.before[i, j])]) <= 0)
+
+
+def receive_and_pass_on_load(milp: ContinuousTime) -> None:
+    """A job gets its load from earlier jobs or fresh from the resource, and hands on no more than that."""
+    rows = milp.constraints("receive_and_pass_on_load")
+    received: dict[Any, Terms] = {key: [(1, fresh)] for key, fresh in milp.model.fresh.items()}
+    passed_on: dict[Any, Terms] = defaultdict(list)
+    for (i, j, resource), flow in milp.model.flow.items():
+        passed_on[i, resource].append((1, flow))
+        received[j, resource].append((1, flow))
+    for key, load in milp.load.items():
+        rows.add(weighted_sum(received[key] + negated(load)) == 0)
+        if key in passed_on:
+            rows.add(weighted_sum(passed_on[key] + negated(load)) <= 0)
+
+
+def draw_at_most_capacity(milp: ContinuousTime) -> None:
+    rows = milp.constraints("draw_at_most_capacity")
+    for resource, users in milp.users.items():
+        drawn = weighted_sum((1, milp.model.fresh[job, resource]) for job in users)
+        rows.add(drawn <= milp.grid.capacity[resource])

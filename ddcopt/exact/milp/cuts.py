@@ -1,0 +1,156 @@
+"""Rows that make a rounded model exact. Their coefficients are all 1 or -1, so no tolerance blurs them.
+
+A solution is replayed in exact integers. What is wrong with it becomes a row that it breaks, and that every
+true schedule shorter than the best one keeps. A model that is then infeasible proves the best one optimal.
+"""
+
+from collections.abc import Callable
+from graphlib import CycleError, TopologicalSorter
+from itertools import combinations, pairwise, permutations
+from typing import Any
+
+import pyomo.environ as pyo
+
+from ddcopt.backends.milp import weighted_sum
+from ddcopt.exact.milp.choices import SOURCE
+from ddcopt.exact.milp.continuous_time import ContinuousTime
+from ddcopt.exact.milp.formulation import Formulation, Terms, negated, value_of
+from ddcopt.exact.milp.overloads import Holding, overloads
+from ddcopt.exact.milp.time_indexed import TimeIndexed
+from ddcopt.problem.schedule import Schedule
+
+_LARGEST_CLIQUE = 12  # its transitivity takes a cubic number of rows
+
+
+class Cuts:
+    """`on_schedule` gets a replay that turns out valid and shorter than the best."""
+
+    def __init__(self, milp: Formulation, on_schedule: Callable[[Schedule], None]) -> None:
+        self.on_schedule = on_schedule
+        self.milp = milp
+        self.rows: pyo.ConstraintList = milp.constraints("cuts")
+        self.transitive: set[tuple[int, ...]] = set()
+
+    def exclude_solution(self, best: int) -> bool:
+        """Cut off what the variables hold, given a schedule that ends at `best`. False if that failed."""
+        count = len(self.rows)
+        if isinstance(self.milp, ContinuousTime):
+            self._replay_order(self.milp, best)
+        elif isinstance(self.milp, TimeIndexed):
+            forbid_overload_at_any_tick(self.milp, self.rows)
+        return len(self.rows) > count
+
+    def _replay_order(self, milp: ContinuousTime, best: int) -> None:
+        problem = milp.grid.problem
+        taken = [[(step, x) for step, x in steps if _is_set(x)] for steps in milp.steps_taken]
+        duration = [problem.duration(job, steps[0][0].arc.pace) for job, steps in enumerate(taken)]
+        earlier = {job: list(jobs) for job, jobs in enumerate(problem.predecessors)}
+        for (i, j), before in milp.model.before.items():
+            if _is_set(before):
+                earlier[j].append(i)
+        try:
+            order = list(TopologicalSorter(earlier).static_order())
+        except CycleError as cycle:  # among jobs that were rounded to no length
+            if links := _links(milp, cycle.args[1]):
+                self.rows.add(weighted_sum(links) <= len(links) - 1)
+            return
+        end: dict[int, int] = {}
+        chain: dict[int, list[int]] = {}
+        for job in order:
+            last = max(earlier[job], key=end.__getitem__, default=None)
+            if last is None or end[last] <= problem.release[job]:
+                end[job], chain[job] = problem.release[job] + duration[job], [job]
+            else:
+                end[job], chain[job] = end[last] + duration[job], [*chain[last], job]
+        holdings = (
+            Holding((job, x), end[job] - duration[job], end[job], step.arc.uses)
+            for job, steps in enumerate(taken)
+            for step, x in steps
+        )
+        overloaded = list(overloads(holdings, problem.capacity))
+        for holders in overloaded:
+            order_overloading_jobs(milp, self.rows, holders)
+        if not overloaded and max(end.values()) < best:
+            best = max(end.values())
+            self.on_schedule(milp.schedule([end[job] - duration[job] for job in milp.grid.jobs]))
+        for job in order:
+            if end[job] >= best and all(end[other] < best for other in chain[job][:-1]):
+                forbid_long_chain(milp, self.rows, chain[job], duration)
+                forbid_long_clique(milp, self, chain[job], duration, best)
+
+
+def forbid_long_chain(milp: ContinuousTime, rows: Any, chain: list[int], duration: list[int]) -> None:
+    """These jobs cannot follow each other in this order, unless one of them runs faster."""
+    links = _links(milp, chain)
+    rows.add(weighted_sum(links + _no_faster(milp, chain, duration)) <= len(links) + len(chain) - 1)
+
+
+def forbid_long_clique(
+    milp: ContinuousTime, cuts: Cuts, chain: list[int], duration: list[int], best: int
+) -> None:
+    """Nor in any other order, where that ends too late as well: one row for a factorial number of chains."""
+    jobs, before = [job for job in chain if duration[job]], milp.model.before
+    first_release = min((milp.grid.problem.release[job] for job in jobs), default=0)
+    if not 2 < len(jobs) <= _LARGEST_CLIQUE or first_release + sum(duration[job] for job in jobs) < best:
+        return
+    for i, j, k in sorted(set(permutations(jobs, 3)) - cuts.transitive):
+        cuts.transitive.add((i, j, k))
+        if (i, j) in before and (j, k) in before and (i, k) in before:
+            cuts.rows.add(before[i, j] + before[j, k] - before[i, k] <= 1)
+    most = len(list(combinations(jobs, 2))) + len(jobs)
+    cuts.rows.add(weighted_sum(_orders(milp, jobs) + _no_faster(milp, jobs, duration)) <= most - 1)
+
+
+def order_overloading_jobs(milp: ContinuousTime, rows: Any, holders: list[tuple[int, Any]]) -> None:
+    """If all these arcs are taken, two of their jobs must not overlap."""
+    orders = _orders(milp, list({job for job, _ in holders}))
+    rows.add(weighted_sum([*((1, x) for _, x in holders), *negated(orders)]) <= len(holders) - 1)
+
+
+def forbid_overload_at_any_tick(milp: TimeIndexed, rows: Any) -> None:
+    """Arcs that overfill a resource together may not all be running at any tick."""
+    grid, x = milp.grid, milp.model.x
+    holdings = [
+        Holding(
+            (job, number), time, time + grid.steps[job][number].duration, grid.steps[job][number].arc.uses
+        )
+        for (job, number, time), taken in x.items()
+        if _is_set(taken)
+    ]
+    for holders in overloads(holdings, grid.problem.capacity):
+        steps = [(job, number, grid.steps[job][number]) for job, number in holders]
+        starts = [grid.starts(job, step) for job, _, step in steps]
+        for tick in sorted(set().union(*starts)):
+            running = [
+                [
+                    (1, x[job, number, t])
+                    for t in range(max(times.start, tick - step.duration + 1), min(times.stop, tick + 1))
+                ]
+                for (job, number, step), times in zip(steps, starts, strict=True)
+            ]
+            if all(running):
+                rows.add(weighted_sum(term for terms in running for term in terms) <= len(steps) - 1)
+
+
+def _is_set(variable: Any) -> bool:
+    return bool(value_of([(1, variable)]) > 0.5)
+
+
+def _links(milp: ContinuousTime, chain: list[int]) -> Terms:
+    """The order variables that hold a chain together; precedence needs none."""
+    predecessors = milp.grid.problem.predecessors
+    return [(1, milp.model.before[i, j]) for i, j in pairwise(chain) if i not in predecessors[j]]
+
+
+def _orders(milp: ContinuousTime, jobs: list[int]) -> Terms:
+    return [(1, milp.model.before[pair]) for pair in permutations(jobs, 2) if pair in milp.model.before]
+
+
+def _no_faster(milp: ContinuousTime, jobs: list[int], duration: list[int]) -> Terms:
+    """Sums to the number of these jobs that last at least as long as they do now."""
+    return [
+        (1, x)
+        for job in jobs
+        for step, x in milp.steps_taken[job]
+        if step.arc.tail == SOURCE and milp.grid.problem.duration(job, step.arc.pace) >= duration[job]
+    ]

@@ -1,0 +1,117 @@
+"""The numbers of a MILP, kept small enough for a solver that works in floating point.
+
+Times and amounts are divided by their common divisors. Where they are still too large they are rounded
+down, which gives a relaxation: its bound holds for the true problem, and its schedule is rebuilt exactly.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from math import gcd
+from typing import NamedTuple
+
+from ddcopt.backends.milp_settings import RESOLUTION
+from ddcopt.exact.milp.choices import SINK, SOURCE, Arc, Choices, heaviest_uses, path_of
+from ddcopt.problem.placements import placements_of
+from ddcopt.problem.schedule import Schedule
+from ddcopt.problem.tables import Problem
+
+
+class Step(NamedTuple):
+    """An arc of one job, in the grid's units, with its loads on the resources that can be overfilled."""
+
+    arc: Arc
+    duration: int
+    loads: dict[int, int]
+
+
+def unit_for(largest: int, values: Iterable[int], resolution: float) -> tuple[int, bool]:
+    """A unit in which `largest` is at most `resolution`, and whether it divides all the values."""
+    unit = gcd(*values) or 1
+    return (unit, True) if largest // unit <= resolution else (-(-largest // int(resolution)), False)
+
+
+class Amounts:
+    """A unit for each resource that the jobs' arcs can overfill, and the capacities in those units."""
+
+    def __init__(self, problem: Problem, arcs: list[list[Arc]], resolution: float) -> None:
+        heaviest = [heaviest_uses(of_job) for of_job in arcs]
+        total: Counter[int] = Counter()
+        for uses in heaviest:
+            total.update(uses)
+        amounts: dict[int, set[int]] = defaultdict(set)
+        for arc in (arc for of_job in arcs for arc in of_job):
+            for resource, amount in arc.uses.items():
+                if total[resource] > problem.capacity[resource]:
+                    amounts[resource].add(amount)
+        units = {r: unit_for(problem.capacity[r], amounts[r], resolution) for r in sorted(amounts)}
+        self.unit = {resource: unit for resource, (unit, _) in units.items()}
+        self.exact = all(exact for _, exact in units.values())
+        self.capacity = {r: problem.capacity[r] // unit for r, unit in self.unit.items()}
+        self.heaviest = [
+            {r: min(load, self.capacity[r]) for r, load in self.loads(uses).items()} for uses in heaviest
+        ]
+
+    def loads(self, uses: dict[int, int], held: bool = True) -> dict[int, int]:
+        """A load that is rounded to 0 stays, so that the model knows who shares the resource."""
+        return {r: amount // self.unit[r] if held else 0 for r, amount in uses.items() if r in self.unit}
+
+
+class Grid:
+    """The schedules that end by `horizon`, for a makespan known to be at least `lower_bound`."""
+
+    def __init__(
+        self, problem: Problem, horizon: int, lower_bound: int, resolution: float = RESOLUTION
+    ) -> None:
+        self.problem = problem
+        self.jobs = range(len(problem.jobs))
+        options = self._options_within(horizon)
+        times = {*problem.release, *(duration for of_job in options for duration, _ in of_job)}
+        self.tick, exact_times = unit_for(horizon, times, resolution)
+        amounts = Amounts(problem, [[arc for _, arc in of_job] for of_job in options], resolution)
+        self.exact = exact_times and amounts.exact
+        self.capacity, self.heaviest = amounts.capacity, amounts.heaviest
+        self.steps = [
+            [Step(arc, d // self.tick, amounts.loads(arc.uses, held=d >= self.tick)) for d, arc in of_job]
+            for of_job in options
+        ]
+        self.horizon = horizon // self.tick
+        self.lower_bound = -(-lower_bound // self.tick) if exact_times else lower_bound // self.tick
+        self.shortest = [min(step.duration for step in steps) for steps in self.steps]
+        self.earliest, tails = _windows(
+            problem, [time // self.tick for time in problem.release], self.shortest
+        )
+        self.latest_end = [self.horizon - tail for tail in tails]
+
+    def _options_within(self, horizon: int) -> list[list[tuple[int, Arc]]]:
+        problem, choices = self.problem, Choices(self.problem)
+        heads, tails = _windows(problem, problem.release, placements_of(problem).least_durations)
+        return [
+            [(0, instant)]  # no other placement can do better
+            if (instant := choices.instant(job))
+            else [option for option in choices.lasting(job) if heads[job] + option[0] + tails[job] <= horizon]
+            for job in self.jobs
+        ]
+
+    def starts(self, job: int, step: Step) -> range:
+        return range(self.earliest[job], self.latest_end[job] - step.duration + 1)
+
+    def locate(self, schedule: Schedule) -> list[tuple[int, list[int]]]:
+        """For each job, its start on the grid and the positions of its steps."""
+        located = []
+        for steps, booking in zip(self.steps, schedule, strict=True):
+            arcs = [step.arc for step in steps]
+            only = len(arcs) == 1 and (arcs[0].tail, arcs[0].head) == (SOURCE, SINK)
+            located.append((booking.start // self.tick, [0] if only else path_of(arcs, booking.footprint)))
+        return located
+
+
+def _windows(problem: Problem, release: list[int], shortest: list[int]) -> tuple[list[int], list[int]]:
+    """For each job, its earliest start and the least time that must follow its end."""
+    heads, tails = list(release), [0] * len(release)
+    for job in problem.topological_order:
+        for earlier in problem.predecessors[job]:
+            heads[job] = max(heads[job], heads[earlier] + shortest[earlier])
+    for job in reversed(problem.topological_order):
+        for later in problem.successors[job]:
+            tails[job] = max(tails[job], tails[later] + shortest[later])
+    return heads, tails

@@ -1,0 +1,66 @@
+"""Choose, build and solve a MILP. This is the part that runs in the child process."""
+
+from ddcopt.backends.child import Send
+from ddcopt.backends.milp import minimise
+from ddcopt.errors import MethodRefused
+from ddcopt.exact.milp.continuous_time import ContinuousTime
+from ddcopt.exact.milp.cuts import Cuts
+from ddcopt.exact.milp.formulation import Formulation
+from ddcopt.exact.milp.grid import Grid
+from ddcopt.exact.milp.task import Task
+from ddcopt.exact.milp.time_indexed import TimeIndexed
+from ddcopt.problem.schedule import Schedule, makespan_of, rows_of, schedule_of
+from ddcopt.problem.tables import Problem
+
+MAX_VARIABLES = 500_000
+FORMULATIONS: dict[str, type[Formulation]] = {kind.name: kind for kind in (TimeIndexed, ContinuousTime)}
+_TIME_INDEXED_ALLOWANCE = 3  # its relaxation is stronger, which is worth this many times the variables
+
+
+def choose_formulation(grid: Grid, method: str) -> type[Formulation]:
+    """`method` is the name of one, or "milp" for the one that suits the size."""
+    size = {name: kind.size(grid) for name, kind in FORMULATIONS.items()}
+    fitting = [name for name in size if size[name] <= MAX_VARIABLES]
+    chosen = method
+    if method == "milp":
+        compact = size["milp-time"] <= _TIME_INDEXED_ALLOWANCE * size["milp-flow"]
+        chosen = "milp-time" if compact and "milp-time" in fitting else "milp-flow"
+    if chosen not in fitting:
+        raise MethodRefused(
+            f"{method} would need about {size[chosen]:,} variables for {grid.problem.instance.name}, "
+            f"and its limit is {MAX_VARIABLES:,}; use the method {' or '.join([*fitting, 'auto'])}"
+        )
+    return FORMULATIONS[chosen]
+
+
+def solve_task(task: Task, send: Send) -> None:
+    """Sends ("model", name, variables, exact), then any number of ("schedule", rows) and ("bound", ticks)."""
+    problem = Problem(task.instance)
+    grid = Grid(problem, task.makespan, task.lower_bound)
+    kind = choose_formulation(grid, task.method)
+    send(("model", kind.name, kind.size(grid), grid.exact))
+    milp = kind(grid)
+    milp.start_from(schedule_of(problem, task.start))
+    best, proven = task.makespan, task.lower_bound
+
+    def on_schedule(schedule: Schedule) -> None:
+        nonlocal best
+        best = min(best, makespan_of(schedule))
+        send(("schedule", rows_of(problem, schedule)))
+
+    def on_solution() -> None:
+        on_schedule(milp.schedule())
+
+    def on_bound(bound: int) -> None:
+        nonlocal proven
+        # Once there are cuts, the bound holds only for schedules that beat the best.
+        proven = max(proven, ticks := min(bound * grid.tick, best) if len(cuts.rows) else bound * grid.tick)
+        send(("bound", ticks))
+
+    cuts = Cuts(milp, on_schedule)
+    ending = minimise(milp.model, task.settings, warm=True, on_solution=on_solution, on_bound=on_bound)
+    while ending == "optimal" and proven < best and cuts.exclude_solution(best):
+        milp.model.makespan.bounds = (max(grid.lower_bound, proven // grid.tick), (best - 1) // grid.tick)
+        ending = minimise(milp.model, task.settings, warm=False, on_solution=on_solution, on_bound=on_bound)
+        if ending == "infeasible":
+            send(("bound", best))

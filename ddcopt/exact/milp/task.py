@@ -1,0 +1,30 @@
+"""What is sent to the child process, and the refusal that needs no model. Nothing here imports Pyomo."""
+
+from dataclasses import dataclass
+
+from ddcopt.backends.milp_settings import Settings
+from ddcopt.errors import MethodRefused
+from ddcopt.exact.milp.choices import estimate_arcs
+from ddcopt.problem.instance import Instance
+from ddcopt.problem.result import ScheduledJob
+from ddcopt.problem.tables import Problem
+
+MAX_ARCS = 200_000
+
+
+@dataclass(frozen=True)
+class Task:
+    instance: Instance
+    method: str
+    start: tuple[ScheduledJob, ...]
+    makespan: int
+    lower_bound: int
+    settings: Settings
+
+
+def refuse_too_many_placements(problem: Problem, method: str) -> None:
+    if (arcs := estimate_arcs(problem)) > MAX_ARCS:
+        raise MethodRefused(
+            f"{method} would need about {arcs:,} variables only to place the jobs of "
+            f"{problem.instance.name}, and its limit is {MAX_ARCS:,}; use the method auto or search"
+        )

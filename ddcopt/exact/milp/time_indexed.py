@@ -1,0 +1,96 @@
+"""`milp-time`: a binary for each job, arc and start. See models/time-indexed.md."""
+
+from collections import defaultdict
+
+import pyomo.environ as pyo
+
+from ddcopt.backends.milp import weighted_sum
+from ddcopt.exact.milp.choices import SOURCE
+from ddcopt.exact.milp.formulation import (
+    Formulation,
+    Terms,
+    end_by_makespan,
+    fit_areas_in_makespan,
+    node_balances,
+    respect_precedence,
+    run_each_job_once,
+    value_of,
+)
+from ddcopt.exact.milp.grid import Grid
+
+
+class TimeIndexed(Formulation):
+    name = "milp-time"
+
+    def __init__(self, grid: Grid) -> None:
+        super().__init__(grid)
+        index = [
+            (job, number, time)
+            for job, steps in enumerate(grid.steps)
+            for number, step in enumerate(steps)
+            for time in grid.starts(job, step)
+        ]
+        self.model.x = pyo.Var(index, domain=pyo.Binary)
+        self.steps_taken = [[] for _ in grid.jobs]
+        self.start, self.end = [[] for _ in grid.jobs], [[] for _ in grid.jobs]
+        self.changes: dict[int, dict[int, Terms]] = defaultdict(
+            lambda: defaultdict(list)
+        )  # by resource, time
+        for (job, number, time), x in self.model.x.items():
+            step = grid.steps[job][number]
+            self.steps_taken[job].append((step, x))
+            if step.arc.tail == SOURCE:
+                self.start[job].append((time, x))
+                self.end[job].append((time + step.duration, x))
+            for resource, load in step.loads.items():
+                self.changes[resource][time].append((load, x))
+                self.changes[resource][time + step.duration].append((-load, x))
+        self.model.load_on = pyo.Var(
+            [(resource, time) for resource, changes in self.changes.items() for time in sorted(changes)],
+            bounds=lambda _, resource, time: (0, grid.capacity[resource]),
+        )
+        run_each_job_once(self)
+        complete_placement_at_start(self)
+        respect_capacity_at_each_tick(self)
+        respect_precedence(self)
+        end_by_makespan(self)
+        fit_areas_in_makespan(self)
+
+    @staticmethod
+    def size(grid: Grid) -> int:
+        binaries = sum(len(grid.starts(job, step)) for job in grid.jobs for step in grid.steps[job])
+        return binaries + min(len(grid.capacity) * grid.horizon, 10 * binaries)
+
+    def _start_from(self, located: list[tuple[int, list[int]]]) -> None:
+        for job, (time, path) in enumerate(located):
+            for number in path:
+                self.model.x[job, number, time].set_value(1)
+        for resource, changes in self.changes.items():
+            load = 0
+            for time in sorted(changes):
+                load += value_of(changes[time])
+                self.model.load_on[resource, time].set_value(load)
+
+
+def complete_placement_at_start(milp: TimeIndexed) -> None:
+    """The arcs that a job takes form one path, and all have the same start."""
+    rows = milp.constraints("complete_placement_at_start")
+    for job, steps in enumerate(milp.grid.steps):
+        arcs = (
+            (step.arc, time, milp.model.x[job, number, time])
+            for number, step in enumerate(steps)
+            for time in milp.grid.starts(job, step)
+        )
+        for balance in node_balances(arcs):
+            rows.add(weighted_sum(balance) == 0)
+
+
+def respect_capacity_at_each_tick(milp: TimeIndexed) -> None:
+    """A load is the one before, plus what starts, less what ends. Its upper bound is the capacity."""
+    rows = milp.constraints("respect_capacity_at_each_tick")
+    for resource, changes in milp.changes.items():
+        before: Terms = []
+        for time in sorted(changes):
+            load = milp.model.load_on[resource, time]
+            rows.add(weighted_sum([*before, *changes[time], (-1, load)]) == 0)
+            before = [(1, load)]

@@ -1,0 +1,73 @@
+"""`milp`, `milp-time` and `milp-flow`: a warm start, and then a MILP solver in a child process."""
+
+import time
+from typing import Any
+
+from ddcopt.backends.child import ChildDied, run_in_child
+from ddcopt.backends.milp_settings import RESOLUTION, Settings, installed_solver
+from ddcopt.backends.run import Run
+from ddcopt.exact.milp.task import Task, refuse_too_many_placements
+from ddcopt.methods.warm_start import warm_start
+from ddcopt.problem.schedule import rows_of, schedule_of
+
+_GRACE_SECONDS = 2.0  # for a solver that reports its schedule only when it ends
+_PARTING_SECONDS = 0.2  # a child that ends its task by itself can be used again
+
+
+def run_milp(run: Run, method: str = "milp") -> None:
+    installed_solver(run.options.solver)
+    refuse_too_many_placements(run.problem, method)
+    warm_start(run)
+    if not run.should_stop():
+        improve_by_milp(run, method)
+
+
+def run_milp_time(run: Run) -> None:
+    run_milp(run, "milp-time")
+
+
+def run_milp_flow(run: Run) -> None:
+    run_milp(run, "milp-flow")
+
+
+def improve_by_milp(run: Run, method: str) -> None:
+    """Go on from the run's schedule and bound."""
+    assert run.schedule is not None and run.makespan is not None
+    problem, options, solver = run.problem, run.options, installed_solver(run.options.solver)
+    settings = Settings(solver, time.time() + run.time_left, options.workers, options.seed)
+    start = rows_of(problem, run.schedule)
+    task = Task(problem.instance, method, start, run.makespan, run.lower_bound or 0, settings)
+    exact = True
+
+    def receive(message: tuple[Any, ...]) -> None:
+        nonlocal exact
+        match message:
+            case ("model", name, variables, exact):
+                run.details |= {"formulation": name, "variables": variables}
+                run.announce(f"{name} with {solver}")
+            case ("schedule", rows):
+                run.offer_schedule(schedule_of(problem, rows))
+            case ("bound", ticks):
+                run.offer_bound(ticks, run.details["formulation"])
+
+    def grace() -> float:
+        if run.interrupted and solver != "highs":
+            return _GRACE_SECONDS
+        return min(_PARTING_SECONDS, run.time_left) if run.gap_closed else 0.0
+
+    run.announce("building the MILP")
+    try:
+        run_in_child(
+            "ddcopt.exact.milp.solving:solve_task",
+            task,
+            on_message=receive,
+            should_stop=run.should_stop,
+            grace=grace,
+        )
+    except ChildDied as death:
+        run.notes.append(f"{death}, perhaps for lack of memory; this is the best schedule until then")
+    if not exact and not run.gap_closed:
+        run.notes.append(
+            f"times or amounts are finer than the 1 part in {RESOLUTION:,} that a MILP solver can tell "
+            "apart, so the model was rounded down and its proof is slow; the method cpsat works in integers"
+        )
