@@ -12,6 +12,7 @@ from ddcopt.problem.result import Result
 from ddcopt.reports import study_figures as figures
 from ddcopt.reports import study_tables as tables
 from ddcopt.reports.schedule_plot import plot_side_by_side
+from ddcopt.reports.study_tables import Table
 from ddcopt.studies.benchmark.folder import Plan, StudyFolder
 from ddcopt.studies.benchmark.results import study_table
 from ddcopt.studies.gaps import gap_text
@@ -31,7 +32,7 @@ class Section(NamedTuple):
     title: str
     text: str
     pictures: tuple[Picture, ...] = ()
-    tables: tuple[tables.Table, ...] = ()
+    tables: tuple[Table, ...] = ()
 
 
 class Study:

@@ -13,6 +13,24 @@ from ddcopt import Result, ScheduledJob, catalog
 from tests.support.cases import on_one_pool
 
 ODD_NAMES = ["<b>$x$ [red]", "=1+1", "<script>alert(1)</script>", "a|b_c & 50% \\ {x}", "$\\frac$ [/]"]
+OWN_POLICY = """
+from ddcopt.heuristics import Placement
+
+def place(job, free):
+    return Placement({"cpu": "cpu"}) if free.amount("cpu") >= 1 else None
+"""
+# Leaves the ids of its process and of that one's parent, then waits for a file named "open".
+GATED_POLICY = """
+import os, pathlib, time
+from ddcopt.heuristics import ff
+
+pathlib.Path(f"waiting-{os.getpid()}-{os.getppid()}").touch()
+
+def place(job, free):
+    while not os.path.exists("open"):
+        time.sleep(0.05)
+    return ff(job, free)
+"""
 
 
 def five():
@@ -91,3 +109,9 @@ def wait_until(condition, patience=180):
         assert time.monotonic() < end, "waited in vain"
         time.sleep(0.05)
     return value
+
+
+def has_ended(process_id):
+    """An orphan stays a zombie where nothing reaps it, as in a container."""
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(process_id)], capture_output=True, text=True)
+    return state.stdout.strip()[:1] in ("", "Z")

@@ -37,7 +37,10 @@ def main(scratch: Path) -> None:
     try:
         result = solve(instance, task.method.unpack(scratch / "policy"), **task.options)
     except InputError as error:
-        _finish(scratch, {"outcome": failure_of(error, time.monotonic() - started).model_dump()})
+        outcome, reason = failure_of(error, time.monotonic() - started), str(error)
+        for folder in filter(None, (scratch / "policy", task.method.folder)):
+            reason = reason.replace(f"{folder}{os.sep}", "")  # a report is for other people's eyes
+        _finish(scratch, {"outcome": outcome.replace(reason=reason).model_dump()})
     else:
         _finish(scratch, result.to_dict() | {"outcome": outcome_of(instance, result).model_dump()})
 

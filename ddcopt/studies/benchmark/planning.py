@@ -70,7 +70,7 @@ class Design:
             record = best_known(instance) if records else None
             cases[instance.name] = case = Case(
                 key=key_of(instance.name, instance.digest),
-                family=parameters.get("generate.family") or family_of(instance),
+                family=family_of(instance),
                 jobs=len(instance.jobs),
                 parameters=parameters,
                 record=None if record is None else (record.makespan, record.lower_bound),

@@ -2,12 +2,15 @@
 
 import ast
 import hashlib
+import io
 import os
 import re
 import sys
 from dataclasses import dataclass, field
 from importlib.machinery import PathFinder
 from pathlib import Path
+from types import CodeType
+from typing import Any
 
 import cloudpickle
 
@@ -23,10 +26,11 @@ class PortableMethod:
     choice: str | bytes  # the user's text, or a pickled callable
     folder: str = ""  # where `files` came from
     files: dict[str, bytes] = field(default_factory=dict)  # the policy's source, and its imports from there
+    essence: bytes = b""  # of a callable: what of its pickle is the same in every process
 
     @property
     def fingerprint(self) -> str:
-        parts = repr((self.choice, sorted(self.files.items())))
+        parts = repr((self.essence or self.choice, sorted(self.files.items())))
         return hashlib.sha256(parts.encode()).hexdigest()
 
     def unpack(self, scratch: Path) -> MethodChoice:
@@ -68,15 +72,40 @@ def pack(name: str, choice: MethodChoice, home: Path) -> PortableMethod:
 def _pack_callable(name: str, policy: object) -> PortableMethod:
     try:
         pickled = cloudpickle.dumps(policy)
+        _EssencePickler(essence := io.BytesIO()).dump(policy)
     except Exception as error:
         raise InputError(f"the policy {name} cannot be sent to another process: {error}") from None
     # The pickle holds the code of a script's or a notebook's function, but only the name of a module's.
     module = getattr(policy, "func", policy).__module__  # `func`: of a functools.partial
     if module != "__main__" and (folder := _folder_of(module)) is not None:
-        return PortableMethod(pickled, str(folder), _sources(folder, [module]))
-    script = Path(getattr(sys.modules.get(module), "__file__", None) or "notebook").absolute()
-    imported = _imports(_content(script) or b"")
-    return PortableMethod(pickled, str(script.parent), _sources(script.parent, imported))
+        modules = [module]
+    else:
+        script = Path(getattr(sys.modules.get(module), "__file__", None) or "notebook").absolute()
+        folder, modules = script.parent, [*_imports(_content(script) or b""), *_loaded_from(script.parent)]
+    return PortableMethod(pickled, str(folder), _sources(folder, modules), essence.getvalue())
+
+
+class _EssencePickler(cloudpickle.Pickler):
+    """Never loaded. It leaves out a notebook cell's file name, a class's random id and a set's order."""
+
+    def persistent_id(self, value: Any) -> Any:
+        return repr(sorted(map(repr, value))) if isinstance(value, set | frozenset) else None
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):
+            return tuple, (value.co_code, value.co_consts, value.co_names, value.co_varnames)
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and isinstance(reduced, tuple) and len(reduced) > 2:
+            return tuple, (value.__qualname__, value.__bases__), reduced[2]
+        return reduced
+
+
+def _loaded_from(folder: Path) -> list[str]:
+    """A notebook has no source in which to find its imports."""
+    files = {
+        name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())
+    }
+    return [name for name, file in files.items() if file == str(folder / f"{name}.py")]
 
 
 def _is_file_name(place: str) -> bool:

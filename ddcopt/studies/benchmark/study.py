@@ -93,8 +93,9 @@ def _runner(cluster: str | None, parallel: int | None, workers: int) -> Abstract
 
 class _Study:
     def __init__(self, design: Design, folder: StudyFolder, plan: Plan, retry: bool) -> None:
-        self.design, self.folder, self.plan, self.retry = design, folder, plan, retry
-        self.outcomes = folder.outcomes(plan.runs, skip=FAILURES if retry else ())
+        self.design, self.folder, self.plan = design, folder, plan
+        self.repeated = (*FAILURES, "unknown") if retry else ()
+        self.outcomes = folder.outcomes(plan.runs, skip=self.repeated)
         self.ran = 0
 
     def finish(self, runner: Runner, progress: StudyProgress | None) -> None:
@@ -114,7 +115,7 @@ class _Study:
     def _pending(self) -> list[Run]:
         planned = len(self.plan.runs)
         self.plan = self.design.with_references(self.plan, self.outcomes)
-        self.outcomes |= self.folder.outcomes(self.plan.runs[planned:], skip=FAILURES if self.retry else ())
+        self.outcomes |= self.folder.outcomes(self.plan.runs[planned:], skip=self.repeated)
         self.folder.write_plan(self.plan)
         return [run for run in self.plan.runs if run.key not in self.outcomes]
 

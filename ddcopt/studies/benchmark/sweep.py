@@ -1,6 +1,5 @@
 """Sweep files: a study in TOML, in which every list of a generator's or a policy's parameter is swept."""
 
-import inspect
 import tomllib
 from collections.abc import Iterator, Mapping
 from itertools import product
@@ -12,6 +11,7 @@ from pydantic import StrictInt, field_validator
 
 from ddcopt.errors import InputError
 from ddcopt.formats.json_document import require_format, validate
+from ddcopt.generators import generate
 from ddcopt.problem.fields import Frozen
 from ddcopt.problem.instance import Instance, plain_json
 from ddcopt.studies.method_list import split_methods
@@ -58,18 +58,15 @@ class Sweep(Frozen):
 
     def generated(self, source: Path) -> Iterator[tuple[Instance, Parameters]]:
         """Each instance is named after the parameters that tell it from the others."""
-        from ddcopt.generators import generate
-
         for table in self.generate:
             varied = [name for name, values in table.items() if name != "family" and len(_values(values)) > 1]
             for chosen in _combinations(table):
                 try:
-                    inspect.signature(generate).bind(**chosen)
                     instance = generate(**chosen)
-                except (TypeError, ValueError) as error:
+                except InputError as error:
                     raise InputError(f"{source}: generate {_spelled(chosen)}: {error}") from None
                 settings = [f"{name}={chosen[name]}" for name in varied]
-                name = " ".join([chosen["family"], *settings]) if varied else instance.name
+                name = " ".join([chosen["family"].lower(), *settings]) if varied else instance.name
                 yield instance.replace(name=name), {f"generate.{k}": v for k, v in chosen.items()}
 
     def swept_methods(self) -> Iterator[SweptMethod]:
