@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from itertools import compress
 
-from ddcopt.problem.tables import Problem, shared_by_methods
+from ddcopt.problem.tables import Problem, Split, shared_by_methods
 from ddcopt.problem.topology import NONE
 
 PoolSet = int
@@ -31,6 +31,7 @@ class PoolSets:
         self.name = [pool.name for pool in topology.pools]
         self.number = {name: pool for pool, name in enumerate(self.name)}
         self.everywhere = set_of(pool for pool, tree in enumerate(topology.tree) if tree == NONE)
+        self._root_kinds = {topology.pools[pool].kind for pool in members(self.everywhere)}
         self.one_tree = len(set(topology.tree) - {NONE}) <= 1
         self.confined: dict[int, PoolSet] = {}  # by the switch that `within` names
         self.racks: dict[str, list[int]] = {}
@@ -47,6 +48,15 @@ class PoolSets:
         self.by_access = cache(self._by_access)
         self.names = lru_cache(maxsize=4096)(self._names)
         self.trees = lru_cache(maxsize=4096)(self._trees)
+
+    def own_traffic(self, split: Split) -> dict[str, int]:
+        """By kind, the flows that are sure to cross the pool's own uplink: not those to a root pool."""
+        traffic = dict.fromkeys(split.kinds, 0)
+        for one, other, rate in split.flows:
+            traffic[split.kinds[other]] += rate
+            if split.kinds[other] not in self._root_kinds:
+                traffic[split.kinds[one]] += rate
+        return traffic
 
     def _names(self, pools: PoolSet) -> tuple[str, ...]:
         return tuple(compress(self.name, bin(pools)[:1:-1].encode().translate(_DIGITS_TO_FLAGS)))

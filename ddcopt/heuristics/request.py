@@ -189,15 +189,7 @@ class Request:
 
     @cached_property
     def _own_traffic(self) -> dict[str, int]:
-        """By kind, the flows that are sure to cross the pool's own uplink: not those to a root pool."""
-        traffic = dict.fromkeys(self.kinds, 0)
-        for one, other, rate in self._flows:
-            traffic[other] += rate
-            if not self._sets.everywhere or not self._sets.everywhere & set_of(
-                self._ledger.eligible(other, None)
-            ):
-                traffic[one] += rate
-        return traffic
+        return self._sets.own_traffic(self._split)
 
     @cached_property
     def _wired_rooms(self) -> dict[str, Room]:
