@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from types import FrameType
 
@@ -32,6 +33,10 @@ def main(scratch: Path) -> None:
     task: Task = pickle.loads((scratch / TASK_FILE).read_bytes())
     (scratch / "instance.json").write_bytes(task.instance)
     instance = read_instance(scratch / "instance.json")
+    if task.is_optimiser:
+        # Loading a solver takes a second or two, which would drown the times of easy instances.
+        with suppress(InputError):
+            solve(instance.replace(jobs=()), task.method.unpack(scratch / "policy"), **task.options)
     _end_at_deadline(scratch, task.deadline)
     started = time.monotonic()
     try:

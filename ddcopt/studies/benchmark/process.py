@@ -34,10 +34,13 @@ class Task:
     options: dict[str, Any]
 
     @property
+    def is_optimiser(self) -> bool:
+        return isinstance(self.method.choice, str) and is_optimiser(self.method.choice)
+
+    @property
     def deadline(self) -> float:
         """Seconds from the start of the solve until the run is stopped by force."""
-        optimiser = isinstance(self.method.choice, str) and is_optimiser(self.method.choice)
-        return 1.1 * self.options["time_limit"] + (_OPTIMISER_GRACE if optimiser else _POLICY_GRACE)
+        return 1.1 * self.options["time_limit"] + (_OPTIMISER_GRACE if self.is_optimiser else _POLICY_GRACE)
 
 
 def failed(status: Failure, reason: str, seconds: float) -> Answer:
