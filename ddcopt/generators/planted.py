@@ -26,6 +26,7 @@ _SENSITIVITY = Decimal("0.1")
 _STALL = int(_SENSITIVITY * _RACK_LATENCY)
 _FLOW, _CPU_UPLINK, _MEMORY_UPLINK, _RACK_UPLINK = 5, 5, 6, 3  # Gb/s for each unit of one pool
 _POOLS_IN_A_RACK = 2
+_CUTS_ALONG_TIME = 0.6  # the share of cuts that divide the units and keep the length
 Horizon = Annotated[int, PlainValidator(lambda value: whole_number(value, _SHORTEST, 10**9))]
 
 
@@ -119,7 +120,7 @@ class Planted(Frozen):
 
 
 def _halves(piece: Piece, cuts: Draws) -> tuple[Piece, Piece]:
-    if piece.ticks < 2 * _SHORTEST or (piece.units > 1 and cuts.uniform() < 0.5):
+    if piece.ticks < 2 * _SHORTEST or (piece.units > 1 and cuts.uniform() < _CUTS_ALONG_TIME):
         units = cuts.integer(1, piece.units - 1)
         return piece._replace(units=units), piece._replace(units=piece.units - units)
     ticks = cuts.integer(_SHORTEST, piece.ticks - _SHORTEST)

@@ -1,6 +1,7 @@
 """`ddcopt generate`."""
 
 import json
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -97,7 +98,8 @@ def parse_settings(settings: list[str]) -> dict[str, Any]:
 
 
 def _value(text: str) -> Any:
-    for spelling in (text.lower(), f"[{text}]"):
+    numbers = re.sub(r"(?<!\d)\.(?=\d)", "0.", text)  # JSON has no .5
+    for spelling in (numbers.lower(), f"[{numbers}]"):
         try:
             return json.loads(spelling)
         except (ValueError, RecursionError):
