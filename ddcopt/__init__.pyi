@@ -5,12 +5,16 @@ from . import reports as reports
 from . import simulation as simulation
 from . import studies as studies
 from .catalog import load as load
+from .datacenters import load_datacenter as load_datacenter
 from .errors import InputError as InputError
 from .errors import MethodRefused as MethodRefused
 from .errors import PolicyError as PolicyError
 from .errors import RoundingWarning as RoundingWarning
 from .formats.result_json import read_result as read_result
 from .generators import generate as generate
+from .importers.alibaba import import_alibaba as import_alibaba
+from .importers.azure import import_azure as import_azure
+from .importers.table import import_table as import_table
 from .methods.audit import check as check
 from .methods.bounding import bound as bound
 from .methods.exporting import export as export
@@ -26,3 +30,5 @@ from .reports import plot as plot
 from .simulation import simulate as simulate
 from .studies import bench as bench
 from .studies import compare as compare
+from .studies import describe as describe
+from .studies import explain as explain

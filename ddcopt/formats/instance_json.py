@@ -7,6 +7,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import read_json, require_format, validate
+from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.instance import FORMAT, Instance, plain_json
 
 
@@ -15,6 +16,15 @@ def read_instance(path: PathLike) -> Instance:
     document = read_json(path)
     require_format(document, FORMAT, path)
     return validate(Instance, {"name": Path(path).stem} | document, path)
+
+
+def read_datacenter_json(path: PathLike) -> Datacenter:
+    """The data centre of an instance file, or a file that holds only that object."""
+    document = read_json(path)
+    require_format(document, FORMAT, path)
+    if "datacenter" not in document:
+        return validate(Datacenter, document, path)
+    return validate(Instance, {"datacenter": document["datacenter"]}, path).datacenter
 
 
 def instance_schema() -> dict[str, Any]:

@@ -1,33 +1,43 @@
 """Reading a JSON file into a validated class, with errors that name the file, the place and the cause."""
 
 import json
+import reprlib
 import warnings
 from collections import Counter
 from decimal import Decimal
-from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
 
-from ddcopt.errors import InputError, RoundingWarning, did_you_mean
+from ddcopt.errors import InputError, RoundingWarning
 from ddcopt.files import PathLike
-from ddcopt.problem.limits import MAX_FILE_BYTES, MAX_JSON_NESTING
+from ddcopt.formats.reading import read_bytes, within_memory
+from ddcopt.problem.faults import as_input_error
+from ddcopt.problem.limits import MAX_FILE_BYTES, MAX_JOBS, MAX_JSON_NESTING, MAX_JSON_VALUES, MAX_POOLS
 
 Model = TypeVar("Model", bound=BaseModel)
-_ERRORS_SHOWN = 10
 
 
 def read_json(path: PathLike) -> Any:
     """The file's JSON, with fractions as exact decimals."""
+    with within_memory(path):
+        content = read_bytes(path, MAX_FILE_BYTES)
+        _refuse_too_many(content, path)
+        return _parse(content, path)
+
+
+def _refuse_too_many(content: bytearray, path: PathLike) -> None:
+    """Parsed JSON takes ten times the memory of its text or more, so the limits are checked on the text."""
+    for what, key, limit in (("jobs", b'"work":', MAX_JOBS), ("pools", b'"capacity":', MAX_POOLS)):
+        if (count := content.count(key)) > limit:
+            raise InputError(f"{path}: has {count:,} {what}, past the limit of {limit:,}")
+    if len(content) > MAX_JSON_VALUES and sum(map(content.count, (b",", b"{", b"["))) > MAX_JSON_VALUES:
+        raise InputError(f"{path}: holds more than {MAX_JSON_VALUES:,} values, past the limit")
+
+
+def _parse(content: bytearray, path: PathLike) -> Any:
     try:
-        if Path(path).stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"the file is larger than the limit of {MAX_FILE_BYTES:,} bytes")
-        return json.loads(
-            Path(path).read_bytes(), parse_float=Decimal, parse_constant=Decimal, object_pairs_hook=_unique
-        )
-    except OSError as error:
-        raise InputError(f"{path}: cannot read: {error.strerror}") from None
+        return json.loads(content, parse_float=Decimal, parse_constant=Decimal, object_pairs_hook=_unique)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}: line {error.lineno}, column {error.colno}: not JSON: {error.msg}"
@@ -62,53 +72,19 @@ def require_format(document: Any, expected: str, source: PathLike) -> None:
         raise InputError(
             f"{source}: format: this ddcopt reads {expected!r}; for a newer one such as {found!r}, upgrade it"
         )
-    raise InputError(f"{source}: format: must be {expected!r}, not {found!r}")
+    raise InputError(f"{source}: format: must be {expected!r}, not {reprlib.repr(found)}")
 
 
 def validate(model: type[Model], document: Any, source: PathLike) -> Model:
     """Build `model`, with one error that lists the faults and one warning for all that was rounded."""
     rounded: list[str] = []
     try:
-        built = model.model_validate(document, context=rounded)
+        with within_memory(source):
+            built = model.model_validate(document, context=rounded)
     except ValidationError as error:
-        faults = error.errors(include_url=False)
-        lines = [f"{source}: {_describe(model, document, fault)}" for fault in faults[:_ERRORS_SHOWN]]
-        if len(faults) > _ERRORS_SHOWN:
-            lines.append(f"and {len(faults) - _ERRORS_SHOWN} more")
-        raise InputError("\n".join(lines)) from None
+        raise as_input_error(error, model, document, source) from None
     if rounded:
         more = f", and {len(rounded) - 1} more amounts likewise" if len(rounded) > 1 else ""
         message = f"{source}: amounts are counted in thousandths: {rounded[0]}{more}"
         warnings.warn(message, RoundingWarning, stacklevel=3)
     return built
-
-
-def _describe(model: type[BaseModel], document: Any, fault: ErrorDetails) -> str:
-    place, value, owner = "", document, model
-    for step in fault["loc"]:
-        if isinstance(step, int) and isinstance(value, list | tuple):
-            value = value[step]
-            name = value.get("name", value.get("job")) if isinstance(value, dict) else None
-            place += f"[{step}]" + (f" ({name!r})" if isinstance(name, str) else "")
-        else:
-            value = value.get(step) if isinstance(value, dict) else None
-            place += f".{step}" if place else str(step)
-            if step in owner.model_fields:
-                owner = _class_in(owner.model_fields[str(step)].annotation) or owner
-    causes = {
-        "missing": "is required",
-        "tuple_type": "must be a list",
-        "dict_type": "must be an object",
-        "model_type": "must be an object",
-        "string_type": "must be text",
-        "string_too_short": "must not be empty",
-    }
-    cause = causes.get(fault["type"], fault["msg"].removeprefix("Value error, "))
-    if fault["type"] == "extra_forbidden":
-        cause = "unknown field" + did_you_mean(str(fault["loc"][-1]), owner.model_fields)
-    return f"{place}: {cause}" if place else cause
-
-
-def _class_in(annotation: Any) -> type[BaseModel] | None:
-    options = (annotation, *get_args(annotation))
-    return next((o for o in options if isinstance(o, type) and issubclass(o, BaseModel)), None)

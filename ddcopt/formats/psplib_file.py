@@ -9,8 +9,7 @@ from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import validate
 from ddcopt.problem.instance import Instance
-
-_MAX_BYTES = 2**26
+from ddcopt.problem.limits import MAX_SMALL_FILE_BYTES
 
 
 def read_psplib(path: PathLike) -> Instance:
@@ -46,8 +45,10 @@ def read_psplib(path: PathLike) -> Instance:
 
 def _parse(path: PathLike) -> psplib.ProjectInstance:
     try:
-        if Path(path).stat().st_size > _MAX_BYTES:
-            raise InputError(f"it is larger than the limit of {_MAX_BYTES:,} bytes")
+        if Path(path).exists() and not Path(path).is_file():
+            raise InputError("it is not a regular file")
+        if Path(path).stat().st_size > MAX_SMALL_FILE_BYTES:
+            raise InputError(f"it is larger than the limit of {MAX_SMALL_FILE_BYTES:,} bytes")
         project = psplib.parse(Path(path))
         _check_rows(Path(path).read_text().splitlines(), project)
     except OSError as error:

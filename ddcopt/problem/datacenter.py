@@ -1,7 +1,7 @@
 """A data centre: a forest whose inner nodes are switches and whose leaves are pools."""
 
 from decimal import Decimal
-from typing import Self
+from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -9,19 +9,20 @@ from ddcopt.errors import did_you_mean
 from ddcopt.problem.fields import (
     ZERO,
     Amount,
-    Frozen,
     Name,
+    Part,
     Positive,
     Radix,
     Share,
     Time,
+    at_most,
     round_capacity,
     round_load,
 )
 from ddcopt.problem.limits import MAX_POOLS, MAX_SWITCHES, MAX_TREE_DEPTH
 
 
-class Node(Frozen):
+class Node(Part):
     """What switches and pools share: a name and at most one uplink."""
 
     name: Name
@@ -51,6 +52,11 @@ class Node(Frozen):
 class Switch(Node):
     """An inner node of the data centre."""
 
+    misplaced: ClassVar = dict.fromkeys(
+        ("kind", "capacity", "labels", "within", "speed", "local_memory", "local_latency"),
+        "belongs on a pool, and this is a switch",
+    )
+
     latency: Time | None = Field(
         None, description="Round trip in ns of a path that turns here; if absent, the largest below."
     )
@@ -60,6 +66,8 @@ class Switch(Node):
 
 class Pool(Node):
     """A divisible stock of one kind of resource."""
+
+    misplaced: ClassVar = dict.fromkeys(("level", "ports"), "belongs on a switch, and this is a pool")
 
     kind: Name = Field(description="cpu, memory, storage, accelerator or any other word.")
     capacity: Amount
@@ -85,11 +93,11 @@ class Pool(Node):
         return self
 
 
-class Datacenter(Frozen):
+class Datacenter(Part):
     """Switches and pools, and the fractions of a job's memory that may be remote."""
 
-    switches: tuple[Switch, ...] = Field((), max_length=MAX_SWITCHES)
-    pools: tuple[Pool, ...] = Field((), max_length=MAX_POOLS)
+    switches: Annotated[tuple[Switch, ...], at_most(MAX_SWITCHES, "switches")] = ()
+    pools: Annotated[tuple[Pool, ...], at_most(MAX_POOLS, "pools")] = ()
     remote_shares: tuple[Share, ...] = tuple(map(Decimal, ("0", "0.25", "0.5", "0.75", "1")))
 
     @field_validator("remote_shares")

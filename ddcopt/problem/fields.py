@@ -3,22 +3,25 @@
 import numbers
 import reprlib
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from functools import partial
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self, cast
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     PlainSerializer,
     PlainValidator,
     StringConstraints,
+    ValidationError,
     ValidationInfo,
     WithJsonSchema,
 )
 
 from ddcopt.errors import RoundingWarning
+from ddcopt.problem.faults import as_input_error
 from ddcopt.problem.limits import MAX_AMOUNT, MAX_DECIMAL_PLACES, MAX_TIME
 
 ZERO = Decimal(0)
@@ -98,7 +101,7 @@ def _to_thousandths(amount: Decimal, place: str, info: ValidationInfo, rounding:
     if isinstance(info.context, list):
         info.context.append(message)
     else:
-        warnings.warn(message, RoundingWarning, stacklevel=4)
+        warnings.warn(message, RoundingWarning, stacklevel=6)
     return rounded
 
 
@@ -113,6 +116,34 @@ def thousandths(amount: Decimal) -> int:
 
 def show_amount(amount_in_thousandths: int) -> str:
     return f"{Decimal(amount_in_thousandths).scaleb(-3).normalize():f}"
+
+
+def at_most(limit: int, what: str) -> BeforeValidator:
+    """Refuses a list that is too long before any of its items is built."""
+
+    def check(items: Any) -> Any:
+        if isinstance(items, Sized) and len(items) > limit:
+            raise ValueError(f"has {len(items):,} {what}, past the limit of {limit:,}")
+        return items
+
+    return BeforeValidator(check)
+
+
+if TYPE_CHECKING:
+    from pydantic._internal._model_construction import ModelMetaclass
+else:
+    ModelMetaclass = type(BaseModel)
+
+
+class _ReportsPlainly(ModelMetaclass):
+    """`Job(...)` fails as a file does. An `__init__` would not do: pydantic then drops a reader's context."""
+
+    def __call__(cls, *arguments: Any, **fields: Any) -> Any:
+        try:
+            return super().__call__(*arguments, **fields)
+        except ValidationError as error:
+            name = f" {fields['name']!r}" if isinstance(fields.get("name"), str) else ""
+            raise as_input_error(error, cast(Any, cls), fields, cls.__name__ + name) from None
 
 
 class Frozen(BaseModel):
@@ -130,3 +161,11 @@ class Frozen(BaseModel):
     def _settle(self, field: str, value: Any) -> None:
         """Store the normal form of a field during validation."""
         self.__dict__[field] = value
+
+
+class Part(Frozen, metaclass=_ReportsPlainly):
+    """A part of an instance. Two are equal when their values are, whichever defaults were spelled out."""
+
+    def __eq__(self, other: object) -> bool:
+        fields = type(self).__pydantic_fields__
+        return type(other) is type(self) and all(self.__dict__[f] == other.__dict__[f] for f in fields)

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from ddcopt.errors import did_you_mean
-from ddcopt.problem.fields import show_amount, thousandths
+from ddcopt.problem.fields import ZERO, show_amount, thousandths
+from ddcopt.problem.job import Job
 from ddcopt.problem.placements import Pools, placements_of
-from ddcopt.problem.tables import Problem, Shape, Split
+from ddcopt.problem.tables import Problem, Shape, Split, split_at
+from ddcopt.problem.topology import NONE
 
 _JOBS_NAMED = 10
 
@@ -24,6 +26,17 @@ def unplaceable_jobs(problem: Problem) -> dict[int, str]:
         for number, shape in enumerate(problem.shape_of)
         if shape in causes
     }
+
+
+def why_unplaceable(problem: Problem, job: Job) -> str | None:
+    """For a job that need not be among the problem's: None, or why it has no allowed placement."""
+    shares = sorted(set(problem.topology.datacenter.remote_shares)) if "memory" in job.demand else [ZERO]
+    placements, splits = placements_of(problem), []
+    for share in shares:  # one at a time, since most jobs fit at the first
+        splits.append(split_at(job, share))
+        if next(placements.classes(Shape(NONE, job, (splits[-1],))), None) is not None:
+            return None
+    return _cause(problem, Shape(NONE, job, tuple(splits)))
 
 
 def explain_infeasibility(problem: Problem) -> str | None:
@@ -79,7 +92,7 @@ def _lacking_pool(problem: Problem, shape: Shape, kind: str) -> str | None:
     label = f" labelled {' or '.join(shape.job.requires[kind])}" if kind in shape.job.requires else ""
     pools = _labelled(problem, shape, kind)
     if not pools:
-        return f"needs a {kind} pool{label}; there is none"
+        return f"needs {amount} {kind}; no {kind} pool is{label}"
     largest = max(problem.capacity[pool] for pool in pools)
     if thousandths(amount) > largest:
         return f"needs {amount} {kind}; the largest {kind} pool{label} has {show_amount(largest)}"

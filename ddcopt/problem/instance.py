@@ -1,11 +1,13 @@
 """An instance: a data centre and the jobs to run on it."""
 
 import hashlib
+import numbers
+import reprlib
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, Final, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 import simplejson
 from pydantic import BaseModel, Field, field_validator, model_validator
@@ -13,14 +15,14 @@ from pydantic import BaseModel, Field, field_validator, model_validator
 from ddcopt.errors import did_you_mean
 from ddcopt.files import PathLike, write_json
 from ddcopt.problem.datacenter import Datacenter
-from ddcopt.problem.fields import Frozen, Name, Positive
+from ddcopt.problem.fields import Name, Part, Positive, at_most
 from ddcopt.problem.job import Job
 from ddcopt.problem.limits import MAX_JOBS, MAX_JSON_NESTING
 
 FORMAT: Final = "ddcopt/1"
 
 
-class Instance(Frozen):
+class Instance(Part):
     """A data centre and its jobs. The aim is to end the last job as early as possible."""
 
     format: Literal["ddcopt/1"] = FORMAT
@@ -28,7 +30,7 @@ class Instance(Frozen):
     tick: Positive = Field(Decimal(1), description="Seconds in a tick; for axes and energy only.")
     meta: Any = Field(None, description="Free JSON, kept and never interpreted.")
     datacenter: Datacenter
-    jobs: tuple[Job, ...] = Field((), max_length=MAX_JOBS)
+    jobs: Annotated[tuple[Job, ...], at_most(MAX_JOBS, "jobs")] = ()
 
     @field_validator("meta")
     @classmethod
@@ -113,6 +115,8 @@ def plain_json(value: Any, depth: int = 0) -> Any:
         number = value if isinstance(value, Decimal) else Decimal(repr(float(value)))
         if number.is_finite():
             return float(number) if Decimal(repr(float(number))) == number else number
+    elif isinstance(value, numbers.Integral) and not isinstance(value, int):
+        return int(value)  # NumPy's
     elif value is None or isinstance(value, str | int):
         return value
-    raise ValueError(f"holds {value!r}, which is not JSON")
+    raise ValueError(f"holds {reprlib.repr(value)}, which is not JSON")

@@ -1,19 +1,24 @@
 """A job: what it demands, and how its run time depends on where it runs."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from frozendict import frozendict
 from pydantic import Field, ValidationInfo, model_validator
 
 from ddcopt.errors import did_you_mean
-from ddcopt.problem.fields import ZERO, Amount, Frozen, Name, Share, Tick, Time, round_load
+from ddcopt.problem.fields import ZERO, Amount, Name, Part, Share, Tick, Time, round_load
 
 _NOTHING: Mapping[str, Any] = frozendict()
 
 
-class Job(Frozen):
+class Job(Part):
     """One piece of work, which holds one pool of each demanded kind from its start to its end."""
+
+    misplaced: ClassVar = {
+        **dict.fromkeys(("cpu", "memory", "storage", "accelerator"), "belongs inside demand"),
+        "parts": "is reserved: a job holds one pool of each kind",
+    }
 
     name: Name
     work: Time = Field(description="Ticks at speed 1 without memory stalls.")

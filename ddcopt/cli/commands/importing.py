@@ -1,21 +1,92 @@
 """`ddcopt import`."""
 
+import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import ddcopt
+from ddcopt.cli.import_options import pairs, with_import_options
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.terminal import say
 
 Out = Annotated[Path, typer.Option(metavar="INSTANCE.json", help="Where to save the instance.")]
+_DATACENTER = typer.Option(
+    metavar="PRESET|FILE", help="A preset such as cxl or cxl:racks=1, a TOML file, or an instance."
+)
 
 
 def register(app: typer.Typer) -> None:
     group = typer.Typer(no_args_is_help=True, help="Make an instance from a job table or a public trace.")
+    for command in (table, alibaba, azure):
+        group.command()(with_import_options(command))
     group.command()(psplib)
     app.add_typer(group, name="import")
+
+
+def _reading(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="Reading the file")
+
+
+def table(
+    file: Annotated[Path, typer.Argument(metavar="JOBS.csv|.tsv|.xlsx")],
+    datacenter: Annotated[str, _DATACENTER],
+    out: Out,
+    column: Annotated[list[str] | None, _reading("FIELD=TITLE", "The column that holds a field.")] = None,
+    unit: Annotated[list[str] | None, _reading("FIELD=UNIT", "The unit of a field's bare numbers.")] = None,
+    sheet: Annotated[str | None, _reading("NAME", "The workbook's sheet.")] = None,
+    header_row: Annotated[int | None, _reading("N", "The row with the titles.")] = None,
+    delimiter: Annotated[str | None, _reading("CHAR", "What separates cells; tab for a tab.")] = None,
+    decimal: Annotated[str | None, _reading("comma|point", "The decimal mark.")] = None,
+    date_order: Annotated[str | None, _reading("dmy|mdy|ymd", "How to read 01/02/2024.")] = None,
+    encoding: Annotated[str | None, _reading("NAME", "The text encoding, such as shift_jis.")] = None,
+    **options: Any,
+) -> None:
+    """A table with one job a row: name, work, cpu, memory, release and so on."""
+    require_writable(out, inputs=[file, datacenter])
+    options |= {"columns": pairs("--column", column), "units": pairs("--unit", unit), "sheet": sheet}
+    options |= {
+        "header_row": header_row,
+        "delimiter": delimiter,
+        "decimal": decimal,
+        "date_order": date_order,
+    }
+    _save(lambda: ddcopt.import_table(file, datacenter, encoding=encoding, **options), out)
+
+
+def alibaba(
+    file: Annotated[Path, typer.Argument(metavar="PODS.csv")],
+    out: Out,
+    datacenter: Annotated[str | None, _DATACENTER] = None,
+    nodes: Annotated[
+        Path | None, typer.Option(metavar="NODES.csv", help="Build the trace's own servers instead.")
+    ] = None,
+    servers: Annotated[int | None, typer.Option(metavar="N", help="Use only N of the nodes.")] = None,
+    rack_size: Annotated[
+        int | None, typer.Option(metavar="N", help="Nodes in a rack; 16 by default.")
+    ] = None,
+    pooled: Annotated[
+        bool, typer.Option("--pooled", help="Pool the nodes' memory and GPUs by rack.")
+    ] = False,
+    **options: Any,
+) -> None:
+    """The pods of Alibaba's GPU cluster trace of 2023."""
+    require_writable(out, inputs=filter(None, [file, datacenter, nodes]))
+    options |= {"nodes": nodes, "servers": servers, "rack_size": rack_size, "pooled": pooled}
+    _save(lambda: ddcopt.import_alibaba(file, datacenter, **options), out)
+
+
+def azure(
+    file: Annotated[Path, typer.Argument(metavar="vmtable.csv[.gz]")],
+    datacenter: Annotated[str, _DATACENTER],
+    out: Out,
+    **options: Any,
+) -> None:
+    """The VMs of the Azure Public Dataset, V1 or V2."""
+    require_writable(out, inputs=[file, datacenter])
+    _save(lambda: ddcopt.import_azure(file, datacenter, **options), out)
 
 
 def psplib(file: Annotated[Path, typer.Argument(metavar="FILE.sm")], out: Out) -> None:
@@ -24,3 +95,17 @@ def psplib(file: Annotated[Path, typer.Argument(metavar="FILE.sm")], out: Out) -
     instance = ddcopt.formats.read_psplib(file)
     instance.write(out)
     say(f"wrote {out}: {len(instance.jobs)} jobs on {len(instance.datacenter.pools)} pools")
+
+
+def _save(read: Callable[[], "ddcopt.Instance"], out: Path) -> None:
+    from ddcopt.importers.account import report_lines
+    from ddcopt.importers.assembly import RowsDropped
+
+    with warnings.catch_warnings(action="ignore", category=RowsDropped):  # the whole account follows
+        instance = read()
+    instance.write(out)
+    record = instance.meta["import"]
+    say(f"{record['source']}: {record['rows']:,} rows gave {record['jobs']:,} jobs")
+    for line in report_lines(record):
+        say(f"  {line}")
+    say(f"wrote {out}")

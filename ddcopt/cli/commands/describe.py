@@ -1,0 +1,80 @@
+"""`ddcopt describe`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import ddcopt
+from ddcopt.cli.options import InstanceArgument
+from ddcopt.cli.outputs import require_writable
+from ddcopt.cli.terminal import say, show_table
+
+_HARDWARE_SHOWN, _JOBS_SHOWN = 40, 5
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(describe)
+
+
+def describe(
+    instance: InstanceArgument,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the data centre's tree (.png, .pdf or .svg).")
+    ] = None,
+) -> None:
+    """Show an instance's hardware, load and likely bottleneck, without solving it.
+
+    INSTANCE may also be a data centre alone: a TOML file or a preset.
+    """
+    require_writable(plot, inputs=[instance])
+    if plot is not None:
+        from ddcopt.reports.style import figure_format
+
+        figure_format(plot)
+    loaded = _instance_or_hardware(instance)
+    found = ddcopt.describe(loaded)
+    say(found.summary)
+    say("\nHardware")
+    hardware = found.hardware[["node", "each", "total", "uplink", "details", "count"]].head(_HARDWARE_SHOWN)
+    show_table(["count", *hardware.columns[:-1]], ((r[-1], *r[:-1]) for r in hardware.values), text_columns=6)
+    if len(found.hardware) > _HARDWARE_SHOWN:
+        say(f"and {len(found.hardware) - _HARDWARE_SHOWN:,} more types of node")
+    if loaded.jobs:
+        _show_load_and_options(found)
+    if plot is not None:
+        ddcopt.reports.plot_datacenter(loaded, plot, title=loaded.name)
+        say(f"wrote {plot}")
+    if found.infeasible:
+        raise typer.Exit(1)
+
+
+def _instance_or_hardware(source: str) -> "ddcopt.Instance":
+    is_preset = source.partition(":")[0] in ddcopt.generators.PRESETS and not Path(source).is_file()
+    if is_preset or source.lower().endswith(".toml"):
+        name = source if is_preset else Path(source).stem
+        return ddcopt.Instance(name=name, datacenter=ddcopt.load_datacenter(source))
+    return ddcopt.load(source)
+
+
+def _show_load_and_options(found: "ddcopt.studies.Description") -> None:
+    say("\nOffered load, if no job waited and each took the least that it can")
+    show_table(
+        ["resource", "capacity", "jobs", "peak", "mean", "busy until"],
+        (
+            (name, f"{capacity:,.15g}", f"{jobs:,}", f"{peak:.0%}", f"{mean:.0%}", f"{until:,}")
+            for name, capacity, jobs, peak, mean, until in found.load.itertuples(index=False)
+        ),
+    )
+    say("\nJobs with the fewest options")
+    show_table(
+        ["job", "remote shares", "placements"],
+        (
+            (job, shares + " ..." * (not counted), f"{'at least ' * (not counted)}{count:,}")
+            for job, count, counted, shares in found.options.head(_JOBS_SHOWN).itertuples(index=False)
+        ),
+        text_columns=2,
+    )
+    say(f"\n{found.bottleneck}")
+    for cause in list(found.infeasible.values())[: 2 * _JOBS_SHOWN]:
+        say(f"  {cause}")

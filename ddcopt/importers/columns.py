@@ -1,0 +1,192 @@
+"""Which column holds which field, and in what unit."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from ddcopt.errors import InputError, did_you_mean
+from ddcopt.formats.quantities import FRACTION, NANOSECONDS, PLAIN, RATE, SECONDS, Measure, measure_of_kind
+from ddcopt.importers.account import Account
+
+PLAIN_KINDS = ("cpu", "memory", "storage", "accelerator")
+MOMENTS = ("release", "start", "end", "due")
+_MEASURES: dict[str, Measure | None] = {
+    **dict.fromkeys(("name", "after")),
+    **dict.fromkeys(("work", *MOMENTS), SECONDS),
+    **dict.fromkeys(("hot_share", "hot_access"), FRACTION),
+    "max_latency": NANOSECONDS,
+    "sensitivity": PLAIN,
+}
+_OTHER_TITLES = {
+    "name": "job jobname jobid id task",
+    "work": "duration runtime elapsed",
+    "demand.cpu": "cpus cores cpucores vcpu vcpus ncpus",
+    "demand.memory": "mem ram",
+    "demand.storage": "disk",
+    "demand.accelerator": "accelerators gpu gpus",
+    "release": "releasetime arrival arrivaltime submit submittime submitted",
+    "start": "starttime started",
+    "end": "endtime ended finish finished",
+    "due": "duedate duetime deadline",
+    "after": "dependson dependencies predecessors",
+}
+_IN_BRACKETS = re.compile(r"(.+?)\s*[(\[]\s*(?:in )?(.*?)\s*[)\]]", re.DOTALL)
+_LAST_WORD = re.compile(r"(.+?)[\s_-]+(?:in[\s_])?([^\s_-]+)", re.DOTALL)
+
+
+class Column(NamedTuple):
+    field: str
+    position: int
+    title: str
+    measure: Measure | None = None  # None for text
+    unit: Decimal | None = None  # the factor for a bare number
+
+
+def folded(title: str) -> str:
+    """A title without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", title[:200].casefold())
+
+
+def measure_of(field: str) -> Measure | None:
+    group, _, kind = field.partition(".")
+    if not kind:
+        return _MEASURES[field]
+    return {"demand": measure_of_kind(kind), "bandwidth": RATE, "requires": None}[group]
+
+
+class JobColumns:
+    """Finds the job fields in a header. `kinds` are those of the data centre."""
+
+    def __init__(self, kinds: Iterable[str], mapped: Mapping[str, str], units: Mapping[str, str]) -> None:
+        self.own: dict[str, str] = {}
+        for kind in (*sorted(kinds), *PLAIN_KINDS):
+            self.own[folded(kind)] = f"demand.{kind}"
+            for group in ("demand", "bandwidth", "requires"):
+                self.own[folded(group + kind)] = self.own[folded(kind + group)] = f"{group}.{kind}"
+        self.own |= {folded(field): field for field in _MEASURES}
+        self.own.pop("", None)
+        self.other = {title: field for field, titles in _OTHER_TITLES.items() for title in titles.split()}
+        self.mapped = {self._option_field("--column", field): title for field, title in mapped.items()}
+        self.units = {self._option_field("--unit", field): unit for field, unit in units.items()}
+
+    def recognise(self, titles: list[str]) -> int:
+        mapped = {folded(title) for title in self.mapped.values() if title}
+        return len({t for t in titles if folded(t) in mapped or self._field(t) or self._field(t, self.other)})
+
+    def find(self, header: Sequence[str], account: Account) -> dict[str, Column]:
+        positions = {
+            field: _position(title, header, account.source) for field, title in self.mapped.items() if title
+        }
+        taken = set(positions.values())
+        for titles in (self.own, self.other):
+            claims: dict[str, list[int]] = {}
+            for position, title in enumerate(header):
+                field = self._field(title, titles)
+                if field and position not in taken and field not in positions and field not in self.mapped:
+                    claims.setdefault(field, []).append(position)
+            for field, claimants in claims.items():
+                if len(claimants) > 1:
+                    named = " and ".join(f"{header[p]!r} (#{p + 1})" for p in claimants[:5])
+                    raise InputError(
+                        f"{account.source}: the columns {named} could each be {short(field)}; "
+                        f"settle it with --column '{short(field)}=#{claimants[0] + 1}'"
+                    )
+                positions[field] = claimants[0]
+                taken.add(claimants[0])
+                if titles is self.other:
+                    account.state("assumed", f"the column {header[claimants[0]]!r} is {short(field)}")
+        for field in self.units.keys() - positions.keys():
+            raise InputError(f"{account.source}: --unit {short(field)}: no column holds that field")
+        return {field: self._column(field, at, header[at], account) for field, at in positions.items()}
+
+    def hint_for(self, title: str, found: Mapping[str, Column]) -> str:
+        """For an unused column that looks like a field which has none."""
+        words = [folded(title), *map(folded, re.split(r"[\W_]+", title[:200])[:1])]
+        free = [short(f) for f in dict.fromkeys(self.own.values()) if f not in found and "." not in short(f)]
+        for word in words:
+            field = short(self.own.get(word) or self.other.get(word) or "")
+            if field in free:
+                return f" (--column {field}=... would use it)"
+        near = get_close_matches(words[0], free, n=1, cutoff=0.75)
+        return f" (did you mean {near[0]!r}?)" if near else ""
+
+    def _field(self, title: str, titles: Mapping[str, str] | None = None) -> str | None:
+        titles = titles or self.own
+        if len(title) > 200:
+            return None
+        if field := titles.get(folded(title)):
+            return field
+        if bracketed := _IN_BRACKETS.fullmatch(title):
+            return titles.get(folded(bracketed[1]))
+        if (worded := _LAST_WORD.fullmatch(title)) and (field := titles.get(folded(worded[1]))):
+            measure = measure_of(field)
+            return field if measure and worded[2].lower() in measure.factors else None
+        if titles is self.own and (
+            dotted := re.fullmatch(r"(demand|bandwidth|requires)\.(\S+)", title, re.I)
+        ):
+            return f"{dotted[1].lower()}.{dotted[2]}"
+        return None
+
+    def _option_field(self, option: str, word: str) -> str:
+        field = self._field(word) or self._field(word, self.other)
+        if field is None:
+            known = {short(field) for field in self.own.values()}
+            raise InputError(f"{option}: {word!r} is not a job field" + did_you_mean(word, sorted(known)))
+        return field
+
+    def _column(self, field: str, position: int, title: str, account: Account) -> Column:
+        measure, unit = measure_of(field), self.units.get(field)
+        if measure is None:
+            if unit is not None:
+                raise InputError(f"--unit {short(field)}: that field is text and has no unit")
+            return Column(field, position, title)
+        if unit is None:
+            unit = _unit_in(title, measure)
+            if field in MOMENTS and unit and unit.upper() in ("UTC", "GMT", "LOCAL"):
+                unit = None
+        try:
+            factor = None if unit in (None, "", "-", "s/ns") else measure.factor(unit or "")
+        except ValueError as error:
+            if field in self.units:
+                raise InputError(f"--unit {short(field)}={unit} {error}") from None
+            raise InputError(
+                f"{account.source}: the column {title!r} {error}; "
+                f"settle it with --unit {short(field)}=UNIT, or --unit {short(field)}= for none"
+            ) from None
+        if factor not in (None, 1) and field not in self.units:
+            account.state("assumed", f"the column {title!r} is in {unit}; --unit changes that")
+        return Column(field, position, title, measure, factor)
+
+
+def short(field: str) -> str:
+    """A field as users name it."""
+    return field.removeprefix("demand.")
+
+
+def _unit_in(title: str, measure: Measure) -> str | None:
+    if bracketed := _IN_BRACKETS.fullmatch(title[:200]):
+        return bracketed[2]
+    worded = _LAST_WORD.fullmatch(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", title[:200]))
+    return worded[2] if worded and worded[2].lower() in measure.factors else None
+
+
+def _position(title: str, header: Sequence[str], source: str) -> int:
+    """The column with this title, or with this number after a #."""
+    matches = [at for at, other in enumerate(header) if other == title] or [
+        at for at, other in enumerate(header) if other and folded(other) == folded(title)
+    ]
+    if re.fullmatch(r"#[1-9]\d{0,4}", title) and int(title[1:]) <= len(header) and title not in header:
+        return int(title[1:]) - 1
+    if not matches:
+        raise InputError(f"{source}: has no column {title!r}{did_you_mean(title, header)}\n{listed(header)}")
+    if len(matches) > 1:
+        raise InputError(
+            f"{source}: several columns are named {title!r}; name one by number: #{matches[0] + 1}"
+        )
+    return matches[0]
+
+
+def listed(header: Sequence[str]) -> str:
+    return "its columns are: " + ", ".join(repr(title[:40]) for title in header[:40])

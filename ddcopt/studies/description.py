@@ -1,0 +1,254 @@
+"""`describe`: an instance's hardware, its load, its likely bottleneck and its least flexible jobs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cache
+from itertools import accumulate, islice
+from math import prod
+from typing import Any
+
+import pandas as pd
+
+from ddcopt.bounds.critical_path import earliest_starts
+from ddcopt.catalog import Source, load
+from ddcopt.problem.datacenter import Node, Pool, Switch
+from ddcopt.problem.infeasibility import unplaceable_jobs
+from ddcopt.problem.placements import Pools, placements_of
+from ddcopt.problem.tables import Footprint, Pace, Problem, Shape
+from ddcopt.problem.topology import NONE, UNLIMITED, in_kind_order
+
+_CLASSES_WALKED = 60_000  # over all shapes
+_LOAD_COLUMNS = ["resource", "capacity", "jobs", "peak_load", "mean_load", "busy_until"]
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    """What `describe` finds, without solving. docs/importing.md explains the columns."""
+
+    summary: str
+    hardware: pd.DataFrame
+    load: pd.DataFrame
+    bottleneck: str
+    options: pd.DataFrame  # every job, by rising number of allowed placements
+    infeasible: dict[str, str]  # by job, why it fits nowhere
+
+    def __repr__(self) -> str:
+        tables = (self.hardware, self.load.round(2), self.options.head(5))
+        shown = [table.to_string(index=False) for table in tables if len(table)]
+        return "\n\n".join([self.summary, *shown, self.bottleneck])
+
+
+def describe(instance: Source) -> Description:
+    """The hardware, the offered load by kind, the likely bottleneck and the jobs with the fewest options."""
+    instance = load(instance)
+    problem = Problem(instance)
+    infeasible = {instance.jobs[job].name: cause for job, cause in unplaceable_jobs(problem).items()}
+    if infeasible:
+        placeable = [
+            job.replace(after=[name for name in job.after if name not in infeasible]) if job.after else job
+            for job in instance.jobs
+            if job.name not in infeasible
+        ]
+        problem = Problem(instance.replace(jobs=placeable))
+    most = max(8, _CLASSES_WALKED // max(1, len(problem.shapes)))
+    classes = [list(islice(placements_of(problem).classes(shape), most + 1)) for shape in problem.shapes]
+    starts = earliest_starts(problem)
+    ends = [
+        start + least for start, least in zip(starts, placements_of(problem).least_durations, strict=True)
+    ]
+    offered = _offered_load(problem, classes, starts, ends)
+    datacenter, releases = instance.datacenter, [job.release for job in instance.jobs] or [0]
+    arrivals = f"from {min(releases):,} to {max(releases):,}" if any(releases) else "at 0"
+    return Description(
+        f"{instance.name}: {len(instance.jobs):,} jobs released {arrivals}; {len(datacenter.pools):,} pools "
+        f"and {len(datacenter.switches):,} switches; a tick is {instance.tick:f} s",
+        _hardware((*datacenter.pools, *datacenter.switches)),
+        offered,
+        _bottleneck(problem, offered, ends, len(infeasible)),
+        _options(problem, classes, most, infeasible),
+        infeasible,
+    )
+
+
+def node_traits(node: Node) -> list[str]:
+    """All that sets a node apart, but for its name, kind, capacity and uplink."""
+    if isinstance(node, Switch):
+        stated = {
+            f"{node.latency} ns": node.latency is not None,
+            f"{node.ports} ports": node.ports is not None,
+        }
+    else:
+        assert isinstance(node, Pool)
+        stated = {
+            f"speed {node.speed}": node.speed != 1,
+            f"{node.local_memory} GB local at {node.local_latency} ns": node.local_memory > 0,
+            f"+{node.latency} ns": node.latency > 0,
+            f"labelled {', '.join(node.labels)}": bool(node.labels),
+            "for nearby hosts only": node.within is not None,
+        }
+    return [trait for trait, holds in stated.items() if holds]
+
+
+def pool_size(pool: Pool, count: int = 1) -> str:
+    unit = {"cpu": " cores", "memory": " GB", "storage": " GB"}.get(pool.kind, "")
+    return f"{Decimal(pool.capacity * count).normalize():,f}{unit}"
+
+
+def uplink_text(node: Node) -> str:
+    if node.bandwidth is None:
+        return ""
+    return f"{node.bandwidth} Gb/s" + (f" ({node.background} taken)" if node.background else "")
+
+
+def _type_of(node: Node) -> str:
+    return (
+        f"{node.kind} pool"
+        if isinstance(node, Pool)
+        else f"{getattr(node, 'level', '') or ''} switch".strip()
+    )
+
+
+def _hardware(nodes: Iterable[Node]) -> pd.DataFrame:
+    alike: dict[tuple[str, ...], list[Node]] = defaultdict(list)
+    for node in nodes:
+        size = pool_size(node) if isinstance(node, Pool) else ""
+        alike[_type_of(node), size, uplink_text(node), "; ".join(node_traits(node))].append(node)
+    rows: list[tuple[Any, ...]] = [
+        (what, len(group), size, pool_size(first, len(group)) if isinstance(first, Pool) else "", *rest)
+        for (what, size, *rest), group in alike.items()
+        for first in group[:1]
+    ]
+    place = {what: at for at, what in enumerate(dict.fromkeys(row[0] for row in rows))}
+    rows.sort(key=lambda row: (place[row[0]], -row[1]))
+    return pd.DataFrame(rows, columns=["node", "count", "each", "total", "uplink", "details"])
+
+
+def _groups(problem: Problem) -> dict[str, list[int]]:
+    """Sets of resources that jobs draw on together."""
+    topology, groups = problem.topology, {}
+    for kind in in_kind_order([*topology.pools_of_kind, "memory"]):
+        pools = topology.pools_of_kind.get(kind, [])
+        local = [topology.local_memory(host) for host in topology.pools_of_kind.get("cpu", ())]
+        groups[kind] = pools + local * (kind == "memory")
+        if kind == "memory" and pools and any(problem.capacity[r] for r in local):
+            groups |= {"memory, local": local, "memory, pooled": pools}
+        wanted = Counter(frozenset(j.requires[kind]) for j in problem.jobs if kind in j.requires)
+        for labels, _ in wanted.most_common(5):
+            matching = [pool for pool in pools if labels & set(topology.pools[pool].labels)]
+            groups[f"{kind} labelled {' or '.join(sorted(labels))}"] = matching
+    for number, node in enumerate(topology.nodes):
+        if problem.capacity[link := topology.uplink(number)] < UNLIMITED:
+            groups.setdefault(f"uplink of {_type_of(node)}", []).append(link)
+    return groups
+
+
+def _offered_load(
+    problem: Problem, classes: list[list[Footprint]], starts: list[int], ends: list[int]
+) -> pd.DataFrame:
+    """Each job counts with the least that any of its placements takes of a group."""
+    groups = _groups(problem)
+    groups_of: dict[int, list[str]] = defaultdict(list)
+    for group, resources in groups.items():
+        for resource in resources:
+            groups_of[resource].append(group)
+
+    @cache
+    def least_by_pace(shape: Shape) -> dict[Pace, Counter[str]]:
+        least: dict[Pace, Counter[str]] = {}
+        for footprint in (*classes[shape.number], *placements_of(problem).paced(shape)):
+            use: Counter[str] = Counter()
+            for resource, amount in footprint.uses.items():
+                for group in groups_of[resource]:
+                    use[group] += amount
+            least[footprint.pace] = least.get(footprint.pace, use) & use
+        return least
+
+    @cache
+    def unavoidable(shape: Shape) -> list[tuple[str, int]]:
+        uses = list(least_by_pace(shape).values())
+        return [(group, least) for group in uses[0] if (least := min(use[group] for use in uses))]
+
+    users: dict[str, list[tuple[int, int, int, int]]] = defaultdict(list)
+    for job, shape in enumerate(problem.shape_of):
+        timed = [(problem.duration(job, pace), use) for pace, use in least_by_pace(shape).items()]
+        for group, amount in unavoidable(shape):
+            area = min(duration * use[group] for duration, use in timed)
+            users[group].append((starts[job], ends[job], amount, area))
+    span = max(1, max(ends, default=0) - min(starts, default=0))
+    rows = [
+        _load_row(group, capacity, users[group], span)
+        for group, resources in groups.items()
+        if (capacity := sum(problem.capacity[r] for r in resources))
+        and (users[group] or group in problem.topology.pools_of_kind)
+    ]
+    return pd.DataFrame(rows, columns=_LOAD_COLUMNS)
+
+
+def _load_row(
+    group: str, capacity: int, users: list[tuple[int, int, int, int]], span: int
+) -> tuple[Any, ...]:
+    events = sorted(e for start, end, use, _ in users if end > start for e in ((start, use), (end, -use)))
+    peak = max(accumulate(change for _, change in events), default=0)
+    area = busy_until = 0
+    for start, _, _, job_area in sorted(users, reverse=True):
+        area += job_area
+        busy_until = max(busy_until, start - (-area // capacity))
+    return group, capacity / 1000, len(users), peak / capacity, area / capacity / span, busy_until
+
+
+def _bottleneck(problem: Problem, offered: pd.DataFrame, ends: list[int], unplaceable: int) -> str:
+    if unplaceable:
+        return f"The instance is infeasible: no placement is allowed for {unplaceable:,} of its jobs."
+    if not any(ends):
+        return "No job takes any time, so there is no bottleneck."
+    last = max(range(len(ends)), key=ends.__getitem__)
+    name, cause = problem.jobs[last].name, "its release and run time"
+    if problem.predecessors[last]:
+        cause = "the chain of jobs before it"
+    chain = f"job {name} cannot end before {ends[last]:,}, because of {cause}"
+    if len(offered) and (busiest := offered.loc[offered.busy_until.idxmax()]).busy_until > ends[last]:
+        return (
+            f"Likely bottleneck: {busiest.resource}. Even perfectly packed, it is busy until "
+            f"{busiest.busy_until:,}; with room for everything the last job would end at {ends[last]:,}."
+        )
+    if len(offered) and (fullest := offered.loc[offered.peak_load.idxmax()]).peak_load > 1:
+        return (
+            f"Likely bottleneck: {chain}. Jobs also queue for {fullest.resource}, "
+            f"whose load peaks at {fullest.peak_load:.0%}."
+        )
+    return (
+        f"Likely bottleneck: {chain}. No kind of resource is overloaded as a whole, "
+        "so this instance may not tell heuristics apart."
+    )
+
+
+def _options(
+    problem: Problem, classes: list[list[Footprint]], most: int, infeasible: dict[str, str]
+) -> pd.DataFrame:
+    topology = problem.topology
+
+    @cache
+    def alike(chosen: Pools, pool: int) -> int:
+        """How many pools a symmetry that keeps the chosen ones can put in this one's place."""
+        marked = {node for other in chosen for node in topology.lineage[other]}
+
+        def seen_as(other: int) -> tuple[int, int]:
+            return next((n for n in topology.lineage[other] if n in marked), NONE), topology.orbit[other]
+
+        reachable = placements_of(problem).reachable_pools(chosen, topology.pools[pool].kind)
+        return list(map(seen_as, reachable)).count(seen_as(pool))
+
+    by_shape = [
+        (
+            sum(prod(alike(f.pools[:at], pool) for at, pool in enumerate(f.pools)) for f in footprints),
+            len(footprints) <= most,
+            ", ".join(str(share) for share in sorted({f.split.share for f in footprints})),
+        )
+        for footprints in classes
+    ]
+    rows = [(name, 0, True, "") for name in infeasible]
+    rows += [(job.name, *by_shape[s.number]) for job, s in zip(problem.jobs, problem.shape_of, strict=True)]
+    rows.sort(key=lambda row: (not row[2], row[1]))
+    return pd.DataFrame(rows, columns=["job", "placements", "all_counted", "remote_shares"])
