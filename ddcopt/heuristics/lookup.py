@@ -48,7 +48,7 @@ class Policy:
 
     @property
     def built_in(self) -> str | None:
-        """Its name among the built-in policies, whose refusals depend only on a job's shape and what is free."""
+        """Its name if it is one of ours, whose refusals depend only on a job's shape and what is free."""
         return next(
             (name for name, ours in BUILT_IN.items() if ours in (self.source, type(self.source))), None
         )
@@ -72,7 +72,8 @@ def find_policy(choice: PolicyChoice) -> Policy:
         policy = Policy(name, choice)
     elif (match := _CHOICE.fullmatch(text := choice.strip())) is None:
         raise InputError(
-            f"cannot read the policy {choice!r}: write it as risa, score(max_congestion=0.8) or FILE.py:FUNCTION"
+            f"cannot read the policy {choice!r}: "
+            "write it as risa, score(max_congestion=0.8) or FILE.py:FUNCTION"
         )
     elif match["place"] is not None:
         policy = Policy(text, _load(match["place"], match["name"]), _parameters(text, match["arguments"]))
@@ -133,7 +134,8 @@ def _check_signature(policy: Policy) -> None:
     source, is_class = policy.source, inspect.isclass(policy.source)
     if not callable(source) or (is_class and not any("__call__" in vars(base) for base in source.__mro__)):  # type: ignore[attr-defined]
         raise InputError(
-            f"policy {policy.name}: must be a function of (job, free), or a class with __call__(self, job, free)"
+            f"policy {policy.name}: must be a function of (job, free), "
+            "or a class with __call__(self, job, free)"
         )
     try:
         signature = inspect.signature(source)

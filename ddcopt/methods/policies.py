@@ -8,7 +8,7 @@ from ddcopt.methods.method import Method
 from ddcopt.simulation.loop import EventLoop
 
 POLICY_NAMES = tuple(BUILT_IN)
-_USUALLY_BEST_FIRST = ("score", "risa-bf", "risa", "nalb", "nulb", "bf", "ff")
+_USUALLY_BEST_FIRST = ("risa", "nalb", "risa-bf", "score", "nulb", "bf", "ff")
 
 
 def policy_method(choice: PolicyChoice) -> Method:

@@ -91,7 +91,8 @@ class Asker:
             if amount > free[resource]:
                 raise _Invalid(
                     f"an overfull placement: it needs {show_amount(amount)} of the "
-                    f"{self.problem.topology.resource_name(resource)}, which has {show_amount(free[resource])} free"
+                    f"{self.problem.topology.resource_name(resource)}, "
+                    f"which has {show_amount(free[resource])} free"
                 )
         return footprint
 

@@ -4,6 +4,7 @@ from heapq import heappop, heappush
 
 from ddcopt.heuristics.ledger import Ledger
 from ddcopt.problem.tables import Booking, Footprint
+from ddcopt.simulation.trace import Trace, fixed_trace
 
 
 class RunningJobs:
@@ -32,3 +33,6 @@ class RunningJobs:
             ended.append(job := heappop(self._ends)[1])
             self.ledger.give_back(self.bookings[job].footprint.uses)
         return ended
+
+    def trace(self) -> Trace:
+        return fixed_trace(self.problem, self.bookings)

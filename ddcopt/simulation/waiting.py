@@ -73,7 +73,7 @@ class ScreenedLine(WaitingLine):
         while (position := bisect_right(self.ranks, rank)) < len(self.ranks):
             waiting = len(self.ranks)
             # As long as jobs start one after the other, nothing needs screening.
-            for rank in self._worth_asking(self.ranks[position]):  # noqa: B020
+            for rank in self._worth_asking(self.ranks[position]):
                 yield self.order[rank]
                 if len(self.ranks) < waiting:
                     break

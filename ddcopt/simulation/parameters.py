@@ -1,0 +1,20 @@
+"""Checking the numbers that a simulation's options hold."""
+
+from typing import Any
+
+from ddcopt.errors import InputError
+from ddcopt.problem.fields import exact_number
+from ddcopt.problem.limits import MAX_AMOUNT
+
+
+def require_number(name: str, value: Any, most: int = MAX_AMOUNT, positive: bool = False) -> float:
+    try:
+        return float(exact_number(value, most, positive=positive))
+    except ValueError as error:
+        raise InputError(f"{name} {error}") from None
+
+
+def settle_number(options: object, name: str, most: int = MAX_AMOUNT, positive: bool = False) -> None:
+    """Check a field of a frozen dataclass, and keep it as a plain float."""
+    place = f"{type(options).__name__.lower()}: {name}"
+    object.__setattr__(options, name, require_number(place, getattr(options, name), most, positive))

@@ -1,0 +1,282 @@
+"""The outcome of a simulation. Each figure is worked out when it is first asked for."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import cached_property
+from importlib.metadata import version
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ddcopt.errors import InputError
+from ddcopt.files import PathLike, write_json
+from ddcopt.problem.result import Result, ScheduledJob
+from ddcopt.problem.schedule import makespan_of, row_of
+from ddcopt.problem.topology import NONE, in_kind_order
+from ddcopt.simulation.energy import Energy, joules
+from ddcopt.simulation.trace import Trace
+from ddcopt.simulation.usage import Curves, Groups, Usage, Window
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = "ddcopt-simulation/1"
+_POINTS_IN_JSON = 1000
+_FIGURES = (
+    *("offered", "admitted", "blocking", "inter_rack", "inter_rack_jobs", "mean_latency", "mean_duration"),
+    *("mean_wait", "makespan", "rescued", "qos_violations", "memory_efficiency", "mean_power", "energy"),
+    *("switch_energy", "energy_per_core_second", "decisions", "decision_seconds", "seconds"),
+)
+_USAGES = ("utilisation", "offered_load", "link_utilisation", "offered_link_load")
+
+
+class Simulation:
+    """Shares are fractions, times are ticks, latencies ns, power W and energy J. A mean of nothing is 0."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        policy: str,
+        on_block: str,
+        energy_model: Energy,
+        dynamics: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._trace, self._problem = trace, trace.problem
+        self._energy_model, self._dynamics = energy_model, dict(dynamics or {})
+        self.instance = trace.problem.instance
+        self.policy, self.on_block = policy, on_block
+        self.offered, self.admitted = len(self.instance.jobs), len(trace.bookings)
+        self.blocking = _ratio(len(trace.dropped), self.offered)
+        self.makespan = makespan_of(trace.bookings.values())
+        self.dynamics: dict[str, float] = trace.counts  # migrations, resizes; empty in the exact problem
+        self.rescued = 0
+        self.decisions = 0  # calls of the policy
+        self.decision_seconds = 0.0  # wall time of one call, on average
+        self.seconds = 0.0  # wall time of the whole run
+
+    @cached_property
+    def dropped(self) -> dict[str, str]:
+        """The cause, by the name of each dropped job."""
+        return {self.instance.jobs[job].name: cause for job, cause in sorted(self._trace.dropped.items())}
+
+    @cached_property
+    def blocking_by_cause(self) -> dict[str, float]:
+        return {cause: n / self.offered for cause, n in Counter(self._trace.dropped.values()).most_common()}
+
+    @cached_property
+    def schedule(self) -> tuple[ScheduledJob, ...]:
+        """The admitted jobs, each with the placement that it started on."""
+        return tuple(row_of(self._problem, *booked) for booked in sorted(self._trace.bookings.items()))
+
+    @property
+    def inter_rack_jobs(self) -> int:
+        return len(self._across_racks)
+
+    @property
+    def inter_rack(self) -> float:
+        return _ratio(self.inter_rack_jobs, self.admitted)
+
+    @cached_property
+    def mean_latency(self) -> float:
+        return fmean(self._trace.latencies.values() or [0])
+
+    @cached_property
+    def mean_duration(self) -> float:
+        return _ratio(sum(b.end - b.start for b in self._trace.bookings.values()), self.admitted)
+
+    @cached_property
+    def mean_wait(self) -> float:
+        release = self._problem.release
+        return _ratio(sum(b.start - release[job] for job, b in self._trace.bookings.items()), self.admitted)
+
+    @property
+    def qos_violations(self) -> int:
+        """The admitted jobs that end after their `due`."""
+        return len(self._late)
+
+    @property
+    def utilisation(self) -> dict[str, Usage]:
+        """By kind. "memory" is Eq. 7: local and pooled memory together."""
+        return self._groups.usage(self._held, self._window)[0]
+
+    @property
+    def link_utilisation(self) -> dict[str, Usage]:
+        """By level, over the uplinks with a bandwidth, background included. "pool": the pools' own."""
+        return self._groups.usage(self._held, self._window)[1]
+
+    @property
+    def offered_load(self) -> dict[str, Usage]:
+        """As `utilisation`, if no job were dropped or delayed. Above 1, some job must be."""
+        return self._groups.usage(self._offers, self._window)[0]
+
+    @property
+    def offered_link_load(self) -> dict[str, Usage]:
+        return self._groups.usage(self._offers, self._window)[1]
+
+    @property
+    def memory_efficiency(self) -> float:
+        """Eq. 11 over the running jobs, as a time mean."""
+        return self.utilisation.get("memory", Usage(0.0, 0.0)).mean
+
+    @property
+    def energy(self) -> float:
+        """Of switches and transceivers, over the whole life of each admitted job."""
+        return float(self._joules.sum())
+
+    @property
+    def switch_energy(self) -> float:
+        return float(self._joules[:, 0].sum())
+
+    @property
+    def mean_power(self) -> float:
+        """Over the same time as the mean utilisation."""
+        return float(self._power.mean(self._window)[0])
+
+    @cached_property
+    def energy_per_core_second(self) -> float:
+        jobs, bookings = self.instance.jobs, self._trace.bookings
+        core_ticks = sum(jobs[job].demand.get("cpu", 0) * (b.end - b.start) for job, b in bookings.items())
+        return _ratio(self.energy, float(core_ticks * self.instance.tick))
+
+    def speed_up(self, baseline: "Simulation | Result") -> float:
+        """Eq. 10: the baseline's makespan over this one."""
+        if baseline.makespan is None or self.blocking or getattr(baseline, "blocking", 0):
+            raise InputError("a speed-up compares runs that finish every job; use on_block='wait' for both")
+        if not self.makespan:
+            return float("inf") if baseline.makespan else 1.0
+        return baseline.makespan / self.makespan
+
+    def summary(self) -> dict[str, Any]:
+        """Every figure under a flat name, such as "utilisation.cpu.mean": a row for a DataFrame."""
+        row = self._head() | self.dynamics
+        row |= {f"blocking.{cause}": share for cause, share in self.blocking_by_cause.items()}
+        for name in _USAGES:
+            for group, usage in getattr(self, name).items():
+                row |= {f"{name}.{group}.peak": usage.peak, f"{name}.{group}.mean": usage.mean}
+        return row
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each job, admitted or not."""
+        import pandas as pd
+
+        trace, pools = self._trace, self._problem.topology.pools
+        energy = np.bincount([s.job for s in trace.stretches], self._joules.sum(axis=1), self.offered)
+        kinds = in_kind_order(kind for shape in self._problem.shapes for kind in shape.job.demand)
+        types = {"start": "Int64", "end": "Int64", "wait": "Int64", "remote_share": "float"}
+        types |= {"latency": "float", "inter_rack": "boolean", "late": "boolean", "energy": "float"}
+        rows = []
+        for number, job in enumerate(self.instance.jobs):
+            row = [job.name, job.release, number in trace.bookings, trace.dropped.get(number)]
+            if number in trace.bookings:
+                start, end, footprint = trace.bookings[number]
+                row += [start, end, start - job.release, footprint.split.share, trace.latencies[number]]
+                row += [number in self._across_racks, number in self._late, energy[number]]
+                chosen = dict(zip(footprint.split.kinds, footprint.pools, strict=True))
+                row += [pools[chosen[kind]].name if kind in chosen else None for kind in kinds]
+            rows.append(row + [None] * (4 + len(types) + len(kinds) - len(row)))
+        columns = ["job", "release", "admitted", "cause", *types, *(f"{kind}_pool" for kind in kinds)]
+        return pd.DataFrame(rows, columns=columns).astype(types)
+
+    def time_series(self, points: int | None = None) -> "pd.DataFrame":
+        """The state from each tick at which it changes, or at `points` evenly spaced ticks if fewer."""
+        import pandas as pd
+
+        return pd.DataFrame(self._series(points))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            **self._head(),
+            "blocking_by_cause": self.blocking_by_cause,
+            **{name: {k: usage._asdict() for k, usage in getattr(self, name).items()} for name in _USAGES},
+            "dynamics": self.dynamics,
+            "digest": self.instance.digest,
+            "options": {"energy": asdict(self._energy_model)} | self._dynamics,
+            "versions": {"ddcopt": version("ddcopt")},
+            "series": {name: values.tolist() for name, values in self._series(_POINTS_IN_JSON).items()},
+            "schedule": [row.model_dump() for row in self.schedule],
+            "dropped": [{"job": job, "cause": cause} for job, cause in self.dropped.items()],
+        }
+
+    def write(self, path: PathLike) -> None:
+        """Save as JSON, atomically."""
+        write_json(path, self.to_dict())
+
+    def __repr__(self) -> str:
+        return (
+            f"<Simulation of {self.policy!r} on {self.instance.name!r}: {self.admitted} of {self.offered} "
+            f"jobs admitted, {self.inter_rack:.1%} inter-rack, makespan {self.makespan}>"
+        )
+
+    def _head(self) -> dict[str, Any]:
+        names = {"instance": self.instance.name, "policy": self.policy, "on_block": self.on_block}
+        return names | {name: getattr(self, name) for name in _FIGURES}
+
+    @cached_property
+    def _window(self) -> Window:
+        release = self._problem.release or [0]
+        return min(release), max(release) if self.on_block == "drop" else self.makespan
+
+    @cached_property
+    def _groups(self) -> Groups:
+        return Groups(self._problem)
+
+    @cached_property
+    def _held(self) -> Curves:
+        return self._groups.held(self._trace.stretches)
+
+    @cached_property
+    def _offers(self) -> Curves:
+        return self._groups.offered(self._problem)
+
+    @cached_property
+    def _joules(self) -> np.ndarray:
+        return joules(self._trace, self._energy_model)
+
+    @cached_property
+    def _power(self) -> Curves:
+        starts, ends = [s.start for s in self._trace.stretches], [s.end for s in self._trace.stretches]
+        seconds = np.maximum(1, np.array(ends, dtype=float) - starts) * float(self.instance.tick)
+        return Curves(starts, ends, (self._joules.sum(axis=1) / seconds)[:, None])
+
+    @cached_property
+    def _across_racks(self) -> set[int]:
+        rack, stretches = self._problem.topology.rack, self._trace.stretches
+        return {s.job for s in stretches if len({rack[pool] for pool in s.footprint.pools} - {NONE}) > 1}
+
+    @cached_property
+    def _late(self) -> set[int]:
+        ends = ((job, self.instance.jobs[job].due, b.end) for job, b in self._trace.bookings.items())
+        return {job for job, due, end in ends if due is not None and end > due}
+
+    def _series(self, points: int | None) -> dict[str, np.ndarray]:
+        if points is not None and points < 2:
+            raise InputError(f"a time series needs at least 2 points, not {points}")
+        trace, groups, release = self._trace, self._groups, self._problem.release
+        times = np.unique([*release, *self._held.times[1:]]).astype(np.int64)
+        if points is not None and len(times) > points:
+            times = np.unique(np.linspace(times[0], times[-1], points).round().astype(np.int64))
+
+        def so_far(ticks: list[int]) -> np.ndarray:
+            return np.searchsorted(np.sort(ticks), times, side="right")
+
+        offered, dropped = so_far(release), so_far([release[job] for job in trace.dropped])
+        started = so_far([booking.start for booking in trace.bookings.values()])
+        series = {
+            "time": times,
+            "offered": offered,
+            "dropped": dropped,
+            "blocking": dropped / np.maximum(offered, 1),
+            "waiting": offered - dropped - started,
+            "running": started - so_far([booking.end for booking in trace.bookings.values()]),
+            "power": self._power.at(times)[:, 0],
+        }
+        names = [f"utilisation.{kind}" for kind in groups.kinds]
+        names += [f"link_utilisation.{level}" for level in groups.levels]
+        return series | dict(zip(names, groups.shares(self._held.at(times)).T, strict=True))
+
+
+def _ratio(part: float, whole: float) -> float:
+    return part / whole if whole else 0.0

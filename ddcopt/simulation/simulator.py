@@ -1,0 +1,171 @@
+"""`simulate`, `steps` and `measure`: the ways into the event loop and its metrics."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ddcopt.catalog import load
+from ddcopt.errors import InputError, UnsoundResult, did_you_mean
+from ddcopt.files import PathLike
+from ddcopt.formats.result_json import read_result
+from ddcopt.heuristics.answers import Blocked, Placement
+from ddcopt.heuristics.ledger import Ledger
+from ddcopt.heuristics.lookup import PolicyChoice, find_policy
+from ddcopt.heuristics.view import FreeCapacity
+from ddcopt.problem.checker import check_result, check_schedule
+from ddcopt.problem.infeasibility import explain_infeasibility
+from ddcopt.problem.instance import Instance
+from ddcopt.problem.job import Job
+from ddcopt.problem.result import Result
+from ddcopt.problem.schedule import schedule_of
+from ddcopt.problem.tables import Problem
+from ddcopt.simulation.dynamics import ChangingJobs
+from ddcopt.simulation.energy import Energy
+from ddcopt.simulation.loop import EventLoop
+from ddcopt.simulation.report import Simulation
+from ddcopt.simulation.resizing import Resizer, Resizing
+from ddcopt.simulation.running import RunningJobs
+from ddcopt.simulation.tiering import Migrator, Tiering
+from ddcopt.simulation.trace import fixed_trace
+
+_ON_BLOCK = ("drop", "wait")
+
+
+class WaitsForEver(InputError):
+    """Some job has no allowed placement, so a queue could never be emptied."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One answer of a policy. `free` is the live view: it shows this moment until the next step."""
+
+    time: int
+    job: Job
+    placement: Placement | None
+    cause: str | None  # of blocking, if there is no placement
+    rescued: bool  # the placement is not the policy's: it refused the job on an idle data centre
+    free: FreeCapacity
+
+
+def simulate(
+    instance: Instance | PathLike,
+    policy: PolicyChoice = "risa",
+    on_block: str = "drop",
+    *,
+    energy: Energy | None = None,
+    live_congestion: bool = False,
+    tiering: Tiering | None = None,
+    resizing: Resizing | None = None,
+) -> Simulation:
+    """Run a policy on an instance (or a path, or a bundled name) as its jobs arrive.
+
+    Args:
+        policy: a built-in name, "score(max_congestion=0.8)", "FILE.py:NAME", "MODULE:NAME" or a callable.
+        on_block: "drop" offers each job once, at its release; "wait" is the queue that `solve` runs.
+        energy: the parameters of the energy model.
+        live_congestion: take Eq. 8 from the current load, so that running jobs change their speed.
+        tiering: move pages between local and pooled memory by watermarks.
+        resizing: let running jobs grow and shrink their memory.
+
+    With any of the last three the run is outside the exact problem, and its bounds do not apply.
+    """
+    instance = load(instance)
+    started = time.perf_counter()
+    _require_type("energy", energy, Energy)
+    running = _running_jobs(Problem(instance), live_congestion, tiering, resizing)
+    loop = _event_loop(running, policy, on_block)
+    loop.run()
+    trace = running.trace()
+    trace.dropped = loop.dropped
+    dynamics = {
+        "live_congestion": bool(live_congestion),
+        "tiering": tiering and asdict(tiering),
+        "resizing": resizing and asdict(resizing),
+    }
+    outcome = Simulation(trace, loop.asker.policy.name, _mode(on_block), energy or Energy(), dynamics)
+    if not any(dynamics.values()) and (faults := check_schedule(instance, outcome.schedule, outcome.dropped)):
+        raise UnsoundResult(f"{outcome.policy} on {instance.name}: " + "; ".join(faults[:5]))
+    outcome.rescued, outcome.decisions = len(loop.rescued), loop.asker.calls
+    outcome.decision_seconds = loop.asker.seconds / max(1, loop.asker.calls)
+    outcome.seconds = time.perf_counter() - started
+    return outcome
+
+
+def steps(
+    instance: Instance | PathLike,
+    policy: PolicyChoice = "risa",
+    on_block: str = "drop",
+    *,
+    live_congestion: bool = False,
+    tiering: Tiering | None = None,
+    resizing: Resizing | None = None,
+) -> Iterator[Decision]:
+    """The run of `simulate`, one decision at a time. Each takes effect when the next is asked for."""
+    running = _running_jobs(Problem(load(instance)), live_congestion, tiering, resizing)
+    return _decisions(_event_loop(running, policy, on_block, ask_about_all=True))
+
+
+def measure(
+    instance: Instance | PathLike, result: Result | PathLike, *, energy: Energy | None = None
+) -> Simulation:
+    """The simulator's metrics for the schedule of any method."""
+    instance, result = load(instance), result if isinstance(result, Result) else read_result(result)
+    _require_type("energy", energy, Energy)
+    if result.makespan is None:
+        raise InputError(f"there is no schedule to measure: the result is {result.status}")
+    if faults := check_result(instance, result):
+        raise InputError(f"the result is not valid for this instance: {faults[0]}")
+    problem = Problem(instance)
+    trace = fixed_trace(problem, dict(enumerate(schedule_of(problem, result.schedule))))
+    outcome = Simulation(trace, result.method, "wait", energy or Energy())
+    outcome.rescued, outcome.seconds = result.rescued, result.seconds
+    return outcome
+
+
+def _decisions(loop: EventLoop) -> Iterator[Decision]:
+    names = loop.ledger.sets.name
+    for number, answer, rescued in filter(None, loop.steps()):
+        placement = cause = None
+        if isinstance(answer, Blocked):
+            cause = loop.asker.cause(number, answer)
+        else:
+            pools = {kind: names[pool] for kind, pool in zip(answer.split.kinds, answer.pools, strict=True)}
+            placement = Placement(pools, answer.split.share)
+        yield Decision(loop.ledger.now, loop.problem.jobs[number], placement, cause, rescued, loop.asker.view)
+
+
+def _running_jobs(
+    problem: Problem, live_congestion: bool, tiering: Tiering | None, resizing: Resizing | None
+) -> RunningJobs:
+    _require_type("tiering", tiering, Tiering)
+    _require_type("resizing", resizing, Resizing)
+    ledger = Ledger(problem, bool(live_congestion))
+    if not (live_congestion or tiering or resizing):
+        return RunningJobs(ledger)
+    running = ChangingJobs(ledger)
+    if resizing:
+        running.mechanisms.append(Resizer(running, resizing))
+    if tiering:
+        running.mechanisms.append(Migrator(running, tiering))
+    return running
+
+
+def _event_loop(
+    running: RunningJobs, choice: PolicyChoice, on_block: str, ask_about_all: bool = False
+) -> EventLoop:
+    drop, policy = _mode(on_block) == "drop", find_policy(choice)
+    if not drop and (reason := explain_infeasibility(running.problem)):
+        raise WaitsForEver(f"the instance is infeasible, so its queue would never empty:\n{reason}")
+    return EventLoop(running.problem, policy, drop, running, ask_about_all)
+
+
+def _mode(on_block: str) -> str:
+    if (mode := str(on_block).strip().lower()) not in _ON_BLOCK:
+        raise InputError(f"on_block must be drop or wait, not {on_block!r}" + did_you_mean(mode, _ON_BLOCK))
+    return mode
+
+
+def _require_type(name: str, value: Any, wanted: type) -> None:
+    if value is not None and not isinstance(value, wanted):
+        raise InputError(f"{name} must be ddcopt.simulation.{wanted.__name__}(...) or None, not {value!r}")

@@ -1,0 +1,143 @@
+"""Vedula's page tiering: cold pages leave a host that is too full, and return when it has room."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from functools import lru_cache, partial
+from math import ceil
+
+from ddcopt.errors import InputError
+from ddcopt.heuristics.ledger import Need
+from ddcopt.heuristics.pool_sets import members
+from ddcopt.problem.fields import thousandths
+from ddcopt.problem.tables import Footprint, Split, split_at
+from ddcopt.simulation.dynamics import Active, ChangingJobs
+from ddcopt.simulation.parameters import settle_number
+
+
+@dataclass(frozen=True)
+class Tiering:
+    """Watermarks are fractions of a host's local memory. A migration moves a job to the next remote share."""
+
+    high: float = 0.9  # above this, pages are demoted
+    low: float = 0.7  # pages are promoted if the host stays at or below this
+    bandwidth: float = 64.0  # Gb/s that a migration takes, or what its path has free if that is less
+
+    def __post_init__(self) -> None:
+        settle_number(self, "high", most=1)
+        settle_number(self, "low", most=1)
+        settle_number(self, "bandwidth", positive=True)
+        if self.low > self.high:
+            raise InputError(
+                f"tiering: the low watermark {self.low} is above the high one, {self.high}, "
+                "so pages would move to and fro for ever"
+            )
+
+
+class Migrator:
+    """During a migration a job holds its pages at both ends and runs as before."""
+
+    def __init__(self, running: ChangingJobs, options: Tiering) -> None:
+        self.running, self.ledger, self.problem = running, running.ledger, running.problem
+        self.topology = running.problem.topology
+        self.counts: dict[str, float] = {"demotions": 0, "promotions": 0, "migrated_gb": 0.0}
+        self._high, self._low = Fraction(repr(options.high)), Fraction(repr(options.low))
+        self._rate = max(1, thousandths(Decimal(repr(options.bandwidth))))
+        self._shares = sorted(set(self.problem.instance.datacenter.remote_shares))
+        self._guests: dict[int, list[Active]] = defaultdict(list)  # by host
+        self._leaving: dict[Active, int] = {}  # the local memory that a migration under way will free
+        self._stuck: set[int] = set()  # hosts that wanted a migration for which there was no room
+        self._changes_seen = 0
+        self._neighbour = lru_cache(maxsize=2**16)(self._neighbouring_split)
+
+    def started(self, job: Active) -> None:
+        if "memory" in job.footprint.split.job.demand:
+            self._guests[job.footprint.pools[0]].append(job)
+
+    def settle(self) -> None:
+        changes = self.ledger.changes.get("cpu", [])
+        hosts, self._stuck = self._stuck.union(changes[self._changes_seen :]), set()
+        for host in sorted(hosts):
+            if self.problem.capacity[self.topology.local_memory(host)]:
+                self._balance(host)
+        self._changes_seen = len(changes)
+
+    def _balance(self, host: int) -> None:
+        guests = self._guests[host]
+        for ended in [job for job in guests if job.number not in self.running.active]:
+            guests.remove(ended)
+            self._leaving.pop(ended, None)
+        local = self.topology.local_memory(host)
+        capacity = self.problem.capacity[local]
+        high, low = int(self._high * capacity), int(self._low * capacity)
+        staying = capacity - self.ledger.free[local] - sum(self._leaving.get(job, 0) for job in guests)
+        if staying > high:
+            for job, split in self._moves(guests, +1):
+                if staying > high and self._migrate(job, split):
+                    staying -= self._leaving[job]
+            return
+        for job, split in reversed(self._moves(guests, -1)):
+            arriving = split.local_memory - job.footprint.split.local_memory
+            if capacity - self.ledger.free[local] + arriving <= low:
+                self._migrate(job, split)
+
+    def _moves(self, guests: list[Active], step: int) -> list[tuple[Active, Split]]:
+        """Each job's next share in one direction, the coldest pages (fewest accesses per GB) first."""
+        found = []
+        for job in guests:
+            if job.migration is None and (move := self._neighbour(job.footprint.split, step)):
+                found.append((move[0], job.number, job, move[1]))
+        return [(job, split) for _, _, job, split in sorted(found)]
+
+    def _neighbouring_split(self, split: Split, step: int) -> tuple[float, Split] | None:
+        position = self._shares.index(split.share) + step
+        while 0 <= position < len(self._shares):
+            other = split_at(split.job, self._shares[position])
+            if moved := other.local_memory - split.local_memory:
+                return float(abs((other.remote_accesses - split.remote_accesses) / moved)), other
+            position += step
+        return None
+
+    def _migrate(self, job: Active, split: Split) -> bool:
+        old = job.footprint
+        moved = old.split.local_memory - split.local_memory  # above 0 for a demotion
+        for pools in self._destinations(old, split):
+            new = self.problem.footprint(split, pools)
+            if not new.pace.within_limit or (moved < 0 and new.pace.latency > old.pace.latency):
+                continue
+            ends = (new if moved > 0 else old).pools[:2]
+            both = {r: max(old.uses.get(r, 0), new.uses.get(r, 0)) for r in old.uses | new.uses}
+            path = self.topology.links(*ends)
+            spare = (self.ledger.free[k] + old.uses.get(k, 0) - both.get(k, 0) for k in path)
+            if (rate := min(self._rate, *spare)) <= 0 or not self.running.fits(job, both):
+                self._stuck.add(old.pools[0])
+                continue
+            for link in path:
+                both[link] = both.get(link, 0) + rate
+            self.running.change(job, old._replace(uses=both), (ends[0], ends[1], rate))
+            seconds = Fraction(8 * abs(moved), rate)
+            job.migration_end = self.ledger.now + ceil(seconds / Fraction(self.problem.instance.tick))
+            self._leaving[job] = max(0, moved)
+            self.running.call_at(job.migration_end, job, partial(self._arrive, new, moved))
+            return True
+        return False
+
+    def _arrive(self, footprint: Footprint, moved: int, job: Active) -> None:
+        del self._leaving[job]
+        self.running.change(job, footprint)
+        self.counts["demotions" if moved > 0 else "promotions"] += 1
+        self.counts["migrated_gb"] += abs(moved) / 1000
+
+    def _destinations(self, old: Footprint, split: Split) -> Iterator[tuple[int, ...]]:
+        """A job keeps its pools; one that has no memory pool yet tries those with room, nearest first."""
+        host, others = old.pools[0], old.pools[1 + old.split.has_memory_pool :]
+        if old.split.has_memory_pool or not split.has_memory_pool:
+            yield old.pools if split.has_memory_pool else (host, *others)
+            return
+        self._stuck.add(host)
+        room = self.ledger.room(Need("memory", split.job.requires.get("memory"), split.amounts[1]))
+        pools = members(room.pools() & self.ledger.sets.companions(host))
+        for pool in sorted(pools, key=lambda pool: len(self.topology.links(host, pool))):
+            yield host, pool, *others
