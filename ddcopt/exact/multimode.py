@@ -1,0 +1,104 @@
+"""An instance as the textbook's multi-mode project, for the plain models in models/.
+
+Every allowed placement is listed as a mode, so this suits small data centres only.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from math import ceil, gcd, isfinite
+from typing import Any, NamedTuple
+
+from ddcopt.backends.milp_settings import RESOLUTION
+from ddcopt.catalog import load
+from ddcopt.errors import MethodRefused, UnsoundResult
+from ddcopt.exact.milp.rebuild import rebuild
+from ddcopt.files import PathLike
+from ddcopt.problem.checker import check_result
+from ddcopt.problem.infeasibility import explain_infeasibility
+from ddcopt.problem.instance import Instance
+from ddcopt.problem.placements import placements_of
+from ddcopt.problem.result import Result
+from ddcopt.problem.schedule import Schedule, makespan_of, rows_of
+from ddcopt.problem.tables import Footprint, Problem
+
+MAX_MODES = 300_000
+
+
+class Mode(NamedTuple):
+    duration: int
+    uses: dict[int, int]  # by resource; nothing if the duration is 0
+    footprint: Footprint
+
+
+class MultiMode:
+    """Jobs and resources are numbers. Only the resources that all jobs together could overfill are kept."""
+
+    def __init__(self, instance: Instance | PathLike, method: str, time_limit: float) -> None:
+        self._started, self._method, self._time_limit = time.monotonic(), method, time_limit
+        self._problem = problem = Problem(load(instance))
+        self.jobs = range(len(problem.jobs))
+        self.release = problem.release
+        self.precedences = [(i, j) for j in self.jobs for i in problem.predecessors[j]]
+        self.infeasible = explain_infeasibility(problem)
+        placements = [[] for _ in self.jobs] if self.infeasible else self._list_placements()
+        total, unit = Counter[int](), dict[int, int]()
+        for footprints in placements:
+            heaviest: dict[int, int] = {}
+            for resource, amount in (use for footprint in footprints for use in footprint.uses.items()):
+                heaviest[resource] = max(heaviest.get(resource, 0), amount)
+                unit[resource] = gcd(unit.get(resource, 0), amount)
+            total.update(heaviest)
+        self.capacity = {r: problem.capacity[r] // unit[r] for r in total if total[r] > problem.capacity[r]}
+        self.modes: list[list[Mode]] = [[] for _ in self.jobs]
+        for job, footprints in enumerate(placements):
+            for footprint in footprints:
+                duration = problem.duration(job, footprint.pace)
+                uses = {r: n // unit[r] for r, n in footprint.uses.items() if duration and r in self.capacity}
+                self.modes[job].append(Mode(duration, uses, footprint))
+        shortest = (min((mode.duration for mode in modes), default=0) for modes in self.modes)
+        self.horizon = max(self.release, default=0) + sum(shortest)  # one job after another
+
+    def _list_placements(self) -> list[list[Footprint]]:
+        problem, count, listed = self._problem, 0, {}
+        for shape, jobs in Counter(problem.shape_of).items():
+            listed[shape] = found = list[Footprint]()
+            for footprint in placements_of(problem).every(shape):
+                found.append(footprint)
+                if (count := count + jobs) > MAX_MODES:
+                    raise MethodRefused(
+                        f"{self._method} lists every placement, and {problem.instance.name} has more than "
+                        f"{MAX_MODES:,}; use the method auto"
+                    )
+        return [listed[shape] for shape in problem.shape_of]
+
+    @property
+    def time_left(self) -> float:
+        return max(0.0, self._started + self._time_limit - time.monotonic())
+
+    def no_result(self) -> Result:
+        status = "infeasible" if self.infeasible else "unknown"
+        return self._checked(status=status, reason=self.infeasible or "no schedule within the time limit")
+
+    def result(self, starts: Sequence[int], modes: Sequence[Mode], bound: int | None) -> Result:
+        """From a solver that works in integers."""
+        return self._result([self._problem.book(j, starts[j], modes[j].footprint) for j in self.jobs], bound)
+
+    def rounded_result(self, starts: Sequence[float], modes: Sequence[Mode], bound: float | None) -> Result:
+        """From a solver with tolerances: only its order counts, and its bound only if numbers are small."""
+        schedule = rebuild(self._problem, starts, [mode.footprint for mode in modes])
+        if bound is None or not isfinite(bound) or max([self.horizon, *self.capacity.values()]) > RESOLUTION:
+            return self._result(schedule, None)
+        return self._result(schedule, max(0, ceil(bound - 0.05)))
+
+    def _result(self, schedule: Schedule, bound: int | None) -> Result:
+        makespan, rows = makespan_of(schedule), rows_of(self._problem, schedule)
+        status = "optimal" if bound == makespan else "feasible"
+        return self._checked(status=status, makespan=makespan, lower_bound=bound, schedule=rows)
+
+    def _checked(self, **fields: Any) -> Result:
+        instance, seconds = self._problem.instance, round(time.monotonic() - self._started, 4)
+        result = Result(instance=instance.name, method=self._method, seconds=seconds, **fields)
+        if violations := check_result(instance, result):
+            raise UnsoundResult(f"{self._method} on {instance.name}: {violations[0]}")
+        return result
