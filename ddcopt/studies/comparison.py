@@ -55,7 +55,9 @@ def compare(
     if objective == "blocking":
         from ddcopt.studies.admission import compare_blocking
 
-        return compare_blocking(loaded, None if methods is None else list(named.values()), **options)
+        return compare_blocking(
+            loaded, None if methods is None else list(named.values()), solver=solver, **options
+        )
     comparisons = []
     for instance in loaded:
         comparisons.append(comparison := _Comparison(instance, options | {"solver": solver}, progress))

@@ -7,7 +7,7 @@ picks the pool of one more kind. A node remembers only what later kinds depend o
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ddcopt.problem.placements import Pools, placements_of
 from ddcopt.problem.tables import Footprint, Pace, Problem, Shape, Split
@@ -189,6 +189,17 @@ def footprint_of(problem: Problem, chosen: Iterable[Arc]) -> Footprint | None:
         return None
     footprint = problem.footprint(leaving[SOURCE].split, pools)
     return footprint if fits_empty(problem, footprint.uses) else None
+
+
+def node_balances(arcs: Iterable[tuple[Arc, int, Any]]) -> list[list[tuple[int, Any]]]:
+    """Inflow minus outflow at each inner node of each copy of a graph, given (arc, copy, variable)."""
+    balances: dict[tuple[int, int], list[tuple[int, Any]]] = defaultdict(list)
+    for arc, copy, variable in arcs:
+        if arc.head != SINK:
+            balances[arc.head, copy].append((1, variable))
+        if arc.tail != SOURCE:
+            balances[arc.tail, copy].append((-1, variable))
+    return list(balances.values())
 
 
 def heaviest_uses(arcs: Iterable[Arc]) -> dict[int, int]:

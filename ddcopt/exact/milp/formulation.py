@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pyomo.environ as pyo
 
 from ddcopt.backends.milp import weighted_sum
-from ddcopt.exact.milp.choices import SINK, SOURCE, Arc, footprint_of
+from ddcopt.exact.milp.choices import SOURCE, footprint_of
 from ddcopt.exact.milp.grid import Grid, Step
 from ddcopt.exact.milp.rebuild import rebuild
 from ddcopt.problem.schedule import Schedule
@@ -62,17 +62,6 @@ def value_of(terms: Terms) -> Any:
 
 def negated(terms: Terms) -> Terms:
     return [(-coefficient, variable) for coefficient, variable in terms]
-
-
-def node_balances(arcs: Iterable[tuple[Arc, int, Any]]) -> list[Terms]:
-    """Inflow minus outflow at each inner node of each copy of a graph, given (arc, copy, variable)."""
-    balances: dict[tuple[int, int], Terms] = defaultdict(list)
-    for arc, copy, variable in arcs:
-        if arc.head != SINK:
-            balances[arc.head, copy].append((1, variable))
-        if arc.tail != SOURCE:
-            balances[arc.tail, copy].append((-1, variable))
-    return list(balances.values())
 
 
 def run_each_job_once(milp: Formulation) -> None:

@@ -5,13 +5,12 @@ from collections import defaultdict
 import pyomo.environ as pyo
 
 from ddcopt.backends.milp import weighted_sum
-from ddcopt.exact.milp.choices import SOURCE
+from ddcopt.exact.milp.choices import SOURCE, node_balances
 from ddcopt.exact.milp.formulation import (
     Formulation,
     Terms,
     end_by_makespan,
     fit_areas_in_makespan,
-    node_balances,
     respect_precedence,
     run_each_job_once,
     value_of,

@@ -1,0 +1,167 @@
+"""The 0-1 model that both CP-SAT and the MILP solver get. See models/admission.md."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, chain
+from math import gcd
+from typing import NamedTuple
+
+from ddcopt.errors import MethodRefused
+from ddcopt.exact.admission.standing import Goal, Selection
+from ddcopt.exact.milp.choices import (
+    SOURCE,
+    Arc,
+    Choices,
+    estimate_arcs,
+    footprint_of,
+    heaviest_uses,
+    node_balances,
+    path_of,
+)
+from ddcopt.exact.milp.overloads import Holding, overloads
+from ddcopt.problem.tables import Problem
+
+MAX_ARCS = 60_000
+MAX_ENTRIES = 3_000_000
+Terms = list[tuple[int, int]]  # coefficient and the number of an option
+
+
+class OutOfTime(Exception):
+    """The model was not built before the solve had to stop."""
+
+
+class Option(NamedTuple):
+    """One binary: the job takes this arc, and holds what it uses from `start` to `end`."""
+
+    job: int
+    start: int
+    end: int
+    arc: Arc
+
+
+class Row(NamedTuple):
+    terms: Terms
+    limit: int
+    is_equation: bool = False
+
+
+def refuse_too_many_arcs(problem: Problem) -> None:
+    _refuse_above(MAX_ARCS, estimate_arcs(problem), "variables", problem)
+
+
+def _refuse_above(limit: int, count: int, things: str, problem: Problem) -> None:
+    if count > limit:
+        raise MethodRefused(
+            f"the exact admission model of {problem.instance.name} would need about {count:,} {things}, "
+            f"and its limit is {limit:,}; the method auto gives a bound and the best known instead"
+        )
+
+
+class Packing:
+    def __init__(self, problem: Problem, should_stop: Callable[[], bool] = lambda: False) -> None:
+        refuse_too_many_arcs(problem)
+        self.problem = problem
+        self.options: list[Option] = []
+        self.of_job: list[range] = []
+        choices = Choices(problem, count_racks=True)
+        for job, start in enumerate(problem.release):
+            if should_stop():
+                raise OutOfTime
+            instant = choices.instant(job)
+            arcs = [(0, instant)] if instant else []
+            if instant is None or instant.leaves_rack:  # else no placement is better than that one
+                arcs += choices.lasting(job)
+            self.of_job.append(range(len(self.options), len(self.options) + len(arcs)))
+            self.options += [Option(job, start, start + duration, arc) for duration, arc in arcs]
+        self.crowded = self._crowded_arrivals()
+        entries = sum(len(self.arrivals_during(o, r)) for o in self.options for r in o.arc.uses)
+        _refuse_above(MAX_ENTRIES, entries, "coefficients", problem)
+
+    def _crowded_arrivals(self) -> dict[int, list[int]]:
+        """By resource, the releases at which it could be overfilled and after which its load can fall."""
+        changes: dict[int, Counter[int]] = defaultdict(Counter)
+        starts, ends = defaultdict[int, set[int]](set), defaultdict[int, set[int]](set)
+        for options in filter(None, (self.options[of.start : of.stop] for of in self.of_job)):
+            lasting = [option for option in options if option.end > option.start]
+            for resource, amount in heaviest_uses(option.arc for option in lasting).items():
+                starts[resource].add(options[0].start)
+                ends[resource].update(own_ends := {option.end for option in lasting})
+                changes[resource].update({options[0].start: amount, max(own_ends): -amount})
+        crowded = {}
+        for resource, change in changes.items():
+            times, arrivals = sorted(change), sorted(starts[resource])
+            most = dict(zip(times, accumulate(change[time] for time in times), strict=True))
+            last_before_an_end = sorted({arrivals[bisect_left(arrivals, end) - 1] for end in ends[resource]})
+            crowded[resource] = [t for t in last_before_an_end if most[t] > self.problem.capacity[resource]]
+        return crowded
+
+    def arrivals_during(self, option: Option, resource: int) -> list[int]:
+        times = self.crowded[resource]
+        return times[bisect_left(times, option.start) : bisect_left(times, option.end)]
+
+    def rows(self, least_admitted: int) -> Iterator[Row]:
+        return chain(
+            admit_at_most_once(self),
+            complete_admitted_placement(self),
+            respect_capacity_at_arrivals(self),
+            admit_no_fewer(self, least_admitted),
+        )
+
+    def objective(self, goal: Goal) -> tuple[int, Terms]:
+        """A constant and terms, whose sum is the count."""
+        if goal is Goal.DROPPED:
+            return len(self.of_job), [(-1, n) for n, o in enumerate(self.options) if o.arc.tail == SOURCE]
+        return 0, [(1, n) for n, option in enumerate(self.options) if option.arc.leaves_rack]
+
+    def taken_in(self, selection: Selection) -> set[int]:
+        taken = set()
+        for job, footprint in selection.items():
+            numbers = [n for n in self.of_job[job] if self.options[n].end > self.options[n].start]
+            if numbers and self.problem.duration(job, footprint.pace):
+                taken |= {numbers[at] for at in path_of([self.options[n].arc for n in numbers], footprint)}
+            else:
+                taken.add(self.of_job[job][0])
+        return taken
+
+    def overloads(self, taken: Iterable[int]) -> list[list[int]]:
+        """Sets of taken options that do not fit together, when counted exactly."""
+        holdings = (Holding(n, *self.options[n][1:3], self.options[n].arc.uses) for n in taken)
+        return list(overloads(holdings, self.problem.capacity))
+
+    def selection(self, taken: Iterable[int]) -> Selection:
+        arcs = defaultdict(list)
+        for number in taken:
+            arcs[self.options[number].job].append(self.options[number].arc)
+        footprints = {job: footprint_of(self.problem, path) for job, path in arcs.items()}
+        return {job: footprint for job, footprint in footprints.items() if footprint is not None}
+
+
+def admit_at_most_once(packing: Packing) -> Iterator[Row]:
+    for numbers in packing.of_job:
+        if first_arcs := [(1, n) for n in numbers if packing.options[n].arc.tail == SOURCE]:
+            yield Row(first_arcs, 1)
+
+
+def complete_admitted_placement(packing: Packing) -> Iterator[Row]:
+    """The arcs that a job takes form one path, or there are none."""
+    for balance in node_balances((option.arc, option.job, n) for n, option in enumerate(packing.options)):
+        yield Row(balance, 0, is_equation=True)
+
+
+def respect_capacity_at_arrivals(packing: Packing) -> Iterator[Row]:
+    """A load rises only when a job arrives."""
+    running: dict[tuple[int, int], Terms] = defaultdict(list)
+    for number, option in enumerate(packing.options):
+        for resource, amount in option.arc.uses.items():
+            term = (amount, number)
+            for time in packing.arrivals_during(option, resource):
+                running[resource, time].append(term)
+    for (resource, _), terms in running.items():
+        unit = gcd(*(amount for amount, _ in terms))
+        yield Row([(amount // unit, n) for amount, n in terms], packing.problem.capacity[resource] // unit)
+
+
+def admit_no_fewer(packing: Packing, least_admitted: int) -> Iterator[Row]:
+    if least_admitted:
+        yield Row(packing.objective(Goal.DROPPED)[1], -least_admitted)

@@ -1,0 +1,134 @@
+"""A bound on the admitted jobs at any size: an LP suggests prices, and integers prove what they imply."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from ddcopt.backends.linear import INFINITY, LinearProgramme, columns
+from ddcopt.exact.admission.pooling import Pooled, Way
+from ddcopt.problem.tables import Problem
+
+_ONE = 2**40  # what an admitted job is worth, in the integer prices
+_SLICE_SECONDS = 0.5  # Ctrl-C waits for the LP solver
+
+
+class Claim(NamedTuple):
+    """A load on one stock, from the row `first` up to, and not including, the row `after`."""
+
+    first: int
+    after: int
+    load: int
+    capacity: int
+
+
+class Relaxation:
+    """Each stock has a row for each crowded arrival and a last one, which is never priced."""
+
+    def __init__(self, problem: Problem, pooled: Pooled, one_rack_only: bool = False) -> None:
+        ways = [_undominated([w for w in of if w.in_one_rack or not one_rack_only]) for of in pooled.ways]
+        options = [
+            [(problem.release[job] + problem.duration(job, way.pace), way) for way in ways[shape.number]]
+            for job, shape in enumerate(problem.shape_of)
+        ]
+        self.placeable = sum(map(bool, options))
+        self.rows_of_stock: list[range] = []
+        self.claims: list[list[list[Claim]]] = [[[] for _ in of_job] for of_job in options]  # by job and way
+        self.row_count = 0
+        release = np.array(problem.release, np.int64)
+        users: dict[Hashable, list[tuple[int, int, int, int]]] = defaultdict(list)
+        last_release = max(problem.release, default=0)
+        for job, of_job in enumerate(options):
+            for number, (end, way) in enumerate(of_job):
+                for stock, load in way.loads.items():
+                    users[stock].append((job, number, min(end, last_release + 1), load))
+        for stock, uses in users.items():
+            self._add_stock(pooled.capacity[stock], uses, release)
+
+    def _add_stock(self, capacity: int, uses: list[tuple[int, int, int, int]], release: np.ndarray) -> None:
+        """Floats only choose the rows here, and leaving out a row is always safe."""
+        arrivals = np.unique(release)
+        job, _, end, load = (np.array(column) for column in zip(*uses, strict=True))
+        heaviest, latest, change = np.zeros(len(release)), release.copy(), np.zeros(len(arrivals) + 1)
+        np.maximum.at(heaviest, job, load.astype(float))
+        np.maximum.at(latest, job, end)
+        np.add.at(change, np.searchsorted(arrivals, release), heaviest)
+        np.add.at(change, np.searchsorted(arrivals, latest), -heaviest)
+        before_an_end = np.unique(np.searchsorted(arrivals, end[end > release[job]]) - 1)
+        crowded = arrivals[before_an_end[np.cumsum(change)[before_an_end] > capacity]]
+        if not len(crowded):
+            return
+        first, after = (self.row_count + np.searchsorted(crowded, times) for times in (release[job], end))
+        for (user, number, _, amount), one, other in zip(uses, first.tolist(), after.tolist(), strict=True):
+            if one < other:
+                self.claims[user][number].append(Claim(one, other, amount, capacity))
+        self.rows_of_stock.append(range(self.row_count, self.row_count + len(crowded) + 1))
+        self.row_count += len(crowded) + 1
+
+    def solve(
+        self, seconds: float, should_stop: Callable[[], bool], fill: float = 1.0
+    ) -> tuple[int, np.ndarray]:
+        """A proven bound on the admitted jobs, and each job's admitted part if stocks may be `fill` full."""
+        contested = [job for job, ways in enumerate(self.claims) if ways and all(ways)]
+        parts = np.array([bool(ways) for ways in self.claims], float)
+        if not contested:
+            return self.placeable, parts
+        lp, owners = share_pooled_stocks(self, contested, fill)
+        deadline = time.monotonic() + seconds
+        while not (solved := lp.solve(min(_SLICE_SECONDS, deadline - time.monotonic()))):
+            if should_stop() or time.monotonic() >= deadline:
+                break
+        if solved:
+            parts[contested] = np.bincount(owners, lp.values[: len(owners)], len(parts))[contested]
+        return min(self.placeable, bound_by_prices(self, lp.prices)), parts
+
+
+def share_pooled_stocks(
+    relaxation: Relaxation, jobs: list[int], fill: float
+) -> tuple[LinearProgramme, list[int]]:
+    """The LP, and the job of each of its first columns. What an arrival leaves free goes on to the next."""
+    upper = np.concatenate([np.zeros(relaxation.row_count), np.ones(len(jobs))])
+    entries, owners = [], []
+    for row, job in enumerate(jobs, relaxation.row_count):
+        for claims in relaxation.claims[job]:
+            column = {row: 1.0}
+            for first, after, load, capacity in claims:
+                column |= {first: load / capacity, after: -load / capacity}
+            entries.append(column)
+            owners.append(job)
+    for rows in relaxation.rows_of_stock:
+        upper[rows[0]], upper[rows[-1]] = fill, INFINITY
+        entries += [{row: 1.0, row + 1: -1.0} for row in rows[:-1]]
+    lp = LinearProgramme(np.full(len(upper), -INFINITY), upper)
+    lp.add_columns(columns(entries, len(upper)), [-1.0] * len(owners) + [0.0] * (len(entries) - len(owners)))
+    return lp, owners
+
+
+def bound_by_prices(relaxation: Relaxation, suggested: np.ndarray) -> int:
+    """Valid whatever is suggested: the worth of all stocks, plus what each job is worth above its rent."""
+    price = [0] * relaxation.row_count  # of a whole stock, from this row on
+    if len(suggested) >= len(price):
+        usable = np.clip(np.nan_to_num(suggested), 0, len(relaxation.claims))
+        for rows in relaxation.rows_of_stock:
+            for row in reversed(rows[:-1]):
+                price[row] = max(price[row + 1], int(usable[row] * _ONE))
+    total = sum(price[rows[0]] for rows in relaxation.rows_of_stock)
+    for ways in filter(None, relaxation.claims):
+        rent = min(sum((price[c.first] - price[c.after]) * c.load // c.capacity for c in way) for way in ways)
+        total += max(0, _ONE - rent)
+    return total // _ONE
+
+
+def _undominated(ways: list[Way]) -> list[Way]:
+    kept: list[Way] = []
+    for way in sorted(ways, key=lambda way: (way.pace.latency, -way.pace.speed, sum(way.loads.values()))):
+        if not any(_is_no_worse(other, way) for other in kept[:50]):
+            kept.append(way)
+    return kept
+
+
+def _is_no_worse(one: Way, other: Way) -> bool:
+    as_fast = one.pace.speed >= other.pace.speed and one.pace.latency <= other.pace.latency
+    return as_fast and all(load <= other.loads.get(stock, 0) for stock, load in one.loads.items())
