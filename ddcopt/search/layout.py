@@ -97,7 +97,7 @@ class Layout:
                     node, unit = topology.node_of(resource), self._unit(resource)
                     on_grid = min(-(-amount // unit), self.problem.capacity[resource] // unit)
                     uses += [slot_of[node], (resource - node) // topology.pool_count, amount, on_grid]
-            structure = structures.setdefault(footprint.pools[: int(P("STRUCT", 1))], len(structures))
+            structure = structures.setdefault(footprint.pools[: int(P("STRUCT", 2))], len(structures))
             rows.append([len(slots), len(uses) // 4, paces[footprint.pace], structure, SLOTS_AT + len(tree), *tree, *uses])
         width = max(map(len, rows))
         return np.array([row + [0] * (width - len(row)) for row in rows], np.int64)
@@ -116,7 +116,7 @@ class Layout:
         scarce = np.array([price for shape in prices.by_class for price in shape], float)
         jobs = np.bincount(self.shape_of)
         parts = [p / (np.minimum.reduceat(p, self.firsts[:-1]) @ jobs / jobs.sum() or 1) for p in (plain, scarce)]
-        return P("PLAIN", 0.3) * parts[0] + (1 - P("PLAIN", 0.3)) * parts[1] + 1e-3
+        return P("PLAIN", 0.03) * parts[0] + (1 - P("PLAIN", 0.03)) * parts[1] + 1e-3
 
     def _odds(self, classes: np.ndarray, price: np.ndarray) -> np.ndarray:
         total = np.ones((len(self.table.classes), self.durations.shape[1]))
@@ -124,8 +124,8 @@ class Layout:
         odds = np.empty(len(price))
         for shape, (first, last) in enumerate(zip(self.firsts, self.firsts[1:], strict=False)):
             area = price[first:last] * total[shape, classes[first:last, PACE]]
-            weight = np.exp((1 - area / area.min()) / P("TAU", 0.15))
-            weight = weight / weight.sum() + P("FLOOR", 0.1) / len(weight)
+            weight = np.exp((1 - area / area.min()) / P("TAU", 0.06))
+            weight = weight / weight.sum() + P("FLOOR", 0.03) / len(weight)
             odds[first:last] = np.cumsum(weight) / weight.sum()
         return odds
 

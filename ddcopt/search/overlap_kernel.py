@@ -30,7 +30,7 @@ from ddcopt.search.drawing_kernel import (
 NO_FIT = 1e30
 _FIXED_POINT = 2.0**20
 _ZERO = np.float32(0)
-DRAWS, SWAPS, GROWTH, DECAY, THRIFT, LOYALTY, REACH, SWAP_DRAWS, FLAT, KICK = range(10)
+DRAWS, SWAPS, GROWTH, DECAY, THRIFT, LOYALTY, REACH, SWAP_DRAWS, FLAT, KICK, JUMP, FIT = range(12)
 
 
 class Grid(NamedTuple):
@@ -39,6 +39,7 @@ class Grid(NamedTuple):
     free: np.ndarray  # by resource and cell; below 0 where it is overfull
     weight: np.ndarray  # likewise: the cost of a unit too many
     base_weight: np.ndarray  # by resource
+    jump: np.ndarray  # by resource: what any overfill counts as, beyond its amount
     durations: np.ndarray  # by job and pace
     window: np.ndarray  # by job: the earliest start, and the cells that must remain after its end
     order_weight: np.ndarray  # by job: the cost of a cell by which it starts before a predecessor ends
@@ -86,24 +87,30 @@ def _disorder(catalogue: Catalogue, grid: Grid, job: int, start: int, end: int) 
     return cost
 
 
+@helper
+def _excess(over: float, amount: float, jump: float) -> float:
+    return min(over, amount) + jump if over > _ZERO else _ZERO
+
+
 @routine
 def _overfill(
-    row: np.ndarray, nodes: np.ndarray, free: np.ndarray, weight: np.ndarray, plan: np.ndarray, end: int
+    row: np.ndarray, nodes: np.ndarray, free: np.ndarray, weight: np.ndarray, jumps: np.ndarray, plan: np.ndarray, end: int
 ) -> float:
     """The cost that would go if this booked job left."""
     cost = _ZERO
     for use in range(row[USE_COUNT]):
         resource, amount = resource_of(row, nodes, plan, use), np.float32(amount_of(row, use, GRID_AMOUNT))
         room, price = free[resource, plan[START] : end], weight[resource, plan[START] : end]
+        jump = jumps[resource]
         for cell in range(len(room)):
-            cost += price[cell] * min(max(-room[cell], _ZERO), amount)
+            cost += price[cell] * _excess(-room[cell], amount, jump)
     return cost
 
 
 @helper
 def _conflict(catalogue: Catalogue, grid: Grid, job: int) -> float:
     plan, end = grid.plans[job], _end(catalogue, grid, job)
-    overfill = _overfill(catalogue.classes[plan[CLASS]], catalogue.nodes, grid.free, grid.weight, plan, end)
+    overfill = _overfill(catalogue.classes[plan[CLASS]], catalogue.nodes, grid.free, grid.weight, grid.jump, plan, end)
     return overfill + _disorder(catalogue, grid, job, plan[START], end)
 
 
@@ -129,8 +136,9 @@ def _slide(
         resource = resource_of(row, catalogue.nodes, trial, use)
         amount = np.float32(amount_of(row, use, GRID_AMOUNT))
         room, price = grid.free[resource, begin:end], grid.weight[resource, begin:end]
+        jump = grid.jump[resource]
         for cell in range(len(cell_cost)):
-            cell_cost[cell] += price[cell] * min(max(amount - room[cell], _ZERO), amount)
+            cell_cost[cell] += price[cell] * _excess(amount - room[cell], amount, jump)
     # In integers the sums are exact, so that a free stretch costs exactly nothing.
     running, sums = 0, total[1:]
     total[0] = 0

@@ -27,9 +27,9 @@ class Squeeze:
         cells = self.makespan // self.cell + 2
         base = 1 / layout.grid_capacity
         free = np.zeros((len(base), cells), np.float32)
-        self.grid = Grid(free, free + base[:, None], base, durations, np.zeros((len(plans), 2), np.int64), np.ones(len(plans)), plans.copy())
+        self.grid = Grid(free, free + base[:, None], base, np.float32(P('JUMP',0.3))/base, durations, np.zeros((len(plans), 2), np.int64), np.ones(len(plans)), plans.copy())
         self.grid.plans[:, START] //= self.cell
-        tuning = np.array([P("DRAWS", 12), P("SWAPS", 4), P("GROWTH", 1.2), P("DECAY", 0.97), P("THRIFT", 0.1), P("LOYALTY", 0.7), P("REACH", 60), P("SWAP_DRAWS", 2), P("FLAT", 0), P("KICK", 0)])
+        tuning = np.array([P("DRAWS", 8), P("SWAPS", 12), P("GROWTH", 1.1), P("DECAY", 0.985), P("THRIFT", 0.03), P("LOYALTY", 0.7), P("REACH", 60), P("SWAP_DRAWS", 2), P("FLAT", 0), P("KICK", 0)])
         self.scratch = Scratch(np.zeros((3, layout.plan_width), np.int64), np.zeros(cells, np.float32), np.zeros(cells + 1, np.int64), np.zeros(len(plans), np.int64), self.rng.integers(2**62, size=1), tuning)
         self.target = self.makespan // self.cell
         self.step = max(1, int((self.makespan - bound) / self.cell * P("STEP", 0.1)))
@@ -56,7 +56,7 @@ class Squeeze:
         book_all(layout.catalogue, grid)
         self.target, self.stalled = target, 0
 
-    def advance(self, moves: int) -> int:
+    def advance(self, moves: int, f=1.0) -> int:
         layout, n = self.layout, len(self.best)
         made, self.conflicts = untangle(layout.catalogue, self.grid, self.scratch, layout.alike, np.arange(n), np.ones(n, bool), 0, self.target, moves)
         self.stalled += made
@@ -71,4 +71,8 @@ class Squeeze:
             self.step = min(self.step, max(1, int((self.makespan - self.bound) / self.cell * P("STEP", 0.1))))
             if self.makespan > self.bound:
                 self.aim(min(self.target - self.step, (self.makespan - 1) // self.cell))
+        elif self.conflicts < P("LEVEL", 0) * n * min(1, (0.9 - f) / P("RAMP", 0.5)) and self.target > self.bound:
+            self.aim(self.target - max(1, int((self.target - self.bound) * P("STEP", 0.1))))
+        elif f > 0.9 and P("LEVEL", 0) and self.stalled > P("PAT", 5) * n and self.target + 1 < self.makespan:
+            self.aim(self.target + 1)
         return made
