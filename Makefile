@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
+
+.PHONY: demo test lint notebooks benchmarks
+
+demo: .venv/with-core
+	$(BIN)/ddcopt compare cxl-small
+
+test: .venv/with-test
+	$(BIN)/pytest --numprocesses auto --dist worksteal --nbmake tests notebooks
+
+lint: .venv/with-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+notebooks: .venv/with-notebooks
+	$(BIN)/jupyter lab notebooks
+
+benchmarks: .venv/with-benchmarks
+	$(BIN)/python benchmarks/solvers.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/with-core: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	@touch $@
+
+.venv/with-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[$*]'
+	@touch $@
