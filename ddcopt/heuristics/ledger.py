@@ -1,52 +1,41 @@
 """What is free during a run. The event loop writes here; policies read it through `FreeCapacity`."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
-from typing import NamedTuple
+from itertools import accumulate
+from operator import or_
 
-from ddcopt.heuristics.pool_sets import EVERY_POOL, PoolSet, pool_sets
+from ddcopt.heuristics.pool_sets import EVERY_POOL, PoolSet, pool_sets, set_of
 from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import NONE, UNLIMITED
 
 
-class Need(NamedTuple):
-    """What a pool must have free, in thousandths."""
+class Ladder:
+    """Pools by how much they have free of one thing, so that those with enough are one look-up away."""
 
-    kind: str
-    labels: tuple[str, ...] | None
-    amount: int
-    local_memory: int = 0
-    uplink: int = 0
+    __slots__ = ("_pools", "_steps")
 
+    def __init__(self, free_by_pool: Mapping[int, int]) -> None:
+        exactly: dict[int, PoolSet] = {}
+        for pool, free in free_by_pool.items():
+            exactly[free] = exactly.get(free, 0) | 1 << pool
+        self._steps = sorted(exactly)
+        self._pools = list(accumulate(map(exactly.__getitem__, reversed(self._steps)), or_, initial=0))[::-1]
 
-class Room:
-    """The pools that meet one need. When asked, it looks again only at the pools that have changed."""
+    def at_least(self, amount: int) -> PoolSet:
+        return self._pools[bisect_left(self._steps, amount)]
 
-    __slots__ = ("_changes", "_eligible", "_free", "_need", "_pools", "_seen", "_stride")
-
-    def __init__(self, ledger: "Ledger", need: Need) -> None:
-        topology = ledger.problem.topology
-        self._need, self._free, self._stride = need[2:], ledger.free, topology.pool_count
-        self._eligible = ledger.eligible(need.kind, need.labels)
-        self._changes = ledger.changes.setdefault(need.kind, [])
-        self._seen = -len(self._eligible) - 1
-        self._pools: PoolSet = 0
-
-    def pools(self) -> PoolSet:
-        missed = len(self._changes) - self._seen
-        if missed:
-            free, stride, eligible, found = self._free, self._stride, self._eligible, self._pools
-            amount, local_memory, uplink = self._need
-            for pool in eligible if missed > len(eligible) else self._changes[self._seen :]:
-                if (
-                    free[pool] >= amount
-                    and free[pool + stride] >= local_memory
-                    and free[pool + 2 * stride] >= uplink
-                ):
-                    found |= eligible.get(pool, 0)
-                else:
-                    found &= ~eligible.get(pool, 0)
-            self._pools, self._seen = found, len(self._changes)
-        return self._pools
+    def move(self, pool: int, old: int, new: int) -> None:
+        steps, pools, bit = self._steps, self._pools, 1 << pool
+        target = bisect_left(steps, new)
+        if target == len(steps) or steps[target] != new:
+            steps.insert(target, new)
+            pools.insert(target, pools[target])
+        source = bisect_left(steps, old)
+        for step in range(source + 1, target + 1) if source < target else range(target + 1, source + 1):
+            pools[step] ^= bit
+        if pools[source] == pools[source + 1]:
+            del steps[source], pools[source]
 
 
 class Ledger:
@@ -61,7 +50,6 @@ class Ledger:
         self.free = list(problem.capacity)
         topology = problem.topology
         self.total = {k: sum(self.free[p] for p in pools) for k, pools in topology.pools_of_kind.items()}
-        self.changes: dict[str, list[int]] = {kind: [] for kind in self.total}  # the pools touched, in turn
         self.bandwidth = {
             topology.uplink(number): int(node.bandwidth * 1000)
             for number, node in enumerate(topology.nodes)
@@ -71,20 +59,22 @@ class Ledger:
         self._switch_uplinks = [
             (link, node) for link in self.bandwidth if (node := topology.node_of(link)) >= topology.pool_count
         ]
-        self._rooms: dict[Need, Room] = {}
-        self._eligible: dict[object, dict[int, PoolSet]] = {}
+        self._ladders: dict[tuple[str, int], Ladder] = {}
+        self._ladder_of: list[Ladder | None] = [None] * len(self.free)
+        self._labelled: dict[tuple[str, tuple[str, ...]], PoolSet] = {}
         self._islands: dict[tuple[int, int], PoolSet] = {}
         self._narrow: dict[int, list[PoolSet]] = {}
 
     def take(self, uses: Mapping[int, int], sign: int = 1) -> None:
-        """`uses` names each pool whose local memory or uplink it names, if only with an amount of 0."""
-        free, kinds = self.free, self._kind
+        free, kinds, ladder_of = self.free, self._kind, self._ladder_of
         pool_count = len(kinds)
         for resource, amount in uses.items():
-            free[resource] -= sign * amount
+            old = free[resource]
+            free[resource] = new = old - sign * amount
+            if (ladder := ladder_of[resource]) is not None:
+                ladder.move(resource % pool_count, old, new)
             if resource < pool_count:
-                self.total[kinds[resource]] -= sign * amount
-                self.changes[kinds[resource]].append(resource)
+                self.total[kinds[resource]] += new - old
         self.version += 1
         self._islands.clear()
         self._narrow.clear()
@@ -92,20 +82,29 @@ class Ledger:
     def give_back(self, uses: Mapping[int, int]) -> None:
         self.take(uses, -1)
 
-    def room(self, need: Need) -> Room:
-        if need not in self._rooms:
-            self._rooms[need] = Room(self, need)
-        return self._rooms[need]
+    def ladder(self, kind: str, offset: int = 0) -> Ladder:
+        """For the pools of a kind; with an offset among the resources, for their local memory or uplinks."""
+        if (ladder := self._ladders.get((kind, offset))) is None:
+            pools, capacity = self.problem.topology.pools_of_kind.get(kind, ()), self.problem.capacity
+            limited = [pool for pool in pools if capacity[pool + offset] < UNLIMITED]
+            free = dict.fromkeys(pools, UNLIMITED) | {pool: self.free[pool + offset] for pool in limited}
+            ladder = self._ladders[kind, offset] = Ladder(free)
+            for pool in limited:
+                self._ladder_of[pool + offset] = ladder
+        return ladder
 
-    def eligible(self, kind: str, labels: tuple[str, ...] | None) -> dict[int, PoolSet]:
-        if (kind, labels) not in self._eligible:
+    def labelled(self, kind: str, labels: tuple[str, ...] | None) -> PoolSet:
+        """The pools that meet a job's `requires` for the kind."""
+        if labels is None:
+            return EVERY_POOL
+        if (kind, labels) not in self._labelled:
             topology = self.problem.topology
-            self._eligible[kind, labels] = {
-                pool: 1 << pool
+            self._labelled[kind, labels] = set_of(
+                pool
                 for pool in topology.pools_of_kind.get(kind, ())
-                if labels is None or not set(labels).isdisjoint(topology.pools[pool].labels)
-            }
-        return self._eligible[kind, labels]
+                if not set(labels).isdisjoint(topology.pools[pool].labels)
+            )
+        return self._labelled[kind, labels]
 
     def island(self, pool: int, rate: int) -> PoolSet:
         """The pools that a flow from this one can reach, as far as the switches' uplinks go."""

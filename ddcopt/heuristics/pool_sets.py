@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from itertools import compress
 
+from ddcopt.errors import did_you_mean
 from ddcopt.problem.tables import Problem, Split, shared_by_methods
 from ddcopt.problem.topology import NONE
 
@@ -23,13 +24,18 @@ def members(pools: PoolSet) -> Iterator[int]:
         pools ^= lowest
 
 
+class _PoolNumbers(dict[str, int]):
+    def __missing__(self, name: str) -> int:
+        raise LookupError(f"there is no pool named {name!r}" + did_you_mean(str(name), self))
+
+
 class PoolSets:
     """The sets that do not change during a run. Most are made on first use."""
 
     def __init__(self, problem: Problem) -> None:
         self.topology = topology = problem.topology
         self.name = [pool.name for pool in topology.pools]
-        self.number = {name: pool for pool, name in enumerate(self.name)}
+        self.number = _PoolNumbers((name, pool) for pool, name in enumerate(self.name))
         self.everywhere = set_of(pool for pool, tree in enumerate(topology.tree) if tree == NONE)
         self._root_kinds = {topology.pools[pool].kind for pool in members(self.everywhere)}
         self.one_tree = len(set(topology.tree) - {NONE}) <= 1
@@ -67,6 +73,8 @@ class PoolSets:
         return sum(map(self.below, self.topology.children.get(node, ())))
 
     def _in_rack(self, rack: str) -> PoolSet:
+        if rack not in self.racks:
+            raise LookupError(f"there is no rack named {rack!r}" + did_you_mean(str(rack), self.racks))
         return set_of(self.racks[rack]) | self.everywhere
 
     def _trees(self, pools: PoolSet) -> PoolSet:

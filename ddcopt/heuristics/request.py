@@ -8,10 +8,11 @@ from types import MappingProxyType
 from typing import Any
 
 from ddcopt.heuristics.answers import Answer, Blocked, Choice, Placement
-from ddcopt.heuristics.ledger import Ledger, Need, Room
+from ddcopt.heuristics.ledger import Ladder, Ledger
+from ddcopt.heuristics.pairs import PairSearch
 from ddcopt.heuristics.pool_sets import EVERY_POOL, PoolSet, members, set_of
 from ddcopt.problem.job import Job
-from ddcopt.problem.tables import Pace, Split
+from ddcopt.problem.tables import Split
 from ddcopt.problem.topology import NONE
 
 NOTHING: Choice = MappingProxyType({})
@@ -27,7 +28,12 @@ class Request:
         self._problem, self._number = ledger.problem, ledger.sets.number
         self._amounts = dict(zip(split.kinds, split.amounts, strict=True))
         self._flows = [(split.kinds[one], split.kinds[other], rate) for one, other, rate in split.flows]
-        self._rooms = {kind: self._room(kind) for kind in split.kinds}
+        usable = EVERY_POOL if split.has_cpu else ledger.sets.unconfined
+        self._needs = [
+            (kind, ledger.ladder(kind), amount, usable & ledger.labelled(kind, split.job.requires.get(kind)))
+            for kind, amount in self._amounts.items()
+        ]
+        self._local = ledger.ladder("cpu", self._problem.topology.local_memory(0))
         self._limited = split.job.max_latency is not None and "memory" in split.job.demand
         self._near: dict[int, PoolSet] = {}
         self._version = self._wired_version = -1
@@ -95,24 +101,20 @@ class Request:
             return "latency"
         return None if pools & self._connected(kind, chosen) else "network"
 
-    def candidates(self, kind: str, chosen: Choice = NOTHING, rack: str | None = None) -> tuple[str, ...]:
-        """The pools with room, less those that plainly are in no usable choice beside the chosen ones."""
-        if (wired := self._wired_pools()) is None:
-            return ()
-        pools = wired[kind] if rack is None else wired[kind] & self._sets.in_rack(rack)
-        return self._sets.names(self._promising(kind, chosen, pools))
-
     def usable_choices(
-        self, rack: str | None = None, key: Callable[[str], Any] | None = None
+        self, rack: str | None = None, key: Callable[[str], Any] | None = None, chosen: Choice = NOTHING
     ) -> Iterator[dict[str, str]]:
-        """Every usable choice (in one rack), the last kind varying fastest, pools in the order of `key`."""
+        """Every usable choice (in one rack; that completes `chosen`), the last kind varying fastest.
+
+        Each kind's pools are tried in the order of `key`, and else in the instance's.
+        """
         if (wired := self._wired_pools()) is None:
             return iter(())
         scope = EVERY_POOL if rack is None else self._sets.in_rack(rack)
         for pools in wired.values():
             if not pools & scope:
                 return iter(())
-        return self._extend({}, wired, scope, key)
+        return self._extend(dict(chosen), wired, scope, key)
 
     def cause(self) -> str | None:
         """None if a usable choice exists; else a kind without room, or "network" if bandwidth alone fails."""
@@ -134,73 +136,85 @@ class Request:
         return cause
 
     def latency(self, chosen: Choice) -> float:
-        """The effective latency in ns (Eq. 9, from the background load)."""
-        return float(min((pace.latency for pace in self._paces(chosen)), default=inf))
+        """The effective latency in ns (Eq. 9, from the background), given the cpu and the memory pool."""
+        return float(self._problem.pace(self._split, *self._ends(chosen)).latency)
 
-    def duration(self, job: Job, chosen: Choice) -> float:
-        """The job's ticks (Eq. 5); while the cpu or the memory pool is open, the least still possible."""
-        problem, number = self._problem, self._problem.job_index[job.name]
-        if not (self._ledger.live_congestion and self._split.has_memory_pool):
-            return min((problem.duration(number, pace) for pace in self._paces(chosen)), default=inf)
-        stall = float(job.sensitivity) * (1 + self.load_factor(chosen))
-        ticks = (float(job.work) / speed + stall * latency for speed, latency in self._unloaded(chosen))
-        return min((ceil(round(time, 9)) for time in ticks), default=inf)
+    def duration(self, job: Job, chosen: Choice) -> int:
+        """The job's ticks (Eq. 5), given the cpu and the memory pool; with live congestion, as of now."""
+        load = self.load_factor(chosen) if self._ledger.live_congestion else 0.0
+        return self._timing(job)(*self._ends(chosen), load)
 
     def load_factor(self, chosen: Choice) -> float:
-        """Eq. 8 on the cpu–memory path, own flows included; while kinds are open, a lower limit of it."""
+        """Eq. 8 at the busiest link from cpu to memory: background, running jobs and the job's own flows."""
         if not self._split.has_memory_pool:
             return 0.0
-        topology, loads = self._problem.topology, self._link_loads(chosen)
-        ends = {kind: self._number[chosen[kind]] for kind in ("cpu", "memory") if kind in chosen}
-        for kind, pool in ends.items():
-            link = topology.uplink(pool)
-            loads[link] = max(loads.get(link, 0), self._own_traffic[kind])
-        path = topology.links(*ends.values()) if len(ends) == 2 else map(topology.uplink, ends.values())
-        return max((self._ledger.load_factor(link, loads.get(link, 0)) for link in path), default=0.0)
+        loads, path = self._link_loads(chosen), self._problem.topology.links(*self._ends(chosen))
+        return max(self._ledger.load_factor(link, loads.get(link, 0)) for link in path)
 
-    def _room(self, kind: str, uplink: int = 0) -> Room:
-        local_memory = self._split.local_memory if kind == "cpu" else 0
-        labels = self._split.job.requires.get(kind)
-        return self._ledger.room(Need(kind, labels, self._amounts[kind], local_memory, uplink))
+    def fastest_first(self, job: Job, max_load: float = 1) -> Iterator[tuple[float, float, dict[str, str]]]:
+        """The cpu and memory pools that may be usable together, as (duration, load factor, chosen).
+
+        They come in rising order of the two figures, which the other kinds' flows can still raise.
+        """
+        if (wired := self._wired_pools()) is None:
+            return
+        name, duration = self._sets.name, self._timing(job)
+        if not self._split.has_cpu:
+            yield duration(NONE, NONE, 0), 0.0, {}
+        elif not self._split.has_memory_pool:
+            hosts = members(self._promising("cpu", NOTHING, wired["cpu"]))
+            for ticks, cpu in sorted((duration(cpu, NONE, 0), cpu) for cpu in hosts):
+                yield ticks, 0.0, {"cpu": name[cpu]}
+        else:
+
+            def partners(kind: str, pool: int, other: str) -> PoolSet:
+                return self._promising(other, {kind: name[pool]}, wired[other])
+
+            search = PairSearch(self._ledger, self._split, partners, duration)
+            for least, load, cpu, memory, _, _ in search.pairs(
+                wired["cpu"], wired["memory"], min(1, max_load)
+            ):
+                yield least, load, {"cpu": name[cpu], "memory": name[memory]}
 
     def _look(self) -> None:
-        sets, trees = self._sets, EVERY_POOL
-        self._version, self._lacking, self._roomy = self._ledger.version, None, {}
-        for kind, room in self._rooms.items():
-            pools = self._roomy[kind] = (
-                room.pools() if self._split.has_cpu else room.pools() & sets.unconfined
-            )
+        sets, trees, roomy = self._sets, EVERY_POOL, {}
+        self._version, self._lacking = self._ledger.version, None
+        for kind, ladder, amount, eligible in self._needs:
+            pools = ladder.at_least(amount) & eligible
+            if kind == "cpu":
+                pools &= self._local.at_least(self._split.local_memory)
             if not sets.one_tree:
                 trees &= sets.trees(pools)
             if not pools & trees:
-                self._lacking, self._roomy = kind, dict.fromkeys(self.kinds, 0)
+                self._lacking, self._roomy = kind, {}
                 return
-        if not sets.one_tree:
-            self._roomy = {kind: pools & trees for kind, pools in self._roomy.items()}
+            roomy[kind] = pools
+        self._roomy = roomy if sets.one_tree else {kind: pools & trees for kind, pools in roomy.items()}
 
     def _with_room(self, kind: str, chosen: Choice) -> PoolSet:
         if self._version != self._ledger.version:
             self._look()
-        pools = self._roomy[kind]
+        if kind not in self._amounts:
+            raise LookupError(
+                f"at the remote share {self.share} the job needs pools for {self.kinds}, not {kind!r}"
+            )
+        pools = self._roomy.get(kind, 0)
         if not self._sets.unconstrained:
             for name in chosen.values():
                 pools &= self._sets.companions(self._number[name])
         return pools
 
     @cached_property
-    def _own_traffic(self) -> dict[str, int]:
-        return self._sets.own_traffic(self._split)
-
-    @cached_property
-    def _wired_rooms(self) -> dict[str, Room]:
-        return {kind: self._room(kind, traffic) for kind, traffic in self._own_traffic.items()}
+    def _uplink_needs(self) -> list[tuple[str, Ladder, int]]:
+        offset, traffic = self._problem.topology.uplink(0), self._sets.own_traffic(self._split)
+        return [(kind, self._ledger.ladder(kind, offset), rate) for kind, rate in traffic.items()]
 
     def _wired_pools(self) -> dict[str, PoolSet] | None:
         """By kind, the pools with room on their own uplink too; None if some kind has none."""
         if self._wired_version != self._ledger.version:
             self._wired_version, self._wired = self._ledger.version, None
             if not self.lacking_kind():
-                wired = {kind: room.pools() & self._roomy[kind] for kind, room in self._wired_rooms.items()}
+                wired = {k: self._roomy[k] & ladder.at_least(rate) for k, ladder, rate in self._uplink_needs}
                 self._wired = wired if all(wired.values()) else None
         return self._wired
 
@@ -221,7 +235,7 @@ class Request:
 
     @cached_property
     def _near_hosts(self) -> PoolSet:
-        hosts = self._ledger.eligible("cpu", None)
+        hosts = self._problem.topology.pools_of_kind.get("cpu", ())
         return set_of(cpu for cpu in hosts if self._problem.pace(self._split, cpu, NONE).within_limit)
 
     def _connected(self, kind: str, chosen: Choice) -> PoolSet:
@@ -241,11 +255,13 @@ class Request:
     def _extend(
         self, chosen: dict[str, str], wired: dict[str, PoolSet], scope: PoolSet, key: Any
     ) -> Iterator[dict[str, str]]:
-        if len(chosen) == len(self.kinds):
+        for kind in self.kinds:
+            if kind not in chosen:
+                break
+        else:
             if not self.obstacle(chosen):
                 yield chosen
             return
-        kind = self.kinds[len(chosen)]
         if pools := self._promising(kind, chosen, wired[kind] & scope):
             names = self._sets.names(pools)
             for name in names if key is None else sorted(names, key=key):
@@ -260,29 +276,25 @@ class Request:
                     loads[link] = loads.get(link, 0) + rate
         return loads
 
-    def _ends(self, chosen: Choice) -> list[tuple[int, int]]:
-        """A cpu and a memory pool for each pace that the choice can still have."""
-        if not self._split.has_cpu:
-            return [(NONE, NONE)]
-        if "cpu" not in chosen:
-            hosts = members(self._with_room("cpu", chosen))
-            return [ends for cpu in hosts for ends in self._ends({**chosen, "cpu": self._sets.name[cpu]})]
-        cpu = self._number[chosen["cpu"]]
-        if not self._split.has_memory_pool:
-            return [(cpu, NONE)]
-        if "memory" in chosen:
-            return [(cpu, self._number[chosen["memory"]])]
-        wired = self._wired_pools()
-        pools = self._promising("memory", chosen, wired["memory"]) if wired else 0
-        return [(cpu, memory) for _, memory, group in self._sets.by_access(cpu) if group & pools]
+    def _ends(self, chosen: Choice) -> tuple[int, int]:
+        return (
+            self._number[chosen["cpu"]] if self._split.has_cpu else NONE,
+            self._number[chosen["memory"]] if self._split.has_memory_pool else NONE,
+        )
 
-    def _paces(self, chosen: Choice) -> set[Pace]:
-        return {self._problem.pace(self._split, cpu, memory) for cpu, memory in self._ends(chosen)}
+    def _timing(self, job: Job) -> Callable[[int, int, float], int]:
+        """The job's duration by cpu pool, memory pool and load factor."""
+        problem, split, topology = self._problem, self._split, self._problem.topology
+        number, known = problem.job_index[job.name], dict[int, int]()
 
-    def _unloaded(self, chosen: Choice) -> Iterator[tuple[float, float]]:
-        """Speeds and latencies before congestion (Eq. 3)."""
-        topology = self._problem.topology
-        for cpu, memory in self._ends(chosen):
-            pace = self._problem.pace(self._split, cpu, memory)
-            congestion = topology.accesses[topology.access(cpu, memory)].congestion
-            yield float(pace.speed), float(pace.latency) / (1 + float(congestion))
+        def fixed(cpu: int, memory: int, load: float) -> int:
+            if (access := topology.access(cpu, memory)) not in known:
+                known[access] = problem.duration(number, problem.pace(split, cpu, memory))
+            return known[access]
+
+        def live(cpu: int, memory: int, load: float) -> int:
+            pace, access = problem.pace(split, cpu, memory), topology.accesses[topology.access(cpu, memory)]
+            latency = float(pace.latency) / (1 + float(access.congestion)) * (1 + load)
+            return ceil(round(float(job.work) / float(pace.speed) + float(job.sensitivity) * latency, 9))
+
+        return live if self._ledger.live_congestion and split.has_memory_pool else fixed

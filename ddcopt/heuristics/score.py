@@ -7,13 +7,11 @@ from typing import Any
 
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.heuristics.answers import Answer, Blocked, Placement
-from ddcopt.heuristics.request import Request
 from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.fields import exact_number
 from ddcopt.problem.job import Job
 
 TERMS = ("cpu", "memory", "accelerator", "latency")
-Rank = tuple[float, float, int, tuple[int, ...]]  # duration, load factor, share, pools: the least wins
 
 
 class Score:
@@ -28,7 +26,7 @@ class Score:
         max_congestion: float | None = None,
     ) -> None:
         self.weights = _weights_by_term(weights)
-        self.max_congestion = inf
+        self.max_congestion = 1.0
         if max_congestion is not None:
             self.max_congestion = float(_number("max_congestion", max_congestion, most=1))
 
@@ -61,30 +59,18 @@ class Score:
 
     def __call__(self, job: Job, free: FreeCapacity) -> Answer:
         """The shortest duration wins; then the lowest load factor, the smaller share, the first pools."""
-        best_rank: Rank = (inf, 0.0, 0, ())
-        best: Placement | None = None
-
-        def extend(request: Request, chosen: dict[str, str], rank: Rank) -> None:
-            # A further pool can only raise the rank, so a part that ranks behind the best is given up.
-            nonlocal best_rank, best
-            if request.obstacle(chosen):
-                return
-            if len(chosen) == len(request.kinds):
-                best_rank, best = rank, Placement(chosen, request.share)
-                return
-            kind, parts = request.kinds[len(chosen)], []
-            for number, pool in enumerate(request.candidates(kind, chosen)):
-                part = chosen | {kind: pool}
-                duration = request.duration(job, part)
-                if duration <= best_rank[0] and (load := request.load_factor(part)) <= self.max_congestion:
-                    parts.append(((duration, load, rank[2], (*rank[3], number)), part))
-            for part_rank, part in sorted(parts):
-                if part_rank < best_rank:
-                    extend(request, part, part_rank)
-
-        requests = free.requests(job)
-        for number, request in enumerate(requests):
-            extend(request, {}, (0, 0.0, number, ()))
+        best, best_rank, requests = None, (inf, 0.0, 0, [0]), free.requests(job)
+        for share, request in enumerate(requests):
+            for duration, load, pair in request.fastest_first(job, self.max_congestion):
+                promise = (duration, load, share, [free.position(pool) for pool in pair.values()])
+                if promise > best_rank:
+                    break
+                for chosen in request.usable_choices(chosen=pair):
+                    rank = (request.duration(job, chosen), request.load_factor(chosen), *promise[2:])
+                    if rank < best_rank and rank[1] <= self.max_congestion:
+                        best, best_rank = Placement(chosen, request.share), rank
+                    if rank == promise:
+                        break
         return best or Blocked(requests[-1].cause() or "network")
 
 

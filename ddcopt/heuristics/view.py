@@ -6,7 +6,6 @@ from functools import lru_cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from ddcopt.errors import did_you_mean
 from ddcopt.heuristics.answers import Answer
 from ddcopt.heuristics.ledger import Ledger
 from ddcopt.heuristics.request import Request
@@ -26,7 +25,7 @@ class FreeCapacity:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._problem, self._topology = ledger, ledger.problem, ledger.problem.topology
-        self._number = _PoolNumbers(ledger.sets.number)
+        self._number = ledger.sets.number
         self._racks = tuple(ledger.sets.racks)
         self._requests: dict[Shape, tuple[Request, ...]] = {}
         self._distances = lru_cache(maxsize=2**22 // (self._topology.pool_count + 1))(self._count_links)
@@ -78,6 +77,10 @@ class FreeCapacity:
         """The pool as the instance describes it: kind, capacity, labels, speed."""
         return self._topology.pools[self._number[name]]
 
+    def position(self, pool: str) -> int:
+        """The pool's place in the instance's order of pools, from 0."""
+        return self._number[pool]
+
     def rack_of(self, pool: str) -> str | None:
         """None for a root pool that serves every tree."""
         rack = self._topology.rack[self._number[pool]]
@@ -118,8 +121,3 @@ class FreeCapacity:
                 distances[name] = up + len(topology.lineage[sets.number[name]]) - len(lineage) + up
             nearer = sets.below(turn)
         return MappingProxyType(distances)
-
-
-class _PoolNumbers(dict[str, int]):
-    def __missing__(self, name: str) -> int:
-        raise LookupError(f"there is no pool named {name!r}" + did_you_mean(str(name), self))

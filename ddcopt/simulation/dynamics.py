@@ -45,6 +45,7 @@ class ChangingJobs(RunningJobs):
         super().__init__(ledger)
         self.active: dict[int, Active] = {}
         self.mechanisms: list[Mechanism] = []
+        self.touched_hosts: set[int] = set()  # whose local memory has changed hands since the last tick
         self._stretches: list[Stretch] = []
         self._latencies: dict[int, float] = {}
         self._over_limit: set[int] = set()
@@ -124,7 +125,8 @@ class ChangingJobs(RunningJobs):
             self._stale |= self._crossing[link]
         for number in self._stale & self.active.keys():
             self._retime(self.active[number])
-        self._stale, self._changed_links, self._settled_at = set(), set(), self.ledger.version
+        self._stale, self._changed_links, self.touched_hosts = set(), set(), set()
+        self._settled_at = self.ledger.version
 
     def _retime(self, job: Active) -> None:
         now, latency = self.ledger.now, self._latency_now(job.footprint)
@@ -157,16 +159,21 @@ class ChangingJobs(RunningJobs):
             return ()
         return self.problem.topology.links(*footprint.pools[:2])
 
+    def _touch(self, footprint: Footprint) -> None:
+        self._changed_links |= footprint.uses.keys() & self.ledger.bandwidth.keys()
+        if footprint.split.has_cpu:
+            self.touched_hosts.add(footprint.pools[0])
+
     def _take(self, job: Active) -> None:
         self.ledger.take(job.footprint.uses)
         self._stale.add(job.number)
-        self._changed_links |= job.footprint.uses.keys() & self.ledger.bandwidth.keys()
+        self._touch(job.footprint)
         for link in self._congestible_path(job.footprint):
             self._crossing[link].add(job.number)
 
     def _give_back(self, job: Active) -> None:
         self.ledger.give_back(job.footprint.uses)
-        self._changed_links |= job.footprint.uses.keys() & self.ledger.bandwidth.keys()
+        self._touch(job.footprint)
         for link in self._congestible_path(job.footprint):
             self._crossing[link].discard(job.number)
         if self.ledger.now > job.held_since:

@@ -9,7 +9,6 @@ from functools import lru_cache, partial
 from math import ceil
 
 from ddcopt.errors import InputError
-from ddcopt.heuristics.ledger import Need
 from ddcopt.heuristics.pool_sets import members
 from ddcopt.problem.fields import thousandths
 from ddcopt.problem.tables import Footprint, Split, split_at
@@ -49,7 +48,6 @@ class Migrator:
         self._guests: dict[int, list[Active]] = defaultdict(list)  # by host
         self._leaving: dict[Active, int] = {}  # the local memory that a migration under way will free
         self._stuck: set[int] = set()  # hosts that wanted a migration for which there was no room
-        self._changes_seen = 0
         self._neighbour = lru_cache(maxsize=2**16)(self._neighbouring_split)
 
     def started(self, job: Active) -> None:
@@ -57,12 +55,10 @@ class Migrator:
             self._guests[job.footprint.pools[0]].append(job)
 
     def settle(self) -> None:
-        changes = self.ledger.changes.get("cpu", [])
-        hosts, self._stuck = self._stuck.union(changes[self._changes_seen :]), set()
+        hosts, self._stuck = self._stuck | self.running.touched_hosts, set()
         for host in sorted(hosts):
             if self.problem.capacity[self.topology.local_memory(host)]:
                 self._balance(host)
-        self._changes_seen = len(changes)
 
     def _balance(self, host: int) -> None:
         guests = self._guests[host]
@@ -137,7 +133,8 @@ class Migrator:
             yield old.pools if split.has_memory_pool else (host, *others)
             return
         self._stuck.add(host)
-        room = self.ledger.room(Need("memory", split.job.requires.get("memory"), split.amounts[1]))
-        pools = members(room.pools() & self.ledger.sets.companions(host))
+        room = self.ledger.ladder("memory").at_least(split.amounts[1])
+        room &= self.ledger.labelled("memory", split.job.requires.get("memory"))
+        pools = members(room & self.ledger.sets.companions(host))
         for pool in sorted(pools, key=lambda pool: len(self.topology.links(host, pool))):
             yield host, pool, *others
