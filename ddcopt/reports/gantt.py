@@ -32,7 +32,7 @@ class Gantt:
     """A job shows in each of its pools or, where that would be too crowded to read, in its first alone."""
 
     def __init__(self, instance: Instance, schedule: Sequence[ScheduledJob], *, every_pool: bool = True):
-        self.colour = {job.name: _COLOURS[n % len(_COLOURS)] for n, job in enumerate(instance.jobs)}
+        self.colour = {job.name: _colour(number) for number, job in enumerate(instance.jobs)}
         self.bands = _bands(instance, schedule, every_pool)
         self.every_pool = every_pool and self.lane_count <= _MOST_LANES_FOR_ALL_POOLS
         if every_pool and not self.every_pool:
@@ -82,6 +82,11 @@ class Gantt:
         if instants := [(row.start, y + 0.45) for row, y in bars if row.start == row.end]:
             times, heights = zip(*instants, strict=True)
             axes.scatter(times, heights, marker="D", s=12, color="#333", clip_on=False)
+
+
+def _colour(number: int) -> str:
+    """Each round of the colours starts one further on, or a round robin could paint a pool in one."""
+    return _COLOURS[sum(divmod(number, len(_COLOURS))) % len(_COLOURS)]
 
 
 def _name_bars(axes: Axes, bars: list[tuple[ScheduledJob, float]], tick_inches: float) -> None:

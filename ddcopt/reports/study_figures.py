@@ -116,7 +116,7 @@ def sweep_figure(solved: pd.DataFrame, parameter: str) -> Figure:
             axes.plot(own[parameter], own["gap_min"], marker="o", markersize=4, **look)
             band = own[parameter], own["gap_min"], own["gap_max"]
             axes.fill_between(*band, color=look["color"], alpha=0.15, linewidth=0)
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.08 * max(0.01, axes.get_ylim()[1]))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         _legend(figure, axes, methods)
     return figure

@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from ddcopt.files import PathLike, atomic_path
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#F0E442", "#000000")
 FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps")
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_NO_GLYPH = "the font lacks some letters of the names; list one that has them in matplotlib's font.family"
 _SETTINGS: dict[Any, Any] = {
     "axes.prop_cycle": cycler(color=PALETTE),
     "axes.axisbelow": True,
@@ -70,8 +72,11 @@ def figure_bytes(figure: Figure, file_format: str, dpi: int = 150) -> bytes:
     undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
     extra: dict[str, Any] = {"metadata": undated[file_format]} if file_format in undated else {}
     buffer = io.BytesIO()
-    with plot_style():
+    with plot_style(), warnings.catch_warnings(record=True) as caught:
         figure.savefig(buffer, format=file_format, dpi=dpi, **extra)
+    # matplotlib warns of each missing letter by itself, and a name in Chinese has many.
+    for message in dict.fromkeys(_NO_GLYPH if "Glyph" in str(w.message) else str(w.message) for w in caught):
+        warnings.warn(message, stacklevel=2)
     return buffer.getvalue()
 
 

@@ -80,7 +80,7 @@ def _show(table: "pd.DataFrame") -> None:
     show_table(["method", "instances", "mean gap", "worst gap", "optimal", "failed runs"], rows)
     say()
     failed = table[table["makespan"].isna()].itertuples()
-    failures = [f"{run.instance}, {run.method}: {run.status}: {run.reason}" for run in failed]
+    failures = list(dict.fromkeys(f"{r.instance}, {r.method}: {r.status}: {r.reason}" for r in failed))
     for lines, rest in ((failures, "results.csv"), (table.attrs["notes"], "the report")):
         for line in lines[:_MOST_LINES]:
             say(line)

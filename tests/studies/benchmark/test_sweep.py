@@ -42,6 +42,16 @@ def test_a_policys_parameter_reaches_it_and_becomes_a_column_and_a_section():
     assert "| 1 | 1 | 100.0% |" in (files / "sweep-1.md").read_text()
 
 
+def test_the_example_of_the_docs():
+    page = (Path(__file__).parents[3] / "docs/studies.md").read_text(encoding="utf-8")
+    design = design_of(page.partition("```toml")[2].partition("```")[0])
+    assert [instance.name for instance in design.instances] == [
+        "cxl rack_latency=150",
+        "cxl rack_latency=250",
+    ]
+    assert list(design.named) == ["score(max_congestion=0.8)", "score(max_congestion=1.0)"]
+
+
 def test_options_override_the_file():
     design = design_of('instances = "five"\ntime_limit = 5\nworkers = 3', time_limit=7)
     assert (design.options["time_limit"], design.options["workers"]) == (7, 3)
