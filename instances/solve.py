@@ -11,14 +11,16 @@ import argparse
 import re
 import sys
 import time
-from math import sqrt
+from math import inf, sqrt
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 import ddcopt
 from ddcopt import catalog
 from ddcopt.files import write_text
+from ddcopt.generators.planted import Planted
 from ddcopt.methods.policies import POLICY_NAMES
 from ddcopt.reports.study_figures import gaps_figure
 from ddcopt.reports.study_tables import gaps_table
@@ -31,15 +33,47 @@ from ddcopt.studies.statistics import by_instance, gap_summary
 
 ROOT = Path(__file__).parents[1]
 HEADLINE = re.compile(r"(<!-- headline -->\n).*?(<!-- /headline -->)", re.DOTALL)
-FIRST_ROUND = 0.3  # of the budget; what it proves leaves more time for the rest
+POLICY_LIMIT = 600
 LEAST_SECONDS = 0.5
 
 
 def improve(instances: list[ddcopt.Instance], budget: float, workers: int | None, seed: int) -> None:
+    """Three rounds: a quick one that proves the easy instances, the suite that must be proven, then all."""
     end = time.monotonic() + budget
-    unrecorded = [instance for instance in instances if find_record(instance) is None]
-    solve_each(unrecorded, time.monotonic() + FIRST_ROUND * budget, workers, seed)
-    solve_each([instance for instance in instances if is_open(instance)], end, workers, seed + 1)
+    for instance in instances:
+        if find_record(instance) is None and time.monotonic() < end:
+            take_in(instance, first_schedule(instance), trust_solver=False)
+    unsolved = [each for each in instances if (record := find_record(each)) and record.lower_bound is None]
+    small = catalog.suites().get("small", catalog.Suite("", [])).instances
+    must_prove = [instance for instance in instances if instance.name in small]
+    for number, (members, share) in enumerate([(unsolved, 0.25), (must_prove, 0.4), (instances, 1)]):
+        round_end = end - (1 - share) * (end - time.monotonic())
+        solve_each([instance for instance in members if is_open(instance)], round_end, workers, seed + number)
+
+
+def first_schedule(instance: ddcopt.Instance) -> ddcopt.Result:
+    """The best policy's, so that no record is worse than a policy, however small its share of the time."""
+    if family_of(instance) == "planted":
+        return planted_schedule(instance)
+    results = [solve(instance, policy, time_limit=POLICY_LIMIT) for policy in POLICY_NAMES]
+    return min(results, key=lambda result: inf if result.makespan is None else result.makespan)
+
+
+def solve(instance: ddcopt.Instance, method: str, **options: Any) -> ddcopt.Result:
+    """Ctrl-C ends the script, not just this solve, but keeps what the solve has found."""
+    result = ddcopt.solve(instance, method, **options)
+    if result.stop_reason == "interrupted":
+        take_in(instance, result, trust_solver=True)
+        raise KeyboardInterrupt
+    return result
+
+
+def planted_schedule(instance: ddcopt.Instance) -> ddcopt.Result:
+    """The packing that the jobs were cut from. Its record says "planted", so no method gets the credit."""
+    recipe = Planted(**instance.meta["parameters"])
+    return ddcopt.Result(
+        method="planted", status="feasible", makespan=recipe.horizon, schedule=recipe.schedule()
+    )
 
 
 def is_open(instance: ddcopt.Instance) -> bool:
@@ -56,7 +90,7 @@ def solve_each(instances: list[ddcopt.Instance], end: float, workers: int | None
             return
         limit = round(max(LEAST_SECONDS, left * weights[position] / sum(weights[position:])), 1)
         start = best_known(instance)
-        result = ddcopt.solve(instance, time_limit=limit, workers=workers, seed=seed, start=start)
+        result = solve(instance, "auto", time_limit=limit, workers=workers, seed=seed, start=start)
         if start is not None:
             result = result.replace(options={**result.options, "started_from": start.makespan})
         verdict = take_in(instance, result, trust_solver=True)
@@ -67,14 +101,12 @@ def solve_each(instances: list[ddcopt.Instance], end: float, workers: int | None
         )
         if verdict.outcome == "rejected":
             sys.exit("a result contradicts the checker or a record, which is a bug in ddcopt")
-        if result.stop_reason == "interrupted":
-            raise KeyboardInterrupt
 
 
 def write_headline(instances: list[ddcopt.Instance], root: Path) -> None:
     if unrecorded := [instance.name for instance in instances if find_record(instance) is None]:
         sys.exit(f"{len(unrecorded)} instances have no record yet, such as {unrecorded[0]}; raise --budget")
-    table = ddcopt.compare(instances, POLICY_NAMES, time_limit=600)
+    table = ddcopt.compare(instances, POLICY_NAMES, time_limit=POLICY_LIMIT)
     if table.attrs["interrupted"]:
         raise KeyboardInterrupt
     table["family"] = table["instance"].map({instance.name: family_of(instance) for instance in instances})
@@ -114,7 +146,9 @@ def main(arguments: list[str] | None = None, root: Path = ROOT) -> None:
     improve(instances, options.budget, options.workers, options.seed)
     print(f"{sum(not is_open(instance) for instance in instances)} of {len(instances)} optima are proven")
     if options.headline != "none":
-        write_headline(catalog.load_all(options.headline), root)
+        # Instances that were searched out to defeat one policy would skew its mean.
+        fair = [each for each in catalog.load_all(options.headline) if not each.name.startswith("worst-")]
+        write_headline(fair, root)
 
 
 if __name__ == "__main__":
