@@ -1,0 +1,98 @@
+"""The tables and figures of a paper's experiments, as files."""
+
+from math import ceil
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from ddcopt.files import PathLike, write_text
+from ddcopt.formats.safe_csv import write_csv
+from ddcopt.reports.style import PALETTE, new_figure, plot_style, save_figure
+from ddcopt.reports.typeset import as_markdown
+from ddcopt.studies.papers.experiment import Experiment, Panel, Reproduction
+
+_TIMED = "Rows marked ‡ depend on the machine's speed."
+_MARKERS = "osD^v"
+
+
+def write_reproduction(reproduction: Reproduction, folder: PathLike) -> None:
+    """Save findings.md and findings.csv, and for each experiment its runs, its summary and its figure."""
+    out = Path(folder)
+    write_csv(reproduction.findings, out / "findings.csv")
+    pictures = []
+    for name, experiment in reproduction.experiments.items():
+        write_csv(experiment.runs, out / f"{name}-runs.csv")
+        write_csv(experiment.summary(), out / f"{name}.csv")
+        figure = experiment_figure(experiment)
+        for suffix in ("png", "pdf"):
+            save_figure(figure, out / f"{name}.{suffix}")
+        pictures.append(f"\n![{experiment.title}]({name}.png)\n")
+    write_text(out / "findings.md", f"# {reproduction.paper}\n\n{as_page(reproduction)}{''.join(pictures)}")
+
+
+def findings_cells(reproduction: Reproduction) -> pd.DataFrame:
+    findings = reproduction.findings
+    cells = findings[["finding", "paper", "agrees_if", "ours", "verdict"]]
+    marked = findings["finding"] + findings["timed"].map({True: " ‡", False: ""})
+    return cells.assign(finding=marked).rename(columns={"agrees_if": "agrees if"})
+
+
+def remarks(reproduction: Reproduction) -> list[str]:
+    return [*reproduction.notes, *([_TIMED] if reproduction.findings["timed"].any() else [])]
+
+
+def as_page(reproduction: Reproduction) -> str:
+    """The findings and the remarks on them, in Markdown."""
+    notes = pd.DataFrame({"how these were measured": remarks(reproduction)})
+    return f"{as_markdown(findings_cells(reproduction), text_columns=5)}\n{as_markdown(notes)}"
+
+
+def experiment_figure(experiment: Experiment) -> Figure:
+    summary, panels = experiment.summary(), experiment.panels
+    columns = min(3, len(panels))
+    rows = ceil(len(panels) / columns)
+    with plot_style():
+        figure = new_figure(max(8, 3.4 * columns), 0.7 + 2.5 * rows)
+        grid = figure.subplots(rows, columns, squeeze=False).ravel()
+        keys = {}
+        for axes, panel in zip(grid, panels, strict=False):
+            _draw(axes, experiment, panel, summary[summary["measure"] == panel.measure])
+            handles, labels = axes.get_legend_handles_labels()
+            keys |= dict(zip(labels, handles, strict=True))
+        for axes in grid[len(panels) :]:
+            axes.remove()
+        has_intervals = (summary["low"] < summary["high"]).any()
+        figure.suptitle(experiment.title + " (95% intervals)" * bool(has_intervals), x=0.01, ha="left")
+        if keys:
+            figure.legend(keys.values(), keys, loc="outside lower center", ncols=len(keys))
+    return figure
+
+
+def _draw(axes: Axes, experiment: Experiment, panel: Panel, summary: pd.DataFrame) -> None:
+    across, *by = experiment.keys
+    values = list(summary[across].unique())
+    series = list(summary.groupby(by[0], sort=False)) if by else [(None, summary)]
+    width = 0.8 / len(series)
+    for number, (label, rows) in enumerate(series):
+        mean, margin = rows["mean"] * panel.unit.factor, (rows["high"] - rows["mean"]) * panel.unit.factor
+        style = {"color": PALETTE[number], "label": label, "yerr": margin.fillna(0)}
+        if experiment.lines:
+            at = list(rows[across])
+            axes.errorbar(at, mean, marker=_MARKERS[number], markersize=4, linewidth=1.2, **style)
+        else:
+            at = [values.index(value) + (number + 0.5) * width - 0.4 for value in rows[across]]
+            axes.bar(at, mean, width * 0.9, error_kw={"linewidth": 1}, **style)
+        for position, value in zip(at, rows[across], strict=True):
+            if (reported := panel.paper.get((value, label) if by else value)) is not None:
+                axes.plot(
+                    position, reported * panel.unit.factor, "D", mfc="white", mec="black", label="the paper"
+                )
+    if not experiment.lines:
+        axes.set_xticks(range(len(values)), map(str, values))
+    axes.axhline(0, color="black", linewidth=0.6)
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(value, 9):g}{panel.unit.suffix}"))
+    axes.grid(axis="y")
+    axes.set(title=panel.title, xlabel=across)
