@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field, field_validator, model_validator
 from ddcopt.errors import did_you_mean
 from ddcopt.files import PathLike, write_json
 from ddcopt.problem.datacenter import Datacenter
+from ddcopt.problem.display import instance_html
 from ddcopt.problem.fields import Name, Part, Positive, at_most
 from ddcopt.problem.job import Job
 from ddcopt.problem.limits import MAX_JOBS, MAX_JSON_NESTING
@@ -84,6 +85,9 @@ class Instance(Part):
         return f"<Instance {self.name!r}: {len(self.jobs)} jobs, {len(self.datacenter.pools)} pools>"
 
     __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        return instance_html(self)
 
 
 def document_of(model: BaseModel) -> dict[str, Any]:

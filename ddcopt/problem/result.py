@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import ConfigDict, Field, StrictInt, field_validator
 
 from ddcopt.files import PathLike, write_json
+from ddcopt.problem.display import result_html
 from ddcopt.problem.fields import ZERO, Frozen, Name, Share
 from ddcopt.problem.instance import plain_json
 
@@ -87,6 +88,9 @@ class Result(Frozen):
         )
 
     __str__ = __repr__
+
+    def _repr_html_(self) -> str:
+        return result_html(self)
 
 
 def relative_gap(makespan: int, reference: int) -> float:
