@@ -3,3 +3,4 @@ from .schedule_plot import plot as plot
 from .simulation_plot import plot_simulation as plot_simulation
 from .study_page import report as report
 from .tree_plot import plot_datacenter as plot_datacenter
+from .worst_case_plot import plot_worst_case as plot_worst_case

@@ -11,4 +11,5 @@ from .library import improve_records as improve_records
 from .library import list_instances as list_instances
 from .papers import reproduce as reproduce
 from .records import best_known as best_known
+from .worst_cases import WorstCase as WorstCase
 from .worst_cases import worst_case as worst_case

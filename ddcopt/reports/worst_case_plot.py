@@ -1,0 +1,127 @@
+"""A worst case's two schedules side by side, with each job as tall as its part of a pool or link."""
+
+from collections import defaultdict
+from itertools import pairwise
+from typing import NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from ddcopt.files import PathLike
+from ddcopt.problem.fields import show_amount
+from ddcopt.problem.result import Result
+from ddcopt.problem.schedule import schedule_of
+from ddcopt.problem.tables import Problem
+from ddcopt.problem.topology import UNLIMITED, Topology, in_kind_order
+from ddcopt.reports.style import PALETTE, as_text, new_figure, plot_style, save_figure
+from ddcopt.studies.worst_cases import WorstCase
+
+_WIDTH = 10.0
+_ROW_INCHES = 0.75
+_MOST_INCHES = 13.0
+_FULL = 0.88  # of a row
+_MOST_POOLS_IF_IDLE = 8
+_COLOURS = (*PALETTE[:-1], "#999999")
+_UNITS = {"cpu": " cores", "memory": " GB", "storage": " GB"}
+
+
+class Hold(NamedTuple):
+    job: int
+    start: int
+    end: int
+    amount: int
+
+
+class Piece(NamedTuple):
+    start: int
+    end: int
+    floor: int
+
+
+def plot_worst_case(case: WorstCase, path: PathLike | None = None) -> Figure:
+    """The policy's schedule beside the better one. With a `path` (.png, .pdf or .svg) it is saved too."""
+    problem = Problem(case.instance)
+    sides = [(case.result, case.result.method), (case.reference, case.reference_name)]
+    holds = [_holds(problem, result) for result, _ in sides]
+    rows = _rows(problem.topology, {resource for side in holds for resource in side})
+    horizon, tick = max(result.makespan or 1 for result, _ in sides), case.instance.tick
+    with plot_style():
+        figure = new_figure(_WIDTH, min(_MOST_INCHES, _ROW_INCHES * len(rows) + 1.1))
+        panels = figure.subplots(1, 2, sharex=True, sharey=True)
+        for axes, held, (result, name) in zip(panels, holds, sides, strict=True):
+            for row, resource in enumerate(rows):
+                axes.axhspan(-row, _FULL - row, color="#f1f1f1", linewidth=0, zorder=0)
+                _draw_row(axes, problem, held.get(resource, []), -row, _FULL / problem.capacity[resource])
+            axes.axvline(result.makespan or 0, color="#333", linewidth=0.8, linestyle="--")
+            axes.set_title(f"{as_text(name, 36)}: makespan {result.makespan}")
+            axes.set_xlabel("time (s)" if tick == 1 else f"time (ticks of {tick:f} s)")
+            axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+            axes.tick_params(axis="y", length=0)
+        labels = [_label(problem.topology, resource) for resource in rows]
+        panels[0].set_yticks([_FULL / 2 - row for row in range(len(rows))], labels, fontsize=8)
+        panels[0].set(xlim=(0, horizon * 1.01), ylim=(min(0, 1 - len(rows)) - 0.06, _FULL + 0.06))
+        figure.suptitle(
+            f"Ratio {case.ratio:.2f}. A grey band is a capacity, and a job is as tall as its part of it.",
+            fontsize=10,
+        )
+    if path is not None:
+        save_figure(figure, path)
+    return figure
+
+
+def _holds(problem: Problem, result: Result) -> dict[int, list[Hold]]:
+    holds = defaultdict(list)
+    for job, (start, end, footprint) in enumerate(schedule_of(problem, result.schedule)):
+        for resource, amount in footprint.uses.items():
+            if problem.capacity[resource] < UNLIMITED and end > start:
+                holds[resource].append(Hold(job, start, end, amount))
+    return holds
+
+
+def _rows(topology: Topology, used: set[int]) -> list[int]:
+    """Pools by kind, then local memories and uplinks. In a small data centre an idle pool is worth seeing."""
+    pools = [
+        pool
+        for kind in in_kind_order(topology.pools_of_kind)
+        for pool in topology.pools_of_kind[kind]
+        if pool in used or (topology.pool_count <= _MOST_POOLS_IF_IDLE and topology.capacity[pool])
+    ]
+    return [*pools, *sorted(used.difference(pools))]
+
+
+def _label(topology: Topology, resource: int) -> str:
+    node = topology.node_of(resource)
+    name, amount = as_text(topology.nodes[node].name, 24), show_amount(topology.capacity[resource])
+    if resource == node:
+        return f"{name}\n{amount}{_UNITS.get(topology.pools[node].kind, '')}"
+    if resource == topology.uplink(node):
+        return f"uplink of {name}\n{amount} Gb/s"
+    return f"memory of {name}\n{amount} GB"
+
+
+def _draw_row(axes: Axes, problem: Problem, holds: list[Hold], bottom: float, scale: float) -> None:
+    for hold, pieces in stacked(holds).items():
+        times = [time for piece in pieces for time in piece[:2]]
+        floors = [bottom + scale * piece.floor for piece in pieces for _ in range(2)]
+        tops = [floor + scale * hold.amount for floor in floors]
+        fill = to_rgba(_COLOURS[hold.job % len(_COLOURS)], 0.55)
+        axes.fill_between(times, floors, tops, facecolor=fill, edgecolor="#333", linewidth=0.5)
+        widest = max(pieces, key=lambda piece: piece.end - piece.start)
+        middle = ((widest.start + widest.end) / 2, bottom + scale * (widest.floor + hold.amount / 2))
+        size = 8 if scale * hold.amount > 0.15 else 6
+        name = as_text(problem.jobs[hold.job].name, 8)
+        axes.text(*middle, name, ha="center", va="center_baseline", fontsize=size)
+
+
+def stacked(holds: list[Hold]) -> dict[Hold, list[Piece]]:
+    """Jobs lie on one another, the longest lowest, so one steps up or down where another starts or ends."""
+    pieces: dict[Hold, list[Piece]] = {hold: [] for hold in sorted(holds, key=lambda h: h.start - h.end)}
+    for start, end in pairwise(sorted({time for hold in holds for time in (hold.start, hold.end)})):
+        floor = 0
+        for hold, own in pieces.items():
+            if hold.start <= start < hold.end:
+                own.append(Piece(own.pop().start if own and own[-1].floor == floor else start, end, floor))
+                floor += hold.amount
+    return pieces
