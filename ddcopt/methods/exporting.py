@@ -4,6 +4,8 @@ import math
 import warnings
 from pathlib import Path
 
+from pyomo.opt import ProblemFormat
+
 from ddcopt.backends.run import Options, Run
 from ddcopt.catalog import load
 from ddcopt.errors import InputError, did_you_mean
@@ -18,6 +20,7 @@ from ddcopt.problem.instance import Instance
 from ddcopt.problem.tables import Problem
 
 _POLICY_SECONDS = 60.0
+_FORMATS = {".mps": ProblemFormat.mps, ".lp": ProblemFormat.cpxlp}
 
 
 class InfeasibleInstance(InputError):
@@ -38,7 +41,7 @@ def export(instance: Instance | PathLike, path: PathLike, *, method: str = "milp
         raise InputError(
             f"cannot export {method!r}: choose from {', '.join(known)}" + did_you_mean(method, known)
         )
-    if suffix not in (".mps", ".lp"):
+    if suffix not in _FORMATS:
         raise InputError(f"{path}: the name of a model file must end in .mps or .lp")
     problem = Problem(load(instance))
     refuse_too_many_placements(problem, method)
@@ -57,7 +60,7 @@ def export(instance: Instance | PathLike, path: PathLike, *, method: str = "milp
     milp.constraints("within_horizon").add(milp.model.makespan <= grid.horizon)  # no file without a row
     options = {"symbolic_solver_labels": True} | ({"skip_objective_sense": True} if suffix == ".mps" else {})
     with atomic_path(path) as scratch:
-        milp.model.write(str(scratch), format=suffix[1:], io_options=options)
+        milp.model.write(str(scratch), format=_FORMATS[suffix], io_options=options)
     return milp.name
 
 

@@ -29,9 +29,10 @@ def test_the_file_solves_to_the_optimum_in_ticks(cli, tmp_path, method, suffix):
         assert optimum_of((tmp_path / f"model{suffix}").rename(tmp_path / f"read{suffix.lower()}")) == optimum
 
 
-def test_rows_carry_the_names_of_their_functions_and_repeat(tmp_path):
+def test_rows_carry_the_names_of_their_functions_and_repeat(tmp_path, caplog):
     for name in ("a.lp", "b.lp"):
         ddcopt.export(two_jobs(), tmp_path / name, method="milp-flow")
+    assert caplog.messages == []
     assert "run_each_job_once" in (tmp_path / "a.lp").read_text()
     assert (tmp_path / "a.lp").read_text() == (tmp_path / "b.lp").read_text()
 

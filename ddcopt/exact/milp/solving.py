@@ -14,7 +14,7 @@ from ddcopt.problem.tables import Problem
 
 MAX_VARIABLES = 500_000
 FORMULATIONS: dict[str, type[Formulation]] = {kind.name: kind for kind in (TimeIndexed, ContinuousTime)}
-_TIME_INDEXED_ALLOWANCE = 3  # its relaxation is stronger, which is worth this many times the variables
+_TIME_INDEXED_ALLOWANCE = 3  # it has no big M, which is worth this many times the variables
 
 
 def choose_formulation(grid: Grid, method: str) -> type[Formulation]:
