@@ -65,7 +65,7 @@ VARIANTS = [
     Variant(
         "cxl",
         "busy",
-        {"workload": "big-data", "pool_bandwidth": 96, "pool_background": 0.25, "mean_gap": 1},
+        {"workload": "big-data", "pool_bandwidth": 96, "pool_background": 0.25, "mean_gap": 0.6},
         CXL,
         (20, 50, 100),
     ),

@@ -35,7 +35,7 @@ class AnalyticsJobs(Workload):
         "mixed", "ai, big-data, graph or mixed."
     )
     ai_share: Share | None = parameter(None, "Share of AI training in the mix; by default a third.")
-    mean_gap: Amount = parameter(0, "Mean of the exponential gaps between arrivals, before rounding down.")
+    mean_gap: Amount = parameter(0, "Mean of the exponential gaps between arrivals, in ticks.")
     lifetime: Tick = parameter(20, "The least work.")
     lifetime_spread: Tick = parameter(80, "A uniform draw from 0 to this is added to the work.")
     memory_bandwidths: Annotated[Choices, Field(min_length=1)] = parameter(

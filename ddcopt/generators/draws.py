@@ -40,9 +40,9 @@ class Draws:
 
 
 def arrivals(seed: int, mean_gap: Decimal) -> Iterator[int]:
-    """Release times from 0, with exponential gaps rounded down."""
-    gaps, now = Draws(seed, "arrivals"), 0
+    """Poisson arrivals from 0, rounded down to ticks. Rounding each gap would raise the load by 5%."""
+    gaps, thousandths = Draws(seed, "arrivals"), 0
     while True:
-        yield now
+        yield thousandths // 1000
         if mean_gap:
-            now += gaps.exponential_floor(mean_gap)
+            thousandths += gaps.exponential_floor(mean_gap * 1000)

@@ -34,7 +34,7 @@ class VmRequests(Workload):
     round_to_units: bool = parameter(True, "Round requests up to whole units.")
     memory_bandwidth: Amount = parameter(5, "Gb/s for each started unit of memory.")
     storage_bandwidth: Amount = parameter(1, "Gb/s for each started unit of storage.")
-    mean_gap: Amount = parameter(10, "Mean of the exponential gaps between arrivals, before rounding down.")
+    mean_gap: Amount = parameter(10, "Mean of the exponential gaps between arrivals, in ticks.")
     lifetime: Tick = parameter(6300, "Work of the first requests.")
     lifetime_growth: Tick = parameter(360, "Added to the work after every 100 requests.")
     lifetime_spread: Tick = parameter(0, "A uniform draw from 0 to this is added to the work.")

@@ -1,12 +1,13 @@
 from collections import Counter
 from decimal import Decimal
+from itertools import islice
 from statistics import mean
 
 import pytest
 
 import ddcopt
 from ddcopt import InputError, Result, generate, generators
-from ddcopt.generators.draws import Draws
+from ddcopt.generators.draws import Draws, arrivals
 from ddcopt.generators.planted import Planted
 from ddcopt.generators.sizing import totals_of
 from ddcopt.problem.checker import check_result
@@ -17,10 +18,10 @@ QUEUEING = [name for name in generators.FAMILIES if name != "planted"]
 
 # A change here changes every published instance.
 DIGESTS = {
-    "dredbox": "5f2d2312c877dd5b",
-    "risa": "35e2912a272ac7f0",
+    "dredbox": "3b2772e171550c72",
+    "risa": "037a44dbb7bbcf53",
     "cxl": "e6b900bf0359e78f",
-    "servers": "1149ec1b4aa0a218",
+    "servers": "2a1a57eac9e86b05",
     "planted": "64480b3ede29005d",
 }
 
@@ -39,6 +40,12 @@ def test_a_gap_next_to_a_whole_number_does_not_depend_on_the_c_library(monkeypat
         assert draws.exponential_floor(Decimal(10)) == 9
 
 
+@pytest.mark.parametrize("gap", ["0.3", "10"])
+def test_rounding_to_ticks_keeps_the_rate_of_arrivals(gap):
+    *_, last = islice(arrivals(0, Decimal(gap)), 40_000)
+    assert last / 40_000 == pytest.approx(float(gap), rel=0.02)
+
+
 def test_dredbox_is_the_papers_set_up():
     instance = generate("dredbox")
     pools, jobs = instance.datacenter.pools, instance.jobs
@@ -47,7 +54,7 @@ def test_dredbox_is_the_papers_set_up():
     links = Counter((s.level, s.bandwidth, s.latency) for s in instance.datacenter.switches)
     assert links == {(None, None, 315): 1, ("rack", 4800, 95): 12, ("box", 800, 15): 72}
     assert [jobs[i].work for i in (0, 99, 100, 999)] == [6300, 6300, 6660, 9540]
-    assert jobs[-1].release / len(jobs) == pytest.approx(9.5, abs=1)
+    assert jobs[-1].release / len(jobs) == pytest.approx(10, abs=1)
     assert {job.demand["cpu"] for job in jobs} == set(range(4, 33, 4))
     assert all(job.bandwidth == {"memory": job.demand["memory"] / 4 * 5, "storage": 2} for job in jobs)
     limits = [job.max_latency for job in jobs]

@@ -68,8 +68,7 @@ def arriving(setup: Setup, seed: int, load: float, usual: Row, **varied: Any) ->
         if placement is not None  # the queue names such a job
     )
     gap = float(area / totals_of(problem.instance.datacenter)["memory"]) / load / len(problem.jobs)
-    # Gaps are rounded down, which takes about half a tick off their mean.
-    return setup.instance(seed, usual=usual, mean_gap=round(gap + 0.5, 3), **varied)
+    return setup.instance(seed, usual=usual, mean_gap=round(gap, 3), **varied)
 
 
 def makespan_runs(setup: Setup, seed: int) -> Iterator[Row]:
