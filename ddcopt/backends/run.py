@@ -118,6 +118,15 @@ class Run:
             self._progress(Progress(self.seconds, self.makespan, self.lower_bound, self._activity))
 
     @contextmanager
+    def stopping_on_error(self) -> Iterator[None]:
+        """An exception here also ends the work of the run's other threads."""
+        try:
+            yield
+        except BaseException:
+            self.interrupted = True
+            raise
+
+    @contextmanager
     def catching_ctrl_c(self) -> Iterator[None]:
         """The first Ctrl-C asks the method to stop with what it has; a second one raises as usual."""
         previous = signal.getsignal(signal.SIGINT)

@@ -12,6 +12,7 @@ from ddcopt.bounds.prices import Block, Prices
 from ddcopt.problem.classes import class_table
 
 _MOST_MOMENTS = 64
+_ANY_ROUNDS = 10**6
 
 
 class Ladder:
@@ -38,17 +39,19 @@ class Ladder:
             self._improve({}, deadline - time.monotonic(), since)
         return self._value
 
-    def patterns(self, seconds: float) -> int:
+    def patterns(self, seconds: float, rounds: int = _ANY_ROUNDS) -> int:
         if blocks := packed_blocks(self.problem):
             self.run.announce("pattern LP")
-            self._improve(blocks, seconds, self._since)
+            self._improve(blocks, seconds, self._since, rounds)
             self._keep(self.prices, self._best_moment())
         return self._value
 
-    def _improve(self, blocks: dict[int, Block], seconds: float, since: int = 0) -> None:
+    def _improve(
+        self, blocks: dict[int, Block], seconds: float, since: int = 0, rounds: int = _ANY_ROUNDS
+    ) -> None:
         if self.problem.jobs and not self.run.interrupted:
             lp = PatternLP(self.problem, blocks, since)
-            self._keep(lp.improve(seconds, self.run.should_stop), since)
+            self._keep(lp.improve(seconds, self.run.should_stop, rounds), since)
 
     def _keep(self, prices: Prices, since: int) -> None:
         certificate = price_certificate(prices, since)

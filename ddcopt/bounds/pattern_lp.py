@@ -169,7 +169,7 @@ class PatternLP:
         worth = np.minimum.reduceat(self.job_columns.T @ trial, self.job_starts).sum()
         return (worth / supply if supply else 0.0), patterns
 
-    def improve(self, seconds: float, should_stop: Callable[[], bool], rounds: int = 10**6) -> Prices:
+    def improve(self, seconds: float, should_stop: Callable[[], bool], rounds: int) -> Prices:
         """The best prices met. The LP's own value is no bound until no pattern improves it."""
         deadline = time.monotonic() + seconds
         best, best_value = np.zeros(self.priced_rows), 0.0

@@ -1,13 +1,108 @@
-"""`auto` and `search`."""
+"""`auto`: the bounds, the search and CP-SAT share the time, the workers and each other's progress."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from ddcopt.backends.run import Run
+from ddcopt.bounds.ladder import Ladder
 from ddcopt.exact.cpsat.building import why_too_large
-from ddcopt.methods.cpsat import run_cpsat
-from ddcopt.methods.warm_start import warm_start
+from ddcopt.exact.cpsat.modes import count_placements
+from ddcopt.exact.cpsat.proving import Prover
+from ddcopt.methods.policies import offer_policy_schedules
+from ddcopt.methods.search import cycle_lengths, search_is_ready, start_search
+from ddcopt.methods.warm_start import start_at_once, warm_start
+
+if TYPE_CHECKING:
+    from ddcopt.search.searching import Search
+
+_MOST_JOBS_TO_PROVE = 40
+_MOST_PLAIN_JOBS_TO_PROVE = 150  # where a job has hardly a choice of placement
+_FIRST_PROOF_SECONDS = 0.5  # about what it takes to load the search
 
 
 def run_auto(run: Run) -> None:
-    if why_too_large(run.problem):
-        warm_start(run)
+    jobs = len(run.problem.jobs)
+    plain = jobs <= _MOST_PLAIN_JOBS_TO_PROVE and count_placements(run.problem) <= 4 * jobs
+    if (jobs <= _MOST_JOBS_TO_PROVE or plain) and not why_too_large(run.problem):
+        ladder = warm_start(run)
+        provable = not why_too_large(run.problem, run.best()[1])
     else:
-        run_cpsat(run)
+        ladder, provable = start_at_once(run), False
+    if not run.should_stop():
+        (_prove if provable else _narrow)(run, ladder)
+
+
+def _prove(run: Run, ladder: Ladder) -> None:
+    """CP-SAT tries to close the gap all the time. Beside it, the search and the climb take turns."""
+    prover, search, workers = Prover(run, ladder.prices), _LazySearch(run, ladder), run.options.workers
+    searchers = max(1, workers // 4)
+    provers = run.details["cpsat_workers"] = max(1, workers - searchers)
+    run.announce("CP-SAT")
+    if "ddcopt.search.readiness" not in sys.modules:
+        prover.close_gap(_FIRST_PROOF_SECONDS, workers)
+    with _beside(run, (lambda: prover.close_gap(run.time_left, provers)) if workers > 1 else None):
+        for seconds in cycle_lengths(run):
+            if workers == 1:
+                seconds /= 2
+            search.for_seconds(seconds / 2, searchers)
+            if workers == 1:
+                prover.close_gap(seconds, 1)
+            prover.bound_by_largest_jobs(seconds / 6)
+            prover.climb(seconds / 3)
+
+
+def _narrow(run: Run, ladder: Ladder) -> None:
+    """No proof is in reach, so the search gets every worker as soon as the policies and bounds are done."""
+    workers, limit = run.options.workers, run.time_left
+    ladder.area(limit / 4)
+    ladder.patterns(run.time_left / 6)
+    prover, search = Prover(run, ladder.prices), _LazySearch(run, ladder)
+
+    def policies_and_bound() -> None:
+        offer_policy_schedules(run, run.time_left / 4)
+        prover.bound_by_largest_jobs(run.time_left / 15)
+
+    if workers == 1:
+        policies_and_bound()
+    with _beside(run, policies_and_bound if workers > 1 else None) as busy:
+        for seconds in cycle_lengths(run):
+            search.for_seconds(seconds, workers - busy())
+
+
+@contextmanager
+def _beside(run: Run, work: Callable[[], None] | None) -> Iterator[Callable[[], bool]]:
+    """Do the work in another thread; gives a function that says whether that is still busy."""
+
+    def guarded() -> None:
+        with run.stopping_on_error():
+            if work is not None:
+                work()
+
+    with ThreadPoolExecutor(1) as thread, run.stopping_on_error():
+        future: Future[None] = thread.submit(guarded)
+        yield lambda: work is not None and not future.done()
+        future.result()
+
+
+class _LazySearch:
+    """Loads the search when it is first needed, and waits where that cannot work yet or at all."""
+
+    def __init__(self, run: Run, ladder: Ladder) -> None:
+        self._run, self._ladder = run, ladder
+        self._search: Search | None = None
+
+    def for_seconds(self, seconds: float, workers: int) -> None:
+        run, deadline = self._run, self._run.seconds + seconds
+        while self._search is None and not run.should_stop() and run.seconds < deadline:
+            from ddcopt.search.searching import why_not_searchable
+
+            if search_is_ready(run) and not why_not_searchable(run.problem):
+                self._search = start_search(run, self._ladder)
+            else:
+                time.sleep(0.05)
+        if self._search is not None and not run.should_stop():
+            self._search.for_seconds(seconds, workers, run.should_stop)

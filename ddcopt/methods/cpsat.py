@@ -3,7 +3,7 @@
 from ddcopt.backends.run import Run
 from ddcopt.errors import MethodRefused
 from ddcopt.exact.cpsat.building import why_too_large
-from ddcopt.exact.cpsat.solving import solve_whole
+from ddcopt.exact.cpsat.solving import solve_within
 from ddcopt.methods.warm_start import warm_start
 
 
@@ -12,11 +12,11 @@ def run_cpsat(run: Run) -> None:
     ladder = warm_start(run)
     if run.should_stop():
         return
-    _refuse_if_too_large(run, run.best()[1])
+    schedule, makespan = run.best()
+    _refuse_if_too_large(run, makespan)
     run.announce("CP-SAT")
-    prices = [ladder.prices] if ladder.prices.supply else []
     workers = run.details["cpsat_workers"] = run.options.workers
-    solve_whole(run, prices, seconds=run.time_left, workers=workers, hinted=True, should_stop=run.should_stop)
+    solve_within(run, ladder.prices, makespan, seconds=run.time_left, workers=workers, hint=schedule)
 
 
 def _refuse_if_too_large(run: Run, horizon: int) -> None:

@@ -19,7 +19,7 @@ OPTIMISERS = {
     method.name: method
     for method in (
         _method("auto", "ddcopt.methods.auto:run_auto", "ortools", "highspy", "numba"),
-        _method("search", "ddcopt.methods.auto:run_search", "highspy", "numba"),
+        _method("search", "ddcopt.methods.search:run_search", "highspy", "numba"),
         _method("cpsat", "ddcopt.methods.cpsat:run_cpsat", "ortools", "highspy"),
         _method("milp", "ddcopt.methods.milp:run_milp", "pyomo", "highspy"),
         _method("milp-time", "ddcopt.methods.milp:run_milp_time", "pyomo", "highspy"),

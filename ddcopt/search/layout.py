@@ -14,10 +14,12 @@ from ddcopt.problem.classes import class_table
 from ddcopt.problem.tables import Booking, Footprint, Problem
 from ddcopt.problem.topology import NONE
 from ddcopt.search.drawing_kernel import CLASS, NODES_AT, PACE, SLOTS_AT, START, Catalogue
-import os
-P = lambda k, d: float(os.environ.get(k, d))
 
 _GRID_CAPACITY = 2**16  # float32 then counts exactly up to a load of 256 times the capacity
+_PLAIN_SHARE = 0.03  # of a class's price, from plain amounts rather than the LP's prices
+_TOLERANCE = 0.06  # a class whose priced area is this much above the least is drawn e times less often
+_WILD_DRAWS = 0.03  # the share of draws that ignore the price
+_NEIGHBOURS = 64
 
 
 class Layout:
@@ -31,9 +33,13 @@ class Layout:
         self.resources = [resource for resource, binds in enumerate(self.table.binding) if binds]
         self.capacity = np.array([problem.capacity[resource] for resource in self.resources], np.int64)
         self._units = self._grid_units()
-        self.grid_capacity = np.array([problem.capacity[r] // self._unit(r) for r in self.resources], np.float32)
+        self.grid_capacity = np.array(
+            [problem.capacity[r] // self._unit(r) for r in self.resources], np.float32
+        )
         width = max(map(len, self.table.paces))
-        self.durations = np.array([row + row[:1] * (width - len(row)) for row in self.table.durations], np.int64)
+        self.durations = np.array(
+            [row + row[:1] * (width - len(row)) for row in self.table.durations], np.int64
+        )
         self.heads = np.array(earliest_starts(problem), np.int64)
         self.tails = np.array(tails(problem), np.int64)
         self.slots = [self._slots(footprint) for footprint in self.footprints]
@@ -41,7 +47,9 @@ class Layout:
         self._twins = self._twin_ranges()
         classes = self._class_rows()
         price = self._class_prices(prices)
-        self.catalogue = Catalogue(classes, self._odds(classes, price), price, *self._job_rows(), nodes, children)
+        self.catalogue = Catalogue(
+            classes, self._odds(classes, price), price, *self._job_rows(), nodes, children
+        )
         self.plan_width = NODES_AT + max(map(len, self.slots))
 
     def _grid_units(self) -> dict[int, int]:
@@ -53,7 +61,9 @@ class Layout:
         return {first: max(unit, -(-capacity[first] // _GRID_CAPACITY)) for first, unit in units.items()}
 
     def _unit(self, resource: int) -> int:
-        return self._units.get(self.problem.topology.resource_class[resource], self.problem.capacity[resource])
+        return self._units.get(
+            self.problem.topology.resource_class[resource], self.problem.capacity[resource]
+        )
 
     def _slots(self, footprint: Footprint) -> list[int]:
         lineage = self.problem.topology.lineage
@@ -62,7 +72,9 @@ class Layout:
     @cached_property
     def _children(self) -> dict[int, list[int]]:
         topology = self.problem.topology
-        return {p: sorted(below, key=topology.subtree_type.__getitem__) for p, below in topology.children.items()}
+        return {
+            p: sorted(below, key=topology.subtree_type.__getitem__) for p, below in topology.children.items()
+        }
 
     def _tree(self) -> tuple[np.ndarray, np.ndarray]:
         topology, number = self.problem.topology, {r: n for n, r in enumerate(self.resources)}
@@ -97,8 +109,18 @@ class Layout:
                     node, unit = topology.node_of(resource), self._unit(resource)
                     on_grid = min(-(-amount // unit), self.problem.capacity[resource] // unit)
                     uses += [slot_of[node], (resource - node) // topology.pool_count, amount, on_grid]
-            structure = structures.setdefault(footprint.pools[: int(P("STRUCT", 2))], len(structures))
-            rows.append([len(slots), len(uses) // 4, paces[footprint.pace], structure, SLOTS_AT + len(tree), *tree, *uses])
+            structure = structures.setdefault(footprint.pools[:2], len(structures))
+            rows.append(
+                [
+                    len(slots),
+                    len(uses) // 4,
+                    paces[footprint.pace],
+                    structure,
+                    SLOTS_AT + len(tree),
+                    *tree,
+                    *uses,
+                ]
+            )
         width = max(map(len, rows))
         return np.array([row + [0] * (width - len(row)) for row in rows], np.int64)
 
@@ -106,17 +128,25 @@ class Layout:
         """In units of the mean job. A little of every resource counts, since the LP leaves many at 0."""
         topology = self.problem.topology
         kinds = [(pool.kind, part) for part in range(2) for pool in topology.pools]
-        kinds += [(topology.pools[n].kind if n < topology.pool_count else "", len(above) + 2) for n, above in enumerate(topology.lineage)]
+        kinds += [
+            (topology.pools[n].kind if n < topology.pool_count else "", len(above) + 2)
+            for n, above in enumerate(topology.lineage)
+        ]
         offered: dict[Any, int] = {}
         for resource in self.resources:
             offered[kinds[resource]] = offered.get(kinds[resource], 0) + self.problem.capacity[resource]
         plain = np.array(
-            [sum(a / offered[kinds[r]] for r, a in f.uses.items() if self.table.binding[r]) for f in self.footprints]
+            [
+                sum(a / offered[kinds[r]] for r, a in f.uses.items() if self.table.binding[r])
+                for f in self.footprints
+            ]
         )
         scarce = np.array([price for shape in prices.by_class for price in shape], float)
         jobs = np.bincount(self.shape_of)
-        parts = [p / (np.minimum.reduceat(p, self.firsts[:-1]) @ jobs / jobs.sum() or 1) for p in (plain, scarce)]
-        return P("PLAIN", 0.03) * parts[0] + (1 - P("PLAIN", 0.03)) * parts[1] + 1e-3
+        parts = [
+            p / (np.minimum.reduceat(p, self.firsts[:-1]) @ jobs / jobs.sum() or 1) for p in (plain, scarce)
+        ]
+        return _PLAIN_SHARE * parts[0] + (1 - _PLAIN_SHARE) * parts[1] + 1e-3
 
     def _odds(self, classes: np.ndarray, price: np.ndarray) -> np.ndarray:
         total = np.ones((len(self.table.classes), self.durations.shape[1]))
@@ -124,14 +154,16 @@ class Layout:
         odds = np.empty(len(price))
         for shape, (first, last) in enumerate(zip(self.firsts, self.firsts[1:], strict=False)):
             area = price[first:last] * total[shape, classes[first:last, PACE]]
-            weight = np.exp((1 - area / area.min()) / P("TAU", 0.06))
-            weight = weight / weight.sum() + P("FLOOR", 0.03) / len(weight)
+            weight = np.exp((1 - area / area.min()) / _TOLERANCE)
+            weight = weight / weight.sum() + _WILD_DRAWS / len(weight)
             odds[first:last] = np.cumsum(weight) / weight.sum()
         return odds
 
     def _job_rows(self) -> tuple[np.ndarray, np.ndarray]:
         rows, related, firsts = [], list[int](), self.firsts.tolist()
-        for shape, before, after in zip(self.shape_of, self.problem.predecessors, self.problem.successors, strict=True):
+        for shape, before, after in zip(
+            self.shape_of, self.problem.predecessors, self.problem.successors, strict=True
+        ):
             at = len(related)
             related += [*before, *after]
             rows.append([firsts[shape], firsts[shape + 1] - 1, at, at + len(before), len(related)])
@@ -144,9 +176,8 @@ class Layout:
         demand = np.array([[float(s.job.demand.get(kind, 0)) for kind in kinds] for s in self.problem.shapes])
         features = np.column_stack([demand[self.shape_of], self.durations.min(axis=1)])
         features /= np.maximum(features.mean(axis=0), features.max(axis=0) / 2) + 1e-9
-        features[:, -1] *= P("DW", 1)
         features += np.random.default_rng(0).random(features.shape) * 1e-3  # equal jobs differ in neighbours
-        count = min(len(features), int(P("NN", 64)))
+        count = min(len(features), _NEIGHBOURS)
         return KDTree(features).query(features, range(1, count + 1))[1].astype(np.int32)
 
     def lengths(self, plans: np.ndarray, durations: np.ndarray | None = None) -> np.ndarray:
@@ -161,6 +192,28 @@ class Layout:
         width = self.plan_width - NODES_AT
         rows = {c: [0, c, *self.slots[c], *[0] * (width - len(self.slots[c]))] for c in set(classes.tolist())}
         return np.array([rows[number] for number in classes.tolist()], np.int64)
+
+    def plan(self, job: int, booking: Booking) -> list[int] | None:
+        """None if the placement's class is not among those sampled."""
+        slots, shape = self._slots(booking.footprint), self.shape_of[job]
+        wanted = self._class_key(booking.footprint, slots)
+        for number in range(self.firsts[shape], self.firsts[shape + 1]):
+            if self._class_keys[number] == wanted:
+                return [booking.start, number, *slots, *[0] * (self.plan_width - NODES_AT - len(slots))]
+        return None
+
+    @cached_property
+    def _class_keys(self) -> list[object]:
+        return [*map(self._class_key, self.footprints, self.slots)]
+
+    def _class_key(self, footprint: Footprint, slots: list[int]) -> object:
+        topology = self.problem.topology
+        parents = (topology.parent[node] for node in slots)
+        return (
+            footprint.split,
+            [topology.orbit[node] for node in slots],
+            [NONE if parent == NONE else slots.index(parent) for parent in parents],
+        )
 
     def booking(self, job: int, plan: list[int]) -> Booking:
         first, slots = self.footprints[plan[CLASS]], self.slots[plan[CLASS]]

@@ -20,7 +20,6 @@ from ddcopt.search.drawing_kernel import (
     Catalogue,
     amount_of,
     below,
-    chance,
     copy_row,
     draw_class,
     draw_nodes,
@@ -30,7 +29,20 @@ from ddcopt.search.drawing_kernel import (
 NO_FIT = 1e30
 _FIXED_POINT = 2.0**20
 _ZERO = np.float32(0)
-DRAWS, SWAPS, GROWTH, DECAY, THRIFT, LOYALTY, REACH, SWAP_DRAWS, FLAT, KICK, JUMP, FIT = range(12)
+_MOST_WEIGHT = 1e6
+_LONGEST_SWEEP = 20_000  # a kernel cannot be interrupted
+_SWAP_DRAWS = 2
+_SWAP_LEEWAY = 4  # cells by which a swapped job may stick out of the other's time
+
+
+class Tuning(NamedTuple):
+    draws: int = 8  # placements tried for a job in conflict
+    swaps: int = 12  # jobs that it then tries to change places with
+    reach: int = 60  # cells by which a drawn placement may slide, beyond the job's length
+    loyalty: float = 0.7  # the chance of keeping each pool
+    thrift: float = 0.03  # the cost of priced area, beside that of overfill
+    growth: float = 1.1  # of an overfull cell's weight, in each sweep
+    decay: float = 0.985  # of every other weight
 
 
 class Grid(NamedTuple):
@@ -41,7 +53,7 @@ class Grid(NamedTuple):
     base_weight: np.ndarray  # by resource
     jump: np.ndarray  # by resource: what any overfill counts as, beyond its amount
     durations: np.ndarray  # by job and pace
-    window: np.ndarray  # by job: the earliest start, and the cells that must remain after its end
+    window: np.ndarray  # by job: the earliest start and the latest end
     order_weight: np.ndarray  # by job: the cost of a cell by which it starts before a predecessor ends
     plans: np.ndarray
 
@@ -52,11 +64,13 @@ class Scratch(NamedTuple):
     running_sum: np.ndarray
     queue: np.ndarray
     rng: np.ndarray
-    tuning: np.ndarray
+    tuning: Tuning
 
 
 @routine
-def _hold(row: np.ndarray, nodes: np.ndarray, free: np.ndarray, plan: np.ndarray, duration: int, sign: int) -> None:
+def _hold(
+    row: np.ndarray, nodes: np.ndarray, free: np.ndarray, plan: np.ndarray, duration: int, sign: int
+) -> None:
     for use in range(row[USE_COUNT]):
         cells = free[resource_of(row, nodes, plan, use), plan[START] : plan[START] + duration]
         amount = np.float32(sign * amount_of(row, use, GRID_AMOUNT))
@@ -94,7 +108,13 @@ def _excess(over: float, amount: float, jump: float) -> float:
 
 @routine
 def _overfill(
-    row: np.ndarray, nodes: np.ndarray, free: np.ndarray, weight: np.ndarray, jumps: np.ndarray, plan: np.ndarray, end: int
+    row: np.ndarray,
+    nodes: np.ndarray,
+    free: np.ndarray,
+    weight: np.ndarray,
+    jumps: np.ndarray,
+    plan: np.ndarray,
+    end: int,
 ) -> float:
     """The cost that would go if this booked job left."""
     cost = _ZERO
@@ -110,7 +130,9 @@ def _overfill(
 @helper
 def _conflict(catalogue: Catalogue, grid: Grid, job: int) -> float:
     plan, end = grid.plans[job], _end(catalogue, grid, job)
-    overfill = _overfill(catalogue.classes[plan[CLASS]], catalogue.nodes, grid.free, grid.weight, grid.jump, plan, end)
+    overfill = _overfill(
+        catalogue.classes[plan[CLASS]], catalogue.nodes, grid.free, grid.weight, grid.jump, plan, end
+    )
     return overfill + _disorder(catalogue, grid, job, plan[START], end)
 
 
@@ -150,7 +172,9 @@ def _slide(
         total[start] = later[start] - total[start]
     if catalogue.jobs[job, LAST_AFTER] > catalogue.jobs[job, FIRST_BEFORE]:
         for start in range(starts):
-            total[start] += np.int64(_FIXED_POINT * _disorder(catalogue, grid, job, begin + start, begin + start + duration))
+            total[start] += np.int64(
+                _FIXED_POINT * _disorder(catalogue, grid, job, begin + start, begin + start + duration)
+            )
     for start in range(starts):
         least = min(least, total[start])
     # Of equal starts take the first or the last, which leaves the free time in one piece.
@@ -167,21 +191,23 @@ def _relocate(catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, begi
     plan, trial, rng, tuning = grid.plans[job], scratch.rows[0], scratch.rng, scratch.tuning
     first, last = catalogue.jobs[job, FIRST_CLASS], catalogue.jobs[job, LAST_CLASS]
     best = conflict = _conflict(catalogue, grid, job)
-    best += tuning[THRIFT] * _area(catalogue, grid, job, plan[CLASS])
+    best += tuning.thrift * _area(catalogue, grid, job, plan[CLASS])
     _book(catalogue, grid, job, -1)
     copy_row(plan, trial)
-    reach = int(tuning[REACH]) + _end(catalogue, grid, job) - plan[START]
-    for draw in range(int(tuning[DRAWS]) + 1 if last >= first else 1):
+    reach = tuning.reach + _end(catalogue, grid, job) - plan[START]
+    for draw in range(tuning.draws + 1):
         nearby = draw == 0 or below(rng, 2) == 0
         if draw:
             trial[CLASS] = draw_class(catalogue.odds, first, last, rng)
-        area = tuning[THRIFT] * _area(catalogue, grid, job, trial[CLASS])
+        area = tuning.thrift * _area(catalogue, grid, job, trial[CLASS])
         if area > best:
             continue
         if draw:
-            loyalty = tuning[LOYALTY] if nearby else 0.0
+            loyalty = tuning.loyalty if nearby else 0.0
             draw_nodes(catalogue.classes, catalogue.nodes, catalogue.children, trial, plan, loyalty, rng)
-        middle = (plan[START] + _end(catalogue, grid, job)) // 2 if nearby else begin + below(rng, end - begin)
+        middle = (
+            (plan[START] + _end(catalogue, grid, job)) // 2 if nearby else begin + below(rng, end - begin)
+        )
         left = max(begin, min(middle - reach, end - 2 * reach))
         cost = _slide(catalogue, grid, scratch, job, trial, left, min(end, left + 2 * reach))
         if cost + area <= best:
@@ -193,26 +219,33 @@ def _relocate(catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, begi
 
 @routine
 def _take_over(
-    catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, place: np.ndarray, until: int, begin: int, end: int
+    catalogue: Catalogue,
+    grid: Grid,
+    scratch: Scratch,
+    job: int,
+    place: np.ndarray,
+    until: int,
+    begin: int,
+    end: int,
 ) -> float:
     """Plan the unbooked job about where and when `place` was; give the cost."""
     plan, trial, rng = grid.plans[job], scratch.rows[0], scratch.rng
     first, last = catalogue.jobs[job, FIRST_CLASS], catalogue.jobs[job, LAST_CLASS]
     begin, end = max(begin, grid.window[job, 0]), min(end, grid.window[job, 1])
     structure, best, previous = catalogue.classes[place[CLASS], STRUCTURE], NO_FIT, -1
-    for _ in range(int(scratch.tuning[SWAP_DRAWS])):
+    for _ in range(_SWAP_DRAWS):
         for _attempt in range(12):
             trial[CLASS] = draw_class(catalogue.odds, first, last, rng)
             if catalogue.classes[trial[CLASS], STRUCTURE] == structure:
                 break
-        area = scratch.tuning[THRIFT] * _area(catalogue, grid, job, trial[CLASS])
+        area = scratch.tuning.thrift * _area(catalogue, grid, job, trial[CLASS])
         if trial[CLASS] == previous or area > best:
             continue
         previous = trial[CLASS]
         draw_nodes(catalogue.classes, catalogue.nodes, catalogue.children, trial, place, 1.0, rng)
         duration = grid.durations[job, catalogue.classes[trial[CLASS], PACE]]
-        left = max(begin, min(place[START], until - duration) - 4)
-        right = min(end, max(until, place[START] + duration) + 4)
+        left = max(begin, min(place[START], until - duration) - _SWAP_LEEWAY)
+        right = min(end, max(until, place[START] + duration) + _SWAP_LEEWAY)
         cost = area + _slide(catalogue, grid, scratch, job, trial, left, right)
         if cost < best:
             best = cost
@@ -221,9 +254,11 @@ def _take_over(
 
 
 @routine
-def _swap(catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, other: int, begin: int, end: int) -> bool:
+def _swap(
+    catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, other: int, begin: int, end: int
+) -> bool:
     """Let two jobs change places if that is cheaper."""
-    mine, theirs, thrift = scratch.rows[1], scratch.rows[2], scratch.tuning[THRIFT]
+    mine, theirs, thrift = scratch.rows[1], scratch.rows[2], scratch.tuning.thrift
     copy_row(grid.plans[job], mine)
     copy_row(grid.plans[other], theirs)
     my_end, their_end = _end(catalogue, grid, job), _end(catalogue, grid, other)
@@ -246,19 +281,26 @@ def _swap(catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, other: i
 
 
 @routine
-def _reweigh(catalogue: Catalogue, grid: Grid, tuning: np.ndarray, movable: np.ndarray, begin: int, end: int) -> None:
+def _reweigh(
+    catalogue: Catalogue, grid: Grid, tuning: Tuning, movable: np.ndarray, begin: int, end: int
+) -> None:
     """Raise the cost of what is still overfull, and let all other costs sink back."""
-    growth, decay = np.float32(tuning[GROWTH]), np.float32(tuning[DECAY])
-    flat = np.float32(tuning[FLAT])
+    growth, decay = np.float32(tuning.growth), np.float32(tuning.decay)
     for resource in range(len(grid.free)):
-        room, price, base = grid.free[resource, begin:end], grid.weight[resource, begin:end], grid.base_weight[resource]
-        most = base * np.float32(1e6)
+        room, price, base = (
+            grid.free[resource, begin:end],
+            grid.weight[resource, begin:end],
+            grid.base_weight[resource],
+        )
+        most = base * np.float32(_MOST_WEIGHT)
         for cell in range(len(room)):
-            price[cell] = min(price[cell] * growth + flat * base, most) if room[cell] < 0 else max(price[cell] * decay, base)
+            price[cell] = (
+                min(price[cell] * growth, most) if room[cell] < 0 else max(price[cell] * decay, base)
+            )
     for job in movable[: len(movable) if len(catalogue.related) else 0]:
         early = _disorder(catalogue, grid, job, grid.plans[job, START], -1) > 0
         weight = grid.order_weight[job]
-        grid.order_weight[job] = min(weight * growth + flat, 1e6) if early else max(weight * decay, 1.0)
+        grid.order_weight[job] = min(weight * growth, _MOST_WEIGHT) if early else max(weight * decay, 1.0)
 
 
 @kernel
@@ -284,20 +326,20 @@ def untangle(
                 count += 1
         if count == 0 or made >= moves:
             return made, count
-        extra = int(scratch.tuning[KICK] * count + chance(rng))
-        for _ in range(extra):
-            job = movable[below(rng, len(movable))]
-            _relocate(catalogue, grid, scratch, job, max(begin, grid.window[job, 0]), min(end, grid.window[job, 1]))
-        for job in queue[:count]:
+        for job in queue[: min(count, _LONGEST_SWEEP)]:
             if _conflict(catalogue, grid, job) <= 0:
                 continue
             made += 1
             left, right = max(begin, grid.window[job, 0]), min(end, grid.window[job, 1])
             if _relocate(catalogue, grid, scratch, job, left, right) <= 0:
                 continue
-            for _ in range(int(scratch.tuning[SWAPS])):
+            for _ in range(scratch.tuning.swaps):
                 other = alike[job, below(rng, alike.shape[1])]
-                if other != job and is_movable[other] and _swap(catalogue, grid, scratch, job, other, begin, end):
+                if (
+                    other != job
+                    and is_movable[other]
+                    and _swap(catalogue, grid, scratch, job, other, begin, end)
+                ):
                     break
         _reweigh(catalogue, grid, scratch.tuning, movable, begin, end)
 

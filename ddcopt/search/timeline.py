@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ddcopt.search.drawing_kernel import CLASS, PACE, START, USE_COUNT
-from ddcopt.search.layout import Layout, P
+from ddcopt.search.drawing_kernel import CLASS, START, USE_COUNT
+from ddcopt.search.layout import Layout
 from ddcopt.search.timeline_kernel import FREE, TIME, Timelines, place_in_order
 
 _FIRST_ROOM = 8
 _JOBS_PER_CALL = 500
+_THRIFT = 2.0  # ticks of delay that a tick of a mean job's priced area is worth
 
 
 class Timeline:
@@ -30,11 +31,13 @@ class Timeline:
         """Long chains and large jobs first, each in the best of some drawn placements."""
         layout, catalogue = self.layout, self.layout.catalogue
         chances = np.diff(catalogue.odds, prepend=0) % 1
-        likeliest = [a + int(chances[a:b].argmax()) for a, b in zip(layout.firsts, layout.firsts[1:], strict=False)]
+        likeliest = [
+            a + int(chances[a:b].argmax()) for a, b in zip(layout.firsts, layout.firsts[1:], strict=False)
+        ]
         plans = layout.plans_in(np.array(likeliest)[layout.shape_of])
         lengths = layout.lengths(plans)
-        size = lengths * catalogue.price[plans[:, CLASS]] ** P("SIZE", 0.5)
-        key = layout.heads * P("HEAD", 1) - layout.tails - size * self.rng.uniform(0.9, 1.1, len(size))
+        size = lengths * catalogue.price[plans[:, CLASS]] ** 0.5
+        key = layout.heads - layout.tails - size * self.rng.uniform(0.9, 1.1, len(size))
         self.place(plans, key, self._no_draws + draws, hurry=hurry)
         return plans
 
@@ -65,7 +68,7 @@ class Timeline:
                 plans,
                 order[first : first + _JOBS_PER_CALL],
                 draws,
-                P("CT", 2.0),
+                _THRIFT,
                 backward,
                 self._scratch,
                 self._state,

@@ -58,7 +58,10 @@ def _split(spans: np.ndarray, steps: np.ndarray, resource: int, time: int) -> in
     if count == spans[resource, ROOM]:
         moved = spans[-1, OFFSET]
         for step in range(count):
-            steps[moved + step, TIME], steps[moved + step, FREE] = steps[first + step, TIME], steps[first + step, FREE]
+            steps[moved + step, TIME], steps[moved + step, FREE] = (
+                steps[first + step, TIME],
+                steps[first + step, FREE],
+            )
         spans[resource, OFFSET], spans[resource, ROOM] = moved, 2 * count
         spans[-1, OFFSET] += 2 * count
         first = moved
@@ -71,7 +74,13 @@ def _split(spans: np.ndarray, steps: np.ndarray, resource: int, time: int) -> in
 
 @helper
 def _earliest(
-    row: np.ndarray, nodes: np.ndarray, lines: Timelines, plan: np.ndarray, start: int, duration: int, limit: float
+    row: np.ndarray,
+    nodes: np.ndarray,
+    lines: Timelines,
+    plan: np.ndarray,
+    start: int,
+    duration: int,
+    limit: float,
 ) -> int:
     """The first start from `start` on at which the placement fits; NEVER if that is past `limit`."""
     use = agreed = 0
@@ -112,7 +121,9 @@ def place_in_order(
         plan, earliest = plans[job], ready[job]
         first = jobs[job, FIRST_AFTER if backward else FIRST_BEFORE]
         for other in catalogue.related[first : jobs[job, LAST_AFTER if backward else FIRST_AFTER]]:
-            earliest = max(earliest, plans[other, START] + durations[other, classes[plans[other, CLASS], PACE]])
+            earliest = max(
+                earliest, plans[other, START] + durations[other, classes[plans[other, CLASS], PACE]]
+            )
         best = 1e30
         copy_row(plan, trial)
         for draw in range(draws[job] + 1):

@@ -25,8 +25,8 @@ class OutOfTime(Exception):
     """The run was stopped while the model was being built."""
 
 
-def why_too_large(problem: Problem, horizon: int = 0) -> str | None:
-    if (count := count_placements(problem)) > MOST_PLACEMENTS:
+def why_too_large(problem: Problem, horizon: int = 0, jobs: Sequence[int] | None = None) -> str | None:
+    if (count := count_placements(problem, jobs)) > MOST_PLACEMENTS:
         return f"its jobs have up to {count:,} placements in all, and the limit is {MOST_PLACEMENTS:,}"
     largest = max(
         (
@@ -48,13 +48,18 @@ def build_model(
     most: int,
     prices: Sequence[Prices],
     should_stop: Callable[[], bool],
-    jobs=None,
+    jobs: Sequence[int] | None = None,
 ) -> Model:
-    """All schedules, up to symmetry and dominance, with a makespan of at most `most`."""
-    model, modes = Model(problem, least, most), modes_of(problem).of_all_jobs(should_stop)
-    if modes is None:
-        raise OutOfTime
-    for job in _largest_first(modes, prices)[:jobs]:
+    """All schedules, up to symmetry and dominance, with a makespan of at most `most`.
+
+    With `jobs`, the others are left out: that is a relaxation, which gives a bound but no schedule.
+    """
+    model, modes = Model(problem, least, most), {}
+    for job in range(len(problem.jobs)) if jobs is None else jobs:
+        if should_stop():
+            raise OutOfTime
+        modes[job] = modes_of(problem).of_job(job)
+    for job in _largest_first(modes, prices):
         earliest, latest_end = earliest_starts(problem)[job], most - tails(problem)[job]
         in_time = [mode for mode in modes[job] if earliest + mode.duration <= latest_end]
         if not in_time:
@@ -81,7 +86,7 @@ def build_model(
     return model
 
 
-def _largest_first(modes: list[list[Mode]], prices: Sequence[Prices]) -> list[int]:
+def _largest_first(modes: dict[int, list[Mode]], prices: Sequence[Prices]) -> list[int]:
     """Symmetry breaking pins the first jobs most, and pinning a large job says most."""
 
     def size(job: int) -> float:
@@ -89,7 +94,7 @@ def _largest_first(modes: list[list[Mode]], prices: Sequence[Prices]) -> list[in
             m.duration * (1e-3 + sum(p.of(dict(m.loads)) / p.supply for p in prices)) for m in modes[job]
         )
 
-    return sorted(range(len(modes)), key=size, reverse=True)
+    return sorted(modes, key=size, reverse=True)
 
 
 def hint_schedule(model: Model, schedule: Schedule) -> None:

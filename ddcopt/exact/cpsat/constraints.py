@@ -6,6 +6,7 @@ from math import gcd
 
 from ortools.sat.python.cp_model import IntervalVar
 
+from ddcopt.bounds.critical_path import tails
 from ddcopt.exact.cpsat.variables import Model
 
 
@@ -34,8 +35,8 @@ def respect_capacities(model: Model) -> None:
 
 
 def minimise_makespan(model: Model) -> None:
-    for job in model.jobs.values():
-        model.cp.add(model.makespan >= job.end)
+    for number, job in model.jobs.items():
+        model.cp.add(model.makespan >= job.end + tails(model.problem)[number])
     model.cp.minimize(model.makespan)
 
 

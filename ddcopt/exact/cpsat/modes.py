@@ -1,7 +1,7 @@
 """The placements that a model must choose from: those that differ in what can bind, and that none beats."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -26,18 +26,19 @@ class Mode(NamedTuple):
         return self.duration <= other.duration and all(amounts.get(r, 0) >= a for r, a in self.loads)
 
 
-def count_placements(problem: Problem) -> int:
-    """No fewer than all jobs have together, from the numbers of pools alone."""
+def count_placements(problem: Problem, jobs: Sequence[int] | None = None) -> int:
+    """No fewer than these jobs, or all, have together, from the numbers of pools alone."""
     topology = problem.topology
     by_tree: dict[int, Counter[str]] = defaultdict(Counter)
     for pool, tree in zip(topology.pools, topology.tree, strict=True):
         by_tree[tree][pool.kind] += 1
     shared = by_tree.pop(NONE, Counter())
     trees = Counter(frozenset((own + shared).items()) for own in by_tree.values() or [Counter()])
-    splits = Counter(split.kinds for shape in problem.shape_of for split in shape.splits)
+    shapes = problem.shape_of if jobs is None else [problem.shape_of[job] for job in jobs]
+    splits = Counter(split.kinds for shape in shapes for split in shape.splits)
     return sum(
-        jobs * copies * prod(dict(pools).get(kind, 0) for kind in kinds)
-        for kinds, jobs in splits.items()
+        count * copies * prod(dict(pools).get(kind, 0) for kind in kinds)
+        for kinds, count in splits.items()
         for pools, copies in trees.items()
     )
 

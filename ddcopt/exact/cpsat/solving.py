@@ -1,57 +1,86 @@
-"""Solving the whole model, and turning what CP-SAT says into schedules and bounds of the run."""
+"""Asking CP-SAT for a schedule within some makespan, and turning its answer into schedules and bounds."""
 
 import math
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 
-from ddcopt.backends.cpsat import solve_cpsat
+from ddcopt.backends.cpsat import Values, solve_cpsat
 from ddcopt.backends.run import Run
 from ddcopt.bounds.prices import Prices
 from ddcopt.errors import UnsoundResult
 from ddcopt.exact.cpsat.building import NothingFits, OutOfTime, build_model, hint_schedule
+from ddcopt.problem.schedule import Schedule
 
-SOURCE = "CP-SAT"
+# The LP bounds are in the model as rows already, and CP-SAT's own LP only slows its proofs.
+_ALONE = "linearization_level: 0"
+_TOGETHER = 'extra_subsolvers: ["no_lp", "quick_restart_no_lp"] num_full_subsolvers: 2'
 
 
-def solve_whole(
+class Answer(Enum):
+    NONE_EXISTS = auto()
+    SOLVED = auto()
+    UNKNOWN = auto()
+
+
+def solve_within(
     run: Run,
-    prices: Sequence[Prices],
+    prices: Prices,
+    most: int,
     *,
     seconds: float,
-    workers: int,
-    hinted: bool,
-    should_stop: Callable[[], bool],
-    parameters: str = "",
-) -> None:
-    """With `hinted`, start from the run's schedule; without, look only at schedules that beat it."""
-    schedule, best = run.best()
-    deadline = run.seconds + seconds
+    workers: int = 1,
+    jobs: Sequence[int] | None = None,
+    hint: Schedule | None = None,
+    outdated: Callable[[int], bool] = lambda most: False,
+) -> Answer:
+    """Minimise the makespan among the schedules that end by `most`.
+
+    Args:
+        jobs: leave out all others, for a bound alone.
+        hint: a schedule that ends by `most`, to start from.
+        outdated: whether to give up, given the largest makespan that the solver still looks for.
+    """
+    source = "CP-SAT" if jobs is None else f"CP-SAT on the {len(jobs)} largest jobs"
+    deadline, looking_for = run.seconds + seconds, most
+
+    def should_stop() -> bool:
+        return run.should_stop() or run.seconds >= deadline or outdated(looking_for)
+
+    def offer_bound(bound: float) -> None:
+        # The model leaves out all that ends after `most`, so its bound says nothing beyond that.
+        run.offer_bound(min(most + 1, math.ceil(bound - 1e-6)), source)
+
+    def offer_schedule(value: Values) -> None:
+        nonlocal looking_for
+        looking_for = value(model.makespan) - 1
+        if jobs is None:
+            run.offer_schedule(model.schedule(value))
+
+    least = min(most, run.lower_bound or 0)
     try:
-        model = build_model(run.problem, run.lower_bound or 0, best - (not hinted), prices, should_stop)
+        model = build_model(run.problem, least, most, [prices] if prices.supply else [], should_stop, jobs)
     except NothingFits:
-        run.offer_bound(best, SOURCE)
-        return
+        offer_bound(most + 1)
+        return Answer.NONE_EXISTS
     except OutOfTime:
-        return
-    if hinted:
-        hint_schedule(model, schedule)
-
-    def offer(bound: float) -> None:
-        # The model leaves out what is no better than `best`, so its bound says nothing beyond that.
-        run.offer_bound(min(best, math.ceil(bound - 1e-6)), SOURCE)
-
+        return Answer.UNKNOWN
+    if hint is not None:
+        hint_schedule(model, hint)
     outcome = solve_cpsat(
         model.cp,
         seconds=deadline - run.seconds,
         workers=workers,
         seed=run.options.seed,
-        on_solution=lambda value: run.offer_schedule(model.schedule(value)),
-        on_bound=offer,
+        on_solution=offer_schedule,
+        on_bound=offer_bound,
         should_stop=should_stop,
-        parameters=parameters,
+        parameters=_ALONE if workers == 1 else _TOGETHER,
     )
-    if outcome.infeasible and hinted:
+    if outcome.infeasible and hint is not None:
         raise UnsoundResult("CP-SAT found no schedule in a model that holds one")
     if outcome.infeasible:
-        offer(best)
-    elif outcome.bound is not None:
-        offer(outcome.bound)
+        offer_bound(most + 1)
+        return Answer.NONE_EXISTS
+    if outcome.bound is not None:
+        offer_bound(outcome.bound)
+    return Answer.SOLVED if outcome.optimal else Answer.UNKNOWN

@@ -1,0 +1,131 @@
+"""A schedule forced into a target makespan, on a grid of time, where jobs may for now overfill resources."""
+
+from concurrent.futures import Executor
+from itertools import pairwise
+
+import numpy as np
+
+from ddcopt.search.drawing_kernel import CLASS, FIRST_CLASS, LAST_CLASS, PACE, START
+from ddcopt.search.layout import Layout
+from ddcopt.search.overlap_kernel import Grid, Scratch, Tuning, book_all, untangle
+
+_CELLS_PER_JOB = 160, 1000  # for a job of typical length; rounding up then wastes at most a few thousandths
+_CELLS_PER_GAP = 20
+_MOST_CELLS_PER_JOB = 8000
+_MOST_CELLS = 30_000_000  # over all resources
+_JUMP = 0.3  # of the capacity: a slight overfill is nearly as hard to mend as a large one
+_JOB_LENGTHS_PER_WINDOW = 4
+_JOBS_PER_WINDOW = 150
+
+
+def typical_length(layout: Layout, plans: np.ndarray) -> float:
+    lengths = layout.lengths(plans)
+    return float(np.average(lengths, weights=lengths * layout.catalogue.price[plans[:, CLASS]] + 1e-9))
+
+
+def most_windows(layout: Layout, plans: np.ndarray) -> int:
+    """How many threads can work on one schedule, each in its own stretch of time."""
+    if len(layout.catalogue.related):  # a thread would read plans that another is writing
+        return 1
+    by_time = int(
+        layout.makespan(plans) / (_JOB_LENGTHS_PER_WINDOW * max(1.0, typical_length(layout, plans)))
+    )
+    return max(1, min(by_time, len(plans) // _JOBS_PER_WINDOW))
+
+
+class Tangle:
+    """`target`, `least` and `most` are in cells."""
+
+    def __init__(self, layout: Layout, plans: np.ndarray, bound: int, rng: np.random.Generator) -> None:
+        self.layout, self._rng = layout, rng
+        lengths, makespan = layout.lengths(plans), layout.makespan(plans)
+        typical = typical_length(layout, plans)
+        coarse, fine = (round(typical / cells) for cells in _CELLS_PER_JOB)
+        self.cell = max(
+            min(max((makespan - bound) // _CELLS_PER_GAP, fine), coarse),
+            int(lengths.max()) // _MOST_CELLS_PER_JOB,
+            makespan * (1 + len(layout.resources)) // _MOST_CELLS + 1,
+        )
+        self._tuning = Tuning(reach=max(Tuning().reach, int(typical / self.cell / 3)))
+        durations = -(-layout.durations // self.cell)
+        self._heads, self._tails = -(-layout.heads // self.cell), layout.tails // self.cell
+        self.least = int((self._heads + durations.min(axis=1) + self._tails).max())
+        self.target = -(-makespan // self.cell)
+        self.most = max(self.least, self.target + self.target // 4) + 1
+        free, base = np.zeros((len(layout.resources), self.most), np.float32), 1 / layout.grid_capacity
+        self._grid = Grid(
+            free=free,
+            weight=free + base[:, None],
+            base_weight=base,
+            jump=_JUMP * layout.grid_capacity,
+            durations=durations,
+            window=np.zeros((len(plans), 2), np.int64),
+            order_weight=np.ones(len(plans)),
+            plans=plans.copy(),
+        )
+        self.plans = self._grid.plans
+        self.plans[:, START] //= self.cell
+        self._scratches: list[Scratch] = []
+
+    def aim(self, target: int) -> None:
+        """Stretch or squeeze the starts to a new target."""
+        layout, grid, plans = self.layout, self._grid, self.plans
+        target = min(max(target, self.least), self.most)
+        earliest, latest_end = grid.window[:, 0], grid.window[:, 1] = self._heads, target - self._tails
+        for job in np.flatnonzero(layout.lengths(plans, grid.durations) > latest_end - earliest):
+            first, last = layout.catalogue.jobs[job, [FIRST_CLASS, LAST_CLASS]]
+            fastest = first + grid.durations[job, layout.catalogue.classes[first : last + 1, PACE]].argmin()
+            plans[job, CLASS:] = layout.plans_in(np.array([fastest]))[0, CLASS:]
+        lengths = layout.lengths(plans, grid.durations)
+        stretched = np.round(plans[:, START] * ((target - lengths) / np.maximum(1, self.target - lengths)))
+        plans[:, START] = np.clip(stretched, earliest, latest_end - lengths)
+        grid.free[:] = layout.grid_capacity[:, None]
+        book_all(layout.catalogue, grid)
+        self.target = target
+
+    def untangle(self, moves: int, windows: int, threads: Executor) -> tuple[int, int]:
+        """About `moves` moves in each window. Gives (moves made, jobs still in conflict)."""
+        while len(self._scratches) < windows:
+            self._scratches.append(self._new_scratch())
+        if windows == 1:
+            return self._within([(0, self.target)], moves, self._scratches[0])
+        # The cuts move on each time, so that every job is soon inside a window. One window wraps round.
+        cuts = ((np.arange(windows) + self._rng.random()) * self.target / windows).astype(int).tolist()
+        spans = [[span] for span in pairwise(cuts)] + [[(cuts[-1], self.target), (0, cuts[0])]]
+        starts = self.plans[:, START].copy()
+        ends = starts + self.layout.lengths(self.plans, self._grid.durations)
+        done = threads.map(
+            lambda some, scratch: self._within(some, moves, scratch, starts, ends), spans, self._scratches
+        )
+        made = sum(made for made, _ in done)
+        return made, self._within([(0, self.target)], 0, self._scratches[0])[1]
+
+    def _within(
+        self,
+        spans: list[tuple[int, int]],
+        moves: int,
+        scratch: Scratch,
+        starts: np.ndarray | None = None,
+        ends: np.ndarray | None = None,
+    ) -> tuple[int, int]:
+        made = conflicts = 0
+        length = max(1, sum(end - begin for begin, end in spans))
+        for begin, end in spans:
+            inside = np.ones(len(self.plans), bool)
+            if starts is not None and ends is not None:
+                inside = (starts >= begin) & (ends <= end) & (starts < ends)
+            share = -(-moves * (end - begin) // length)
+            arrays = self.layout.catalogue, self._grid, scratch, self.layout.alike
+            some, left = untangle(*arrays, np.flatnonzero(inside), inside, begin, end, share)
+            made, conflicts = made + some, conflicts + left
+        return made, conflicts
+
+    def _new_scratch(self) -> Scratch:
+        return Scratch(
+            rows=np.zeros((3, self.layout.plan_width), np.int64),
+            cell_cost=np.zeros(self.most, np.float32),
+            running_sum=np.zeros(self.most + 1, np.int64),
+            queue=np.zeros(len(self.plans), np.int64),
+            rng=self._rng.integers(2**62, size=1),
+            tuning=self._tuning,
+        )
