@@ -16,10 +16,10 @@ _ANY_ROUNDS = 10**6
 
 
 class Ladder:
-    """Each step offers its bound to the run and returns it."""
+    """Each step offers its bound to the run and returns it. Unless `thorough`, a hopeless one ends early."""
 
-    def __init__(self, run: Run) -> None:
-        self.run, self.problem = run, run.problem
+    def __init__(self, run: Run, thorough: bool = False) -> None:
+        self.run, self.problem, self._thorough = run, run.problem, thorough
         self.prices = Prices(self.problem, True, {})  # the best so far
         self._since = self._value = 0
 
@@ -51,7 +51,8 @@ class Ladder:
     ) -> None:
         if self.problem.jobs and not self.run.interrupted:
             lp = PatternLP(self.problem, blocks, since)
-            self._keep(lp.improve(seconds, self.run.should_stop, rounds), since)
+            to_beat = 0 if self._thorough else (self.run.lower_bound or 0) - since
+            self._keep(lp.improve(seconds, self.run.should_stop, rounds, to_beat), since)
 
     def _keep(self, prices: Prices, since: int) -> None:
         certificate = price_certificate(prices, since)

@@ -29,6 +29,7 @@ _MOST_ITEMS = 3000
 _MOST_JOBS_IN_A_BLOCK = 16  # more small jobs than this fill a node almost as well as a fluid
 _PATTERNS_PER_ROUND = 25
 _SMOOTHING = 0.6
+_HOPELESS = 0.99  # of the bound to beat; nearer to it, the prices still help the search
 
 
 def packed_blocks(problem: Problem) -> dict[int, Block]:
@@ -169,8 +170,8 @@ class PatternLP:
         worth = np.minimum.reduceat(self.job_columns.T @ trial, self.job_starts).sum()
         return (worth / supply if supply else 0.0), patterns
 
-    def improve(self, seconds: float, should_stop: Callable[[], bool], rounds: int) -> Prices:
-        """The best prices met. The LP's own value is no bound until no pattern improves it."""
+    def improve(self, seconds: float, should_stop: Callable[[], bool], rounds: int, to_beat: int) -> Prices:
+        """The best prices met. The LP's own value is no bound: it is the most that prices could still prove."""
         deadline = time.monotonic() + seconds
         best, best_value = np.zeros(self.priced_rows), 0.0
         for _ in range(rounds):
@@ -185,6 +186,8 @@ class PatternLP:
                 if added := self._add_patterns(patterns) + self._add_choices(trial):
                     break
             if not added or best_value >= objective * (1 - 1e-4) or time.monotonic() >= deadline:
+                break
+            if self.blocks and objective * self.time_unit <= _HOPELESS * to_beat:
                 break
         per_amount = {g: int(best[row] * SCALE / self.offered[g]) for g, row in self.group_row.items()}
         per_item = {node: _above_zero(self._item_prices(node, best)) for node in self.blocks}

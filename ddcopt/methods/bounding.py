@@ -33,7 +33,7 @@ def bound(instance: Instance | PathLike, *, time_limit: float = DEFAULT_TIME_LIM
     run = Run(Problem(load(instance)), options)
     if reason := explain_infeasibility(run.problem):
         raise InfeasibleInstance(f"{run.problem.instance.name} is infeasible: {reason}")
-    ladder, rows = Ladder(run), []
+    ladder, rows = Ladder(run, thorough=True), []
     steps = {
         "critical path": ladder.critical_path,
         "area LP": lambda: ladder.area(run.time_left / 2),

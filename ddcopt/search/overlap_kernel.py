@@ -1,4 +1,4 @@
-"""Guided local search at a fixed makespan: jobs may overfill a resource, at a cost that grows while they do."""
+"""Guided local search at a fixed makespan: jobs may overfill a resource, at a cost that keeps growing."""
 
 from typing import NamedTuple
 
@@ -46,7 +46,7 @@ class Tuning(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """Time in cells, which may be longer than a tick. Amounts are whole numbers, which float32 holds exactly."""
+    """Time in cells of one or more ticks. Amounts are whole numbers, which float32 holds exactly."""
 
     free: np.ndarray  # by resource and cell; below 0 where it is overfull
     weight: np.ndarray  # likewise: the cost of a unit too many
@@ -145,7 +145,7 @@ def _area(catalogue: Catalogue, grid: Grid, job: int, number: int) -> float:
 def _slide(
     catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, trial: np.ndarray, begin: int, end: int
 ) -> float:
-    """Set the trial's start to the cheapest that keeps the unbooked job in [begin, end), and give its cost."""
+    """Start the trial where the unbooked job is cheapest in [begin, end), and give that cost."""
     row = catalogue.classes[trial[CLASS]]
     duration = grid.durations[job, row[PACE]]
     starts = end - begin - duration + 1
@@ -315,7 +315,7 @@ def untangle(
     end: int,
     moves: int,
 ) -> tuple[int, int]:
-    """Move jobs within the cells [begin, end), and touch no other cell. Gives (moves made, jobs in conflict)."""
+    """Move jobs within the cells [begin, end), touching no other. Gives (moves made, jobs in conflict)."""
     queue, rng, made = scratch.queue, scratch.rng, 0
     while True:
         count = 0

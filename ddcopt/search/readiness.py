@@ -1,9 +1,10 @@
-"""Getting the kernels ready. Compiling cannot be interrupted, so another process does it and a run keeps its limit."""
+"""Getting the kernels ready. Compiling cannot be interrupted, so another process does it."""
 
 import os
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,12 @@ def kernels_ready() -> bool:
             )
             return False
         return True
+
+
+def wait_for_kernels() -> None:
+    """For measurements, which must not include the one compilation."""
+    while not kernels_ready():
+        time.sleep(0.05)
 
 
 def _load_or_compile() -> None:

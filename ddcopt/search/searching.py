@@ -51,7 +51,7 @@ class Search:
         self._side_by_side(line, plans, workers)
 
     def for_moves(self, moves: int, workers: int) -> None:
-        """One cycle of `moves` for each worker. The threads report at its end, in order, so it repeats exactly."""
+        """One cycle of `moves` for each worker. They report at its end, in order, so it repeats exactly."""
         run, plans = self.run, self._best_plans()
         wanted = self._wanted()
 
