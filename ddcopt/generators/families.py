@@ -1,12 +1,11 @@
 """The public functions: a data centre, a workload, or both as an instance."""
 
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.formats.json_document import validate
@@ -63,8 +62,7 @@ def datacenter(preset: str, **parameters: Any) -> Datacenter:
     """The data centre of one of `PRESETS`."""
     preset = _known(preset, PRESETS, "data centre preset")
     _refuse_unknown(preset, parameters, _PRESETS[preset])
-    with _reporting(preset):
-        return _within_limits(preset, _recipe(preset, _PRESETS[preset], parameters)).build()
+    return _within_limits(preset, _recipe(preset, _PRESETS[preset], parameters)).build()
 
 
 def workload(family: str, **parameters: Any) -> tuple[Job, ...]:
@@ -73,8 +71,7 @@ def workload(family: str, **parameters: Any) -> tuple[Job, ...]:
     if family == "planted":
         return generate(family, **parameters).jobs
     _refuse_unknown(family, parameters, _WORKLOADS[family])
-    with _reporting(family):
-        return tuple(_recipe(family, _WORKLOADS[family], parameters).build(all_placeable=False))
+    return tuple(_recipe(family, _WORKLOADS[family], parameters).build(all_placeable=False))
 
 
 def generate(family: str, *, datacenter: str | Datacenter | None = None, **parameters: Any) -> Instance:
@@ -85,10 +82,9 @@ def generate(family: str, *, datacenter: str | Datacenter | None = None, **param
     family = _known(family, FAMILIES, "family")
     _refuse_unknown(family, parameters, *_recipes(family, datacenter))
     options = _recipe(family, _Options, parameters)
-    with _reporting(family):
-        if family == "planted":
-            return _planted(options, parameters)
-        return _paired(family, family if datacenter is None else datacenter, options, parameters)
+    if family == "planted":
+        return _planted(options, parameters)
+    return _paired(family, family if datacenter is None else datacenter, options, parameters)
 
 
 def parameters(family: str, datacenter: str | None = None) -> list[Parameter]:
@@ -203,15 +199,3 @@ def _within_limits(place: str, recipe: Sized) -> Sized:
 def _stated(*recipes: BaseModel) -> dict[str, Any]:
     """The parameters that were set, from which `generate` makes the same instance again."""
     return {name: value for recipe in recipes for name, value in recipe if name in recipe.model_fields_set}
-
-
-@contextmanager
-def _reporting(place: str) -> Iterator[None]:
-    """Parameters that are each valid can still make an invalid job or pool together."""
-    try:
-        yield
-    except ValidationError as error:
-        fault = error.errors()[0]
-        field = "".join(f"{step}: " for step in fault["loc"])
-        cause = fault["msg"].removeprefix("Value error, ")
-        raise InputError(f"{place}: these parameters make an invalid {error.title}: {field}{cause}") from None

@@ -57,7 +57,7 @@ class Planted(Frozen):
         return 2 * _POOLS_IN_A_RACK * self.rack_count
 
     def datacenter(self) -> Datacenter:
-        switches, pools = [Switch(name="core", latency=_CORE_LATENCY)], []
+        switches, pools = [Switch(name="core", latency=_CORE_LATENCY)], list[Pool]()
         for rack in (f"r{r}" for r in range(self.rack_count)):
             uplink = {"parent": "core", "bandwidth": _RACK_UPLINK * self.units}
             switches.append(Switch(name=rack, level="rack", latency=_RACK_LATENCY, **uplink))

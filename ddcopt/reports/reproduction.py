@@ -4,6 +4,7 @@ from math import ceil
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
@@ -56,8 +57,8 @@ def experiment_figure(experiment: Experiment) -> Figure:
     rows = ceil(len(panels) / columns)
     with plot_style():
         figure = new_figure(max(8, 3.4 * columns), 0.7 + 2.5 * rows)
-        grid = figure.subplots(rows, columns, squeeze=False).ravel()
-        keys = {}
+        grid = figure.subplots(rows, columns, squeeze=False, sharey=experiment.one_scale).ravel()
+        keys: dict[str, Artist] = {}
         for axes, panel in zip(grid, panels, strict=False):
             _draw(axes, experiment, panel, summary[summary["measure"] == panel.measure])
             handles, labels = axes.get_legend_handles_labels()
@@ -67,7 +68,7 @@ def experiment_figure(experiment: Experiment) -> Figure:
         has_intervals = (summary["low"] < summary["high"]).any()
         figure.suptitle(experiment.title + " (95% intervals)" * bool(has_intervals), x=0.01, ha="left")
         if keys:
-            figure.legend(keys.values(), keys, loc="outside lower center", ncols=len(keys))
+            figure.legend(list(keys.values()), list(keys), loc="outside lower center", ncols=len(keys))
     return figure
 
 
@@ -84,7 +85,8 @@ def _draw(axes: Axes, experiment: Experiment, panel: Panel, summary: pd.DataFram
             axes.errorbar(at, mean, marker=_MARKERS[number], markersize=4, linewidth=1.2, **style)
         else:
             at = [values.index(value) + (number + 0.5) * width - 0.4 for value in rows[across]]
-            axes.bar(at, mean, width * 0.9, error_kw={"linewidth": 1}, **style)
+            bars = axes.bar(at, mean, width * 0.9, error_kw={"linewidth": 1}, **style)
+            axes.bar_label(bars, ["0" if value == 0 else "" for value in mean], fontsize=8)
         for position, value in zip(at, rows[across], strict=True):
             if (reported := panel.paper.get((value, label) if by else value)) is not None:
                 axes.plot(
@@ -92,6 +94,7 @@ def _draw(axes: Axes, experiment: Experiment, panel: Panel, summary: pd.DataFram
                 )
     if not experiment.lines:
         axes.set_xticks(range(len(values)), map(str, values))
+        axes.set_xlim(-0.7, len(values) - 0.3)
     axes.axhline(0, color="black", linewidth=0.6)
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(value, 9):g}{panel.unit.suffix}"))
     axes.grid(axis="y")

@@ -180,7 +180,7 @@ def test_the_planted_optimum_is_reached_and_cannot_be_beaten(jobs, horizon):
         ("dredbox", {"racks": 100_000}, "4,800,000 pools, past the limit"),
         ("dredbox", {"rack_type": 1, "racks": 2}, "at least 3 racks"),
         ("cxl", {"hot_share": 0.5}, "go together"),
-        ("cxl", {"hot_share": 0.5, "hot_access": 0.2}, "invalid Job: hot_access 0.2 must be at least"),
+        ("cxl", {"hot_share": 0.5, "hot_access": 0.2}, "hot_access 0.2 must be at least"),
         ("cxl", {"datacenter": "cxl-server"}, "did you mean 'cxl-servers'"),
         ("cxl", {"datacenter": ddcopt.Datacenter(), "load": 2}, "cannot resize"),
         ("planted", {"jobs": 3, "racks": 2}, "at least 4"),

@@ -1,5 +1,6 @@
 """The user's Azure trace as RISA's requests."""
 
+from decimal import Decimal
 from math import ceil
 from pathlib import Path
 
@@ -41,14 +42,14 @@ def _read(path: Path, site: Datacenter, count: int) -> Instance:
     if path.suffix.lower() == ".json":
         return read_instance(path)
     with opened(path) as file:
-        top = file.read(4096).replace(b"\0", b"").lower()
+        top = file.read(4096).lower()
     if _DECODED_COLUMNS["work"].encode() in top:
         return import_table(path, site, columns=_DECODED_COLUMNS, jobs=count, rebase=True)
     return import_azure(path, site, jobs=count)
 
 
 def _as_request(vm: Job, requests: RisaRequests) -> Job:
-    demand = {**vm.demand, "storage": requests.storage}
+    demand: dict[str, Decimal | int] = {**vm.demand, "storage": requests.storage}
     units = {kind: ceil(demand[kind] / UNIT[kind]) for kind in UNIT}
     if requests.round_to_units:
         demand |= {kind: units[kind] * UNIT[kind] for kind in UNIT}

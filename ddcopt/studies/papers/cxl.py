@@ -1,17 +1,15 @@
 """Vedula, 2025: Tables I and II, network load, scaling and sensitivity; and where the gain comes from."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator
 
 import pandas as pd
 
-from ddcopt.errors import InputError
 from ddcopt.studies.papers import cxl_runs as plans
 from ddcopt.studies.papers.cxl_runs import INTENSITIES, REDUCTIONS
 from ddcopt.studies.papers.experiment import Experiment, Panel
 from ddcopt.studies.papers.findings import NANOSECONDS, PLAIN, POINTS, POSITIVE, TIMES, Claim, Finding, Unit
 from ddcopt.studies.papers.setup import Setup
 
-_SOLVED_SEEDS = 5
 _KINDS = {"cpu": "CPU", "memory": "memory", "accelerator": "accelerator"}
 _REDUCTION = Panel("reduction", "Makespan saved against servers")
 _LATENCY = Panel("latency", "Mean effective latency", NANOSECONDS)
@@ -46,7 +44,10 @@ _LINES = {
         plans.network_runs,
         "Run time against outside traffic on half the CXL pools, with live congestion",
         ("network load, %", "policy"),
-        (Panel("run_time", "Mean run time, ticks", PLAIN), Panel("slowdown", "Slowdown against no traffic")),
+        (
+            Panel("run_time", "Mean run time, ticks", PLAIN),
+            Panel("response_time", "Mean wait and run time, ticks", PLAIN),
+        ),
     ),
     "scaling": (
         plans.scaling_runs,
@@ -61,25 +62,30 @@ _LINES = {
     "mix": (plans.mix_runs, "Sensitivity to the workload mix", ("AI training, % of jobs",), _SWEPT),
     "hot-share": (plans.hot_share_runs, "Sensitivity to the hot share", ("hot memory, %",), _SWEPT),
     "bandwidth": (plans.bandwidth_runs, "Sensitivity to bandwidth", ("CXL pool's link, Gb/s",), _SWEPT),
+    "sensitivity": (
+        plans.sensitivity_runs,
+        "Sensitivity to how much latency slows a job",
+        ("sensitivity, % of the usual",),
+        _SWEPT,
+    ),
 }
 _SOURCES = (
-    Panel("scheduler_gain", "Scheduler: auto against first fit, on servers"),
-    Panel("hardware_gain", "Hardware: CXL against servers, under auto"),
+    Panel("scheduler_gain", "Scheduler: auto against ff, on servers"),
+    Panel("hardware_gain", "Hardware: CXL against servers, auto"),
     Panel("score_gap_least", "score above auto, with CXL"),
 )
 
 
 def rerun(setup: Setup) -> tuple[list[Finding], list[Experiment]]:
     setup.refuse(["workload", "ai_share", "mean_gap", "batch", "load"])
-    if not setup.instance(0).jobs:
-        raise InputError("cxl: the experiments need at least one job")
-    specified, solved = _BARS | _LINES, min(setup.seeds, _SOLVED_SEEDS)
+    specified, solved = _BARS | _LINES, setup.fewer_seeds
     *tables, sources = setup.run(*(runs for runs, *_ in specified.values()), (plans.source_runs, solved))
     made = {
         name: Experiment(name, title, keys, table, panels, lines=name in _LINES)
         for (name, (_, title, keys, panels)), table in zip(specified.items(), tables, strict=True)
     }
-    made["sources"] = Experiment("sources", "Where a gain can come from", ("workload",), sources, _SOURCES)
+    title = "Where a gain in makespan can come from"
+    made["sources"] = Experiment("sources", title, ("workload",), sources, _SOURCES, one_scale=True)
     setup.notes += [
         "The paper publishes neither workloads nor weights, so each verdict holds for ddcopt's assumed ones.",
         f"Rows that use auto rest on {solved} seeds and {setup.time_limit:g} s for each solve.",
@@ -105,28 +111,18 @@ def table_findings(first: Experiment, second: Experiment) -> Iterator[Finding]:
         yield Finding(
             f"Table II: latency, {name}", f"{ns} ns", Claim.near(ns, round(ns / 10)), ours, NANOSECONDS
         )
-    for name, row in INTENSITIES.items():
-        text, ours = (
-            f"Table II: memory use when as much is offered, {name}",
-            second.by_seed("memory_use", name),
-        )
-        yield Finding(text, f"{row.memory_use:.0%}", Claim.near(row.memory_use, 0.05), ours)
+    for name, row in INTENSITIES.items():  # no verdict, since the arrivals are set from the paper's figure
+        text = f"Table II: memory use when as much is offered, {name}"
+        yield Finding(text, f"{row.memory_use:.0%}", None, second.by_seed("memory_use", name))
 
 
 def network_findings(runs: Experiment) -> Iterator[Finding]:
     most = plans.NETWORK_LOADS[-1]
-    score, first_fit = (runs.by_seed("slowdown", most, policy) for policy in ("score", "ff"))
-    yield Finding(f"score's slowdown at {most}% network load", "near ideal", Claim(most=0.05), score)
-    yield Finding("First fit's slowdown there, less score's", "larger", POSITIVE, first_fit - score, POINTS)
-
-
-def _worst(
-    runs: Experiment, measure: str, values: Sequence[Hashable], sign: int = 1
-) -> tuple[Hashable, pd.Series]:
-    """The setting with the lowest mean, or with sign -1 the highest."""
-    return min(
-        ((value, runs.by_seed(measure, value)) for value in values), key=lambda pair: sign * pair[1].mean()
-    )
+    for measure, what in (("run_time_growth", "run time"), ("response_time_growth", "wait and run time")):
+        score, first_fit = (runs.by_seed(measure, most, policy) for policy in ("score", "ff"))
+        text = f"Growth of {what} at {most}% network load"
+        yield Finding(f"{text}: score", "near ideal", Claim(most=0.05), score)
+        yield Finding(f"{text}: first fit less score", "larger", POSITIVE, first_fit - score, POINTS)
 
 
 def scaling_findings(runs: Experiment) -> Iterator[Finding]:
@@ -135,23 +131,24 @@ def scaling_findings(runs: Experiment) -> Iterator[Finding]:
     claim = Claim.near(many / few, many / few / 5)
     yield Finding(f"Throughput at {many} jobs over that at {few}", "almost linear", claim, growth, TIMES)
     for kind, word in _KINDS.items():
-        jobs, use = _worst(runs, f"{kind}_use", plans.JOB_COUNTS)
+        jobs, use = runs.worst(f"{kind}_use")
         yield Finding(f"Mean {word} use at its lowest ({jobs} jobs)", "over 75%", Claim(0.75), use)
-    jobs, late = _worst(runs, "qos_violations", plans.JOB_COUNTS, -1)
+    jobs, late = runs.worst("qos_violations", highest=True)
     yield Finding(f"QoS violations at their highest ({jobs} jobs)", "under 5%", Claim(most=0.05), late)
 
 
 def sensitivity_findings(made: dict[str, Experiment]) -> Iterator[Finding]:
-    share, saved = _worst(made["mix"], "reduction", plans.AI_SHARES)
+    share, saved = made["mix"].worst("reduction")
     yield Finding(f"Makespan saved at the worst mix ({share}% AI)", "always some", POSITIVE, saved)
     for name, values, what in (
         ("hot-share", plans.HOT_SHARES, "hot memory goes from {}% to {}%"),
         ("bandwidth", plans.BANDWIDTHS, "a pool's link goes from {} to {} Gb/s"),
     ):
         change = made[name].by_seed("reduction", values[-1]) - made[name].by_seed("reduction", values[0])
-        yield Finding(
-            f"Change in that saving as {what.format(values[0], values[-1])}", "", None, change, POINTS
-        )
+        text = f"Change in the mixed saving as {what.format(values[0], values[-1])}"
+        yield Finding(text, "", None, change, POINTS)
+    free = made["sensitivity"].by_seed("reduction", 0)
+    yield Finding("The mixed saving if latency slowed no job", "", None, free)
 
 
 def source_findings(runs: pd.DataFrame) -> Iterator[Finding]:

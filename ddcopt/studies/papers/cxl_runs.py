@@ -35,7 +35,9 @@ JOB_COUNTS = (50, 100, 200, 350, 500)
 AI_SHARES = (0, 25, 50, 75, 100)
 HOT_SHARES = (10, 20, 30, 40, 50)
 BANDWIDTHS = (128, 256, 512, 1024)
+SENSITIVITIES = (0, 25, 50, 100)
 _JOBS_FOR_A_RACK = 50
+_NETWORK_TEST_LOAD = 0.7
 _SCALING_LOAD = 0.85
 _BALANCED = {"accelerators": 12, "due_factor": 3}
 
@@ -92,19 +94,26 @@ def latency_runs(setup: Setup, seed: int) -> Iterator[Row]:
 
 
 def network_runs(setup: Setup, seed: int) -> Iterator[Row]:
-    instance, calm = arriving(setup, seed, 0.7, {}), {}
-    for percent in NETWORK_LOADS:
+    instance = arriving(setup, seed, _NETWORK_TEST_LOAD, {})
+    calm: dict[str, Row] = {}
+    for percent in setup.sweep(NETWORK_LOADS):
         loaded = with_busy_pools(instance, percent)
         for policy in ("ff", "score"):
-            ticks = queue(loaded, policy, live_congestion=True).mean_duration
-            row = {"run_time": ticks, "slowdown": ticks / calm.setdefault(policy, ticks) - 1}
-            yield {"network load, %": percent, "policy": policy} | row
+            run = queue(loaded, policy, live_congestion=True)
+            # A policy can keep run times short by making jobs wait, so both are counted.
+            ticks = {"run_time": run.mean_duration, "response_time": run.mean_wait + run.mean_duration}
+            first = calm.setdefault(policy, ticks)
+            growth = {f"{name}_growth": ticks[name] / first[name] - 1 for name in ticks}
+            yield {"network load, %": percent, "policy": policy} | ticks | growth
 
 
 def with_busy_pools(instance: Instance, percent: int) -> Instance:
     """Outside traffic on the link of every second CXL pool, so that there are quiet paths to steer to."""
     site = instance.datacenter
-    busy = [pool.name for pool in site.pools if pool.kind == "memory"][::2]
+    shared = [pool.name for pool in site.pools if pool.kind == "memory"]
+    if len(shared) < 2:
+        raise InputError("cxl: the network experiment needs at least 2 racks, a busy one and a quiet one")
+    busy = shared[::2]
     pools = [
         pool.replace(background=round(pool.bandwidth * percent / 100, 3))
         if pool.name in busy and pool.bandwidth
@@ -115,7 +124,7 @@ def with_busy_pools(instance: Instance, percent: int) -> Instance:
 
 
 def scaling_runs(setup: Setup, seed: int) -> Iterator[Row]:
-    for jobs in JOB_COUNTS:
+    for jobs in setup.sweep(JOB_COUNTS):
         instance = arriving(setup, seed, _SCALING_LOAD, _BALANCED, jobs=jobs, racks=jobs // _JOBS_FOR_A_RACK)
         run = queue(instance, "score")
         use = {f"{kind}_use": run.utilisation[kind].mean for kind in ("cpu", "memory", "accelerator")}
@@ -127,19 +136,26 @@ def scaling_runs(setup: Setup, seed: int) -> Iterator[Row]:
 
 
 def mix_runs(setup: Setup, seed: int) -> Iterator[Row]:
-    for percent in AI_SHARES:
+    for percent in setup.sweep(AI_SHARES):
         yield {"AI training, % of jobs": percent} | against_servers(setup, seed, ai_share=percent / 100)
 
 
 def hot_share_runs(setup: Setup, seed: int) -> Iterator[Row]:
-    for percent in HOT_SHARES:
+    for percent in setup.sweep(HOT_SHARES):
         pages = {"hot_share": percent / 100, "hot_access": setup.parameters.get("hot_access", 0.8)}
         yield {"hot memory, %": percent} | against_servers(setup, seed, **pages)
 
 
 def bandwidth_runs(setup: Setup, seed: int) -> Iterator[Row]:
-    for rate in BANDWIDTHS:
+    for rate in setup.sweep(BANDWIDTHS):
         yield {"CXL pool's link, Gb/s": rate} | against_servers(setup, seed, pool_bandwidth=rate)
+
+
+def sensitivity_runs(setup: Setup, seed: int) -> Iterator[Row]:
+    usual = float(setup.parameters.get("sensitivity_scale", 1))
+    for percent in setup.sweep(SENSITIVITIES):
+        row = against_servers(setup, seed, sensitivity_scale=round(usual * percent / 100, 6))
+        yield {"sensitivity, % of the usual": percent} | row
 
 
 def source_runs(setup: Setup, seed: int) -> Iterator[Row]:

@@ -11,19 +11,22 @@ from ddcopt.generators.sizing import load_of, peak_demand, totals_of
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.simulation import Simulation, simulate
 from ddcopt.studies.papers.experiment import Experiment, Panel
-from ddcopt.studies.papers.findings import POINTS, POSITIVE, Claim, Finding
+from ddcopt.studies.papers.findings import POINTS, POSITIVE, Claim, Finding, pooled_share
 from ddcopt.studies.papers.setup import Row, Setup
 
 POLICIES = ("ff", "bf", "nulb", "nalb")
 RACK_TYPES = (1, 2, 3)
 REQUESTS = ("a", "b", "c", "d", "d-bc", "e", "f")
+_QUICK_REQUESTS = ("b", "d", "d-bc")
 CPU_LEVELS = (10, 20, 30, 40, 50, 60, 70, 80, 90)
 _SERVER_CORES = 32
 
 
 def rerun(setup: Setup) -> tuple[list[Finding], list[Experiment]]:
     setup.refuse(["rack_type", "request"])
-    by_policy, by_request = setup.run(blocking_runs, server_runs)
+    by_policy, by_request = setup.run(blocking_runs, (server_runs, setup.fewer_seeds))
+    types = ", ".join(by_request["request type"].unique())
+    setup.notes.append(f"The comparison with servers rests on {setup.fewer_seeds} seeds and types {types}.")
     blocking = Experiment(
         "blocking",
         "Blocking and resource use, by rack type and policy",
@@ -57,17 +60,20 @@ def blocking_runs(setup: Setup, seed: int) -> Iterator[Row]:
         for policy in POLICIES:
             use = use_over_time(run := simulate(instance, policy))
             causes = {cause: run.blocking_by_cause.get(cause, 0.0) for cause in ("cpu", "network", "latency")}
-            yield {"rack type": rack_type, "policy": policy, "blocking": run.blocking} | {
+            network: Row = {percent: network_when_cpu_reaches(percent, use) for percent in CPU_LEVELS}
+            yield network | {
+                "rack type": rack_type,
+                "policy": policy,
+                "blocking": run.blocking,
                 **{f"{cause}_blocking": share for cause, share in causes.items()},
                 "offered_load": offered,
                 "cpu_use": use["cpu"].max(),
                 "network_use": use["network"].max(),
-                **{percent: network_when_cpu_reaches(percent, use) for percent in CPU_LEVELS},
             }
 
 
 def server_runs(setup: Setup, seed: int) -> Iterator[Row]:
-    for request in REQUESTS:
+    for request in _QUICK_REQUESTS if setup.quick else REQUESTS:
         instance = setup.instance(seed, request=request)
         pooled = simulate(instance, "nalb")
         servers = simulate(instance.replace(datacenter=servers_like(instance.datacenter)), "ff")
@@ -117,7 +123,7 @@ def filling_experiment(curves: pd.DataFrame) -> Experiment:
     runs = runs.reindex(list(POLICIES), level="policy").add_prefix("network_use_type").reset_index()
     panels = tuple(Panel(f"network_use_type{each}", f"Network use, rack type {each}") for each in RACK_TYPES)
     title = "Network use as the data centre fills"
-    return Experiment("filling", title, ("CPU use, %", "policy"), runs, panels, lines=True)
+    return Experiment("filling", title, ("CPU use, %", "policy"), runs, panels, lines=True, one_scale=True)
 
 
 def policy_findings(runs: Experiment) -> Iterator[Finding]:
@@ -126,7 +132,8 @@ def policy_findings(runs: Experiment) -> Iterator[Finding]:
         return sum(parts) / len(parts)
 
     def share_of(cause: str, rack_type: int, *policies: str) -> pd.Series:
-        return mean(f"{cause}_blocking", (rack_type,), policies) / mean("blocking", (rack_type,), policies)
+        part, whole = (mean(name, (rack_type,), policies) for name in (f"{cause}_blocking", "blocking"))
+        return pooled_share(part, whole)
 
     yield Finding(
         "Peak offered load; above 100% some blocking is forced", "", None, mean("offered_load", (3,), ("ff",))
@@ -167,10 +174,10 @@ def filling_findings(runs: Experiment) -> Iterator[Finding]:
 
 
 def server_findings(runs: Experiment) -> Iterator[Finding]:
-    gains = {request: runs.by_seed("gain", request) for request in REQUESTS}
-    worst = min(gains, key=lambda request: gains[request].mean())
-    yield Finding(f"Gain over servers at its least (type {worst})", "a gain for all", POSITIVE, gains[worst])
+    worst, least = runs.worst("gain")
+    yield Finding(f"Gain over servers at its least (type {worst})", "a gain for all", POSITIVE, least)
     for request, parts in (("d", "a and b"), ("d-bc", "b and c")):
-        yield Finding(f"Gain over servers, half {parts}", "30%", Claim.near(0.3, 0.05), gains[request])
-    network = sum(runs.by_seed("network_use", request) for request in REQUESTS) / len(REQUESTS)
-    yield Finding("Network use that this takes, over all types", "10 to 22%", Claim(0.1, 0.22), network)
+        gain = runs.by_seed("gain", request)
+        yield Finding(f"Gain over servers, half {parts}", "30%", Claim.near(0.3, 0.05), gain)
+    network = runs.runs.groupby("seed")["network_use"].mean()
+    yield Finding("Network use that this takes, mean of the types", "10 to 22%", Claim(0.1, 0.22), network)

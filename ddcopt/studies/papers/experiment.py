@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -15,7 +15,7 @@ class Panel(NamedTuple):
     measure: str
     title: str
     unit: Unit = PERCENT
-    paper: Mapping[Hashable, float] = {}  # by the first key's value, or by the pair of both keys' values
+    paper: Mapping[Any, float] = {}  # by the first key's value, or by the pair of both keys' values
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Experiment:
     runs: pd.DataFrame
     panels: tuple[Panel, ...]
     lines: bool = False  # the first key is a number
+    one_scale: bool = False  # the panels are there to be compared
 
     def by_seed(self, measure: str, *values: Hashable) -> pd.Series:
         """A measure where the keys have these values. Series pair up by their index, the seed."""
@@ -35,6 +36,12 @@ class Experiment:
         for key, value in zip(self.keys, values, strict=True):
             runs = runs[runs[key] == value]
         return runs.set_index("seed")[measure]
+
+    def worst(self, measure: str, *, highest: bool = False) -> tuple[Hashable, pd.Series]:
+        """The only key's value at which a measure's mean is lowest, or highest, and the measure there."""
+        means = self.runs.groupby(self.keys[0], sort=False)[measure].mean()
+        value = means.sort_values(ascending=not highest, kind="stable").index[0]
+        return value, self.by_seed(measure, value)
 
     def summary(self) -> pd.DataFrame:
         """A row for each combination of keys and each measure, with the mean and its 95% interval."""

@@ -1,9 +1,10 @@
 """A paper's claim beside our estimate, and the verdict that follows from the two."""
 
-from math import inf, isnan
+from math import inf, isnan, nan
 from typing import NamedTuple, Self
 
 import pandas as pd
+from numpy import format_float_positional
 from scipy.special import stdtrit
 
 
@@ -13,7 +14,11 @@ class Unit(NamedTuple):
     places: int = 1
 
     def number(self, value: float) -> str:
-        return f"{round(value * self.factor, self.places) + 0.0:,.{self.places}f}"  # + 0.0 turns -0 into 0
+        """A value too small for the usual places keeps one digit, since a claim may hang on it."""
+        scaled = round(value * self.factor, 6) + 0.0  # turns -0 into 0
+        if scaled and not round(scaled, self.places):
+            return format_float_positional(scaled, precision=1, fractional=False)
+        return f"{scaled:,.{self.places}f}"
 
     def show(self, value: float) -> str:
         return self.number(value) + self.suffix
@@ -46,6 +51,17 @@ class Estimate(NamedTuple):
         if not self.low < self.high:
             return unit.show(self.mean)
         return f"{unit.number(self.mean)} ± {unit.show(self.high - self.mean)}"
+
+
+def pooled_share(part: pd.Series, whole: pd.Series) -> pd.Series:
+    """Values by seed whose mean is sum(part) / sum(whole), and whose interval is the delta method's.
+
+    A mean of each seed's own share would weigh a seed with one blocked request like one with hundreds.
+    """
+    if not whole.any():
+        return whole * nan
+    share = part.sum() / whole.sum()
+    return share + (part - share * whole) / whole.mean()
 
 
 class Claim(NamedTuple):

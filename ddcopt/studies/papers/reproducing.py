@@ -31,7 +31,7 @@ def reproduce(
 
     Args:
         paper: "dredbox", "risa" or "cxl".
-        quick: fewer seeds and shorter solves, and only the smallest part of a trace.
+        quick: fewer seeds, shorter solves, and only some points of each sweep.
         seeds: paired seeds, from 0; by default 30, or 3 if quick.
         parameters: assumptions to change: any of the generator's, and "energy.NAME" for risa.
         azure: for risa, the Azure trace: a file or its folder.

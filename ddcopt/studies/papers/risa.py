@@ -91,7 +91,7 @@ def _azure_parts(setup: Setup) -> list[Instance]:
     trace = first_vms(path, site, max(sizes), requests)
     counts = sorted({min(size, len(trace.jobs)) for size in sizes})
     setup.notes.append(
-        f"Azure: the earliest {', '.join(map(str, counts))} VMs of {path.name}, not always the paper's. "
+        f"Azure: the earliest {', '.join(map(str, counts))} VMs of {path.name}. "
         "Findings are means over these parts; a trace is one run, and has no interval."
     )
     return [trace.replace(jobs=trace.jobs[:count]) for count in counts]

@@ -1,7 +1,7 @@
 """What a paper's experiments share: the seeds, the user's changed assumptions, and a count of the runs."""
 
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,6 @@ import pandas as pd
 from ddcopt import generators
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
-from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.instance import Instance
 
 Row = dict[Any, Any]
@@ -31,6 +30,14 @@ class Setup:
     progress: OnProgress | None
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def fewer_seeds(self) -> int:
+        """For the experiments that are slow and vary little from seed to seed."""
+        return max(min(self.seeds, 3), self.seeds // 3)
+
+    def sweep(self, values: Sequence[int]) -> Sequence[int]:
+        return (values[0], values[-1]) if self.quick else values
+
     def refuse(self, varied: Collection[str]) -> None:
         for name in self.parameters:
             if name in varied or name in ("seed", "name", "datacenter"):
@@ -39,7 +46,7 @@ class Setup:
                 )
 
     def instance(
-        self, seed: int, site: str | Datacenter | None = None, usual: Row | None = None, **varied: Any
+        self, seed: int, site: str | None = None, usual: Row | None = None, **varied: Any
     ) -> Instance:
         """The user's parameters replace the `usual` ones, and the `varied` ones replace both.
 
@@ -51,7 +58,10 @@ class Setup:
             for each in (None, site)
         )
         kept = {name: value for name, value in chosen.items() if name not in own - known}
-        return generators.generate(self.family, datacenter=site, seed=seed, **kept)
+        instance = generators.generate(self.family, datacenter=site, seed=seed, **kept)
+        if not any(job.work for job in instance.jobs):
+            raise InputError(f"{self.family}: the experiments need at least one job with some work")
+        return instance
 
     def run(self, *plans: Runs | tuple[Runs, int]) -> list[pd.DataFrame]:
         """A table for each plan, over all seeds or as many as it names.
