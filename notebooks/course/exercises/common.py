@@ -1,5 +1,6 @@
 """What several tests need."""
 
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
@@ -28,3 +29,21 @@ def job_list(jobs: Any, most: int) -> list[ddcopt.Job]:
     is_list = isinstance(jobs, list | tuple) and all(isinstance(job, ddcopt.Job) for job in jobs)
     expect(is_list and 1 <= len(jobs) <= most, f"Give a list of 1 to {most} Job(...).")
     return list(jobs)
+
+
+def expect_optimal(instance: ddcopt.Instance, result: ddcopt.Result) -> None:
+    """A model that is too loose fails the checker; one that is too tight misses the optimum."""
+    violations = ddcopt.check(instance, result)
+    expect(not violations, f"Your model allows too much. The checker says: {'; '.join(violations[:2])}")
+    best = optimum(instance)
+    expect(result.makespan == best, f"Your model forbids too much: it gives {result.makespan}, not {best}.")
+
+
+def ordered_jobs(job: Callable[..., ddcopt.Job]) -> list[list[ddcopt.Job]]:
+    """Lists in which a release, the first predecessor and the last one in turn set the makespan."""
+    last = job("last", 1, 4, 16, after=["a", "b"])
+    return [
+        [job("a", 2, 8, 16), job("late", 1, 8, 16, release=4)],
+        [job("a", 3, 8, 16), job("b", 1, 8, 16), last],
+        [job("a", 1, 8, 16), job("b", 3, 8, 48, release=1), last],
+    ]
