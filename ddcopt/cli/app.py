@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 import sys
 import warnings
+from functools import cache
 from importlib.metadata import version
 from typing import Annotated
 
@@ -34,7 +35,8 @@ def build_app() -> typer.Typer:
 def main(arguments: list[str] | None = None) -> None:
     """Always ends in SystemExit: 0 done; 1 infeasible, no schedule or a failed check; 2 bad input."""
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: complain(f"warning: {message}")
+        once = cache(complain)
+        warnings.showwarning = lambda message, *_, **__: once(f"warning: {message}")
         try:
             build_app()(args=arguments, prog_name="ddcopt")
         except InputError as error:

@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from ddcopt.reports.style import PALETTE, as_text, new_figure, plot_style
-from ddcopt.studies.gaps import gap_text
+from ddcopt.studies.gaps import mean_gap_text
 from ddcopt.studies.statistics import gaps_by
 
 _MOST_PANELS = 12
@@ -34,9 +34,9 @@ def gaps_figure(solved: pd.DataFrame) -> Figure:
         grid = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
         widest = 0.01
         for axes, (family, own) in zip(grid, panels, strict=False):
-            gaps = own.groupby("method")[["gap_min", "gap_max"]].mean().reindex(methods)
-            widest = max(widest, _gap_bars(axes, gaps))
             count, proven = own["instance"].nunique(), own[own["proven"]]["instance"].nunique()
+            gaps = gaps_by(own.assign(family=family), "family").set_index("method").reindex(methods)
+            widest = max(widest, _gap_bars(axes, gaps, count))
             axes.set_title(f"{as_text(family, 20)}: {proven} of {count} optima proven", fontsize=9)
         for axes in grid[: len(panels)]:
             axes.set_xlim(0, widest * (1.6 if columns > 2 else 1.35))
@@ -53,16 +53,18 @@ def gaps_figure(solved: pd.DataFrame) -> Figure:
     return figure
 
 
-def _gap_bars(axes: Axes, gaps: pd.DataFrame) -> float:
+def _gap_bars(axes: Axes, gaps: pd.DataFrame, count: int) -> float:
     """Draw, and return the end of the longest bar."""
     ends = [0.0]
-    for position, (low, high) in enumerate(gaps.to_numpy()):
-        if np.isfinite(low):
+    for position, (solved, low, high) in enumerate(gaps[["instances", "gap_min", "gap_max"]].to_numpy()):
+        if np.isnan(low):
+            axes.text(0, position, " no schedule", va="center", fontsize=7.5)
+        elif np.isfinite(low):
             ends.append(end := high if np.isfinite(high) else low)
             axes.barh(position, low, 0.7, **_CERTAIN)
             if end > low:
                 axes.barh(position, end - low, 0.7, left=low, **_POSSIBLE)
-            axes.text(end, position, " " + gap_text(low, high), va="center", fontsize=7.5)
+            axes.text(end, position, " " + mean_gap_text(low, high, solved, count), va="center", fontsize=7.5)
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
     axes.tick_params(axis="y", length=0)

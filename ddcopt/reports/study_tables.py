@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ddcopt.studies.gaps import gap_text
+from ddcopt.studies.gaps import gap_text, mean_gap_text
 from ddcopt.studies.statistics import gaps_by
 
 
@@ -52,8 +52,11 @@ def placements_table(summary: pd.DataFrame) -> Table:
 def grouped_table(name: str, solved: pd.DataFrame, column: str) -> Table:
     """A row for each value of the column, such as each family, and a column for each method."""
     figures, methods = gaps_by(solved, column), list(solved["method"].unique())
-    texts = {(value, method): gap_text(low, high) for value, method, _, low, high in figures.to_numpy()}
     counts = solved.groupby(column, sort=False)["instance"].nunique()
+    texts = {
+        (value, method): mean_gap_text(low, high, count, counts.loc[value])
+        for value, method, count, low, high in figures.to_numpy()
+    }
     rows = (
         (value, count, *(texts.get((value, method), "-") for method in methods))
         for value, count in counts.items()

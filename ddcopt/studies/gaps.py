@@ -64,5 +64,10 @@ def gap_text(low: float, high: float) -> str:
     return f"{_percent(low, ROUND_FLOOR)} to {_percent(high, ROUND_CEILING)}%"
 
 
+def mean_gap_text(low: float, high: float, solved: float, instances: int) -> str:
+    """A mean that leaves out failed instances says so, since it may be printed apart from the failures."""
+    return gap_text(low, high) + (f" ({solved:.0f} of {instances})" if solved < instances else "")
+
+
 def _percent(fraction: float, rounding: str) -> Decimal:
     return Decimal(f"{100 * fraction:.12f}").quantize(Decimal("0.1"), rounding)

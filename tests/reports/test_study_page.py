@@ -10,8 +10,11 @@ import pandas as pd
 import pytest
 
 import ddcopt
+from ddcopt.reports.study_figures import gaps_figure
+from ddcopt.reports.study_tables import grouped_table
 from ddcopt.reports.typeset import as_latex, as_markdown
 from ddcopt.studies import read_study
+from ddcopt.studies.statistics import by_instance
 from tests.support.cases import CASES
 from tests.support.studies import ODD_NAMES
 
@@ -74,6 +77,13 @@ def test_proven_and_open_gaps_are_told_apart(files):
     ff = pd.read_csv(files / "gaps.csv").set_index("method").loc["ff"]
     assert (ff.proven_instances, ff.open_instances) == (2, 1) and ff.open_gap_min < ff.open_gap_max
     assert "| 18.3% (2) |" in (files / "gaps.md").read_text()
+
+
+def test_a_mean_that_leaves_out_a_failed_instance_says_so():
+    table = read_study(FROZEN).assign(family="one")
+    solved = by_instance(table[(table["method"] != "cpsat") | (table["instance"] != "cxl-30-1")])
+    assert grouped_table("", solved, "family").cells.loc[0, "cpsat"] == "0.0% (2 of 3)"
+    assert " 0.0% (2 of 3)" in [text.get_text() for text in gaps_figure(solved).axes[0].texts]
 
 
 def test_names_stay_text_in_the_page_and_in_spreadsheets(page, files):
