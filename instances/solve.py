@@ -26,6 +26,7 @@ from ddcopt.reports.study_figures import gaps_figure
 from ddcopt.reports.study_tables import gaps_table
 from ddcopt.reports.style import save_figure
 from ddcopt.reports.typeset import as_markdown
+from ddcopt.search.readiness import kernels_ready
 from ddcopt.studies.benchmark.planning import family_of
 from ddcopt.studies.library import orphaned_records, take_in
 from ddcopt.studies.records import best_known, find_record
@@ -35,20 +36,31 @@ ROOT = Path(__file__).parents[1]
 HEADLINE = re.compile(r"(<!-- headline -->\n).*?(<!-- /headline -->)", re.DOTALL)
 POLICY_LIMIT = 600
 LEAST_SECONDS = 0.5
+MOST_JOBS_OF_EASY = 20
 
 
 def improve(instances: list[ddcopt.Instance], budget: float, workers: int | None, seed: int) -> None:
-    """Three rounds: a quick one that proves the easy instances, the suite that must be proven, then all."""
+    """Three rounds: a quick one that proves the easy instances, the suite that must be proven, then all.
+
+    A large instance gets one long run, which does more than two short ones.
+    """
+    if budget <= 0 or not (instances := list(filter(is_open, instances))):
+        return
+    while not kernels_ready():  # or the first instances would get no search
+        time.sleep(0.1)
     end = time.monotonic() + budget
     for instance in instances:
-        if find_record(instance) is None and time.monotonic() < end:
+        if find_record(instance) is None:
             take_in(instance, first_schedule(instance), trust_solver=False)
-    unsolved = [each for each in instances if (record := find_record(each)) and record.lower_bound is None]
-    small = catalog.suites().get("small", catalog.Suite("", [])).instances
-    must_prove = [instance for instance in instances if instance.name in small]
-    for number, (members, share) in enumerate([(unsolved, 0.25), (must_prove, 0.4), (instances, 1)]):
+    untried = [each for each in instances if not has_bound(each) and len(each.jobs) <= MOST_JOBS_OF_EASY]
+    for number, (members, share) in enumerate([(untried, 0.2), (must_prove(instances), 0.3), (instances, 1)]):
         round_end = end - (1 - share) * (end - time.monotonic())
-        solve_each([instance for instance in members if is_open(instance)], round_end, workers, seed + number)
+        solve_each(list(filter(is_open, members)), round_end, workers, seed + number)
+
+
+def must_prove(instances: list[ddcopt.Instance]) -> list[ddcopt.Instance]:
+    small = catalog.suites().get("small", catalog.Suite("", [])).instances
+    return [instance for instance in instances if instance.name in small]
 
 
 def first_schedule(instance: ddcopt.Instance) -> ddcopt.Result:
@@ -81,13 +93,18 @@ def is_open(instance: ddcopt.Instance) -> bool:
     return record is None or record.lower_bound != record.makespan
 
 
+def has_bound(instance: ddcopt.Instance) -> bool:
+    record = find_record(instance)
+    return record is not None and record.lower_bound is not None
+
+
 def solve_each(instances: list[ddcopt.Instance], end: float, workers: int | None, seed: int) -> None:
     """Smallest first. Each gets its share of the time that is left, by the square root of its size."""
     waiting = sorted(instances, key=lambda instance: len(instance.jobs))
     weights = [sqrt(1 + len(instance.jobs)) for instance in waiting]
     for position, instance in enumerate(waiting):
-        if (left := end - time.monotonic()) <= 0:
-            return
+        if (left := end - time.monotonic()) <= 0 and has_bound(instance):
+            continue
         limit = round(max(LEAST_SECONDS, left * weights[position] / sum(weights[position:])), 1)
         start = best_known(instance)
         result = solve(instance, "auto", time_limit=limit, workers=workers, seed=seed, start=start)
@@ -98,14 +115,15 @@ def solve_each(instances: list[ddcopt.Instance], end: float, workers: int | None
             f"{instance.name} ({result.seconds:.1f} of {limit} s): {verdict.outcome}",
             *verdict.remarks,
             sep="; ",
+            flush=True,
         )
         if verdict.outcome == "rejected":
             sys.exit("a result contradicts the checker or a record, which is a bug in ddcopt")
 
 
 def write_headline(instances: list[ddcopt.Instance], root: Path) -> None:
-    if unrecorded := [instance.name for instance in instances if find_record(instance) is None]:
-        sys.exit(f"{len(unrecorded)} instances have no record yet, such as {unrecorded[0]}; raise --budget")
+    if unrecorded := [instance.name for instance in instances if not has_bound(instance)]:
+        sys.exit(f"{len(unrecorded)} instances have no record yet, such as {unrecorded[0]}; solve them first")
     table = ddcopt.compare(instances, POLICY_NAMES, time_limit=POLICY_LIMIT)
     if table.attrs["interrupted"]:
         raise KeyboardInterrupt
@@ -145,6 +163,8 @@ def main(arguments: list[str] | None = None, root: Path = ROOT) -> None:
     instances = catalog.load_all(options.names)
     improve(instances, options.budget, options.workers, options.seed)
     print(f"{sum(not is_open(instance) for instance in instances)} of {len(instances)} optima are proven")
+    if unproven := [instance.name for instance in must_prove(instances) if is_open(instance)]:
+        print(f"open, though in the suite small: {' '.join(unproven)}; solve them by name, or move them")
     if options.headline != "none":
         # Instances that were searched out to defeat one policy would skew its mean.
         fair = [each for each in catalog.load_all(options.headline) if not each.name.startswith("worst-")]
