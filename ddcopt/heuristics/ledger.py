@@ -1,8 +1,9 @@
 """What is free during a run. The event loop writes here; policies read it through `FreeCapacity`."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from math import inf
 from operator import or_
 
 from ddcopt.heuristics.pool_sets import EVERY_POOL, PoolSet, pool_sets, set_of
@@ -112,15 +113,37 @@ class Ledger:
         if parent == NONE:
             return EVERY_POOL
         if (found := self._islands.get((parent, rate))) is None:
-            if (narrow := self._narrow.get(rate)) is None:
-                free, below = self.free, self.sets.below
-                narrow = [below(node) for link, node in self._switch_uplinks if free[link] < rate]
-                self._narrow[rate] = narrow
             found, own = EVERY_POOL, 1 << pool
-            for cut_off in narrow:
+            for cut_off in self._behind_narrow_links(rate):
                 found &= cut_off if cut_off & own else ~cut_off
             found = self._islands[parent, rate] = found | self.sets.everywhere
         return found
+
+    def joinable(self, kind: str, flows: Sequence[tuple[int, int]], loads: Mapping[int, int]) -> PoolSet:
+        """The pools of a kind from which flows, as (other end, rate), fit together and on top of `loads`."""
+        topology, sets = self.problem.topology, self.sets
+        flows = [(end, rate) for end, rate in flows if topology.tree[end] != NONE]
+        total, ends = sum(rate for _, rate in flows), set_of(end for end, _ in flows)
+        found = self.ladder(kind, topology.uplink(0)).at_least(total)
+        for cut_off in self._behind_narrow_links(total):
+            if not cut_off & ends:
+                found &= ~cut_off
+        above_ends = (node for end, _ in flows for node in topology.lineage[end][:-1])
+        for node in {*above_ends, *map(topology.node_of, loads)}:
+            link, inside = topology.uplink(node), sets.below(node)
+            spare = self.free[link] - loads.get(link, 0)
+            from_inside = sum(rate for end, rate in flows if inside >> end & 1)
+            if from_inside > spare:
+                found &= inside
+            if total - from_inside > spare:
+                found &= ~inside
+        return found | sets.everywhere
+
+    def _behind_narrow_links(self, rate: int) -> list[PoolSet]:
+        if (narrow := self._narrow.get(rate)) is None:
+            free, below = self.free, self.sets.below
+            narrow = self._narrow[rate] = [below(n) for link, n in self._switch_uplinks if free[link] < rate]
+        return narrow
 
     def load_factor(self, link: int, more: int = 0) -> float:
         """Eq. 8 for one uplink: background, running jobs and `more`, over its bandwidth."""
@@ -128,5 +151,5 @@ class Ledger:
         return (bandwidth - self.free[link] + more) / bandwidth if bandwidth else 0.0
 
     def tightest(self, links: tuple[int, ...]) -> float:
-        least = min((self.free[link] for link in links if link in self.bandwidth), default=UNLIMITED)
-        return float("inf") if least == UNLIMITED else least / 1000
+        limited = filter(self.bandwidth.__contains__, links)
+        return min(map(self.free.__getitem__, limited), default=inf) / 1000

@@ -1,6 +1,7 @@
 """From what a user names or passes to a policy that can run. Only here is a user's code loaded."""
 
 import ast
+import contextlib
 import copy
 import importlib
 import inspect
@@ -37,7 +38,7 @@ BUILT_IN: dict[str, Callable[..., Any]] = {
     "score": Score,
 }
 _CHOICE = re.compile(r"(?:(?P<place>.+?):)?\s*(?P<name>[^\W\d][\w.-]*)\s*(?P<arguments>\(.*\))?", re.DOTALL)
-_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+_NOT_THE_USERS = (str(Path(__file__).parents[1]) + os.sep, "<frozen", contextlib.__file__, importlib.__file__)
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def failure(policy: str, when: str, error: BaseException) -> PolicyError:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((_PACKAGE, "<frozen")) and "contextlib" not in frame.filename
+        if not frame.filename.startswith(_NOT_THE_USERS)
     ]
     own = [frame for frame in frames if frame.filename == frames[0].filename]
     where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""

@@ -28,6 +28,10 @@ class Request:
         self._problem, self._number = ledger.problem, ledger.sets.number
         self._amounts = dict(zip(split.kinds, split.amounts, strict=True))
         self._flows = [(split.kinds[one], split.kinds[other], rate) for one, other, rate in split.flows]
+        self._partners: dict[str, list[tuple[str, int]]] = {kind: [] for kind in split.kinds}
+        for one, other, rate in self._flows:
+            self._partners[one].append((other, rate))
+            self._partners[other].append((one, rate))
         usable = EVERY_POOL if split.has_cpu else ledger.sets.unconfined
         self._needs = [
             (kind, ledger.ladder(kind), amount, usable & ledger.labelled(kind, split.job.requires.get(kind)))
@@ -94,12 +98,13 @@ class Request:
         return self.answer(chosen)
 
     def dead_end(self, kind: str, chosen: Choice) -> str | None:
-        """Why no pool of the kind can join the chosen ones, where that is plain without trying each."""
+        """Why no pool of the kind can join the chosen ones: the kind, "latency" or "network"; else None."""
         if not (pools := self._with_room(kind, chosen)):
             return kind
         if not (pools := pools & self._near_enough(kind, chosen)):
             return "latency"
-        return None if pools & self._connected(kind, chosen) else "network"
+        joinable = self._ledger.joinable(kind, self._flows_to(kind, chosen), self._link_loads(chosen))
+        return None if pools & joinable else "network"
 
     def usable_choices(
         self, rack: str | None = None, key: Callable[[str], Any] | None = None, chosen: Choice = NOTHING
@@ -241,10 +246,12 @@ class Request:
     def _connected(self, kind: str, chosen: Choice) -> PoolSet:
         """The pools that the switches' uplinks can connect to the chosen ones, taking each flow alone."""
         pools = EVERY_POOL
-        for one, other, rate in self._flows:
-            if (end := other if kind == one else one if kind == other else None) in chosen:
-                pools &= self._ledger.island(self._number[chosen[end]], rate)
+        for end, rate in self._flows_to(kind, chosen):
+            pools &= self._ledger.island(end, rate)
         return pools
+
+    def _flows_to(self, kind: str, chosen: Choice) -> list[tuple[int, int]]:
+        return [(self._number[chosen[end]], rate) for end, rate in self._partners[kind] if end in chosen]
 
     def _promising(self, kind: str, chosen: Choice, pools: PoolSet) -> PoolSet:
         pools &= self._near_enough(kind, chosen)

@@ -4,22 +4,22 @@ These policies refuse most of a long queue although usable placements exist, so 
 """
 
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 
 import numpy as np
 
-from ddcopt.heuristics.ledger import Ledger
 from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.topology import NONE
-from ddcopt.simulation.screen import Rows, row_table
+from ddcopt.simulation.screen import Rooms, Rows
 
 Parts = list[tuple[int, Rows]]  # each pool that is chosen, with the rows that choose it
 
 
 class BlindScreen:
-    def __init__(self, view: FreeCapacity, ledger: Ledger) -> None:
-        self.view, self.ledger, self.free = view, ledger, ledger.free
-        self.table, self.topology = row_table(ledger.problem), ledger.problem.topology
+    def __init__(self, view: FreeCapacity, rooms: Rooms) -> None:
+        self.view, self.ledger, self.free = view, rooms.ledger, rooms.ledger.free
+        self.table, self.topology, self.room = rooms.table, rooms.topology, rooms.room
         self.pools = {kind: self.topology.pools_of_kind.get(kind, []) for kind in self.table.kinds}
         self.amounts = np.zeros((len(self.pools), max(self.table.splits) + 1))
         for position, kind in enumerate(self.pools):
@@ -33,7 +33,7 @@ class BlindScreen:
         return self._each_kind_alone(rows, lambda pools: sorted(pools, key=self.free.__getitem__))
 
     def nearest(self, rows: Rows) -> Rows:
-        room, rows = self._room(rows)
+        room, rows = self.room, self._with_room(rows)
         passed = rows & self.table.without_pools
         for anchor_kind, anchored in self._by_scarcest_kind(rows) if rows & ~passed else ():
             for anchor, part in _divide(anchored, self.pools[anchor_kind], room):
@@ -45,23 +45,18 @@ class BlindScreen:
         return passed
 
     def _each_kind_alone(self, rows: Rows, in_order: Callable[[list[int]], list[int]]) -> Rows:
-        room, rows = self._room(rows)
+        room, rows = self.room, self._with_room(rows)
         chosen = {
             kind: _divide(rows & self.table.needing[kind], in_order(pools), room)
             for kind, pools in self.pools.items()
         }
         return self._within_limits(rows, chosen)
 
-    def _room(self, rows: Rows) -> tuple[dict[int, Rows], Rows]:
-        """By pool the rows that it has room for, and the rows for which every kind has such a pool."""
-        room, with_room, free = {}, self.table.with_room, self.free
+    def _with_room(self, rows: Rows) -> Rows:
+        """The rows for which every kind has a pool with room."""
         for kind, pools in self.pools.items():
-            served = ~self.table.needing[kind]
-            for pool in pools:
-                room[pool] = fitting = with_room(kind, pool, free)
-                served |= fitting
-            rows &= served
-        return room, rows
+            rows &= reduce(or_, map(self.room.__getitem__, pools), ~self.table.needing[kind])
+        return rows
 
     def _by_scarcest_kind(self, rows: Rows) -> Iterable[tuple[str, Rows]]:
         totals = np.array([max(1, self.ledger.total.get(kind, 0)) for kind in self.pools], dtype=float)
@@ -96,7 +91,7 @@ class BlindScreen:
         return rows
 
 
-def _divide(rows: Rows, pools: list[int], room: dict[int, Rows]) -> Parts:
+def _divide(rows: Rows, pools: list[int], room: list[Rows]) -> Parts:
     """Give each row the first of the pools that has room for it."""
     parts = []
     for pool in pools:

@@ -9,6 +9,7 @@ from ddcopt.heuristics.ledger import Ledger
 from ddcopt.heuristics.lookup import Policy
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Booking, Footprint, Problem
+from ddcopt.problem.topology import NONE
 from ddcopt.simulation.asking import Asker
 from ddcopt.simulation.running import RunningJobs
 from ddcopt.simulation.waiting import WaitingLine, waiting_line
@@ -42,6 +43,8 @@ class EventLoop:
         self._line = WaitingLine(order) if drop or ask_about_all else waiting_line(order, self.asker)
         self._unmet = [len(earlier) for earlier in problem.predecessors]
         self._arrivals = [(problem.release[job], job) for job, count in enumerate(self._unmet) if not count]
+        # Every release causes a pass, that of a job which still waits for others too.
+        self._arrivals += {(job.release, NONE) for job in problem.jobs if job.after}
         heapify(self._arrivals)
 
     def run(self, should_stop: Callable[[], bool] = lambda: False) -> bool:
@@ -66,7 +69,8 @@ class EventLoop:
             again = True
             while again:
                 while arrivals and arrivals[0][0] <= event:
-                    line.add(heappop(arrivals)[1])
+                    if (job := heappop(arrivals)[1]) != NONE:
+                        line.add(job)
                 if not line:
                     break
                 again = False

@@ -6,10 +6,10 @@ through a row that the policy then refuses; it never holds back one that the pol
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
-from itertools import accumulate
-from operator import or_
+from itertools import accumulate, compress, count
+from operator import ne, or_
 
 from ddcopt.heuristics.ledger import Ledger
 from ddcopt.heuristics.pool_sets import pool_sets
@@ -115,22 +115,57 @@ def row_table(problem: Problem) -> RowTable:
     return RowTable(problem)
 
 
-class UsableScreen:
-    """The rows that may have a usable placement (in one rack). It weighs each flow alone."""
+class Rooms:
+    """By pool, the rows that it has `room` for, and those `wired`: its own uplink has room for them too."""
 
-    def __init__(self, ledger: Ledger, in_one_rack: bool = False) -> None:
-        self.table, self.free, self.topology = row_table(ledger.problem), ledger.free, ledger.problem.topology
-        topology = self.topology
-        closed = set(topology.rack) if in_one_rack else set()
-        switches = [node for node in topology.bottom_up if node >= topology.pool_count]
-        self.uplinks = [
-            (node, topology.parent[node], topology.uplink(node))
-            for node in switches
-            if topology.parent[node] != NONE and node not in closed
-        ]
-        remote = self.table.needing["memory"]
-        self.hosts = {
-            cpu: remote | self.table.near(cpu, NONE) for cpu in topology.pools_of_kind.get("cpu", ())
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger, self.table, self.topology = ledger, row_table(ledger.problem), ledger.problem.topology
+        self.room: list[Rows] = [0] * self.topology.pool_count
+        self.wired = self.room.copy()
+        self.changed: list[int] = []  # the resources, between the last two refreshes
+        self._seen = [-1] * len(ledger.free)
+
+    def refresh(self) -> None:
+        table, topology, free = self.table, self.topology, self.ledger.free
+        self.changed, self._seen = list(compress(count(), map(ne, free, self._seen))), free.copy()
+        for pool in set(map(topology.node_of, self.changed)):
+            if pool < topology.pool_count and (kind := topology.pools[pool].kind) in table.amount:
+                self.room[pool] = rows = table.with_room(kind, pool, free)
+                if kind == "cpu":
+                    rows &= table.needing["memory"] | table.near(pool, NONE)
+                self.wired[pool] = rows & table.own_traffic[kind](free[topology.uplink(pool)])
+
+
+class RackScreen:
+    """The rows that may have a usable placement within one rack. It must see every refresh of the rooms."""
+
+    def __init__(self, rooms: Rooms) -> None:
+        self.rooms = rooms
+        self._screens = [UsableScreen(rooms, pools) for pools in rooms.ledger.sets.racks.values()]
+        self._rack_of = {node: rack for rack, screen in enumerate(self._screens) for node in screen.nodes}
+        self._passing: list[Rows] = [0] * len(self._screens)
+
+    def __call__(self, rows: Rows) -> Rows:
+        nodes = map(self.rooms.topology.node_of, self.rooms.changed)
+        for rack in {self._rack_of[node] for node in nodes if node in self._rack_of}:
+            self._passing[rack] = self._screens[rack](self.rooms.table.all)
+        return rows & reduce(or_, self._passing, self.rooms.table.without_pools)
+
+
+class UsableScreen:
+    """The rows that may have a usable placement (on the pools of one rack). It weighs each flow alone."""
+
+    def __init__(self, rooms: Rooms, rack: Sequence[int] | None = None) -> None:
+        self.table, self.wired, self.free = rooms.table, rooms.wired, rooms.ledger.free
+        self.topology = topology = rooms.topology
+        pools = range(topology.pool_count) if rack is None else rack
+        top = len(topology.lineage[topology.rack[rack[0]]]) if rack else 1
+        self.nodes = {node for pool in pools for node in (pool, *topology.lineage[pool][:-top])}
+        switches = sorted(self.nodes.difference(pools), key=lambda node: -len(topology.lineage[node]))
+        self.uplinks = [(node, topology.parent[node], topology.uplink(node)) for node in switches]
+        self.pools = {
+            kind: [(pool, topology.parent[pool]) for pool in pools if topology.pools[pool].kind == kind]
+            for kind in self.table.kinds
         }
 
     def __call__(self, rows: Rows) -> Rows:
@@ -153,13 +188,10 @@ class UsableScreen:
 
     def _right_below(self, kind: str, rows: Rows) -> dict[int, Rows]:
         """By switch (NONE for root pools), the rows for which one of its pools and its uplink have room."""
-        table, free, parent = self.table, self.free, self.topology.parent
-        first_uplink, own_traffic = self.topology.uplink(0), table.own_traffic[kind]
-        found: dict[int, Rows] = defaultdict(int)
-        for pool in self.topology.pools_of_kind.get(kind, ()):
-            if fitting := table.with_room(kind, pool, free) & rows:
-                fitting &= own_traffic(free[first_uplink + pool])
-                found[parent[pool]] |= fitting & self.hosts[pool] if kind == "cpu" else fitting
+        wired, found = self.wired, defaultdict[int, Rows](int)
+        for pool, parent in self.pools[kind]:
+            if fitting := wired[pool] & rows:
+                found[parent] |= fitting
         return found
 
     def _reach(self, kind: str, right_below: dict[int, Rows]) -> dict[int, Rows]:

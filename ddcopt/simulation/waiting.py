@@ -7,11 +7,12 @@ from math import inf
 from ddcopt.heuristics.pool_sets import members
 from ddcopt.simulation.asking import Asker
 from ddcopt.simulation.blind_screen import BlindScreen
-from ddcopt.simulation.screen import Rows, UsableScreen, row_table
+from ddcopt.simulation.screen import RackScreen, Rooms, Rows, UsableScreen, row_table
 
 Screen = Callable[[Rows], Rows]
 _MOST_ROWS = 20_000  # a screen's tables grow with the square of this
-_POOLS_PER_CALL = 20  # screening this many pools costs about as much as one call of a policy
+# A screening costs about as much as this many calls of a policy, and one more for this many pools.
+_CALLS_PER_SCREEN, _POOLS_PER_CALL = 3, 60
 
 
 class WaitingLine:
@@ -52,7 +53,8 @@ class ScreenedLine(WaitingLine):
         self._waiting_shapes = 0  # as bits
         self._screen: Screen | None = None
         rows = sum(len(shape.splits) for shape in problem.shapes)
-        self._calls_before_screen = len(order) + rows if rows <= _MOST_ROWS else inf
+        self._calls_before_screen = rows if rows <= _MOST_ROWS else inf  # what its tables cost
+        self._flowing = True  # the last job to start was next in line
 
     def add(self, job: int) -> None:
         super().add(job)
@@ -71,41 +73,65 @@ class ScreenedLine(WaitingLine):
     def one_pass(self) -> Iterator[int]:
         rank = -1
         while (position := bisect_right(self.ranks, rank)) < len(self.ranks):
-            waiting = len(self.ranks)
-            # As long as jobs start one after the other, nothing needs screening.
-            for rank in self._worth_asking(self.ranks[position]):
+            waiting, head = len(self.ranks), self.ranks[position]
+            for rank in self._worth_asking(position):
                 yield self.order[rank]
                 if len(self.ranks) < waiting:
+                    self._flowing = rank == head
                     break
             else:
+                self._flowing = False
                 return
 
-    def _worth_asking(self, head: int) -> Iterator[int]:
-        """While nothing starts: the next in line, then the first behind it of each other hopeful shape."""
-        yield head
-        shapes = self._waiting_shapes & ~(1 << self._shape[head])
-        if (
-            shapes.bit_count() * _POOLS_PER_CALL
-            > self._asker.problem.topology.pool_count + _POOLS_PER_CALL * 3
-        ):
-            if self._screen is None and self._asker.calls > self._calls_before_screen:
-                self._screen = screen_for(self._asker)
-            if self._screen is not None:
-                table = row_table(self._asker.problem)
-                shapes = table.shapes_of(self._screen(table.rows_of(shapes)))
+    def _worth_asking(self, position: int) -> Iterator[int]:
+        """While nothing starts: from a place in the line on, the first job of each hopeful shape."""
+        head, shapes = self.ranks[position], self._waiting_shapes
+        if self._flowing:  # as long as jobs start one after the other, nothing needs screening
+            yield head
+            shapes &= ~(1 << self._shape[head])
+        shapes = self._hopeful(shapes)
+        # Walking down the line is quicker while many shapes are hopeful; then each is looked up.
+        for rank in self.ranks[position : position + 4 * shapes.bit_count()]:
+            head = rank
+            if shapes >> self._shape[rank] & 1:
+                yield rank
+                shapes ^= 1 << self._shape[rank]
         lines = (self._by_shape[shape] for shape in members(shapes))
         yield from sorted(ranks[bisect_right(ranks, head)] for ranks in lines if ranks[-1] > head)
 
+    def _hopeful(self, shapes: int) -> int:
+        problem = self._asker.problem
+        if shapes.bit_count() <= _CALLS_PER_SCREEN + problem.topology.pool_count / _POOLS_PER_CALL:
+            return shapes
+        if self._screen is None:
+            self._calls_before_screen -= shapes.bit_count()
+            if self._calls_before_screen > 0:
+                return shapes
+            self._screen = screen_for(self._asker)
+        table = row_table(problem)
+        return table.shapes_of(self._screen(table.rows_of(shapes)))
+
 
 def screen_for(asker: Asker) -> Screen:
-    name, ledger = asker.policy.built_in, asker.ledger
-    if name in ("nalb", "score") or not ledger.sets.unconstrained or ledger.sets.everywhere:
-        return UsableScreen(ledger)
-    blind = BlindScreen(asker.view, ledger)
+    rooms = Rooms(asker.ledger)
+    screen = _screen_on(rooms, asker)
+
+    def up_to_date(rows: Rows) -> Rows:
+        rooms.refresh()
+        return screen(rows)
+
+    return up_to_date
+
+
+def _screen_on(rooms: Rooms, asker: Asker) -> Screen:
+    name, sets = asker.policy.built_in, asker.ledger.sets
+    if name in ("nalb", "score") or not sets.unconstrained or sets.everywhere:
+        return UsableScreen(rooms)
+    blind = BlindScreen(asker.view, rooms)
     if name in ("ff", "bf", "nulb"):
         return {"ff": blind.first_fit, "bf": blind.best_fit, "nulb": blind.nearest}[name]
-    in_one_rack = UsableScreen(ledger, in_one_rack=True)
-    return lambda rows: in_one_rack(rows) | blind.nearest(rows)
+    in_one_rack = RackScreen(rooms)
+    return lambda rows: (passed := in_one_rack(rows)) | blind.nearest(rows & ~passed)
 
 
 def waiting_line(order: list[int], asker: Asker) -> WaitingLine:

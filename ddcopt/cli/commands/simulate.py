@@ -173,6 +173,8 @@ def _notes(outcome: "Simulation") -> list[str]:
         notes.append(f"the offered load of {', '.join(over)} passes 100%, so some blocking is forced")
     if outcome.blocking and len({job.release for job in outcome.instance.jobs}) == 1:
         notes.append("all jobs arrive at once; --on-block wait queues them instead")
+    if "demotions" in outcome.dynamics and "memory (local)" not in outcome.utilisation:
+        notes.append("no host has local memory, so tiering has nothing to move")
     if outcome.dynamics:
         notes.append(
             "the dynamics put this run outside the exact problem: its bounds and checker do not apply"
