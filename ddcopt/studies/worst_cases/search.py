@@ -1,7 +1,8 @@
-"""Simulated annealing over lists of jobs, each with the hints that pack it into a good schedule."""
+"""A Metropolis walk over lists of jobs, each with the hints that pack it into a good schedule."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import cycle
 from math import log
 from random import Random
 from typing import NamedTuple
@@ -13,10 +14,11 @@ from ddcopt.problem.topology import Topology
 from ddcopt.simulation.loop import EventLoop
 from ddcopt.studies.worst_cases.outcome import naming_the_instance
 from ddcopt.studies.worst_cases.packing import Catalogue, Hint, Options, pack, random_hint
-from ddcopt.studies.worst_cases.space import Draft, JobSpace, turned
+from ddcopt.studies.worst_cases.space import MOST_WORK, Draft, JobSpace, turned
 
-_ROUND = 2500  # candidates from hot to cold; counted and not timed, so that a seed repeats
-_HOT, _COLD = 0.06, 0.015  # as a fraction of the ratio
+_FRESH_MOVES, _POLISHING_MOVES = 2000, 1000  # counted and not timed, so that a seed repeats
+_TEMPERATURE = 0.025  # as a fraction of the ratio
+_SHORT_WORK = 3
 _REPACKINGS = 3
 
 Entry = tuple[Draft, Hint]
@@ -53,18 +55,20 @@ class Search:
         return Candidate([(self.space.plainest(), random_hint(self.rng)) for _ in range(jobs)], 0)
 
     def candidates(self, fresh: Candidate) -> Iterator[Candidate]:
-        """The current candidate after each move, without end. Every other round starts from the best."""
-        best, from_best = fresh, False
-        while True:
-            current = best if from_best else fresh
-            for step in range(_ROUND):
-                temperature = _HOT * (_COLD / _HOT) ** (step / _ROUND)
-                needed = current.ratio * (1 + temperature * log(1 - self.rng.random()))
-                current = self.rate(self._neighbour(current.entries), needed) or current
+        """The current candidate after each move, without end.
+
+        Rounds take turns: one starts afresh with short jobs, where a tick gained moves the ratio far, and
+        the next lets the best candidate so far have jobs of any length.
+        """
+        best = fresh
+        for afresh in cycle((True, False)):
+            current, most_work = (fresh, _SHORT_WORK) if afresh else (best, MOST_WORK)
+            for _ in range(_FRESH_MOVES if afresh else _POLISHING_MOVES):
+                needed = current.ratio * (1 + _TEMPERATURE * log(1 - self.rng.random()))
+                current = self.rate(self._neighbour(current.entries, most_work), needed) or current
                 if current.ratio > best.ratio:
                     best = current
                 yield current
-            from_best = not from_best
 
     def rate(self, entries: Sequence[Entry], needed: float = 0) -> Candidate | None:
         """None if the jobs are infeasible, or their ratio is not shown to reach `needed`."""
@@ -101,7 +105,7 @@ class Search:
             loop = EventLoop(problem, policy, ask_about_all=True)
             return makespan_of(loop.schedule()) if loop.run(self.should_stop) else None
 
-    def _neighbour(self, entries: Sequence[Entry]) -> list[Entry]:
+    def _neighbour(self, entries: Sequence[Entry], most_work: int) -> list[Entry]:
         rng, changed = self.rng, list(entries)
         while True:
             job, other, move = rng.randrange(len(changed)), rng.randrange(len(changed)), rng.random()
@@ -115,7 +119,7 @@ class Search:
             else:
                 changed[job] = (self.space.draw(rng), random_hint(rng))
             if rng.random() < 0.65:
-                return changed
+                return [(turned(draft, 0, min(draft[0], most_work - 1)), hint) for draft, hint in changed]
 
     def _turn_a_dial(self, draft: Draft) -> Draft:
         rng = self.rng

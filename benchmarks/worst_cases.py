@@ -1,0 +1,76 @@
+"""The search for worst cases beside random sampling of the same jobs, for the same CPU time.
+
+    python benchmarks/worst_cases.py                 # under a minute
+    python benchmarks/worst_cases.py --seconds 45    # what the search gets of the default time limit
+
+Both rate an instance in the same cheap way, and both figures are proven: sampling's is the highest true ratio
+among its five best. The time of the proofs is not counted.
+"""
+
+import argparse
+import heapq
+import time
+from collections.abc import Iterator
+
+import ddcopt
+from ddcopt.heuristics.lookup import BUILT_IN, find_policy
+from ddcopt.studies.worst_cases.packing import random_hint
+from ddcopt.studies.worst_cases.search import Candidate, Search
+from ddcopt.studies.worst_cases.space import JobSpace, two_racks
+
+REPACKINGS = 10
+FINALISTS = 5
+
+
+def sampled(search: Search, jobs: int) -> Iterator[Candidate]:
+    """Independent draws. Each is packed in many orders, or a poor packing would hide a high ratio."""
+    best = 1.0
+    while True:
+        drafts = [search.space.draw(search.rng) for _ in range(jobs)]
+        packings = ([(draft, random_hint(search.rng)) for draft in drafts] for _ in range(REPACKINGS))
+        rated = filter(None, (search.rate(entries, 0.8 * best) for entries in packings))
+        candidate = max(rated, key=lambda each: each.ratio, default=Candidate([], 0))
+        best = max(best, candidate.ratio)
+        yield candidate
+
+
+def searched(search: Search, jobs: int) -> Iterator[Candidate]:
+    return search.candidates(search.first(jobs))
+
+
+def proven_ratio(instance: ddcopt.Instance, policy: str) -> float:
+    result = ddcopt.solve(instance, policy)
+    optimum = ddcopt.solve(instance, "cpsat", workers=1, start=result)
+    if optimum.status != "optimal":
+        raise SystemExit("an optimum was not proven in time")
+    return result.makespan / optimum.makespan
+
+
+def measure(method, policy: str, options: argparse.Namespace, finalists: int) -> tuple[float, int]:
+    space, found = JobSpace(two_racks()), []
+    end = time.process_time() + options.seconds
+    for candidate in method(Search(space, find_policy(policy), None, options.seed, bool), options.jobs):
+        found.append(candidate)
+        if time.process_time() >= end:
+            break
+    best = heapq.nlargest(finalists, found, key=lambda candidate: candidate.ratio)
+    return max(proven_ratio(space.instance(each.drafts), policy) for each in best if each.ratio), len(found)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--seconds", type=float, default=3, help="CPU seconds for each policy and method")
+    parser.add_argument("--jobs", type=int, default=8)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    print(
+        f"Proven ratio to the optimum with {options.jobs} jobs, after {options.seconds:g} CPU seconds each.\n"
+    )
+    print("| policy | search | instances | random sampling | instances |\n|---|---:|---:|---:|---:|")
+    for policy in BUILT_IN:
+        figures = measure(searched, policy, options, 1), measure(sampled, policy, options, FINALISTS)
+        print(f"| {policy} |", *(f"{ratio:.2f} | {tried:,} |" for ratio, tried in figures), flush=True)
+
+
+if __name__ == "__main__":
+    main()
