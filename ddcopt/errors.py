@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from itertools import islice
+
+_MOST_COMPARED = 20_000  # a million names would take many seconds
 
 
 class InputError(ValueError):
@@ -26,6 +29,6 @@ class UnsoundResult(AssertionError):
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """The end of an error message that offers the nearest known word, if any is near."""
-    by_folded_case = {name.casefold(): name for name in known}
+    by_folded_case = {name.casefold(): name for name in islice(known, _MOST_COMPARED)}
     nearest = get_close_matches(word[:200].casefold(), by_folded_case, n=1, cutoff=0.5)
     return f"; did you mean {by_folded_case[nearest[0]]!r}?" if nearest else ""

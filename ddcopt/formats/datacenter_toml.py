@@ -54,15 +54,15 @@ def read_datacenter_toml(path: PathLike) -> Datacenter:
     joined = settings.get("joined", True)
     if not isinstance(joined, bool):
         raise InputError(f"{path}: joined: must be true or false")
-    groups = [_group(path, (word,), table, joined) for word, table in tables]
-    for what, limit in (("pools", MAX_POOLS), ("switches", MAX_SWITCHES)):
-        if (total := sum(group.total(what == "pools") for group in groups)) > limit:
-            raise InputError(f"{path}: the counts make {total:,} {what}, past the limit of {limit:,}")
     top = _with_numbers({key: settings[key] for key in ("latency", "ports") if key in settings}, str(path))
     if top and not joined:
         raise InputError(
             f"{path}: {next(iter(top))} describes the top switch, and joined = false leaves none"
         )
+    groups = [_group(path, (word,), table, joined) for word, table in tables]
+    for what, limit in (("pools", MAX_POOLS), ("switches", MAX_SWITCHES)):
+        if (total := sum(group.total(what == "pools") for group in groups)) > limit:
+            raise InputError(f"{path}: the counts make {total:,} {what}, past the limit of {limit:,}")
     tree: dict[str, Any] = {"switches": [], "pools": []}
     if joined:
         validate(Switch, {"name": _TOP} | top, path)

@@ -5,15 +5,27 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import read_json, require_format, validate
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.instance import FORMAT, Instance, plain_json
 
+_OTHER_FILES = {
+    **dict.fromkeys((".csv", ".tsv", ".xlsx"), "`ddcopt import table` makes one from a table of jobs"),
+    ".sm": "`ddcopt import psplib` makes one from this file",
+    ".toml": "`ddcopt import table JOBS.csv --datacenter FILE` puts jobs on a data centre",
+}
+
 
 def read_instance(path: PathLike) -> Instance:
     """Load an instance file. One without a `name` is named after the file."""
-    document = read_json(path)
+    try:
+        document = read_json(path)
+    except InputError:
+        if advice := _OTHER_FILES.get(Path(path).suffix.lower()):
+            raise InputError(f"{path}: is not an instance in JSON; {advice}") from None
+        raise
     require_format(document, FORMAT, path)
     return validate(Instance, {"name": Path(path).stem} | document, path)
 

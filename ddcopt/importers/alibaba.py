@@ -16,7 +16,7 @@ from ddcopt.importers.alibaba_nodes import DEFAULT_RACK_SIZE, pooled_by_rack, re
 from ddcopt.importers.assembly import Assembly, Needs, Row
 from ddcopt.importers.cells import Cells, fixed_columns, words_in
 from ddcopt.importers.options import ImportOptions, Settings
-from ddcopt.importers.table import run_time
+from ddcopt.importers.table import NO_RUN_TIME, run_time
 from ddcopt.problem.instance import Instance
 
 _COLUMNS = {
@@ -103,7 +103,9 @@ def _rows(cells: Cells, assembly: Assembly, models: bool) -> Iterator[Row]:
             account.count("dropped", "pods that never ran", pod["name"])
         elif (work := run_time(pod, pod["name"], account)) is not None:
             needs, changes = _needs(pod, models)
-            yield Row(number, pod["name"], release, work, needs, changes=changes)
+            yield Row(
+                number, pod["name"], release, work, needs, changes=changes + (NO_RUN_TIME,) * (not work)
+            )
 
 
 def _needs(pod: Mapping[str, Any], models: bool) -> tuple[Needs, tuple[tuple[Action, str], ...]]:

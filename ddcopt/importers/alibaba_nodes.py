@@ -38,12 +38,15 @@ def read_nodes(path: PathLike, servers: int | None, rack_size: int, account: Acc
     if rack_size < 1 or (servers is not None and servers < 1):
         raise InputError("--servers and --rack-size must be at least 1")
     own = Account(str(path))
-    found = []
+    found, row_of_name = [], dict[str, int]()
     cells = fixed_columns(path, _COLUMNS, ("model",), "an Alibaba node list", own)
     for number, node in cells.rows(required=("name", "cpu_milli", "memory_mib", "gpu")):
         exact = (node["cpu_milli"] / 1000, node["memory_mib"] / 1024, node["gpu"])
         if max(exact) > MAX_AMOUNT:
             own.reject([f"row {number}: an amount is above the limit of {MAX_AMOUNT:,}"])
+            continue
+        if (first := row_of_name.setdefault(node["name"], number)) != number:
+            own.reject([f"row {number}, column 'sn': {node['name']!r} is also the name in row {first}"])
             continue
         cores, memory, gpus = (amount.quantize(Decimal("0.001"), ROUND_FLOOR) for amount in exact)
         if (cores, memory, gpus) != exact:

@@ -100,10 +100,7 @@ class Assembly:
             kept = list(islice(self._eligible(rows), wanted))
         self.account.raise_faults()
         if len(kept) > MAX_JOBS:
-            raise InputError(
-                f"{self.account.source}: has more than {MAX_JOBS:,} jobs, past the limit; "
-                "take a part with --window, --jobs or --sample"
-            )
+            raise too_many_jobs(self.account.source)
         option = "--jobs" if settings.jobs else "--sample"
         if passed_over := self._eligible_count - len(kept):
             self.account.count("dropped", f"rows not taken by {option}", times=passed_over)
@@ -285,6 +282,13 @@ class Assembly:
 
 
 _CLIPPED: tuple[Action, str] = ("adjusted", "jobs cut short at --max-duration")
+
+
+def too_many_jobs(source: object) -> InputError:
+    return InputError(
+        f"{source}: has more than {MAX_JOBS:,} jobs, past the limit; "
+        "take a part with --window, --jobs or --sample"
+    )
 
 
 def _arrival(row: Row) -> tuple[Seconds, int]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import reprlib
 from collections.abc import Iterator
 from decimal import Decimal
@@ -17,10 +18,11 @@ from ddcopt.files import PathLike
 from ddcopt.formats.quantities import split_quantity
 from ddcopt.formats.reading import opened, within_memory
 from ddcopt.importers.account import Account, Action
-from ddcopt.importers.assembly import Assembly, Needs, Row, Seconds
+from ddcopt.importers.assembly import Assembly, Needs, Row, Seconds, too_many_jobs
+from ddcopt.importers.cells import totals_fault
 from ddcopt.importers.options import ImportOptions, Settings
 from ddcopt.problem.instance import Instance
-from ddcopt.problem.limits import MAX_TIME, MAX_TRACE_BYTES
+from ddcopt.problem.limits import MAX_TABLE_ROWS, MAX_TIME, MAX_TRACE_BYTES
 
 _WIDTH = 11
 _ID, _CREATED, _DELETED, _CORES, _MEMORY = 0, 3, 4, 9, 10
@@ -48,8 +50,21 @@ def import_azure(
     assembly = Assembly("azure", account, settings, load_datacenter(datacenter))
     account.state("assumed", "a VM is released when created, and works until deleted or the trace ends")
     account.state("unused", "the columns for subscription, deployment, CPU use and category")
+    if not (settings.window or settings.jobs or settings.sample or settings.max_duration is not None):
+        _refuse_too_many_rows(vmtable)
     with within_memory(vmtable):
         return assembly.instance(assembly.select(_rows(vmtable, assembly)))
+
+
+def _refuse_too_many_rows(path: PathLike) -> None:
+    """Both published files are past the limit. Counting lines says so without holding two million VMs."""
+    if not os.path.isfile(path):
+        return  # a pipe can be read only once
+    lines = 0
+    with opened(path) as file:
+        while (chunk := file.read(2**20)) and (breaks := chunk.count(b"\n")):
+            if (lines := lines + breaks) > MAX_TABLE_ROWS:
+                raise too_many_jobs(path)
 
 
 def _rows(path: PathLike, assembly: Assembly) -> Iterator[Row]:
@@ -70,6 +85,8 @@ def _rows(path: PathLike, assembly: Assembly) -> Iterator[Row]:
             continue
         if not (name := cells[_ID].strip()):
             account.reject([f"row {number}, column 1 (id): is empty"])
+        elif fault := totals_fault(number, name):
+            account.reject([fault])
         elif created is None or deleted is None:
             account.count("dropped", f"rows with no {'start' if created is None else 'end'}", f"row {number}")
         elif deleted < created:

@@ -3,9 +3,10 @@
 import numbers
 import re
 import reprlib
-from collections.abc import Callable, Iterator, Mapping
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
-from decimal import Decimal
+from decimal import Context, Decimal
 from functools import cache, lru_cache, partial
 from typing import Any
 
@@ -29,6 +30,11 @@ from ddcopt.problem.limits import MAX_AMOUNT, MAX_TIME
 _BLANKS = {"na", "n/a", "nan", "nat", "null", "none", "-", "–", "—", "\\n"}
 _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 _LATEST_IN_SECONDS = 10**11  # the year 5138 as seconds since 1970, but 1973 as milliseconds
+_SERIAL_DATES = (36_526, 54_789)  # 2000 to 2050, as spreadsheets count days
+_DAY = 86_400
+_BARE = re.compile(r"[\d.,]+")
+_AS_FLOATS_HOLD = Context(prec=15)
+_TOTALS = {"total", "totals", "total:", "grand total", "subtotal"}
 
 
 class Cells:
@@ -52,6 +58,7 @@ class Cells:
         self._mark = cache(lambda: _MARKS[decimal] if decimal else self._shown(decimal_mark_shown_by, None))
         self._date_order = cache(lambda: date_order or self._shown(date_order_shown_by, MOMENTS))
         self._shows_marks, self._whole_numbers = False, whole_numbers
+        self._bare_moments: dict[str, tuple[Decimal, Decimal, bool]] = {}  # least, most, any fraction
         self._readers = [(column, self._reader(column)) for column in columns.values()]
 
     def rows(self, required: tuple[str, ...] = ()) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -67,6 +74,9 @@ class Cells:
             account.rows += 1
             if self.grid.delimiter and any(cells[len(header) :]):
                 account.reject([self._overlong(number, len(cells))])
+                continue
+            if fault := totals_fault(number, self._label(cells)):
+                account.reject([fault])
                 continue
             if len(cells) < len(header):
                 if self.grid.delimiter:
@@ -88,6 +98,30 @@ class Cells:
                 account.reject(faults)
             else:
                 yield number, values
+        self._refuse_serial_dates()
+
+    def _label(self, cells: Sequence[Any]) -> Any:
+        """The row's name, or else its first cell that is not empty."""
+        name = self.columns.get("name")
+        if name is not None and name.position < len(cells) and cells[name.position] != "":
+            return cells[name.position]
+        return next(cell for cell in cells if cell != "")
+
+    def _refuse_serial_dates(self) -> None:
+        """A date that lost its format is a count of days, which would pass for seconds."""
+        seen = self._bare_moments
+        if not seen or not all(_SERIAL_DATES[0] <= s[0] and s[1] < _SERIAL_DATES[1] for s in seen.values()):
+            return
+        field = next(iter(seen))
+        in_seconds = " ".join(f"--unit {field}=s" for field in seen)
+        doubt = f"times such as {seen[field][0]} in the column {self.columns[field].title!r}"
+        in_days = " ".join(f"--unit {field}=d" for field in seen) + " --rebase"
+        if any(has_fraction for _, _, has_fraction in seen.values()):
+            raise InputError(
+                f"{self.account.source}: {doubt} could be a spreadsheet's dates; settle it with {in_days}, "
+                f"or with {in_seconds} if they are seconds"
+            )
+        self.account.state("assumed", f"{doubt} are seconds; for a spreadsheet's dates give {in_days}")
 
     def _overlong(self, number: int, count: int) -> str:
         return (
@@ -153,6 +187,10 @@ class Cells:
             raise ValueError("is not a number")
         if not number.is_finite():
             raise ValueError("is not a finite number")
+        if len(number.as_tuple().digits) > 15 and (meant := _without_noise(number)) != number:
+            # Otherwise 475.00000000000006 s would be rounded up to 476 ticks.
+            self.account.state("rounded", "the noise of binary floats, as in 0.30000000000000004, is removed")
+            number = meant
         factor = column.measure.factor(unit) if unit else column.unit
         if column.measure is BYTES and factor not in (None, 1):
             self.account.state("assumed", "sizes go in steps of 1024, and GB and GiB are the same")
@@ -188,6 +226,8 @@ class Cells:
                 if not isinstance(cell, str) or "settle it" in str(error):
                     raise
                 seconds, clock = on_its_clock(timestamp(cell, self._date_order))
+            else:
+                seconds = self._as_counted(column, cell, seconds)
         if abs(seconds) > (_LATEST_IN_SECONDS if clock == "numbers" and column.unit is None else MAX_TIME):
             raise ValueError("is too large for seconds; if it is in a smaller unit, give --unit FIELD=ms")
         self.clock = self.clock or clock
@@ -195,11 +235,37 @@ class Cells:
             raise ValueError(f"does not go with the earlier times, which are {self.clock}")
         return seconds
 
+    def _as_counted(self, column: Column, cell: Any, seconds: Decimal) -> Decimal:
+        if column.unit == _DAY and abs(seconds) <= MAX_TIME and (rounded := round(seconds, 3)) != seconds:
+            self.account.state("rounded", "times in days, to the nearest millisecond")
+            return rounded
+        if column.unit is None:
+            is_bare = not isinstance(cell, str | time | timedelta) or _BARE.fullmatch(str(cell))
+            seconds_seen = seconds if is_bare else Decimal(0)
+            least, most, fraction = self._bare_moments.get(column.field, (seconds_seen, seconds_seen, False))
+            fraction = fraction or seconds != seconds.to_integral_value()
+            self._bare_moments[column.field] = min(least, seconds_seen), max(most, seconds_seen), fraction
+        return seconds
+
+
+def _without_noise(number: Decimal) -> Decimal:
+    """A fraction that is short once cut to the 15 digits that a float holds; any other number as it is."""
+    rounded = number.normalize(_AS_FLOATS_HOLD)
+    is_noise = number != number.to_integral_value() and len(rounded.as_tuple().digits) <= 12
+    return rounded if is_noise else number
+
+
+def totals_fault(row: int, label: Any) -> str | None:
+    if isinstance(label, str) and label.lower() in _TOTALS:
+        return f"row {row}: {label!r} looks like a row of totals; remove or rename it"
+    return None
+
 
 def _text(cell: Any) -> Any:
     if cell == UNCOMPUTED:
         raise ValueError("cannot be read; open the workbook in a spreadsheet program and save it")
-    return cell if isinstance(cell, tuple) else text_of(cell)
+    # macOS may store an accent apart from its letter, and a name must match wherever it was typed.
+    return cell if isinstance(cell, tuple) else unicodedata.normalize("NFC", text_of(cell))
 
 
 def words_in(cell: str | tuple[str, ...], known: Mapping[str, Any] | set[str]) -> tuple[str, ...]:

@@ -24,7 +24,7 @@ Recognise = Callable[[list[str]], int]  # how many of these titles a reader know
 UNCOMPUTED = "a formula without a stored value"
 _HEADER_AMONG = 100
 _DELIMITERS = ",;\t|"
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]  # a short file fits dozens of others by chance
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # a short file fits dozens of others by chance
 
 
 @dataclass
@@ -177,7 +177,11 @@ def _decode(path: PathLike, content: bytearray, encoding: str | None, account: A
             return content.decode(encoding)
         except (LookupError, UnicodeError) as error:
             raise InputError(f"{path}: cannot be read with --encoding {encoding}: {error}") from None
-    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    matches = charset_normalizer.from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    # Not best(): ranked by how plausible its letters look, valid UTF-8 can lose to cp1252.
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0" in str(match):
         raise InputError(
             f"{path}: is not a table in text or an .xlsx workbook; if it is text, give --encoding"

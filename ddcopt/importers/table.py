@@ -17,11 +17,10 @@ from ddcopt.importers.columns import Column, JobColumns, listed, short
 from ddcopt.importers.grid import Grid, read_grid
 from ddcopt.importers.options import ImportOptions, Settings
 from ddcopt.problem.instance import Instance
+from ddcopt.problem.topology import in_kind_order
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_TOTALS = {"total", "totals", "total:", "grand total", "subtotal"}
 
 
 def import_table(
@@ -52,7 +51,8 @@ def import_table(
         raise InputError(f"the table must be a file's path or a DataFrame, not a {type(table).__name__}")
     settings, site = Settings(options), load_datacenter(datacenter)
     account = Account("DataFrame" if hasattr(table, "itertuples") else str(table), settings.skip_bad_rows)
-    finder = JobColumns({pool.kind for pool in site.pools}, columns or {}, units or {})
+    kinds = {pool.kind for pool in site.pools}
+    finder = JobColumns(kinds, columns or {}, units or {})
     with within_memory(account.source):
         grid = read_grid(
             table,
@@ -71,6 +71,11 @@ def import_table(
         reader = _Reader(Cells(grid, found, account, decimal, date_order), assembly)
         kept = reader.with_predecessors(assembly.select(reader.rows()))
         assembly.clock = reader.cells.clock or "numbers"
+        for kind in _kinds_in(found, "demand"):
+            if account.unfit and kind not in (*kinds, "memory"):
+                account.state(
+                    "assumed", f"the data centre has no {kind} pool; --column {kind}= ignores {kind}"
+                )
         return assembly.instance(kept)
 
 
@@ -91,6 +96,10 @@ def _usable(found: dict[str, Column], grid: Grid, account: Account) -> dict[str,
     if not any(field.startswith("demand.") for field in found):
         account.state("assumed", "NO COLUMN HOLDS A DEMAND, so no job ever waits; see --column cpu=TITLE")
     return found
+
+
+def _kinds_in(columns: Mapping[str, Column], group: str) -> list[str]:
+    return [field.partition(".")[2] for field in columns if field.startswith(group + ".")]
 
 
 def _list_unused(grid: Grid, found: dict[str, Column], finder: JobColumns, account: Account) -> None:
@@ -120,9 +129,7 @@ class _Reader:
         self.waiting: dict[int, Any] = {}  # by row, the cell that names its predecessors
         self.labels = {label for pool in assembly.datacenter.pools for label in pool.labels}
         self.by_kind = {
-            group: [
-                (field, field.partition(".")[2]) for field in cells.columns if field.startswith(group + ".")
-            ]
+            group: [(f"{group}.{kind}", kind) for kind in in_kind_order(_kinds_in(cells.columns, group))]
             for group in ("demand", "bandwidth", "requires")
         }
         self.empty: dict[str, tuple[Action, str]] = {
@@ -148,14 +155,14 @@ class _Reader:
             if "after" in values:
                 self.waiting[number] = values["after"]
             changes = tuple(change for field, change in self.empty.items() if field not in values)
+            if not work and "work" not in values:
+                changes = (*changes, NO_RUN_TIME)
             if "release" not in values and "start" in values and "release" in self.empty:
                 changes = (*(c for c in changes if c != self.empty["release"]), _RELEASED_AT_START)
             sensitivity, due = values.get("sensitivity"), values.get("due")
             yield Row(number, name, release, work, self._needs(values), sensitivity, due, (), changes)
 
     def _name_fault(self, name: str, number: int) -> str | None:
-        if name.lower() in _TOTALS:
-            return f"{name!r} looks like a row of totals; remove or rename it, or give --skip-bad-rows"
         if (first := self.row_of_name.setdefault(name, number)) != number:
             return f"{name!r} is also the name in row {first}; --column name= numbers the jobs instead"
         return None
@@ -194,6 +201,7 @@ class _Reader:
         return kept
 
 
+NO_RUN_TIME: tuple[Action, str] = ("assumed", "jobs that end when they start, kept with no work")
 _RELEASED_AT_START: tuple[Action, str] = ("assumed", "jobs without a release, released when they started")
 
 

@@ -16,7 +16,7 @@ _CAUSES = {
     "string_type": "must be text",
     "string_too_short": "must not be empty",
     "string_unicode": "is not valid Unicode",
-    "int_type": "must be a whole number",
+    "int_type": "must be a whole number, without a point or quotes",
 }
 
 

@@ -1,6 +1,8 @@
 """A job: what it demands, and how its run time depends on where it runs."""
 
 from collections.abc import Mapping
+from decimal import Decimal
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 from frozendict import frozendict
@@ -10,6 +12,14 @@ from ddcopt.errors import did_you_mean
 from ddcopt.problem.fields import ZERO, Amount, Name, Part, Share, Tick, Time, round_load
 
 _NOTHING: Mapping[str, Any] = frozendict()
+
+
+@lru_cache(maxsize=4096)
+def _shared_loads(given: tuple[tuple[str, Decimal], ...]) -> Mapping[str, Decimal] | None:
+    """One object for all jobs with these amounts, which saves time and memory. None if one needs rounding."""
+    if any(1000 % amount.as_integer_ratio()[1] for _, amount in given):
+        return None
+    return frozendict((kind, amount) for kind, amount in given if amount)
 
 
 class Job(Part):
@@ -40,12 +50,14 @@ class Job(Part):
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
         for field in ("demand", "bandwidth"):
-            loads = {
-                kind: round_load(amount, f"job {self.name!r}: {field}.{kind}", info)
-                for kind, amount in getattr(self, field).items()
-                if amount
-            }
-            self._settle(field, frozendict(loads) if loads else _NOTHING)
+            given = tuple(getattr(self, field).items())
+            if (loads := _shared_loads(given)) is None:
+                loads = frozendict(
+                    (kind, round_load(amount, f"job {self.name!r}: {field}.{kind}", info))
+                    for kind, amount in given
+                    if amount
+                )
+            self._settle(field, loads)
         self._settle("requires", frozendict(self.requires) if self.requires else _NOTHING)
         self._check_kinds()
         self._check_hot_pages()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, StrictInt, field_validator
+from pydantic import ConfigDict, Field, FiniteFloat, StrictInt, field_validator
 
 from ddcopt.files import PathLike, write_json
 from ddcopt.problem.display import result_html
@@ -38,7 +38,7 @@ class Result(Frozen):
     status: Status
     makespan: Ticks | None = None
     lower_bound: Ticks | None = None
-    seconds: float = 0.0
+    seconds: FiniteFloat = 0.0
     reason: str | None = Field(None, description="Why there is no schedule.")
     stop_reason: str | None = Field(None, description="proved, gap, time limit, interrupted or finished.")
     bound_source: str | None = None

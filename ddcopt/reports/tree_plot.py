@@ -45,11 +45,12 @@ def plot_datacenter(datacenter: DatacenterSource, path: PathLike | None = None, 
         level = [inner for box in level for inner in box.below]
     width = max(4.0, lefts[-1] - _LINK_INCHES + 0.2)
     with plot_style():
-        figure = new_figure(width + 0.1, max(1, rows) * _ROW_INCHES + 0.5)
+        figure = new_figure(width + 0.1, max(1, rows) * _ROW_INCHES + 0.7)
         axes = figure.subplots()
         axes.set(xlim=(0, width), ylim=(max(1, rows), 0))
         axes.set_axis_off()
-        axes.set_title(as_text(title or "Data centre") + " (× n: n equal ones under the same switch)")
+        axes.set_title(as_text(title or "Data centre", 40))
+        figure.supxlabel("× n: n equal ones under the same switch", size=7, color="#444")
         _draw(axes, roots, 0, lefts, None)
     if path is not None:
         save_figure(figure, path)

@@ -1,7 +1,7 @@
 """`describe`: an instance's hardware, its load, its likely bottleneck and its least flexible jobs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
@@ -15,6 +15,7 @@ from ddcopt.bounds.critical_path import earliest_starts
 from ddcopt.catalog import Source, load
 from ddcopt.problem.datacenter import Node, Pool, Switch
 from ddcopt.problem.infeasibility import unplaceable_jobs
+from ddcopt.problem.instance import Instance
 from ddcopt.problem.placements import Pools, placements_of
 from ddcopt.problem.tables import Footprint, Pace, Problem, Shape
 from ddcopt.problem.topology import NONE, UNLIMITED, in_kind_order
@@ -59,17 +60,29 @@ def describe(instance: Source) -> Description:
         start + least for start, least in zip(starts, placements_of(problem).least_durations, strict=True)
     ]
     offered = _offered_load(problem, classes, starts, ends)
-    datacenter, releases = instance.datacenter, [job.release for job in instance.jobs] or [0]
-    arrivals = f"from {min(releases):,} to {max(releases):,}" if any(releases) else "at 0"
+    datacenter = instance.datacenter
     return Description(
-        f"{instance.name}: {len(instance.jobs):,} jobs released {arrivals}; {len(datacenter.pools):,} pools "
-        f"and {len(datacenter.switches):,} switches; a tick is {instance.tick:f} s",
+        _summary(instance),
         _hardware((*datacenter.pools, *datacenter.switches)),
         offered,
         _bottleneck(problem, offered, ends, len(infeasible)),
         _options(problem, classes, most, infeasible),
         infeasible,
     )
+
+
+def _summary(instance: Instance) -> str:
+    def counted(items: Sized, one: str, several: str) -> str:
+        return f"{len(items):,} {one if len(items) == 1 else several}"
+
+    site = instance.datacenter
+    hardware = f"{counted(site.pools, 'pool', 'pools')} and {counted(site.switches, 'switch', 'switches')}"
+    if not instance.jobs:
+        return f"{instance.name}: {hardware}; no jobs"
+    first, last = (extreme(job.release for job in instance.jobs) for extreme in (min, max))
+    arrivals = f"at {first:,}" if first == last else f"from {first:,} to {last:,}"
+    jobs = counted(instance.jobs, "job", "jobs")
+    return f"{instance.name}: {jobs} released {arrivals}; {hardware}; a tick is {instance.tick:f} s"
 
 
 def node_traits(node: Node) -> list[str]:

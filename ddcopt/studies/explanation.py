@@ -1,5 +1,6 @@
 """`explain`: what holds the makespan back, and what each upgrade would gain, as proven intervals."""
 
+import math
 import time
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -61,6 +62,8 @@ def explain(
         fraction = exact_number(more, 1000, positive=True)
     except ValueError as error:
         raise InputError(f"more, a fraction such as 0.1, {error}") from None
+    if not 0 < time_limit < math.inf:
+        raise InputError(f"the time limit must be a number of seconds above 0, not {time_limit}")
     instance = load(instance)
     upgrades = upgrades_of(instance, fraction)
     singles = len(upgrades)
@@ -119,9 +122,11 @@ def _gain(base_low: int, base_high: int, low: int, high: int) -> tuple[int, int,
 
 def _summary(problem: Problem, low: int, high: int, gains: pd.DataFrame, singles: int) -> str:
     said = [f"The optimum is {high:,}." if low == high else f"The optimum lies from {low:,} to {high:,}."]
-    if critical_path(problem) == high:
+    if unqueued := critical_path(problem) == high:
         said.append("Releases, predecessors and run times set it, not queueing.")
-    if singles:
+    if unqueued and singles and not gains.saved_max.any():
+        said.append("No upgrade of this size lowers it.")
+    elif singles:
         said.append(_verdict(gains, gains.head(singles)))
     return " ".join(said)
 
