@@ -1,0 +1,171 @@
+"""Loading: growth with the number of jobs, the memory of a window of a trace, and refusals past the limits.
+
+python benchmarks/loading.py [--jobs 25000 250000] [--rows 2000000]
+
+Each figure comes from a fresh process: its CPU seconds, without Python's start and the imports, and its
+peak resident memory, with them. Linux only. The files are synthetic, and take 350 MB in the temporary folder.
+"""
+
+import argparse
+import csv
+import gzip
+import json
+import re
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from pathlib import Path
+from typing import NamedTuple
+
+from ddcopt import InputError, import_azure, import_table, load, load_datacenter
+from ddcopt.problem import limits
+
+CAP_BYTES, CAP_SECONDS = 2**30, 10
+WINDOW = (864_000, 867_600)  # one hour of a month
+
+
+class Measured(NamedTuple):
+    seconds: float
+    megabytes: float
+    outcome: str
+
+
+def count_rows(path: str) -> int:
+    with open(path, newline="") as file:
+        return sum(1 for _ in csv.reader(file))
+
+
+TASKS: dict[str, Callable[[str], object]] = {
+    "json.loads": lambda path: len(json.loads(Path(path).read_bytes(), parse_float=Decimal)["jobs"]),
+    "csv.reader": count_rows,
+    "load": lambda path: len(load(path).jobs),
+    "import_table": lambda path: len(import_table(path, "cxl").jobs),
+    "import_azure": lambda path: len(import_azure(path, "cxl", window=WINDOW).jobs),
+    "import_azure, whole": lambda path: len(import_azure(path, "cxl").jobs),
+    "load_datacenter": lambda path: len(load_datacenter(path).pools),
+}
+
+
+def run_task(task: str, path: str, capped: bool) -> None:
+    load_datacenter("cxl")  # the last of the imports
+    if capped:
+        resource.setrlimit(resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
+        resource.setrlimit(resource.RLIMIT_CPU, (CAP_SECONDS, CAP_SECONDS))
+    started = time.process_time()
+    try:
+        outcome = f"{TASKS[task](path):,}"
+    except InputError as error:
+        outcome = str(error).removeprefix(f"{path}: ")
+    seconds = time.process_time() - started
+    # getrusage would count the parent's memory too.
+    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    print(json.dumps([seconds, int(peak) / 1024, outcome]))
+
+
+def measure(task: str, path: Path, capped: bool = False) -> Measured:
+    command = [sys.executable, __file__, "--task", task, str(path), *["--capped"] * capped]
+    return Measured(*json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
+
+
+def job_rows(count: int) -> Iterator[tuple[str, float, int, int, float, int]]:
+    for n in range(count):
+        yield f"j{n}", 10 + n * 7919 % 5000 / 10, 1 + n % 16, 4 + 4 * (n % 31), n % 50 / 1000, n // 3
+
+
+def growth(folder: Path, sizes: list[int]) -> None:
+    print("| Reader | Jobs | Seconds | µs a job | Peak MB | Baseline | Its seconds |\n" + "|---" * 7 + "|")
+    site = json.loads(json.dumps(load("cxl-small").to_dict()["datacenter"], default=float))
+    for size in sizes:
+        jobs = [
+            {"name": name, "work": work, "demand": {"cpu": cpu, "memory": gb}, "sensitivity": s, "release": r}
+            for name, work, cpu, gb, s, r in job_rows(size)
+        ]
+        (folder / f"{size}.json").write_text(json.dumps({"datacenter": site, "jobs": jobs}))
+        rows = (",".join(map(str, row)) for row in job_rows(size))
+        (folder / f"{size}.csv").write_text("\n".join(["name,work,cpu,memory,sensitivity,release", *rows]))
+    for task, suffix, baseline in (("load", "json", "json.loads"), ("import_table", "csv", "csv.reader")):
+        for size in sizes:
+            ours, plain = (measure(name, folder / f"{size}.{suffix}") for name in (task, baseline))
+            print(
+                f"| `{task}` | {ours.outcome} | {ours.seconds:.2f} | {ours.seconds / size * 1e6:.0f} "
+                f"| {ours.megabytes:.0f} | `{baseline}` | {plain.seconds:.2f} |"
+            )
+
+
+def window(folder: Path, most: int) -> None:
+    print(
+        "\n| Rows in vmtable.csv | File MB | VMs in the window | Seconds | Peak MB | `csv.reader` seconds |"
+    )
+    print("|---" * 6 + "|")
+    for rows in (most // 10, most):
+        path = folder / "vmtable.csv"
+        with path.open("w") as file:
+            for n in range(rows):
+                # The same VMs lie in the window whatever the length of the file.
+                created = WINDOW[0] + n if n < 3000 else n * 7919 % 2880 * 300
+                file.write(f"{n:064},s,d,{created},{created + 900},99.1,3.4,10.2,Unknown,{1 + n % 4},3.5\n")
+        ours, plain = measure("import_azure", path), measure("csv.reader", path)
+        print(
+            f"| {rows:,} | {path.stat().st_size / 2**20:.0f} | {ours.outcome} | {ours.seconds:.1f} "
+            f"| {ours.megabytes:.0f} | {plain.seconds:.1f} |"
+        )
+
+
+def past_the_limits(folder: Path) -> Iterator[tuple[str, str, Path]]:
+    def saved(name: str, content: bytes) -> Path:
+        (folder / name).write_bytes(content)
+        return folder / name
+
+    def listed(item: bytes, count: int) -> bytes:
+        return b",".join([item] * count)
+
+    with (folder / "large.json").open("wb") as file:
+        file.truncate(limits.MAX_FILE_BYTES + 1)
+    yield "file size", "load", folder / "large.json"
+    packed = gzip.compress(b" " * 2**20) * (limits.MAX_FILE_BYTES // 2**20 + 1)
+    yield "file size, gzipped", "load", saved("packed.json", packed)
+    jobs = listed(b'{"name": "j", "work": 1}', limits.MAX_JOBS + 1)
+    yield "jobs", "load", saved("jobs.json", b'{"datacenter": {}, "jobs": [%b]}' % jobs)
+    pools = listed(b'{"name": "p", "kind": "cpu", "capacity": 1}', limits.MAX_POOLS + 1)
+    yield "pools", "load", saved("pools.json", b'{"datacenter": {"pools": [%b]}}' % pools)
+    chain = [{"name": f"s{n}", "parent": f"s{n + 1}"} for n in range(10_000)] + [{"name": "s10000"}]
+    yield "tree depth", "load", saved("deep.json", json.dumps({"datacenter": {"switches": chain}}).encode())
+    yield "JSON nesting", "load", saved("nested.json", b"[" * 10**7)
+    rows = b"work,cpu\n" + b"1,1\n" * (limits.MAX_TABLE_ROWS + 1)
+    yield "table rows", "import_table", saved("rows.csv", rows)
+    vms = b"vm,s,d,0,900,99.1,3.4,10.2,Unknown,1,3.5\n" * (limits.MAX_TABLE_ROWS + 1)
+    yield "VMs, with no window", "import_azure, whole", saved("vmtable.csv", vms)
+    counts = b"[rack]\ncount = 1_000_000\n[rack.host]\ncount = 1_000_000\ncores = 64\n"
+    yield "pools by count", "load_datacenter", saved("counts.toml", counts)
+
+
+def refusals(folder: Path) -> None:
+    print(f"\nUnder a cap of {CAP_BYTES // 2**20} MB and {CAP_SECONDS} s:\n")
+    print("| Past the limit on | Seconds | Peak MB | Message |\n" + "|---" * 4 + "|")
+    for what, task, path in past_the_limits(folder):
+        seconds, megabytes, message = measure(task, path, capped=True)
+        print(f"| {what} | {seconds:.2f} | {megabytes:.0f} | {message} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, nargs="+", default=[25_000, 250_000])
+    parser.add_argument("--rows", type=int, default=2_000_000)
+    parser.add_argument("--task", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--capped", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.task:
+        run_task(arguments.task[0], arguments.task[1], arguments.capped)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        growth(Path(folder), arguments.jobs)
+        window(Path(folder), arguments.rows)
+        refusals(Path(folder))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+import pytest
+
+import ddcopt
+from tests.support.samples import PROJECT
+
+
+def test_a_project_is_imported_and_solved(cli, tmp_path):
+    (tmp_path / "p.sm").write_text(PROJECT, newline="\r\n")
+    assert cli("import", "psplib", tmp_path / "p.sm", "--out", tmp_path / "p.json").code == 0
+    instance = ddcopt.load(tmp_path / "p.json")
+    assert [(pool.kind, pool.capacity) for pool in instance.datacenter.pools] == [("R1", 3), ("R2", 1)]
+    assert [(job.work, job.demand, job.after) for job in instance.jobs] == [
+        (0, {}, ()),
+        (3, {"R1": 2}, ("j1",)),
+        (4, {"R1": 2, "R2": 1}, ("j1",)),
+        (2, {"R2": 1}, ("j2",)),
+        (0, {}, ("j3", "j4")),
+    ]
+    assert ddcopt.solve(instance, "cpsat", workers=1).makespan == 9
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "not a PSPLIB"),
+        (PROJECT[: PROJECT.index("    3    1\n")], "cut short"),
+        (PROJECT.replace("  3      1     4       2    1", "  3      1     4       2"), "line 20"),
+        (PROJECT.replace("   2        1          1           4\n", ""), "not a PSPLIB"),
+        (PROJECT.replace("1           4\n", "1           9\n"), "successor 9, which is no job"),
+        (PROJECT.replace("R 2", "N 1"), "non-renewable"),
+    ],
+    ids=range(6),
+)
+def test_a_damaged_project_is_refused(tmp_path, text, message):
+    (tmp_path / "p.sm").write_text(text)
+    with pytest.raises(ddcopt.InputError, match=message):
+        ddcopt.formats.read_psplib(tmp_path / "p.sm")
+
+
+def test_the_real_j30_files_are_read(shared):
+    paths = sorted((shared / "data" / "psplib-j30").glob("*_1.sm"))
+    assert [len(ddcopt.formats.read_psplib(path).jobs) for path in paths] == [32] * 48
