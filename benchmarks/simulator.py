@@ -11,6 +11,7 @@ from shapes import FAMILIES, shape
 import ddcopt
 from ddcopt.heuristics import Risa
 from ddcopt.methods.policies import POLICY_NAMES
+from ddcopt.simulation import simulate
 
 BASELINE_SECONDS = 2
 
@@ -25,24 +26,24 @@ def arrivals() -> None:
     )
     print("| Requests | Blocking | µs a request | Against 25,000 | Requests/s | µs a decision |")
     print("|--:|--:|--:|--:|--:|--:|")
-    longest, baseline = ddcopt.generate("risa", jobs=250_000, seed=1), None
-    for count in (25_000, 250_000, 2_500, 5_000, 10_000):
-        instance = longest if count == len(longest.jobs) else longest.replace(jobs=longest.jobs[:count])
-        started = process_time()
-        run = ddcopt.simulate(instance, "risa")
-        each = (process_time() - started) / count
-        baseline = baseline or each
+    costs = {count: request_cost(count) for count in (2_500, 5_000, 10_000, 25_000, 250_000)}
+    for count, (each, decision, blocking) in costs.items():
         print(
-            f"| {count:,} | {run.blocking:.1%} | {each * 1e6:.0f} | {each / baseline:.2f}× "
-            f"| {1 / each:,.0f} | {run.decision_seconds * 1e6:.0f} |",
-            flush=True,
+            f"| {count:,} | {blocking:.1%} | {each * 1e6:.0f} | {each / costs[25_000][0]:.2f}× "
+            f"| {1 / each:,.0f} | {decision * 1e6:.0f} |"
         )
 
 
+def request_cost(count: int) -> tuple[float, float, float]:
+    """Seconds for a request and for a decision (wall time), and the share of blocked requests."""
+    instance = ddcopt.generate("risa", jobs=count, seed=1)
+    started = process_time()
+    run = simulate(instance, "risa")
+    return (process_time() - started) / count, run.decision_seconds, run.blocking
+
+
 def queues(jobs: int) -> None:
-    print(
-        f"\n`solve` with {jobs:,} jobs released together. The baseline is risa asked about every waiting job.\n"
-    )
+    print(f"\n`solve` with {jobs:,} jobs released together. Baseline: risa, asked about every waiting job.\n")
     print(f"| Shape | {' | '.join(POLICY_NAMES)} | Baseline |")
     print("|---|" + "--:|" * (len(POLICY_NAMES) + 1))
     for family in FAMILIES:

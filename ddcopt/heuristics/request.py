@@ -16,6 +16,7 @@ from ddcopt.problem.tables import Split
 from ddcopt.problem.topology import NONE
 
 NOTHING: Choice = MappingProxyType({})
+_FEW_POOLS = 2  # trying this many is quicker than working out which of them the network can reach
 
 
 class Request:
@@ -257,7 +258,7 @@ class Request:
         pools &= self._near_enough(kind, chosen)
         if chosen and not self._sets.unconstrained:
             pools &= self._with_room(kind, chosen)
-        return pools and pools & self._connected(kind, chosen)
+        return pools & self._connected(kind, chosen) if pools.bit_count() > _FEW_POOLS else pools
 
     def _extend(
         self, chosen: dict[str, str], wired: dict[str, PoolSet], scope: PoolSet, key: Any

@@ -27,6 +27,8 @@ class FreeCapacity:
         self._ledger, self._problem, self._topology = ledger, ledger.problem, ledger.problem.topology
         self._number = ledger.sets.number
         self._racks = tuple(ledger.sets.racks)
+        local_memories = map(self._topology.local_memory, self._topology.pools_of_kind.get("cpu", ()))
+        self._most_local_memory = max(map(self._problem.capacity.__getitem__, local_memories), default=0)
         self._requests: dict[Shape, tuple[Request, ...]] = {}
         self._distances = lru_cache(maxsize=2**22 // (self._topology.pool_count + 1))(self._count_links)
 
@@ -44,10 +46,15 @@ class FreeCapacity:
         return self._racks
 
     def requests(self, job: Job) -> tuple[Request, ...]:
-        """The job at each of its remote shares, from the smallest up."""
+        """The job at each remote share from the smallest up, less those that no host has the memory for.
+
+        The largest share is always among them.
+        """
         shape = self._problem.shape_of[self._problem.job_index[job.name]]
         if (requests := self._requests.get(shape)) is None:
-            requests = self._requests[shape] = tuple(Request(self._ledger, split) for split in shape.splits)
+            splits = [split for split in shape.splits if split.local_memory <= self._most_local_memory]
+            requests = tuple(Request(self._ledger, split) for split in splits or shape.splits[-1:])
+            self._requests[shape] = requests
         return requests
 
     def by_rising_share(self, job: Job, choose: Callable[[Request, "FreeCapacity"], Answer]) -> Answer:
