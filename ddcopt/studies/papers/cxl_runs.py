@@ -10,6 +10,7 @@ from ddcopt.methods.solving import solve
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Problem
+from ddcopt.search.readiness import kernels_ready, wait_for_kernels
 from ddcopt.simulation import Simulation, Tiering, simulate
 from ddcopt.studies.papers.setup import Row, Setup
 
@@ -40,6 +41,7 @@ _JOBS_FOR_A_RACK = 50
 _NETWORK_TEST_LOAD = 0.7
 _SCALING_LOAD = 0.85
 _BALANCED = {"accelerators": 12, "due_factor": 3}
+_NO_SEARCH = "Some solves ran without auto's search, which was still being compiled; the next run has it."
 
 
 def queue(instance: Instance, policy: str, **dynamics: Any) -> Simulation:
@@ -178,6 +180,10 @@ def source_runs(setup: Setup, seed: int) -> Iterator[Row]:
 
 def _optimum(setup: Setup, instance: Instance, seed: int) -> tuple[int, int]:
     """A proven bound, and the best makespan found."""
+    if not setup.quick:
+        wait_for_kernels()
+    elif not kernels_ready() and _NO_SEARCH not in setup.notes:
+        setup.notes.append(_NO_SEARCH)
     result = solve(instance, time_limit=setup.time_limit, workers=setup.workers, seed=seed)
     if result.stop_reason == "interrupted":
         raise KeyboardInterrupt
