@@ -8,6 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import read_json, require_format, validate
+from ddcopt.formats.reading import name_after
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.instance import FORMAT, Instance, plain_json
 
@@ -27,7 +28,7 @@ def read_instance(path: PathLike) -> Instance:
             raise InputError(f"{path}: is not an instance in JSON; {advice}") from None
         raise
     require_format(document, FORMAT, path)
-    return validate(Instance, {"name": Path(path).stem} | document, path)
+    return validate(Instance, {"name": name_after(path)} | document, path)
 
 
 def read_datacenter_json(path: PathLike) -> Datacenter:

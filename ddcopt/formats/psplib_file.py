@@ -8,6 +8,7 @@ import psplib
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import validate
+from ddcopt.formats.reading import name_after
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.limits import MAX_SMALL_FILE_BYTES
 
@@ -39,7 +40,7 @@ def read_psplib(path: PathLike) -> Instance:
         for kind, resource in zip(kinds, project.resources, strict=True)
     ]
     meta = {"import": {"reader": "psplib", "source": Path(path).name}}
-    document = {"name": Path(path).stem, "meta": meta, "datacenter": {"pools": pools}, "jobs": jobs}
+    document = {"name": name_after(path), "meta": meta, "datacenter": {"pools": pools}, "jobs": jobs}
     return validate(Instance, document, path)
 
 

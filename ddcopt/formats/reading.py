@@ -5,6 +5,7 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, cast
 
 from ddcopt.errors import InputError
@@ -42,6 +43,11 @@ def read_bytes(path: PathLike, limit: int) -> bytearray:
             if len(content) > limit:
                 raise too_large
     return content
+
+
+def name_after(path: PathLike) -> str:
+    """The name of an instance that has none: its file's, which under some locales is not valid Unicode."""
+    return os.fsencode(Path(os.fspath(path).removesuffix(".gz")).stem).decode(errors="replace") or "instance"
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from pydantic import ValidationError
 
 from ddcopt.errors import InputError
 from ddcopt.formats.json_document import validate
+from ddcopt.formats.reading import name_after
 from ddcopt.importers.account import Account, Action, report_lines
 from ddcopt.importers.options import Settings
 from ddcopt.importers.times import Clock, show_moment
@@ -131,7 +132,7 @@ class Assembly:
         if account.unfit:
             record["unfit"] = account.unfit
         document = {
-            "name": settings.name or Path(account.source.removesuffix(".gz")).stem or "jobs",
+            "name": settings.name or name_after(account.source),
             "tick": settings.tick,
             "meta": {"import": record},
             "datacenter": self.datacenter,

@@ -62,6 +62,11 @@ def test_a_file_saved_on_windows_loads_the_same(load, encoding):
     assert load(document).jobs[0].name == "Zoë's 訓練"
 
 
+def test_a_file_name_that_is_not_unicode_still_names_the_instance(tmp_path):
+    (tmp_path / "caf\udce9.json").write_text('{"datacenter": {}}')
+    assert ddcopt.load(tmp_path / "caf\udce9.json").name == "caf\ufffd"
+
+
 def test_a_gzipped_file_loads_the_same(load):
     assert load(gzip.compress(json.dumps(DOCUMENT).encode())) == two_jobs()
 

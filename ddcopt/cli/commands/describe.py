@@ -50,9 +50,11 @@ def describe(
 
 
 def _instance_or_hardware(source: str) -> "ddcopt.Instance":
+    from ddcopt.formats.reading import name_after
+
     is_preset = source.partition(":")[0] in ddcopt.generators.PRESETS and not Path(source).is_file()
     if is_preset or source.lower().endswith(".toml"):
-        name = source if is_preset else Path(source).stem
+        name = source if is_preset else name_after(source)
         return ddcopt.Instance(name=name, datacenter=ddcopt.load_datacenter(source))
     return ddcopt.load(source)
 
