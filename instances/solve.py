@@ -26,7 +26,7 @@ from ddcopt.reports.study_figures import gaps_figure
 from ddcopt.reports.study_tables import gaps_table
 from ddcopt.reports.style import save_figure
 from ddcopt.reports.typeset import as_markdown
-from ddcopt.search.readiness import kernels_ready
+from ddcopt.search.readiness import wait_for_kernels
 from ddcopt.studies.benchmark.planning import family_of
 from ddcopt.studies.library import orphaned_records, take_in
 from ddcopt.studies.records import best_known, find_record
@@ -46,8 +46,7 @@ def improve(instances: list[ddcopt.Instance], budget: float, workers: int | None
     """
     if budget <= 0 or not (instances := list(filter(is_open, instances))):
         return
-    while not kernels_ready():  # or the first instances would get no search
-        time.sleep(0.1)
+    wait_for_kernels()  # or the first instances would get no search
     end = time.monotonic() + budget
     for instance in instances:
         if find_record(instance) is None:

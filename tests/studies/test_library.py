@@ -99,7 +99,7 @@ def test_instances_tells_proven_from_open(library, cli):
 def test_the_script_fills_the_records_resumes_and_writes_the_headline(empty_library, tmp_path, capsys):
     spec = importlib.util.spec_from_file_location("fill", Path(__file__).parents[2] / "instances/solve.py")
     spec.loader.exec_module(script := importlib.util.module_from_spec(spec))
-    script.kernels_ready = lambda: True  # these instances need no search
+    script.wait_for_kernels = lambda: None  # these instances need no search
     (tmp_path / "README.md").write_text("top\n<!-- headline -->\nold\n<!-- /headline -->\nend\n")
     script.main(["--workers", "1"], tmp_path)
     assert [best_known(name).lower_bound for name in ("five", "three")] == [6, 5]

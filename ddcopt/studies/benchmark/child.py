@@ -33,6 +33,10 @@ def main(scratch: Path) -> None:
     task: Task = pickle.loads((scratch / TASK_FILE).read_bytes())
     (scratch / "instance.json").write_bytes(task.instance)
     instance = read_instance(scratch / "instance.json")
+    if task.method.choice in ("auto", "search"):
+        from ddcopt.search.readiness import wait_for_kernels
+
+        wait_for_kernels()  # or a study's first runs would have no search
     if task.is_optimiser:
         # Loading a solver takes a second or two, which would drown the times of easy instances.
         with suppress(InputError):

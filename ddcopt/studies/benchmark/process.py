@@ -20,8 +20,8 @@ from ddcopt.studies.outcomes import Failure, Outcome
 
 TASK_FILE, ANSWER_FILE = "task.pickle", "answer.json"
 _POLICY_GRACE = 3.0
-_OPTIMISER_GRACE = 60.0  # a first run also compiles the search
-_STARTUP_GRACE = 60.0
+_OPTIMISER_GRACE = 30.0
+_STARTUP_GRACE = 300.0  # a first run waits for the search to compile
 Answer = dict[str, Any]  # the fields of a result, if there is one, and an "outcome"
 
 
