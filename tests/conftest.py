@@ -38,3 +38,11 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the folder ../shared")
     return folder
+
+
+@pytest.fixture(scope="session")
+def kernels():
+    """The search is compiled, so no run has to do without it."""
+    from ddcopt.search.readiness import wait_for_kernels
+
+    wait_for_kernels()

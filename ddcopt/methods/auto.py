@@ -13,7 +13,7 @@ from ddcopt.exact.cpsat.building import why_too_large
 from ddcopt.exact.cpsat.modes import count_placements
 from ddcopt.exact.cpsat.proving import Prover
 from ddcopt.methods.policies import offer_policy_schedules
-from ddcopt.methods.search import cycle_lengths, search_is_ready, start_search
+from ddcopt.methods.search import cycle_lengths, search_is_ready, start_search, why_not_searchable
 from ddcopt.methods.warm_start import start_at_once, warm_start
 
 if TYPE_CHECKING:
@@ -98,9 +98,7 @@ class _LazySearch:
     def for_seconds(self, seconds: float, workers: int) -> None:
         run, deadline = self._run, self._run.seconds + seconds
         while self._search is None and not run.should_stop() and run.seconds < deadline:
-            from ddcopt.search.searching import why_not_searchable
-
-            if search_is_ready(run) and not why_not_searchable(run.problem):
+            if not why_not_searchable(run.problem) and search_is_ready(run):
                 self._search = start_search(run, self._ladder)
             else:
                 time.sleep(0.05)

@@ -9,26 +9,25 @@ from ddcopt.bounds.ladder import Ladder
 from ddcopt.errors import MethodRefused
 from ddcopt.methods.policies import offer_policy_schedules
 from ddcopt.methods.warm_start import start_at_once, warm_start
+from ddcopt.problem.classes import class_table
+from ddcopt.problem.tables import Problem
 
 if TYPE_CHECKING:
     from ddcopt.search.searching import Search
 
 _COMPILING = "compiling the search, which happens once"
+_LARGEST_TIME = 2**52  # a float holds it exactly
 _GROWTH = 4
 _SECONDS_PER_JOB = 2e-4  # about five moves each
 _REPEATABLE_LP_ROUNDS = 60
 
 
 def run_search(run: Run) -> None:
-    from ddcopt.search.searching import why_not_searchable
-
     if reason := why_not_searchable(run.problem):
         raise MethodRefused(f"search cannot hold {run.problem.instance.name}: {reason}; use the method auto")
     moves, workers = run.options.iterations, run.options.workers
-    search_is_ready(run)  # any compiling goes on beside the warm start
     ladder = warm_start(run) if moves is None else _repeatable_start(run)
     while not run.should_stop() and not search_is_ready(run):
-        run.announce(_COMPILING)
         time.sleep(0.05)
     if run.should_stop():
         return
@@ -40,14 +39,21 @@ def run_search(run: Run) -> None:
         search.for_seconds(seconds, workers, run.should_stop)
 
 
+def why_not_searchable(problem: Problem) -> str | None:
+    if max(problem.release, default=0) + sum(map(max, class_table(problem).durations)) > _LARGEST_TIME:
+        return f"its jobs could take more than {_LARGEST_TIME:,} ticks, one after another"
+    return None
+
+
 def search_is_ready(run: Run) -> bool:
     from ddcopt.search.readiness import kernels_ready
 
     ready = kernels_ready()
     note = "the search had to be compiled, which happens once; it could not work until that was done"
-    if not ready and note not in run.notes:
-        run.notes.append(note)
+    if not ready:
         run.announce(_COMPILING)
+        if note not in run.notes:
+            run.notes.append(note)
     return ready
 
 

@@ -30,9 +30,9 @@ OPTIMISERS = {
 
 def find_method(choice: MethodChoice) -> Method:
     if isinstance(choice, str):
-        if choice.strip().lower() in OPTIMISERS:
-            return OPTIMISERS[choice.strip().lower()]
-        if choice.strip().lower() not in POLICY_NAMES and ":" not in choice and "(" not in choice:
+        if (name := choice.strip().lower()) in OPTIMISERS:
+            return OPTIMISERS[name]
+        if name not in POLICY_NAMES and not any(mark in name for mark in (":", "(", ".py")):
             known = [*OPTIMISERS, *POLICY_NAMES]
             raise InputError(
                 f"unknown method {choice!r}: choose from {', '.join(known)}, or FILE.py:FUNCTION"

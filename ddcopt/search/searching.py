@@ -8,21 +8,12 @@ import numpy as np
 
 from ddcopt.backends.run import Run
 from ddcopt.bounds.prices import Prices
-from ddcopt.problem.classes import class_table
-from ddcopt.problem.tables import Problem
 from ddcopt.search.layout import Layout, PlannedSchedule
 from ddcopt.search.squeeze import squeeze
 from ddcopt.search.tangle import most_windows
 from ddcopt.search.timeline import Timeline
 
-_LARGEST_TIME = 2**52
 _FIRST_DRAWS = 50
-
-
-def why_not_searchable(problem: Problem) -> str | None:
-    if max(problem.release, default=0) + sum(map(max, class_table(problem).durations)) > _LARGEST_TIME:
-        return f"its jobs could take more than {_LARGEST_TIME:,} ticks, one after another"
-    return None
 
 
 class Search:

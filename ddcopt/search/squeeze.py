@@ -12,7 +12,9 @@ from ddcopt.search.timeline import Timeline
 _STEP = 0.25  # of the way from the target to the bound
 _LEVEL = 0.5  # of the jobs: the target falls while fewer are in conflict
 _HOLD, _END = 0.4, 0.9  # between these parts of the cycle, the level falls to nothing
-_PATIENCE = 5  # moves for each job before the target rises
+_FEWEST_JOBS_FOR_LEVEL = 200  # among fewer, the number in conflict swings too much to steer by
+_RISE = 0.001  # of the target
+_PATIENCE = 0.005  # of the cycle, between two rises
 _MOVES_PER_CALL = 500
 
 
@@ -34,7 +36,8 @@ def squeeze(
     """
     layout, jobs, best = timeline.layout, len(plans), timeline.layout.makespan(plans)
     tangle = Tangle(layout, plans, wanted()[0], timeline.rng)
-    solved, moves, aimed_at, conflicts = tangle.most + 1, 0, 0, 0
+    solved, moves, aimed_at, conflicts = tangle.most + 1, 0, 0.0, 0
+    most_conflicts = _LEVEL * jobs if jobs >= _FEWEST_JOBS_FOR_LEVEL else 0
     while True:
         part, (bound, to_beat) = spent(moves), wanted()
         if moves and (part >= 1 or not conflicts):
@@ -49,16 +52,16 @@ def squeeze(
             return
         # Rounding up to long cells can make room for no schedule at all below the best makespan.
         highest = (to_beat if tangle.cell == 1 else solved) - 1
-        level, target = _LEVEL * jobs * min(1, (_END - part) / (_END - _HOLD)), tangle.target
+        level, target = most_conflicts * min(1, (_END - part) / (_END - _HOLD)), tangle.target
         if not conflicts:
             target = min(target, to_beat)
             target -= 1 + int((target - lowest) * _STEP * (part < _END))
         elif conflicts < level:
             target -= 1 + int((target - lowest) * _STEP * (1 - conflicts / level))
-        elif level <= 0 and moves - aimed_at > _PATIENCE * jobs:
-            target += 1
+        elif part > _END and part - aimed_at > _PATIENCE:
+            target += 1 + int(target * _RISE)
         if (target := max(lowest, min(target, highest, tangle.most))) != tangle.target or not moves:
             tangle.aim(target)
-            aimed_at = moves
+            aimed_at = part
         made, conflicts = tangle.untangle(_MOVES_PER_CALL, windows, threads)
         moves += max(1, made)

@@ -72,9 +72,11 @@ def build_model(
         constraints.respect_capacities,
         constraints.minimise_makespan,
         redundant.share_each_kind,
+        redundant.share_each_resource,
         redundant.limit_areas,
         *(partial(redundant.limit_priced_areas, prices=some) for some in prices),
         *(partial(redundant.share_priced_supply, prices=some) for some in prices),
+        symmetry.fix_direction_of_time,
         symmetry.order_twin_jobs,
         symmetry.order_twin_subtrees,
     ]
@@ -108,6 +110,6 @@ def hint_schedule(model: Model, schedule: Schedule) -> None:
         (booking.start, model.jobs[job].modes[stand_in(job, modes.of_footprint(job, booking.footprint))])
         for job, booking in enumerate(schedule)
     ]
-    for job, (start, mode) in enumerate(symmetry.in_symmetry_order(model, choices)):
+    for job, (start, mode) in enumerate(symmetry.in_symmetry_order(model, choices, makespan_of(schedule))):
         model.jobs[job].hint(start, stand_in(job, mode))
     model.cp.add_hint(model.makespan, makespan_of(schedule))

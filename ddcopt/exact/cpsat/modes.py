@@ -1,7 +1,7 @@
 """The placements that a model must choose from: those that differ in what can bind, and that none beats."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -62,10 +62,6 @@ class Modes:
             instant = [mode._replace(loads=frozenset()) for mode in modes if not mode.duration]
             self._of_job[key] = instant[:1] or _undominated(modes)
         return self._of_job[key]
-
-    def of_all_jobs(self, should_stop: Callable[[], bool]) -> list[list[Mode]] | None:
-        listed = [self.of_job(job) for job in range(len(self.problem.jobs)) if not should_stop()]
-        return listed if len(listed) == len(self.problem.jobs) else None
 
     def _loads(self, footprint: Footprint) -> Loads:
         return frozenset(use for use in footprint.uses.items() if self.table.binding[use[0]])

@@ -31,6 +31,21 @@ def share_each_kind(model: Model) -> None:
             )
 
 
+def share_each_resource(model: Model) -> None:
+    """A job on a resource holds at least its least amount there, for at least its least duration."""
+    held, merged = defaultdict(list), set()
+    for job in model.jobs.values():
+        variants = job.modes_by(lambda mode: [(*load, mode.duration) for load in mode.loads])
+        for resource, numbers in job.modes_by(lambda mode: dict(mode.loads)).items():
+            amounts = [amount for r, amount, _ in variants if r == resource]
+            held[resource].append((job, numbers, min(amounts)))
+            if len(amounts) > 1:
+                merged.add(resource)
+    for resource in sorted(merged):  # on the others, `respect_capacities` says just this
+        loads = [(job.interval_if(numbers), amount) for job, numbers, amount in held[resource]]
+        add_cumulative(model, loads, model.problem.capacity[resource])
+
+
 def limit_areas(model: Model) -> None:
     """Amount times duration, summed on a resource, is at most its capacity times the makespan."""
     capacity = model.problem.capacity

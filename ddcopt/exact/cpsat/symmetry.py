@@ -1,6 +1,7 @@
 """Of the schedules that differ only by exchanging twins, keep some; and turn any schedule into one of those.
 
-Exchanging pools moves no start, so ordering twin jobs first and twin subtrees second satisfies both rules.
+Mirroring time comes first and concerns a job without a twin. Exchanging twin jobs comes second. Exchanging
+pools moves no start, and comes last. So one schedule satisfies all three rules.
 """
 
 from collections import defaultdict
@@ -36,6 +37,24 @@ def touched_nodes(topology: Topology, mode: Mode) -> set[int]:
     return {node for resource, _ in mode.loads for node in topology.lineage[topology.node_of(resource)]}
 
 
+def mirrored_job(model: Model) -> int | None:
+    """The job whose place tells a schedule from its mirror image, if time can run backwards."""
+    problem, twins = model.problem, {job for jobs in twin_jobs(model) for job in jobs}
+    if any(problem.release) or any(problem.predecessors):
+        return None
+    # A job that must cover the middle of the schedule would say little.
+    off_centre = (
+        j for j, job in model.jobs.items() if 3 * max(m.duration for m in job.modes) < 2 * model.horizon
+    )
+    return next((job for job in off_centre if job not in twins), None)
+
+
+def fix_direction_of_time(model: Model) -> None:
+    """One job lies no further from the start of the schedule than from its end."""
+    if (job := mirrored_job(model)) is not None:
+        model.cp.add(model.jobs[job].start + model.jobs[job].end <= model.makespan)
+
+
 def order_twin_jobs(model: Model) -> None:
     """Of two interchangeable jobs, the first starts no later."""
     for jobs in twin_jobs(model):
@@ -58,11 +77,15 @@ def order_twin_subtrees(model: Model) -> None:
                     model.cp.add_bool_or([~job.any_of(modes_at[right]), *so_far])
 
 
-def in_symmetry_order(model: Model, choices: Sequence[Choice]) -> list[Choice]:
-    """An equally good schedule that keeps both orders. The modes must be among the model's."""
+def in_symmetry_order(model: Model, choices: Sequence[Choice], makespan: int) -> list[Choice]:
+    """An equally good schedule that keeps all the rules. The modes must be among the model's."""
     problem, topology, ordered = model.problem, model.problem.topology, list(choices)
+    if (pivot := mirrored_job(model)) is not None and 2 * choices[pivot][0] + choices[pivot][
+        1
+    ].duration > makespan:
+        ordered = [(makespan - start - mode.duration, mode) for start, mode in choices]
     for jobs in twin_jobs(model):
-        for job, choice in zip(jobs, sorted((choices[job] for job in jobs), key=lambda c: c[0]), strict=True):
+        for job, choice in zip(jobs, sorted((ordered[job] for job in jobs), key=lambda c: c[0]), strict=True):
             ordered[job] = choice
     first_use: dict[int, int] = {}
     for position, job in enumerate(model.jobs):

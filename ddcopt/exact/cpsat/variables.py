@@ -42,10 +42,10 @@ class JobVariables:
         return self._any_of[numbers]
 
     def interval_if(self, numbers: tuple[int, ...]) -> IntervalVar:
-        """Present when one of these modes, all of one duration, is chosen."""
+        """Present when one of these modes is chosen, and as long as the shortest of them."""
         if numbers not in self._intervals:
             self._intervals[numbers] = self._cp.new_optional_fixed_size_interval_var(
-                self.start, self.modes[numbers[0]].duration, self.any_of(numbers), ""
+                self.start, min(self.modes[number].duration for number in numbers), self.any_of(numbers), ""
             )
         return self._intervals[numbers]
 

@@ -1,0 +1,123 @@
+import random
+
+import pytest
+from ortools.sat.python import cp_model
+
+import ddcopt
+from ddcopt import Datacenter, Instance, Job, Pool
+from ddcopt.bounds.ladder import Ladder
+from ddcopt.exact.cpsat.building import build_model, hint_schedule
+from ddcopt.exact.cpsat.proving import Prover
+from ddcopt.exact.cpsat.solving import Answer, solve_within
+from ddcopt.methods.warm_start import start_at_once
+from ddcopt.problem.checker import check_schedule
+from ddcopt.problem.schedule import rows_of, schedule_of
+from tests.support.brute_force import brute_force
+from tests.support.cases import CASES, on_one_pool
+from tests.support.runs import feasible_cases, new_run
+
+SEEDS = range(150)
+
+
+def prices_of(instance):
+    """A run with no bound and no schedule, and the LP's prices."""
+    run = new_run(instance)
+    ladder = Ladder(run, thorough=True)
+    ladder.area(600)
+    ladder.patterns(600)
+    run.lower_bound = None
+    return run, ladder.prices
+
+
+@pytest.mark.parametrize("slack", [0, 40])
+def test_the_model_alone_finds_and_proves_the_optimum(slack):
+    for instance, optimum in feasible_cases(SEEDS):
+        run, prices = prices_of(instance)
+        solve_within(run, prices, optimum + slack, seconds=600)
+        assert run.makespan == run.lower_bound == optimum, instance.name
+        assert check_schedule(instance, rows_of(run.problem, run.schedule)) == []
+
+
+def test_nothing_ends_before_the_optimum():
+    for instance, optimum in feasible_cases(SEEDS[:60]):
+        if optimum:
+            run, prices = prices_of(instance)
+            assert solve_within(run, prices, optimum - 1, seconds=600) is Answer.NONE_EXISTS
+            assert run.lower_bound == optimum
+
+
+def test_leaving_jobs_out_gives_the_bound_of_those_that_stay():
+    rng = random.Random(0)
+    for instance, optimum in feasible_cases(SEEDS[:90]):
+        run, prices = prices_of(instance)
+        jobs = rng.sample(range(len(instance.jobs)), max(1, len(instance.jobs) - 1))
+        solve_within(run, prices, optimum + 9, seconds=600, jobs=jobs)
+        alone = brute_force(instance.replace(jobs=[instance.jobs[job].replace(after=[]) for job in jobs]))
+        assert alone <= run.lower_bound <= optimum, instance.name
+        assert run.schedule is None
+
+
+def test_the_climb_alone_is_sound_and_gains():
+    gained = 0
+    for instance, optimum in feasible_cases(SEEDS[:60]):
+        run, prices = prices_of(instance)
+        start_at_once(run)
+        before = run.lower_bound
+        Prover(run, prices).climb(600)
+        assert run.lower_bound <= optimum <= run.makespan, instance.name
+        gained += run.lower_bound > before
+    assert gained >= 10
+
+
+def test_the_largest_jobs_bound_a_large_instance():
+    # No two of the five long jobs fit side by side with a third, so one pool's half takes three in a row.
+    instance = on_one_pool(100, *[(1000, 50)] * 5, *[(1, 1)] * 200)
+    run, prices = prices_of(instance)
+    start_at_once(run)
+    Prover(run, prices).bound_by_largest_jobs(600)
+    assert run.lower_bound == 3000
+    assert "largest jobs" in run.bound_source
+
+
+def test_a_policys_schedule_becomes_a_complete_and_valid_hint():
+    instances = [instance for instance, _ in feasible_cases(SEEDS[:90])]
+    instances += [ddcopt.load(CASES / f"bench/{family}-12-2.json") for family in ("risa", "cxl", "dredbox")]
+    for number, instance in enumerate(instances):
+        run, prices = prices_of(instance)
+        result = ddcopt.solve(instance, ["ff", "nalb", "risa"][number % 3])
+        model = build_model(run.problem, 0, result.makespan, [prices] if prices.supply else [], lambda: False)
+        hint_schedule(model, schedule_of(run.problem, result.schedule))
+        assert sorted(model.cp.proto.solution_hint.vars) == list(range(len(model.cp.proto.variables)))
+        solver = cp_model.CpSolver()
+        solver.parameters.fix_variables_to_their_hinted_value = True
+        solver.parameters.num_workers = 1
+        assert solver.solve(model.cp) == cp_model.OPTIMAL, instance.name
+
+
+def test_no_optional_interval_has_a_variable_size():
+    """With those, CP-SAT can call a wrong answer optimal."""
+    run, prices = prices_of(ddcopt.load(CASES / "bench/cxl-12-2.json"))
+    constraints = build_model(run.problem, 0, 200, [prices], lambda: False).cp.proto.constraints
+    optional = [c.interval for c in constraints if c.has_interval() and len(c.enforcement_literal)]
+    assert optional
+    assert not any(len(interval.size.vars) for interval in optional)
+
+
+def test_modes_of_unequal_length_under_precedence():
+    """The kind of instance on which optional intervals that share an end go wrong."""
+    pools = [Pool(name="a", kind="cpu", capacity=1, speed=2), Pool(name="b", kind="cpu", capacity=2)]
+    for seed in range(60):
+        rng = random.Random(seed)
+        jobs = [
+            Job(
+                name=f"j{n}",
+                work=rng.randint(6, 19),
+                demand={"cpu": rng.choice([1, 1, 2])},
+                after=[f"j{earlier}" for earlier in range(min(n, 2)) if rng.random() < 0.4],
+            )
+            for n in range(6)
+        ]
+        instance = Instance(datacenter=Datacenter(pools=pools), jobs=jobs)
+        run, prices = prices_of(instance)
+        solve_within(run, prices, 120, seconds=600)
+        assert run.makespan == run.lower_bound == brute_force(instance), seed
