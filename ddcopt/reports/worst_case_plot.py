@@ -1,7 +1,7 @@
 """A worst case's two schedules side by side, with each job as tall as its part of a pool or link."""
 
 from collections import defaultdict
-from itertools import pairwise
+from itertools import islice, pairwise, permutations
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
@@ -20,9 +20,11 @@ from ddcopt.studies.worst_cases import WorstCase
 
 _WIDTH = 10.0
 _ROW_INCHES = 0.75
-_MOST_INCHES = 13.0
+_LEAST_ROW_INCHES = 0.36  # two lines of a label
+_USUAL_INCHES = 12.0
 _FULL = 0.88  # of a row
 _MOST_POOLS_IF_IDLE = 8
+_MOST_ORDERS = 2000
 _COLOURS = (*PALETTE[:-1], "#999999")
 _UNITS = {"cpu": " cores", "memory": " GB", "storage": " GB"}
 
@@ -47,13 +49,14 @@ def plot_worst_case(case: WorstCase, path: PathLike | None = None) -> Figure:
     holds = [_holds(problem, result) for result, _ in sides]
     rows = _rows(problem.topology, {resource for side in holds for resource in side})
     horizon, tick = max(result.makespan or 1 for result, _ in sides), case.instance.tick
+    height = max(_LEAST_ROW_INCHES * len(rows), min(_USUAL_INCHES, _ROW_INCHES * len(rows)))
     with plot_style():
-        figure = new_figure(_WIDTH, min(_MOST_INCHES, _ROW_INCHES * len(rows) + 1.1))
+        figure = new_figure(_WIDTH, height + 1.1)
         panels = figure.subplots(1, 2, sharex=True, sharey=True)
         for axes, held, (result, name) in zip(panels, holds, sides, strict=True):
             for row, resource in enumerate(rows):
                 axes.axhspan(-row, _FULL - row, color="#f1f1f1", linewidth=0, zorder=0)
-                _draw_row(axes, problem, held.get(resource, []), -row, _FULL / problem.capacity[resource])
+                _draw_row(axes, problem, held.get(resource, []), -row, problem.capacity[resource])
             axes.axvline(result.makespan or 0, color="#333", linewidth=0.8, linestyle="--")
             axes.set_title(f"{as_text(name, 36)}: makespan {result.makespan}")
             axes.set_xlabel("time (s)" if tick == 1 else f"time (ticks of {tick:f} s)")
@@ -101,8 +104,9 @@ def _label(topology: Topology, resource: int) -> str:
     return f"memory of {name}\n{amount} GB"
 
 
-def _draw_row(axes: Axes, problem: Problem, holds: list[Hold], bottom: float, scale: float) -> None:
-    for hold, pieces in stacked(holds).items():
+def _draw_row(axes: Axes, problem: Problem, holds: list[Hold], bottom: float, capacity: int) -> None:
+    scale = _FULL / capacity
+    for hold, pieces in (as_rectangles(holds, capacity) or stacked(holds)).items():
         times = [time for piece in pieces for time in piece[:2]]
         floors = [bottom + scale * piece.floor for piece in pieces for _ in range(2)]
         tops = [floor + scale * hold.amount for floor in floors]
@@ -113,6 +117,21 @@ def _draw_row(axes: Axes, problem: Problem, holds: list[Hold], bottom: float, sc
         size = 8 if scale * hold.amount > 0.15 else 6
         name = as_text(problem.jobs[hold.job].name, 8)
         axes.text(*middle, name, ha="center", va="center_baseline", fontsize=size)
+
+
+def as_rectangles(holds: list[Hold], capacity: int) -> dict[Hold, list[Piece]] | None:
+    """Each job at one height throughout. Amounts are divisible, so a valid schedule may not allow that."""
+    for order in islice(permutations(sorted(holds, key=lambda hold: hold.start)), _MOST_ORDERS):
+        floors: dict[Hold, int] = {}
+        for hold in order:
+            floor = 0
+            for other in sorted(floors, key=floors.__getitem__):
+                if other.start < hold.end and hold.start < other.end and floors[other] < floor + hold.amount:
+                    floor = max(floor, floors[other] + other.amount)
+            floors[hold] = floor
+        if all(floor + hold.amount <= capacity for hold, floor in floors.items()):
+            return {hold: [Piece(hold.start, hold.end, floor)] for hold, floor in floors.items()}
+    return None
 
 
 def stacked(holds: list[Hold]) -> dict[Hold, list[Piece]]:

@@ -9,7 +9,7 @@ import ddcopt
 from ddcopt import catalog
 from ddcopt.heuristics import ff
 from ddcopt.heuristics.lookup import BUILT_IN
-from ddcopt.reports.worst_case_plot import Hold, stacked
+from ddcopt.reports.worst_case_plot import Hold, as_rectangles, stacked
 from ddcopt.studies import WorstCase, best_known, worst_case
 from ddcopt.studies.worst_cases import finding, shrinking
 from tests.support.brute_force import brute_force
@@ -165,11 +165,12 @@ def test_the_plot_names_every_job_on_both_sides_and_keeps_text_as_text():
     assert figure.axes[1].get_title("left") == "the optimum: makespan 6"
 
 
-def test_stacked_jobs_never_overlap():
+@pytest.mark.parametrize("lay_out", [stacked, lambda holds: as_rectangles(holds, 5)])
+def test_drawn_jobs_never_overlap(lay_out):
     holds = [Hold(0, 0, 4, 2), Hold(1, 2, 9, 3), Hold(2, 0, 2, 3), Hold(3, 4, 6, 2)]
     cells = [
         (tick, level)
-        for hold, pieces in stacked(holds).items()
+        for hold, pieces in lay_out(holds).items()
         for piece in pieces
         for tick in range(piece.start, piece.end)
         for level in range(piece.floor, piece.floor + hold.amount)
