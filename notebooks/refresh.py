@@ -31,7 +31,7 @@ def refresh(path: Path) -> None:
 
 def _with_fewer_colours(png: str) -> str:
     image, smaller = Image.open(io.BytesIO(base64.b64decode(png))).convert("RGB"), io.BytesIO()
-    image.quantize(128, Image.Quantize.MAXCOVERAGE).save(smaller, "png", optimize=True)
+    image.quantize(256).save(smaller, "png", optimize=True)
     return base64.b64encode(smaller.getvalue()).decode()
 
 

@@ -44,7 +44,7 @@ def draw_decision(decision: Decision, title: str = "", axes: Axes | None = None)
         label = f"{pool.pool}\n{pool.free:g} {_UNITS.get(pool.kind, '')}"
         axes.text(pool.x, -0.06, label, ha="center", va="top", size=8)
     wants = " and ".join(f"{amount} {_UNITS.get(kind, kind)}" for kind, amount in job.demand.items())
-    outcome = " + ".join(taken) if placement else f"blocked ({decision.cause})"
+    outcome = " + ".join(taken) or (f"blocked ({decision.cause})" if decision.cause else "?")
     axes.set_title(f"{title}{': ' * bool(title)}{job.name} wants {wants} → {outcome}", parse_math=False)
     axes.set(xlim=(-0.6, pools.x.max() + 0.6), ylim=(-0.45, 1.75))
     axes.set_axis_off()

@@ -1,6 +1,7 @@
 """What several tests need."""
 
 from collections.abc import Callable
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -16,7 +17,7 @@ def optimum(instance: ddcopt.Instance) -> int:
 
 
 def number(value: Any) -> float:
-    expect(isinstance(given(value), Real), f"A number is wanted, not {value!r}.")
+    expect(isinstance(given(value), Real | Decimal), f"A number is wanted, not {value!r}.")
     return float(value)
 
 
