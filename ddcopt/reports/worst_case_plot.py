@@ -26,7 +26,7 @@ _FULL = 0.88  # of a row
 _MOST_POOLS_IF_IDLE = 8
 _MOST_ORDERS = 2000
 _COLOURS = (*PALETTE[:-1], "#999999")
-_UNITS = {"cpu": " cores", "memory": " GB", "storage": " GB"}
+_UNITS = {"cpu": " cores", "memory": " GB", "storage": " GB", "accelerator": " accelerators"}
 
 
 class Hold(NamedTuple):
@@ -121,7 +121,7 @@ def _draw_row(axes: Axes, problem: Problem, holds: list[Hold], bottom: float, ca
 
 def as_rectangles(holds: list[Hold], capacity: int) -> dict[Hold, list[Piece]] | None:
     """Each job at one height throughout. Amounts are divisible, so a valid schedule may not allow that."""
-    for order in islice(permutations(sorted(holds, key=lambda hold: hold.start)), _MOST_ORDERS):
+    for order in islice(permutations(sorted(holds, key=lambda hold: hold.start - hold.end)), _MOST_ORDERS):
         floors: dict[Hold, int] = {}
         for hold in order:
             floor = 0

@@ -80,7 +80,7 @@ def _space_on(source: DatacenterSource | None) -> JobSpace:
     if len(datacenter.pools) > MOST_POOLS:
         raise InputError(
             f"the data centre has {len(datacenter.pools):,} pools, past the limit of {MOST_POOLS:,} for a "
-            "worst case; a few jobs can crowd only a few pools, so try two of its racks"
+            "worst case; try a few of its racks"
         )
     return JobSpace(datacenter)
 

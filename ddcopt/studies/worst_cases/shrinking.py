@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from fractions import Fraction
 
-from ddcopt.errors import InputError
+from ddcopt.errors import InputError, MethodRefused
 from ddcopt.heuristics.lookup import PolicyChoice
 from ddcopt.methods.solving import solve
 from ddcopt.problem.instance import Instance
@@ -54,12 +54,18 @@ class Shrinker:
         if result.makespan < needed * max(placements_of(Problem(instance)).least_durations):
             return None
         if self.against is None:
-            case = WorstCase(instance, result, self._solve(instance, "cpsat", start=result))
+            case = WorstCase(instance, result, self._optimum(instance, result))
         else:
             rival = self._solve(instance, self.against)
             case = WorstCase(instance, result, rival, rival.method)
         self.complete &= case.proven
         return case if case.reference.makespan and _exact_ratio(case) >= needed else None
+
+    def _optimum(self, instance: Instance, start: Result) -> Result:
+        try:
+            return self._solve(instance, "cpsat", start)
+        except MethodRefused:  # on a large data centre, where a bound usually settles so few jobs
+            return self._solve(instance, "auto", start)
 
     def _solve(self, instance: Instance, method: PolicyChoice, start: Result | None = None) -> Result:
         seconds = max(_LEAST_SECONDS, self.deadline - time.monotonic())

@@ -105,6 +105,17 @@ def test_a_preset(datacenter):
     assert case.proven and ddcopt.check(case.instance, case.reference) == []
 
 
+def test_a_data_centre_too_large_for_cp_sat(monkeypatch):
+    def refusing(instance, method, **options):
+        if method == "cpsat":
+            raise ddcopt.MethodRefused("too many placements")
+        return ddcopt.solve(instance, method, **options)
+
+    monkeypatch.setattr(shrinking, "solve", refusing)
+    case = worst_case("ff", jobs=2, iterations=100)
+    assert case.reference.method == "auto" and case.reference.makespan == brute_force(case.instance)
+
+
 def test_the_command_on_a_users_policy(cli):
     Path("mine.py").write_text(ONE_AT_A_TIME)
     outcome = cli("worst-case", "--policy", "mine.py:place", *QUICK, "--out", "found/bad.json")
