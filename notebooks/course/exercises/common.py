@@ -34,10 +34,10 @@ def job_list(jobs: Any, most: int) -> list[ddcopt.Job]:
 
 def expect_optimal(instance: ddcopt.Instance, result: ddcopt.Result) -> None:
     """A model that is too loose fails the checker; one that is too tight misses the optimum."""
-    violations = ddcopt.check(instance, result)
+    violations = ddcopt.check(instance, result.replace(status="feasible", lower_bound=None))
     expect(not violations, f"Your model allows too much. The checker says: {'; '.join(violations[:2])}")
-    best = optimum(instance)
-    expect(result.makespan == best, f"Your model forbids too much: it gives {result.makespan}, not {best}.")
+    best, yours = optimum(instance), max(result.makespan, result.lower_bound or 0)
+    expect(yours == best, f"Your model forbids too much: it gives {yours}, not {best}.")
 
 
 def ordered_jobs(job: Callable[..., ddcopt.Job]) -> list[list[ddcopt.Job]]:
