@@ -104,8 +104,7 @@ class Request:
             return kind
         if not (pools := pools & self._near_enough(kind, chosen)):
             return "latency"
-        joinable = self._ledger.joinable(kind, self._flows_to(kind, chosen), self._link_loads(chosen))
-        return None if pools & joinable else "network"
+        return None if pools & self._joinable(kind, chosen) else "network"
 
     def usable_choices(
         self, rack: str | None = None, key: Callable[[str], Any] | None = None, chosen: Choice = NOTHING
@@ -122,12 +121,10 @@ class Request:
                 return iter(())
         return self._extend(dict(chosen), wired, scope, key)
 
-    def cause(self) -> str | None:
-        """None if a usable choice exists; else a kind without room, or "network" if bandwidth alone fails."""
+    def cause(self) -> str:
+        """Why the job is blocked, if no choice will do. "network" if any can fail on bandwidth alone."""
         if lacking := self.lacking_kind():
             return lacking
-        if next(self.usable_choices(), None) is not None:
-            return None
         cause = None
         for host in self.pools_with_room("cpu"):  # without a cpu pool, room is all that a job needs
             chosen = {"cpu": host}
@@ -139,7 +136,7 @@ class Request:
                 cause = "latency"
             else:
                 return "network"
-        return cause
+        return cause or "network"
 
     def latency(self, chosen: Choice) -> float:
         """The effective latency in ns (Eq. 9, from the background), given the cpu and the memory pool."""
@@ -251,6 +248,10 @@ class Request:
             pools &= self._ledger.island(end, rate)
         return pools
 
+    def _joinable(self, kind: str, chosen: Choice) -> PoolSet:
+        """As `_connected`, but exact: with all flows at once, those among the chosen pools too."""
+        return self._ledger.joinable(kind, self._flows_to(kind, chosen), self._link_loads(chosen))
+
     def _flows_to(self, kind: str, chosen: Choice) -> list[tuple[int, int]]:
         return [(self._number[chosen[end]], rate) for end, rate in self._partners[kind] if end in chosen]
 
@@ -258,7 +259,9 @@ class Request:
         pools &= self._near_enough(kind, chosen)
         if chosen and not self._sets.unconstrained:
             pools &= self._with_room(kind, chosen)
-        return pools & self._connected(kind, chosen) if pools.bit_count() > _FEW_POOLS else pools
+        if pools.bit_count() > _FEW_POOLS:
+            pools &= self._connected(kind, chosen) if len(chosen) < 2 else self._joinable(kind, chosen)
+        return pools
 
     def _extend(
         self, chosen: dict[str, str], wired: dict[str, PoolSet], scope: PoolSet, key: Any

@@ -71,7 +71,7 @@ class Score:
                         best, best_rank = Placement(chosen, request.share), rank
                     if rank == promise:
                         break
-        return best or Blocked(requests[-1].cause() or "network")
+        return best or Blocked(requests[-1].cause())
 
 
 def _weights_by_term(weights: Any) -> dict[str, Fraction]:

@@ -70,8 +70,10 @@ class Asker:
         """For a policy that gave none: what rules out every placement, else the policy itself."""
         if answer is not UNEXPLAINED:
             return answer.cause
-        causes = [request.cause() for request in self.view.requests(self.problem.jobs[number])]
-        return causes[-1] if causes[-1] and all(causes) else answer.cause
+        requests = self.view.requests(self.problem.jobs[number])
+        if any(next(request.usable_choices(), None) is not None for request in requests):
+            return answer.cause
+        return requests[-1].cause()
 
     def _footprint(self, number: int, answer: Any) -> Footprint:
         if not isinstance(answer, Placement) or not isinstance(answer.pools, Mapping):

@@ -2,13 +2,14 @@ import pytest
 
 import ddcopt
 from ddcopt import Datacenter, InputError, Instance, Job, Pool, Switch
-from ddcopt.heuristics import Score
+from ddcopt.heuristics import Placement, Score
 from ddcopt.methods.policies import POLICY_NAMES
 from ddcopt.simulation import steps
 from ddcopt.simulation.simulator import WaitsForEver
 from tests.support.cases import CASES, EXPECTED
 from tests.support.plain_policies import PlainRun
 from tests.support.random_instances import random_instance
+from tests.support.thin_trees import thin_tree
 
 
 @pytest.mark.parametrize("name", [name for name, row in EXPECTED.items() if row["ff"]])
@@ -41,8 +42,17 @@ def test_every_decision_and_cause_is_that_of_the_plain_reading(policy, max_conge
 
 
 @pytest.mark.parametrize("policy", POLICY_NAMES)
-def test_plain_reading_agrees_on_crowded_racks(policy):
-    assert assert_same_decisions(ddcopt.load(CASES / "bench/dredbox-30-1.json"), policy, "drop")
+def test_plain_reading_agrees_where_many_pools_share_thin_links(policy):
+    for seed in range(3):
+        assert assert_same_decisions(thin_tree(seed), policy, "drop")
+
+
+def test_under_live_congestion_score_takes_the_best_of_all_usable_choices():
+    for step in (step for seed in range(4) for step in steps(thin_tree(seed), "score", live_congestion=True)):
+        options = [(r, chosen) for r in step.free.requests(step.job) for chosen in r.usable_choices()]
+        ranks = [(r.duration(step.job, chosen), r.load_factor(chosen)) for r, chosen in options]
+        request, chosen = options[ranks.index(min(ranks))] if options else (None, None)
+        assert step.placement == (request and Placement(chosen, request.share))
 
 
 def test_the_release_of_a_job_that_is_not_yet_ready_causes_a_pass():

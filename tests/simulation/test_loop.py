@@ -14,6 +14,7 @@ from ddcopt.simulation import steps, waiting
 from ddcopt.simulation.loop import EventLoop
 from tests.support.cases import CASES, EXPECTED, on_one_pool
 from tests.support.random_instances import random_instance
+from tests.support.thin_trees import thin_tree
 
 
 @pytest.mark.parametrize("on_block", ["drop", "wait"])
@@ -82,6 +83,7 @@ def test_steps_are_the_decisions_of_simulate():
 
 def long_queues():
     yield from (ddcopt.load(CASES / f"bench/{family}-30-1.json") for family in ("cxl", "dredbox", "risa"))
+    yield from map(thin_tree, range(4))
     yield from (random_instance(seed, jobs=16) for seed in range(50))
 
 
