@@ -1,6 +1,7 @@
 """The `ddcopt` command: its subcommands, and the one place where errors become messages and exit codes."""
 
 import importlib
+import io
 import pkgutil
 import sys
 import warnings
@@ -34,6 +35,8 @@ def build_app() -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     """Always ends in SystemExit: 0 done; 1 infeasible, no schedule or a failed check; 2 bad input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot encode every name
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         once = cache(complain)
         warnings.showwarning = lambda message, *_, **__: once(f"warning: {message}")

@@ -272,7 +272,7 @@ class _Comparison:
         if best < bound:
             notes.append(
                 f"the optimum is not proven: it admits from {best} to {bound} of {self.offered} jobs "
-                f"(bound from {source})"
+                f"(bound from {source}), and may have far fewer inter-rack jobs than the best known"
             )
         else:
             as_good = [result for result in self.results if result.admitted == best]

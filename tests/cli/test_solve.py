@@ -1,3 +1,4 @@
+import io
 import os
 import pty
 import signal
@@ -61,6 +62,13 @@ def test_names_stay_text_on_the_terminal(cli):
     outcome = cli("solve", "in.json", "--method", "ff")
     assert all(name in outcome.out for name in ODD_NAMES)
     assert "\x1b" not in outcome.out
+
+
+def test_a_name_that_the_output_cannot_encode_is_escaped(cli, monkeypatch):
+    five().replace(name="作").write("in.json")
+    monkeypatch.setattr("sys.stdout", pipe := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert cli("solve", "in.json", "--method", "ff").code == 0
+    assert b"\\u4f5c, ff: feasible" in pipe.buffer.getvalue()
 
 
 def test_a_terminal_shows_progress_and_ctrl_c_keeps_the_best_schedule():

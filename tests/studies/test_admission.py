@@ -89,6 +89,14 @@ def test_a_policy_that_fails_keeps_its_row():
     assert list(table.blocking.isna()) == [True, False, False] and "KeyError" in table.reason["broken"]
 
 
+def test_a_failed_row_is_printed_without_figures(cli, tmp_path):
+    TRAP.write(tmp_path / "in.json")
+    (tmp_path / "mine.py").write_text("def place(job, free):\n    raise KeyError\n")
+    methods = f"{tmp_path / 'mine.py'}:place"
+    outcome = cli("compare", tmp_path / "in.json", "--objective", "blocking", "--methods", methods)
+    assert outcome.code == 1 and outcome.out.splitlines()[2].split()[-5:-1] == ["-"] * 4
+
+
 def test_ctrl_c_keeps_the_rows_and_calls_nothing_optimal(monkeypatch):
     monkeypatch.setattr(admission, "optimise", lambda *_: signal.raise_signal(signal.SIGINT))
     table = compare_blocking([TRAP, on_one_pool(1, (1, 1))], "ff", workers=1)

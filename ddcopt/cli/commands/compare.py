@@ -103,22 +103,13 @@ def _show_gaps(table: "pd.DataFrame") -> None:
 def _show_blocking(table: "pd.DataFrame") -> None:
     from ddcopt.studies.gaps import gap_text
 
-    rows = [
-        (
-            *(run.instance, run.method, run.offered, run.admitted, f"{run.blocking:.1%}"),
-            *(gap_text(run.excess_min, run.excess_max), f"{run.inter_rack:.1%}", f"{run.seconds:.2f}"),
-        )
-        for run in table.itertuples()
-    ]
-    header = [
-        "instance",
-        "method",
-        "offered",
-        "admitted",
-        "blocking",
-        "above optimum",
-        "inter-rack",
-        "seconds",
-    ]
-    show_table(header, rows, text_columns=2)
+    rows = []
+    for run in table.fillna({"admitted": -1}).itertuples():
+        figures = ["-"] * 4
+        if run.admitted >= 0:
+            figures = [run.admitted, gap_text(run.blocking, run.blocking)]
+            figures += [gap_text(run.excess_min, run.excess_max), gap_text(run.inter_rack, run.inter_rack)]
+        rows.append([run.instance, run.method, run.offered, *figures, f"{run.seconds:.2f}"])
+    header = ["instance", "method", "offered", "admitted", "blocking", "above optimum", "inter-rack"]
+    show_table([*header, "seconds"], rows, text_columns=2)
     say()
