@@ -1,6 +1,8 @@
 """Kabir et al., 2023: inter-rack placements, network use, optical power, latency and decision time."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from typing import NamedTuple
 
@@ -97,10 +99,23 @@ def _azure_parts(setup: Setup) -> list[Instance]:
     return [trace.replace(jobs=trace.jobs[:count]) for count in counts]
 
 
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """One full collection takes longer than all of a run's decisions, and would be charged to one."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def policy_runs(instance: Instance, energy: Energy) -> Iterator[Row]:
     offered = float(load_of(peak_demand(instance.jobs), totals_of(instance.datacenter)))
     for policy in POLICIES:
-        run = simulate(instance, policy, energy=energy)
+        with _no_garbage_collection():
+            run = simulate(instance, policy, energy=energy)
         links = run.link_utilisation
         yield {
             "policy": policy,
