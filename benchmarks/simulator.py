@@ -9,15 +9,10 @@ from time import process_time
 from shapes import FAMILIES, shape
 
 import ddcopt
-from ddcopt.heuristics import Risa
 from ddcopt.methods.policies import POLICY_NAMES
-from ddcopt.simulation import simulate
+from ddcopt.simulation import simulate, steps
 
-BASELINE_SECONDS = 2
-
-
-class UnscreenedRisa(Risa):
-    """As for any user's policy, the loop asks it about every waiting job in every pass."""
+BASELINE_SECONDS = 1
 
 
 def arrivals() -> None:
@@ -43,20 +38,30 @@ def request_cost(count: int) -> tuple[float, float, float]:
 
 
 def queues(jobs: int) -> None:
-    print(f"\n`solve` with {jobs:,} jobs released together. Baseline: risa, asked about every waiting job.\n")
+    print(f"\n`solve` with {jobs:,} jobs released together, in seconds. The baseline is risa asked about")
+    print(f"every waiting job in every pass: the jobs that it has started after {BASELINE_SECONDS} s.\n")
     print(f"| Shape | {' | '.join(POLICY_NAMES)} | Baseline |")
     print("|---|" + "--:|" * (len(POLICY_NAMES) + 1))
     for family in FAMILIES:
         instance = shape(family, jobs, 1)
-        cells = [seconds(instance, policy, 600) for policy in POLICY_NAMES]
-        cells.append(seconds(instance, UnscreenedRisa, BASELINE_SECONDS))
-        print(f"| {family} | {' | '.join(cells)} |", flush=True)
+        cells = [f"{seconds(instance, policy):.1f}" for policy in POLICY_NAMES]
+        print(f"| {family} | {' | '.join(cells)} | {started_unscreened(instance):,} |", flush=True)
 
 
-def seconds(instance: ddcopt.Instance, policy: str | type, time_limit: float) -> str:
+def seconds(instance: ddcopt.Instance, policy: str) -> float:
     started = process_time()
-    result = ddcopt.solve(instance, policy, time_limit=time_limit)
-    return ("over " if result.makespan is None else "") + f"{process_time() - started:.1f}"
+    result = ddcopt.solve(instance, policy, time_limit=3600)
+    assert result.makespan is not None
+    return process_time() - started
+
+
+def started_unscreened(instance: ddcopt.Instance) -> int:
+    deadline, started = process_time() + BASELINE_SECONDS, 0
+    for step in steps(instance, "risa", "wait"):
+        started += step.placement is not None
+        if process_time() > deadline:
+            break
+    return started
 
 
 if __name__ == "__main__":
