@@ -16,7 +16,7 @@ from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from ddcopt.errors import InputError, PolicyError, did_you_mean
 from ddcopt.heuristics.best_fit import bf
@@ -58,7 +58,7 @@ class Policy:
         """The callable for one run, with no state left from another."""
         with blaming(self.name, "while it was set up"):
             if inspect.isclass(self.source):
-                return self.source(**self.parameters)
+                return cast(Callable[..., Any], self.source(**self.parameters))
             place = copy.deepcopy(self.source)  # a plain function stays itself
             if self.parameters:
                 place = partial(place, **self.parameters)

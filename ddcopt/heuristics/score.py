@@ -1,6 +1,7 @@
 """Vedula's orchestrator: jobs in falling order of their score (Eq. 6), each on its fastest usable pools."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from fractions import Fraction
 from math import inf
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.heuristics.answers import Answer, Blocked, Placement
 from ddcopt.heuristics.view import FreeCapacity
-from ddcopt.problem.fields import exact_number
+from ddcopt.problem.fields import ZERO, exact_number
 from ddcopt.problem.job import Job
 
 TERMS = ("cpu", "memory", "accelerator", "latency")
@@ -38,14 +39,14 @@ class Score:
     def scores(self, jobs: Sequence[Job], free: FreeCapacity) -> list[Fraction]:
         """Eq. 6, in exact numbers so that equal scores tie."""
         pools = free.instance.datacenter.pools
-        totals = {kind: sum(pool.capacity for pool in pools if pool.kind == kind) for kind in TERMS[:3]}
-        totals["memory"] += sum(pool.local_memory for pool in pools)
+        totals = {kind: sum((p.capacity for p in pools if p.kind == kind), ZERO) for kind in TERMS[:3]}
+        totals["memory"] += sum((pool.local_memory for pool in pools), ZERO)
         needs = [
             (*(job.demand.get(kind, 0) for kind in totals), free.latency_when_fastest(job) or 0)
             for job in jobs
         ]
         factors = []
-        for column, (term, total) in enumerate(zip(TERMS, (*totals.values(), 1), strict=True)):
+        for column, (term, total) in enumerate(zip(TERMS, (*totals.values(), Decimal(1)), strict=True)):
             if term in self.weights:
                 factors.append(self.weights[term] / Fraction(total) if total else Fraction(0))
             else:  # γ is 1 over the mean of amount / total, so the total cancels

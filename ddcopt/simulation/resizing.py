@@ -82,7 +82,7 @@ class Resizer:
         for job in self.problem.jobs:
             chance, moment, factor = rng.random(), rng.random(), rng.choice(options.factors)
             if "memory" in job.demand and chance < options.share:
-                memory = min(job.demand["memory"] * Decimal(repr(factor)), MAX_AMOUNT)
+                memory = min(job.demand["memory"] * Decimal(repr(factor)), Decimal(MAX_AMOUNT))
                 events.append(Resize(job.name, max(1, ceil(moment * float(job.work - 1))), float(memory)))
         return events
 
