@@ -40,7 +40,7 @@ def instance_html(instance: "Instance") -> str:
 
 
 def result_html(result: "Result") -> str:
-    facts = [result.status]
+    facts: list[str] = [result.status]
     if result.makespan is not None:
         facts.append(f"makespan {result.makespan:,}")
     if result.lower_bound is not None:
