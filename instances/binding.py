@@ -59,10 +59,10 @@ def interval(result: Result) -> str:
 
 
 def row(instance: Instance, **options: float) -> dict[str, str]:
-    original = ddcopt.solve(instance, "cpsat", **options)
+    original = ddcopt.solve(instance, **options)
     cells = {"instance": instance.name, "optimum": interval(original)}
     for title, relax in RELAXATIONS.items():
-        relaxed = ddcopt.solve(relax(instance), "cpsat", start=original, **options)
+        relaxed = ddcopt.solve(relax(instance), start=original, **options)
         cells[title] = interval(relaxed) + " (binds)" * binds(original, relaxed)
     print(*cells.values(), sep=" | ", file=sys.stderr)
     return cells

@@ -164,9 +164,8 @@ def source_runs(setup: Setup, seed: int) -> Iterator[Row]:
     """Both data centres under their policy and under `auto`, which tells hardware from scheduler."""
     for workload in ["mixed"] if setup.quick else REDUCTIONS:
         servers, pooled = (setup.instance(seed, site, workload=workload) for site in ("cxl-servers", None))
-        first_fit, score = queue(servers, "ff").makespan, queue(pooled, "score").makespan
-        servers_bound, servers_best = _optimum(setup, servers, seed)
-        pooled_bound, pooled_best = _optimum(setup, pooled, seed)
+        servers_bound, servers_best, first_fit = _makespans(setup, servers, "ff", seed)
+        pooled_bound, pooled_best, score = _makespans(setup, pooled, "score", seed)
         yield {
             "workload": workload,
             "scheduler_gain": 1 - servers_best / first_fit,
@@ -178,17 +177,16 @@ def source_runs(setup: Setup, seed: int) -> Iterator[Row]:
         }
 
 
-def _optimum(setup: Setup, instance: Instance, seed: int) -> tuple[int, int]:
-    """A proven bound, and the best makespan found."""
+def _makespans(setup: Setup, instance: Instance, policy: str, seed: int) -> tuple[int, int, int]:
+    """A proven bound, the best makespan found, and the policy's, which is the best if time runs out early."""
     if not setup.quick:
         wait_for_kernels()
     elif not kernels_ready() and _NO_SEARCH not in setup.notes:
         setup.notes.append(_NO_SEARCH)
+    by_policy = queue(instance, policy).makespan
     result = solve(instance, time_limit=setup.time_limit, workers=setup.workers, seed=seed)
     if result.stop_reason == "interrupted":
         raise KeyboardInterrupt
-    if not result.makespan or not result.lower_bound:
-        raise InputError(
-            f"cxl: auto found no schedule or no bound in {setup.time_limit} s; raise --time-limit"
-        )
-    return result.lower_bound, result.makespan
+    if not result.lower_bound:
+        raise InputError(f"cxl: auto proved no bound in {setup.time_limit} s; raise --time-limit")
+    return result.lower_bound, min(result.makespan or by_policy, by_policy), by_policy

@@ -9,10 +9,10 @@ import pandas as pd
 from ddcopt import generators
 from ddcopt.generators.sizing import load_of, peak_demand, totals_of
 from ddcopt.problem.datacenter import Datacenter
-from ddcopt.simulation import Simulation, simulate
+from ddcopt.simulation import Simulation
 from ddcopt.studies.papers.experiment import Experiment, Panel
 from ddcopt.studies.papers.findings import POINTS, POSITIVE, Claim, Finding, pooled_share
-from ddcopt.studies.papers.setup import Row, Setup
+from ddcopt.studies.papers.setup import Row, Setup, admit_or_drop
 
 POLICIES = ("ff", "bf", "nulb", "nalb")
 RACK_TYPES = (1, 2, 3)
@@ -58,7 +58,7 @@ def blocking_runs(setup: Setup, seed: int) -> Iterator[Row]:
         instance = setup.instance(seed, rack_type=rack_type)
         offered = float(load_of(peak_demand(instance.jobs), totals_of(instance.datacenter)))
         for policy in POLICIES:
-            use = use_over_time(run := simulate(instance, policy))
+            use = use_over_time(run := admit_or_drop(instance, policy))
             causes = {cause: run.blocking_by_cause.get(cause, 0.0) for cause in ("cpu", "network", "latency")}
             network: Row = {percent: network_when_cpu_reaches(percent, use) for percent in CPU_LEVELS}
             yield network | {
@@ -75,8 +75,8 @@ def blocking_runs(setup: Setup, seed: int) -> Iterator[Row]:
 def server_runs(setup: Setup, seed: int) -> Iterator[Row]:
     for request in _QUICK_REQUESTS if setup.quick else REQUESTS:
         instance = setup.instance(seed, request=request)
-        pooled = simulate(instance, "nalb")
-        servers = simulate(instance.replace(datacenter=servers_like(instance.datacenter)), "ff")
+        pooled = admit_or_drop(instance, "nalb")
+        servers = admit_or_drop(instance.replace(datacenter=servers_like(instance.datacenter)), "ff")
         use, baseline = compute_use(pooled), compute_use(servers)
         yield {"request type": request, "use": use, "use_on_servers": baseline} | {
             "gain": use / baseline - 1 if baseline else nan,

@@ -1,8 +1,6 @@
 """Kabir et al., 2023: inter-rack placements, network use, optical power, latency and decision time."""
 
-import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import fields
 from typing import NamedTuple
 
@@ -12,11 +10,11 @@ from ddcopt.errors import InputError, did_you_mean
 from ddcopt.generators.sizing import load_of, peak_demand, totals_of
 from ddcopt.generators.vm_requests import RisaRequests
 from ddcopt.problem.instance import Instance
-from ddcopt.simulation import Energy, simulate
+from ddcopt.simulation import Energy
 from ddcopt.studies.papers.azure_vms import first_vms, trace_file
 from ddcopt.studies.papers.experiment import Experiment, Panel
 from ddcopt.studies.papers.findings import NANOSECONDS, POINTS, POSITIVE, TIMES, Claim, Finding, Unit
-from ddcopt.studies.papers.setup import Row, Setup
+from ddcopt.studies.papers.setup import Row, Setup, admit_or_drop
 
 POLICIES = ("nulb", "nalb", "risa", "risa-bf")
 AZURE_SIZES = (3000, 5000, 7500)
@@ -99,23 +97,10 @@ def _azure_parts(setup: Setup) -> list[Instance]:
     return [trace.replace(jobs=trace.jobs[:count]) for count in counts]
 
 
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """One full collection takes longer than all of a run's decisions, and would be charged to one."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 def policy_runs(instance: Instance, energy: Energy) -> Iterator[Row]:
     offered = float(load_of(peak_demand(instance.jobs), totals_of(instance.datacenter)))
     for policy in POLICIES:
-        with _no_garbage_collection():
-            run = simulate(instance, policy, energy=energy)
+        run = admit_or_drop(instance, policy, energy)
         links = run.link_utilisation
         yield {
             "policy": policy,

@@ -1,5 +1,6 @@
 """What a paper's experiments share: the seeds, the user's changed assumptions, and a count of the runs."""
 
+import gc
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,10 +12,22 @@ from ddcopt import generators
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.problem.instance import Instance
+from ddcopt.simulation import Energy, Simulation, simulate
 
 Row = dict[Any, Any]
 OnProgress = Callable[[int, int, float | None], None]
 Runs = Callable[["Setup", int], Iterator[Row]]
+
+
+def admit_or_drop(instance: Instance, policy: str, energy: Energy | None = None) -> Simulation:
+    """Without garbage collection, whose pauses would be charged to the policy's decisions."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return simulate(instance, policy, energy=energy)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 @dataclass

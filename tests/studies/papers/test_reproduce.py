@@ -2,6 +2,7 @@
 
 import gzip
 from statistics import mean
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -15,6 +16,7 @@ from ddcopt.studies import reproduce
 from ddcopt.studies.papers import cxl_runs
 from ddcopt.studies.papers.azure_vms import first_vms
 from ddcopt.studies.papers.dredbox import servers_like
+from ddcopt.studies.papers.setup import Setup
 
 RISA = {"racks": 3, "units": 16, "jobs": 60}
 RAW = (
@@ -120,3 +122,10 @@ def test_the_command_prints_verdicts_and_writes_tables_and_figures(cli, tmp_path
 def test_bad_options_are_named(paper, options, message):
     with pytest.raises(InputError, match=message):
         reproduce(paper, **options)
+
+
+def test_a_solve_that_runs_out_of_time_falls_back_on_the_policy(monkeypatch):
+    starved = SimpleNamespace(stop_reason="time_limit", lower_bound=1, makespan=10**6)
+    monkeypatch.setattr(cxl_runs, "solve", lambda *_, **__: starved)
+    (row,) = cxl_runs.source_runs(Setup("cxl", 2, True, {"jobs": 6}, {}, None, 1, 1, None), 0)
+    assert row["scheduler_gain"] == row["score_gap_least"] == 0
