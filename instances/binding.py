@@ -11,6 +11,7 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -58,7 +59,7 @@ def interval(result: Result) -> str:
     return str(result.makespan) if result.status == "optimal" else f"{result.lower_bound}–{result.makespan}"
 
 
-def row(instance: Instance, **options: float) -> dict[str, str]:
+def row(instance: Instance, **options: Any) -> dict[str, str]:
     original = ddcopt.solve(instance, **options)
     cells = {"instance": instance.name, "optimum": interval(original)}
     for title, relax in RELAXATIONS.items():
