@@ -44,6 +44,10 @@ class LinearProgramme:
         return bool(self._highs.getModelStatus() == highspy.HighsModelStatus.kOptimal)
 
     @property
+    def column_count(self) -> int:
+        return int(self._highs.getNumCol())
+
+    @property
     def objective(self) -> float:
         return float(self._highs.getObjectiveValue())
 

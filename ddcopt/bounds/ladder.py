@@ -21,6 +21,7 @@ class Ladder:
     def __init__(self, run: Run, thorough: bool = False) -> None:
         self.run, self.problem, self._thorough = run, run.problem, thorough
         self.prices = Prices(self.problem, True, {})  # the best so far
+        self.mix: np.ndarray | None = None  # see `PatternLP.time_by_class`
         self._since = self._value = 0
 
     def critical_path(self) -> int:
@@ -52,7 +53,10 @@ class Ladder:
         if self.problem.jobs and not self.run.interrupted:
             lp = PatternLP(self.problem, blocks, since)
             to_beat = 0 if self._thorough else (self.run.lower_bound or 0) - since
-            self._keep(lp.improve(seconds, self.run.should_stop, rounds, to_beat), since)
+            prices = lp.improve(seconds, self.run.should_stop, rounds, to_beat)
+            self._keep(prices, since)
+            if self.prices is prices and not prices.merged:
+                self.mix = lp.time_by_class()
 
     def _keep(self, prices: Prices, since: int) -> None:
         certificate = price_certificate(prices, since)

@@ -73,6 +73,7 @@ class PatternLP:
         for node, items in self.copies.items():
             self.item_row[node] = {item: self.priced_rows + row for row, item in enumerate(items)}
             self.priced_rows += len(items)
+        self._values = np.zeros(0)
         self._add_jobs(since)
         self._known_patterns: set[frozenset[tuple[int, float]]] = set()
         self._add_patterns(
@@ -121,18 +122,24 @@ class PatternLP:
         makespan = dict.fromkeys(range(len(self.offered) + len(self.blocks)), -1.0)
         self.lp.add_columns(columns([makespan], self.lp.row_count), [1])
         self._owners, self._choices = owners, sparse.vstack([self.job_columns, choice], format="csc")
-        self._in_lp = np.zeros(len(owners), bool)
+        self._classes, self._durations = classes, durations
+        self._column = np.full(len(owners), -1)  # where each choice is in the LP
         self._add_choices((np.arange(self.priced_rows) < len(self.offered)).astype(float))
 
     def _add_choices(self, duals: np.ndarray) -> int:
         """Bring in each group's cheapest class. Most classes never pay, and would slow the LP."""
         costs = self.job_columns.T @ duals
-        best_in_lp = np.minimum.reduceat(np.where(self._in_lp, costs, np.inf), self.job_starts)
+        best_in_lp = np.minimum.reduceat(np.where(self._column >= 0, costs, np.inf), self.job_starts)
         cheapest = np.lexsort((costs, self._owners))[self.job_starts]
         new = cheapest[costs[cheapest] < best_in_lp * (1 - 1e-9)]
-        self._in_lp[new] = True
+        self._column[new] = self.lp.column_count + np.arange(len(new))
         self.lp.add_columns(self._choices[:, new])
         return len(new)
+
+    def time_by_class(self) -> np.ndarray:
+        """The time that the LP's last solution spends in each class of the table, if they are not merged."""
+        values = np.append(self._values, np.zeros(self.lp.column_count + 1))
+        return np.bincount(self._classes, values[self._column] * self._durations)
 
     def _pattern_column(self, node: int, counts: dict[int, int]) -> dict[int, float]:
         first = next(iter(self.item_row[node].values()))
@@ -178,6 +185,7 @@ class PatternLP:
             if should_stop() or not self.lp.solve(deadline - time.monotonic()):
                 break
             duals, objective = np.minimum(1, self.lp.prices[: self.priced_rows]), self.lp.objective
+            self._values = self.lp.values
             # Pricing between the best prices so far and the LP's damps their swings.
             for weight in (_SMOOTHING, 0) if best_value else (0,):
                 value, patterns = self._price_out(trial := weight * best + (1 - weight) * duals, duals)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _MOST_JOBS_TO_PROVE = 40
 _MOST_PLAIN_JOBS_TO_PROVE = 150  # where a job has hardly a choice of placement
+_FEWEST_SECONDS_FOR_SEARCH = 3.0  # with less, make sure of the policies' schedules first
 _FIRST_PROOF_SECONDS = 0.5  # about what it takes to load the search
 
 
@@ -32,8 +33,10 @@ def run_auto(run: Run) -> None:
         provable = not why_too_large(run.problem, run.best()[1])
     else:
         ladder, provable = start_at_once(run), False
-    if not run.should_stop():
-        (_prove if provable else _narrow)(run, ladder)
+    if not provable:
+        _narrow(run, ladder)
+    elif not run.should_stop():
+        _prove(run, ladder)
 
 
 def _prove(run: Run, ladder: Ladder) -> None:
@@ -57,14 +60,21 @@ def _prove(run: Run, ladder: Ladder) -> None:
 
 def _narrow(run: Run, ladder: Ladder) -> None:
     """No proof is in reach, so the search gets every worker as soon as the policies and bounds are done."""
-    workers, limit = run.options.workers, run.time_left
-    ladder.area(limit / 4)
-    ladder.patterns(run.time_left / 6)
+    workers, hurried = run.options.workers, run.time_left < _FEWEST_SECONDS_FOR_SEARCH
+    if hurried:
+        offer_policy_schedules(run, run.time_left / 4)
+    if not run.should_stop():
+        ladder.area(run.time_left / 4)
+    if not run.should_stop():
+        ladder.patterns(run.time_left / 4)
     prover, search = Prover(run, ladder.prices), _LazySearch(run, ladder)
+    # Python code in two threads at once runs far slower than in turn, so the search is built first.
+    loaded = search.load()
 
     def policies_and_bound() -> None:
-        offer_policy_schedules(run, run.time_left / 4)
-        prover.bound_by_largest_jobs(run.time_left / 15)
+        if not hurried:
+            offer_policy_schedules(run, run.time_left / 5, need_one=not loaded)
+        prover.bound_by_largest_jobs(run.time_left / 20)
 
     if workers == 1:
         policies_and_bound()
@@ -95,12 +105,16 @@ class _LazySearch:
         self._run, self._ladder = run, ladder
         self._search: Search | None = None
 
-    def for_seconds(self, seconds: float, workers: int) -> None:
-        run, deadline = self._run, self._run.seconds + seconds
-        while self._search is None and not run.should_stop() and run.seconds < deadline:
+    def load(self) -> bool:
+        run = self._run
+        if self._search is None and not run.should_stop():
             if not why_not_searchable(run.problem) and search_is_ready(run):
                 self._search = start_search(run, self._ladder)
-            else:
-                time.sleep(0.05)
+        return self._search is not None
+
+    def for_seconds(self, seconds: float, workers: int) -> None:
+        run, deadline = self._run, self._run.seconds + seconds
+        while not self.load() and not run.should_stop() and run.seconds < deadline:
+            time.sleep(0.05)
         if self._search is not None and not run.should_stop():
-            self._search.for_seconds(seconds, workers, run.should_stop)
+            self._search.for_seconds(seconds, workers)

@@ -36,7 +36,7 @@ def run_search(run: Run) -> None:
         search.for_moves(moves, workers)
         return
     for seconds in cycle_lengths(run):
-        search.for_seconds(seconds, workers, run.should_stop)
+        search.for_seconds(seconds, workers)
 
 
 def why_not_searchable(problem: Problem) -> str | None:
@@ -61,7 +61,7 @@ def start_search(run: Run, ladder: Ladder) -> "Search":
     from ddcopt.search.searching import Search
 
     run.announce("search")
-    return Search(run, ladder.prices)
+    return Search(run, ladder)
 
 
 def cycle_lengths(run: Run) -> Iterator[float]:

@@ -145,6 +145,6 @@ def _long_job_note(run: Run) -> list[str]:
                 return [
                     f"job {problem.jobs[job].name} alone sets the makespan (release {booking.start}, "
                     f"at least {booking.end - booking.start} ticks), "
-                    "so this instance says little about a heuristic"
+                    "so a gap here shows mostly how a method treats that one job"
                 ]
     return []

@@ -11,8 +11,7 @@ from ddcopt.problem.tables import Booking
 def warm_start(run: Run) -> Ladder:
     """The best policy's schedule and the LP bounds. Leaves both set, however short the time limit."""
     ladder = start_at_once(run)
-    if not run.should_stop():
-        offer_policy_schedules(run, run.time_left / 3)
+    offer_policy_schedules(run, run.time_left / 3)
     if not run.should_stop():
         ladder.area(run.time_left / 4)
     if not run.should_stop():

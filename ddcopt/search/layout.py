@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from math import gcd
 from typing import Any
 
@@ -17,15 +18,20 @@ from ddcopt.search.drawing_kernel import CLASS, NODES_AT, PACE, SLOTS_AT, START,
 
 _GRID_CAPACITY = 2**16  # float32 then counts exactly up to a load of 256 times the capacity
 _PLAIN_SHARE = 0.03  # of a class's price, from plain amounts rather than the LP's prices
-_TOLERANCE = 0.06  # a class whose priced area is this much above the least is drawn e times less often
+# A class whose priced area is this much above the least is drawn e times less often. Among few jobs the
+# LP's prices say less about what a good schedule does.
+_TOLERANCE, _TOLERANCE_TIMES_JOBS = 0.05, 5
+_MIX_SHARES = 1.0, 0.7  # of the draws that follow the LP's solution, in the dispatcher and in the moves
 _WILD_DRAWS = 0.03  # the share of draws that ignore the price
 _NEIGHBOURS = 64
 
 
 class Layout:
-    """`prices` steer the search towards the placements that waste least of what is scarce."""
+    """The LP steers the search: its `prices` say which placements waste least of what is scarce, and its
+    `mix`, the time that it spends in each class, says which of those go together.
+    """
 
-    def __init__(self, problem: Problem, prices: Prices) -> None:
+    def __init__(self, problem: Problem, prices: Prices, mix: np.ndarray | None) -> None:
         self.problem, self.table = problem, class_table(problem)
         self.footprints = [footprint for shape in self.table.classes for footprint in shape]
         self.firsts = np.cumsum([0, *map(len, self.table.classes)])
@@ -47,9 +53,8 @@ class Layout:
         self._twins = self._twin_ranges()
         classes = self._class_rows()
         price = self._class_prices(prices)
-        self.catalogue = Catalogue(
-            classes, self._odds(classes, price), price, *self._job_rows(), nodes, children
-        )
+        self.dispatch_odds, odds = self._odds(classes, price, mix)
+        self.catalogue = Catalogue(classes, odds, price, *self._job_rows(), nodes, children)
         self.plan_width = NODES_AT + max(map(len, self.slots))
 
     def _grid_units(self) -> dict[int, int]:
@@ -148,16 +153,19 @@ class Layout:
         ]
         return _PLAIN_SHARE * parts[0] + (1 - _PLAIN_SHARE) * parts[1] + 1e-3
 
-    def _odds(self, classes: np.ndarray, price: np.ndarray) -> np.ndarray:
+    def _odds(self, classes: np.ndarray, price: np.ndarray, mix: np.ndarray | None) -> list[np.ndarray]:
+        """For the dispatcher and for the moves."""
         total = np.ones((len(self.table.classes), self.durations.shape[1]))
         np.add.at(total, self.shape_of, self.durations)
-        odds = np.empty(len(price))
-        for shape, (first, last) in enumerate(zip(self.firsts, self.firsts[1:], strict=False)):
+        odds, tolerance = np.empty((2, len(price))), _TOLERANCE + _TOLERANCE_TIMES_JOBS / len(self.shape_of)
+        for shape, (first, last) in enumerate(pairwise(self.firsts)):
             area = price[first:last] * total[shape, classes[first:last, PACE]]
-            weight = np.exp((1 - area / area.min()) / _TOLERANCE)
-            weight = weight / weight.sum() + _WILD_DRAWS / len(weight)
-            odds[first:last] = np.cumsum(weight) / weight.sum()
-        return odds
+            cheap = np.exp((1 - area / area.min()) / tolerance)
+            cheap = cheap / cheap.sum() + _WILD_DRAWS / len(cheap)
+            planned = cheap if mix is None or mix[first:last].max() <= 0 else np.maximum(0, mix[first:last])
+            for row, share in zip(odds, _MIX_SHARES, strict=True):
+                row[first:last] = np.cumsum((1 - share) * cheap / cheap.sum() + share * planned / planned.sum())
+        return list(odds)
 
     def _job_rows(self) -> tuple[np.ndarray, np.ndarray]:
         rows, related, firsts = [], list[int](), self.firsts.tolist()
@@ -178,7 +186,15 @@ class Layout:
         features /= np.maximum(features.mean(axis=0), features.max(axis=0) / 2) + 1e-9
         features += np.random.default_rng(0).random(features.shape) * 1e-3  # equal jobs differ in neighbours
         count = min(len(features), _NEIGHBOURS)
-        return KDTree(features).query(features, range(1, count + 1))[1].astype(np.int32)
+        return KDTree(features).query(features, range(1, count + 1))[1].astype(np.int64)
+
+    @cached_property
+    def least_areas(self) -> np.ndarray:
+        """By job; above 0."""
+        shapes = np.repeat(np.arange(len(self.firsts) - 1), np.diff(self.firsts))
+        cheapest = np.full((len(self.firsts) - 1, self.durations.shape[1]), np.inf)
+        np.minimum.at(cheapest, (shapes, self.catalogue.classes[:, PACE]), self.catalogue.price)
+        return (cheapest[self.shape_of] * np.maximum(1, self.durations)).min(axis=1)
 
     def lengths(self, plans: np.ndarray, durations: np.ndarray | None = None) -> np.ndarray:
         paces = self.catalogue.classes[plans[:, CLASS], PACE]

@@ -41,8 +41,8 @@ class Tuning(NamedTuple):
     reach: int = 60  # cells by which a drawn placement may slide, beyond the job's length
     loyalty: float = 0.7  # the chance of keeping each pool
     thrift: float = 0.03  # the cost of priced area, beside that of overfill
-    growth: float = 1.1  # of an overfull cell's weight, in each sweep
-    decay: float = 0.985  # of every other weight
+    growth: float = 1.15  # of an overfull cell's weight, in each sweep
+    decay: float = 0.98  # of every other weight
 
 
 class Grid(NamedTuple):

@@ -13,6 +13,7 @@ from filelock import FileLock
 from numba import int64, typeof
 from numba.core import event
 
+from ddcopt.search.dispatch_kernel import Offers, Queues, Work, dispatch
 from ddcopt.search.drawing_kernel import Catalogue
 from ddcopt.search.overlap_kernel import Grid, Scratch, Tuning, book_all, untangle
 from ddcopt.search.timeline_kernel import Timelines, place_in_order
@@ -27,7 +28,7 @@ class _NotOnDisk(Exception):
 
 class _NoCompiling(event.Listener):
     def on_start(self, compiling: Any) -> None:
-        if compiling.data["dispatcher"] in (untangle, book_all, place_in_order):
+        if compiling.data["dispatcher"] in (dispatch, place_in_order, book_all, untangle):
             raise _NotOnDisk
 
     def on_end(self, compiling: Any) -> None:
@@ -71,22 +72,13 @@ def _load_or_compile() -> None:
     catalogue = Catalogue(table, floats, floats, table, row, table, table[0])
     grid = Grid(cell_table, cell_table, cells, cells, table, table, floats, table)
     scratch = Scratch(table, cells, row, row, row, Tuning())
+    work = Work(table, row, row, row, floats, row)
+    queues = Queues(row, row, row, row, row, row, row, row, np.zeros((1, 1)), table)
     examples = {
-        place_in_order: (
-            catalogue,
-            Timelines(table, table),
-            table,
-            row,
-            table,
-            row,
-            row,
-            0.0,
-            True,
-            table,
-            row,
-        ),
+        dispatch: (catalogue, work, queues, Offers(table, row, floats, table, row), 0.0, 0, 0),
+        place_in_order: (catalogue, Timelines(table, table), table, row, table, row, True),
         book_all: (catalogue, grid),
-        untangle: (catalogue, grid, scratch, table.astype(np.int32), row, row.astype(bool), 0, 0, 0),
+        untangle: (catalogue, grid, scratch, table, row, row.astype(bool), 0, 0, 0),
     }
     for kernel, arguments in examples.items():
         if not kernel.signatures:

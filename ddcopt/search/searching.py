@@ -1,107 +1,106 @@
 """The search of one run: cycles on all the workers, each from the best schedule that anyone has found."""
 
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
 from ddcopt.backends.run import Run
-from ddcopt.bounds.prices import Prices
+from ddcopt.bounds.ladder import Ladder
+from ddcopt.search.dispatching import dispatched_plans
 from ddcopt.search.layout import Layout, PlannedSchedule
 from ddcopt.search.squeeze import squeeze
 from ddcopt.search.tangle import most_windows
 from ddcopt.search.timeline import Timeline
 
-_FIRST_DRAWS = 50
+_DRAWS, _HURRIED_DRAWS = 1500, 30
+
+
+class _Line(NamedTuple):
+    """What one thread searches with."""
+
+    timeline: Timeline
+    rng: np.random.Generator
 
 
 class Search:
     """The kernels must be ready. One thread at a time may call it."""
 
-    def __init__(self, run: Run, prices: Prices) -> None:
-        self.run, self.layout = run, Layout(run.problem, prices)
-        self._timelines: list[Timeline] = []
-        self._own_best: np.ndarray | None = None
+    def __init__(self, run: Run, ladder: Ladder) -> None:
+        self.run, self.layout = run, Layout(run.problem, ladder.prices, ladder.mix)
+        self._lines: list[_Line] = []
+        (timeline, rng), halfway = self._line(0), run.time_left / 2
 
-    def for_seconds(self, seconds: float, workers: int, should_stop: Callable[[], bool]) -> None:
+        def draws() -> int:
+            return _HURRIED_DRAWS if run.interrupted or run.time_left < halfway else _DRAWS
+
+        self._own_best = dispatched_plans(self.layout, run.lower_bound or 0, rng, draws)
+        self._offer(self._own_best)
+        self._offer(timeline.repair(self._own_best, run.should_stop))
+
+    def for_seconds(self, seconds: float, workers: int) -> None:
         """One cycle. The threads report each schedule at once, so it does not repeat exactly."""
-        run, plans = self.run, self._best_plans()
-        started, seconds = time.monotonic(), min(seconds, run.time_left)
-
-        def spent(_: int) -> float:
-            return 1.0 if should_stop() or not seconds else (time.monotonic() - started) / seconds
-
-        def line(timeline: Timeline, windows: int, threads: ThreadPoolExecutor) -> list[np.ndarray]:
-            for better in squeeze(
-                timeline, plans, spent=spent, wanted=self._wanted, windows=windows, threads=threads
-            ):
-                self._offer(better)
-            return []
-
-        self._side_by_side(line, plans, workers)
+        run, deadline = self.run, self.run.seconds + seconds
+        self._cycle(workers, lambda _: run.should_stop() or run.seconds >= deadline, self._wanted, self._offer)
 
     def for_moves(self, moves: int, workers: int) -> None:
         """One cycle of `moves` for each worker. They report at its end, in order, so it repeats exactly."""
-        run, plans = self.run, self._best_plans()
         wanted = self._wanted()
 
-        def line(timeline: Timeline, windows: int, threads: ThreadPoolExecutor) -> list[np.ndarray]:
-            def spent(made: int) -> float:
-                return 1.0 if run.should_stop() or not moves else made / (moves * windows)
+        def is_over(made: float) -> bool:
+            return self.run.should_stop() or made >= moves
 
-            last: list[np.ndarray] = []
-            for better in squeeze(
-                timeline, plans, spent=spent, wanted=lambda: wanted, windows=windows, threads=threads
-            ):
-                last = [better]
-            return last
-
-        self._side_by_side(line, plans, workers)
-
-    def _side_by_side(
-        self,
-        line: Callable[[Timeline, int, ThreadPoolExecutor], list[np.ndarray]],
-        plans: np.ndarray,
-        workers: int,
-    ) -> None:
-        """As many workers as can share a schedule do; more than that search schedules of their own."""
-        lines = -(-workers // most_windows(self.layout, plans))
-        shares = [(workers + number) // lines for number in range(lines)]
-        with ThreadPoolExecutor(workers + lines) as threads, self.run.stopping_on_error():
-            running = [
-                threads.submit(line, self._timeline(n), share, threads) for n, share in enumerate(shares)
-            ]
-            found = [plans for future in running for plans in future.result()]
-        for plans in found:
+        for plans in self._cycle(workers, is_over, lambda: wanted, lambda _: None):
             self._offer(plans)
+
+    def _cycle(
+        self,
+        workers: int,
+        is_over: Callable[[float], bool],
+        wanted: Callable[[], tuple[int, int]],
+        report: Callable[[np.ndarray], None],
+    ) -> list[np.ndarray]:
+        """As many workers as can share a schedule do; the others search copies. Gives each copy's best."""
+        start = self._best_plans()
+        copies = -(-workers // most_windows(self.layout, start))
+
+        def search(line: _Line, windows: int) -> np.ndarray:
+            plans = start
+            with self.run.stopping_on_error():
+                for plans in squeeze(
+                    line.timeline,
+                    start,
+                    line.rng,
+                    is_over=is_over,
+                    wanted=wanted,
+                    windows=windows,
+                    threads=threads,
+                ):
+                    report(plans)
+            return plans
+
+        with ThreadPoolExecutor(workers + copies) as threads, self.run.stopping_on_error():
+            running = [threads.submit(search, self._line(n), (workers + n) // copies) for n in range(copies)]
+            return [future.result() for future in running]
 
     def _wanted(self) -> tuple[int, int]:
         return self.run.lower_bound or 0, self.run.best()[1]
 
     def _offer(self, plans: np.ndarray) -> None:
         makespan = self.layout.makespan(plans)
-        if self._own_best is None or makespan < self.layout.makespan(self._own_best):
+        if makespan < self.layout.makespan(self._own_best):
             self._own_best = plans
         self.run.offer_schedule(PlannedSchedule(self.layout, plans), makespan)
 
-    def _timeline(self, number: int) -> Timeline:
-        while len(self._timelines) <= number:
-            rng = np.random.default_rng([self.run.options.seed, len(self._timelines)])
-            self._timelines.append(Timeline(self.layout, rng))
-        return self._timelines[number]
+    def _line(self, number: int) -> _Line:
+        while len(self._lines) <= number:
+            rng = np.random.default_rng([self.run.options.seed, len(self._lines)])
+            self._lines.append(_Line(Timeline(self.layout), rng))
+        return self._lines[number]
 
     def _best_plans(self) -> np.ndarray:
-        run = self.run
-        if self._own_best is None:
-            halfway = run.time_left / 2
-            self._offer(
-                self._timeline(0).first_plans(
-                    _FIRST_DRAWS, lambda: run.interrupted or run.time_left < halfway
-                )
-            )
-        assert self._own_best is not None
-        schedule, makespan = run.best()
+        schedule, makespan = self.run.best()
         if makespan < self.layout.makespan(self._own_best):
             rows = [self.layout.plan(job, booking) for job, booking in enumerate(schedule)]
             if None not in rows:

@@ -13,7 +13,7 @@ _CELLS_PER_JOB = 160, 1000  # for a job of typical length; rounding up then wast
 _CELLS_PER_GAP = 20
 _MOST_CELLS_PER_JOB = 8000
 _MOST_CELLS = 30_000_000  # over all resources
-_JUMP = 0.3  # of the capacity: a slight overfill is nearly as hard to mend as a large one
+_JUMP = 0.15  # of the capacity: a slight overfill is nearly as hard to mend as a large one
 _JOB_LENGTHS_PER_WINDOW = 4
 _JOBS_PER_WINDOW = 150
 
@@ -68,7 +68,7 @@ class Tangle:
         self._scratches: list[Scratch] = []
 
     def aim(self, target: int) -> None:
-        """Stretch or squeeze the starts to a new target."""
+        """Push the jobs that stick out back inside the new target."""
         layout, grid, plans = self.layout, self._grid, self.plans
         target = min(max(target, self.least), self.most)
         earliest, latest_end = grid.window[:, 0], grid.window[:, 1] = self._heads, target - self._tails
@@ -77,8 +77,7 @@ class Tangle:
             fastest = first + grid.durations[job, layout.catalogue.classes[first : last + 1, PACE]].argmin()
             plans[job, CLASS:] = layout.plans_in(np.array([fastest]))[0, CLASS:]
         lengths = layout.lengths(plans, grid.durations)
-        stretched = np.round(plans[:, START] * ((target - lengths) / np.maximum(1, self.target - lengths)))
-        plans[:, START] = np.clip(stretched, earliest, latest_end - lengths)
+        plans[:, START] = np.clip(plans[:, START], earliest, latest_end - lengths)
         grid.free[:] = layout.grid_capacity[:, None]
         book_all(layout.catalogue, grid)
         self.target = target

@@ -10,21 +10,15 @@ from ddcopt.search.drawing_kernel import (
     CLASS,
     FIRST_AFTER,
     FIRST_BEFORE,
-    FIRST_CLASS,
     LAST_AFTER,
-    LAST_CLASS,
     PACE,
     START,
     USE_COUNT,
     Catalogue,
     amount_of,
-    copy_row,
-    draw_class,
-    draw_nodes,
     resource_of,
 )
 
-NEVER = 2**62
 OFFSET, LENGTH, ROOM = range(3)
 TIME, FREE = range(2)
 
@@ -80,9 +74,8 @@ def _earliest(
     plan: np.ndarray,
     start: int,
     duration: int,
-    limit: float,
 ) -> int:
-    """The first start from `start` on at which the placement fits; NEVER if that is past `limit`."""
+    """The first start from `start` on at which the placement fits."""
     use = agreed = 0
     while duration and agreed < row[USE_COUNT]:
         resource, amount = resource_of(row, nodes, plan, use), amount_of(row, use, AMOUNT)
@@ -92,8 +85,6 @@ def _earliest(
             if lines.steps[step, FREE] < amount:
                 start, agreed = lines.steps[step + 1, TIME], 0
             step += 1
-        if start > limit:
-            return NEVER
         use, agreed = (use + 1) % row[USE_COUNT], agreed + 1
     return start
 
@@ -106,17 +97,10 @@ def place_in_order(
     ready: np.ndarray,
     plans: np.ndarray,
     order: np.ndarray,
-    draws: np.ndarray,
-    thrift: float,
     backward: bool,
-    scratch: np.ndarray,
-    rng: np.ndarray,
 ) -> None:
-    """Each job keeps its placement unless one of its `draws` ends sooner, counting `thrift` times its area.
-
-    `order` must respect precedence. `backward` exchanges predecessors and successors.
-    """
-    classes, nodes, jobs, trial = catalogue.classes, catalogue.nodes, catalogue.jobs, scratch[0]
+    """`order` must respect precedence. `backward` exchanges predecessors and successors."""
+    classes, nodes, jobs = catalogue.classes, catalogue.nodes, catalogue.jobs
     for job in order:
         plan, earliest = plans[job], ready[job]
         first = jobs[job, FIRST_AFTER if backward else FIRST_BEFORE]
@@ -124,21 +108,9 @@ def place_in_order(
             earliest = max(
                 earliest, plans[other, START] + durations[other, classes[plans[other, CLASS], PACE]]
             )
-        best = 1e30
-        copy_row(plan, trial)
-        for draw in range(draws[job] + 1):
-            if draw:
-                trial[CLASS] = draw_class(catalogue.odds, jobs[job, FIRST_CLASS], jobs[job, LAST_CLASS], rng)
-                draw_nodes(classes, nodes, catalogue.children, trial, plan, 0.6 * (draw & 1), rng)
-            row = classes[trial[CLASS]]
-            duration = durations[job, row[PACE]]
-            cost = duration * (1 + thrift * catalogue.price[trial[CLASS]])
-            trial[START] = _earliest(row, nodes, lines, trial, earliest, duration, best - cost)
-            if trial[START] < NEVER and trial[START] + cost < best:
-                best = trial[START] + cost
-                copy_row(trial, plan)
         row = classes[plan[CLASS]]
         duration = durations[job, row[PACE]]
+        plan[START] = _earliest(row, nodes, lines, plan, earliest, duration)
         for use in range(row[USE_COUNT] if duration else 0):
             resource = resource_of(row, nodes, plan, use)
             begin = _split(lines.spans, lines.steps, resource, plan[START])

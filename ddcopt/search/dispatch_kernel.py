@@ -1,0 +1,231 @@
+"""A first schedule, forwards in time: whenever a job ends, the most valuable set of jobs that fits starts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ddcopt.search.compiling import helper, kernel, routine
+from ddcopt.search.drawing_kernel import (
+    AMOUNT,
+    CLASS,
+    FIRST_AFTER,
+    FIRST_CLASS,
+    LAST_AFTER,
+    LAST_CLASS,
+    PACE,
+    START,
+    USE_COUNT,
+    Catalogue,
+    amount_of,
+    below,
+    copy_row,
+    draw_class,
+    draw_nodes,
+    resource_of,
+)
+
+# The entries of `Queues.counts`.
+NOW, RELEASED, READY, RUNNING, ENDED, FRESH, STARTED = range(7)
+_NEVER = 2**62
+_SETS_TRIED = 20
+_DRAWS_PER_READY_JOB = 40
+_FAIRNESS = 0.5  # favours the shapes that have fallen behind
+_URGENCY = 0.5  # favours the jobs that are long beside the time left
+
+
+class Work(NamedTuple):
+    """By job, except `by_release`. `area` is the least priced area in which the job can be done."""
+
+    durations: np.ndarray
+    heads: np.ndarray
+    tails: np.ndarray
+    shape: np.ndarray
+    area: np.ndarray
+    by_release: np.ndarray
+
+
+class Queues(NamedTuple):
+    counts: np.ndarray
+    free: np.ndarray  # by resource, now
+    blockers: np.ndarray  # by job: its release and its unfinished predecessors
+    ready: np.ndarray
+    place_in_ready: np.ndarray  # by job
+    running: np.ndarray
+    ends: np.ndarray  # beside `running`
+    ended: np.ndarray  # the jobs whose place has not been offered again yet
+    area_left: np.ndarray  # by shape, then in all; a row for now and one for the beginning
+    plans: np.ndarray
+
+
+class Offers(NamedTuple):
+    """Drawn placements that fit now, each by itself."""
+
+    plans: np.ndarray
+    jobs: np.ndarray
+    values: np.ndarray
+    lists: np.ndarray  # three rows: all by falling value, the set being tried, the best set
+    rng: np.ndarray
+
+
+@routine
+def _fits(row: np.ndarray, nodes: np.ndarray, free: np.ndarray, plan: np.ndarray) -> bool:
+    use = 0
+    while use < row[USE_COUNT] and free[resource_of(row, nodes, plan, use)] >= amount_of(row, use, AMOUNT):
+        use += 1
+    return bool(use == row[USE_COUNT])
+
+
+@routine
+def _hold(row: np.ndarray, nodes: np.ndarray, free: np.ndarray, plan: np.ndarray, sign: int) -> None:
+    for use in range(row[USE_COUNT]):
+        free[resource_of(row, nodes, plan, use)] -= sign * amount_of(row, use, AMOUNT)
+
+
+@helper
+def _unblock(queues: Queues, job: int) -> None:
+    queues.blockers[job] -= 1
+    if queues.blockers[job] == 0:
+        queues.ready[queues.counts[READY]], queues.place_in_ready[job] = job, queues.counts[READY]
+        queues.counts[READY] += 1
+        queues.counts[FRESH] = 1
+
+
+@helper
+def _value(work: Work, queues: Queues, job: int, duration: int, bound: float) -> float:
+    """The priced area that the job gets done in a tick, with the two corrections."""
+    left, shape = queues.area_left, work.shape[job]
+    part_left = max(left[0, -1] / left[1, -1], 1e-9)
+    behind = min(3.0, left[0, shape] / left[1, shape] / part_left)
+    length = (duration + work.tails[job]) / max(1.0, bound * part_left)
+    return float(work.area[job] / max(1, duration) * (1 + _FAIRNESS * behind) * (1 + _URGENCY * length))
+
+
+@helper
+def _draw_offers(
+    catalogue: Catalogue, work: Work, queues: Queues, offers: Offers, near: int, draws: int, bound: float
+) -> int:
+    """Near the place of the job `near`, or anywhere if that is -1. Gives their number."""
+    classes, nodes, jobs, ranked, count = (
+        catalogue.classes,
+        catalogue.nodes,
+        catalogue.jobs,
+        offers.lists[0],
+        0,
+    )
+    for _ in range(min(draws, _DRAWS_PER_READY_JOB * queues.counts[READY])):
+        job, plan = queues.ready[below(offers.rng, queues.counts[READY])], offers.plans[count]
+        plan[CLASS] = draw_class(catalogue.odds, jobs[job, FIRST_CLASS], jobs[job, LAST_CLASS], offers.rng)
+        draw_nodes(
+            classes, nodes, catalogue.children, plan, queues.plans[near], 1.0 * (near >= 0), offers.rng
+        )
+        row = classes[plan[CLASS]]
+        if _fits(row, nodes, queues.free, plan):
+            value = _value(work, queues, job, work.durations[job, row[PACE]], bound)
+            offers.jobs[count], offers.values[count], at = job, value, count
+            while at and offers.values[ranked[at - 1]] < value:
+                ranked[at], at = ranked[at - 1], at - 1
+            ranked[at] = count
+            count += 1
+            if count == len(offers.jobs):
+                break
+    return count
+
+
+@helper
+def _best_set(catalogue: Catalogue, queues: Queues, offers: Offers, count: int) -> int:
+    """Try sets that begin with some offer and go on greedily. Gives the size of the best."""
+    ranked, tried, best, best_size, best_value = offers.lists[0], offers.lists[1], offers.lists[2], 0, -1.0
+    for attempt in range(min(count, _SETS_TRIED)):
+        size, value = 0, 0.0
+        for rank in range(-1 if attempt else 0, count):
+            offer = ranked[rank] if rank >= 0 else below(offers.rng, count)
+            job, plan = offers.jobs[offer], offers.plans[offer]
+            row = catalogue.classes[plan[CLASS]]
+            if not queues.blockers[job] and _fits(row, catalogue.nodes, queues.free, plan):
+                _hold(row, catalogue.nodes, queues.free, plan, 1)
+                queues.blockers[job], tried[size] = 1, offer  # a job joins a set once
+                size, value = size + 1, value + offers.values[offer]
+        for offer in tried[:size]:
+            plan, queues.blockers[offers.jobs[offer]] = offers.plans[offer], 0
+            _hold(catalogue.classes[plan[CLASS]], catalogue.nodes, queues.free, plan, -1)
+        if value > best_value:
+            best_size, best_value = size, value
+            copy_row(tried[:size], best)
+    return best_size
+
+
+@helper
+def _start(catalogue: Catalogue, work: Work, queues: Queues, job: int, offered: np.ndarray) -> None:
+    counts, plan, row = queues.counts, queues.plans[job], catalogue.classes[offered[CLASS]]
+    copy_row(offered, plan)
+    plan[START] = counts[NOW]
+    _hold(row, catalogue.nodes, queues.free, plan, 1)
+    queues.running[counts[RUNNING]] = job
+    queues.ends[counts[RUNNING]] = counts[NOW] + work.durations[job, row[PACE]]
+    last = queues.ready[counts[READY] - 1]
+    queues.ready[queues.place_in_ready[job]], queues.place_in_ready[last] = last, queues.place_in_ready[job]
+    counts[RUNNING], counts[READY], counts[STARTED] = (
+        counts[RUNNING] + 1,
+        counts[READY] - 1,
+        counts[STARTED] + 1,
+    )
+    queues.area_left[0, work.shape[job]] -= work.area[job]
+    queues.area_left[0, -1] -= work.area[job]
+
+
+@helper
+def _next_event(catalogue: Catalogue, work: Work, queues: Queues) -> None:
+    counts, jobs = queues.counts, len(work.heads)
+    now = work.heads[work.by_release[counts[RELEASED]]] if counts[RELEASED] < jobs else _NEVER
+    for at in range(counts[RUNNING]):
+        now = min(now, queues.ends[at])
+    counts[NOW], counts[ENDED] = now, 0
+    while counts[RELEASED] < jobs and work.heads[work.by_release[counts[RELEASED]]] <= now:
+        _unblock(queues, work.by_release[counts[RELEASED]])
+        counts[RELEASED] += 1
+    for at in range(counts[RUNNING] - 1, -1, -1):
+        if queues.ends[at] <= now:
+            job, last = queues.running[at], counts[RUNNING] - 1
+            _hold(
+                catalogue.classes[queues.plans[job, CLASS]],
+                catalogue.nodes,
+                queues.free,
+                queues.plans[job],
+                -1,
+            )
+            queues.running[at], queues.ends[at], counts[RUNNING] = (
+                queues.running[last],
+                queues.ends[last],
+                last,
+            )
+            queues.ended[counts[ENDED]] = job
+            counts[ENDED] += 1
+            for later in catalogue.related[
+                catalogue.jobs[job, FIRST_AFTER] : catalogue.jobs[job, LAST_AFTER]
+            ]:
+                _unblock(queues, later)
+    if counts[RUNNING] == 0:
+        counts[FRESH] = 1
+
+
+@kernel
+def dispatch(
+    catalogue: Catalogue, work: Work, queues: Queues, offers: Offers, bound: float, draws: int, steps: int
+) -> bool:
+    """Go on for some steps, and say whether all jobs have started."""
+    counts = queues.counts
+    for _ in range(steps):
+        if counts[STARTED] == len(work.heads):
+            return True
+        if counts[READY] == 0 or counts[ENDED] + counts[FRESH] == 0:
+            _next_event(catalogue, work, queues)
+            continue
+        near = queues.ended[counts[ENDED] - 1] if counts[ENDED] else -1
+        count = _draw_offers(catalogue, work, queues, offers, near, draws, bound)
+        for offer in offers.lists[2, : _best_set(catalogue, queues, offers, count)]:
+            _start(catalogue, work, queues, offers.jobs[offer], offers.plans[offer])
+        if counts[ENDED]:
+            counts[ENDED] -= 1
+        elif count == 0:
+            counts[FRESH] = 0
+    return False

@@ -1,0 +1,120 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import ddcopt
+from ddcopt.bounds.ladder import Ladder
+from ddcopt.methods.warm_start import start_at_once
+from ddcopt.problem import classes
+from ddcopt.problem.checker import check_schedule
+from ddcopt.problem.schedule import rows_of, schedule_of
+from ddcopt.search.layout import Layout, PlannedSchedule
+from ddcopt.search.searching import Search
+from ddcopt.search.tangle import most_windows
+from tests.support.brute_force import solved_random_instance
+from tests.support.cases import CASES, EXPECTED, on_one_pool
+from tests.support.random_instances import random_instance
+from tests.support.runs import feasible_cases, new_run
+
+pytestmark = pytest.mark.usefixtures("kernels")
+
+
+def searched(instance, moves, workers=1):
+    """The search with no help from a policy. Every schedule that it offers is checked."""
+    run = new_run(instance)
+    ladder = start_at_once(run)
+    ladder.area(600)
+    offer = run.offer_schedule
+
+    def checked(schedule, makespan):
+        rows = rows_of(run.problem, schedule)
+        assert check_schedule(instance, rows) == [], instance.name
+        assert makespan == max(row.end for row in rows)
+        return offer(schedule, makespan)
+
+    run.offer_schedule = checked
+    Search(run, ladder).for_moves(moves, workers)
+    return run
+
+
+def test_it_reaches_the_optimum_of_nearly_every_small_instance():
+    missed = [i.name for i, optimum in feasible_cases(range(90)) if searched(i, 2000).makespan != optimum]
+    assert len(missed) <= 2, missed
+
+
+def test_durations_of_millions_of_ticks():
+    for seed in range(25):
+        instance, optimum = solved_random_instance(seed, stretch=1_234_567)
+        if optimum:
+            assert optimum <= searched(instance, 2000).makespan <= optimum * 1.05, seed
+
+
+def test_every_field_among_many_jobs_and_with_sampled_classes(monkeypatch):
+    whole, searches = classes.ClassTable, 0
+    for seed in range(14):
+        monkeypatch.setattr(classes, "ClassTable", lambda p, seed=seed: whole(p, budget=seed % 2 * 10**6))
+        instance = random_instance(seed, jobs=30, precedence=False)
+        kept = [job for job in instance.jobs if ddcopt.solve(instance.replace(jobs=[job]), "ff").schedule]
+        jobs = [job.replace(after=[kept[n // 2].name] if n % 7 == 6 else []) for n, job in enumerate(kept)]
+        if jobs:
+            searches += searched(instance.replace(jobs=jobs), 1500).makespan > 0
+    assert searches > 10
+
+
+def test_any_schedule_can_be_taken_over():
+    for instance, _ in feasible_cases(range(90)):
+        run = new_run(instance)
+        layout = Layout(run.problem, Ladder(run).prices, None)
+        schedule = schedule_of(run.problem, ddcopt.solve(instance, "nalb").schedule)
+        plans = np.array([layout.plan(job, booking) for job, booking in enumerate(schedule)])
+        assert list(PlannedSchedule(layout, plans)) == schedule, instance.name
+
+
+def test_it_beats_every_policy_clearly():
+    name = "bench/risa-100-1.json"
+    best_policy = min(int(EXPECTED[name][policy]) for policy in ("ff", "bf", "nulb", "nalb", "risa", "score"))
+    assert searched(ddcopt.load(CASES / name), 20_000).makespan < 0.9 * best_policy
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_seed_and_iterations_repeat_exactly(workers):
+    def schedule(seed):
+        options = {"iterations": 4000, "workers": workers, "seed": seed, "time_limit": 600}
+        return ddcopt.solve(CASES / "bench/dredbox-30-1.json", "search", **options).schedule
+
+    assert schedule(1) == schedule(1) != schedule(2)
+
+
+def test_threads_that_share_one_long_schedule_repeat_exactly_too():
+    instance = ddcopt.generate("cxl", jobs=500, racks=2, seed=1)
+    first, second = searched(instance, 6000, workers=3), searched(instance, 6000, workers=3)
+    assert most_windows(first.schedule._layout, first.schedule.plans) >= 3
+    assert list(first.schedule.plans.flat) == list(second.schedule.plans.flat)
+    assert first.makespan < searched(instance, 0).makespan
+
+
+def test_times_beyond_exact_floats_are_refused():
+    instance = on_one_pool(1, *[(10**12, 1)] * 5000)
+    with pytest.raises(ddcopt.MethodRefused, match="use the method auto"):
+        ddcopt.solve(instance, "search")
+
+
+def test_a_first_run_announces_the_compiling_and_does_not_wait_for_it(tmp_path):
+    code = """if True:
+        import signal, sys, ddcopt
+        from ddcopt.search import readiness
+
+        def press_ctrl_c(moment):
+            if "compiling" in moment.activity:
+                signal.raise_signal(signal.SIGINT)
+
+        result = ddcopt.solve(sys.argv[1], "search", time_limit=600, progress=press_ctrl_c)
+        assert readiness._compiler.poll() is None
+        readiness._compiler.kill()
+        assert result.schedule and "compiled" in result.notes[0]
+    """
+    command = [sys.executable, "-c", code, CASES / "bench/risa-30-1.json"]
+    subprocess.run(command, check=True, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
