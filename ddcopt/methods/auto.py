@@ -19,7 +19,7 @@ from ddcopt.methods.warm_start import start_at_once, warm_start
 if TYPE_CHECKING:
     from ddcopt.search.searching import Search
 
-_MOST_JOBS_TO_PROVE = 40
+_MOST_JOBS_TO_PROVE, _MOST_JOBS_TO_TRY = 25, 45
 _MOST_PLAIN_JOBS_TO_PROVE = 150  # where a job has hardly a choice of placement
 _FEWEST_SECONDS_FOR_SEARCH = 3.0  # with less, make sure of the policies' schedules first
 _FIRST_PROOF_SECONDS = 0.5  # about what it takes to load the search
@@ -28,34 +28,36 @@ _FIRST_PROOF_SECONDS = 0.5  # about what it takes to load the search
 def run_auto(run: Run) -> None:
     jobs = len(run.problem.jobs)
     plain = jobs <= _MOST_PLAIN_JOBS_TO_PROVE and count_placements(run.problem) <= 4 * jobs
-    if (jobs <= _MOST_JOBS_TO_PROVE or plain) and not why_too_large(run.problem):
-        ladder = warm_start(run)
-        provable = not why_too_large(run.problem, run.best()[1])
-    else:
-        ladder, provable = start_at_once(run), False
-    if not provable:
+    if (jobs > _MOST_JOBS_TO_TRY and not plain) or why_too_large(run.problem):
+        _narrow(run, start_at_once(run))
+        return
+    ladder = warm_start(run)
+    if run.should_stop():
+        return
+    if why_too_large(run.problem, run.best()[1]):
         _narrow(run, ladder)
-    elif not run.should_stop():
-        _prove(run, ladder)
+    else:
+        _prove(run, ladder, likely=plain or jobs <= _MOST_JOBS_TO_PROVE)
 
 
-def _prove(run: Run, ladder: Ladder) -> None:
-    """CP-SAT tries to close the gap all the time. Beside it, the search and the climb take turns."""
+def _prove(run: Run, ladder: Ladder, likely: bool) -> None:
+    """CP-SAT tries to close the gap. Beside it, the search and the lesser proofs take turns.
+
+    Unless a proof is `likely`, CP-SAT hands its workers to the search after a while.
+    """
     prover, search, workers = Prover(run, ladder.prices), _LazySearch(run, ladder), run.options.workers
-    searchers = max(1, workers // 4)
-    provers = run.details["cpsat_workers"] = max(1, workers - searchers)
+    provers = run.details["cpsat_workers"] = max(1, workers - max(1, workers // 4))
     run.announce("CP-SAT")
     if "ddcopt.search.readiness" not in sys.modules:
-        prover.close_gap(_FIRST_PROOF_SECONDS, workers)
-    with _beside(run, (lambda: prover.close_gap(run.time_left, provers)) if workers > 1 else None):
+        prover.close_gap(_FIRST_PROOF_SECONDS, 1)
+    proof_seconds, bound_share = run.time_left * (1 if likely else 0.2), 0.4
+    with _beside(run, (lambda: prover.close_gap(proof_seconds, provers)) if workers > 1 else None) as busy:
         for seconds in cycle_lengths(run):
-            if workers == 1:
-                seconds /= 2
-            search.for_seconds(seconds / 2, searchers)
-            if workers == 1:
-                prover.close_gap(seconds, 1)
-            prover.bound_by_largest_jobs(seconds / 6)
-            prover.climb(seconds / 3)
+            proof_share = 0 if busy() else 0.5 if likely else 0.05
+            search.for_seconds(seconds * (1 - proof_share) * (1 - bound_share), workers - provers * busy())
+            prover.close_gap(seconds * proof_share, workers)
+            gained = prover.raise_bound(seconds * (1 - proof_share) * bound_share)
+            bound_share = 0.4 if gained or likely or seconds < 2 else 0.1
 
 
 def _narrow(run: Run, ladder: Ladder) -> None:

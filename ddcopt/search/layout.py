@@ -164,7 +164,9 @@ class Layout:
             cheap = cheap / cheap.sum() + _WILD_DRAWS / len(cheap)
             planned = cheap if mix is None or mix[first:last].max() <= 0 else np.maximum(0, mix[first:last])
             for row, share in zip(odds, _MIX_SHARES, strict=True):
-                row[first:last] = np.cumsum((1 - share) * cheap / cheap.sum() + share * planned / planned.sum())
+                row[first:last] = np.cumsum(
+                    (1 - share) * cheap / cheap.sum() + share * planned / planned.sum()
+                )
         return list(odds)
 
     def _job_rows(self) -> tuple[np.ndarray, np.ndarray]:

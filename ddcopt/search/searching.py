@@ -42,7 +42,9 @@ class Search:
     def for_seconds(self, seconds: float, workers: int) -> None:
         """One cycle. The threads report each schedule at once, so it does not repeat exactly."""
         run, deadline = self.run, self.run.seconds + seconds
-        self._cycle(workers, lambda _: run.should_stop() or run.seconds >= deadline, self._wanted, self._offer)
+        self._cycle(
+            workers, lambda _: run.should_stop() or run.seconds >= deadline, self._wanted, self._offer
+        )
 
     def for_moves(self, moves: int, workers: int) -> None:
         """One cycle of `moves` for each worker. They report at its end, in order, so it repeats exactly."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-import os
 
 from ddcopt.bounds.critical_path import earliest_starts, tails
 from ddcopt.bounds.prices import Prices
@@ -65,7 +64,6 @@ def build_model(
         if not in_time:
             raise NothingFits
         model.jobs[job] = JobVariables(model.cp, in_time, earliest, latest_end)
-    off = os.environ.get("OFF", "").split("+")
     steps: list[Callable[[Model], None]] = [
         constraints.choose_one_placement,
         constraints.respect_precedence,
@@ -83,8 +81,7 @@ def build_model(
     for step in steps:
         if should_stop():
             raise OutOfTime
-        if getattr(step, "func", step).__name__ not in off:
-            step(model)
+        step(model)
     return model
 
 

@@ -14,7 +14,7 @@ _FEWEST_JOBS, _MOST_JOBS = 6, 40
 
 
 class Prover:
-    """`close_gap` may run in one thread while the other two methods run in another."""
+    """`close_gap` may run in one thread while the other methods run in another."""
 
     def __init__(self, run: Run, prices: Prices) -> None:
         self.run, self._prices = run, prices
@@ -32,6 +32,14 @@ class Prover:
             solve_within(
                 run, self._prices, most, seconds=deadline - began, workers=workers, outdated=outdated
             )
+
+    def raise_bound(self, seconds: float) -> bool:
+        """Says whether the bound rose."""
+        run, before = self.run, self.run.lower_bound
+        deadline = run.seconds + seconds
+        self.bound_by_largest_jobs(seconds / 3)
+        self.climb(deadline - run.seconds)
+        return run.lower_bound != before
 
     def climb(self, seconds: float) -> None:
         """Refute makespans from the bound upwards. A tight horizon prunes far more than a loose one."""

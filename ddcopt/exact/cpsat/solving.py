@@ -11,9 +11,9 @@ from ddcopt.errors import UnsoundResult
 from ddcopt.exact.cpsat.building import NothingFits, OutOfTime, build_model, hint_schedule
 from ddcopt.problem.schedule import Schedule
 
-# The LP bounds are in the model as rows already, and CP-SAT's own LP only slows its proofs.
-_ALONE = "linearization_level: 0"
-_TOGETHER = 'extra_subsolvers: ["no_lp", "quick_restart_no_lp"] num_full_subsolvers: 2'
+# The model has the LP bounds as rows and breaks its own symmetry. CP-SAT's LP and probing only slow it.
+_ALONE = "linearization_level: 0 cp_model_probing_level: 0 symmetry_level: 0"
+_TOGETHER = f'{_ALONE} extra_subsolvers: ["no_lp"]'
 
 
 class Answer(Enum):
