@@ -61,7 +61,7 @@ def _prove(run: Run, ladder: Ladder, likely: bool) -> None:
 
 
 def _narrow(run: Run, ladder: Ladder) -> None:
-    """No proof is in reach, so the search gets every worker as soon as the policies and bounds are done."""
+    """A proof is hardly in reach, so the search soon gets every worker."""
     workers, hurried = run.options.workers, run.time_left < _FEWEST_SECONDS_FOR_SEARCH
     if hurried:
         offer_policy_schedules(run, run.time_left / 4)
@@ -73,14 +73,16 @@ def _narrow(run: Run, ladder: Ladder) -> None:
     # Python code in two threads at once runs far slower than in turn, so the search is built first.
     loaded = search.load()
 
-    def policies_and_bound() -> None:
+    def policies_and_proofs() -> None:
         if not hurried:
             offer_policy_schedules(run, run.time_left / 5, need_one=not loaded)
         prover.bound_by_largest_jobs(run.time_left / 20)
+        if prover.is_quick_to_build():  # a large instance can still be easy
+            prover.close_gap(run.time_left / 20, 1)
 
     if workers == 1:
-        policies_and_bound()
-    with _beside(run, policies_and_bound if workers > 1 else None) as busy:
+        policies_and_proofs()
+    with _beside(run, policies_and_proofs if workers > 1 else None) as busy:
         for seconds in cycle_lengths(run):
             search.for_seconds(seconds, workers - busy())
 
@@ -109,9 +111,9 @@ class _LazySearch:
 
     def load(self) -> bool:
         run = self._run
-        if self._search is None and not run.should_stop():
-            if not why_not_searchable(run.problem) and search_is_ready(run):
-                self._search = start_search(run, self._ladder)
+        wanted = self._search is None and not run.should_stop()
+        if wanted and not why_not_searchable(run.problem) and search_is_ready(run):
+            self._search = start_search(run, self._ladder)
         return self._search is not None
 
     def for_seconds(self, seconds: float, workers: int) -> None:

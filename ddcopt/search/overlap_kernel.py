@@ -167,7 +167,7 @@ def _slide(
     for cell in range(len(cell_cost)):
         running += np.int64(cell_cost[cell] * np.float32(_FIXED_POINT))
         sums[cell] = running
-    later, least = total[duration:], 2**62
+    later = total[duration:]
     for start in range(starts):
         total[start] = later[start] - total[start]
     if catalogue.jobs[job, LAST_AFTER] > catalogue.jobs[job, FIRST_BEFORE]:
@@ -175,6 +175,7 @@ def _slide(
             total[start] += np.int64(
                 _FIXED_POINT * _disorder(catalogue, grid, job, begin + start, begin + start + duration)
             )
+    least = total[0]
     for start in range(starts):
         least = min(least, total[start])
     # Of equal starts take the first or the last, which leaves the free time in one piece.

@@ -11,7 +11,7 @@ from ddcopt.exact.cpsat.variables import JobVariables, Model
 from ddcopt.problem.schedule import Schedule, makespan_of
 from ddcopt.problem.tables import Problem
 
-MOST_PLACEMENTS = 300_000
+MOST_PLACEMENTS = 100_000
 _LARGEST_AREA = 2**60
 _LARGEST_TIME = 2**44
 

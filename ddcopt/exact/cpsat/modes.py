@@ -13,6 +13,7 @@ from ddcopt.problem.tables import Footprint, Problem, Shape, shared_by_methods
 from ddcopt.problem.topology import NONE
 
 Loads = frozenset[tuple[int, int]]  # (resource, amount), for the resources that can bind
+_MOST_COMPARED = 2000  # comparing modes takes quadratic time
 
 
 class Mode(NamedTuple):
@@ -60,7 +61,7 @@ class Modes:
             pace_number = self.table.paces[shape.number]
             modes = [Mode(f, loads, durations[pace_number[f.pace]]) for f, loads in self._distinct(shape)]
             instant = [mode._replace(loads=frozenset()) for mode in modes if not mode.duration]
-            self._of_job[key] = instant[:1] or _undominated(modes)
+            self._of_job[key] = instant[:1] or (modes if len(modes) > _MOST_COMPARED else _undominated(modes))
         return self._of_job[key]
 
     def _loads(self, footprint: Footprint) -> Loads:

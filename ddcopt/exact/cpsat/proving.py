@@ -5,11 +5,13 @@ from functools import cached_property
 from ddcopt.backends.run import Run
 from ddcopt.bounds.prices import Prices
 from ddcopt.exact.cpsat.building import why_too_large
+from ddcopt.exact.cpsat.modes import count_placements
 from ddcopt.exact.cpsat.solving import Answer, solve_within
 from ddcopt.problem.classes import class_table
 
 _SETTLING_SECONDS = 0.1  # at first the search improves faster than a model can be built
 _FIRST_STEP = 8  # parts of the gap
+_QUICK_PLACEMENTS = 10_000
 _FEWEST_JOBS, _MOST_JOBS = 6, 40
 
 
@@ -62,14 +64,16 @@ class Prover:
         run, deadline = self.run, self.run.seconds + seconds
         while not run.should_stop() and self._job_count <= min(_MOST_JOBS, len(run.problem.jobs) - 1):
             jobs, most = self._largest_first[: self._job_count], run.best()[1] - 1
-            if why_too_large(run.problem, most, jobs):
+            if not self.is_quick_to_build(jobs):
                 return
-            if (
-                solve_within(run, self._prices, most, seconds=deadline - run.seconds, jobs=jobs)
-                is Answer.UNKNOWN
-            ):
+            answer = solve_within(run, self._prices, most, seconds=deadline - run.seconds, jobs=jobs)
+            if answer is Answer.UNKNOWN:
                 return
             self._job_count += 1 + self._job_count // 5
+
+    def is_quick_to_build(self, jobs: list[int] | None = None) -> bool:
+        problem, best = self.run.problem, self.run.best()[1]
+        return count_placements(problem, jobs) <= _QUICK_PLACEMENTS and not why_too_large(problem, best, jobs)
 
     @cached_property
     def _largest_first(self) -> list[int]:
