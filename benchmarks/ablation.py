@@ -32,7 +32,7 @@ def with_neighbourhoods(search: Search, seconds: float, workers: int, cycle=Sear
 
 FOR_GAPS = {
     "no pattern LP": {"ddcopt.bounds.ladder.Ladder.patterns": nothing},
-    "search ignores the LP's solution": {"ddcopt.search.layout._MIX_SHARES": (0, 0)},
+    "search ignores the LP's solution": {"ddcopt.search.steering._MIX_SHARES": (0, 0)},
     "dispatcher alone, no moves": {"ddcopt.search.searching.squeeze": lambda *_, **__: ()},
     "no swaps": {"ddcopt.search.tangle.Tuning": partial(Tuning, swaps=0)},
     "half the search's time to CP-SAT on neighbourhoods": {

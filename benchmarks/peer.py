@@ -16,11 +16,16 @@ def solve(instance: Instance, time_limit: float, workers: int) -> Result:
     modes = [mode for job in data.jobs for mode in data.modes[job]]
     for job in data.jobs:
         for mode in data.modes[job]:
-            model.add_mode(tasks[job], [resources[r] for r in mode.uses], mode.duration, [*mode.uses.values()])
+            model.add_mode(
+                tasks[job], [resources[r] for r in mode.uses], mode.duration, [*mode.uses.values()]
+            )
     for earlier, later in data.precedences:
         model.add_end_before_start(tasks[earlier], tasks[later])
     found = model.solve(time_limit=data.time_left, display=False, num_workers=workers)
     if found.status not in (pyjobshop.SolveStatus.OPTIMAL, pyjobshop.SolveStatus.FEASIBLE):
         return data.no_result()
-    starts, chosen = [task.start for task in found.best.tasks], [modes[task.mode] for task in found.best.tasks]
+    starts, chosen = (
+        [task.start for task in found.best.tasks],
+        [modes[task.mode] for task in found.best.tasks],
+    )
     return data.result(starts, chosen, ceil(found.lower_bound - 1e-6))

@@ -42,9 +42,13 @@ def side_by_side(section: str, names: list[str]) -> None:
             for ours, theirs in pairs
         )
         remarks.append(f"Against {label}, `auto` has the worse schedule or bound on {worse} of {len(pairs)}.")
-        if ratios := [theirs.seconds / ours.seconds for ours, theirs in pairs if ours.proved and theirs.proved]:
+        if ratios := [
+            theirs.seconds / ours.seconds for ours, theirs in pairs if ours.proved and theirs.proved
+        ]:
             factor = geometric_mean(ratios)
-            remarks.append(f"Both prove {len(ratios)}, `auto` {factor:.1f} times sooner in the geometric mean.")
+            remarks.append(
+                f"Both prove {len(ratios)}, `auto` {factor:.1f} times sooner in the geometric mean."
+            )
     rows = [(Path(name).stem, *map(cell, row)) for name, row in runs.items()]
     publish(section, ["Instance", *solvers], rows, "\n".join(remarks))
 
@@ -62,7 +66,9 @@ def gaps() -> None:
         rows.append(
             (
                 f"{family}-{jobs}-{', '.join(map(str, seeds))}",
-                ", ".join(f"**{r.makespan:,}**" if r.proved else f"{r.bound:,} to {r.makespan:,}" for r in runs),
+                ", ".join(
+                    f"**{r.makespan:,}**" if r.proved else f"{r.bound:,} to {r.makespan:,}" for r in runs
+                ),
                 f"{mean(run.gap for run in runs):.1%}",
                 f"{max(run.seconds for run in runs):.1f}",
                 f"{max(run.megabytes for run in runs):,}",
@@ -78,7 +84,9 @@ def own_files(files: list[str]) -> None:
         policy = min(ddcopt.solve(instance, name).makespan for name in ("bf", "nalb", "risa", "score"))
         ours, theirs = (measure(solver, file, PEER_SECONDS) for solver in (auto, peer.solve))
         rows.append((Path(file).stem, f"{policy:,}", cell(ours), f"{ours.gap:.1%}", cell(theirs)))
-    publish("files", ["Instance", "Best of `bf`, `nalb`, `risa`, `score`", "`auto`", "Gap", "PyJobShop"], rows)
+    publish(
+        "files", ["Instance", "Best of `bf`, `nalb`, `risa`, `score`", "`auto`", "Gap", "PyJobShop"], rows
+    )
 
 
 if __name__ == "__main__":

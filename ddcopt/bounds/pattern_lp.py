@@ -178,7 +178,7 @@ class PatternLP:
         return (worth / supply if supply else 0.0), patterns
 
     def improve(self, seconds: float, should_stop: Callable[[], bool], rounds: int, to_beat: int) -> Prices:
-        """The best prices met. The LP's own value is no bound: it is the most that prices could still prove."""
+        """The best prices met. The LP's own value is no bound: it is the most that prices could prove."""
         deadline = time.monotonic() + seconds
         best, best_value = np.zeros(self.priced_rows), 0.0
         for _ in range(rounds):

@@ -97,6 +97,7 @@ class _Site:
 
     def __init__(self, datacenter: Datacenter) -> None:
         self.shares = datacenter.remote_shares
+        self._remote_latency = cache(self._latency_between)
         self.pools = {pool.name: pool for pool in datacenter.pools}
         self.nodes: dict[str, Node] = {node.name: node for node in (*datacenter.switches, *datacenter.pools)}
         self.lineage = {name: self._lineage(name) for name in self.nodes}
@@ -159,13 +160,16 @@ class _Site:
     def _latency(self, job: Job, row: ScheduledJob, host: Pool) -> Fraction:
         if not row.remote_share:
             return _exact(host.local_latency)
-        memory = self.pools[row.pools["memory"]]
-        turn = next(name for name in self.lineage[host.name] if name in self.lineage[memory.name])
-        remote = _exact(self.round_trip[turn]) + _exact(memory.latency)
-        path = [self.nodes[name] for name in self._uplinks_between(host.name, memory.name)]
-        loads = [_exact(n.background) / _exact(n.bandwidth) for n in path if n.background and n.bandwidth]
         alpha = _remote_accesses(row.remote_share, job.hot_share, job.hot_access)
-        return (_exact(host.local_latency) * (1 - alpha) + remote * alpha) * (1 + max(loads, default=0))
+        return self._remote_latency(host.name, row.pools["memory"], alpha)
+
+    def _latency_between(self, host: str, memory: str, alpha: Fraction) -> Fraction:
+        turn = next(name for name in self.lineage[host] if name in self.lineage[memory])
+        local = _exact(self.pools[host].local_latency)
+        remote = _exact(self.round_trip[turn]) + _exact(self.pools[memory].latency)
+        path = [self.nodes[name] for name in self._uplinks_between(host, memory)]
+        loads = [_exact(n.background) / _exact(n.bandwidth) for n in path if n.background and n.bandwidth]
+        return (local * (1 - alpha) + remote * alpha) * (1 + max(loads, default=0))
 
     def holdings(self, job: Job, row: ScheduledJob) -> dict[Holding, int]:
         held: dict[Holding, int] = defaultdict(int)

@@ -12,6 +12,8 @@ PARENT_SLOT, FIRST_TWIN, TWIN_COUNT, SLOT_WIDTH = range(4)
 SLOT, PART, AMOUNT, GRID_AMOUNT, USE_WIDTH = range(5)
 # A row of a plan: where one job is. The node of each slot follows.
 START, CLASS, NODES_AT = range(3)
+# A row of `Catalogue.nodes`, after the resource of each part: two places in `Catalogue.children`.
+CHILDREN_AT, OWN_PLACE = 3, 4
 # A row of `Catalogue.jobs`.
 FIRST_CLASS, LAST_CLASS, FIRST_BEFORE, FIRST_AFTER, LAST_AFTER = range(5)
 
@@ -24,7 +26,7 @@ class Catalogue(NamedTuple):
     price: np.ndarray  # by class: the part of the data centre that it takes up
     jobs: np.ndarray
     related: np.ndarray  # each job's predecessors, then its successors
-    nodes: np.ndarray  # by node: the resource of each part, then where its children begin
+    nodes: np.ndarray
     children: np.ndarray  # twins side by side; the last row of `nodes` is above all roots
 
 
@@ -73,13 +75,13 @@ def draw_nodes(
     for slot in range(row[SLOT_COUNT]):
         at = SLOTS_AT + slot * SLOT_WIDTH
         parent = len(nodes) - 1 if row[at + PARENT_SLOT] < 0 else plan[NODES_AT + row[at + PARENT_SLOT]]
-        first, count = nodes[parent, 3] + row[at + FIRST_TWIN], row[at + TWIN_COUNT]
+        first, count = nodes[parent, CHILDREN_AT] + row[at + FIRST_TWIN], row[at + TWIN_COUNT]
         pick = 0
         if count > 1:
             pick = below(rng, count)
             if chance(rng) < loyalty:
                 for other in range(classes[near[CLASS], SLOT_COUNT] - 1, -1, -1):
-                    place = nodes[near[NODES_AT + other], 4] - first
+                    place = nodes[near[NODES_AT + other], OWN_PLACE] - first
                     if 0 <= place < count:
                         pick = place
             earlier = 0

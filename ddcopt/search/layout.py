@@ -2,34 +2,34 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 from math import gcd
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from ddcopt.bounds.critical_path import earliest_starts, tails
 from ddcopt.bounds.prices import UPLINK, Prices, resource_at
 from ddcopt.problem.classes import class_table
 from ddcopt.problem.tables import Booking, Footprint, Problem
 from ddcopt.problem.topology import NONE
-from ddcopt.search.drawing_kernel import CLASS, NODES_AT, PACE, SLOTS_AT, START, Catalogue
+from ddcopt.search import steering
+from ddcopt.search.drawing_kernel import (
+    CHILDREN_AT,
+    CLASS,
+    NODES_AT,
+    OWN_PLACE,
+    PACE,
+    SLOTS_AT,
+    START,
+    USE_WIDTH,
+    Catalogue,
+)
 
 _GRID_CAPACITY = 2**16  # float32 then counts exactly up to a load of 256 times the capacity
-_PLAIN_SHARE = 0.03  # of a class's price, from plain amounts rather than the LP's prices
-# A class whose priced area is this much above the least is drawn e times less often. Among few jobs the
-# LP's prices say less about what a good schedule does.
-_TOLERANCE, _TOLERANCE_TIMES_JOBS = 0.05, 5
-_MIX_SHARES = 1.0, 0.7  # of the draws that follow the LP's solution, in the dispatcher and in the moves
-_WILD_DRAWS = 0.03  # the share of draws that ignore the price
-_NEIGHBOURS = 64
 
 
 class Layout:
-    """The LP steers the search: its `prices` say which placements waste least of what is scarce, and its
-    `mix`, the time that it spends in each class, says which of those go together.
-    """
+    """`prices` and `mix` are the LP's; see `steering`."""
 
     def __init__(self, problem: Problem, prices: Prices, mix: np.ndarray | None) -> None:
         self.problem, self.table = problem, class_table(problem)
@@ -52,9 +52,10 @@ class Layout:
         nodes, children = self._tree()
         self._twins = self._twin_ranges()
         classes = self._class_rows()
-        price = self._class_prices(prices)
-        self.dispatch_odds, odds = self._odds(classes, price, mix)
+        price = steering.class_prices(problem, prices)
+        self.dispatch_odds, odds = steering.class_odds(problem, price, classes[:, PACE], self.durations, mix)
         self.catalogue = Catalogue(classes, odds, price, *self._job_rows(), nodes, children)
+        self.alike = steering.similar_jobs(problem)
         self.plan_width = NODES_AT + max(map(len, self.slots))
 
     def _grid_units(self) -> dict[int, int]:
@@ -83,13 +84,13 @@ class Layout:
 
     def _tree(self) -> tuple[np.ndarray, np.ndarray]:
         topology, number = self.problem.topology, {r: n for n, r in enumerate(self.resources)}
-        nodes, children = np.full((len(topology.nodes) + 1, 5), NONE, np.int64), list[int]()
+        nodes, children = np.full((len(topology.nodes) + 1, OWN_PLACE + 1), NONE, np.int64), list[int]()
         for node in range(len(topology.nodes)):
             for part in range(UPLINK + 1) if node < topology.pool_count else [UPLINK]:
                 nodes[node, part] = number.get(resource_at(topology, node, part), NONE)
         for parent, below in self._children.items():
-            nodes[parent, 3] = len(children)
-            nodes[below, 4] = np.arange(len(children), len(children) + len(below))
+            nodes[parent, CHILDREN_AT] = len(children)
+            nodes[below, OWN_PLACE] = np.arange(len(children), len(children) + len(below))
             children += below
         return nodes, np.array(children, np.int64)
 
@@ -115,59 +116,10 @@ class Layout:
                     on_grid = min(-(-amount // unit), self.problem.capacity[resource] // unit)
                     uses += [slot_of[node], (resource - node) // topology.pool_count, amount, on_grid]
             structure = structures.setdefault(footprint.pools[:2], len(structures))
-            rows.append(
-                [
-                    len(slots),
-                    len(uses) // 4,
-                    paces[footprint.pace],
-                    structure,
-                    SLOTS_AT + len(tree),
-                    *tree,
-                    *uses,
-                ]
-            )
+            head = [len(slots), len(uses) // USE_WIDTH, paces[footprint.pace], structure]
+            rows.append([*head, SLOTS_AT + len(tree), *tree, *uses])
         width = max(map(len, rows))
         return np.array([row + [0] * (width - len(row)) for row in rows], np.int64)
-
-    def _class_prices(self, prices: Prices) -> np.ndarray:
-        """In units of the mean job. A little of every resource counts, since the LP leaves many at 0."""
-        topology = self.problem.topology
-        kinds = [(pool.kind, part) for part in range(2) for pool in topology.pools]
-        kinds += [
-            (topology.pools[n].kind if n < topology.pool_count else "", len(above) + 2)
-            for n, above in enumerate(topology.lineage)
-        ]
-        offered: dict[Any, int] = {}
-        for resource in self.resources:
-            offered[kinds[resource]] = offered.get(kinds[resource], 0) + self.problem.capacity[resource]
-        plain = np.array(
-            [
-                sum(a / offered[kinds[r]] for r, a in f.uses.items() if self.table.binding[r])
-                for f in self.footprints
-            ]
-        )
-        scarce = np.array([price for shape in prices.by_class for price in shape], float)
-        jobs = np.bincount(self.shape_of)
-        parts = [
-            p / (np.minimum.reduceat(p, self.firsts[:-1]) @ jobs / jobs.sum() or 1) for p in (plain, scarce)
-        ]
-        return _PLAIN_SHARE * parts[0] + (1 - _PLAIN_SHARE) * parts[1] + 1e-3
-
-    def _odds(self, classes: np.ndarray, price: np.ndarray, mix: np.ndarray | None) -> list[np.ndarray]:
-        """For the dispatcher and for the moves."""
-        total = np.ones((len(self.table.classes), self.durations.shape[1]))
-        np.add.at(total, self.shape_of, self.durations)
-        odds, tolerance = np.empty((2, len(price))), _TOLERANCE + _TOLERANCE_TIMES_JOBS / len(self.shape_of)
-        for shape, (first, last) in enumerate(pairwise(self.firsts)):
-            area = price[first:last] * total[shape, classes[first:last, PACE]]
-            cheap = np.exp((1 - area / area.min()) / tolerance)
-            cheap = cheap / cheap.sum() + _WILD_DRAWS / len(cheap)
-            planned = cheap if mix is None or mix[first:last].max() <= 0 else np.maximum(0, mix[first:last])
-            for row, share in zip(odds, _MIX_SHARES, strict=True):
-                row[first:last] = np.cumsum(
-                    (1 - share) * cheap / cheap.sum() + share * planned / planned.sum()
-                )
-        return list(odds)
 
     def _job_rows(self) -> tuple[np.ndarray, np.ndarray]:
         rows, related, firsts = [], list[int](), self.firsts.tolist()
@@ -178,17 +130,6 @@ class Layout:
             related += [*before, *after]
             rows.append([firsts[shape], firsts[shape + 1] - 1, at, at + len(before), len(related)])
         return np.array(rows, np.int64), np.array(related, np.int64)
-
-    @cached_property
-    def alike(self) -> np.ndarray:
-        """For each job, the jobs nearest to it in demand and duration: those worth a swap."""
-        kinds = list(self.problem.topology.pools_of_kind)
-        demand = np.array([[float(s.job.demand.get(kind, 0)) for kind in kinds] for s in self.problem.shapes])
-        features = np.column_stack([demand[self.shape_of], self.durations.min(axis=1)])
-        features /= np.maximum(features.mean(axis=0), features.max(axis=0) / 2) + 1e-9
-        features += np.random.default_rng(0).random(features.shape) * 1e-3  # equal jobs differ in neighbours
-        count = min(len(features), _NEIGHBOURS)
-        return KDTree(features).query(features, range(1, count + 1))[1].astype(np.int64)
 
     @cached_property
     def least_areas(self) -> np.ndarray:

@@ -23,7 +23,7 @@ class JobVariables:
         self.chosen = [cp.new_bool_var("") for _ in modes]
         # The only interval with a variable end. Optional ones that share an end give wrong optima.
         self.interval = cp.new_interval_var(self.start, self.duration, self.end, "")
-        self._any_of = {(number,): literal for number, literal in enumerate(self.chosen)}
+        self._any_of: dict[tuple[int, ...], IntVar] = {(n,): literal for n, literal in enumerate(self.chosen)}
         self._intervals: dict[tuple[int, ...], IntervalVar] = {}
 
     def modes_by(self, keys: Callable[[Mode], Iterable[Key]]) -> dict[Key, tuple[int, ...]]:
