@@ -109,10 +109,10 @@ class PatternLP:
         firsts = np.cumsum([0, *map(len, listed)])
         paces = [[table.paces[number][f.pace] for f in shape] for number, shape in enumerate(listed)]
         classes = np.concatenate([np.arange(firsts[shape], firsts[shape + 1]) for shape, _ in late])
-        durations = np.concatenate([total[paces[shape]] for (shape, _), total in late.items()])
+        times = np.concatenate([total[paces[shape]] for (shape, _), total in late.items()])
         sizes = [len(listed[shape]) for shape, _ in late]
-        self.time_unit = max(1.0, float(durations.mean()))
-        self.job_columns = sparse.csc_array(loads[:, classes] * (durations / self.time_unit))
+        self.time_unit = max(1.0, float(times.mean()))
+        self.job_columns = sparse.csc_array(loads[:, classes] * (times / self.time_unit))
         self.job_starts = np.cumsum([0, *sizes[:-1]])
         owners = np.repeat(np.arange(len(late)), sizes)
         choice = sparse.csc_array((np.ones(len(owners)), (owners, np.arange(len(owners)))))
@@ -122,7 +122,7 @@ class PatternLP:
         makespan = dict.fromkeys(range(len(self.offered) + len(self.blocks)), -1.0)
         self.lp.add_columns(columns([makespan], self.lp.row_count), [1])
         self._owners, self._choices = owners, sparse.vstack([self.job_columns, choice], format="csc")
-        self._classes, self._durations = classes, durations
+        self._classes, self._durations = classes, times
         self._column = np.full(len(owners), -1)  # where each choice is in the LP
         self._add_choices((np.arange(self.priced_rows) < len(self.offered)).astype(float))
 

@@ -155,7 +155,7 @@ class Topology:
             if node < self.pool_count:
                 within = self.within[node]
                 fields["within"] = NONE if within == NONE else self.lineage[node].index(within)
-                fields["labels"] = frozenset(fields["labels"])
+                fields["labels"] = frozenset(self.pools[node].labels)
             below = sorted(types[child] for child in self.children.get(node, ()))
             types[node] = numbers.setdefault((*fields.items(), *below), len(numbers))
         return types

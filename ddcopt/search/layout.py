@@ -96,7 +96,8 @@ class Layout:
 
     def _twin_ranges(self) -> dict[int, tuple[int, int]]:
         """By node, where its twins begin among its parent's children, and how many they are."""
-        types, ranges = self.problem.topology.subtree_type, {}
+        types = self.problem.topology.subtree_type
+        ranges: dict[int, tuple[int, int]] = {}
         for below in self._children.values():
             _, firsts, counts = np.unique([types[n] for n in below], return_index=True, return_counts=True)
             for first, count in zip(firsts.tolist(), counts.tolist(), strict=True):

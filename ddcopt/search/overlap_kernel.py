@@ -102,7 +102,7 @@ def _disorder(catalogue: Catalogue, grid: Grid, job: int, start: int, end: int) 
 
 
 @helper
-def _excess(over: float, amount: float, jump: float) -> float:
+def _excess(over: np.float32, amount: np.float32, jump: np.float32) -> np.float32:
     return min(over, amount) + jump if over > _ZERO else _ZERO
 
 
@@ -115,7 +115,7 @@ def _overfill(
     jumps: np.ndarray,
     plan: np.ndarray,
     end: int,
-) -> float:
+) -> np.float32:
     """The cost that would go if this booked job left."""
     cost = _ZERO
     for use in range(row[USE_COUNT]):
@@ -162,7 +162,7 @@ def _slide(
         for cell in range(len(cell_cost)):
             cell_cost[cell] += price[cell] * _excess(amount - room[cell], amount, jump)
     # In integers the sums are exact, so that a free stretch costs exactly nothing.
-    running, sums = 0, total[1:]
+    running, sums = np.int64(0), total[1:]
     total[0] = 0
     for cell in range(len(cell_cost)):
         running += np.int64(cell_cost[cell] * np.float32(_FIXED_POINT))
