@@ -220,19 +220,12 @@ def _relocate(catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, begi
 
 @routine
 def _take_over(
-    catalogue: Catalogue,
-    grid: Grid,
-    scratch: Scratch,
-    job: int,
-    place: np.ndarray,
-    until: int,
-    begin: int,
-    end: int,
+    catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, place: np.ndarray, until: int
 ) -> float:
     """Plan the unbooked job about where and when `place` was; give the cost."""
     plan, trial, rng = grid.plans[job], scratch.rows[0], scratch.rng
     first, last = catalogue.jobs[job, FIRST_CLASS], catalogue.jobs[job, LAST_CLASS]
-    begin, end = max(begin, grid.window[job, 0]), min(end, grid.window[job, 1])
+    begin, end = grid.window[job, 0], grid.window[job, 1]
     structure, best, previous = catalogue.classes[place[CLASS], STRUCTURE], NO_FIT, -1
     for _ in range(_SWAP_DRAWS):
         for _attempt in range(12):
@@ -255,9 +248,7 @@ def _take_over(
 
 
 @routine
-def _swap(
-    catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, other: int, begin: int, end: int
-) -> bool:
+def _swap(catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, other: int) -> bool:
     """Let two jobs change places if that is cheaper."""
     mine, theirs, thrift = scratch.rows[1], scratch.rows[2], scratch.tuning.thrift
     copy_row(grid.plans[job], mine)
@@ -267,10 +258,10 @@ def _swap(
     _book(catalogue, grid, other, -1)
     budget += _conflict(catalogue, grid, job) + thrift * _area(catalogue, grid, job, mine[CLASS])
     _book(catalogue, grid, job, -1)
-    budget -= _take_over(catalogue, grid, scratch, job, theirs, their_end, begin, end)
+    budget -= _take_over(catalogue, grid, scratch, job, theirs, their_end)
     if budget > 0:
         _book(catalogue, grid, job, 1)
-        if _take_over(catalogue, grid, scratch, other, mine, my_end, begin, end) < budget:
+        if _take_over(catalogue, grid, scratch, other, mine, my_end) < budget:
             _book(catalogue, grid, other, 1)
             return True
         _book(catalogue, grid, job, -1)
@@ -282,23 +273,17 @@ def _swap(
 
 
 @routine
-def _reweigh(
-    catalogue: Catalogue, grid: Grid, tuning: Tuning, movable: np.ndarray, begin: int, end: int
-) -> None:
+def _reweigh(catalogue: Catalogue, grid: Grid, tuning: Tuning, end: int) -> None:
     """Raise the cost of what is still overfull, and let all other costs sink back."""
     growth, decay = np.float32(tuning.growth), np.float32(tuning.decay)
     for resource in range(len(grid.free)):
-        room, price, base = (
-            grid.free[resource, begin:end],
-            grid.weight[resource, begin:end],
-            grid.base_weight[resource],
-        )
+        room, price, base = grid.free[resource, :end], grid.weight[resource, :end], grid.base_weight[resource]
         most = base * np.float32(_MOST_WEIGHT)
         for cell in range(len(room)):
             price[cell] = (
                 min(price[cell] * growth, most) if room[cell] < 0 else max(price[cell] * decay, base)
             )
-    for job in movable[: len(movable) if len(catalogue.related) else 0]:
+    for job in range(len(grid.plans) if len(catalogue.related) else 0):
         early = _disorder(catalogue, grid, job, grid.plans[job, START], -1) > 0
         weight = grid.order_weight[job]
         grid.order_weight[job] = min(weight * growth, _MOST_WEIGHT) if early else max(weight * decay, 1.0)
@@ -306,21 +291,13 @@ def _reweigh(
 
 @kernel
 def untangle(
-    catalogue: Catalogue,
-    grid: Grid,
-    scratch: Scratch,
-    alike: np.ndarray,
-    movable: np.ndarray,
-    is_movable: np.ndarray,
-    begin: int,
-    end: int,
-    moves: int,
+    catalogue: Catalogue, grid: Grid, scratch: Scratch, alike: np.ndarray, end: int, moves: int
 ) -> tuple[int, int]:
-    """Move jobs within the cells [begin, end), touching no other. Gives (moves made, jobs in conflict)."""
+    """Move jobs within the cells before `end`. Gives (moves made, jobs in conflict)."""
     queue, rng, made = scratch.queue, scratch.rng, 0
     while True:
         count = 0
-        for job in movable:
+        for job in range(len(grid.plans)):
             if _conflict(catalogue, grid, job) > 0:
                 at = below(rng, count + 1)
                 queue[count], queue[at] = queue[at], job
@@ -331,18 +308,13 @@ def untangle(
             if _conflict(catalogue, grid, job) <= 0:
                 continue
             made += 1
-            left, right = max(begin, grid.window[job, 0]), min(end, grid.window[job, 1])
-            if _relocate(catalogue, grid, scratch, job, left, right) <= 0:
+            if _relocate(catalogue, grid, scratch, job, grid.window[job, 0], grid.window[job, 1]) <= 0:
                 continue
             for _ in range(scratch.tuning.swaps):
                 other = alike[job, below(rng, alike.shape[1])]
-                if (
-                    other != job
-                    and is_movable[other]
-                    and _swap(catalogue, grid, scratch, job, other, begin, end)
-                ):
+                if other != job and _swap(catalogue, grid, scratch, job, other):
                     break
-        _reweigh(catalogue, grid, scratch.tuning, movable, begin, end)
+        _reweigh(catalogue, grid, scratch.tuning, end)
 
 
 @kernel

@@ -78,7 +78,7 @@ def _load_or_compile() -> None:
         dispatch: (catalogue, work, queues, Offers(table, row, floats, table, row), 0.0, 0, 0),
         place_in_order: (catalogue, Timelines(table, table), table, row, table, row, True),
         book_all: (catalogue, grid),
-        untangle: (catalogue, grid, scratch, table, row, row.astype(bool), 0, 0, 0),
+        untangle: (catalogue, grid, scratch, table, 0, 0),
     }
     for kernel, arguments in examples.items():
         if not kernel.signatures:

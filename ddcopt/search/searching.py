@@ -11,7 +11,6 @@ from ddcopt.bounds.ladder import Ladder
 from ddcopt.search.dispatching import dispatched_plans
 from ddcopt.search.layout import Layout, PlannedSchedule
 from ddcopt.search.squeeze import squeeze
-from ddcopt.search.tangle import most_windows
 from ddcopt.search.timeline import Timeline
 
 _DRAWS, _HURRIED_DRAWS = 1500, 30
@@ -63,28 +62,18 @@ class Search:
         wanted: Callable[[], tuple[int, int]],
         report: Callable[[np.ndarray], None],
     ) -> list[np.ndarray]:
-        """As many workers as can share a schedule do; the others search copies. Gives each copy's best."""
+        """Each worker searches its own copy of the best schedule. Gives each copy's best."""
         start = self._best_plans()
-        copies = -(-workers // most_windows(self.layout, start))
 
-        def search(line: _Line, windows: int) -> np.ndarray:
+        def search(line: _Line) -> np.ndarray:
             plans = start
             with self.run.stopping_on_error():
-                for plans in squeeze(
-                    line.timeline,
-                    start,
-                    line.rng,
-                    is_over=is_over,
-                    wanted=wanted,
-                    windows=windows,
-                    threads=threads,
-                ):
+                for plans in squeeze(line.timeline, start, line.rng, is_over=is_over, wanted=wanted):
                     report(plans)
             return plans
 
-        with ThreadPoolExecutor(workers + copies) as threads, self.run.stopping_on_error():
-            running = [threads.submit(search, self._line(n), (workers + n) // copies) for n in range(copies)]
-            return [future.result() for future in running]
+        with ThreadPoolExecutor(workers) as threads, self.run.stopping_on_error():
+            return list(threads.map(search, [self._line(number) for number in range(workers)]))
 
     def _wanted(self) -> tuple[int, int]:
         return self.run.lower_bound or 0, self.run.best()[1]

@@ -1,7 +1,6 @@
 """One line of search: aim below the best makespan, untangle the overlaps, and aim lower again."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
 
 import numpy as np
 
@@ -20,21 +19,18 @@ def squeeze(
     *,
     is_over: Callable[[float], bool],
     wanted: Callable[[], tuple[int, int]],
-    windows: int,
-    threads: Executor,
 ) -> Iterator[np.ndarray]:
     """Ever shorter schedules.
 
     Args:
-        is_over: whether to stop, given the moves that each thread has made.
+        is_over: whether to stop, given the moves made so far.
         wanted: the lower bound, and the makespan to beat.
-        windows: the threads that work on this one schedule.
     """
     layout, best = timeline.layout, timeline.layout.makespan(plans)
     tangle = Tangle(layout, plans, wanted()[0], rng)
     solved, step, moves, effort, conflicts = tangle.most + 1, _FIRST_STEP, 0, 0, 0
     while True:
-        over = is_over(moves / windows)
+        over = is_over(moves)
         if moves and (over or not conflicts):
             plans, solved = timeline.repair(tangle.plans, lambda: is_over(0)), tangle.target
             if layout.makespan(plans) < best:
@@ -55,5 +51,5 @@ def squeeze(
         if (target := max(lowest, min(target, highest))) != tangle.target or not moves:
             tangle.aim(target)
             effort = 0
-        made, conflicts = tangle.untangle(_MOVES_PER_CALL, windows, threads)
+        made, conflicts = tangle.untangle(_MOVES_PER_CALL)
         moves, effort = moves + max(1, made), effort + made

@@ -1,8 +1,5 @@
 """A schedule forced into a target makespan, on a grid of time, where jobs may for now overfill resources."""
 
-from concurrent.futures import Executor
-from itertools import pairwise
-
 import numpy as np
 
 from ddcopt.search.drawing_kernel import CLASS, FIRST_CLASS, LAST_CLASS, PACE, START
@@ -14,39 +11,21 @@ _CELLS_PER_GAP = 20
 _MOST_CELLS_PER_JOB = 8000
 _MOST_CELLS = 30_000_000  # over all resources
 _JUMP = 0.15  # of the capacity: a slight overfill is nearly as hard to mend as a large one
-_JOB_LENGTHS_PER_WINDOW = 4
-_JOBS_PER_WINDOW = 150
-
-
-def typical_length(layout: Layout, plans: np.ndarray) -> float:
-    lengths = layout.lengths(plans)
-    return float(np.average(lengths, weights=lengths * layout.catalogue.price[plans[:, CLASS]] + 1e-9))
-
-
-def most_windows(layout: Layout, plans: np.ndarray) -> int:
-    """How many threads can work on one schedule, each in its own stretch of time."""
-    if len(layout.catalogue.related):  # a thread would read plans that another is writing
-        return 1
-    by_time = int(
-        layout.makespan(plans) / (_JOB_LENGTHS_PER_WINDOW * max(1.0, typical_length(layout, plans)))
-    )
-    return max(1, min(by_time, len(plans) // _JOBS_PER_WINDOW))
 
 
 class Tangle:
     """`target`, `least` and `most` are in cells."""
 
     def __init__(self, layout: Layout, plans: np.ndarray, bound: int, rng: np.random.Generator) -> None:
-        self.layout, self._rng = layout, rng
+        self.layout = layout
         lengths, makespan = layout.lengths(plans), layout.makespan(plans)
-        typical = typical_length(layout, plans)
+        typical = float(np.average(lengths, weights=lengths * layout.catalogue.price[plans[:, CLASS]] + 1e-9))
         coarse, fine = (round(typical / cells) for cells in _CELLS_PER_JOB)
         self.cell = max(
             min(max((makespan - bound) // _CELLS_PER_GAP, fine), coarse),
             int(lengths.max()) // _MOST_CELLS_PER_JOB,
             makespan * (1 + len(layout.resources)) // _MOST_CELLS + 1,
         )
-        self._tuning = Tuning(reach=max(Tuning().reach, int(typical / self.cell / 3)))
         durations = -(-layout.durations // self.cell)
         self._heads, self._tails = -(-layout.heads // self.cell), layout.tails // self.cell
         self.least = int((self._heads + durations.min(axis=1) + self._tails).max())
@@ -65,7 +44,14 @@ class Tangle:
         )
         self.plans = self._grid.plans
         self.plans[:, START] //= self.cell
-        self._scratches: list[Scratch] = []
+        self._scratch = Scratch(
+            rows=np.zeros((3, layout.plan_width), np.int64),
+            cell_cost=np.zeros(self.most, np.float32),
+            running_sum=np.zeros(self.most + 1, np.int64),
+            queue=np.zeros(len(plans), np.int64),
+            rng=rng.integers(2**62, size=1),
+            tuning=Tuning(reach=max(Tuning().reach, int(typical / self.cell / 3))),
+        )
 
     def aim(self, target: int) -> None:
         """Push the jobs that stick out back inside the new target."""
@@ -82,49 +68,7 @@ class Tangle:
         book_all(layout.catalogue, grid)
         self.target = target
 
-    def untangle(self, moves: int, windows: int, threads: Executor) -> tuple[int, int]:
-        """About `moves` moves in each window. Gives (moves made, jobs still in conflict)."""
-        while len(self._scratches) < windows:
-            self._scratches.append(self._new_scratch())
-        if windows == 1:
-            return self._within([(0, self.target)], moves, self._scratches[0])
-        # The cuts move on each time, so that every job is soon inside a window. One window wraps round.
-        cuts = ((np.arange(windows) + self._rng.random()) * self.target / windows).astype(int).tolist()
-        spans = [[span] for span in pairwise(cuts)] + [[(cuts[-1], self.target), (0, cuts[0])]]
-        starts = self.plans[:, START].copy()
-        ends = starts + self.layout.lengths(self.plans, self._grid.durations)
-        done = threads.map(
-            lambda some, scratch: self._within(some, moves, scratch, starts, ends), spans, self._scratches
-        )
-        made = sum(made for made, _ in done)
-        return made, self._within([(0, self.target)], 0, self._scratches[0])[1]
-
-    def _within(
-        self,
-        spans: list[tuple[int, int]],
-        moves: int,
-        scratch: Scratch,
-        starts: np.ndarray | None = None,
-        ends: np.ndarray | None = None,
-    ) -> tuple[int, int]:
-        made = conflicts = 0
-        length = max(1, sum(end - begin for begin, end in spans))
-        for begin, end in spans:
-            inside = np.ones(len(self.plans), bool)
-            if starts is not None and ends is not None:
-                inside = (starts >= begin) & (ends <= end) & (starts < ends)
-            share = -(-moves * (end - begin) // length)
-            arrays = self.layout.catalogue, self._grid, scratch, self.layout.alike
-            some, left = untangle(*arrays, np.flatnonzero(inside), inside, begin, end, share)
-            made, conflicts = made + some, conflicts + left
-        return made, conflicts
-
-    def _new_scratch(self) -> Scratch:
-        return Scratch(
-            rows=np.zeros((3, self.layout.plan_width), np.int64),
-            cell_cost=np.zeros(self.most, np.float32),
-            running_sum=np.zeros(self.most + 1, np.int64),
-            queue=np.zeros(len(self.plans), np.int64),
-            rng=self._rng.integers(2**62, size=1),
-            tuning=self._tuning,
-        )
+    def untangle(self, moves: int) -> tuple[int, int]:
+        """About `moves` moves. Gives (moves made, jobs still in conflict)."""
+        layout = self.layout
+        return untangle(layout.catalogue, self._grid, self._scratch, layout.alike, self.target, moves)

@@ -13,7 +13,6 @@ from ddcopt.problem.checker import check_schedule
 from ddcopt.problem.schedule import rows_of, schedule_of
 from ddcopt.search.layout import Layout, PlannedSchedule
 from ddcopt.search.searching import Search
-from ddcopt.search.tangle import most_windows
 from tests.support.brute_force import solved_random_instance
 from tests.support.cases import CASES, EXPECTED, on_one_pool
 from tests.support.random_instances import random_instance
@@ -88,10 +87,9 @@ def test_a_seed_and_iterations_repeat_exactly(workers):
     assert schedule(1) == schedule(1) != schedule(2)
 
 
-def test_threads_that_share_one_long_schedule_repeat_exactly_too():
+def test_threads_improve_a_long_schedule_and_repeat_exactly_too():
     instance = ddcopt.generate("cxl", jobs=500, racks=2, seed=1)
     first, second = searched(instance, 6000, workers=3), searched(instance, 6000, workers=3)
-    assert most_windows(first.schedule._layout, first.schedule.plans) >= 3
     assert list(first.schedule.plans.flat) == list(second.schedule.plans.flat)
     assert first.makespan < searched(instance, 0).makespan
 
