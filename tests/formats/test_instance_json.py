@@ -143,7 +143,7 @@ def test_invalid_input_is_named_by_file_place_and_cause(load, place, fields, mes
         (b"{}", "datacenter: is required"),
         ('{"name": "é"}'.encode("cp1252"), "byte 10 is not UTF-8"),
         (b'{"tick": 1e99999999999999999999}', "exponent"),
-        (gzip.compress(b"{}")[:-5], "cut short"),
+        (gzip.compress(b"{}", mtime=0)[:-5], "cut short"),
     ],
 )
 def test_a_broken_file_is_named_with_its_cause(load, content, message):

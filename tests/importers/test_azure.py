@@ -53,7 +53,7 @@ def test_each_drop_and_adjustment_is_counted(saved):
         (VMS + vm("d", "soon", 5), r"row 4, column 4 \(created\): 'soon'"),
         (VMS + "d,sub,dep,0,3", "row 4: has 5 cells"),
         (VMS + vm("Total", 1500, 2596800), "row of totals"),
-        (gzip.compress(VMS.encode())[:-9], "cut short"),
+        (gzip.compress(VMS.encode(), mtime=0)[:-9], "cut short"),
         (HEADER.replace("cores,memory", "memory,cores") + VMS, "column 10 should be cores"),
         (PODS, "is not Azure's vmtable.csv"),
     ],
