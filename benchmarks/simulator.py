@@ -13,19 +13,21 @@ from ddcopt.methods.policies import POLICY_NAMES
 from ddcopt.simulation import simulate, steps
 
 BASELINE_SECONDS = 1
+REPEATS = 5
 
 
 def arrivals() -> None:
     print(
         "`simulate` with risa on its preset, set-up and checker included. The target is 10,000 requests/s.\n"
     )
-    print("| Requests | Blocking | µs a request | Against 25,000 | Requests/s | µs a decision |")
-    print("|--:|--:|--:|--:|--:|--:|")
-    costs = {count: request_cost(count) for count in (2_500, 5_000, 10_000, 25_000, 250_000)}
-    for count, (each, decision, blocking) in costs.items():
+    print(f"| Requests | Blocking | Requests/s, median of {REPEATS} | Slowest to fastest | µs a decision |")
+    print("|--:|--:|--:|--:|--:|")
+    for count in (2_500, 25_000, 250_000):
+        costs = sorted(request_cost(count) for _ in range(REPEATS))
+        each, decision, blocking = costs[REPEATS // 2]
         print(
-            f"| {count:,} | {blocking:.1%} | {each * 1e6:.0f} | {each / costs[25_000][0]:.2f}× "
-            f"| {1 / each:,.0f} | {decision * 1e6:.0f} |"
+            f"| {count:,} | {blocking:.1%} | {1 / each:,.0f} "
+            f"| {1 / costs[-1][0]:,.0f} to {1 / costs[0][0]:,.0f} | {decision * 1e6:.0f} |"
         )
 
 

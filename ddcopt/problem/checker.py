@@ -98,6 +98,7 @@ class _Site:
     def __init__(self, datacenter: Datacenter) -> None:
         self.shares = datacenter.remote_shares
         self._remote_latency = cache(self._latency_between)
+        self._path = cache(self._uplinks_between)
         self.pools = {pool.name: pool for pool in datacenter.pools}
         self.nodes: dict[str, Node] = {node.name: node for node in (*datacenter.switches, *datacenter.pools)}
         self.lineage = {name: self._lineage(name) for name in self.nodes}
@@ -152,8 +153,8 @@ class _Site:
         latency = self._latency(job, row, host) if host and "memory" in job.demand else Fraction(0)
         if job.max_latency is not None and latency > _exact(job.max_latency):
             yield f"has a latency of {float(latency):.10g} ns, above its limit of {job.max_latency} ns"
-        speed = _exact(host.speed) if host else 1
-        duration = ceil(_exact(job.work) / speed + _exact(job.sensitivity) * latency)
+        time = _exact(job.work) / _exact(host.speed) if host and host.speed != 1 else _exact(job.work)
+        duration = ceil(time + _exact(job.sensitivity) * latency if job.sensitivity else time)
         if row.end - row.start != duration:
             yield f"runs from {row.start} to {row.end}, but lasts {duration} ticks in this placement"
 
@@ -182,7 +183,7 @@ class _Site:
         for kind in job.bandwidth.keys() & row.pools.keys():
             source = row.pools["memory" if kind == "storage" and "memory" in row.pools else "cpu"]
             flow = _part(job.bandwidth[kind], alpha if kind == "memory" else 1)
-            for name in self._uplinks_between(source, row.pools[kind]):
+            for name in self._path(source, row.pools[kind]):
                 held["uplink of", name] += flow
         return {holding: amount for holding, amount in held.items() if amount and holding in self.capacity}
 

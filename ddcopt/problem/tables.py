@@ -6,7 +6,6 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property, wraps
 from graphlib import TopologicalSorter
-from math import ceil
 from typing import Any, NamedTuple, TypeVar
 
 from ddcopt.problem.fields import ZERO, thousandths
@@ -75,15 +74,21 @@ def remote_accesses(job: Job, share: Fraction) -> Fraction:
     return (1 - hot_access) * cold_part / (1 - hot) + hot_access * (share - cold_part) / hot
 
 
+def _part_of(amount: int, fraction: Fraction) -> int:
+    """Rounded up."""
+    return -(-amount * fraction.numerator // fraction.denominator)
+
+
 def split_at(job: Job, share: Decimal) -> Split:
     kinds = in_kind_order(kind for kind in job.demand if kind != "memory" or share)
     memory = thousandths(job.demand.get("memory", ZERO))
-    remote = ceil(memory * Fraction(share))
-    alpha = remote_accesses(job, Fraction(share))
+    exact_share = Fraction(share)
+    remote = _part_of(memory, exact_share)
+    alpha = remote_accesses(job, exact_share)
     flows = []
     for position, kind in enumerate(kinds):
         rate = thousandths(job.bandwidth.get(kind, ZERO))
-        rate = ceil(rate * alpha) if kind == "memory" else rate
+        rate = _part_of(rate, alpha) if kind == "memory" else rate
         if rate:
             flows.append((1 if kind == "storage" and remote else 0, position, rate))
     amounts = tuple(remote if kind == "memory" else thousandths(job.demand[kind]) for kind in kinds)
