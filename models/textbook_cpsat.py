@@ -54,6 +54,7 @@ def solve(instance: Instance | str, time_limit: float = 60, workers: int = 1) ->
     solver = cp_model.CpSolver()
     solver.parameters.max_time_in_seconds = data.time_left
     solver.parameters.num_workers = workers
+    solver.parameters.presolve_inclusion_work_limit = 0  # wrong optima on long durations without this
     solver.parameters.catch_sigint_signal = False  # its handler would outlive the solve
     if solver.solve(model) not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
         return data.no_result()

@@ -55,6 +55,9 @@ def solve_cpsat(
     solver.parameters.max_time_in_seconds = max(seconds, 0.001)
     solver.parameters.num_workers = workers
     solver.parameters.random_seed = seed
+    # One of these presolve rules sums coefficients in 32 bits, and then cuts off the optimum
+    # (google/or-tools#5293 and #5294).
+    solver.parameters.presolve_inclusion_work_limit = 0
     # CP-SAT's own handler outlives the solve, and a later Ctrl-C would then kill the process.
     solver.parameters.catch_sigint_signal = False
     listener, bounds = _Listener(on_solution), deque[float](maxlen=1)

@@ -14,6 +14,7 @@ from ddcopt.problem.checker import check_schedule
 from ddcopt.problem.schedule import rows_of, schedule_of
 from tests.support.brute_force import brute_force
 from tests.support.cases import CASES, on_one_pool
+from tests.support.long_jobs import long_jobs
 from tests.support.runs import feasible_cases, new_run
 
 SEEDS = range(150)
@@ -101,6 +102,19 @@ def test_no_optional_interval_has_a_variable_size():
     optional = [c.interval for c in constraints if c.has_interval() and len(c.enforcement_literal)]
     assert optional
     assert not any(len(interval.size.vars) for interval in optional)
+
+
+@pytest.mark.parametrize(("longest", "seeds"), [(10**7, [35, *range(12)]), (10**10, [87, 98, 144, 239])])
+def test_long_durations_cut_off_no_optimum(longest, seeds):
+    """With all of CP-SAT's presolve, the seeds from 35 up get a bound above the optimum."""
+    for seed in seeds:
+        instance = long_jobs(seed, 3 + seed % 4, longest)
+        optimum = brute_force(instance)
+        for most in (optimum, optimum * 9 // 8, optimum * 3 // 2):
+            run, prices = prices_of(instance)
+            run.lower_bound = optimum * 19 // 20
+            solve_within(run, prices, most, seconds=0.3)
+            assert run.lower_bound <= optimum, seed
 
 
 def test_modes_of_unequal_length_under_precedence():
