@@ -5,7 +5,7 @@ from functools import partial
 
 from ddcopt.bounds.critical_path import earliest_starts, tails
 from ddcopt.bounds.prices import Prices
-from ddcopt.exact.cpsat import constraints, redundant, symmetry
+from ddcopt.exact.cpsat import constraints, event_starts, redundant, symmetry
 from ddcopt.exact.cpsat.modes import Mode, count_placements, modes_of
 from ddcopt.exact.cpsat.variables import JobVariables, Model
 from ddcopt.problem.schedule import Schedule, makespan_of
@@ -77,6 +77,7 @@ def build_model(
         symmetry.fix_direction_of_time,
         symmetry.order_twin_jobs,
         symmetry.order_twin_subtrees,
+        event_starts.start_at_events,
     ]
     for step in steps:
         if should_stop():
@@ -107,6 +108,10 @@ def hint_schedule(model: Model, schedule: Schedule) -> None:
         (booking.start, model.jobs[job].modes[stand_in(job, modes.of_footprint(job, booking.footprint))])
         for job, booking in enumerate(schedule)
     ]
-    for job, (start, mode) in enumerate(symmetry.in_symmetry_order(model, choices, makespan_of(schedule))):
+    choices = symmetry.in_symmetry_order(model, choices, makespan_of(schedule))
+    if model.starts_at:
+        choices = event_starts.shifted_left(model, choices)
+        event_starts.hint_events(model, choices)
+    for job, (start, mode) in enumerate(choices):
         model.jobs[job].hint(start, stand_in(job, mode))
     model.cp.add_hint(model.makespan, makespan_of(schedule))

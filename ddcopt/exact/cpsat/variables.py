@@ -75,6 +75,7 @@ class Model:
         self.cp = CpModel()
         self.makespan = self.cp.new_int_var(least, most, "makespan")
         self.jobs: dict[int, JobVariables] = {}
+        self.starts_at: dict[int, dict[int, IntVar]] = {}  # see `start_at_events`
 
     def schedule(self, value: Values) -> list[Booking]:
         return [self.jobs[job].booking(value) for job in range(len(self.problem.jobs))]

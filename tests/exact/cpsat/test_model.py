@@ -6,6 +6,7 @@ from ortools.sat.python import cp_model
 import ddcopt
 from ddcopt import Datacenter, Instance, Job, Pool
 from ddcopt.bounds.ladder import Ladder
+from ddcopt.exact.cpsat import event_starts
 from ddcopt.exact.cpsat.building import build_model, hint_schedule
 from ddcopt.exact.cpsat.proving import Prover
 from ddcopt.exact.cpsat.solving import Answer, solve_within
@@ -30,8 +31,14 @@ def prices_of(instance):
     return run, ladder.prices
 
 
+@pytest.fixture(params=["as it is", "with starts at events"])
+def any_model(request, monkeypatch):
+    if request.param != "as it is":
+        monkeypatch.setattr(event_starts, "_LONG_TICKS", 0)
+
+
 @pytest.mark.parametrize("slack", [0, 40])
-def test_the_model_alone_finds_and_proves_the_optimum(slack):
+def test_the_model_alone_finds_and_proves_the_optimum(slack, any_model):
     for instance, optimum in feasible_cases(SEEDS):
         run, prices = prices_of(instance)
         solve_within(run, prices, optimum + slack, seconds=600)
@@ -47,7 +54,7 @@ def test_nothing_ends_before_the_optimum():
             assert run.lower_bound == optimum
 
 
-def test_leaving_jobs_out_gives_the_bound_of_those_that_stay():
+def test_leaving_jobs_out_gives_the_bound_of_those_that_stay(any_model):
     rng = random.Random(0)
     for instance, optimum in feasible_cases(SEEDS[:90]):
         run, prices = prices_of(instance)
@@ -80,7 +87,7 @@ def test_the_largest_jobs_bound_a_large_instance():
     assert "largest jobs" in run.bound_source
 
 
-def test_a_policys_schedule_becomes_a_complete_and_valid_hint():
+def test_a_policys_schedule_becomes_a_complete_and_valid_hint(any_model):
     instances = [instance for instance, _ in feasible_cases(SEEDS[:90])]
     instances += [ddcopt.load(CASES / f"bench/{family}-12-2.json") for family in ("risa", "cxl", "dredbox")]
     for number, instance in enumerate(instances):
@@ -105,8 +112,9 @@ def test_no_optional_interval_has_a_variable_size():
 
 
 @pytest.mark.parametrize(("longest", "seeds"), [(10**7, [35, *range(12)]), (10**10, [87, 98, 144, 239])])
-def test_long_durations_cut_off_no_optimum(longest, seeds):
+def test_long_durations_cut_off_no_optimum(longest, seeds, monkeypatch):
     """With all of CP-SAT's presolve, the seeds from 35 up get a bound above the optimum."""
+    monkeypatch.setattr(event_starts, "_MOST_JOBS", 0)
     for seed in seeds:
         instance = long_jobs(seed, 3 + seed % 4, longest)
         optimum = brute_force(instance)
@@ -115,6 +123,14 @@ def test_long_durations_cut_off_no_optimum(longest, seeds):
             run.lower_bound = optimum * 19 // 20
             solve_within(run, prices, most, seconds=0.3)
             assert run.lower_bound <= optimum, seed
+
+
+@pytest.mark.parametrize("longest", [10**5, 10**7, 10**10])
+def test_long_durations_are_proved_to_the_tick(longest):
+    for seed in range(20):
+        instance = long_jobs(seed, 5, longest)
+        result = ddcopt.solve(instance, "cpsat", time_limit=60, workers=1)
+        assert (result.status, result.makespan) == ("optimal", brute_force(instance)), seed
 
 
 def test_modes_of_unequal_length_under_precedence():
