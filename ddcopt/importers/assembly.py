@@ -58,6 +58,7 @@ class Row(NamedTuple):
     due: Seconds | None = None
     after: tuple[str, ...] = ()
     changes: tuple[tuple[Action, str], ...] = ()  # counted only if the row is kept
+    estimate: Seconds | None = None
 
 
 class _Checked(NamedTuple):
@@ -240,6 +241,9 @@ class Assembly:
                 account.count("adjusted", "jobs due before time 0, now due at 0", row.name)
             what = "jobs whose due time was rounded down to a thousandth of a tick"
             job["due"] = self._ticks(max(0, row.due - origin), ROUND_FLOOR, what)
+        if row.estimate is not None:
+            what = "jobs whose estimate was rounded up to a thousandth of a tick"
+            job["estimate"] = self._ticks(row.estimate, ROUND_CEILING, what)
         if row.sensitivity is not None:
             job["sensitivity"] = row.sensitivity / settings.tick
         elif settings.slowdown is not None and "memory" in job.get("demand", ()):

@@ -14,7 +14,7 @@ PLAIN_KINDS = ("cpu", "memory", "storage", "accelerator")
 MOMENTS = ("release", "start", "end", "due")
 _MEASURES: dict[str, Measure | None] = {
     **dict.fromkeys(("name", "after")),
-    **dict.fromkeys(("work", *MOMENTS), SECONDS),
+    **dict.fromkeys(("work", "estimate", *MOMENTS), SECONDS),
     **dict.fromkeys(("hot_share", "hot_access"), FRACTION),
     "max_latency": NANOSECONDS,
     "sensitivity": PLAIN,

@@ -160,7 +160,8 @@ class _Reader:
             if "release" not in values and "start" in values and "release" in self.empty:
                 changes = (*(c for c in changes if c != self.empty["release"]), _RELEASED_AT_START)
             sensitivity, due = values.get("sensitivity"), values.get("due")
-            yield Row(number, name, release, work, self._needs(values), sensitivity, due, (), changes)
+            needs, estimate = self._needs(values), values.get("estimate")
+            yield Row(number, name, release, work, needs, sensitivity, due, (), changes, estimate)
 
     def _name_fault(self, name: str, number: int) -> str | None:
         if (first := self.row_of_name.setdefault(name, number)) != number:

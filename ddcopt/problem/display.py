@@ -85,6 +85,7 @@ def _job_row(job: "Job") -> dict[str, str]:
         "release": _number(job.release or None),
         "after": ", ".join(job.after),
         "due": _number(job.due),
+        "estimate": _number(job.estimate),
     }
 
 

@@ -46,6 +46,7 @@ class Job(Part):
     release: Tick = Field(0, description="Earliest start.")
     after: tuple[Name, ...] = Field((), description="Jobs that must end first.")
     due: Time | None = Field(None, description="Ending later is counted as a QoS violation.")
+    estimate: Time | None = Field(None, description="The user's estimate of the run time, in ticks.")
 
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
