@@ -1,0 +1,88 @@
+"""A program written against a release keeps working, and the files that a release wrote keep their meaning.
+
+Additions are allowed. Never edit the folders beside this file; `observing.py` says how to add one.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.released import observing
+
+pytestmark = pytest.mark.parametrize(
+    "release", sorted(Path(__file__).parent.glob("v*")), ids=lambda p: p.name
+)
+
+
+def recorded(release, part):
+    return json.loads((release / f"{part}.json").read_text())
+
+
+@pytest.fixture
+def files(release, tmp_path, monkeypatch):
+    shutil.copytree(release / "files", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+def breaks(then, now):
+    """Every way in which a call that worked then fails now, or means something else."""
+    for name, parameters in then.items():
+        if name not in now:
+            yield f"{name} is gone"
+        elif parameters is not None:
+            yield from (f"{name}: {fault}" for fault in changed_parameters(parameters, now[name] or []))
+
+
+def changed_parameters(then, now):
+    current = {name: (kind, default) for name, kind, default in now}
+    positions = [name for name, kind, _ in now if kind.startswith("POSITIONAL")]
+    for position, (name, kind, default) in enumerate(then):
+        if name not in current:
+            yield f"{name} is gone"
+            continue
+        new_kind, new_default = current.pop(name)
+        if new_kind not in (kind, "POSITIONAL_OR_KEYWORD"):
+            yield f"{name} became {new_kind}"
+        if kind.startswith("POSITIONAL") and positions[position : position + 1] != [name]:
+            yield f"{name} moved"
+        if default not in (observing.REQUIRED, new_default):
+            yield f"the default of {name} went from {default!r} to {new_default!r}"
+    for name, (kind, default) in current.items():
+        if default == observing.REQUIRED and not kind.startswith("VAR"):
+            yield f"{name} is new and required"
+
+
+def test_names_and_parameters(release):
+    assert list(breaks(recorded(release, "names"), observing.public_names())) == []
+
+
+def test_commands_and_flags(release):
+    assert list(breaks(recorded(release, "commands"), observing.commands())) == []
+
+
+def test_a_break_is_noticed(release):
+    then = {"solve": recorded(release, "names")["ddcopt.solve"]}
+    first, second, *rest = then["solve"]
+    assert not list(breaks(then, {"solve": [*then["solve"], ["new", "KEYWORD_ONLY", None]]}))
+    for changed in (
+        [first, second],
+        [second, first, *rest],
+        [first, [*second[:2], "another default"], *rest],
+        [*then["solve"], ["new", "KEYWORD_ONLY", observing.REQUIRED]],
+    ):
+        assert list(breaks(then, {"solve": changed}))
+
+
+def test_exit_statuses_and_columns(release, files):
+    exits = recorded(release, "exits")
+    assert {line: observing.exit_status(line) for line in exits} == exits
+    now = observing.columns()
+    for table, columns in recorded(release, "columns").items():
+        assert [column for column in now[table] if column in columns] == columns, table
+
+
+def test_files_give_the_same_figures(release, files):
+    then, now = recorded(release, "figures"), observing.figures()
+    assert {name: now[name] for name in then} == then
