@@ -13,10 +13,10 @@ import time
 from collections.abc import Iterator
 
 import ddcopt
+from ddcopt.comparing.worst_cases.packing import random_hint
+from ddcopt.comparing.worst_cases.search import Candidate, Search
+from ddcopt.comparing.worst_cases.space import JobSpace, two_racks
 from ddcopt.heuristics.lookup import BUILT_IN, find_policy
-from ddcopt.studies.worst_cases.packing import random_hint
-from ddcopt.studies.worst_cases.search import Candidate, Search
-from ddcopt.studies.worst_cases.space import JobSpace, two_racks
 
 REPACKINGS = 10
 FINALISTS = 5

@@ -11,9 +11,9 @@ from matplotlib.ticker import FuncFormatter
 
 from ddcopt.files import PathLike, write_text
 from ddcopt.formats.safe_csv import write_csv
+from ddcopt.papers.experiment import Experiment, Panel, Reproduction
 from ddcopt.reports.style import PALETTE, new_figure, plot_style, save_figure
 from ddcopt.reports.typeset import as_markdown
-from ddcopt.studies.papers.experiment import Experiment, Panel, Reproduction
 
 _TIMED = "Rows marked ‡ depend on the machine's speed."
 _MARKERS = "osD^v"

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
+from ddcopt.comparing.gaps import mean_gap_text
+from ddcopt.comparing.statistics import gaps_by
 from ddcopt.reports.style import PALETTE, as_text, new_figure, plot_style
-from ddcopt.studies.gaps import mean_gap_text
-from ddcopt.studies.statistics import gaps_by
 
 _MOST_PANELS = 12
 _CERTAIN: dict[str, Any] = {"facecolor": PALETTE[0], "edgecolor": PALETTE[0], "linewidth": 0.6}

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import jinja2
 
+from ddcopt.comparing.benchmark.folder import StudyFolder
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike, write_text
 from ddcopt.formats.safe_csv import write_csv
 from ddcopt.reports.study_sections import Picture, Section, Study
 from ddcopt.reports.style import figure_bytes, save_figure
 from ddcopt.reports.typeset import as_latex, as_markdown
-from ddcopt.studies.benchmark.folder import StudyFolder
 
 
 def report(folder: PathLike, out: PathLike = "report.html", *, figures: str = "pdf") -> Path:

@@ -6,6 +6,11 @@ from typing import NamedTuple
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ddcopt.comparing.benchmark.folder import Plan, StudyFolder
+from ddcopt.comparing.benchmark.results import study_table
+from ddcopt.comparing.gaps import gap_text
+from ddcopt.comparing.method_list import is_optimiser
+from ddcopt.comparing.statistics import by_instance, gap_summary, paired
 from ddcopt.formats.instance_json import read_instance
 from ddcopt.formats.result_json import read_result
 from ddcopt.problem.result import Result
@@ -13,11 +18,6 @@ from ddcopt.reports import study_figures as figures
 from ddcopt.reports import study_tables as tables
 from ddcopt.reports.schedule_plot import plot_side_by_side
 from ddcopt.reports.study_tables import Table
-from ddcopt.studies.benchmark.folder import Plan, StudyFolder
-from ddcopt.studies.benchmark.results import study_table
-from ddcopt.studies.gaps import gap_text
-from ddcopt.studies.method_list import is_optimiser
-from ddcopt.studies.statistics import by_instance, gap_summary, paired
 
 _MOST_WORST_CASES = 8
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ddcopt.studies.gaps import gap_text, mean_gap_text
-from ddcopt.studies.statistics import gaps_by
+from ddcopt.comparing.gaps import gap_text, mean_gap_text
+from ddcopt.comparing.statistics import gaps_by
 
 
 class Table(NamedTuple):

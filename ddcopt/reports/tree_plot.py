@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 
 from ddcopt.datacenters import DatacenterSource, load_datacenter
 from ddcopt.files import PathLike
+from ddcopt.planning.description import node_traits, pool_size, uplink_text
 from ddcopt.problem.datacenter import Pool
 from ddcopt.problem.topology import NONE, Topology, in_kind_order
 from ddcopt.reports.style import PALETTE, as_text, new_figure, plot_style, save_figure
-from ddcopt.studies.description import node_traits, pool_size, uplink_text
 
 _MOST_ROWS = 48
 _ROW_INCHES, _LINK_INCHES, _LETTER_INCHES = 0.48, 1.5, 0.066

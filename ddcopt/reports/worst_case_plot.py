@@ -9,6 +9,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ddcopt.comparing.worst_cases import WorstCase
 from ddcopt.files import PathLike
 from ddcopt.problem.fields import show_amount
 from ddcopt.problem.result import Result
@@ -16,7 +17,6 @@ from ddcopt.problem.schedule import schedule_of
 from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import UNLIMITED, Topology, in_kind_order
 from ddcopt.reports.style import PALETTE, as_text, new_figure, plot_style, save_figure
-from ddcopt.studies.worst_cases import WorstCase
 
 _WIDTH = 10.0
 _ROW_INCHES = 0.75

@@ -1,5 +1,17 @@
-"""Many runs: gap tables, benchmarks, sweeps and worst cases."""
+"""The public names of `comparing`, `planning` and `papers`, in one place. Each loads on first use."""
 
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_NAMES_BY_MODULE = {
+    "comparing.admission": ["AdmissionResult", "best_admission"],
+    "comparing.benchmark.results": ["read_study"],
+    "comparing.benchmark.study": ["bench"],
+    "comparing.comparison": ["compare"],
+    "comparing.library": ["improve_records", "list_instances"],
+    "comparing.records": ["best_known"],
+    "comparing.worst_cases": ["WorstCase", "worst_case"],
+    "papers": ["reproduce"],
+    "planning.description": ["Description", "describe"],
+    "planning.explanation": ["Explanation", "explain"],
+}
+__getattr__, __dir__, __all__ = lazy_loader.attach("ddcopt", submod_attrs=_NAMES_BY_MODULE)

@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 
 import ddcopt
+from ddcopt.comparing.statistics import by_instance
 from ddcopt.reports.study_figures import gaps_figure
 from ddcopt.reports.study_tables import grouped_table
 from ddcopt.reports.typeset import as_latex, as_markdown
 from ddcopt.studies import read_study
-from ddcopt.studies.statistics import by_instance
 from tests.support.cases import CASES
 from tests.support.studies import ODD_NAMES
 

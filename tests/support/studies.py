@@ -80,7 +80,7 @@ def empty_library(tmp_path, monkeypatch):
 @pytest.fixture
 def library(empty_library):
     """With records that prove `five` and leave `three` open, from 4 to 5."""
-    from ddcopt.studies.library import take_in
+    from ddcopt.comparing.library import take_in
 
     take_in(five(), result_of(five(), [0, 3, 0, 2, 4], 6), trust_solver=True)
     take_in(three(), result_of(three(), [0, 2, 0, 4], 4), trust_solver=True)

@@ -67,8 +67,8 @@ def bench(
 
 
 def _show(table: "pd.DataFrame") -> None:
-    from ddcopt.studies.gaps import gap_text
-    from ddcopt.studies.statistics import gap_summary
+    from ddcopt.comparing.gaps import gap_text
+    from ddcopt.comparing.statistics import gap_summary
 
     rows = [
         (

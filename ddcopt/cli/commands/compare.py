@@ -83,7 +83,7 @@ def compare(
 
 
 def _show_gaps(table: "pd.DataFrame") -> None:
-    from ddcopt.studies.gaps import gap_text
+    from ddcopt.comparing.gaps import gap_text
 
     rows = []
     for run in table.fillna({"makespan": -1}).itertuples():
@@ -101,7 +101,7 @@ def _show_gaps(table: "pd.DataFrame") -> None:
 
 
 def _show_blocking(table: "pd.DataFrame") -> None:
-    from ddcopt.studies.gaps import gap_text
+    from ddcopt.comparing.gaps import gap_text
 
     rows = []
     for run in table.fillna({"admitted": -1}).itertuples():

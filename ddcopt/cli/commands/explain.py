@@ -25,7 +25,7 @@ def explain(
 ) -> None:
     """Say what holds the makespan back, and what more of each kind would gain."""
     from ddcopt.cli.live import solve_progress
-    from ddcopt.studies.gaps import gap_text
+    from ddcopt.comparing.gaps import gap_text
 
     with solve_progress() as progress:
         found = ddcopt.explain(

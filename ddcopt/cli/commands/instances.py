@@ -21,8 +21,8 @@ def instances(
 ) -> None:
     """List the bundled instances and suites, with the best known makespans and bounds."""
     from ddcopt.catalog import suites
+    from ddcopt.comparing.library import list_instances
     from ddcopt.formats.safe_csv import write_csv
-    from ddcopt.studies.library import list_instances
 
     require_writable(csv)
     table = list_instances(suite)
@@ -51,7 +51,7 @@ def record(
     ] = False,
 ) -> None:
     """Check results on bundled instances, and keep those that beat the library's records."""
-    from ddcopt.studies.library import improve_records
+    from ddcopt.comparing.library import improve_records
 
     verdicts = improve_records(sources, trust_solver=trust_solver)
     for verdict in verdicts:

@@ -38,9 +38,9 @@ def reproduce(
     workers: Workers = None,
 ) -> None:
     """Run a paper's experiments again, and set each of its findings beside ours."""
+    from ddcopt import papers
     from ddcopt.cli.live import study_progress
     from ddcopt.reports.reproduction import findings_cells, remarks, write_reproduction
-    from ddcopt.studies import papers
 
     require_writable(out / "findings.md")
     with study_progress() as progress:

@@ -84,7 +84,7 @@ def solve(
 
 
 def _show(result: "ddcopt.Result", saved: bool) -> None:
-    from ddcopt.studies.gaps import gap_text
+    from ddcopt.comparing.gaps import gap_text
 
     if result.schedule:
         _show_schedule(result, saved)

@@ -12,7 +12,7 @@ from ddcopt.cli.terminal import say, show_table
 from ddcopt.errors import InputError
 
 if TYPE_CHECKING:
-    from ddcopt.studies.worst_cases import WorstCase
+    from ddcopt.comparing.worst_cases import WorstCase
 
 
 def register(app: typer.Typer) -> None:
@@ -43,8 +43,8 @@ def worst_case(
 ) -> None:
     """Find a small instance on which a policy is far from the optimum. Ctrl-C ends the search early."""
     from ddcopt.cli.live import solve_progress
+    from ddcopt.comparing.worst_cases.outcome import PolicyFailed
     from ddcopt.reports.style import figure_format
-    from ddcopt.studies.worst_cases.outcome import PolicyFailed
 
     inputs = [
         datacenter or "",

@@ -1,0 +1,1 @@
+"""Methods set against the optimum: gaps, statistics, studies that resume, records and worst cases."""

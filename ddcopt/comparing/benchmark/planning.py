@@ -1,0 +1,127 @@
+"""From what the user asked for to a plan of runs, and the task of each."""
+
+import os
+from collections.abc import Iterable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from ddcopt.backends.run import Options
+from ddcopt.catalog import Source, load_all, under_own_names
+from ddcopt.comparing.benchmark.folder import Case, Plan, Run, StudyFolder, key_of
+from ddcopt.comparing.benchmark.policy_code import pack
+from ddcopt.comparing.benchmark.process import Task
+from ddcopt.comparing.benchmark.sweep import MAX_RUNS, Parameters, Sweep, read_sweep
+from ddcopt.comparing.gaps import REFERENCE_SOLVE
+from ddcopt.comparing.method_list import Methods, is_optimiser, name_methods
+from ddcopt.comparing.outcomes import Outcome
+from ddcopt.comparing.records import best_known
+from ddcopt.errors import InputError
+from ddcopt.methods.solving import check_options
+from ddcopt.problem.instance import Instance
+
+_VERSION = version("ddcopt")
+
+
+class Design:
+    """Everything is read and checked here, before the folder is touched or any run starts."""
+
+    def __init__(
+        self, sources: Source | Iterable[Source], methods: Methods, settings: dict[str, Any]
+    ) -> None:
+        listed = [sources] if isinstance(sources, Instance | str | os.PathLike) else list(sources)
+        sweep_file = _take_sweep_file(listed)
+        sweep = Sweep() if sweep_file is None else read_sweep(sweep_file)
+        home = Path() if sweep_file is None else sweep_file.parent
+        self.settings = sweep.model_dump() | {
+            key: value for key, value in settings.items() if value is not None
+        }
+        self.options = {key: self.settings[key] for key in ("time_limit", "workers", "solver")}
+        self.options["time_limit"] = float(self.options["time_limit"])
+        check_options(Options(**self.options))
+        if self.settings["seeds"] < 1:
+            raise InputError(
+                f"seeds is the number of runs of each method, at least 1, not {self.settings['seeds']}"
+            )
+        self.swept = dict(sweep.swept_methods()) if methods is None else {}
+        self.named = name_methods(list(self.swept) or methods)
+        where = home if self.swept else Path()
+        self.methods = {name: pack(name, choice, where) for name, choice in self.named.items()}
+        self.methods[REFERENCE_SOLVE] = pack(REFERENCE_SOLVE, "auto", where)
+        self.fingerprints = {name: method.fingerprint for name, method in self.methods.items()}
+        listed += [home / name if os.path.isfile(home / name) else name for name in sweep.instances]
+        cases: list[tuple[Instance, Parameters]] = [(instance, {}) for instance in load_all(listed)]
+        self._require_sane_size(len(cases) + sweep.generated_count)
+        cases += sweep.generated(sweep_file) if sweep_file else ()
+        self.instances = under_own_names(instance for instance, _ in cases)
+        self.parameters = [parameters for _, parameters in cases]
+
+    def _require_sane_size(self, instance_count: int) -> None:
+        runs = instance_count * len(self.named) * self.settings["seeds"]
+        if runs == 0:
+            raise InputError("the study has no instances")
+        if runs > MAX_RUNS:
+            raise InputError(f"the study has {runs:,} runs, past the limit of {MAX_RUNS:,}; split it")
+
+    def lay_out(self, folder: StudyFolder, records: bool) -> Plan:
+        """The folder gets its own copy of the instances and records, so that it stands alone."""
+        cases = {}
+        for instance, parameters in zip(self.instances, self.parameters, strict=True):
+            record = best_known(instance) if records else None
+            cases[instance.name] = case = Case(
+                key=key_of(instance.name, instance.digest),
+                family=family_of(instance),
+                jobs=len(instance.jobs),
+                parameters=parameters,
+                record=None if record is None else (record.makespan, record.lower_bound),
+            )
+            instance.write(folder.instance_file(case))
+            if record is not None:
+                record.write(folder.record_file(case))
+        runs = [
+            self._run(name, case, method, seed)
+            for name, case in cases.items()
+            for method in self.named
+            for seed in range(self.settings["seeds"])
+        ]
+        return Plan(**self.options, version=_VERSION, instances=cases, runs=runs)
+
+    def with_references(self, plan: Plan, outcomes: Mapping[str, Outcome]) -> Plan:
+        """Add a solve for each instance that no record and no run, finished or to come, gives a bound."""
+        served = {name for name, case in plan.instances.items() if case.record and case.record[1] is not None}
+        for run in plan.runs:
+            outcome = outcomes.get(run.key)
+            if outcome is not None and (outcome.lower_bound is not None or outcome.status == "infeasible"):
+                served.add(run.instance)
+            if run.method == REFERENCE_SOLVE or (outcome is None and is_optimiser(run.method)):
+                served.add(run.instance)
+        lacking = ((name, case) for name, case in plan.instances.items() if name not in served)
+        return plan.replace(runs=[*plan.runs, *(self._run(*each, REFERENCE_SOLVE, 0) for each in lacking)])
+
+    def _run(self, instance: str, case: Case, method: str, seed: int) -> Run:
+        key = key_of(case.key, method, self.fingerprints[method], self.options, seed, _VERSION)
+        return Run(
+            key=key, instance=instance, method=method, seed=seed, parameters=self.swept.get(method, {})
+        )
+
+    def task(self, run: Run, instance_file: Path) -> Task:
+        return Task(instance_file.read_bytes(), self.methods[run.method], self.options | {"seed": run.seed})
+
+
+def family_of(instance: Instance) -> str:
+    """The generator named in `meta`, else the name up to its first hyphen."""
+    meta = instance.meta if isinstance(instance.meta, dict) else {}
+    family = meta.get("family", meta.get("generator"))
+    return family if isinstance(family, str) and family else instance.name.partition("-")[0]
+
+
+def _take_sweep_file(sources: list[Source]) -> Path | None:
+    files = [
+        each for each in sources if not isinstance(each, Instance) and Path(each).suffix.lower() == ".toml"
+    ]
+    if len(files) > 1:
+        raise InputError(f"a study takes one sweep file, not {len(files)}; one file may hold many tables")
+    if not files:
+        return None
+    sources.remove(files[0])
+    return Path(files[0])

@@ -1,0 +1,122 @@
+"""Sweep files: a study in TOML, in which every list of a generator's or a policy's parameter is swept."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any, Final, Literal, NamedTuple
+
+from pydantic import StrictInt, field_validator
+
+from ddcopt.comparing.method_list import split_methods
+from ddcopt.errors import InputError
+from ddcopt.formats.json_document import require_format, validate
+from ddcopt.generators import generate
+from ddcopt.problem.fields import Frozen
+from ddcopt.problem.instance import Instance, plain_json
+
+FORMAT: Final = "ddcopt-sweep/1"
+MAX_RUNS = 200_000
+Parameters = dict[str, Any]
+
+
+class SweptMethod(NamedTuple):
+    text: str
+    parameters: Parameters
+
+
+class Sweep(Frozen):
+    format: Literal["ddcopt-sweep/1"] = FORMAT
+    instances: tuple[str, ...] = ()
+    generate: tuple[Mapping[str, Any], ...] = ()
+    methods: tuple[str, ...] = ()
+    policy: tuple[Mapping[str, Any], ...] = ()
+    seeds: StrictInt = 1
+    time_limit: float = 60.0
+    workers: StrictInt = 1
+    solver: str = "highs"
+
+    @field_validator("instances", "generate", "methods", "policy", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str | dict) else value
+
+    @field_validator("generate")
+    @classmethod
+    def _check_generators(cls, tables: Any) -> Any:
+        return _checked(tables, "family")
+
+    @field_validator("policy")
+    @classmethod
+    def _check_policies(cls, tables: Any) -> Any:
+        return _checked(tables, "name")
+
+    @property
+    def generated_count(self) -> int:
+        return sum(map(_size, self.generate))
+
+    def generated(self, source: Path) -> Iterator[tuple[Instance, Parameters]]:
+        """Each instance is named after the parameters that tell it from the others."""
+        for table in self.generate:
+            varied = [name for name, values in table.items() if name != "family" and len(_values(values)) > 1]
+            for chosen in _combinations(table):
+                try:
+                    instance = generate(**chosen)
+                except InputError as error:
+                    raise InputError(f"{source}: generate {_spelled(chosen)}: {error}") from None
+                settings = [f"{name}={chosen[name]}" for name in varied]
+                name = " ".join([chosen["family"].lower(), *settings]) if varied else instance.name
+                yield instance.replace(name=name), {f"generate.{k}": v for k, v in chosen.items()}
+
+    def swept_methods(self) -> Iterator[SweptMethod]:
+        for text in self.methods:
+            yield from (SweptMethod(part, {}) for part in split_methods(text))
+        for table in self.policy:
+            for chosen in _combinations(table):
+                name = str(chosen.pop("name"))
+                text = f"{name}({_spelled(chosen)})" if chosen else name
+                yield SweptMethod(text, {f"policy.{key}": value for key, value in chosen.items()})
+
+
+def read_sweep(path: Path) -> Sweep:
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: cannot read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: byte {error.start} is not UTF-8 text; save the file as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not TOML: {error}") from None
+    require_format(document, FORMAT, path)
+    return validate(Sweep, document, path)
+
+
+def _checked(tables: tuple[Mapping[str, Any], ...], required: str) -> tuple[Parameters, ...]:
+    for table in tables:
+        if required not in table:
+            raise ValueError(f"each table needs a {required}")
+        for name, values in table.items():
+            if values == []:
+                raise ValueError(f"{name} is an empty list, which leaves nothing to run")
+            if name in ("instances", "methods", "seeds", "time_limit", "workers", "solver"):
+                raise ValueError(f"{name} is a setting of the study: put it above the first [table]")
+    if (size := sum(map(_size, tables))) > MAX_RUNS:
+        raise ValueError(f"makes {size:,} combinations, past the limit of {MAX_RUNS:,} runs")
+    return tuple(plain_json(tables))
+
+
+def _values(setting: Any) -> list[Any]:
+    return setting if isinstance(setting, list) else [setting]
+
+
+def _size(table: Mapping[str, Any]) -> int:
+    return prod(len(_values(setting)) for setting in table.values())
+
+
+def _combinations(table: Mapping[str, Any]) -> Iterator[Parameters]:
+    return (dict(zip(table, chosen, strict=True)) for chosen in product(*map(_values, table.values())))
+
+
+def _spelled(parameters: Parameters) -> str:
+    return ",".join(f"{name}={value!r}" for name, value in parameters.items())

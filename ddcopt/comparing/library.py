@@ -1,0 +1,141 @@
+"""The benchmark library: listing it, and taking an improvement into its records."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import pandas as pd
+
+from ddcopt import catalog
+from ddcopt.comparing.benchmark.folder import StudyFolder
+from ddcopt.comparing.records import Columns, Origin, Record, find_record, read_record, record_files
+from ddcopt.errors import InputError, did_you_mean
+from ddcopt.files import PathLike
+from ddcopt.formats.instance_json import read_instance
+from ddcopt.formats.result_json import read_result
+from ddcopt.methods.audit import check
+from ddcopt.problem.instance import Instance
+from ddcopt.problem.result import Result
+
+_COLUMNS = ["instance", "suites", "jobs", "pools", "best_known", "lower_bound", "certified_bound", "found_by"]
+
+
+class Verdict(NamedTuple):
+    """What became of one result that was offered to the library."""
+
+    instance: str
+    outcome: Literal["improved", "unchanged", "skipped", "rejected"]
+    remarks: list[str]
+
+
+def list_instances(suite: str = "all") -> pd.DataFrame:
+    """One row for each bundled instance of a suite, with its best known makespan and bound."""
+    suites, paths = catalog.suites(), catalog.bundled()
+    if suite not in suites and suite not in paths:
+        raise InputError(f"no suite {suite!r}: choose from {', '.join(suites)}" + did_you_mean(suite, suites))
+    rows = []
+    for name in suites[suite].instances if suite in suites else [suite]:
+        instance = read_instance(paths[name])
+        within = " ".join(other for other in suites if other != "all" and name in suites[other].instances)
+        row: list[Any] = [name, within, len(instance.jobs), len(instance.datacenter.pools)]
+        if (best := find_record(instance)) is not None:
+            row += [best.makespan, best.lower_bound, best.certified_bound, best.schedule_from.method]
+        rows.append(dict(zip(_COLUMNS, row, strict=False)))
+    return pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(_COLUMNS[2:7], "Int64"))
+
+
+def orphaned_records() -> list[Path]:
+    """The files of records whose instance has been changed or removed."""
+    digests = {read_instance(path).digest for path in catalog.bundled().values()}
+    return [path for path in record_files() if read_record(path).digest not in digests]
+
+
+def improve_records(sources: Iterable[Result | PathLike], *, trust_solver: bool = False) -> list[Verdict]:
+    """Check results, result files or the runs in study folders, and keep what beats the library's records.
+
+    A bound is taken as far as its certificate proves it, and further only with `trust_solver`.
+    """
+    instances = [read_instance(path).replace(name=name) for name, path in catalog.bundled().items()]
+    by_digest = {instance.digest: instance for instance in instances}
+    by_name = {instance.name: instance for instance in instances}
+    verdicts = []
+    for result in _results(sources):
+        instance = by_digest.get(result.digest) if result.digest else by_name.get(result.instance)
+        if instance is None:
+            verdicts.append(Verdict(result.instance, "skipped", ["no bundled instance has its content"]))
+        else:
+            verdicts.append(take_in(instance, result, trust_solver=trust_solver))
+    return verdicts
+
+
+def _results(sources: Iterable[Result | PathLike]) -> Iterator[Result]:
+    for source in sources:
+        if isinstance(source, Result):
+            yield source
+        elif os.path.isdir(source):
+            yield from map(read_result, StudyFolder(Path(source)).finished_files())
+        else:
+            yield read_result(source)
+
+
+def take_in(instance: Instance, result: Result, *, trust_solver: bool) -> Verdict:
+    if result.makespan is None:
+        return Verdict(instance.name, "skipped", [f"{result.method} has no schedule"])
+    if violations := check(instance, result):
+        return Verdict(instance.name, "rejected", violations[:5])
+    stored = record = find_record(instance)
+    remarks: list[str] = []
+    if record is None or result.makespan < record.makespan:
+        record = _with_schedule(record, instance, result, remarks)
+    if (result.lower_bound or 0) > record.makespan:
+        fault = f"its bound {result.lower_bound} is above the record's checked schedule of {record.makespan}"
+        return Verdict(instance.name, "rejected", [fault])
+    record = _with_bound(record, result, trust_solver, remarks)
+    if record is stored:
+        return Verdict(instance.name, "unchanged", remarks)
+    record.write()
+    return Verdict(instance.name, "improved", remarks)
+
+
+def _with_schedule(record: Record | None, instance: Instance, result: Result, remarks: list[str]) -> Record:
+    schedule = {
+        "makespan": result.makespan,
+        "schedule": Columns.of(instance, result),
+        "schedule_from": Origin.of(result),
+    }
+    remarks.append(f"makespan {record.makespan if record else 'none'} -> {result.makespan} ({result.method})")
+    if record is None:
+        return Record.model_validate({"instance": instance.name, "digest": instance.digest} | schedule)
+    record = record.replace(**schedule)
+    if (record.lower_bound or 0) <= record.makespan:
+        return record
+    remarks.append(
+        f"the stored bound {record.lower_bound} ({record.bound_source}) was wrong and is withdrawn"
+    )
+    kind = record.certificate["kind"] if record.certificate else None
+    return record.replace(lower_bound=record.certified_bound, bound_source=kind, bound_from=None)
+
+
+def _with_bound(record: Record, result: Result, trust_solver: bool, remarks: list[str]) -> Record:
+    def raised(bound: int, source: str | None, backing: str) -> Record:
+        before = "none" if record.lower_bound is None else record.lower_bound
+        remarks.append(f"bound {before} -> {bound} ({source}, {backing})")
+        return record.replace(lower_bound=bound, bound_source=source, bound_from=Origin.of(result))
+
+    if result.certificate is not None and _beats(result.certificate["bound"], record.certified_bound):
+        certified = result.certificate["bound"]
+        record = record.replace(certificate=result.certificate)
+        if _beats(certified, record.lower_bound):
+            record = raised(certified, result.certificate["kind"], "certified")
+        else:
+            remarks.append(f"the bound is now certified up to {certified}")
+    if result.lower_bound is not None and _beats(result.lower_bound, record.lower_bound):
+        if trust_solver:
+            return raised(result.lower_bound, result.bound_source or result.method, "taken on trust")
+        remarks.append(f"the bound {result.lower_bound} has no certificate; --trust-solver would take it")
+    return record
+
+
+def _beats(bound: int, other: int | None) -> bool:
+    return other is None or bound > other

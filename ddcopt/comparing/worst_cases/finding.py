@@ -1,0 +1,119 @@
+"""`worst_case`: search on cheap evidence, then shrink on proofs."""
+
+import re
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice
+
+from ddcopt.backends.run import Options, Progress
+from ddcopt.comparing.worst_cases.outcome import WorstCase
+from ddcopt.comparing.worst_cases.search import Candidate, Search
+from ddcopt.comparing.worst_cases.shrinking import Shrinker
+from ddcopt.comparing.worst_cases.space import JobSpace, two_racks
+from ddcopt.datacenters import DatacenterSource, load_datacenter
+from ddcopt.errors import InputError
+from ddcopt.heuristics.lookup import PolicyChoice, find_policy
+from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_options
+
+MOST_JOBS = 12
+MOST_POOLS = 2000
+SEARCH_SHARE = 0.75
+LEAST_PROOF_SECONDS = 15.0
+
+
+def worst_case(
+    policy: PolicyChoice,
+    *,
+    against: PolicyChoice | None = None,
+    jobs: int = 8,
+    datacenter: DatacenterSource | None = None,
+    time_limit: float = DEFAULT_TIME_LIMIT,
+    seed: int = 0,
+    iterations: int | None = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> WorstCase:
+    """Find a small instance on which a policy is far from the optimum, and in which every job matters.
+
+    Ctrl-C ends the search, and goes on with the worst instance so far. If a policy fails on an instance,
+    the `PolicyError` has that as its `instance`.
+
+    Args:
+        policy: a built-in name, FILE.py:FUNCTION, or a function or class.
+        against: another policy, to take the optimum's place.
+        jobs: the most jobs in the instance, up to 12.
+        datacenter: a `Datacenter`, an instance, a file or a preset; by default two small racks.
+        time_limit: wall seconds. The search takes three quarters; proofs may take the rest, or 15 if more.
+        seed: for the search.
+        iterations: the most instances to try, which makes the search repeat exactly.
+        progress: called with each higher ratio.
+    """
+    started = time.monotonic()
+    check_options(Options(time_limit, seed=seed, iterations=iterations))
+    if isinstance(jobs, bool) or not isinstance(jobs, int) or not 1 <= jobs <= MOST_JOBS:
+        raise InputError(f"jobs must be from 1 to {MOST_JOBS}, so that optima can be proven; not {jobs!r}")
+    chosen, rival = find_policy(policy), None if against is None else find_policy(against)
+    space = _space_on(datacenter)
+
+    def report(activity: str) -> None:
+        if progress is not None:
+            progress(Progress(time.monotonic() - started, None, None, activity))
+
+    search_end = started + SEARCH_SHARE * time_limit
+    search = Search(space, chosen, rival, seed, lambda: time.monotonic() >= search_end)
+    best, tried, notes = _run(search, jobs, iterations, report)
+    report(f"proving and shrinking a ratio of {best.ratio:.2f}")
+    deadline = max(started + time_limit, time.monotonic() + LEAST_PROOF_SECONDS)
+    shrinker = Shrinker(space, policy, against, deadline)
+    case = shrinker.shrink(best.drafts)
+    if not shrinker.complete:
+        notes.append("the proofs were cut short, so some jobs may not matter; raise the time limit")
+    elif case.ratio < best.ratio:
+        notes.append(f"the search saw a ratio of {best.ratio:.2f}, so a policy does not repeat its choices")
+    if case.ratio <= 1 and case.proven:
+        notes.append(f"no instance was found on which {chosen.name} loses to {case.reference_name}")
+    return _named(replace(case, tried=tried, notes=tuple(notes)), seed, jobs)
+
+
+def _space_on(source: DatacenterSource | None) -> JobSpace:
+    datacenter = two_racks() if source is None else load_datacenter(source)
+    if len(datacenter.pools) > MOST_POOLS:
+        raise InputError(
+            f"the data centre has {len(datacenter.pools):,} pools, past the limit of {MOST_POOLS:,} for a "
+            "worst case; try a few of its racks"
+        )
+    return JobSpace(datacenter)
+
+
+def _run(
+    search: Search, jobs: int, iterations: int | None, report: Callable[[str], None]
+) -> tuple[Candidate, int, list[str]]:
+    best, tried = search.first(jobs), 0
+    try:
+        for candidate in islice(search.candidates(best), iterations):
+            if search.should_stop():
+                cut = (
+                    [] if iterations is None else [f"the time limit ended the search at {tried:,} instances"]
+                )
+                return best, tried, cut
+            tried += 1
+            if candidate.ratio > best.ratio:
+                best = candidate
+                report(f"ratio {best.ratio:.2f} after {tried:,} instances")
+    except KeyboardInterrupt:
+        return best, tried, ["the search was interrupted"]
+    return best, tried, []
+
+
+def _named(case: WorstCase, seed: int, jobs: int) -> WorstCase:
+    """The instance under a name of its own, with what it takes to find it again."""
+    words = ["worst", case.result.method, *(["against", case.against] if case.against else [])]
+    name = "-".join(re.sub(r"\(.*", "", word, flags=re.DOTALL).rpartition(":")[2].strip() for word in words)
+    found_by = {"policy": case.result.method, "against": case.against, "jobs": jobs, "seed": seed}
+    meta = {"family": "worst", "parameters": found_by | {"iterations": case.tried}}
+    return replace(
+        case,
+        instance=case.instance.replace(name=name, meta=meta),
+        result=case.result.replace(instance=name),
+        reference=case.reference.replace(instance=name),
+    )

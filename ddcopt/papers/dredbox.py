@@ -1,0 +1,183 @@
+"""Zervas et al., 2017, Figure 3: blocking, CPU against network use, and the gain over servers."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from math import nan
+
+import pandas as pd
+
+from ddcopt import generators
+from ddcopt.generators.sizing import load_of, peak_demand, totals_of
+from ddcopt.papers.experiment import Experiment, Panel
+from ddcopt.papers.findings import POINTS, POSITIVE, Claim, Finding, pooled_share
+from ddcopt.papers.setup import Row, Setup, admit_or_drop
+from ddcopt.problem.datacenter import Datacenter
+from ddcopt.simulation import Simulation
+
+POLICIES = ("ff", "bf", "nulb", "nalb")
+RACK_TYPES = (1, 2, 3)
+REQUESTS = ("a", "b", "c", "d", "d-bc", "e", "f")
+_QUICK_REQUESTS = ("b", "d", "d-bc")
+CPU_LEVELS = (10, 20, 30, 40, 50, 60, 70, 80, 90)
+_SERVER_CORES = 32
+
+
+def rerun(setup: Setup) -> tuple[list[Finding], list[Experiment]]:
+    setup.refuse(["rack_type", "request"])
+    by_policy, by_request = setup.run(blocking_runs, (server_runs, setup.fewer_seeds))
+    types = ", ".join(by_request["request type"].unique())
+    setup.notes.append(f"The comparison with servers rests on {setup.fewer_seeds} seeds and types {types}.")
+    blocking = Experiment(
+        "blocking",
+        "Blocking and resource use, by rack type and policy",
+        ("rack type", "policy"),
+        by_policy.drop(columns=list(CPU_LEVELS)),
+        (
+            Panel("blocking", "Requests blocked"),
+            Panel("network_blocking", "Blocked for lack of bandwidth"),
+            Panel("cpu_use", "Peak CPU use"),
+        ),
+    )
+    servers = Experiment(
+        "servers",
+        "NALB on racks of type 3, against first-fit servers of equal totals",
+        ("request type",),
+        by_request,
+        (
+            Panel("gain", "More CPU and memory in use than on servers", paper={"d": 0.3, "d-bc": 0.3}),
+            Panel("network_use", "Peak network use"),
+        ),
+    )
+    filling = filling_experiment(by_policy[["seed", "rack type", "policy", *CPU_LEVELS]])
+    findings = [*policy_findings(blocking), *filling_findings(filling), *server_findings(servers)]
+    return findings, [blocking, filling, servers]
+
+
+def blocking_runs(setup: Setup, seed: int) -> Iterator[Row]:
+    for rack_type in RACK_TYPES:
+        instance = setup.instance(seed, rack_type=rack_type)
+        offered = float(load_of(peak_demand(instance.jobs), totals_of(instance.datacenter)))
+        for policy in POLICIES:
+            use = use_over_time(run := admit_or_drop(instance, policy))
+            causes = {cause: run.blocking_by_cause.get(cause, 0.0) for cause in ("cpu", "network", "latency")}
+            network: Row = {percent: network_when_cpu_reaches(percent, use) for percent in CPU_LEVELS}
+            yield network | {
+                "rack type": rack_type,
+                "policy": policy,
+                "blocking": run.blocking,
+                **{f"{cause}_blocking": share for cause, share in causes.items()},
+                "offered_load": offered,
+                "cpu_use": use["cpu"].max(),
+                "network_use": use["network"].max(),
+            }
+
+
+def server_runs(setup: Setup, seed: int) -> Iterator[Row]:
+    for request in _QUICK_REQUESTS if setup.quick else REQUESTS:
+        instance = setup.instance(seed, request=request)
+        pooled = admit_or_drop(instance, "nalb")
+        servers = admit_or_drop(instance.replace(datacenter=servers_like(instance.datacenter)), "ff")
+        use, baseline = compute_use(pooled), compute_use(servers)
+        yield {"request type": request, "use": use, "use_on_servers": baseline} | {
+            "gain": use / baseline - 1 if baseline else nan,
+            "blocking": pooled.blocking,
+            "blocking_on_servers": servers.blocking,
+            "network_use": use_over_time(pooled)["network"].max(),
+        }
+
+
+def servers_like(site: Datacenter) -> Datacenter:
+    totals = totals_of(site)
+    count = max(1, int(totals["cpu"] // _SERVER_CORES))
+    cores, memory, storage = (round(totals[kind] / count, 3) for kind in ("cpu", "memory", "storage"))
+    return generators.datacenter(
+        "servers", racks=1, servers=count, cores=cores, server_memory=memory, server_storage=storage
+    )
+
+
+def compute_use(run: Simulation) -> float:
+    return (run.utilisation["cpu"].peak + run.utilisation["memory"].peak) / 2
+
+
+def use_over_time(run: Simulation) -> pd.DataFrame:
+    """The share of all cores in use, and of the bandwidth of all uplinks."""
+    site, series = run.instance.datacenter, run.time_series()
+    links = [*(("pool", pool) for pool in site.pools), *((switch.level, switch) for switch in site.switches)]
+    capacity: dict[str | None, float] = defaultdict(float)
+    for level, node in links:
+        if node.bandwidth:
+            capacity[level] += float(node.bandwidth)
+    reserved = sum(series[f"link_utilisation.{level}"] * size for level, size in capacity.items())
+    return pd.DataFrame({"cpu": series["utilisation.cpu"], "network": reserved / sum(capacity.values())})
+
+
+def network_when_cpu_reaches(percent: int, use: pd.DataFrame) -> float:
+    reached = use["network"][use["cpu"] >= percent / 100]
+    return reached.iloc[0] if len(reached) else nan
+
+
+def filling_experiment(curves: pd.DataFrame) -> Experiment:
+    """From a column for each level of CPU use to a column for each rack type."""
+    rows = curves.melt(["seed", "rack type", "policy"], var_name="CPU use, %").astype({"CPU use, %": int})
+    runs = rows.pivot(index=["seed", "CPU use, %", "policy"], columns="rack type", values="value")
+    runs = runs.reindex(list(POLICIES), level="policy").add_prefix("network_use_type").reset_index()
+    panels = tuple(Panel(f"network_use_type{each}", f"Network use, rack type {each}") for each in RACK_TYPES)
+    title = "Network use as the data centre fills"
+    return Experiment("filling", title, ("CPU use, %", "policy"), runs, panels, lines=True, one_scale=True)
+
+
+def policy_findings(runs: Experiment) -> Iterator[Finding]:
+    def mean(measure: str, types: tuple[int, ...], policies: tuple[str, ...]) -> pd.Series:
+        parts = [runs.by_seed(measure, rack_type, policy) for rack_type in types for policy in policies]
+        return sum(parts) / len(parts)
+
+    def share_of(cause: str, rack_type: int, *policies: str) -> pd.Series:
+        part, whole = (mean(name, (rack_type,), policies) for name in (f"{cause}_blocking", "blocking"))
+        return pooled_share(part, whole)
+
+    yield Finding(
+        "Peak offered load; above 100% some blocking is forced", "", None, mean("offered_load", (3,), ("ff",))
+    )
+    ff, bf = (mean("blocking", RACK_TYPES, (policy,)) for policy in ("ff", "bf"))
+    yield Finding(
+        "FF blocks more than BF, over all rack types", "substantially", Claim(0.05), ff - bf, POINTS
+    )
+    first, *others = (mean("blocking", (rack_type,), POLICIES) for rack_type in RACK_TYPES)
+    excess = first - max(others, key=pd.Series.mean)
+    yield Finding("Type 1 blocks more than the next worst type", "the highest", POSITIVE, excess, POINTS)
+    most = Claim(0.5)
+    yield Finding(
+        "Type 1: blocking due to the network", "predominant", most, share_of("network", 1, *POLICIES)
+    )
+    for rack_type in (2, 3):
+        nulb, nalb = (runs.by_seed("blocking", rack_type, policy) for policy in ("nulb", "nalb"))
+        text = f"Type {rack_type}: NULB's blocking less NALB's"
+        yield Finding(text, "almost identical", Claim.near(0, 0.01), nulb - nalb, POINTS)
+    yield Finding(
+        "Type 3: NALB's blocking", "very low", Claim(most=0.05), runs.by_seed("blocking", 3, "nalb")
+    )
+    for policy in ("nulb", "nalb"):
+        use = runs.by_seed("cpu_use", 3, policy)
+        yield Finding(f"Type 3: {policy.upper()}'s peak CPU use", "over 99%", Claim(0.99), use)
+    yield Finding(
+        "Type 2: NULB's blocking due to the network", "the cause", most, share_of("network", 2, "nulb")
+    )
+    yield Finding("Type 2: NALB's blocking due to CPU", "the cause", most, share_of("cpu", 2, "nalb"))
+
+
+def filling_findings(runs: Experiment) -> Iterator[Finding]:
+    least = runs.by_seed("network_use_type3", 70, "nalb")
+    for rack_type, policy in ((3, "bf"), (3, "nulb"), (2, "nalb")):
+        more = runs.by_seed(f"network_use_type{rack_type}", 70, policy) / least - 1
+        text = f"Network use at 70% CPU use: {policy.upper()} on type {rack_type} over NALB on type 3"
+        yield Finding(text, "more", POSITIVE, more)
+
+
+def server_findings(runs: Experiment) -> Iterator[Finding]:
+    worst, least = runs.worst("gain")
+    yield Finding(f"Gain over servers at its least (type {worst})", "a gain for all", POSITIVE, least)
+    for request, parts in (("d", "a and b"), ("d-bc", "b and c")):
+        gain = runs.by_seed("gain", request)
+        yield Finding(f"Gain over servers, half {parts}", "30%", Claim.near(0.3, 0.05), gain)
+    network = runs.runs.groupby("seed")["network_use"].mean()
+    yield Finding("Network use that this takes, mean of the types", "10 to 22%", Claim(0.1, 0.22), network)

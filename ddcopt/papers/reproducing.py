@@ -1,0 +1,61 @@
+"""`reproduce`: the one way in to the papers' experiments."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ddcopt.backends.run import Options
+from ddcopt.errors import InputError, did_you_mean
+from ddcopt.files import PathLike
+from ddcopt.methods.solving import check_options
+from ddcopt.papers import cxl, dredbox, risa
+from ddcopt.papers.experiment import Reproduction
+from ddcopt.papers.setup import OnProgress, Setup
+
+_PAPERS = {"dredbox": dredbox.rerun, "risa": risa.rerun, "cxl": cxl.rerun}
+_MOST_SEEDS = 1000
+_ENERGY = "energy."
+
+
+def reproduce(
+    paper: str,
+    *,
+    quick: bool = False,
+    seeds: int | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    azure: PathLike | None = None,
+    time_limit: float | None = None,
+    workers: int | None = None,
+    progress: OnProgress | None = None,
+) -> Reproduction:
+    """Run a paper's experiments again. `ddcopt.reports.write_reproduction` saves the tables and figures.
+
+    Args:
+        paper: "dredbox", "risa" or "cxl".
+        quick: fewer seeds, shorter solves, and only some points of each sweep.
+        seeds: paired seeds, from 0; by default 30, or 3 if quick.
+        parameters: assumptions to change: any of the generator's, and "energy.NAME" for risa.
+        azure: for risa, the Azure trace: a file or its folder.
+        time_limit: for cxl, wall seconds for each solve by `auto`; by default 3, or 1 if quick.
+        workers: threads for those solves.
+        progress: called with the steps done, their total, and the seconds left if known.
+    """
+    if (name := str(paper).lower()) not in _PAPERS:
+        raise InputError(
+            f"no paper {paper!r}: choose from {', '.join(_PAPERS)}" + did_you_mean(name, _PAPERS)
+        )
+    seeds = (3 if quick else 30) if seeds is None else seeds
+    if not isinstance(seeds, int) or not 2 <= seeds <= _MOST_SEEDS:
+        raise InputError(f"a confidence interval needs from 2 to {_MOST_SEEDS:,} seeds, not {seeds!r}")
+    time_limit = (1 if quick else 3) if time_limit is None else time_limit
+    check_options(Options(time_limit, 1 if workers is None else workers, 0, 0, None, "highs"))
+    changed = dict(parameters or {})
+    energy = {key.removeprefix(_ENERGY): value for key, value in changed.items() if key.startswith(_ENERGY)}
+    if name != "risa" and (energy or azure is not None):
+        raise InputError(f"{name}: only risa takes an Azure trace and energy parameters")
+    for_generator = {key: value for key, value in changed.items() if not key.startswith(_ENERGY)}
+    setup = Setup(name, seeds, quick, for_generator, energy, azure, time_limit, workers, progress)
+    setup.notes.append(f"Means over {seeds} paired seeds, ± their 95% interval by Student's t.")
+    if changed:
+        setup.notes.append(f"Changed: {', '.join(f'{key}={value}' for key, value in changed.items())}.")
+    findings, experiments = _PAPERS[name](setup)
+    return Reproduction(name, findings, experiments, setup.notes)

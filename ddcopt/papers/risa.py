@@ -1,0 +1,164 @@
+"""Kabir et al., 2023: inter-rack placements, network use, optical power, latency and decision time."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import NamedTuple
+
+import pandas as pd
+
+from ddcopt.errors import InputError, did_you_mean
+from ddcopt.generators.sizing import load_of, peak_demand, totals_of
+from ddcopt.generators.vm_requests import RisaRequests
+from ddcopt.papers.azure_vms import first_vms, trace_file
+from ddcopt.papers.experiment import Experiment, Panel
+from ddcopt.papers.findings import NANOSECONDS, POINTS, POSITIVE, TIMES, Claim, Finding, Unit
+from ddcopt.papers.setup import Row, Setup, admit_or_drop
+from ddcopt.problem.instance import Instance
+from ddcopt.simulation import Energy
+
+POLICIES = ("nulb", "nalb", "risa", "risa-bf")
+AZURE_SIZES = (3000, 5000, 7500)
+_LATENCIES = {"nulb": 226, "nalb": 216, "risa": 110, "risa-bf": 110}
+_PANELS = (
+    Panel("inter_rack", "VMs placed across racks"),
+    Panel("intra_rack_network", "Mean use of the boxes' uplinks"),
+    Panel("inter_rack_network", "Mean use of the racks' uplinks"),
+    Panel("power", "Mean optical power", Unit(1e-3, " kW")),
+    Panel("latency", "Mean CPU–RAM round trip", NANOSECONDS),
+    Panel("decision_seconds", "Time for a decision", Unit(1e6, " µs", 0)),
+)
+
+
+class Measures(NamedTuple):
+    """Looks up a policy's measure by seed, or as the mean over the parts of the trace."""
+
+    runs: pd.DataFrame | None
+
+    def __call__(self, measure: str, policy: str) -> pd.Series | None:
+        if self.runs is None:
+            return None
+        return self.runs[self.runs["policy"] == policy].groupby("seed")[measure].mean()
+
+    def difference(self, measure: str, policy: str, other: str) -> pd.Series | None:
+        ours, theirs = self(measure, policy), self(measure, other)
+        return None if ours is None else ours - theirs
+
+    def ratio(self, measure: str, policy: str, other: str) -> pd.Series | None:
+        ours, theirs = self(measure, policy), self(measure, other)
+        return None if ours is None or theirs is None else ours / theirs.where(theirs != 0)
+
+    def saving(self, measure: str, other: str) -> pd.Series | None:
+        ratio = self.ratio(measure, "risa", other)
+        return None if ratio is None else 1 - ratio
+
+
+def rerun(setup: Setup) -> tuple[list[Finding], list[Experiment]]:
+    setup.refuse([])
+    energy, parts = _energy(setup), _azure_parts(setup)
+
+    def synthetic_runs(setup: Setup, seed: int) -> Iterator[Row]:
+        return policy_runs(setup.instance(seed), energy)
+
+    def azure_runs(setup: Setup, seed: int) -> Iterator[Row]:
+        return ({"VMs": len(part.jobs)} | row for part in parts for row in policy_runs(part, energy))
+
+    synthetic, azure = setup.run(synthetic_runs, (azure_runs, 1))
+    experiments = [Experiment("synthetic", "Synthetic requests", ("policy",), synthetic, _PANELS)]
+    if parts:
+        reported = {(len(part.jobs), policy): ns for part in parts for policy, ns in _LATENCIES.items()}
+        panels = tuple(p._replace(paper=reported) if p.measure == "latency" else p for p in _PANELS)
+        experiments.append(Experiment("azure", "The Azure trace", ("VMs", "policy"), azure, panels))
+    findings = [*synthetic_findings(Measures(synthetic)), *azure_findings(Measures(azure if parts else None))]
+    return findings, experiments
+
+
+def _energy(setup: Setup) -> Energy:
+    known = [field.name for field in fields(Energy)]
+    for name in setup.energy:
+        if name not in known:
+            hint = did_you_mean(name, known) or f"; it has {', '.join(known)}"
+            raise InputError(f"the energy model has no parameter {name!r}{hint}")
+    return Energy(**setup.energy)
+
+
+def _azure_parts(setup: Setup) -> list[Instance]:
+    if setup.azure is None:
+        setup.notes.append("No Azure trace was given; --azure FILE adds it.")
+        return []
+    sizes, path = AZURE_SIZES[:1] if setup.quick else AZURE_SIZES, trace_file(setup.azure)
+    site = setup.instance(0).datacenter
+    requests = RisaRequests(**{k: v for k, v in setup.parameters.items() if k in RisaRequests.model_fields})
+    trace = first_vms(path, site, max(sizes), requests)
+    counts = sorted({min(size, len(trace.jobs)) for size in sizes})
+    setup.notes.append(
+        f"Azure: the earliest {', '.join(map(str, counts))} VMs of {path.name}. "
+        "Findings are means over these parts; a trace is one run, and has no interval."
+    )
+    return [trace.replace(jobs=trace.jobs[:count]) for count in counts]
+
+
+def policy_runs(instance: Instance, energy: Energy) -> Iterator[Row]:
+    offered = float(load_of(peak_demand(instance.jobs), totals_of(instance.datacenter)))
+    for policy in POLICIES:
+        run = admit_or_drop(instance, policy, energy)
+        links = run.link_utilisation
+        yield {
+            "policy": policy,
+            "inter_rack": run.inter_rack,
+            "blocking": run.blocking,
+            "offered_load": offered,
+            "cpu_use": run.utilisation["cpu"].mean,
+            "intra_rack_network": links["box" if "box" in links else "pool"].mean,
+            "inter_rack_network": links["rack"].mean,
+            "power": run.mean_power,
+            "energy_per_core_second": run.energy_per_core_second,
+            "latency": run.mean_latency,
+            "decision_seconds": run.decision_seconds,
+        }
+
+
+def synthetic_findings(of: Measures) -> Iterator[Finding]:
+    yield Finding("Synthetic: peak offered load", "", None, of("offered_load", "risa"))
+    for policy in POLICIES:
+        paper, claim = ("under 1%", Claim(most=0.01)) if "risa" in policy else ("over 10%", Claim(0.1))
+        yield Finding(f"Synthetic: {policy.upper()} across racks", paper, claim, of("inter_rack", policy))
+    cpu = of.difference("cpu_use", "risa", "nalb")
+    yield Finding("Synthetic: RISA's CPU use less NALB's", "the same", Claim.near(0, 0.01), cpu, POINTS)
+    for measure, what in (
+        ("inter_rack_network", "use of the racks' uplinks"),
+        ("energy_per_core_second", "optical energy for each core-second"),
+        ("latency", "latency"),
+    ):
+        yield Finding(
+            f"Synthetic: RISA saves on NALB's {what}", "a saving", POSITIVE, of.saving(measure, "nalb")
+        )
+    yield from _speed_findings("Synthetic", of, {"nulb": 2, "nalb": 8})
+
+
+def azure_findings(of: Measures) -> Iterator[Finding]:
+    yield Finding("Azure: peak offered load", "", None, of("offered_load", "risa"))
+    for policy in POLICIES:
+        paper, claim = ("none", Claim(0, 0)) if "risa" in policy else ("20 to 50%", Claim(0.2, 0.5))
+        yield Finding(f"Azure: {policy.upper()} across racks", paper, claim, of("inter_rack", policy))
+    yield Finding(
+        "Azure: RISA's use of the racks' uplinks", "0%", Claim(0, 0), of("inter_rack_network", "risa")
+    )
+    boxes = of.difference("intra_rack_network", "risa", "nalb")
+    text = "Azure: RISA's use of the boxes' uplinks less NALB's"
+    yield Finding(text, "the same", Claim.near(0, 0.01), boxes, POINTS)
+    for other in ("nulb", "nalb"):
+        text = f"Azure: RISA saves on {other.upper()}'s optical power"
+        yield Finding(text, "33%", Claim.near(0.33, 0.05), of.saving("power", other))
+    for policy in POLICIES[:3]:
+        ns, text = _LATENCIES[policy], f"Azure: {policy.upper()}'s mean latency"
+        yield Finding(text, f"{ns} ns", Claim.near(ns, round(ns / 10)), of("latency", policy), NANOSECONDS)
+    yield from _speed_findings("Azure", of, {"nulb": 2.81, "nalb": 4.33})
+
+
+def _speed_findings(workload: str, of: Measures, reported: dict[str, float]) -> Iterator[Finding]:
+    for other, factor in reported.items():
+        text, ours = (
+            f"{workload}: {other.upper()}'s decision time over RISA's",
+            of.ratio("decision_seconds", other, "risa"),
+        )
+        yield Finding(text, f"{factor}×", Claim.near(factor, round(factor / 4, 1)), ours, TIMES, timed=True)

@@ -1,5 +1,0 @@
-"""The three papers' experiments, run again on paired seeds."""
-
-from ddcopt.studies.papers.reproducing import reproduce
-
-__all__ = ["reproduce"]

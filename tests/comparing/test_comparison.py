@@ -1,0 +1,96 @@
+import csv
+import signal
+from pathlib import Path
+
+import pytest
+
+import ddcopt
+from ddcopt.comparing.method_list import name_methods
+from tests.support.cases import on_one_pool, two_jobs
+from tests.support.studies import OWN_POLICY, five
+
+
+def test_the_default_is_every_policy_beside_the_proven_optimum(empty_library):
+    table = ddcopt.compare(five(), workers=1)
+    assert list(table.columns[:6]) == ["instance", "method", "makespan", "gap_min", "gap_max", "seconds"]
+    assert list(table["method"]) == ["ff", "bf", "nulb", "nalb", "risa", "risa-bf", "score", "auto"]
+    assert list(table["gap_min"]) == list(table["gap_max"]) == [(end - 6) / 6 for end in table["makespan"]]
+    assert (table["makespan"].iloc[0], table["makespan"].iloc[-1]) == (7, 6)
+
+
+def test_policies_alone_are_still_measured_against_the_optimum(empty_library):
+    (row,) = ddcopt.compare("five", "ff", workers=1).itertuples()
+    assert (row.gap_min, row.gap_max, row.bound_from) == (1 / 6, 1 / 6, "a reference solve by auto")
+
+
+def test_a_record_is_used_and_named_and_an_open_gap_is_a_range(library, cli):
+    outcome = cli("compare", "pair", "--methods", "ff", "--csv", "gaps.csv")
+    assert (outcome.code, outcome.err) == (0, "")
+    assert "five: the optimum is 6, proven (from the library's record)" in outcome.out
+    assert "20.0 to 50.0%" in outcome.out and "three: the optimum is not proven" in outcome.out
+    rows = list(csv.DictReader(Path("gaps.csv").read_text().splitlines()))
+    assert [(row["makespan"], float(row["gap_max"])) for row in rows] == [("7", 1 / 6), ("6", 0.5)]
+    assert "record" not in cli("compare", "three", "--methods", "ff", "--no-records").out
+
+
+def test_inter_rack_jobs_latency_and_rescues():
+    racks = [ddcopt.Switch(name=name, level="rack", parent="core", latency=100) for name in ("a", "b")]
+    pools = [
+        ddcopt.Pool(name="cpu", kind="cpu", capacity=1, parent="a"),
+        ddcopt.Pool(name="far", kind="memory", capacity=1, parent="b"),
+        ddcopt.Pool(name="near", kind="memory", capacity=1, parent="a"),
+    ]
+    easy = ddcopt.Job(name="easy", work=1, demand={"cpu": 1, "memory": 1})
+    instance = ddcopt.Instance(
+        datacenter=ddcopt.Datacenter(switches=[ddcopt.Switch(name="core", latency=300), *racks], pools=pools),
+        jobs=[easy, easy.replace(name="strict", max_latency=100)],
+    )
+    table = ddcopt.compare(instance, "ff,risa", workers=1)
+    assert table[["inter_rack", "mean_latency", "rescued"]].to_numpy().tolist() == [[1, 200, 1], [0, 100, 0]]
+
+
+def test_one_long_job_is_pointed_out(empty_library, cli):
+    two_jobs().write("in.json")
+    assert cli("compare", "in.json").out.count("job train alone sets the makespan") == 1
+
+
+@pytest.mark.parametrize("jobs", [[], [ddcopt.Job(name="idle", work=5)]])
+def test_no_jobs_or_no_demand_have_no_gap(jobs):
+    table = ddcopt.compare(five().replace(jobs=jobs), workers=1)
+    assert list(table["gap_min"]) == list(table["gap_max"]) == [0] * 8
+
+
+def test_an_infeasible_instance_is_explained_once_and_spoils_no_other(library, cli):
+    on_one_pool(64, (1, 65)).write("in.json")
+    outcome = cli("compare", "in.json", "five", "--methods", "ff,bf")
+    assert outcome.code == 1 and outcome.out.count("j0") == 1 and "16.7%" in outcome.out
+
+
+def test_own_policies_by_file_and_as_callables_and_one_that_raises(library):
+    def broken(job, free):
+        raise KeyError("rack9")
+
+    Path("mine.py").write_text(OWN_POLICY)
+    table = ddcopt.compare("five", ["mine.py:place", broken, "ff"]).set_index("method")
+    assert table["status"].to_dict() == {"mine.py:place": "feasible", "broken": "error", "ff": "feasible"}
+    assert "j0" in table.loc["broken", "reason"] and "rack9" in table.loc["broken", "reason"]
+
+
+def test_ctrl_c_keeps_the_rows_so_far(library):
+    def impatient(job, free):
+        raise KeyboardInterrupt
+
+    previous = signal.getsignal(signal.SIGINT)
+    table = ddcopt.compare("pair", ["ff", impatient, "bf"])
+    assert table.attrs["interrupted"] and signal.getsignal(signal.SIGINT) is previous
+    assert table[["instance", "method", "gap_max"]].to_numpy().tolist() == [["five", "ff", 1 / 6]]
+
+
+def test_a_wrong_method_is_refused_before_any_run(library, cli):
+    outcome = cli("compare", "five", "--methods", "ff,rissa")
+    assert (outcome.code, outcome.out) == (2, "") and "did you mean 'risa'" in outcome.err
+
+
+def test_methods_as_users_type_them():
+    assert list(name_methods(" FF, score(a=1,b=2),ff,My.py:f,")) == ["ff", "score(a=1,b=2)", "My.py:f"]
+    assert list(name_methods([lambda: 1, lambda: 2])) == ["<lambda>", "<lambda> (2)"]

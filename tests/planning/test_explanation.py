@@ -1,0 +1,96 @@
+from decimal import Decimal
+
+import pytest
+
+import ddcopt
+from ddcopt import InputError
+from ddcopt.planning.upgrades import all_of, upgrades_of
+from tests.support.brute_force import brute_force
+from tests.support.cases import on_one_pool, two_jobs
+from tests.support.random_instances import random_instance
+
+
+def explain(instance, **options):
+    return ddcopt.explain(instance, **{"method": "cpsat", "workers": 1} | options)
+
+
+def test_the_pool_that_binds_and_what_more_of_it_gains():
+    found = explain(on_one_pool(10, (10, 5.5), (10, 5.5)))
+    assert found.binding.values.tolist() == [["pool cpu", 10, 0.55, 0.55, 1]]
+    assert found.gains.values.tolist() == [["+10% cpu", 10, 10, 10, 10, 0.5, 0.5]]
+    assert found.summary == "The optimum is 20. No single upgrade beats +10% cpu, which lowers it by 50.0%."
+
+
+def test_a_link_that_binds():
+    host, cxl = (site := two_jobs().datacenter).pools
+    job = {"work": 10, "demand": {"cpu": 1, "memory": 8}, "bandwidth": {"memory": 55}}
+    site = site.replace(pools=[host, cxl.replace(bandwidth=100)], remote_shares=[1])
+    found = explain(ddcopt.Instance(datacenter=site, jobs=[job | {"name": name} for name in "ab"]))
+    assert found.binding.resource[0] == "uplink of cxl"
+    assert list(found.gains[found.gains.saved_max > 0].upgrade) == ["+10% bandwidth", "all of these"]
+
+
+@pytest.mark.parametrize(("method", "seeds"), [("cpsat", range(10)), ("ff", range(10, 20))])
+def test_every_interval_holds_the_true_gain(method, seeds):
+    """A policy proves nothing, so its intervals are wide; they must be true all the same."""
+    gained = 0
+    for seed in seeds:
+        instance = random_instance(seed, jobs=3)
+        if (optimum := brute_force(instance)) is None:
+            continue
+        upgrades = upgrades_of(instance, Decimal("0.5"))
+        by_name = {upgrade.name: upgrade for upgrade in (*upgrades, all_of(upgrades))}
+        for row in explain(instance, more=0.5, method=method).gains.itertuples():
+            upgraded = brute_force(by_name[row.upgrade].apply(instance))
+            assert row.makespan_min <= upgraded <= row.makespan_max, seed
+            assert row.saved_min <= optimum - upgraded <= row.saved_max, seed
+            assert row.gain_min <= (optimum - upgraded) / max(1, optimum) <= row.gain_max, seed
+            assert method == "ff" or row.saved_min == row.saved_max, seed
+            gained += upgraded < optimum
+    assert gained
+
+
+def test_an_upgrade_changes_only_what_it_names():
+    instance = two_jobs()
+    upgraded = {upgrade.name: upgrade.apply(instance) for upgrade in upgrades_of(instance, Decimal("0.25"))}
+    host, cxl = instance.datacenter.pools
+    assert {
+        name: (*other.datacenter.pools, other.jobs[0].max_latency) for name, other in upgraded.items()
+    } == {
+        "+25% cpu": (host.replace(capacity=80), cxl, 150),
+        "+25% local memory": (host.replace(local_memory=160), cxl, 150),
+        "+25% pooled memory": (host, cxl.replace(capacity=640), 150),
+        "+25% bandwidth": (host.replace(bandwidth=320), cxl.replace(bandwidth=320), 150),
+        "no latency limits": (host, cxl, None),
+    }
+
+
+def test_no_hardware_helps_one_long_job():
+    summary = explain(on_one_pool(4, (99, 1), (1, 1))).summary
+    assert summary.endswith("not queueing. No upgrade of this size lowers it.")
+
+
+def test_ctrl_c_keeps_what_is_proven(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("ddcopt.planning.explanation.carried_over", interrupt)
+    found = explain(on_one_pool(10, (10, 5.5), (10, 5.5)))
+    assert found.result.makespan == 20 and "Interrupted" in found.summary
+    assert found.gains.saved_min[0] == 0 and found.gains.saved_max[0] >= 10
+
+
+@pytest.mark.parametrize(
+    ("jobs", "code", "text"),
+    [([(10, 5.5)] * 2, 0, "lowers it by 50.0%"), ([], 0, "The optimum is 0"), ([(1, 11)], 1, "needs 11 cpu")],
+)
+def test_the_command(cli, tmp_path, jobs, code, text):
+    on_one_pool(10, *jobs).write(tmp_path / "a.json")
+    outcome = cli("explain", tmp_path / "a.json", "--method", "cpsat", "--workers", 1)
+    assert outcome.code == code and text in outcome.out
+
+
+@pytest.mark.parametrize(("option", "message"), [("more", "above 0"), ("time_limit", "above 0, not -3$")])
+def test_a_wrong_option_is_named(option, message):
+    with pytest.raises(InputError, match=message):
+        explain(two_jobs(), **{option: -3 if option == "time_limit" else 0})
