@@ -9,10 +9,12 @@ Schedule = Sequence[Booking]  # in the instance's job order
 
 
 def makespan_of(schedule: Iterable[Booking]) -> int:
+    """The last end of a job, and 0 without jobs."""
     return max((booking.end for booking in schedule), default=0)
 
 
 def row_of(problem: Problem, job: int, booking: Booking) -> ScheduledJob:
+    """A job's booking in the instance's names."""
     split, pools = booking.footprint.split, problem.topology.pools
     return ScheduledJob(
         job=problem.jobs[job].name,
@@ -26,17 +28,18 @@ def row_of(problem: Problem, job: int, booking: Booking) -> ScheduledJob:
 
 
 def rows_of(problem: Problem, schedule: Schedule) -> tuple[ScheduledJob, ...]:
+    """A schedule in the instance's names."""
     return tuple(row_of(problem, job, booking) for job, booking in enumerate(schedule))
 
 
 def booking_of(problem: Problem, row: ScheduledJob) -> Booking:
     """The booking of a row that has passed the checker."""
-    splits = problem.shape_of[problem.job_index[row.job]].splits
-    split = next(split for split in splits if split.share == row.remote_share)
+    split = problem.shape_of[problem.job_index[row.job]].split(row.remote_share)
     pools = tuple(problem.topology.index[row.pools[kind]] for kind in split.kinds)
     return Booking(row.start, row.end, problem.footprint(split, pools))
 
 
 def schedule_of(problem: Problem, rows: Iterable[ScheduledJob]) -> list[Booking]:
+    """The bookings of rows that have passed the checker, in the instance's job order."""
     by_name = {row.job: row for row in rows}
     return [booking_of(problem, by_name[job.name]) for job in problem.jobs]

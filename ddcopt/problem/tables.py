@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
-from functools import cached_property, wraps
+from functools import cached_property, lru_cache, wraps
 from graphlib import TopologicalSorter
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,8 +13,10 @@ from ddcopt.problem.instance import Instance
 from ddcopt.problem.job import Job
 from ddcopt.problem.topology import NONE, Topology, in_kind_order
 
+_NO_LATENCY = Fraction(0)
 
-@dataclass(frozen=True, eq=False, slots=True)
+
+@dataclass(eq=False, slots=True)
 class Pace:
     """How fast a placement runs. Equal paces of one split are the same object."""
 
@@ -23,7 +25,7 @@ class Pace:
     within_limit: bool
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Split:
     """What a job of some shape needs at one remote share. Amounts and rates are in thousandths."""
 
@@ -39,13 +41,28 @@ class Split:
     paces: dict[int, Pace] = field(default_factory=dict, repr=False)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
 class Shape:
-    """Jobs that differ only in name, work, sensitivity, release, predecessors and due time."""
+    """Jobs that differ only in name, work, sensitivity, release, predecessors and due time.
 
-    number: int
-    job: Job  # the first of them
-    splits: tuple[Split, ...]  # by rising share
+    `job` is the first of them, and `shares` are the remote shares open to them, in rising order.
+    """
+
+    def __init__(self, number: int, job: Job, shares: Sequence[Decimal | Split]) -> None:
+        self.number, self.job = number, job
+        shares = [share.share if isinstance(share, Split) else share for share in shares]
+        self.shares: Sequence[Any] = shares if "memory" in job.demand else (ZERO,)
+        self._splits: dict[Decimal, Split] = {}
+
+    def split(self, share: Decimal) -> Split:
+        """The split at one share. It is made on first use, since most jobs only ever need one."""
+        if share not in self._splits:
+            self._splits.setdefault(share, split_at(self.job, share))  # two threads get the same one
+        return self._splits[share]
+
+    @cached_property
+    def splits(self) -> tuple[Split, ...]:
+        """The splits at all shares, by rising share."""
+        return tuple(map(self.split, self.shares))
 
 
 class Footprint(NamedTuple):
@@ -67,11 +84,7 @@ class Booking(NamedTuple):
 
 def remote_accesses(job: Job, share: Fraction) -> Fraction:
     """Alpha: the fraction of accesses that are remote, when cold pages leave first."""
-    if job.hot_share is None or job.hot_access is None:
-        return share
-    hot, hot_access = Fraction(job.hot_share), Fraction(job.hot_access)
-    cold_part = min(share, 1 - hot)
-    return (1 - hot_access) * cold_part / (1 - hot) + hot_access * (share - cold_part) / hot
+    return _share_and_accesses(share, job.hot_share, job.hot_access)[1]
 
 
 def _part_of(amount: int, fraction: Fraction) -> int:
@@ -79,20 +92,40 @@ def _part_of(amount: int, fraction: Fraction) -> int:
     return -(-amount * fraction.numerator // fraction.denominator)
 
 
+@lru_cache(maxsize=4096)
+def _share_and_accesses(
+    share: Decimal | Fraction, hot_share: Decimal | None, hot_access: Decimal | None
+) -> tuple[Fraction, Fraction]:
+    exact = Fraction(share)
+    if hot_share is None or hot_access is None:
+        return exact, exact
+    hot, hot_accesses = Fraction(hot_share), Fraction(hot_access)
+    cold_part = min(exact, 1 - hot)
+    return exact, (1 - hot_accesses) * cold_part / (1 - hot) + hot_accesses * (exact - cold_part) / hot
+
+
+@lru_cache(maxsize=4096)
+def _pooled_kinds(demanded: tuple[str, ...], has_memory_pool: bool) -> tuple[str, ...]:
+    return in_kind_order(kind for kind in demanded if kind != "memory" or has_memory_pool)
+
+
 def split_at(job: Job, share: Decimal) -> Split:
-    kinds = in_kind_order(kind for kind in job.demand if kind != "memory" or share)
+    """Steps 1, 2 and 6 of a placement: the job's amounts and flows at one remote share."""
+    kinds = _pooled_kinds(tuple(job.demand), bool(share))
+    exact_share, alpha = _share_and_accesses(share, job.hot_share, job.hot_access)
     memory = thousandths(job.demand.get("memory", ZERO))
-    exact_share = Fraction(share)
     remote = _part_of(memory, exact_share)
-    alpha = remote_accesses(job, exact_share)
-    flows = []
+    amounts, flows = [], []
     for position, kind in enumerate(kinds):
-        rate = thousandths(job.bandwidth.get(kind, ZERO))
-        rate = _part_of(rate, alpha) if kind == "memory" else rate
+        amounts.append(remote if kind == "memory" else thousandths(job.demand[kind]))
+        rate = thousandths(job.bandwidth[kind]) if kind in job.bandwidth else 0
+        if kind == "memory":
+            rate = _part_of(rate, alpha)
         if rate:
             flows.append((1 if kind == "storage" and remote else 0, position, rate))
-    amounts = tuple(remote if kind == "memory" else thousandths(job.demand[kind]) for kind in kinds)
-    return Split(share, alpha, kinds, amounts, memory - remote, tuple(flows), "cpu" in kinds, remote > 0, job)
+    return Split(
+        share, alpha, kinds, tuple(amounts), memory - remote, tuple(flows), "cpu" in kinds, remote > 0, job
+    )
 
 
 class Problem:
@@ -112,10 +145,10 @@ class Problem:
         for job in self.jobs:
             key = (job.demand, job.bandwidth, job.requires, job.max_latency, job.hot_share, job.hot_access)
             if (shape := known.get(key)) is None:
-                splits = tuple(split_at(job, s) for s in (shares if "memory" in job.demand else [ZERO]))
-                shape = known[key] = Shape(len(self.shapes), job, splits)
+                shape = known[key] = Shape(len(self.shapes), job, shares)
                 self.shapes.append(shape)
             self.shape_of.append(shape)
+        self._latency = lru_cache(maxsize=2**16)(self._effective_latency)
         self._timing = [
             (*job.work.as_integer_ratio(), *job.sensitivity.as_integer_ratio()) for job in self.jobs
         ]
@@ -126,7 +159,8 @@ class Problem:
 
     @cached_property
     def predecessors(self) -> list[tuple[int, ...]]:
-        return [tuple(sorted({self.job_index[name] for name in job.after})) for job in self.jobs]
+        index = self.job_index
+        return [tuple(sorted({index[name] for name in job.after})) if job.after else () for job in self.jobs]
 
     @cached_property
     def successors(self) -> list[list[int]]:
@@ -138,6 +172,9 @@ class Problem:
 
     @cached_property
     def topological_order(self) -> list[int]:
+        """All jobs, each after its predecessors."""
+        if not any(self.predecessors):
+            return list(range(len(self.jobs)))
         return list(TopologicalSorter(dict(enumerate(self.predecessors))).static_order())
 
     def has_labels(self, job: Job, pool: int) -> bool:
@@ -149,19 +186,17 @@ class Problem:
     def pace(self, split: Split, cpu: int, memory: int) -> Pace:
         """Speed and effective latency (Eq. 3, 8 and 9). A pool that the split lacks is NONE."""
         number = self.topology.access(cpu, memory)
-        if (pace := split.paces.get(number)) is None:
-            access, alpha, limit = (
-                self.topology.accesses[number],
-                split.remote_accesses,
-                split.job.max_latency,
-            )
-            latency = Fraction(0)
-            if "memory" in split.job.demand:
-                latency = access.local_latency * (1 - alpha) + access.remote_latency * alpha
-                latency *= 1 + access.congestion
-            pace = Pace(access.speed, latency, limit is None or latency <= Fraction(limit))
-            split.paces[number] = pace
-        return pace
+        if number not in split.paces:
+            job, latency = split.job, _NO_LATENCY
+            if "memory" in job.demand:
+                latency = self._latency(number, *split.remote_accesses.as_integer_ratio())
+            within_limit = job.max_latency is None or latency <= job.max_latency
+            split.paces.setdefault(number, Pace(self.topology.accesses[number].speed, latency, within_limit))
+        return split.paces[number]
+
+    def _effective_latency(self, access_number: int, remote_part: int, whole: int) -> Fraction:
+        access, alpha = self.topology.accesses[access_number], Fraction(remote_part, whole)
+        return (access.local_latency * (1 - alpha) + access.remote_latency * alpha) * (1 + access.congestion)
 
     def pace_of(self, split: Split, pools: Sequence[int]) -> Pace:
         return self.pace(
