@@ -1,11 +1,11 @@
-"""Work in a child process, which can be ended at any moment.
+"""Running a function in a child process, which can be ended at any moment and never outlives its parent.
 
-HiGHS overruns its time limit in presolve, swallows Ctrl-C, deadlocks when two threads solve, and hangs in a
-fork. None of that reaches a caller who only listens to a child. A child that finishes is kept for the next
-task, since starting one takes a second.
+MILP solvers, the runs of a study and the compilation of the search all use this. HiGHS, for one, overruns its
+time limit in presolve, swallows Ctrl-C, deadlocks when two threads solve, and hangs in a fork. None of that
+reaches a parent that only listens to a child. `multiprocessing` and the pools built on it are no substitute:
+Dask's workers cannot use them, and they leave a solver's own processes behind.
 """
 
-import atexit
 import math
 import os
 import pickle
@@ -15,83 +15,155 @@ import sys
 import tempfile
 import threading
 import time
-import traceback
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pkgutil import resolve_name
+from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import IO, Any
+from typing import Any, Self
 
-from ddcopt.errors import InputError, UnsoundResult
+from ddcopt.backends import child_guard, child_main
+from ddcopt.backends.child_main import Send as Send
+from ddcopt.errors import InputError
 
-Send = Callable[[Any], None]
 _POLL_SECONDS = 0.02
 _DRAIN_SECONDS = 0.05
+_EXIT_SECONDS = 2.0
+_ERROR_OUTPUT_BYTES = 20_000
 
 
 class ChildDied(Exception):
-    """The child ended by itself in the middle of a task: it crashed, or ran out of memory."""
+    """A child process ended in the middle of a call: it exited, crashed or ran out of memory.
+
+    `status` is its exit status, or minus the signal that killed it. `error_output` is the end of its stderr.
+    """
+
+    def __init__(self, status: int, error_output: str = "") -> None:
+        self.status, self.error_output = status, error_output
+        if status < 0:
+            super().__init__(f"was killed by signal {-status} ({signal.strsignal(-status)})")
+        else:
+            last_line = error_output.strip().rpartition("\n")[2][:500]
+            super().__init__(f"ended with status {status}" + (f": {last_line}" if last_line else ""))
 
 
-class _Child:
-    def __init__(self) -> None:
-        self.scratch = tempfile.TemporaryDirectory(prefix="ddcopt-", ignore_cleanup_errors=True)
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+class ChildProcess:
+    """A Python process that runs functions for this one. As a context manager, it ends with the block.
+
+    `environment` is added to this process's variables. `scratch` is the child's temporary folder.
+    """
+
+    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+        self.scratch = Path(tempfile.mkdtemp(prefix="ddcopt-"))
+        variables = {
+            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+            "TMPDIR": str(self.scratch),
+        }
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", child_main.__name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": self.scratch.name},
+            stderr=self._errors,
+            env={**os.environ, **variables, **(environment or {})},
             start_new_session=True,  # out of reach of the terminal's Ctrl-C, and one group with its solver
         )
-        self.inbox: SimpleQueue[tuple[str, Any]] = SimpleQueue()
-        threading.Thread(target=self._listen, daemon=True).start()
+        guard = subprocess.Popen(
+            [sys.executable, "-I", "-S", child_guard.__file__, str(self._process.pid), self.scratch],
+            stdin=subprocess.PIPE,
+            start_new_session=True,
+        )
+        # Calling `end` ends the child. So does the exit of this interpreter.
+        self.end = weakref.finalize(self, _end, os.getpid(), self._process, guard, self._errors)
+        self._inbox: SimpleQueue[tuple[str, Any]] = SimpleQueue()
+        threading.Thread(target=_receive, args=[self._process.stdout, self._inbox], daemon=True).start()
 
-    def _listen(self) -> None:
-        assert self.process.stdout is not None
-        with self.process.stdout as pipe:
-            for message in _read_all(pipe):
-                self.inbox.put(message)
-        self.inbox.put(("died", None))
+    def __enter__(self) -> Self:
+        return self
 
-    def assign(self, task: bytes) -> None:
-        assert self.process.stdin is not None
-        with suppress(OSError, ValueError):  # its death is reported by `_listen`
-            self.process.stdin.write(task)
-            self.process.stdin.flush()
+    def __exit__(self, *_: object) -> None:
+        self.end()
+
+    @property
+    def is_alive(self) -> bool:
+        """Whether the process still exists."""
+        return self._process.poll() is None
+
+    def call(
+        self,
+        function: str,
+        task: object = None,
+        *,
+        on_message: Callable[[Any], None] = lambda message: None,
+        should_stop: Callable[[], bool] = lambda: False,
+    ) -> bool:
+        """Call the function "module:name" in the child with (task, send), and `listen` to it."""
+        # A large task fills the pipe, and the clock must be watched meanwhile.
+        request = pickle.dumps((function, task))
+        threading.Thread(target=_write, args=[self._process.stdin, request], daemon=True).start()
+        return self.listen(on_message, should_stop)
+
+    def listen(self, on_message: Callable[[Any], None], should_stop: Callable[[], bool]) -> bool:
+        """Hand what the function sends to `on_message`, until it returns (True) or `should_stop` holds.
+
+        An InputError of the function is raised here as it is, and any other exception as an UnsoundResult.
+        """
+        last_call = math.inf  # what has already been sent is still heard, but not for ever
+        while time.monotonic() < last_call:
+            if should_stop():
+                last_call = min(last_call, time.monotonic() + _DRAIN_SECONDS)
+            died = not self.is_alive
+            try:
+                kind, content = self._inbox.get(timeout=_DRAIN_SECONDS if died else _POLL_SECONDS)
+            except Empty:
+                # After a death the pipe may stay open in a process that the child forked.
+                kind, content = "died" if died else "nothing", None
+            if kind == "message":
+                on_message(content)
+            elif kind == "returned":
+                return True
+            elif kind == "raised":
+                raise content
+            elif kind == "died":
+                raise self._death()
+        return False
 
     def interrupt(self) -> None:
-        if hasattr(os, "killpg"):
-            with suppress(OSError):
-                os.killpg(self.process.pid, signal.SIGINT)
+        """Send Ctrl-C to the child's programs, on which most solvers hand in what they have."""
+        with suppress(OSError, AttributeError):  # Windows has no process groups
+            os.killpg(self._process.pid, signal.SIGINT)
 
-    def end(self) -> None:
-        assert self.process.stdin is not None
-        if hasattr(os, "killpg") and self.process.returncode is None:
-            with suppress(OSError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-        self.process.kill()
-        self.process.wait()
-        with suppress(OSError):
-            self.process.stdin.close()
-        self.scratch.cleanup()
+    def _death(self) -> ChildDied:
+        with suppress(subprocess.TimeoutExpired):  # one that closed its pipe is of no more use
+            self._process.wait(_EXIT_SECONDS)
+        self._process.kill()
+        self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - _ERROR_OUTPUT_BYTES))
+        return ChildDied(self._process.wait(), self._errors.read().decode(errors="replace"))
 
 
-_idle: dict[int, _Child] = {}  # by the id of the owning process, so that a fork starts its own
+def _write(pipe: Any, request: bytes) -> None:
+    with suppress(OSError, ValueError):  # `listen` reports the child's death
+        pipe.write(request)
+        pipe.flush()
 
 
-def _idle_or_new_child() -> _Child:
-    child = _idle.pop(os.getpid(), None)
-    if child is not None and child.process.poll() is not None:
-        child.end()
-        child = None
-    return child or _Child()
+def _receive(pipe: Any, inbox: SimpleQueue[tuple[str, Any]]) -> None:
+    with pipe, suppress(Exception):  # a message that is cut short can raise anything
+        while True:
+            inbox.put(pickle.load(pipe))
+    inbox.put(("died", None))
 
 
-@atexit.register
-def _end_idle_child() -> None:
-    if (child := _idle.pop(os.getpid(), None)) is not None:
-        child.end()
+def _end(owner: int, process: Any, guard: subprocess.Popen[bytes], errors: Any) -> None:
+    if os.getpid() == owner:  # a fork must leave its parent's children alone
+        guard.communicate(b"end")
+        process.kill()
+        process.wait()
+        with errors, suppress(OSError):
+            process.stdin.close()
+
+
+_idle: dict[int, ChildProcess] = {}  # by the id of the owning process, so that a fork starts its own
 
 
 def run_in_child(
@@ -102,94 +174,20 @@ def run_in_child(
     should_stop: Callable[[], bool],
     grace: Callable[[], float] = lambda: 0.0,
 ) -> None:
-    """Call "module:name" with (task, send), until it returns or `should_stop` holds.
+    """Like `ChildProcess.call`, but the child is kept for the next task: a solver takes a second to load.
 
-    What it sends goes to `on_message`. On a stop, programs that it has started get a Ctrl-C and `grace()`
-    seconds to hand in what they have.
+    On a stop, the child's programs get a Ctrl-C and `grace()` seconds to hand in what they have.
     """
-    child, finished = _idle_or_new_child(), False
+    child, finished = _idle.pop(os.getpid(), None), False
+    if child is None or not child.is_alive:
+        child = ChildProcess()
     try:
-        # A large task fills the pipe, and the clock must be watched meanwhile.
-        threading.Thread(target=child.assign, args=[pickle.dumps((function, task))], daemon=True).start()
-        finished = _relay(child, on_message, should_stop)
+        finished = child.call(function, task, on_message=on_message, should_stop=should_stop)
         if not finished and (seconds := grace()):
             child.interrupt()
             last_call = time.monotonic() + seconds
             with suppress(ChildDied, InputError):  # not every program survives a Ctrl-C
-                finished = _relay(child, on_message, lambda: time.monotonic() > last_call)
-    except InputError:
-        finished = True
-        raise
+                finished = child.listen(on_message, lambda: time.monotonic() > last_call)
     finally:
         if not finished or _idle.setdefault(os.getpid(), child) is not child:
             child.end()
-
-
-def _relay(child: _Child, on_message: Callable[[Any], None], should_stop: Callable[[], bool]) -> bool:
-    """Whether the task came to its end."""
-    last_call = math.inf  # what has already been sent is still heard, but not for ever
-    while time.monotonic() < last_call:
-        if should_stop():
-            last_call = min(last_call, time.monotonic() + _DRAIN_SECONDS)
-        try:
-            kind, content = child.inbox.get(timeout=_POLL_SECONDS)
-        except Empty:
-            continue
-        if kind == "message":
-            try:
-                on_message(content)
-            except InputError:
-                child.end()  # it is still at work, so it must not be given another task
-                raise
-        elif kind == "error":
-            raise content
-        elif kind == "died":
-            raise ChildDied(f"the solver's process ended with the code {child.process.wait()}")
-        else:
-            return True
-    return False
-
-
-def _read_all(pipe: IO[bytes]) -> Iterator[Any]:
-    with suppress(EOFError, OSError, pickle.UnpicklingError):
-        while True:
-            yield pickle.load(pipe)
-
-
-def _serve() -> None:
-    outbox, lock = os.fdopen(os.dup(1), "wb"), threading.Lock()
-    os.dup2(2, 1)  # what a solver prints must not get among the messages
-    signal.signal(signal.SIGINT, lambda *_: None)
-    tasks: SimpleQueue[tuple[str, object]] = SimpleQueue()
-
-    def post(kind: str, content: object = None) -> None:
-        with lock:
-            outbox.write(pickle.dumps((kind, content)))
-            outbox.flush()
-
-    def take_tasks() -> None:
-        try:
-            for task in _read_all(sys.stdin.buffer):
-                tasks.put(task)
-        finally:  # the parent is gone, and no solver may outlive it
-            if hasattr(os, "killpg"):
-                os.killpg(os.getpid(), signal.SIGKILL)
-            os._exit(1)
-
-    threading.Thread(target=take_tasks, daemon=True).start()
-    while True:
-        function, task = tasks.get()
-        try:
-            resolve_name(function)(task, lambda content: post("message", content))
-        except InputError as error:
-            post("error", error)
-        except MemoryError:
-            os._exit(1)
-        except Exception:
-            post("error", UnsoundResult(f"in the solver's process:\n{traceback.format_exc()}"))
-        else:
-            post("done")
-
-
-if __name__ == "__main__":
-    _serve()

@@ -4,7 +4,7 @@ from ddcopt.bounds.certificate import verify_certificate
 from ddcopt.catalog import load
 from ddcopt.files import PathLike
 from ddcopt.formats.result_json import read_result
-from ddcopt.problem.checker import check_result
+from ddcopt.checking.schedules import check_result
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result

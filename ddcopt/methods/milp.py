@@ -65,7 +65,9 @@ def improve_by_milp(run: Run, method: str) -> None:
             grace=grace,
         )
     except ChildDied as death:
-        run.notes.append(f"{death}, perhaps for lack of memory; this is the best schedule until then")
+        run.notes.append(
+            f"the solver's process {death}, perhaps for lack of memory; this is the best schedule until then"
+        )
     if not exact and not run.gap_closed:
         run.notes.append(
             f"times or amounts are finer than the 1 part in {RESOLUTION:,} that a MILP solver can tell "

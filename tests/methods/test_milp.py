@@ -150,10 +150,10 @@ def test_ctrl_c_keeps_the_best_schedule(no_help):
 
 def test_a_solver_that_dies_loses_nothing(monkeypatch):
     def die(*arguments, **options):
-        raise ChildDied("the solver's process ended with the code -9")
+        raise ChildDied(-9)
 
     monkeypatch.setattr(milp, "run_in_child", die)
     run = Run(Problem(QUEUE), Options())
     run.offer_schedule(start := rebuild(run.problem, [0] * 5, [None] * 5))
     milp.improve_by_milp(run, "milp")
-    assert run.schedule is start and run.lower_bound is None and "code -9" in run.notes[0]
+    assert run.schedule is start and run.lower_bound is None and "signal 9" in run.notes[0]

@@ -14,7 +14,7 @@ from ddcopt.exact.milp.grid import Grid
 from ddcopt.exact.milp.rebuild import rebuild
 from ddcopt.exact.milp.solving import FORMULATIONS, choose_formulation, solve_task
 from ddcopt.exact.milp.task import Task
-from ddcopt.problem.checker import check_schedule
+from ddcopt.checking.schedules import check_schedule
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.schedule import makespan_of, rows_of
 from ddcopt.problem.tables import Problem

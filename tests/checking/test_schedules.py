@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from ddcopt import Instance, Result, ScheduledJob
-from ddcopt.problem.checker import check_result, check_schedule
+from ddcopt.checking.schedules import check_result, check_schedule
 from tests.support.cases import two_jobs
 
 HOST = {"kind": "cpu", "capacity": 8, "local_memory": 16, "local_latency": 100}

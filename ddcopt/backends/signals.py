@@ -1,0 +1,95 @@
+"""Ctrl-C, SIGTERM and SIGHUP as one request to stop, for the length of a call.
+
+Slurm's time limit, `timeout` and `docker stop` send SIGTERM, and a lost ssh connection sends SIGHUP.
+"""
+
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any
+
+from ddcopt.backends.child_guard import TERMINATIONS
+
+_ECHO_SECONDS = 0.05  # `timeout` signals the process and then its group, which is one request
+
+
+class StopRequest:
+    """The signal handling that nested `stop_signals` blocks share. `signal` is the first that arrived."""
+
+    def __init__(self) -> None:
+        self.signal: signal.Signals | None = None
+        self._arrived = 0.0
+        self._reactions: list[Callable[[], None] | None] = []  # one for each block, the innermost last
+        self._callers_handlers: dict[int, Any] = {}
+
+    def _install(self) -> None:
+        # A worker of `multiprocessing` must die of SIGTERM, or its parent's `terminate` would hang.
+        is_worker = multiprocessing.parent_process() is not None
+        for number in [signal.SIGINT] if is_worker else [signal.SIGINT, *TERMINATIONS]:
+            handler = signal.getsignal(number)
+            if handler not in (signal.SIG_IGN, None):  # `nohup` keeps its meaning
+                self._callers_handlers[number] = handler
+                signal.signal(number, self._handle)
+
+    def _restore(self) -> None:
+        for number, handler in self._callers_handlers.items():
+            signal.signal(number, handler)
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        is_first, callers_handler = self.signal is None, self._callers_handlers[number]
+        if is_first:
+            self.signal, self._arrived = signal.Signals(number), time.monotonic()
+        if number != signal.SIGINT and callable(callers_handler):
+            callers_handler(number, frame)
+        reaction = self._reactions[-1] if self._reactions else None
+        insists = number == signal.SIGINT and time.monotonic() > self._arrived + _ECHO_SECONDS
+        if is_first and reaction is not None:
+            reaction()
+        elif is_first or insists:
+            raise KeyboardInterrupt
+
+
+_current: StopRequest | None = None
+
+
+@contextmanager
+def stop_signals(on_stop: Callable[[], None] | None = None) -> Iterator[StopRequest]:
+    """Within the block, the first Ctrl-C, SIGTERM or SIGHUP calls `on_stop`, or raises KeyboardInterrupt.
+
+    A later Ctrl-C always raises, and a later SIGTERM or SIGHUP is ignored. Blocks nest: the innermost one
+    decides, and the outermost one restores the caller's handlers. Off the main thread the block does nothing.
+    """
+    global _current
+    if threading.current_thread() is not threading.main_thread():
+        yield StopRequest()
+        return
+    outer, request = _current, _current or StopRequest()
+    request._reactions.append(on_stop)
+    try:
+        if outer is None:
+            _current = request
+            request._install()
+        elif request.signal is not None and on_stop is not None:
+            on_stop()
+        yield request
+    finally:
+        request._reactions.pop()
+        if outer is None:
+            _current = None
+            request._restore()
+
+
+def _leave_signals_to_the_fork() -> None:
+    global _current
+    if _current is not None:
+        _current._restore()
+        _current = None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_signals_to_the_fork)
