@@ -134,6 +134,8 @@ class ChildProcess:
             os.killpg(self._process.pid, signal.SIGINT)
 
     def _death(self) -> ChildDied:
+        if not self.end.alive:  # the interpreter is exiting, and has ended the child
+            return ChildDied(self._process.wait())
         with suppress(subprocess.TimeoutExpired):  # one that closed its pipe is of no more use
             self._process.wait(_EXIT_SECONDS)
         self._process.kill()

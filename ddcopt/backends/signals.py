@@ -21,6 +21,8 @@ _ECHO_SECONDS = 0.05  # `timeout` signals the process and then its group, which 
 class StopRequest:
     """The signal handling that nested `stop_signals` blocks share. `signal` is the first that arrived."""
 
+    ever_made = False  # in this process, which should then not linger at its exit
+
     def __init__(self) -> None:
         self.signal: signal.Signals | None = None
         self._arrived = 0.0
@@ -44,6 +46,7 @@ class StopRequest:
         is_first, callers_handler = self.signal is None, self._callers_handlers[number]
         if is_first:
             self.signal, self._arrived = signal.Signals(number), time.monotonic()
+            StopRequest.ever_made = True
         if number != signal.SIGINT and callable(callers_handler):
             callers_handler(number, frame)
         reaction = self._reactions[-1] if self._reactions else None

@@ -1,12 +1,17 @@
-"""How the kernels are compiled."""
+"""How the search's functions are compiled, and kept on disk.
+
+Every function is cached by itself, so a compilation that is cut short goes on from there the next time.
+"""
 
 import hashlib
+import tempfile
+import warnings
 from collections.abc import Callable
-from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from numba import njit
+from numba import config, njit
 
 # numba's cache notices a change in a function's own file only, so each name carries a digest of them all.
 _SOURCES = sorted(Path(__file__).parent.glob("*_kernel.py"))
@@ -16,19 +21,32 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": True, "no_cfunc_w
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """A function that only kernels call."""
-    return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    """Compile a function that only kernels call, to be copied into each caller."""
+    return _compiled(function, no_cpython_wrapper=True, forceinline=True)
 
 
 def routine(function: Callable[..., Any]) -> Any:
-    """Like `helper`, but too large to copy into each caller."""
-    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    """Compile a function that only kernels call, and that is too large to copy into each caller."""
+    return _compiled(function, no_cpython_wrapper=True)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """A function that Python calls. It lets other threads run, and is kept on disk where that is possible."""
+    """Compile a function that Python calls. It lets other threads run meanwhile."""
+    return _compiled(function, nogil=True)
+
+
+def _compiled(function: Callable[..., Any], **options: bool) -> Any:
     function.__qualname__ += f"_{_DIGEST}"
-    compiled = njit(nogil=True, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # no folder is writable
+    compiled = njit(**options, **_OPTIONS)(function)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        config.CACHE_DIR = _temporary_cache().name
         compiled.enable_caching()
     return compiled
+
+
+@cache
+def _temporary_cache() -> tempfile.TemporaryDirectory[str]:
+    warnings.warn("no folder can keep the compiled search; set NUMBA_CACHE_DIR to one", stacklevel=1)
+    return tempfile.TemporaryDirectory(prefix="ddcopt-", ignore_cleanup_errors=True)

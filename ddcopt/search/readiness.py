@@ -1,25 +1,33 @@
-"""Getting the kernels ready. Compiling cannot be interrupted, so another process does it."""
+"""Getting the search's kernels ready. Compiling cannot be interrupted, so a child process does it.
 
-import os
-import subprocess
-import sys
+The child ends with this process. What it has compiled by then is on disk, and the next one goes on there.
+"""
+
+import atexit
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from filelock import FileLock
-from numba import int64, typeof
+from numba import config, int64, typeof
 from numba.core import event
 
+from ddcopt.backends.child import ChildDied, ChildProcess, Send
+from ddcopt.backends.signals import StopRequest
+from ddcopt.errors import UnsoundResult
 from ddcopt.search.dispatch_kernel import Offers, Queues, Work, dispatch
 from ddcopt.search.drawing_kernel import Catalogue
 from ddcopt.search.overlap_kernel import Grid, Scratch, Tuning, book_all, untangle
 from ddcopt.search.timeline_kernel import Timelines, place_in_order
 
+_USEFUL_SECONDS = 2.0  # the child needs a part of them to start
+_MOST_SECONDS_AT_EXIT = 5.0
+_CACHE = Path(untangle.stats.cache_path)
 _lock = threading.Lock()
-_compiler: subprocess.Popen[bytes] | None = None
+_compiler: threading.Thread | None = None
 
 
 class _NotOnDisk(Exception):
@@ -28,7 +36,7 @@ class _NotOnDisk(Exception):
 
 class _NoCompiling(event.Listener):
     def on_start(self, compiling: Any) -> None:
-        if compiling.data["dispatcher"] in (dispatch, place_in_order, book_all, untangle):
+        if compiling.data["dispatcher"].py_func.__module__.startswith(__package__):
             raise _NotOnDisk
 
     def on_end(self, compiling: Any) -> None:
@@ -36,34 +44,47 @@ class _NoCompiling(event.Listener):
 
 
 def kernels_ready() -> bool:
-    """Load the kernels. If they have to be compiled first, set that going and say no."""
+    """Load the kernels, and say whether that worked. If they are not on disk, start compiling them."""
     global _compiler
     with _lock:
-        if _compiler is not None and _compiler.poll() is None:
-            return False
-        if _compiler is not None or untangle.stats.cache_path is None:
-            _load_or_compile()  # compiles here only if the disk cannot keep the result
-            return True
-        try:
-            with event.install_listener("numba:compile", _NoCompiling()):
+        if _compiler is None:
+            with suppress(_NotOnDisk), event.install_listener("numba:compile", _NoCompiling()):
                 _load_or_compile()
-        except _NotOnDisk:
-            _compiler = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,  # it finishes even if this run is short or is interrupted
-            )
+                return True
+            child = ChildProcess({"NUMBA_CACHE_DIR": config.CACHE_DIR})
+            _compiler = threading.Thread(target=_compile_in, args=[child], daemon=True)
+            _compiler.start()
+            atexit.register(_wait_for_some_progress, _compiler, time.time())
+        if _compiler.is_alive():
             return False
+        _load_or_compile()  # compiles here only if the child has failed
         return True
 
 
 def wait_for_kernels() -> None:
-    """For measurements, which must not include the one compilation."""
+    """Return once the kernels are compiled and loaded."""
     while not kernels_ready():
         time.sleep(0.05)
+
+
+def _compile_in(child: ChildProcess) -> None:
+    with child, suppress(ChildDied, UnsoundResult):
+        child.call(f"{__name__}:_compile_once")
+
+
+def _compile_once(task: None, send: Send) -> None:
+    with FileLock(_CACHE / "compiling.lock"):  # the runs of a study share the work
+        _load_or_compile()
+
+
+def _wait_for_some_progress(compiler: threading.Thread, started: float) -> None:
+    """Without this wait, a series of very short solves would never get the search compiled."""
+    deadline = time.monotonic() + _MOST_SECONDS_AT_EXIT
+    with suppress(KeyboardInterrupt):
+        while compiler.is_alive() and not StopRequest.ever_made and time.monotonic() < deadline:
+            if any(path.stat().st_mtime > started + _USEFUL_SECONDS for path in _CACHE.glob("*.nbc")):
+                return
+            time.sleep(0.05)
 
 
 def _load_or_compile() -> None:
@@ -84,8 +105,3 @@ def _load_or_compile() -> None:
         if not kernel.signatures:
             kernel.compile(tuple(int64 if type(value) is int else typeof(value) for value in arguments))
             kernel.disable_compile()
-
-
-if __name__ == "__main__":
-    with FileLock(Path(untangle.stats.cache_path, "compiling.lock")):  # the runs of a study compile once
-        _load_or_compile()

@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -98,21 +95,3 @@ def test_times_beyond_exact_floats_are_refused():
     instance = on_one_pool(1, *[(10**12, 1)] * 5000)
     with pytest.raises(ddcopt.MethodRefused, match="use the method auto"):
         ddcopt.solve(instance, "search")
-
-
-def test_a_first_run_announces_the_compiling_and_does_not_wait_for_it(tmp_path):
-    code = """if True:
-        import signal, sys, ddcopt
-        from ddcopt.search import readiness
-
-        def press_ctrl_c(moment):
-            if "compiling" in moment.activity:
-                signal.raise_signal(signal.SIGINT)
-
-        result = ddcopt.solve(sys.argv[1], "search", time_limit=600, progress=press_ctrl_c)
-        assert readiness._compiler.poll() is None
-        readiness._compiler.kill()
-        assert result.schedule and "compiled" in result.notes[0]
-    """
-    command = [sys.executable, "-c", code, CASES / "bench/risa-30-1.json"]
-    subprocess.run(command, check=True, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
