@@ -1,130 +1,148 @@
 """Why a job has no allowed placement, in the user's terms."""
 
-from collections.abc import Iterator
 from fractions import Fraction
+from math import ceil
 
 from ddcopt.errors import did_you_mean
-from ddcopt.problem.fields import ZERO, show_amount, thousandths
+from ddcopt.problem.fastest import fastest_among
+from ddcopt.problem.fields import show_amount, thousandths
 from ddcopt.problem.job import Job
-from ddcopt.problem.placements import Pools, placements_of
-from ddcopt.problem.tables import Problem, Shape, Split, split_at
-from ddcopt.problem.topology import NONE
+from ddcopt.problem.ledger import Ledger
+from ddcopt.problem.placements import placements_of
+from ddcopt.problem.pool_sets import PoolSet, pool_sets
+from ddcopt.problem.tables import Footprint, Problem, Shape
+from ddcopt.problem.topology import NONE, UNLIMITED
 
 _JOBS_NAMED = 10
+_TICKS_PER_NS = 10**8  # a job this sensitive, and without work, is fastest where its latency is least
+_CLOSE_ENOUGH = Fraction(1001, 1000)  # the link that a message names is overloaded least, within this factor
 
 
 def unplaceable_jobs(problem: Problem) -> dict[int, str]:
     """By job number, a sentence for each job that has no allowed placement."""
-    placements = placements_of(problem)
-    causes = {
-        shape: _cause(problem, shape)
-        for shape in problem.shapes
-        if next(placements.classes(shape), None) is None
-    }
-    return {
-        number: f"job {problem.jobs[number].name} {causes[shape]}"
-        for number, shape in enumerate(problem.shape_of)
-        if shape in causes
-    }
+    jobs = _without_placement(problem)
+    causes = {shape: _cause(problem, shape) for shape in {problem.shape_of[job] for job in jobs}}
+    return {job: f"job {problem.jobs[job].name} {causes[problem.shape_of[job]]}" for job in jobs}
 
 
 def why_unplaceable(problem: Problem, job: Job) -> str | None:
     """For a job that need not be among the problem's: None, or why it has no allowed placement."""
-    shares = sorted(set(problem.topology.datacenter.remote_shares)) if "memory" in job.demand else [ZERO]
-    placements, splits = placements_of(problem), []
-    for share in shares:  # one at a time, since most jobs fit at the first
-        splits.append(split_at(job, share))
-        if next(placements.classes(Shape(NONE, job, (splits[-1],))), None) is not None:
-            return None
-    return _cause(problem, Shape(NONE, job, tuple(splits)))
+    shape = Shape(NONE, job, sorted(set(problem.topology.datacenter.remote_shares)))
+    return None if _any_usable(placements_of(problem).empty, shape) else _cause(problem, shape)
 
 
 def explain_infeasibility(problem: Problem) -> str | None:
     """None for a feasible instance; else one line a job, for the first few."""
-    lines = list(unplaceable_jobs(problem).values())
-    if len(lines) > _JOBS_NAMED:
-        lines[_JOBS_NAMED:] = [f"and {len(lines) - _JOBS_NAMED} more jobs have no allowed placement"]
+    jobs = _without_placement(problem)
+    lines = [f"job {problem.jobs[j].name} {_cause(problem, problem.shape_of[j])}" for j in jobs[:_JOBS_NAMED]]
+    if len(jobs) > _JOBS_NAMED:
+        lines.append(f"and {len(jobs) - _JOBS_NAMED} more jobs have no allowed placement")
     return "\n".join(lines) or None
+
+
+def _without_placement(problem: Problem) -> list[int]:
+    placements = placements_of(problem)
+    placeable = [
+        placements.fastest(problem.job_index[shape.job.name]) is not None for shape in problem.shapes
+    ]
+    return [job for job, shape in enumerate(problem.shape_of) if not placeable[shape.number]]
+
+
+def _any_usable(ledger: Ledger, shape: Shape) -> Footprint | None:
+    return fastest_among(ledger, shape, 0, 0, lambda pace: 0)
+
+
+def _least_latency(ledger: Ledger, shape: Shape) -> Footprint | None:
+    """The usable placement of least latency, if the shape had no latency limit."""
+    unlimited = Shape(NONE, shape.job.replace(max_latency=None), shape.shares)
+    return fastest_among(ledger, unlimited, 0, _TICKS_PER_NS, lambda pace: ceil(pace.latency * _TICKS_PER_NS))
+
+
+def _with_wider_links(problem: Problem, factor: Fraction) -> Ledger:
+    """The empty data centre with every uplink's capacity multiplied by a factor."""
+    capacity = list(problem.capacity)
+    for link in problem.topology.bandwidth:
+        capacity[link] = min(UNLIMITED, (capacity[link] or 1) * factor.numerator // factor.denominator)
+    return Ledger(problem, capacity)
 
 
 def _cause(problem: Problem, shape: Shape) -> str:
     job = shape.job
-    for kind in job.demand:
-        if kind != "memory" and (cause := _lacking_pool(problem, shape, kind)):
-            return cause
-    roomy = [(split, pools) for split in shape.splits for pools in _with_room(problem, split, ())]
-    if not roomy:
-        if "memory" in job.demand and (cause := _lacking_memory(problem, shape)):
-            return cause
-        return (
-            f"needs {', '.join(f'{amount} {kind}' for kind, amount in job.demand.items())}; pools that "
-            "are large enough exist, but not together in one tree and within reach of one cpu pool"
-        )
-    footprints = [problem.footprint(split, pools) for split, pools in roomy]
-    connected = [f for f in footprints if all(use <= problem.capacity[r] for r, use in f.uses.items())]
-    near = [f for f in footprints if f.pace.within_limit]
-    if connected or not near:
-        best = min(f.pace.latency for f in connected or footprints)
+    causes = [_lacking_pool(problem, job, kind) for kind in job.demand if kind != "memory"]
+    if not any(causes) and "memory" in job.demand:
+        causes = [_lacking_memory(problem, shape)]
+    for cause in filter(None, causes):
+        return cause
+    without_links = _with_wider_links(problem, Fraction(UNLIMITED))
+    near = _any_usable(without_links, shape)
+    connected = _least_latency(placements_of(problem).empty, shape)
+    if near and not connected:
+        return _narrow_link(problem, shape, near)
+    if best := connected or _least_latency(without_links, shape):
         which = "placement with enough bandwidth" if near else "placement"
-        return f"needs at most {job.max_latency} ns; its best {which} has {float(best):.10g} ns"
-    _, load, link = min(
-        max(
-            (Fraction(use, problem.capacity[r] or 1), use, r)
-            for r, use in f.uses.items()
-            if use > problem.capacity[r]
-        )
-        for f in near
+        return f"needs at most {job.max_latency} ns; its best {which} has {float(best.pace.latency):.10g} ns"
+    return (
+        f"needs {', '.join(f'{amount} {kind}' for kind, amount in job.demand.items())}; pools that "
+        "are large enough exist, but not together in one tree and within reach of one cpu pool"
     )
+
+
+def _narrow_link(problem: Problem, shape: Shape, footprint: Footprint) -> str:
+    """Bisect for the least widening of all links that would do, and name the link that needs it."""
+
+    def worst_link(footprint: Footprint) -> tuple[Fraction, int, int]:
+        overloads = ((link, use) for link, use in footprint.uses.items() if use > problem.capacity[link])
+        return max((Fraction(use, problem.capacity[link] or 1), use, link) for link, use in overloads)
+
+    too_little, (enough, load, link) = Fraction(1), worst_link(footprint)
+    while enough > too_little * _CLOSE_ENOUGH:
+        factor = (too_little + enough) / 2
+        if better := _any_usable(_with_wider_links(problem, factor), shape):
+            enough, load, link = worst_link(better)
+        else:
+            too_little = factor
     return (
         f"needs {show_amount(load)} Gb/s on the {problem.topology.resource_name(link)} even in its best "
         f"placement; that link has {show_amount(problem.capacity[link])} Gb/s free"
     )
 
 
-def _labelled(problem: Problem, shape: Shape, kind: str) -> list[int]:
-    return [p for p in problem.topology.pools_of_kind.get(kind, ()) if problem.has_labels(shape.job, p)]
+def _largest(problem: Problem, pools: PoolSet, first_resource: int = 0) -> int:
+    """The largest capacity among the pools, or among their local memories if those start the resources."""
+    empty, count = placements_of(problem).empty, problem.topology.pool_count
+    capacities = empty.free_array[first_resource : first_resource + count]
+    return int(capacities[empty.sets.flags(pools)[:count]].max(initial=0))
 
 
-def _lacking_pool(problem: Problem, shape: Shape, kind: str) -> str | None:
-    amount, kinds = shape.job.demand[kind], problem.topology.pools_of_kind
+def _eligible(problem: Problem, job: Job, kind: str) -> tuple[PoolSet, str]:
+    """The pools of a kind that have the job's labels, and the words that say so."""
+    labels = job.requires.get(kind)
+    return pool_sets(problem).eligible(kind, labels), f" labelled {' or '.join(labels)}" if labels else ""
+
+
+def _lacking_pool(problem: Problem, job: Job, kind: str) -> str | None:
+    amount, kinds = job.demand[kind], problem.topology.pools_of_kind
     if kind not in kinds:
         return f"needs {amount} {kind}; the data centre has no {kind} pool" + did_you_mean(kind, kinds)
-    label = f" labelled {' or '.join(shape.job.requires[kind])}" if kind in shape.job.requires else ""
-    pools = _labelled(problem, shape, kind)
+    pools, labelled = _eligible(problem, job, kind)
     if not pools:
-        return f"needs {amount} {kind}; no {kind} pool is{label}"
-    largest = max(problem.capacity[pool] for pool in pools)
+        return f"needs {amount} {kind}; no {kind} pool is{labelled}"
+    largest = _largest(problem, pools)
     if thousandths(amount) > largest:
-        return f"needs {amount} {kind}; the largest {kind} pool{label} has {show_amount(largest)}"
+        return f"needs {amount} {kind}; the largest {kind} pool{labelled} has {show_amount(largest)}"
     return None
 
 
 def _lacking_memory(problem: Problem, shape: Shape) -> str | None:
-    capacity, job = problem.capacity, shape.job
-    hosts = [p for p in _labelled(problem, shape, "cpu") if capacity[p] >= thousandths(job.demand["cpu"])]
-    local = max(capacity[problem.topology.local_memory(host)] for host in hosts)
-    pooled = max((capacity[pool] for pool in _labelled(problem, shape, "memory")), default=0)
-    memory = thousandths(job.demand["memory"])
-    if any(s.local_memory <= local and memory - s.local_memory <= pooled for s in shape.splits):
+    job, memory = shape.job, thousandths(shape.job.demand["memory"])
+    hosts, _ = _eligible(problem, job, "cpu")
+    hosts &= placements_of(problem).empty.with_capacity(thousandths(job.demand["cpu"]))
+    pools, labelled = _eligible(problem, job, "memory")
+    local, pooled = _largest(problem, hosts, problem.topology.local_memory(0)), _largest(problem, pools)
+    if any(split.local_memory <= local and memory - split.local_memory <= pooled for split in shape.splits):
         return None
-    label = f" labelled {' or '.join(job.requires['memory'])}" if "memory" in job.requires else ""
     return (
-        f"needs {job.demand['memory']} GB of memory; the largest memory pool{label} has "
+        f"needs {job.demand['memory']} GB of memory; the largest memory pool{labelled} has "
         f"{show_amount(pooled)} GB and the largest local memory {show_amount(local)} GB, "
-        f"and no remote share ({', '.join(str(s.share) for s in shape.splits)}) fits it into them"
+        f"and no remote share ({', '.join(map(str, shape.shares))}) fits it into them"
     )
-
-
-def _with_room(problem: Problem, split: Split, chosen: Pools) -> Iterator[Pools]:
-    """Placement classes whose pools are large enough, whatever their latency and flows."""
-    if len(chosen) == len(split.kinds):
-        yield chosen
-        return
-    for pool in placements_of(problem).distinct_pools(chosen, split.kinds[len(chosen)]):
-        local = problem.capacity[problem.topology.local_memory(pool)]
-        if (
-            problem.has_labels(split.job, pool)
-            and split.amounts[len(chosen)] <= problem.capacity[pool]
-            and (chosen or split.local_memory <= local)
-        ):
-            yield from _with_room(problem, split, (*chosen, pool))

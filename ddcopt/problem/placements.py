@@ -1,9 +1,13 @@
-"""The allowed placements of a shape: one of each symmetry class, the fastest, or all of them."""
+"""The allowed placements of a shape, which are those that are usable in the empty data centre."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache, cached_property
 from random import Random
 
+from ddcopt.problem.fastest import fastest_usable
+from ddcopt.problem.fit import Fit
+from ddcopt.problem.ledger import Ledger
+from ddcopt.problem.pool_sets import members
 from ddcopt.problem.tables import Footprint, Problem, Shape, Split, shared_by_methods
 from ddcopt.problem.topology import NONE
 
@@ -12,22 +16,27 @@ Candidates = Callable[[Pools, str], Sequence[int]]
 
 
 class Placements:
-    """Walks placements kind by kind, by rising share and then in the instance's order of pools."""
+    """Lists allowed placements kind by kind, by rising share and then in the instance's order of pools.
+
+    `paced(shape)` is the first allowed placement of each pace that the shape can run at.
+    """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+        self.problem, self.empty = problem, Ledger(problem)
         self.distinct_pools = cache(self._distinct_pools)
         self.paced = cache(self._paced)
+        self._fastest: dict[Hashable, Footprint | None] = {}
+        self._one_speed = len({pool.speed for pool in problem.topology.pools if pool.kind == "cpu"}) < 2
 
     def every(self, shape: Shape) -> Iterator[Footprint]:
         """All allowed placements. A job can have 10^5 and more, so this is for small data centres."""
-        for split in shape.splits:
-            yield from self._allowed(split, (), self.reachable_pools)
+        for fit in map(self.empty.fit, shape.splits):
+            yield from map(fit.footprint, fit.usable({}))
 
     def classes(self, shape: Shape) -> Iterator[Footprint]:
         """The first of each set of allowed placements that a symmetry of the data centre exchanges."""
-        for split in shape.splits:
-            yield from self._allowed(split, (), self.distinct_pools)
+        for share in shape.shares:
+            yield from self._allowed(shape.split(share), (), self.distinct_pools)
 
     def sample(self, split: Split, rng: Random) -> Footprint | None:
         """Some allowed placement, which prefers pools near those already chosen."""
@@ -44,34 +53,38 @@ class Placements:
 
     def fastest(self, job: int) -> Footprint | None:
         """The job's first allowed placement among those of least duration; None if it has none."""
-        options = self.paced(self.problem.shape_of[job])
-        return min(options, key=lambda option: self.problem.duration(job, option.pace), default=None)
+        described, shape = self.problem.jobs[job], self.problem.shape_of[job]
+        takes_the_same_anywhere = self._one_speed and not described.sensitivity
+        key = shape if takes_the_same_anywhere else (shape, described.work, described.sensitivity)
+        if key not in self._fastest:
+            self._fastest[key] = fastest_usable(self.empty, job)
+        return self._fastest[key]
 
     @cached_property
     def least_durations(self) -> list[int]:
-        """By job, for a feasible instance."""
-        return [
-            min(self.problem.duration(job, option.pace) for option in self.paced(shape))
-            for job, shape in enumerate(self.problem.shape_of)
-        ]
+        """By job, the duration of its fastest allowed placement. The instance must be feasible."""
+        durations = []
+        for job in range(len(self.problem.jobs)):
+            fastest = self.fastest(job)
+            if fastest is None:
+                raise ValueError(f"job {self.problem.jobs[job].name} has no allowed placement")
+            durations.append(self.problem.duration(job, fastest.pace))
+        return durations
 
     def reachable_pools(self, chosen: Pools, kind: str) -> list[int]:
         """The pools of a kind that lie in the tree of those chosen and keep `within`."""
-        topology = self.problem.topology
-        tree = max((topology.tree[pool] for pool in chosen), default=NONE)
-        cpu = chosen[0] if chosen and topology.pools[chosen[0]].kind == "cpu" else NONE
-        return [
-            pool
-            for pool in topology.pools_of_kind.get(kind, ())
-            if (tree == NONE or topology.tree[pool] in (tree, NONE)) and topology.serves(pool, cpu)
-        ]
+        sets, topology = self.empty.sets, self.problem.topology
+        pools = sets.eligible(kind, None)
+        for pool in chosen:
+            pools &= sets.companions(pool)
+        if not chosen or topology.pools[chosen[0]].kind != "cpu":
+            pools &= ~sets.confined
+        return list(members(pools))
 
     def fits_empty(self, split: Split, pools: Pools) -> bool:
         """Whether the first kinds of a placement have the labels for, and room in, the empty data centre."""
-        capacity = self.problem.capacity
-        return self.problem.has_labels(split.job, pools[-1]) and all(
-            amount <= capacity[resource] for resource, amount in self.problem.uses(split, pools).items()
-        )
+        has_labels = self.problem.has_labels(split.job, pools[-1])
+        return has_labels and self.empty.overfull(self.problem.uses(split, pools)) is None
 
     def _distinct_pools(self, chosen: Pools, kind: str) -> list[int]:
         """The first of each set of reachable pools that are alike as seen from the chosen ones."""
@@ -84,34 +97,36 @@ class Placements:
         return list(first.values())
 
     def _paced(self, shape: Shape) -> list[Footprint]:
-        """The first allowed placement of each pace that the shape can run at."""
-        found = []
-        for split in shape.splits:
-            seen = set()
-            for head in self._grow(split, (), split.has_cpu + split.has_memory_pool, self.distinct_pools):
-                if (pace := self.problem.pace_of(split, head)) in seen:
-                    continue
-                if (footprint := next(self._allowed(split, head, self.distinct_pools), None)) is not None:
-                    seen.add(pace)
-                    found.append(footprint)
-        return found
+        found = {}
+        for fit in map(self.empty.fit, shape.splits):
+            split = fit.split
+            for ends in self._extended(fit, (), split.has_cpu + split.has_memory_pool, self.distinct_pools):
+                if self.problem.pace_of(split, ends) not in found:
+                    for footprint in self._allowed(split, ends, self.distinct_pools):
+                        found[footprint.pace] = footprint
+                        break
+        return list(found.values())
 
     def _allowed(self, split: Split, chosen: Pools, candidates: Candidates) -> Iterator[Footprint]:
-        for pools in self._grow(split, chosen, len(split.kinds), candidates):
-            yield self.problem.footprint(split, pools)
+        for pools in self._extended(self.empty.fit(split), chosen, len(split.kinds), candidates):
+            footprint = self.problem.footprint(split, pools)
+            if self.empty.overfull(footprint.uses) is None:
+                yield footprint
 
-    def _grow(self, split: Split, chosen: Pools, length: int, candidates: Candidates) -> Iterator[Pools]:
-        paced = len(chosen) == split.has_cpu + split.has_memory_pool
-        if paced and not self.problem.pace_of(split, chosen).within_limit:
-            return
-        if len(chosen) == length:
-            yield chosen
-            return
-        for pool in candidates(chosen, split.kinds[len(chosen)]):
-            if self.fits_empty(split, pools := (*chosen, pool)):
-                yield from self._grow(split, pools, length, candidates)
+    def _extended(self, fit: Fit, pools: Pools, length: int, candidates: Candidates) -> Iterator[Pools]:
+        """The ways to extend `pools` to the given length that keep all limits but those of some links."""
+        wired = fit.wired()
+        if len(pools) == length:
+            yield pools
+        elif wired is not None:
+            kind = fit.split.kinds[len(pools)]
+            hopeful = fit.candidates(kind, dict(zip(fit.split.kinds, pools, strict=False)), wired[kind])
+            for pool in candidates(pools, kind):
+                if hopeful >> pool & 1:
+                    yield from self._extended(fit, (*pools, pool), length, candidates)
 
 
 @shared_by_methods
 def placements_of(problem: Problem) -> Placements:
+    """The problem's one `Placements`."""
     return Placements(problem)

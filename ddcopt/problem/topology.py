@@ -1,8 +1,9 @@
 """The data centre in integers: nodes, paths, resources and their symmetries."""
 
 from collections.abc import Hashable, Iterable
+from decimal import Decimal
 from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from ddcopt.problem.datacenter import Datacenter, Node
@@ -10,10 +11,12 @@ from ddcopt.problem.fields import thousandths
 
 NONE = -1  # no parent, no pool; as a tree or a rack, a root pool that serves them all
 UNLIMITED = 2**62
+_ZERO = Fraction(0)
 _FIRST_KINDS = ("cpu", "memory", "storage", "accelerator")
 
 
 def in_kind_order(kinds: Iterable[str]) -> tuple[str, ...]:
+    """The kinds as cpu, memory, storage, accelerator, and then the others by name."""
     present = set(kinds)
     return (*(kind for kind in _FIRST_KINDS if kind in present), *sorted(present.difference(_FIRST_KINDS)))
 
@@ -63,15 +66,22 @@ class Topology:
                 for node in self.nodes
             ),
         ]
+        self.bandwidth = {  # by limited uplink, with its background
+            self.uplink(number): thousandths(node.bandwidth)
+            for number, node in enumerate(self.nodes)
+            if node.bandwidth is not None
+        }
         self.congestion = [
-            Fraction(node.background) / Fraction(node.bandwidth) if node.bandwidth else Fraction(0)
+            Fraction(node.background) / Fraction(node.bandwidth)
+            if node.bandwidth and node.background
+            else _ZERO
             for node in self.nodes
         ]
         self.bottom_up = sorted(range(len(self.nodes)), key=lambda node: -len(self.lineage[node]))
         self.round_trip = self._round_trips()
         self.accesses: list[Access] = []
-        self._access_numbers: dict[Access, int] = {}
         self.links = lru_cache(maxsize=2**19)(self._links)
+        self._access_number = cache(self._number_access)
         self.access = lru_cache(maxsize=2**19)(self._access)
 
     def local_memory(self, pool: int) -> int:
@@ -96,6 +106,11 @@ class Topology:
         """Whether `within` lets a job on `cpu` (NONE for a job without one) use the pool."""
         return self.within[pool] == NONE or (cpu != NONE and self.within[pool] in self.lineage[cpu])
 
+    def remote_latency(self, memory: int, turn: int) -> Fraction:
+        """L_remote of Eq. 3 for a memory pool, on a path that turns at the given switch."""
+        own = self.pools[memory].latency
+        return self.round_trip[turn] + Fraction(own) if own else self.round_trip[turn]
+
     def _links(self, one: int, other: int) -> tuple[int, ...]:
         """The uplinks, as resources, that a flow between two pools of one tree crosses."""
         if NONE in (self.tree[one], self.tree[other]):
@@ -107,17 +122,20 @@ class Topology:
 
     def _access(self, cpu: int, memory: int) -> int:
         """An index into `accesses`. Either pool may be NONE."""
-        speed, local, remote, congestion = Fraction(1), Fraction(0), Fraction(0), Fraction(0)
-        if cpu != NONE:
-            speed, local = Fraction(self.pools[cpu].speed), Fraction(self.pools[cpu].local_latency)
-        if memory != NONE:
-            remote = self.round_trip[self.turn(cpu, memory)] + Fraction(self.pools[memory].latency)
-            congestion = max(self.congestion[self.node_of(link)] for link in self.links(cpu, memory))
-        access = Access(speed, local, remote, congestion)
-        if access not in self._access_numbers:
-            self.accesses.append(access)
-            self._access_numbers[access] = self.accesses.index(access, len(self._access_numbers))
-        return self._access_numbers[access]
+        if cpu == NONE:
+            return self._access_number(Decimal(1), Decimal(0), 0, 0)
+        host = self.pools[cpu]
+        if memory == NONE:
+            return self._access_number(host.speed, host.local_latency, 0, 0)
+        remote = self.remote_latency(memory, self.turn(cpu, memory))
+        congestion = max(self.congestion[self.node_of(link)] or 0 for link in self.links(cpu, memory))
+        return self._access_number(host.speed, host.local_latency, remote, congestion)
+
+    def _number_access(self, *fields: Decimal | Fraction | int) -> int:
+        access = Access(*(Fraction(field) for field in fields))
+        self.accesses.append(access)
+        # Another thread may have appended one since.
+        return next(n for n in reversed(range(len(self.accesses))) if self.accesses[n] is access)
 
     def _lineage(self, node: int) -> tuple[int, ...]:
         chain = [node]

@@ -96,15 +96,16 @@ class Groups:
         return dict(zip(self.kinds, found, strict=False)), by_level
 
     def _offers(self, problem: Problem) -> Iterable[tuple[int, int, list[int]]]:
-        placements, rows = placements_of(problem), dict[int, list[int]]()
+        placements, rows = placements_of(problem), dict[object, list[int]]()
         for number, job in enumerate(problem.jobs):
             if (fastest := placements.fastest(number)) is None:
                 row = [thousandths(job.demand[kind]) if kind in job.demand else 0 for kind in self.kinds]
                 yield job.release, job.release + ceil(job.work), row + [0] * len(self.levels)
                 continue
-            if id(fastest) not in rows:
-                rows[id(fastest)] = self.amounts(fastest)
-            yield job.release, job.release + problem.duration(number, fastest.pace), rows[id(fastest)]
+            key = fastest.split, fastest.pools
+            if key not in rows:
+                rows[key] = self.amounts(fastest)
+            yield job.release, job.release + problem.duration(number, fastest.pace), rows[key]
 
     def _curves(self, holdings: Iterable[tuple[int, int, list[int]]]) -> Curves:
         starts, ends, rows = tuple(zip(*holdings, strict=True)) or ((), (), ())

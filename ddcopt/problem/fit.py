@@ -1,0 +1,201 @@
+"""What fits where: the pools that a job can use at one remote share, given what is free.
+
+A pool *has room* if it has the job's labels and its amount free. Pools are *usable* together if they lie in
+one tree, keep `within` and the latency limit, and every link has room for the job's flows.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from ddcopt.problem.pace_bounds import ROUNDING, LatencyGroup, PathEnd, latency_between, pace_bounds
+from ddcopt.problem.pool_sets import EVERY_POOL, PoolSet, first_of, members
+from ddcopt.problem.tables import Footprint, Split
+from ddcopt.problem.topology import NONE
+
+if TYPE_CHECKING:
+    from ddcopt.problem.ledger import Ledger
+
+Chosen = Mapping[str, int]  # a pool for each kind, or for some of them so far
+_FEW_POOLS = 2  # trying this many is quicker than working out which of them the network can reach
+
+
+class Fit:
+    """One split of a job set against a ledger. Its answers follow the ledger as that changes."""
+
+    __slots__ = (
+        *("_lacking", "_near", "_roomy", "_version", "_wired"),
+        *("flows", "ledger", "limit", "problem", "sets", "split"),
+    )
+
+    def __init__(self, ledger: "Ledger", split: Split) -> None:
+        self.ledger, self.split, self.problem, self.sets = ledger, split, ledger.problem, ledger.sets
+        self.flows = [(split.kinds[one], split.kinds[other], rate) for one, other, rate in split.flows]
+        job = split.job
+        self.limit = inf if job.max_latency is None or "memory" not in job.demand else float(job.max_latency)
+        self._version = -1
+        self._wired: dict[str, PoolSet] | None = None
+        self._near: dict[int, PoolSet] = {}
+
+    def lacking_kind(self) -> str | None:
+        """The first kind that leaves no tree with room, if there is one."""
+        if self._version != self.ledger.version:
+            self._find_room()
+        return self._lacking
+
+    def with_room(self, kind: str, chosen: Chosen) -> PoolSet:
+        """The pools with room that can go with the chosen ones, whatever their latency and links."""
+        pools = 0 if self.lacking_kind() else self._roomy[kind]
+        if not self.sets.any_go_together:
+            for pool in chosen.values():
+                pools &= self.sets.companions(pool)
+        return pools
+
+    def own_traffic(self) -> dict[str, int]:
+        """By kind, the rate that is sure to cross the pool's own uplink: not that to a root pool."""
+        traffic = dict.fromkeys(self.split.kinds, 0)
+        for one, other, rate in self.flows:
+            traffic[other] += rate
+            if other not in self.sets.root_kinds:
+                traffic[one] += rate
+        return traffic
+
+    def wired(self) -> dict[str, PoolSet] | None:
+        """By kind, the pools that have room, on their own uplink too. None if some kind has no such pool."""
+        if self.lacking_kind():
+            return None
+        if self._wired is None:
+            self._wired = self._roomy
+            if self.flows:
+                with_uplink, traffic = self.ledger.with_uplink, self.own_traffic()
+                self._wired = {kind: self._roomy[kind] & with_uplink(rate) for kind, rate in traffic.items()}
+        return self._wired if all(self._wired.values()) else None
+
+    def near_enough(self, kind: str, chosen: Chosen) -> PoolSet:
+        """The pools of a kind that keep the latency limit together with the chosen ones."""
+        if self.limit == inf or kind not in ("cpu", "memory"):
+            return EVERY_POOL
+        other = chosen.get("memory" if kind == "cpu" else "cpu", NONE)
+        if other == NONE and self.split.has_memory_pool:
+            return EVERY_POOL
+        if other not in self._near:
+            self._near[other] = self._find_near(kind, other)
+        return self._near[other]
+
+    def joinable(self, kind: str, chosen: Chosen) -> PoolSet:
+        """The pools of a kind whose flows fit on every link, beside those among the chosen pools."""
+        return self.ledger.joinable(self._flows_to(kind, chosen), self.link_loads(chosen))
+
+    def candidates(self, kind: str, chosen: Chosen, pools: PoolSet) -> PoolSet:
+        """`pools`, less most of those that cannot be usable together with the chosen ones."""
+        pools &= self.near_enough(kind, chosen)
+        if chosen and not self.sets.any_go_together:
+            pools &= self.with_room(kind, chosen)
+        if self.flows and pools.bit_count() > _FEW_POOLS:
+            if len(chosen) > 1:
+                return pools & self.joinable(kind, chosen)
+            for end, rate in self._flows_to(kind, chosen):
+                pools &= self.ledger.reachable(1 << end, rate)
+        return pools
+
+    def obstacle(self, chosen: Chosen) -> str | None:
+        """The limit that the chosen pools break together: "latency", else "network", else None."""
+        split = self.split
+        if self.limit != inf and "cpu" in chosen and ("memory" in chosen or not split.has_memory_pool):
+            memory = chosen["memory"] if split.has_memory_pool else NONE
+            if not self.problem.pace(split, chosen["cpu"], memory).within_limit:
+                return "latency"
+        if self.flows and self.ledger.overfull(self.link_loads(chosen)) is not None:
+            return "network"
+        return None
+
+    def link_loads(self, chosen: Chosen) -> dict[int, int]:
+        """By uplink, the rate of the flows among the chosen pools."""
+        loads: dict[int, int] = {}
+        links = self.problem.topology.links
+        for one, other, rate in self.flows:
+            if one in chosen and other in chosen:
+                for link in links(chosen[one], chosen[other]):
+                    loads[link] = loads.get(link, 0) + rate
+        return loads
+
+    def usable(
+        self, chosen: Chosen, scope: PoolSet = EVERY_POOL, key: Callable[[int], Any] | None = None
+    ) -> Iterator[Chosen]:
+        """Every usable way to complete `chosen` with pools of `scope`, the last kind varying fastest.
+
+        Each kind's pools are tried in the order of `key`, and else in the instance's.
+        """
+        wired = self.wired()
+        if wired is None:
+            return iter(())
+        return self._complete(chosen, wired, scope, key)
+
+    def footprint(self, chosen: Chosen) -> Footprint:
+        """The footprint of a choice that has a pool for every kind."""
+        return self.problem.footprint(self.split, tuple(map(chosen.__getitem__, self.split.kinds)))
+
+    def _complete(
+        self, chosen: Chosen, wired: dict[str, PoolSet], scope: PoolSet, key: Any
+    ) -> Iterator[Chosen]:
+        for kind in self.split.kinds:
+            if kind not in chosen:
+                pools = members(self.candidates(kind, chosen, wired[kind] & scope))
+                for pool in pools if key is None else sorted(pools, key=key):
+                    yield from self._complete({**chosen, kind: pool}, wired, scope, key)
+                return
+        if not self.obstacle(chosen):
+            yield chosen
+
+    def _flows_to(self, kind: str, chosen: Chosen) -> list[tuple[int, int]]:
+        """The flows between a pool of this kind and the chosen pools, as (chosen pool, rate)."""
+        ends = [
+            (other if one == kind else one, rate) for one, other, rate in self.flows if kind in (one, other)
+        ]
+        return [(chosen[end], rate) for end, rate in ends if end in chosen]
+
+    def _find_room(self) -> None:
+        ledger, sets, split = self.ledger, self.sets, self.split
+        self._version = ledger.version
+        self._lacking: str | None = None
+        self._wired = None
+        self._roomy: dict[str, PoolSet] = {}
+        trees = EVERY_POOL if split.has_cpu else ~sets.confined
+        one_tree = sets.one_tree or len(split.kinds) == 1
+        for kind, amount in zip(split.kinds, split.amounts, strict=True):
+            pools = sets.eligible(kind, split.job.requires.get(kind)) & ledger.with_capacity(amount) & trees
+            if kind == "cpu":
+                pools &= ledger.with_local_memory(split.local_memory)
+            if not pools:
+                self._lacking = kind
+                return
+            self._roomy[kind] = pools
+            if not one_tree:
+                trees &= sets.trees(pools)
+        if not one_tree:
+            self._roomy = {kind: pools & trees for kind, pools in self._roomy.items()}
+
+    def _find_near(self, kind: str, other: int) -> PoolSet:
+        """The pools of a kind that keep the latency limit with the other end of the path, or with NONE."""
+        bounds = pace_bounds(self.problem)
+
+        def near(group: LatencyGroup, pools: PoolSet, end: PathEnd) -> PoolSet:
+            pools &= group.pools
+            if not pools or latency(group.least, end) * (1 - ROUNDING) > self.limit:
+                return 0
+            if latency(group.most, end) * (1 + ROUNDING) <= self.limit:
+                return pools
+            if group.halves:
+                return sum(near(half, pools, end) for half in group.halves)
+            cpu, memory = (first_of(pools), other) if kind == "cpu" else (other, first_of(pools))
+            return pools if self.problem.pace(self.split, cpu, memory).within_limit else 0
+
+        def latency(own: PathEnd, end: PathEnd) -> float:
+            return latency_between(self.split, *((own, end) if kind == "cpu" else (end, own)))
+
+        if other == NONE:
+            return near(bounds.group(kind, NONE), EVERY_POOL, PathEnd(0, 0))
+        return sum(
+            near(bounds.group(kind, depth), self.sets.turning_at(other, depth), bounds.end(other, depth))
+            for depth in range(len(self.problem.topology.lineage[other]) - 1)
+        )

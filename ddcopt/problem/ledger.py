@@ -1,0 +1,113 @@
+"""What is free in the data centre at one moment, and which pools can still reach each other."""
+
+from array import array
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from ddcopt.problem.fit import Fit
+from ddcopt.problem.pool_sets import EVERY_POOL, PoolSet, pool_sets, set_of, set_where
+from ddcopt.problem.tables import Problem
+from ddcopt.problem.topology import NONE
+
+
+class Ledger:
+    """The free amount of every resource of the topology, in thousandths. All is free at first.
+
+    `fit(split)` says where a job can go now, and `ddcopt.problem.fastest` where it runs fastest.
+    `with_capacity`, `with_local_memory` and `with_uplink` give the nodes that have an amount free.
+    """
+
+    def __init__(self, problem: Problem, capacity: Sequence[int] | None = None) -> None:
+        self.problem, self.topology, self.sets = problem, problem.topology, pool_sets(problem)
+        self.version = 0  # rises with every change
+        self.free = array("q", problem.capacity if capacity is None else capacity)
+        self.free_array = np.frombuffer(self.free, np.int64)  # the same memory, for work on many at once
+        pools = self.topology.pool_count
+        self._parts = np.split(self.free_array, [pools, 2 * pools])
+        self._at_least = lru_cache(maxsize=4096)(self._nodes_with)
+        self.fit = lru_cache(maxsize=2**24 // (pools + 200))(lambda split: Fit(self, split))
+
+    def take(self, uses: Mapping[int, int], sign: int = 1) -> None:
+        """Reserve the amounts of a footprint's `uses`. Whether they fit is not checked."""
+        free = self.free
+        for resource, amount in uses.items():
+            free[resource] -= sign * amount
+        self.version += 1
+        self._at_least.cache_clear()
+
+    def give_back(self, uses: Mapping[int, int]) -> None:
+        """Undo `take`."""
+        self.take(uses, -1)
+
+    def overfull(self, uses: Mapping[int, int]) -> int | None:
+        """The first resource of `uses` that has too little free, or None if all fit."""
+        free = self.free
+        for resource, amount in uses.items():
+            if amount > free[resource]:
+                return resource
+        return None
+
+    def with_capacity(self, amount: int) -> PoolSet:
+        return self._at_least(0, amount)
+
+    def with_local_memory(self, amount: int) -> PoolSet:
+        return self._at_least(1, amount) if amount else EVERY_POOL
+
+    def with_uplink(self, rate: int) -> PoolSet:
+        return self._at_least(2, rate) if rate else EVERY_POOL
+
+    def meeting(self, pools: PoolSet, rate: int, depth: int) -> PoolSet:
+        """The pools that a flow from one of `pools` can reach through their common ancestor at a depth.
+
+        Only the switches' uplinks count here, not those of the pools themselves.
+        """
+        cut_off = 0
+        for behind in self._behind_narrow_links(rate)[depth + 1 :]:
+            cut_off |= behind
+        return self.sets.subtrees(pools & ~cut_off, depth) & ~cut_off
+
+    def reachable(self, pools: PoolSet, rate: int) -> PoolSet:
+        """As `meeting`, at any depth. A flow to or from a root pool crosses no link."""
+        sets = self.sets
+        if pools & sets.root_pools or not self._behind_narrow_links(rate):
+            return EVERY_POOL
+        found = sets.root_pools
+        for depth in range(sets.height):
+            found |= self.meeting(pools, rate, depth)
+        return found
+
+    def joinable(self, flows: Sequence[tuple[int, int]], loads: Mapping[int, int]) -> PoolSet:
+        """The pools from which all flows, given as (other end, rate), fit together on top of `loads`."""
+        topology, sets = self.topology, self.sets
+        flows = [(end, rate) for end, rate in flows if topology.tree[end] != NONE]
+        total, ends = sum(rate for _, rate in flows), set_of(end for end, _ in flows)
+        found = self.with_uplink(total)
+        # A link that has none of the ends below it carries all the flows of a pool below it.
+        for depth, behind in enumerate(self._behind_narrow_links(total)):
+            if behind:
+                found &= ~behind | sets.subtrees(ends, depth)
+        above_ends = (node for end, _ in flows for node in topology.lineage[end][:-1])
+        for node in {*above_ends, *map(topology.node_of, loads)}:
+            link, inside = topology.uplink(node), sets.below(node)
+            spare = self.free[link] - loads.get(link, 0)
+            from_inside = sum(rate for end, rate in flows if inside >> end & 1)
+            if from_inside > spare:
+                found &= inside
+            if total - from_inside > spare:
+                found &= ~inside
+        return found | sets.root_pools
+
+    def load_factor(self, link: int, more: int = 0) -> float:
+        """Eq. 8 for one uplink: background, running jobs and `more`, over its bandwidth."""
+        bandwidth = self.topology.bandwidth.get(link)
+        return (bandwidth - self.free[link] + more) / bandwidth if bandwidth else 0.0
+
+    def _nodes_with(self, part: int, amount: int) -> PoolSet:
+        return set_where(self._parts[part] >= amount)
+
+    def _behind_narrow_links(self, rate: int) -> list[PoolSet]:
+        """By depth, the pools below a switch whose uplink lacks the rate. Empty if no switch does."""
+        narrow = self.sets.switches & ~self.with_uplink(rate)
+        return self.sets.behind(narrow) if narrow else []
