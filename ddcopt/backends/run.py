@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ddcopt.errors import UnsoundResult
-from ddcopt.problem.schedule import Schedule, makespan_of
+from ddcopt.objectives import MAKESPAN, Objective
+from ddcopt.problem.schedule import Schedule
 from ddcopt.problem.tables import Problem
 
 
@@ -36,7 +37,11 @@ class Options:
 
 
 class Run:
-    """Safe to use from several threads."""
+    """The best schedule, its `value` under the objective, and a `lower_bound` on the value of any schedule.
+
+    Between schedules of equal value the objective's `second_value` decides, and `second_bound` holds for the
+    schedules whose value is no worse than the best. A run is safe to use from several threads.
+    """
 
     def __init__(
         self,
@@ -44,13 +49,16 @@ class Run:
         options: Options,
         progress: Callable[[Progress], None] | None = None,
         started: float | None = None,
+        objective: Objective = MAKESPAN,
     ) -> None:
         self.problem = problem
         self.options = options
+        self.objective = objective
         self.started = time.monotonic() if started is None else started
         self.deadline = self.started + options.time_limit
         self.schedule: Schedule | None = None
-        self.makespan: int | None = None
+        self.value: int | None = None
+        self.second_value = self.second_bound = 0
         self.lower_bound: int | None = None
         self.bound_source: str | None = None
         self.certificate: Mapping[str, Any] | None = None
@@ -63,6 +71,11 @@ class Run:
         self._lock = threading.RLock()
 
     @property
+    def makespan(self) -> int | None:
+        """The best schedule's value, for the methods that minimise the makespan alone."""
+        return self.value
+
+    @property
     def seconds(self) -> float:
         return time.monotonic() - self.started
 
@@ -72,26 +85,27 @@ class Run:
 
     @property
     def gap_closed(self) -> bool:
-        if self.makespan is None or self.lower_bound is None:
+        if self.value is None or self.lower_bound is None or self.second_value > self.second_bound:
             return False
-        return self.makespan - self.lower_bound <= self.options.gap * self.lower_bound
+        return self.value - self.lower_bound <= self.options.gap * self.lower_bound
 
     def should_stop(self) -> bool:
         return self.interrupted or self.gap_closed or time.monotonic() >= self.deadline
 
     def best(self) -> tuple[Schedule, int]:
-        """The best schedule and its makespan, once there is one."""
+        """The best schedule and its value, once there is one."""
         with self._lock:
-            assert self.schedule is not None and self.makespan is not None
-            return self.schedule, self.makespan
+            assert self.schedule is not None and self.value is not None
+            return self.schedule, self.value
 
-    def offer_schedule(self, schedule: Schedule, makespan: int | None = None) -> bool:
+    def offer_schedule(self, schedule: Schedule, value: int | None = None) -> bool:
         """Keep the schedule if it is the best so far, and say whether it was."""
-        makespan = makespan_of(schedule) if makespan is None else makespan
+        value = self.objective.value(self.problem, schedule) if value is None else value
+        second_value = self.objective.second_value(self.problem, schedule)
         with self._lock:
-            if self.makespan is not None and makespan >= self.makespan:
+            if self.value is not None and (value, second_value) >= (self.value, self.second_value):
                 return False
-            self.schedule, self.makespan = schedule, makespan
+            self.schedule, self.value, self.second_value = schedule, value, second_value
             self._changed()
             return True
 
@@ -104,18 +118,29 @@ class Run:
                 self.lower_bound, self.bound_source = value, source
                 self._changed()
 
+    def offer_second_bound(self, second_value: int) -> None:
+        """Keep a bound on the second value, proven for all schedules that are as good as the best."""
+        with self._lock:
+            self.second_bound = max(self.second_bound, second_value)
+            self._changed()
+
     def announce(self, activity: str) -> None:
         with self._lock:
             self._activity = activity
             self._changed()
 
     def _changed(self) -> None:
-        if self.makespan is not None and self.lower_bound is not None and self.lower_bound > self.makespan:
+        if self.value is not None and self.lower_bound is not None and self.lower_bound > self.value:
             raise UnsoundResult(
-                f"the bound {self.lower_bound} from {self.bound_source} exceeds a schedule of {self.makespan}"
+                f"the bound {self.lower_bound} from {self.bound_source} exceeds a schedule of {self.value}"
+            )
+        if self.second_bound > self.second_value:
+            raise UnsoundResult(
+                f"the second bound {self.second_bound} exceeds a value of {self.second_value}"
             )
         if self._progress is not None:
-            self._progress(Progress(self.seconds, self.makespan, self.lower_bound, self._activity))
+            figures = (self.value, self.lower_bound) if self.objective is MAKESPAN else (None, None)
+            self._progress(Progress(self.seconds, *figures, self._activity))
 
     @contextmanager
     def stopping_on_error(self) -> Iterator[None]:

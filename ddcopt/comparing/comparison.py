@@ -1,9 +1,8 @@
 """`compare`: each method's gap to the optimum, in this process."""
 
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
@@ -11,11 +10,12 @@ from ddcopt.backends.run import Options, Progress
 from ddcopt.catalog import Source, load_all
 from ddcopt.comparing.gaps import REFERENCE_SOLVE, Reference
 from ddcopt.comparing.method_list import Methods, is_optimiser, name_methods
-from ddcopt.comparing.outcomes import Outcome, failure_of, gap_row, gap_table, outcome_of
+from ddcopt.comparing.outcomes import RunOutcome, attempt, gap_row, gap_table
 from ddcopt.comparing.records import RECORD, best_known
-from ddcopt.errors import InputError
-from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_options, solve
+from ddcopt.methods.policies import POLICY_NAMES
+from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_options
 from ddcopt.methods.table import MethodChoice, find_method
+from ddcopt.objectives import MAKESPAN, find_objective
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result
 
@@ -28,7 +28,7 @@ def compare(
     workers: int | None = None,
     seed: int = 0,
     solver: str = "highs",
-    objective: Literal["makespan", "blocking"] = "makespan",
+    objective: str = "makespan",
     records: bool = True,
     progress: Callable[[Progress], None] | None = None,
 ) -> pd.DataFrame:
@@ -45,28 +45,31 @@ def compare(
         records: use the library's best known schedule and bound, where it has them.
     """
     check_options(Options(time_limit, 1 if workers is None else workers, seed))
-    if objective not in ("makespan", "blocking"):
-        raise InputError(f"the objective must be makespan or blocking, not {objective!r}")
-    named = name_methods(methods)
+    minimised = find_objective(objective)
+    named = name_methods(POLICY_NAMES if methods is None and minimised.shows_optimum else methods)
     for method in named.values():
-        find_method(method)
+        find_method(method, minimised)
     loaded = load_all(instances)
-    options: dict[str, Any] = {"time_limit": time_limit, "workers": workers, "seed": seed}
-    if objective == "blocking":
-        from ddcopt.comparing.admission import compare_blocking
-
-        return compare_blocking(
-            loaded, None if methods is None else list(named.values()), solver=solver, **options
-        )
-    comparisons = []
     for instance in loaded:
-        comparisons.append(comparison := _Comparison(instance, options | {"solver": solver}, progress))
-        comparison.run(named, records)
-        if comparison.interrupted:
-            break
-    table = gap_table([row for comparison in comparisons for row in comparison.rows(named)])
-    table.attrs["notes"] = [note for comparison in comparisons for note in comparison.notes()]
-    table.attrs["interrupted"] = any(comparison.interrupted for comparison in comparisons)
+        minimised.require_valid(instance)
+    options = {
+        "time_limit": time_limit,
+        "workers": workers,
+        "seed": seed,
+        "solver": solver,
+        "objective": objective,
+    }
+    comparisons: list[_Comparison] = []
+    interrupted = False
+    try:
+        for instance in loaded:
+            comparisons.append(_Comparison(instance, named, options, progress))
+            comparisons[-1].run(records and minimised is MAKESPAN)
+    except KeyboardInterrupt:
+        interrupted = True
+    table = gap_table([row for comparison in comparisons for row in comparison.rows()], minimised)
+    notes = [note for comparison in comparisons for note in comparison.notes()]
+    table.attrs |= {"notes": [*notes, *minimised.remarks], "interrupted": interrupted}
     return table
 
 
@@ -74,30 +77,28 @@ class _Comparison:
     """All the methods on one instance."""
 
     def __init__(
-        self, instance: Instance, options: dict[str, Any], progress: Callable[[Progress], None] | None
+        self,
+        instance: Instance,
+        methods: dict[str, MethodChoice],
+        options: dict[str, Any],
+        progress: Callable[[Progress], None] | None,
     ) -> None:
-        self.instance = instance
-        self.options = options
-        self.progress = progress
-        self.reference = Reference()
-        self.outcomes: dict[str, Outcome] = {}
+        self.instance, self.methods, self.options, self.progress = instance, methods, options, progress
+        self.reference = Reference(objective=find_objective(options["objective"]), jobs=len(instance.jobs))
+        self.outcomes: dict[str, RunOutcome] = {}
         self.best_of_policies: Result | None = None
-        self.interrupted = False
 
-    def run(self, methods: dict[str, MethodChoice], records: bool) -> None:
+    def run(self, records: bool) -> None:
+        reference = self.reference
         try:
-            for name in sorted(methods, key=lambda name: is_optimiser(methods[name])):
-                self._attempt(name, methods[name])
-            self._consult_record(records)
-            if self.reference.lower_bound is None and self.reference.best_known is not None:
-                self._attempt(REFERENCE_SOLVE, "auto")
-        except KeyboardInterrupt:
-            self.interrupted = True
-            self._consult_record(records)
-
-    def _consult_record(self, allowed: bool) -> None:
-        if allowed and (record := best_known(self.instance)) is not None:
-            self.reference.learn(record.makespan, record.lower_bound, RECORD)
+            for name in sorted(self.methods, key=lambda name: is_optimiser(self.methods[name])):
+                self._attempt(name, self.methods[name])
+        finally:
+            if records and (record := best_known(self.instance)) is not None:
+                reference.learn(record.value, record.value_bound, RECORD)
+        wanted = reference.best_known is not None or reference.objective.shows_optimum
+        if wanted and reference.lower_bound is None:
+            self._attempt(REFERENCE_SOLVE, "auto")
 
     def _attempt(self, name: str, method: MethodChoice) -> None:
         def report(moment: Progress) -> None:
@@ -105,26 +106,25 @@ class _Comparison:
                 self.progress(replace(moment, activity=f"{self.instance.name}, {name}: {moment.activity}"))
 
         report(Progress(0, None, None, "starting"))
-        started, start = time.monotonic(), self.best_of_policies if method == "auto" else None
-        try:
-            result = solve(self.instance, method, start=start, progress=report, **self.options)
-        except InputError as error:
-            self.outcomes[name] = failure_of(error, time.monotonic() - started)
-            return
-        self.outcomes[name] = outcome_of(self.instance, result)
-        self.reference.learn(result.makespan, result.lower_bound, name)
-        if result.makespan is not None and self.reference.best_from == name and not is_optimiser(method):
+        start = self.best_of_policies if method == "auto" else None
+        result, outcome = attempt(self.instance, method, start=start, progress=report, **self.options)
+        self.outcomes[name] = outcome
+        self.reference.learn(outcome.value, outcome.lower_bound, name)
+        if self.reference.best_from == name and not is_optimiser(method):
             self.best_of_policies = result
         if result.stop_reason == "interrupted":
             raise KeyboardInterrupt
 
-    def rows(self, names: Iterable[str]) -> list[dict[str, Any]]:
-        done = (name for name in names if name in self.outcomes)
-        return [gap_row(self.instance.name, name, self.outcomes[name], self.reference) for name in done]
+    def rows(self) -> list[dict[str, Any]]:
+        shown = {name: self.outcomes[name] for name in self.methods if name in self.outcomes}
+        if self.reference.objective.shows_optimum and REFERENCE_SOLVE in self.outcomes:
+            shown["optimum" if self.reference.proven else "best known"] = self.outcomes[REFERENCE_SOLVE]
+        return [gap_row(self.instance.name, name, outcome, self.reference) for name, outcome in shown.items()]
 
     def notes(self) -> list[str]:
-        """What the best runs noted, such as one long job that sets the makespan."""
-        best = self.reference.best_known
-        noted = (note for run in self.outcomes.values() if run.makespan == best for note in run.notes)
-        lines = [*filter(None, [self.reference.describe()]), *dict.fromkeys(noted)]
-        return [f"{self.instance.name}: {line}" for line in lines]
+        """What is known of the optimum, and what the best runs noted."""
+        lines = [self.reference.describe()]
+        for outcome in self.outcomes.values():
+            if outcome.value == self.reference.best_known:
+                lines += outcome.notes
+        return [f"{self.instance.name}: {line}" for line in dict.fromkeys(lines) if line]

@@ -5,23 +5,29 @@ from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 
 from ddcopt.errors import UnsoundResult
-from ddcopt.problem.result import relative_gap
+from ddcopt.objectives import MAKESPAN, Objective
 
 REFERENCE_SOLVE = "a reference solve by auto"  # run when no method and no record gives a bound
 
 
 @dataclass
 class Reference:
-    """The optimum lies from `lower_bound` to `best_known`. Each end remembers who found it."""
+    """What is known of one instance's optimum: its value lies from `lower_bound` to `best_known`.
+
+    `bound_from` and `best_from` name who found each end, and `jobs` is the instance's number of jobs.
+    """
 
     best_known: int | None = None
     best_from: str | None = None
     lower_bound: int | None = None
     bound_from: str | None = None
+    objective: Objective = MAKESPAN
+    jobs: int = 0
 
-    def learn(self, makespan: int | None, lower_bound: int | None, source: str) -> None:
-        if makespan is not None and (self.best_known is None or makespan < self.best_known):
-            self.best_known, self.best_from = makespan, source
+    def learn(self, value: int | None, lower_bound: int | None, source: str) -> None:
+        """Take in the value of a checked schedule, and a proven bound. Either may be None."""
+        if value is not None and (self.best_known is None or value < self.best_known):
+            self.best_known, self.best_from = value, source
         if lower_bound is not None and (self.lower_bound is None or lower_bound > self.lower_bound):
             self.lower_bound, self.bound_from = lower_bound, source
         if self.best_known is not None and (self.lower_bound or 0) > self.best_known:
@@ -32,29 +38,33 @@ class Reference:
 
     @property
     def proven(self) -> bool:
+        """Whether the best schedule meets the bound."""
         return self.best_known is not None and self.best_known == self.lower_bound
 
     def describe(self) -> str | None:
+        """What is known of the optimum, as a sentence; None if there is no schedule."""
         if self.best_known is None:
             return None
+        best = f"{self.best_known}{self.objective.unit.format(jobs=self.jobs)}"
         if self.lower_bound is None:
-            return f"no bound is known; the best schedule is {self.best_known}, from {self.best_from}"
+            return f"no bound is known; the best schedule is {best}, from {self.best_from}"
         sources = f"bound from {self.bound_from}, schedule from {self.best_from}"
         if self.best_from == self.bound_from:
             sources = f"from {self.best_from}"
         if self.proven:
-            return f"the optimum is {self.best_known}, proven ({sources})"
-        return f"the optimum is not proven: it lies from {self.lower_bound} to {self.best_known} ({sources})"
+            return f"the optimum is {best}, proven ({sources})"
+        return f"the optimum is not proven: it lies from {self.lower_bound} to {best} ({sources})"
 
-    def gaps(self, makespan: int | None) -> tuple[float, float]:
+    def gaps(self, value: int | None) -> tuple[float, float]:
         """The least and the most that a schedule can be above the optimum."""
-        if makespan is None or self.best_known is None:
+        if value is None or self.best_known is None:
             return math.nan, math.nan
-        return relative_gap(makespan, self.best_known), relative_gap(makespan, self.lower_bound or 0)
+        gap = self.objective.gap
+        return gap(value, self.best_known, self.jobs), gap(value, self.lower_bound or 0, self.jobs)
 
 
 def gap_text(low: float, high: float) -> str:
-    """One figure if the gap is proven. Otherwise two, rounded outward, so that they never look like one."""
+    """A gap as text: one figure if it is proven, else two, rounded outward so that they differ."""
     if math.isnan(low):
         return "-"
     if low == high:
@@ -65,7 +75,7 @@ def gap_text(low: float, high: float) -> str:
 
 
 def mean_gap_text(low: float, high: float, solved: float, instances: int) -> str:
-    """A mean that leaves out failed instances says so, since it may be printed apart from the failures."""
+    """A mean gap as text, which says if it covers only `solved` of the `instances`."""
     return gap_text(low, high) + (f" ({solved:.0f} of {instances})" if solved < instances else "")
 
 

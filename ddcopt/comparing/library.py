@@ -9,7 +9,7 @@ import pandas as pd
 
 from ddcopt import catalog
 from ddcopt.comparing.benchmark.folder import StudyFolder
-from ddcopt.comparing.records import Columns, Origin, Record, find_record, read_record, record_files
+from ddcopt.comparing.records import CompactSchedule, Origin, Record, find_record, read_record, record_files
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.files import PathLike
 from ddcopt.formats.instance_json import read_instance
@@ -80,6 +80,9 @@ def _results(sources: Iterable[Result | PathLike]) -> Iterator[Result]:
 
 
 def take_in(instance: Instance, result: Result, *, trust_solver: bool) -> Verdict:
+    """Check one result, and write what it improves into the instance's record."""
+    if result.objective != "makespan":
+        return Verdict(instance.name, "skipped", [f"records are of the makespan, not of {result.objective}"])
     if result.makespan is None:
         return Verdict(instance.name, "skipped", [f"{result.method} has no schedule"])
     if violations := check(instance, result):
@@ -101,7 +104,7 @@ def take_in(instance: Instance, result: Result, *, trust_solver: bool) -> Verdic
 def _with_schedule(record: Record | None, instance: Instance, result: Result, remarks: list[str]) -> Record:
     schedule = {
         "makespan": result.makespan,
-        "schedule": Columns.of(instance, result),
+        "schedule": CompactSchedule.of(instance, result),
         "schedule_from": Origin.of(result),
     }
     remarks.append(f"makespan {record.makespan if record else 'none'} -> {result.makespan} ({result.method})")

@@ -24,7 +24,8 @@ def name_methods(methods: Methods) -> dict[str, MethodChoice]:
             name = choice = choice.strip() if ":" in choice or "(" in choice else choice.strip().lower()
         else:
             name = getattr(choice, "__name__", type(choice).__name__)
-            name += " (yours)" * (name in OPTIMISERS or name in POLICY_NAMES)
+            if name in OPTIMISERS or name in POLICY_NAMES:
+                name += " (yours)"
         unique, copies = name, 1
         while named.get(unique, choice) != choice:
             copies += 1
@@ -50,4 +51,5 @@ def split_methods(text: str) -> list[str]:
 
 
 def is_optimiser(method: MethodChoice) -> bool:
+    """Whether a method seeks the optimum and proves bounds, as opposed to being a policy."""
     return isinstance(method, str) and method in OPTIMISERS

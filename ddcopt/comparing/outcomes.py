@@ -1,39 +1,42 @@
 """What came of one run, a failure included, and the gap table that such outcomes make."""
 
+import time
 from collections.abc import Iterable
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from ddcopt.comparing.gaps import Reference
 from ddcopt.errors import InputError, MethodRefused
+from ddcopt.methods.solving import solve
+from ddcopt.methods.table import MethodChoice
+from ddcopt.objectives import Objective
+from ddcopt.objectives.blocking import inter_rack_jobs
 from ddcopt.problem.fields import Frozen
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result, Status
 from ddcopt.problem.schedule import booking_of
 from ddcopt.problem.tables import Problem
-from ddcopt.problem.topology import NONE
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Failure = Literal["refused", "error", "timeout", "crashed"]
 FAILURES = get_args(Failure)
-COLUMNS = [
-    *("instance", "method", "makespan", "gap_min", "gap_max", "seconds", "status"),
-    *("inter_rack", "mean_latency", "rescued", "lower_bound"),
-    *("optimum_min", "optimum_max", "bound_from", "best_from", "reason"),
-]
-_WHOLE = ["makespan", "inter_rack", "rescued", "lower_bound", "optimum_min", "optimum_max"]
-_FRACTIONAL = ["gap_min", "gap_max", "seconds", "mean_latency"]
+_COMMON_COLUMNS = (
+    dict.fromkeys(["gap_min", "gap_max", "seconds"], "float")
+    | {"status": None, "inter_rack": "Int64", "mean_latency": "float"}
+    | dict.fromkeys(["rescued", "lower_bound", "optimum_min", "optimum_max"], "Int64")
+    | dict.fromkeys(["bound_from", "best_from", "reason"])
+)
 
 
-class Outcome(Frozen):
-    """A run without its schedule."""
+class RunOutcome(Frozen):
+    """The figures of one run, without its schedule. `value` and `lower_bound` are the objective's."""
 
     status: Status | Failure
     seconds: float
     reason: str | None = None
-    makespan: int | None = None
+    value: int | None = None
     lower_bound: int | None = None
     inter_rack: int | None = None
     mean_latency: float | None = None
@@ -41,36 +44,49 @@ class Outcome(Frozen):
     notes: tuple[str, ...] = ()
 
 
-def outcome_of(instance: Instance, result: Result) -> Outcome:
-    outcome = Outcome(status=result.status, seconds=result.seconds, reason=result.reason, notes=result.notes)
-    if result.makespan is None:
+class Attempt(NamedTuple):
+    """One run of one method. The result of a run that failed has the status "unknown"."""
+
+    result: Result
+    outcome: RunOutcome
+
+
+def attempt(instance: Instance, method: MethodChoice, **options: Any) -> Attempt:
+    """Call `solve`, and make a failed attempt of a refusal or of a policy's fault."""
+    started = time.monotonic()
+    try:
+        result = solve(instance, method, **options)
+    except InputError as error:
+        status: Failure = "refused" if isinstance(error, MethodRefused) else "error"
+        return failed_attempt(status, str(error), time.monotonic() - started)
+    return Attempt(result, outcome_of(Problem(instance), result))
+
+
+def failed_attempt(status: Failure, reason: str, seconds: float) -> Attempt:
+    """A run that ended without a result of its own."""
+    facts: dict[str, Any] = {"reason": reason, "seconds": round(seconds, 4)}
+    return Attempt(Result(status="unknown", **facts), RunOutcome(status=status, **facts))
+
+
+def outcome_of(problem: Problem, result: Result) -> RunOutcome:
+    """The figures of a result that has passed the checker."""
+    outcome = RunOutcome(**result.model_dump(include={"status", "seconds", "reason", "notes"}))
+    if result.value is None:
         return outcome
+    bookings = [booking_of(problem, row) for row in result.schedule]
     return outcome.replace(
-        makespan=result.makespan,
-        lower_bound=result.lower_bound,
+        value=result.value,
+        lower_bound=result.value_bound,
         rescued=result.rescued,
-        **_placement_figures(instance, result),
+        inter_rack=inter_rack_jobs(problem, bookings),
+        mean_latency=fmean([float(booking.footprint.pace.latency) for booking in bookings] or [0]),
     )
 
 
-def _placement_figures(instance: Instance, result: Result) -> dict[str, Any]:
-    problem = Problem(instance)
-    footprints = [booking_of(problem, row).footprint for row in result.schedule]
-    racks = ({problem.topology.rack[pool] for pool in each.pools} - {NONE} for each in footprints)
-    return {
-        "inter_rack": sum(len(held) > 1 for held in racks),
-        "mean_latency": fmean([float(each.pace.latency) for each in footprints] or [0]),
-    }
-
-
-def failure_of(error: InputError, seconds: float) -> Outcome:
-    status: Failure = "refused" if isinstance(error, MethodRefused) else "error"
-    return Outcome(status=status, seconds=round(seconds, 4), reason=str(error))
-
-
-def gap_row(instance: str, method: str, outcome: Outcome, reference: Reference) -> dict[str, Any]:
-    gap_min, gap_max = reference.gaps(outcome.makespan)
-    return outcome.model_dump(exclude={"notes"}) | {
+def gap_row(instance: str, method: str, outcome: RunOutcome, reference: Reference) -> dict[str, Any]:
+    """One run's row of a gap table."""
+    gap_min, gap_max = reference.gaps(outcome.value)
+    row = outcome.model_dump() | {
         "instance": instance,
         "method": method,
         "gap_min": gap_min,
@@ -80,10 +96,14 @@ def gap_row(instance: str, method: str, outcome: Outcome, reference: Reference) 
         "bound_from": reference.bound_from,
         "best_from": reference.best_from,
     }
+    return row | reference.objective.figures(row, reference.jobs)
 
 
-def gap_table(rows: list[dict[str, Any]], more_columns: Iterable[str] = ()) -> "pd.DataFrame":
+def gap_table(rows: list[dict[str, Any]], objective: Objective, more: Iterable[str] = ()) -> "pd.DataFrame":
+    """The rows as a table: the objective's own columns, the common ones, and then `more`."""
     import pandas as pd  # a run's own process has no use for it
 
-    table = pd.DataFrame(rows, columns=[*COLUMNS, *more_columns])
-    return table.astype(dict.fromkeys(_WHOLE, "Int64") | dict.fromkeys(_FRACTIONAL, "float"))
+    columns = dict.fromkeys(["instance", "method", *objective.columns, *_COMMON_COLUMNS, *more, "value"])
+    types = {**_COMMON_COLUMNS, **objective.columns, "value": "Int64"}
+    table = pd.DataFrame(rows, columns=list(columns))
+    return table.astype({column: kind for column, kind in types.items() if kind})

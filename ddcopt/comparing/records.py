@@ -37,7 +37,7 @@ class Origin(Frozen):
         return cls(**{field: getattr(result, field) for field in cls.model_fields})
 
 
-class Columns(Frozen):
+class CompactSchedule(Frozen):
     """A schedule in a tenth of a result's bytes: jobs and pools go by their position in the instance."""
 
     start: tuple[Ticks, ...]
@@ -74,7 +74,10 @@ class Columns(Frozen):
 
 
 class Record(Frozen):
-    """`lower_bound` may lie above the certificate's bound; then it rests on the word of `bound_source`."""
+    """The best known schedule and bound of one instance.
+
+    `lower_bound` may lie above the certificate's bound; then it rests on the word of `bound_source`.
+    """
 
     format: Literal["ddcopt-record/1"] = FORMAT
     instance: str
@@ -84,7 +87,7 @@ class Record(Frozen):
     bound_source: str | None = None
     schedule_from: Origin
     bound_from: Origin | None = None
-    schedule: Columns
+    schedule: CompactSchedule
     certificate: Mapping[str, Any] | None = None
 
     @field_validator("certificate")
@@ -114,25 +117,29 @@ class Record(Frozen):
 
 
 def short_digest(digest: str) -> str:
+    """The first digits of an instance's digest, as they stand in the name of its record."""
     return digest.partition(":")[2][:12]
 
 
 def record_path(digest: str, name: str) -> Path:
-    """The name is for people; it is the digest that counts."""
+    """The file of a record. The instance's name is in it for people; it is the digest that counts."""
     return catalog.LIBRARY / "records" / f"{name}.{short_digest(digest)}.json"
 
 
 def record_files(digest_start: str = "") -> list[Path]:
+    """The library's record files, or those whose digest begins with `digest_start`."""
     return sorted((catalog.LIBRARY / "records").glob(f"*.{digest_start}*.json"))
 
 
 def read_record(path: Path) -> Record:
+    """Read a record's file, without checking its schedule."""
     document = read_json(path)
     require_format(document, FORMAT, path)
     return validate(Record, document, path)
 
 
 def find_record(instance: Instance) -> Record | None:
+    """The library's record for an instance with this content, unchecked; None if there is none."""
     records = map(read_record, record_files(short_digest(instance.digest)))
     return next((record for record in records if record.digest == instance.digest), None)
 

@@ -6,12 +6,12 @@ from math import nan, sqrt
 import pandas as pd
 from scipy.special import stdtrit
 
-_AVERAGED = ["makespan", "gap_min", "gap_max", "seconds", "inter_rack", "mean_latency", "rescued"]
+_AVERAGED = ["value", "gap_min", "gap_max", "seconds", "inter_rack", "mean_latency", "rescued"]
 
 
 def by_instance(table: pd.DataFrame) -> pd.DataFrame:
     """One row for each instance and method that has a schedule."""
-    runs = table[table["makespan"].notna()].astype(dict.fromkeys(_AVERAGED, float))
+    runs = table[table["value"].notna()].astype(dict.fromkeys(_AVERAGED, float))
     runs = runs.assign(proven=(runs["optimum_min"] == runs["optimum_max"]).fillna(False).astype(bool))
     how = {column: "mean" if column in _AVERAGED else "first" for column in runs.columns}
     del how["instance"], how["method"]
@@ -25,7 +25,7 @@ def gap_summary(table: pd.DataFrame) -> pd.DataFrame:
         own = solved[solved["method"] == method]
         proven, bounded = own[own["proven"]], own[~own["proven"]]
         rows.append(
-            {"method": method, "instances": len(own), "failed_runs": int(runs["makespan"].isna().sum())}
+            {"method": method, "instances": len(own), "failed_runs": int(runs["value"].isna().sum())}
             | {column: own[column].mean() for column in _AVERAGED[1:]}
             | {"worst_gap_min": own["gap_min"].max(), "worst_gap_max": own["gap_max"].max()}
             | {"proven_instances": len(proven), "proven_gap": proven["gap_min"].mean()}
@@ -46,7 +46,7 @@ def gaps_by(solved: pd.DataFrame, column: str) -> pd.DataFrame:
 def paired(table: pd.DataFrame) -> pd.DataFrame:
     """Each pair of methods, on the instances where both have a schedule.
 
-    `difference` is the mean of (first's makespan - second's) / best known makespan, which needs no proof
+    `difference` is the mean of (first's gap - second's) to the best known schedule, which needs no proof
     of the optimum. `low` and `high` are its 95% interval by Student's t.
     """
     solved = by_instance(table)

@@ -5,6 +5,7 @@ import time
 from ddcopt.backends.run import Run
 from ddcopt.heuristics.lookup import BUILT_IN, PolicyChoice, find_policy
 from ddcopt.methods.method import Method
+from ddcopt.problem.schedule import DROPPED
 from ddcopt.simulation.loop import EventLoop
 
 POLICY_NAMES = tuple(BUILT_IN)
@@ -17,10 +18,11 @@ def policy_method(choice: PolicyChoice) -> Method:
 
     def run_queue(run: Run) -> None:
         run.announce(policy.name)
-        loop = EventLoop(run.problem, policy)
+        loop = EventLoop(run.problem, policy, drop=run.objective.drops_jobs)
         if loop.run(run.should_stop):
             run.rescued = len(loop.rescued)
-            run.offer_schedule(loop.schedule())
+            bookings = loop.running.bookings
+            run.offer_schedule([bookings.get(job, DROPPED) for job in range(len(run.problem.jobs))])
 
     return Method(policy.name, run_queue, is_policy=True)
 

@@ -9,16 +9,18 @@ from importlib.metadata import version
 
 from ddcopt.backends.run import Options, Progress, Run
 from ddcopt.catalog import load
+from ddcopt.checking.blocking import check_admission
 from ddcopt.errors import InputError, UnsoundResult
 from ddcopt.files import PathLike
 from ddcopt.methods.method import Method
 from ddcopt.methods.table import MethodChoice, find_method
+from ddcopt.objectives import MAKESPAN, find_objective
 from ddcopt.problem.checker import check_result, check_schedule
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.result import Result, Status
-from ddcopt.problem.schedule import rows_of, schedule_of
+from ddcopt.problem.schedule import DROPPED, makespan_of, rows_of, schedule_of
 from ddcopt.problem.tables import Problem
 
 DEFAULT_TIME_LIMIT = 60.0
@@ -37,6 +39,7 @@ def solve(
     solver: str = "highs",
     start: Result | None = None,
     progress: Callable[[Progress], None] | None = None,
+    objective: str = "makespan",
 ) -> Result:
     """Schedule an instance (or a path, or a bundled name). Ctrl-C returns the best schedule so far.
 
@@ -50,24 +53,28 @@ def solve(
         solver: the MILP solver, by its name in Pyomo.
         start: a result whose schedule to improve on; its bound is not taken on trust. Policies ignore it.
         progress: called with each better schedule or bound.
+        objective: "makespan", or "blocking", where each job starts at its release or is dropped.
     """
     instance = load(instance)
     started = time.monotonic()
-    chosen = find_method(method)
+    minimised = find_objective(objective)
+    minimised.require_valid(instance)
+    chosen = find_method(method, minimised)
     options = Options(
         time_limit, available_cores() if workers is None else workers, seed, gap, iterations, solver
     )
     check_options(options)
-    run = Run(Problem(instance), options, progress, started)
+    run = Run(Problem(instance), options, progress, started, minimised)
     run.deadline -= min(time_limit / 4, _CHECKING_SECONDS_PER_JOB * len(instance.jobs))
     with run.catching_ctrl_c():
-        reason = explain_infeasibility(run.problem)
+        reason = None if minimised.drops_jobs else explain_infeasibility(run.problem)
         if reason is None:
             if start is not None and not chosen.is_policy:
                 _start_from(run, start)
             chosen.run(run)
         result = _result_of(run, chosen, reason)
-        if violations := check_result(instance, result):
+        check = check_admission if minimised.drops_jobs else check_result
+        if violations := check(instance, result):
             raise UnsoundResult(f"{chosen.name} on {instance.name}: " + "; ".join(violations[:5]))
     return result.replace(seconds=round(run.seconds, 4))
 
@@ -90,7 +97,13 @@ def check_options(options: Options) -> None:
 
 
 def _start_from(run: Run, start: Result) -> None:
-    if violations := check_schedule(run.problem.instance, start.schedule):
+    if start.objective != run.objective.name:
+        raise InputError(f"the starting schedule is for {start.objective}, not for {run.objective.name}")
+    if run.objective.drops_jobs:
+        violations = check_admission(run.problem.instance, start)
+    else:
+        violations = check_schedule(run.problem.instance, start.schedule)
+    if violations:
         raise InputError(f"the starting schedule is not valid for this instance: {violations[0]}")
     run.offer_schedule(schedule_of(run.problem, start.schedule))
 
@@ -103,13 +116,20 @@ def _result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
     elif run.schedule is None:
         status, reason = "unknown", f"stopped before a schedule was found ({stop_reason})"
     else:
-        status = "optimal" if run.makespan == run.lower_bound else "feasible"
+        status = "optimal" if run.value == run.lower_bound else "feasible"
     return Result(
         instance=run.problem.instance.name,
         method=method.name,
         status=status,
-        makespan=run.makespan,
-        lower_bound=run.lower_bound,
+        makespan=None if run.schedule is None else makespan_of(run.schedule),
+        lower_bound=run.lower_bound if run.objective is MAKESPAN else None,
+        objective=run.objective.name,
+        value=run.value,
+        value_bound=run.lower_bound,
+        second_bound=run.second_bound or None,
+        dropped=[
+            run.problem.jobs[job].name for job, each in enumerate(run.schedule or ()) if each is DROPPED
+        ],
         reason=reason,
         stop_reason=stop_reason,
         bound_source=run.bound_source,
@@ -127,7 +147,7 @@ def _stop_reason(run: Run, method: Method) -> str:
     if run.interrupted:
         return "interrupted"
     if run.gap_closed:
-        return "proved" if run.makespan == run.lower_bound else "gap"
+        return "proved" if run.value == run.lower_bound else "gap"
     if method.is_policy and run.schedule is not None:
         return "finished"
     # Solvers give up a moment before their limit.
@@ -136,7 +156,7 @@ def _stop_reason(run: Run, method: Method) -> str:
 
 def _long_job_note(run: Run) -> list[str]:
     problem = run.problem
-    if run.schedule is None or len(problem.jobs) < 2:
+    if run.schedule is None or len(problem.jobs) < 2 or run.objective is not MAKESPAN:
         return []
     for job, booking in enumerate(run.schedule):
         if booking.end == run.makespan and booking.start == problem.release[job] < booking.end:

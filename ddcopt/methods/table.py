@@ -7,12 +7,13 @@ from typing import Any
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.methods.method import Method
 from ddcopt.methods.policies import POLICY_NAMES, policy_method
+from ddcopt.objectives import MAKESPAN, Objective
 
 MethodChoice = str | Callable[..., Any]
 
 
-def _method(name: str, function: str, *packages: str) -> Method:
-    return Method(name, lambda run: resolve_name(function)(run), packages)
+def _method(name: str, function: str, *packages: str, **arguments: str) -> Method:
+    return Method(name, lambda run: resolve_name(function)(run, **arguments), packages)
 
 
 OPTIMISERS = {
@@ -26,14 +27,28 @@ OPTIMISERS = {
         _method("milp-flow", "ddcopt.methods.milp:run_milp_flow", "pyomo", "highspy"),
     )
 }
+_ADMISSION = "ddcopt.exact.admission.solving:run_admission"
+_FOR_BLOCKING = {
+    "auto": _method("auto", _ADMISSION, "ortools", "highspy", method="auto"),
+    "cpsat": _method("cpsat", _ADMISSION, "ortools", "highspy", method="cpsat"),
+} | dict.fromkeys(
+    ["milp", "milp-time", "milp-flow"], _method("milp", _ADMISSION, "pyomo", "highspy", method="milp")
+)
+_BY_OBJECTIVE = {"makespan": OPTIMISERS, "blocking": _FOR_BLOCKING}
 
 
-def find_method(choice: MethodChoice) -> Method:
+def find_method(choice: MethodChoice, objective: Objective = MAKESPAN) -> Method:
+    """The optimiser of this name for the objective, or else the policy."""
     if isinstance(choice, str):
-        if (name := choice.strip().lower()) in OPTIMISERS:
-            return OPTIMISERS[name]
+        name, optimisers = choice.strip().lower(), _BY_OBJECTIVE[objective.name]
+        if name in optimisers:
+            return optimisers[name]
+        if name in OPTIMISERS:
+            raise InputError(
+                f"the optimum for {objective.name} is found by {', '.join(optimisers)}, not by {name}"
+            )
         if name not in POLICY_NAMES and not any(mark in name for mark in (":", "(", ".py")):
-            known = [*OPTIMISERS, *POLICY_NAMES]
+            known = [*optimisers, *POLICY_NAMES]
             raise InputError(
                 f"unknown method {choice!r}: choose from {', '.join(known)}, or FILE.py:FUNCTION"
                 + did_you_mean(choice, known)

@@ -1,9 +1,9 @@
 """What a method returns: a schedule, a bound, and how they came about."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, FiniteFloat, StrictInt, field_validator
+from pydantic import ConfigDict, Field, FiniteFloat, StrictInt, field_validator, model_validator
 
 from ddcopt.files import PathLike, write_json
 from ddcopt.problem.display import result_html
@@ -49,6 +49,20 @@ class Result(Frozen):
     versions: Mapping[str, str] = {}
     schedule: tuple[ScheduledJob, ...] = ()
     certificate: Mapping[str, Any] | None = Field(None, description="Prices that prove a lower bound.")
+    objective: str = Field("makespan", description="What was minimised.")
+    value: Ticks | None = Field(None, description="The objective's value: the makespan, or the dropped jobs.")
+    value_bound: Ticks | None = Field(None, description="No schedule has a lower value.")
+    second_bound: Ticks | None = Field(
+        None, description="For blocking: no schedule of this value or a lower one has fewer inter-rack jobs."
+    )
+    dropped: tuple[Name, ...] = Field((), description="For blocking: the jobs that never run.")
+
+    @model_validator(mode="after")
+    def _makespan_is_its_own_value(self) -> Self:
+        if self.objective == "makespan":
+            self._settle("value", self.makespan)
+            self._settle("value_bound", self.lower_bound)
+        return self
 
     @field_validator("options", "certificate")
     @classmethod
@@ -82,9 +96,10 @@ class Result(Frozen):
         return pd.DataFrame(rows) if rows else pd.DataFrame(columns=fixed)
 
     def __repr__(self) -> str:
+        what = "makespan" if self.objective == "makespan" else f"{self.objective} value"
         return (
             f"<Result of {self.method!r} on {self.instance!r}: {self.status}, "
-            f"makespan {self.makespan}, lower bound {self.lower_bound}>"
+            f"{what} {self.value}, lower bound {self.value_bound}>"
         )
 
     __str__ = __repr__

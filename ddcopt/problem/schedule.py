@@ -1,11 +1,14 @@
 """Schedules in integers (bookings) and in names (rows), and the way from each to the other."""
 
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 from ddcopt.problem.result import ScheduledJob
-from ddcopt.problem.tables import Booking, Problem
+from ddcopt.problem.tables import Booking, Footprint, Problem
 
 Schedule = Sequence[Booking]  # in the instance's job order
+# In admit-or-drop, the booking of a job that never runs. Test for it with `is`.
+DROPPED = Booking(0, 0, cast(Footprint, None))
 
 
 def makespan_of(schedule: Iterable[Booking]) -> int:
@@ -28,8 +31,9 @@ def row_of(problem: Problem, job: int, booking: Booking) -> ScheduledJob:
 
 
 def rows_of(problem: Problem, schedule: Schedule) -> tuple[ScheduledJob, ...]:
-    """A schedule in the instance's names."""
-    return tuple(row_of(problem, job, booking) for job, booking in enumerate(schedule))
+    """A schedule in the instance's names. A dropped job has no row."""
+    bookings = enumerate(schedule)
+    return tuple(row_of(problem, job, booking) for job, booking in bookings if booking is not DROPPED)
 
 
 def booking_of(problem: Problem, row: ScheduledJob) -> Booking:
@@ -41,5 +45,5 @@ def booking_of(problem: Problem, row: ScheduledJob) -> Booking:
 
 def schedule_of(problem: Problem, rows: Iterable[ScheduledJob]) -> list[Booking]:
     """The bookings of rows that have passed the checker, in the instance's job order."""
-    by_name = {row.job: row for row in rows}
-    return [booking_of(problem, by_name[job.name]) for job in problem.jobs]
+    bookings = {row.job: booking_of(problem, row) for row in rows}
+    return [bookings.get(job.name, DROPPED) for job in problem.jobs]

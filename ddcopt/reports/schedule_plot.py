@@ -75,13 +75,16 @@ def _drawable(instance: Instance, source: Result | PathLike) -> Result:
     result = source if isinstance(source, Result) else read_result(source)
     if result.makespan is None:
         raise InputError(f"there is no schedule to plot: the result's status is {result.status}")
-    if violations := check_schedule(instance, result.schedule):
+    if violations := check_schedule(instance, result.schedule, result.dropped):
         raise InputError(f"the schedule is not valid for the instance {instance.name}: {violations[0]}")
     return result
 
 
 def _headline(result: Result) -> str:
-    text = f"{result.method}, makespan {result.makespan}"
+    dropped = f"{len(result.dropped)} jobs dropped"
+    text = f"{result.method}, " + (
+        dropped if result.objective == "blocking" else f"makespan {result.makespan}"
+    )
     if result.status == "optimal":
         return text + " (optimal)"
     return text + (f", lower bound {result.lower_bound} (dotted)" if result.lower_bound else "")

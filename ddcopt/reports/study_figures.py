@@ -22,7 +22,7 @@ _POSSIBLE: dict[str, Any] = _CERTAIN | {"facecolor": "white", "hatch": "////"}
 _LINE_COLOURS = [colour for colour in PALETTE if colour != "#F0E442"]  # yellow lines vanish on white
 
 
-def gaps_figure(solved: pd.DataFrame) -> Figure:
+def gaps_figure(solved: pd.DataFrame, objective: str = "makespan") -> Figure:
     """Mean gap by method: over all instances, and for each family."""
     methods = list(solved.groupby("method", sort=False)["gap_min"].mean().sort_values(kind="stable").index)
     families = list(solved.groupby("family", sort=False))
@@ -44,7 +44,7 @@ def gaps_figure(solved: pd.DataFrame) -> Figure:
             axes.remove()
         grid[0].set_yticks(range(len(methods)), [as_text(method, 36) for method in methods])
         grid[0].invert_yaxis()
-        figure.supxlabel("mean makespan above the optimum", fontsize=9)
+        figure.supxlabel(f"mean {objective} above the optimum", fontsize=9)
         keys = [
             Patch(**_CERTAIN, label="proven: at least this"),
             Patch(**_POSSIBLE, label="open: up to the bound"),
@@ -60,7 +60,8 @@ def _gap_bars(axes: Axes, gaps: pd.DataFrame, count: int) -> float:
         if np.isnan(low):
             axes.text(0, position, " no schedule", va="center", fontsize=7.5)
         elif np.isfinite(low):
-            ends.append(end := high if np.isfinite(high) else low)
+            end = high if np.isfinite(high) else low
+            ends.append(end)
             axes.barh(position, low, 0.7, **_CERTAIN)
             if end > low:
                 axes.barh(position, end - low, 0.7, left=low, **_POSSIBLE)
@@ -74,14 +75,15 @@ def _gap_bars(axes: Axes, gaps: pd.DataFrame, count: int) -> float:
 def profile_figure(table: pd.DataFrame) -> Figure:
     """Dolan and Moré's performance profile. A run without a schedule never counts as within reach."""
     runs = table[table["optimum_max"].notna()]
-    reach = 1 + 1.05 * max(0.01, runs["gap_min"].replace(np.inf, np.nan).max())
+    reach = 1.05 * max(0.01, runs["gap_min"].replace(np.inf, np.nan).max())
     with plot_style():
-        figure, axes = _line_chart("makespan over the best known makespan", "share of runs within this ratio")
+        figure, axes = _line_chart("gap to the best known schedule", "share of runs within this gap")
         for (_, own), look in zip(runs.groupby("method", sort=False), _looks(), strict=False):
-            ratios = np.sort(1 + own["gap_min"].dropna().to_numpy())
-            shares = np.arange(len(ratios) + 1) / len(own)
-            axes.step([1, *ratios, reach], [*shares, shares[-1]], where="post", **look)
-        axes.set(xlim=(1 - (reach - 1) / 100, reach), ylim=(0, 1.02))
+            gaps = np.sort(own["gap_min"].dropna().to_numpy())
+            shares = np.arange(len(gaps) + 1) / len(own)
+            axes.step([0, *gaps, reach], [*shares, shares[-1]], where="post", **look)
+        axes.set(xlim=(-reach / 100, reach), ylim=(0, 1.02))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         _legend(figure, axes, runs["method"].unique())
     return figure

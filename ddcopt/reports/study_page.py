@@ -9,7 +9,7 @@ from ddcopt.comparing.benchmark.folder import StudyFolder
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike, write_text
 from ddcopt.formats.safe_csv import write_csv
-from ddcopt.reports.study_sections import Picture, Section, Study
+from ddcopt.reports.study_sections import Picture, Section, StudyReport
 from ddcopt.reports.style import figure_bytes, save_figure
 from ddcopt.reports.typeset import as_latex, as_markdown
 
@@ -25,7 +25,7 @@ def report(folder: PathLike, out: PathLike = "report.html", *, figures: str = "p
         raise InputError(f"figures must be pdf, svg or png, not {figures!r}")
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out}: the report is a web page, so its name must end in .html")
-    study = Study(StudyFolder(Path(folder)))
+    study = StudyReport(StudyFolder(Path(folder)))
     if study.table.empty:
         raise InputError(f"{folder}: no run has finished yet; repeat the `ddcopt bench` command to resume")
     sections, files = list(study.sections()), page.with_name(f"{page.stem}-files")

@@ -13,6 +13,7 @@ from ddcopt.comparing.method_list import is_optimiser
 from ddcopt.comparing.statistics import by_instance, gap_summary, paired
 from ddcopt.formats.instance_json import read_instance
 from ddcopt.formats.result_json import read_result
+from ddcopt.objectives import find_objective
 from ddcopt.problem.result import Result
 from ddcopt.reports import study_figures as figures
 from ddcopt.reports import study_tables as tables
@@ -23,22 +24,29 @@ _MOST_WORST_CASES = 8
 
 
 class Picture(NamedTuple):
+    """A figure of the report."""
+
     name: str  # of its file
     figure: Figure
     caption: str
 
 
 class Section(NamedTuple):
+    """A part of the page, with its heading and its introduction."""
+
     title: str
     text: str
     pictures: tuple[Picture, ...] = ()
     tables: tuple[Table, ...] = ()
 
 
-class Study:
+class StudyReport:
+    """A study's results, and the sections that report on them."""
+
     def __init__(self, folder: StudyFolder) -> None:
         self.folder = folder
         self.plan: Plan = folder.read_plan()
+        self.objective = find_objective(self.plan.objective)
         self.outcomes = folder.outcomes(self.plan.runs)
         self.table = study_table(self.plan, self.outcomes)
         self.solved = by_instance(self.table)
@@ -50,7 +58,7 @@ class Study:
             yield from self._rankings()
             yield self._proofs()
             yield self._worst_cases()
-        if self.table["makespan"].isna().any():
+        if self.table["value"].isna().any():
             text = "These runs have no schedule, and are in no mean."
             yield Section("Failed runs", text, tables=(tables.failures_table(self.table),))
         text = "An optimum given as a range is not proven: it lies from the best bound to the best schedule."
@@ -61,10 +69,10 @@ class Study:
         caption = "Mean gap of each method. A solid bar is certain; the true gap may reach into the hatching."
         yield Section(
             "Gaps",
-            "A gap is (makespan − optimum) / optimum. One figure is a proven gap. A range runs from the gap "
-            "to the best known schedule up to the gap to the best lower bound. "
+            f"A gap is {self.objective.gap_definition}. One figure is a proven gap. A range runs from the "
+            "gap to the best known schedule up to the gap to the best lower bound. "
             "Counts of instances are in brackets.",
-            (Picture("gaps", figures.gaps_figure(self.solved), caption),),
+            (Picture("gaps", figures.gaps_figure(self.solved, self.objective.name), caption),),
             (tables.gaps_table(summary), tables.grouped_table("gaps-by-family", self.solved, "family")),
         )
         text = "Means over instances. A job is rescued when a blind policy refuses it on an idle data centre."
@@ -91,16 +99,16 @@ class Study:
         if len(pairs := paired(self.table)):
             yield Section(
                 "Paired comparisons",
-                "The difference is the first method's makespan less the second's, as a share of the best "
-                "known makespan, on the instances where both have a schedule. The interval is Student's t "
+                "The difference is the first method's gap to the best known schedule less the second's, "
+                "on the instances where both have a schedule. The interval is Student's t "
                 "over instances, not corrected for the number of pairs. "
-                "A win is an instance where the first is shorter.",
+                "A win is an instance where the first is better.",
                 tables=(tables.pairs_table(pairs),),
             )
         yield Section(
             "Performance profile",
-            "Higher and further left is better. A failed run is within no ratio.",
-            (Picture("profile", figures.profile_figure(self.table), "Performance profile of the makespan."),),
+            "Higher and further left is better. A failed run is within no gap.",
+            (Picture("profile", figures.profile_figure(self.table), "Performance profile."),),
         )
 
     def _proofs(self) -> Section:
@@ -122,7 +130,8 @@ class Study:
         for number, run in enumerate(worst.head(_MOST_WORST_CASES).itertuples(), 1):
             instance = read_instance(self.folder.instance_file(self.plan.instances[run.instance]))
             best = "optimum" if run.gap_min == run.gap_max else "best known, not proven optimal"
-            titles = f"{run.method}: makespan {run.makespan}", f"{best}: makespan {run.optimum_max}"
+            unit = self.objective.unit.format(jobs=run.jobs) or " ticks"
+            titles = f"{run.method}: {run.value}{unit}", f"{best}: {run.optimum_max}{unit}"
             schedules = read_result(self.folder.path / run.file), self._best(run.instance, run.optimum_max)
             caption = f"{run.method} on {run.instance}: gap {gap_text(run.gap_min, run.gap_max)}."
             pictures.append(
@@ -131,9 +140,9 @@ class Study:
         text = "Each policy where its gap is largest, beside the best schedule. A job keeps its colour."
         return Section("Worst cases", text if pictures else "No policy was beaten.", tuple(pictures))
 
-    def _best(self, instance: str, makespan: int) -> Result:
+    def _best(self, instance: str, value: int) -> Result:
         for run in self.plan.runs:
             outcome = self.outcomes.get(run.key)
-            if run.instance == instance and outcome is not None and outcome.makespan == makespan:
+            if run.instance == instance and outcome is not None and outcome.value == value:
                 return read_result(self.folder.run_file(run))
         return read_result(self.folder.record_file(self.plan.instances[instance]))

@@ -10,6 +10,8 @@ from ddcopt.comparing.statistics import gaps_by
 
 
 class Table(NamedTuple):
+    """A table of the report."""
+
     name: str  # of its files
     figures: pd.DataFrame  # for CSV
     cells: pd.DataFrame  # for the page, Markdown and LaTeX
@@ -25,6 +27,7 @@ def _number(value: float, style: str) -> str:
 
 
 def gaps_table(summary: pd.DataFrame) -> Table:
+    """Each method's gaps, from the rows of `gap_summary`."""
     header = ["method", "instances", "mean gap", "worst gap", "mean where proven", "mean where open"]
     rows = (
         (
@@ -40,12 +43,13 @@ def gaps_table(summary: pd.DataFrame) -> Table:
 
 
 def placements_table(summary: pd.DataFrame) -> Table:
+    """Each method's mean inter-rack jobs, latency, rescues and seconds."""
     figures = summary[["method", "inter_rack", "mean_latency", "rescued", "seconds"]]
     rows = (
-        (method, *map(_number, means, (".1f", ".0f", ".1f", ".2f")))
+        (method, *map(_number, means, (".2f", ".0f", ".1f", ".2f")))
         for method, *means in figures.itertuples(index=False)
     )
-    header = ["method", "inter-rack jobs", "latency (ns)", "rescued jobs", "seconds"]
+    header = ["method", "inter-rack", "latency (ns)", "rescued jobs", "seconds"]
     return Table("placements", figures, _cells(header, rows))
 
 
@@ -65,6 +69,8 @@ def grouped_table(name: str, solved: pd.DataFrame, column: str) -> Table:
 
 
 def pairs_table(pairs: pd.DataFrame) -> Table:
+    """The rows of `paired`, each with its verdict."""
+
     def verdict(first: str, second: str, low: float, high: float) -> str:
         return first if high < 0 else second if low > 0 else "undecided"
 
@@ -85,16 +91,17 @@ def pairs_table(pairs: pd.DataFrame) -> Table:
         "wins",
         "ties",
         "losses",
-        "shorter",
+        "better",
     ]
     return Table("pairs", pairs, _cells(header, rows), text_columns=2)
 
 
 def proofs_table(runs: pd.DataFrame) -> Table:
+    """How many of its runs each optimiser proved optimal, and how fast."""
     rows = []
     for method, own in runs.groupby("method", sort=False):
         proved = own[own["status"] == "optimal"]
-        counts = len(own), len(proved), (own["status"] == "feasible").sum(), own["makespan"].isna().sum()
+        counts = len(own), len(proved), (own["status"] == "feasible").sum(), own["value"].isna().sum()
         rows.append((method, *counts, proved["seconds"].median()))
     figures = pd.DataFrame(rows, columns=["method", "runs", "proved", "unproved", "failed", "median_seconds"])
     header = ["method", "runs", "proved", "not proved", "no schedule", "median seconds to a proof"]
@@ -102,6 +109,7 @@ def proofs_table(runs: pd.DataFrame) -> Table:
 
 
 def instances_table(table: pd.DataFrame) -> Table:
+    """What is known of each instance's optimum, and from whom."""
     columns = ["instance", "family", "bound_from", "best_from", "jobs", "optimum_min", "optimum_max"]
     figures = table.drop_duplicates("instance")[columns]
     rows = (
@@ -113,5 +121,6 @@ def instances_table(table: pd.DataFrame) -> Table:
 
 
 def failures_table(table: pd.DataFrame) -> Table:
-    figures = table.loc[table["makespan"].isna(), ["instance", "method", "seed", "status", "reason"]]
+    """Every run without a schedule, and why."""
+    figures = table.loc[table["value"].isna(), ["instance", "method", "seed", "status", "reason"]]
     return Table("failures", figures, _cells(figures.columns, figures.to_numpy()), text_columns=5)

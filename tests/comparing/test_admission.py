@@ -1,18 +1,21 @@
 import json
 import signal
+from functools import partial
+from pathlib import Path
 
 import pytest
 
 import ddcopt
-from ddcopt.comparing import admission
-from ddcopt.comparing.admission import KNOWS_THE_FUTURE, compare_blocking
-from ddcopt.exact.admission import packing
+from ddcopt.checking.blocking import check_admission
+from ddcopt.exact.admission import packing, solving
+from ddcopt.objectives.blocking import KNOWS_THE_FUTURE
 from ddcopt.studies import best_admission
 from tests.support.admission import solved_admission
 from tests.support.cases import on_one_pool
 
 # Every policy takes the first job, which then shuts out the other three.
 TRAP = on_one_pool(4, (100, 4), (5, 4, 1), (5, 4, 6), (5, 4, 11))
+compare_blocking = partial(ddcopt.compare, objective="blocking")
 every_method = pytest.mark.parametrize("method", ["auto", "cpsat", "milp"])
 
 
@@ -99,7 +102,7 @@ def test_a_failed_row_is_printed_without_figures(cli, tmp_path):
 
 
 def test_ctrl_c_keeps_the_rows_and_calls_nothing_optimal(monkeypatch):
-    monkeypatch.setattr(admission, "optimise", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(solving, "_bound_and_improve", lambda *_: signal.raise_signal(signal.SIGINT))
     table = compare_blocking([TRAP, on_one_pool(1, (1, 1))], "ff", workers=1)
     assert table.attrs["interrupted"] and list(table.method) == ["ff", "best known"]
     assert (table.excess_min[0], table.excess_max[0]) == (0, 0.75)
@@ -109,5 +112,50 @@ def test_bad_input():
     chained = TRAP.replace(jobs=[TRAP.jobs[0], TRAP.jobs[1].replace(after=["j0"])])
     with pytest.raises(ddcopt.InputError, match="j1 has `after`"):
         best_admission(chained)
-    with pytest.raises(ddcopt.InputError, match="auto, cpsat or milp"):
+    with pytest.raises(ddcopt.InputError, match="auto, cpsat, milp"):
         compare_blocking(TRAP, "ff,search")
+
+
+def test_a_study_and_its_report(cli, empty_library):
+    TRAP.write("trap.json")
+    outcome = cli("bench", "trap.json", "--objective", "blocking", "--methods", "ff", "--out", "study")
+    assert outcome.code == 0 and "50.0%" in outcome.out
+    table, compared = ddcopt.studies.read_study("study"), compare_blocking(TRAP, "ff", workers=1)
+    columns = ["offered", "admitted", "blocking", "excess_min", "excess_max", "inter_rack"]
+    assert table[columns].equals(compared[columns].head(1))
+    assert cli("report", "study").code == 0
+    assert (
+        "the optimum drops" in Path("report.html").read_text() and Path("report-files/worst-1.pdf").exists()
+    )
+
+
+def test_a_result_for_blocking_is_no_record_and_no_start_for_the_makespan(library):
+    result = ddcopt.solve("five", "ff", objective="blocking")
+    assert (result.value, result.dropped, result.makespan) == (3, ("j2", "j3", "j4"), 3)
+    assert [verdict.outcome for verdict in ddcopt.studies.improve_records([result])] == ["skipped"]
+    with pytest.raises(ddcopt.InputError, match="is for blocking"):
+        ddcopt.solve("five", start=result)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"value": 0},
+        {"dropped": ["j0", "j0"], "value": 2},
+        {"dropped": []},
+        {"value_bound": 2},
+        {"value_bound": 0},
+        {"lower_bound": 16},
+        {"status": "infeasible"},
+    ],
+)
+def test_the_checker_notices_a_changed_result(change):
+    result = ddcopt.solve(TRAP, objective="blocking", workers=1)
+    assert check_admission(TRAP, result) == [] != check_admission(TRAP, result.replace(**change))
+
+
+def test_the_checker_lets_no_job_wait():
+    result = ddcopt.solve(TRAP, objective="blocking", workers=1)
+    *early, last = result.schedule
+    late = result.replace(schedule=[*early, last.replace(start=12, end=17)], makespan=17)
+    assert check_admission(TRAP, late) == ["job j3 starts at 12, after its release at 11"]

@@ -2,8 +2,9 @@ import pytest
 from scipy.stats import ttest_rel
 
 from ddcopt.comparing.gaps import Reference
-from ddcopt.comparing.outcomes import Outcome, gap_row, gap_table
+from ddcopt.comparing.outcomes import RunOutcome, gap_row, gap_table
 from ddcopt.comparing.statistics import gap_summary, paired
+from ddcopt.objectives import MAKESPAN
 
 KNOWN = {"a": Reference(100, "", 100), "b": Reference(100, "", 100), "c": Reference(100, "", 80)}
 
@@ -11,9 +12,9 @@ KNOWN = {"a": Reference(100, "", 100), "b": Reference(100, "", 100), "c": Refere
 def table_of(*runs):
     rows = []
     for instance, method, makespan in runs:
-        outcome = Outcome(status="feasible" if makespan else "timeout", seconds=1, makespan=makespan)
+        outcome = RunOutcome(status="feasible" if makespan else "timeout", seconds=1, value=makespan)
         rows.append(gap_row(instance, method, outcome, KNOWN[instance]))
-    return gap_table(rows)
+    return gap_table(rows, MAKESPAN)
 
 
 def test_proven_and_open_gaps_are_averaged_apart():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import ddcopt
-from ddcopt.cli.commands.compare import INTERRUPTED, MethodsOption, RecordsOption
+from ddcopt.cli.commands.compare import INTERRUPTED, OBJECTIVE_HELP, MethodsOption, RecordsOption
 from ddcopt.cli.terminal import say, show_table
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ def bench(
     ] = None,
     workers: Annotated[int | None, typer.Option(metavar="N", help="Threads a run; by default 1.")] = None,
     solver: Annotated[str | None, typer.Option(metavar="NAME", help="The MILP solver, as for solve.")] = None,
+    objective: Annotated[str | None, typer.Option(metavar="NAME", help=OBJECTIVE_HELP)] = None,
     parallel: Annotated[
         int | None, typer.Option(metavar="N", help="Runs at a time; by default as many as the cores hold.")
     ] = None,
@@ -51,6 +52,7 @@ def bench(
             time_limit=time_limit,
             workers=workers,
             solver=solver,
+            objective=objective,
             parallel=parallel,
             cluster=cluster,
             records=records,
@@ -62,7 +64,7 @@ def bench(
     if table.attrs["interrupted"]:
         say(f"interrupted with {table.attrs['pending']} runs to go; the same command resumes")
         raise typer.Exit(INTERRUPTED)
-    if table["makespan"].isna().all():
+    if table["value"].isna().all():
         raise typer.Exit(1)
 
 
@@ -79,7 +81,7 @@ def _show(table: "pd.DataFrame") -> None:
     ]
     show_table(["method", "instances", "mean gap", "worst gap", "optimal", "failed runs"], rows)
     say()
-    failed = table[table["makespan"].isna()].itertuples()
+    failed = table[table["value"].isna()].itertuples()
     failures = list(dict.fromkeys(f"{r.instance}, {r.method}: {r.status}: {r.reason}" for r in failed))
     for lines, rest in ((failures, "results.csv"), (table.attrs["notes"], "the report")):
         for line in lines[:_MOST_LINES]:

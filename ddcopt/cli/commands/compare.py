@@ -1,6 +1,5 @@
 """`ddcopt compare`."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,12 +22,8 @@ MethodsOption = Annotated[
     ),
 ]
 RecordsOption = Annotated[bool, typer.Option(help="Use the library's best known schedules and bounds.")]
+OBJECTIVE_HELP = "makespan, or blocking: each job is offered once, and dropped if it does not fit."
 INTERRUPTED = 130  # as a shell reports Ctrl-C
-
-
-class Objective(StrEnum):
-    makespan = "makespan"
-    blocking = "blocking"
 
 
 def register(app: typer.Typer) -> None:
@@ -46,9 +41,7 @@ def compare(
     solver: Annotated[
         str, typer.Option(metavar="NAME", help="The MILP solver, by its Pyomo name.")
     ] = "highs",
-    objective: Annotated[
-        Objective, typer.Option(help="blocking: each job is offered once, and dropped if it does not fit.")
-    ] = Objective.makespan,
+    objective: Annotated[str, typer.Option(metavar="NAME", help=OBJECTIVE_HELP)] = "makespan",
     records: RecordsOption = True,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the table.")] = None,
 ) -> None:
@@ -65,11 +58,11 @@ def compare(
             workers=workers,
             seed=seed,
             solver=solver,
-            objective=objective.value,
+            objective=objective,
             records=records,
             progress=progress,
         )
-    (_show_blocking if objective is Objective.blocking else _show_gaps)(table)
+    _show(table, objective)
     for note in table.attrs.get("notes", ()):
         say(note)
     if csv is not None:
@@ -78,38 +71,24 @@ def compare(
     if table.attrs.get("interrupted"):
         say("interrupted: the table holds the runs so far")
         raise typer.Exit(INTERRUPTED)
-    if table["makespan" if objective is Objective.makespan else "blocking"].isna().any():
+    if table["value"].isna().any():
         raise typer.Exit(1)
 
 
-def _show_gaps(table: "pd.DataFrame") -> None:
+def _show(table: "pd.DataFrame", objective: str) -> None:
     from ddcopt.comparing.gaps import gap_text
+    from ddcopt.objectives import find_objective
 
-    rows = []
-    for run in table.fillna({"makespan": -1}).itertuples():
-        if run.makespan < 0:
-            figures = [run.status, "-", f"{run.seconds:.2f}", "-", "-", "-"]
+    formats, rows = find_objective(objective).printed, []
+    for run in table.to_dict("records"):
+        if run["value"] is None:
+            cells = dict.fromkeys(formats, "-") | {"seconds": f"{run['seconds']:.2f}"}
+            cells[next(iter(formats))] = run["status"]
         else:
-            figures = [run.makespan, gap_text(run.gap_min, run.gap_max), f"{run.seconds:.2f}"]
-            figures += [run.inter_rack, f"{run.mean_latency:.0f}", run.rescued]
-        rows.append([run.instance, run.method, *figures])
-    header = ["instance", "method", "makespan", "gap", "seconds", "inter-rack", "latency ns", "rescued"]
-    show_table(header, rows, text_columns=2)
+            gap = gap_text(run["gap_min"], run["gap_max"])
+            cells = {title: text.format(**run, gap=gap) for title, text in formats.items()}
+        rows.append([run["instance"], run["method"], *cells.values()])
+    show_table(["instance", "method", *formats], rows, text_columns=2)
     say()
     for (instance, reason), runs in table.groupby(["instance", "reason"], sort=False):
         say(f"{instance}, {', '.join(runs['method'])}: {reason}")
-
-
-def _show_blocking(table: "pd.DataFrame") -> None:
-    from ddcopt.comparing.gaps import gap_text
-
-    rows = []
-    for run in table.fillna({"admitted": -1}).itertuples():
-        figures = ["-"] * 4
-        if run.admitted >= 0:
-            figures = [run.admitted, gap_text(run.blocking, run.blocking)]
-            figures += [gap_text(run.excess_min, run.excess_max), gap_text(run.inter_rack, run.inter_rack)]
-        rows.append([run.instance, run.method, run.offered, *figures, f"{run.seconds:.2f}"])
-    header = ["instance", "method", "offered", "admitted", "blocking", "above optimum", "inter-rack"]
-    show_table([*header, "seconds"], rows, text_columns=2)
-    say()

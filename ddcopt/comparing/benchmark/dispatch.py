@@ -8,26 +8,32 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from ddcopt.comparing.benchmark.folder import Run
-from ddcopt.comparing.benchmark.process import Answer, Task, failed, run_in_process
+from ddcopt.comparing.benchmark.folder import StudyRun
+from ddcopt.comparing.benchmark.process import RunTask, run_in_process
+from ddcopt.comparing.outcomes import Attempt, failed_attempt
 from ddcopt.errors import InputError
 
 _CONNECT_SECONDS = 15
 
 
 class Runner(NamedTuple):
-    submit: Callable[[Task], Future[Answer]]
-    collect: Callable[[Future[Answer]], Answer]
+    """Somewhere to send runs."""
+
+    submit: Callable[[RunTask], Future[Attempt]]
+    collect: Callable[[Future[Attempt]], Attempt]
     slots: Callable[[], int]  # how many runs may be under way now
 
 
 @contextmanager
 def local_runner(parallel: int) -> Iterator[Runner]:
+    """A runner that makes `parallel` runs at a time on this machine, and kills those left at its end."""
     cancelled = threading.Event()
     with ThreadPoolExecutor(parallel) as pool:
         try:
             yield Runner(
-                lambda task: pool.submit(run_in_process, task, cancelled), Future.result, lambda: parallel
+                lambda task: pool.submit(run_in_process, task, cancelled.is_set),
+                Future.result,
+                lambda: parallel,
             )
         finally:
             cancelled.set()
@@ -35,7 +41,7 @@ def local_runner(parallel: int) -> Iterator[Runner]:
 
 @contextmanager
 def cluster_runner(address: str, parallel: int | None) -> Iterator[Runner]:
-    """The scheduler hands the run of a lost worker to another. Workers may join at any time."""
+    """A runner on Dask. The scheduler hands the run of a lost worker to another, and workers may join."""
     try:
         from distributed import Client, KilledWorker
     except ImportError:
@@ -49,7 +55,9 @@ def cluster_runner(address: str, parallel: int | None) -> Iterator[Runner]:
         try:
             return question()
         except KilledWorker as error:
-            return failed("crashed", f"each of the {error.allowed_failures + 1} workers that ran it died", 0)
+            return failed_attempt(
+                "crashed", f"each of the {error.allowed_failures + 1} workers that ran it died", 0
+            )
         except Exception as error:
             raise InputError(
                 f"the cluster at {address} failed ({type(error).__name__}: {error}); "
@@ -66,11 +74,11 @@ def cluster_runner(address: str, parallel: int | None) -> Iterator[Runner]:
 
 
 def run_all(
-    runner: Runner, runs: Iterable[Run], task_of: Callable[[Run], Task]
-) -> Iterator[tuple[Run, Answer, float]]:
+    runner: Runner, runs: Iterable[StudyRun], task_of: Callable[[StudyRun], RunTask]
+) -> Iterator[tuple[StudyRun, Attempt, float]]:
     """Each run as it ends, with its wall seconds. Only the tasks under way are held in memory."""
     waiting = deque(runs)
-    active: dict[Future[Answer], tuple[Run, float]] = {}
+    active: dict[Future[Attempt], tuple[StudyRun, float]] = {}
     while waiting or active:
         for _ in range(min(len(waiting), runner.slots() - len(active))):
             run = waiting.popleft()

@@ -4,24 +4,25 @@ import hashlib
 import json
 import os
 from collections.abc import Container, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final, Literal
 
 from pydantic import Field, field_validator
 
-from ddcopt.comparing.outcomes import Outcome
+from ddcopt.comparing.outcomes import Attempt, RunOutcome
 from ddcopt.errors import InputError
 from ddcopt.files import write_json
 from ddcopt.formats.json_document import read_json, require_format, validate
 from ddcopt.problem.fields import Frozen
 from ddcopt.problem.instance import plain_json
-from ddcopt.problem.result import Result
 
 FORMAT: Final = "ddcopt-study/1"
 _KEY = Field(pattern="^[0-9a-f]{20}$")  # it names a file, so it must not be a path
 
 
 def key_of(*parts: object) -> str:
+    """A short digest of JSON values, which names a file of a study."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
 
 
@@ -34,7 +35,7 @@ class _Swept(Frozen):
         return plain_json(value)
 
 
-class Case(_Swept):
+class StudyInstance(_Swept):
     """An instance of the study."""
 
     key: str = _KEY
@@ -43,8 +44,11 @@ class Case(_Swept):
     record: tuple[int, int | None] | None = None  # the library's makespan and bound, if they are used
 
 
-class Run(_Swept):
-    """The key covers all that decides the result, so a changed instance, option or policy is a new run."""
+class StudyRun(_Swept):
+    """One method on one instance with one seed.
+
+    The key covers all that decides the result, so a changed instance, option or policy is a new run.
+    """
 
     key: str = _KEY
     instance: str
@@ -53,28 +57,33 @@ class Run(_Swept):
 
 
 class Plan(Frozen):
+    """The content of study.json: the options, instances and runs of the last command."""
+
     format: Literal["ddcopt-study/1"] = FORMAT
     time_limit: float
     workers: int
     solver: str
     version: str
-    instances: Mapping[str, Case]
-    runs: tuple[Run, ...]
+    instances: Mapping[str, StudyInstance]
+    runs: tuple[StudyRun, ...]
+    objective: str = "makespan"
 
 
 class StudyFolder:
+    """The files of one study."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.plan_file = path / "study.json"
         self.table_file = path / "results.csv"
 
-    def instance_file(self, case: Case) -> Path:
+    def instance_file(self, case: StudyInstance) -> Path:
         return self.path / "instances" / f"{case.key}.json"
 
-    def record_file(self, case: Case) -> Path:
+    def record_file(self, case: StudyInstance) -> Path:
         return self.path / "records" / f"{case.key}.json"
 
-    def run_file(self, run: Run) -> Path:
+    def run_file(self, run: StudyRun) -> Path:
         return self.path / "runs" / f"{run.key}.json"
 
     def require_ours(self) -> None:
@@ -105,25 +114,19 @@ class StudyFolder:
     def write_plan(self, plan: Plan) -> None:
         write_json(self.plan_file, plan.model_dump())
 
-    def save(self, run: Run, answer: Mapping[str, Any]) -> Outcome:
-        """The file is a result like any other, with the outcome as one more field."""
-        outcome = Outcome.model_validate(answer["outcome"])
-        blank = Result(status="unknown", reason=outcome.reason, seconds=outcome.seconds).to_dict()
-        write_json(
-            self.run_file(run), blank | dict(answer) | {"instance": run.instance, "method": run.method}
-        )
-        return outcome
+    def save(self, run: StudyRun, attempt: Attempt) -> None:
+        """Write a run's file: a result like any other, with the outcome as one more field."""
+        names = {"instance": run.instance, "method": run.method}
+        outcome = attempt.outcome.model_dump() | {"makespan": attempt.result.makespan}
+        write_json(self.run_file(run), attempt.result.to_dict() | names | {"outcome": outcome})
 
-    def outcomes(self, runs: Iterable[Run], skip: Container[str] = ()) -> dict[str, Outcome]:
+    def outcomes(self, runs: Iterable[StudyRun], skip: Container[str] = ()) -> dict[str, RunOutcome]:
         """By key, of the finished runs whose status is not in `skip`. A damaged file is no finished run."""
         found = {}
         for run in runs:
-            try:
-                found[run.key] = Outcome.model_validate(
-                    json.loads(self.run_file(run).read_bytes())["outcome"]
-                )
-            except (OSError, ValueError, LookupError, TypeError):
-                continue
+            with suppress(OSError, ValueError, LookupError, TypeError):
+                stored = json.loads(self.run_file(run).read_bytes())["outcome"]
+                found[run.key] = RunOutcome.model_validate({"value": stored.pop("makespan")} | stored)
         return {key: outcome for key, outcome in found.items() if outcome.status not in skip}
 
     def finished_files(self) -> list[Path]:

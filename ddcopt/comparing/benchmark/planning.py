@@ -8,23 +8,27 @@ from typing import Any
 
 from ddcopt.backends.run import Options
 from ddcopt.catalog import Source, load_all, under_own_names
-from ddcopt.comparing.benchmark.folder import Case, Plan, Run, StudyFolder, key_of
+from ddcopt.comparing.benchmark.folder import Plan, StudyFolder, StudyInstance, StudyRun, key_of
 from ddcopt.comparing.benchmark.policy_code import pack
-from ddcopt.comparing.benchmark.process import Task
+from ddcopt.comparing.benchmark.process import RunTask
 from ddcopt.comparing.benchmark.sweep import MAX_RUNS, Parameters, Sweep, read_sweep
 from ddcopt.comparing.gaps import REFERENCE_SOLVE
 from ddcopt.comparing.method_list import Methods, is_optimiser, name_methods
-from ddcopt.comparing.outcomes import Outcome
+from ddcopt.comparing.outcomes import RunOutcome
 from ddcopt.comparing.records import best_known
 from ddcopt.errors import InputError
 from ddcopt.methods.solving import check_options
+from ddcopt.objectives import MAKESPAN, find_objective
 from ddcopt.problem.instance import Instance
 
 _VERSION = version("ddcopt")
 
 
-class Design:
-    """Everything is read and checked here, before the folder is touched or any run starts."""
+class StudyDesign:
+    """The instances, methods and options that a command asks for.
+
+    Everything is read and checked here, before the folder is touched or any run starts.
+    """
 
     def __init__(
         self, sources: Source | Iterable[Source], methods: Methods, settings: dict[str, Any]
@@ -33,12 +37,14 @@ class Design:
         sweep_file = _take_sweep_file(listed)
         sweep = Sweep() if sweep_file is None else read_sweep(sweep_file)
         home = Path() if sweep_file is None else sweep_file.parent
-        self.settings = sweep.model_dump() | {
-            key: value for key, value in settings.items() if value is not None
-        }
+        given = {key: value for key, value in settings.items() if value is not None}
+        self.settings = sweep.model_dump() | given
         self.options = {key: self.settings[key] for key in ("time_limit", "workers", "solver")}
         self.options["time_limit"] = float(self.options["time_limit"])
         check_options(Options(**self.options))
+        self.objective = find_objective(self.settings["objective"])
+        if self.objective is not MAKESPAN:  # the keys of studies from before there was a choice stay valid
+            self.options["objective"] = self.objective.name
         if self.settings["seeds"] < 1:
             raise InputError(
                 f"seeds is the number of runs of each method, at least 1, not {self.settings['seeds']}"
@@ -46,7 +52,9 @@ class Design:
         self.swept = dict(sweep.swept_methods()) if methods is None else {}
         self.named = name_methods(list(self.swept) or methods)
         where = home if self.swept else Path()
-        self.methods = {name: pack(name, choice, where) for name, choice in self.named.items()}
+        self.methods = {
+            name: pack(name, choice, where, self.objective) for name, choice in self.named.items()
+        }
         self.methods[REFERENCE_SOLVE] = pack(REFERENCE_SOLVE, "auto", where)
         self.fingerprints = {name: method.fingerprint for name, method in self.methods.items()}
         listed += [home / name if os.path.isfile(home / name) else name for name in sweep.instances]
@@ -54,6 +62,8 @@ class Design:
         self._require_sane_size(len(cases) + sweep.generated_count)
         cases += sweep.generated(sweep_file) if sweep_file else ()
         self.instances = under_own_names(instance for instance, _ in cases)
+        for instance in self.instances:
+            self.objective.require_valid(instance)
         self.parameters = [parameters for _, parameters in cases]
 
     def _require_sane_size(self, instance_count: int) -> None:
@@ -67,8 +77,8 @@ class Design:
         """The folder gets its own copy of the instances and records, so that it stands alone."""
         cases = {}
         for instance, parameters in zip(self.instances, self.parameters, strict=True):
-            record = best_known(instance) if records else None
-            cases[instance.name] = case = Case(
+            record = best_known(instance) if records and self.objective is MAKESPAN else None
+            cases[instance.name] = case = StudyInstance(
                 key=key_of(instance.name, instance.digest),
                 family=family_of(instance),
                 jobs=len(instance.jobs),
@@ -86,7 +96,7 @@ class Design:
         ]
         return Plan(**self.options, version=_VERSION, instances=cases, runs=runs)
 
-    def with_references(self, plan: Plan, outcomes: Mapping[str, Outcome]) -> Plan:
+    def with_references(self, plan: Plan, outcomes: Mapping[str, RunOutcome]) -> Plan:
         """Add a solve for each instance that no record and no run, finished or to come, gives a bound."""
         served = {name for name, case in plan.instances.items() if case.record and case.record[1] is not None}
         for run in plan.runs:
@@ -98,18 +108,21 @@ class Design:
         lacking = ((name, case) for name, case in plan.instances.items() if name not in served)
         return plan.replace(runs=[*plan.runs, *(self._run(*each, REFERENCE_SOLVE, 0) for each in lacking)])
 
-    def _run(self, instance: str, case: Case, method: str, seed: int) -> Run:
+    def _run(self, instance: str, case: StudyInstance, method: str, seed: int) -> StudyRun:
         key = key_of(case.key, method, self.fingerprints[method], self.options, seed, _VERSION)
-        return Run(
+        return StudyRun(
             key=key, instance=instance, method=method, seed=seed, parameters=self.swept.get(method, {})
         )
 
-    def task(self, run: Run, instance_file: Path) -> Task:
-        return Task(instance_file.read_bytes(), self.methods[run.method], self.options | {"seed": run.seed})
+    def task(self, run: StudyRun, instance_file: Path) -> RunTask:
+        """What a process needs in order to make a run."""
+        return RunTask(
+            instance_file.read_bytes(), self.methods[run.method], self.options | {"seed": run.seed}
+        )
 
 
 def family_of(instance: Instance) -> str:
-    """The generator named in `meta`, else the name up to its first hyphen."""
+    """An instance's family: the generator named in `meta`, else the name up to its first hyphen."""
     meta = instance.meta if isinstance(instance.meta, dict) else {}
     family = meta.get("family", meta.get("generator"))
     return family if isinstance(family, str) and family else instance.name.partition("-")[0]

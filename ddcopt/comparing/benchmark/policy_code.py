@@ -16,6 +16,7 @@ import cloudpickle
 
 from ddcopt.errors import InputError
 from ddcopt.methods.table import MethodChoice, find_method
+from ddcopt.objectives import MAKESPAN, Objective
 
 _OWN_POLICY = re.compile(r"(?P<place>.+?):(?P<function>[^\W\d][\w.]*\s*(\(.*\))?)", re.DOTALL)
 _INSTALLED = ("site-packages", "dist-packages")
@@ -23,6 +24,8 @@ _INSTALLED = ("site-packages", "dist-packages")
 
 @dataclass(frozen=True)
 class PortableMethod:
+    """A method with all of the user's code that it needs."""
+
     choice: str | bytes  # the user's text, or a pickled callable
     folder: str = ""  # where `files` came from
     files: dict[str, bytes] = field(default_factory=dict)  # the policy's source, and its imports from there
@@ -30,6 +33,7 @@ class PortableMethod:
 
     @property
     def fingerprint(self) -> str:
+        """A digest that changes whenever the method's code does."""
         parts = repr((self.essence or self.choice, sorted(self.files.items())))
         return hashlib.sha256(parts.encode()).hexdigest()
 
@@ -51,12 +55,12 @@ class PortableMethod:
         return self.choice
 
 
-def pack(name: str, choice: MethodChoice, home: Path) -> PortableMethod:
-    """Runs none of the user's code, which could hang or crash the study. Paths start at `home`."""
+def pack(name: str, choice: MethodChoice, home: Path, objective: Objective = MAKESPAN) -> PortableMethod:
+    """Gather a method's code without running any, since it could hang or crash. Paths start at `home`."""
     if not isinstance(choice, str):
         return _pack_callable(name, choice)
     if (match := _OWN_POLICY.fullmatch(choice)) is None:
-        find_method(choice)
+        find_method(choice, objective)
         return PortableMethod(choice)
     if not _is_file_name(match["place"]):
         if (folder := _folder_of(match["place"])) is None:

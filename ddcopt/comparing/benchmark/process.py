@@ -1,32 +1,34 @@
 """One run in a process of its own, which ends by its deadline whatever it does."""
 
+import faulthandler
 import os
-import pickle
-import signal
-import subprocess
 import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
+import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
+from ddcopt.backends.child import ChildDied, ChildProcess, Send
 from ddcopt.comparing.benchmark.policy_code import PortableMethod
 from ddcopt.comparing.method_list import is_optimiser
-from ddcopt.comparing.outcomes import Failure, Outcome
-from ddcopt.formats.json_document import read_json
+from ddcopt.comparing.outcomes import Attempt, attempt, failed_attempt
+from ddcopt.errors import UnsoundResult
+from ddcopt.formats.instance_json import read_instance
+from ddcopt.problem.job import Job
 
-TASK_FILE, ANSWER_FILE = "task.pickle", "answer.json"
 _POLICY_GRACE = 3.0
 _OPTIMISER_GRACE = 30.0
 _STARTUP_GRACE = 300.0  # a first run waits for the search to compile
-Answer = dict[str, Any]  # the fields of a result, if there is one, and an "outcome"
+_WATCHDOG_GRACE = 2.0
 
 
 @dataclass(frozen=True)
-class Task:
+class RunTask:
     """All that a run needs, so that it can go to a machine that shares no files with this one."""
 
     instance: bytes  # its JSON file
@@ -35,6 +37,7 @@ class Task:
 
     @property
     def is_optimiser(self) -> bool:
+        """Whether the method is an optimiser, and not a policy."""
         return isinstance(self.method.choice, str) and is_optimiser(self.method.choice)
 
     @property
@@ -42,63 +45,67 @@ class Task:
         """Seconds from the start of the solve until the run is stopped by force."""
         return 1.1 * self.options["time_limit"] + (_OPTIMISER_GRACE if self.is_optimiser else _POLICY_GRACE)
 
-
-def failed(status: Failure, reason: str, seconds: float) -> Answer:
-    return {"outcome": Outcome(status=status, reason=reason, seconds=round(seconds, 4)).model_dump()}
-
-
-def run_in_process(task: Task, cancelled: threading.Event | None = None) -> Answer:
-    """Any executor can run this. Dask's workers may start a subprocess, but no `multiprocessing` child."""
-    with tempfile.TemporaryDirectory(prefix="ddcopt-run-", ignore_cleanup_errors=True) as name:
-        scratch, started = Path(name), time.monotonic()
-        (scratch / TASK_FILE).write_bytes(pickle.dumps(task))
-        with (scratch / "stderr").open("w+b") as log:
-            code = _run_child(task, scratch, log.fileno(), cancelled or threading.Event())
-            log.seek(max(0, log.seek(0, os.SEEK_END) - 20_000))
-            last_words = log.read().decode(errors="replace").strip().splitlines()
-        if (scratch / ANSWER_FILE).exists():
-            return read_json(scratch / ANSWER_FILE)
-    seconds = time.monotonic() - started
-    place = next(
-        (f", at {line.strip()}" for line in reversed(last_words) if _is_policy_frame(line, task)), ""
-    )
-    if code is None or any(line.startswith("Timeout (") for line in last_words):
-        return failed("timeout", f"stopped at the deadline of {task.deadline:.0f} s{place}", seconds)
-    if code < 0:
-        return failed("crashed", f"killed by signal {-code} ({signal.strsignal(-code)}){place}", seconds)
-    said = f": {last_words[-1][:500]}" if last_words else ""
-    return failed("crashed", f"the process ended with status {code} and no result{said}", seconds)
+    def timed_out(self, place: str) -> Attempt:
+        """The attempt of this run if it reached its deadline at `place`."""
+        reason = f"stopped at the deadline of {self.deadline:.0f} s{place}"
+        return failed_attempt("timeout", reason, self.deadline)
 
 
-def _is_policy_frame(line: str, task: Task) -> bool:
-    return any(f'{name}", line' in line for name in task.method.files)
-
-
-def _run_child(task: Task, scratch: Path, log: int, cancelled: threading.Event) -> int | None:
-    """The exit status, or None if the process had to be killed."""
+def run_in_process(task: RunTask, cancelled: Callable[[], bool] = lambda: False) -> Attempt:
+    """Make a run in a child process. A crash or a hang is a failed attempt. Any executor can call this."""
     threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(task.options["workers"]))
-    limit = time.monotonic() + task.deadline + _STARTUP_GRACE
-    # The pipe is a lifeline: when this process dies, even by kill -9, the child reads its end and quits.
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", "ddcopt.comparing.benchmark.child", str(scratch)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=log,
-        env=os.environ | threads | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-        start_new_session=True,  # Ctrl-C must not turn half a run into a finished one
-    ) as child:
-        try:
-            while time.monotonic() < limit and not cancelled.is_set():
-                with suppress(subprocess.TimeoutExpired):
-                    return child.wait(0.1)
-            return None
-        finally:
-            kill_with_children(child.pid)
+    started, heard = time.monotonic(), list[Attempt]()
+
+    def should_stop() -> bool:
+        return bool(heard) or cancelled() or time.monotonic() > started + task.deadline + _STARTUP_GRACE
+
+    try:
+        with ChildProcess(threads) as child:
+            child.call(f"{__name__}:make_run", task, on_message=heard.append, should_stop=should_stop)
+    except ChildDied as death:
+        lines = death.error_output.splitlines()
+        frames = [line for line in lines if any(f'{name}", line' in line for name in task.method.files)]
+        place = f", at {frames[-1].strip()}" if frames else ""
+        if any(line.startswith("Timeout (") for line in lines):
+            heard.append(task.timed_out(place))
+        heard.append(failed_attempt("crashed", f"the process {death}{place}", time.monotonic() - started))
+    except UnsoundResult as error:
+        heard.append(
+            failed_attempt("crashed", str(error).strip().splitlines()[-1], time.monotonic() - started)
+        )
+    return heard[0] if heard else task.timed_out("")
 
 
-def kill_with_children(leader: int) -> None:
-    with suppress(OSError):
-        if sys.platform == "win32":
-            os.kill(leader, signal.SIGTERM)
-        else:
-            os.killpg(leader, signal.SIGKILL)
+def make_run(task: RunTask, send: Send) -> None:
+    """The child's side of `run_in_process`: it sends the attempt."""
+    scratch = Path(tempfile.gettempdir())
+    (scratch / "instance.json").write_bytes(task.instance)
+    instance = read_instance(scratch / "instance.json")
+    if task.method.choice in ("auto", "search"):
+        from ddcopt.search.readiness import wait_for_kernels
+
+        wait_for_kernels()  # or a study's first runs would have no search
+    if task.is_optimiser:
+        # Loading a solver takes a second or two, which would drown the times of easy instances.
+        attempt(instance.replace(jobs=()), task.method.unpack(scratch / "policy"), **task.options)
+    main_thread = threading.get_ident()
+    threading.Timer(
+        task.deadline, lambda: send(task.timed_out(_place_of(sys._current_frames()[main_thread])))
+    ).start()
+    # Compiled code can keep Python's threads from running; this watchdog needs none of them.
+    faulthandler.dump_traceback_later(task.deadline + _WATCHDOG_GRACE, exit=True)
+    result, outcome = attempt(instance, task.method.unpack(scratch / "policy"), **task.options)
+    if (reason := outcome.reason) is not None:
+        for folder in filter(None, (scratch / "policy", task.method.folder)):
+            reason = reason.replace(f"{folder}{os.sep}", "")  # a report is for other people's eyes
+        result, outcome = result.replace(reason=reason), outcome.replace(reason=reason)
+    send(Attempt(result, outcome))
+
+
+def _place_of(frame: FrameType) -> str:
+    """The job that a hung policy was given, and the line that it has reached."""
+    for caller, line in reversed(list(traceback.walk_stack(frame))):
+        jobs = [value for value in list(caller.f_locals.values()) if isinstance(value, Job)]
+        if jobs and not caller.f_globals.get("__name__", "").startswith("ddcopt."):
+            return f", while placing job {jobs[0].name} ({Path(caller.f_code.co_filename).name}, line {line})"
+    return ""

@@ -7,9 +7,10 @@ import pandas as pd
 
 from ddcopt.comparing.benchmark.folder import Plan, StudyFolder
 from ddcopt.comparing.gaps import REFERENCE_SOLVE, Reference
-from ddcopt.comparing.outcomes import Outcome, gap_row, gap_table
+from ddcopt.comparing.outcomes import RunOutcome, gap_row, gap_table
 from ddcopt.comparing.records import RECORD
 from ddcopt.files import PathLike
+from ddcopt.objectives import find_objective
 
 
 def read_study(folder: PathLike) -> pd.DataFrame:
@@ -19,19 +20,21 @@ def read_study(folder: PathLike) -> pd.DataFrame:
     return study_table(plan, study.outcomes(plan.runs))
 
 
-def references(plan: Plan, outcomes: Mapping[str, Outcome]) -> dict[str, Reference]:
-    known = {name: Reference() for name in plan.instances}
+def _references(plan: Plan, outcomes: Mapping[str, RunOutcome]) -> dict[str, Reference]:
+    objective = find_objective(plan.objective)
+    known = {name: Reference(objective=objective, jobs=case.jobs) for name, case in plan.instances.items()}
     for run in plan.runs:
         if (outcome := outcomes.get(run.key)) is not None:
-            known[run.instance].learn(outcome.makespan, outcome.lower_bound, run.method)
+            known[run.instance].learn(outcome.value, outcome.lower_bound, run.method)
     for name, case in plan.instances.items():
         if case.record is not None:
             known[name].learn(*case.record, RECORD)
     return known
 
 
-def study_table(plan: Plan, outcomes: Mapping[str, Outcome]) -> pd.DataFrame:
-    known, rows = references(plan, outcomes), []
+def study_table(plan: Plan, outcomes: Mapping[str, RunOutcome]) -> pd.DataFrame:
+    """A row for each run that has an outcome, with `notes` and the count of `pending` runs in `attrs`."""
+    known, rows = _references(plan, outcomes), []
     parameters: dict[str, object] = {}
     for run in plan.runs:
         if run.key in outcomes and run.method != REFERENCE_SOLVE:
@@ -46,7 +49,9 @@ def study_table(plan: Plan, outcomes: Mapping[str, Outcome]) -> pd.DataFrame:
                 "file": f"runs/{run.key}.json",
             }
             rows.append(row | {name: _cell(value) for name, value in swept.items()})
-    table = gap_table(rows, ["seed", "family", "jobs", *sorted(parameters), "file"])
+    table = gap_table(
+        rows, find_objective(plan.objective), ["seed", "family", "jobs", *sorted(parameters), "file"]
+    )
     table.attrs["pending"] = sum(run.key not in outcomes for run in plan.runs)
     table.attrs["notes"] = _notes(plan, outcomes, known)
     return table
@@ -56,7 +61,7 @@ def _cell(value: object) -> object:
     return str(value) if isinstance(value, list | dict) else value
 
 
-def _notes(plan: Plan, outcomes: Mapping[str, Outcome], known: Mapping[str, Reference]) -> list[str]:
+def _notes(plan: Plan, outcomes: Mapping[str, RunOutcome], known: Mapping[str, Reference]) -> list[str]:
     total = len(plan.instances)
     notes = [f"The optimum is proven on {sum(each.proven for each in known.values())} of {total} instances."]
     if recorded := sum(case.record is not None for case in plan.instances.values()):
@@ -66,7 +71,7 @@ def _notes(plan: Plan, outcomes: Mapping[str, Outcome], known: Mapping[str, Refe
     noted = (
         f"{run.instance}: {note}"
         for run in plan.runs
-        if run.key in outcomes and outcomes[run.key].makespan == known[run.instance].best_known
+        if run.key in outcomes and outcomes[run.key].value == known[run.instance].best_known
         for note in outcomes[run.key].notes
     )
-    return [*notes, *dict.fromkeys(noted)]
+    return [*notes, *find_objective(plan.objective).remarks, *dict.fromkeys(noted)]

@@ -10,9 +10,9 @@ import pandas as pd
 
 from ddcopt.catalog import Source
 from ddcopt.comparing.benchmark.dispatch import Runner, cluster_runner, local_runner, run_all
-from ddcopt.comparing.benchmark.folder import Plan, Run, StudyFolder
-from ddcopt.comparing.benchmark.planning import Design
-from ddcopt.comparing.benchmark.process import Task
+from ddcopt.comparing.benchmark.folder import Plan, StudyFolder, StudyRun
+from ddcopt.comparing.benchmark.planning import StudyDesign
+from ddcopt.comparing.benchmark.process import RunTask
 from ddcopt.comparing.benchmark.results import study_table
 from ddcopt.comparing.gaps import REFERENCE_SOLVE
 from ddcopt.comparing.method_list import Methods, is_optimiser
@@ -34,6 +34,7 @@ def bench(
     time_limit: float | None = None,
     workers: int | None = None,
     solver: str | None = None,
+    objective: str | None = None,
     parallel: int | None = None,
     cluster: str | None = None,
     records: bool = True,
@@ -52,6 +53,7 @@ def bench(
         seeds: run each method with the seeds 0 to `seeds` - 1; by default once.
         time_limit: wall seconds for each run; by default 60.
         workers: threads for each run; by default 1.
+        objective: "makespan", the default, or "blocking".
         parallel: runs at a time; by default as many as the cores, or the cluster's threads, hold.
         cluster: the address of a Dask scheduler to run on.
         records: use the library's best known schedule and bound, where it has them.
@@ -62,8 +64,14 @@ def bench(
         raise InputError(f"parallel must be from 1 to 10,000, not {parallel}")
     folder = StudyFolder(Path(out))
     folder.require_ours()
-    settings = {"seeds": seeds, "time_limit": time_limit, "workers": workers, "solver": solver}
-    design = Design(instances, methods, settings)
+    settings = {
+        "seeds": seeds,
+        "time_limit": time_limit,
+        "workers": workers,
+        "solver": solver,
+        "objective": objective,
+    }
+    design = StudyDesign(instances, methods, settings)
     interrupted = False
     with _runner(cluster, parallel, design.options["workers"]) as runner:
         study = _Study(design, folder, design.lay_out(folder, records), retry)
@@ -92,7 +100,7 @@ def _runner(cluster: str | None, parallel: int | None, workers: int) -> Abstract
 
 
 class _Study:
-    def __init__(self, design: Design, folder: StudyFolder, plan: Plan, retry: bool) -> None:
+    def __init__(self, design: StudyDesign, folder: StudyFolder, plan: Plan, retry: bool) -> None:
         self.design, self.folder, self.plan = design, folder, plan
         self.repeated = (*FAILURES, "unknown") if retry else ()
         self.outcomes = folder.outcomes(plan.runs, skip=self.repeated)
@@ -105,21 +113,22 @@ class _Study:
             clock = _Clock(pending, self.plan.time_limit)
             if progress is not None:
                 progress(len(self.outcomes), len(self.plan.runs), None)
-            for run, answer, seconds in run_all(runner, pending, self._task):
-                self.outcomes[run.key] = self.folder.save(run, answer)
+            for run, attempt, seconds in run_all(runner, pending, self._task):
+                self.folder.save(run, attempt)
+                self.outcomes[run.key] = attempt.outcome
                 self.ran += 1
                 clock.note(run, seconds)
                 if progress is not None:
                     progress(len(self.outcomes), len(self.plan.runs), clock.seconds_left(runner.slots()))
 
-    def _pending(self) -> list[Run]:
+    def _pending(self) -> list[StudyRun]:
         planned = len(self.plan.runs)
         self.plan = self.design.with_references(self.plan, self.outcomes)
         self.outcomes |= self.folder.outcomes(self.plan.runs[planned:], skip=self.repeated)
         self.folder.write_plan(self.plan)
         return [run for run in self.plan.runs if run.key not in self.outcomes]
 
-    def _task(self, run: Run) -> Task:
+    def _task(self, run: StudyRun) -> RunTask:
         return self.design.task(run, self.folder.instance_file(self.plan.instances[run.instance]))
 
     def save_table(self) -> pd.DataFrame:
@@ -131,13 +140,13 @@ class _Study:
 class _Clock:
     """Estimates method by method, since a policy takes a moment and a solver may take its whole limit."""
 
-    def __init__(self, runs: list[Run], time_limit: float) -> None:
+    def __init__(self, runs: list[StudyRun], time_limit: float) -> None:
         self.time_limit = time_limit
         self.left = Counter(run.method for run in runs)
         self.done: Counter[str] = Counter()
         self.spent: dict[str, float] = defaultdict(float)
 
-    def note(self, run: Run, seconds: float) -> None:
+    def note(self, run: StudyRun, seconds: float) -> None:
         self.left[run.method] -= 1
         self.done[run.method] += 1
         self.spent[run.method] += seconds

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any, Final, Literal, NamedTuple
+from typing import Any, Final, Literal
 
 from pydantic import StrictInt, field_validator
 
@@ -21,12 +21,9 @@ MAX_RUNS = 200_000
 Parameters = dict[str, Any]
 
 
-class SweptMethod(NamedTuple):
-    text: str
-    parameters: Parameters
-
-
 class Sweep(Frozen):
+    """The content of a sweep file. Its defaults are those of any study."""
+
     format: Literal["ddcopt-sweep/1"] = FORMAT
     instances: tuple[str, ...] = ()
     generate: tuple[Mapping[str, Any], ...] = ()
@@ -36,6 +33,7 @@ class Sweep(Frozen):
     time_limit: float = 60.0
     workers: StrictInt = 1
     solver: str = "highs"
+    objective: str = "makespan"
 
     @field_validator("instances", "generate", "methods", "policy", mode="before")
     @classmethod
@@ -54,6 +52,7 @@ class Sweep(Frozen):
 
     @property
     def generated_count(self) -> int:
+        """How many instances the generators will make."""
         return sum(map(_size, self.generate))
 
     def generated(self, source: Path) -> Iterator[tuple[Instance, Parameters]]:
@@ -69,17 +68,19 @@ class Sweep(Frozen):
                 name = " ".join([chosen["family"].lower(), *settings]) if varied else instance.name
                 yield instance.replace(name=name), {f"generate.{k}": v for k, v in chosen.items()}
 
-    def swept_methods(self) -> Iterator[SweptMethod]:
+    def swept_methods(self) -> Iterator[tuple[str, Parameters]]:
+        """Each method as users would type it, with the parameters that were swept to make it."""
         for text in self.methods:
-            yield from (SweptMethod(part, {}) for part in split_methods(text))
+            yield from ((part, {}) for part in split_methods(text))
         for table in self.policy:
             for chosen in _combinations(table):
                 name = str(chosen.pop("name"))
                 text = f"{name}({_spelled(chosen)})" if chosen else name
-                yield SweptMethod(text, {f"policy.{key}": value for key, value in chosen.items()})
+                yield text, {f"policy.{key}": value for key, value in chosen.items()}
 
 
 def read_sweep(path: Path) -> Sweep:
+    """Read and check a sweep file."""
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -99,7 +100,7 @@ def _checked(tables: tuple[Mapping[str, Any], ...], required: str) -> tuple[Para
         for name, values in table.items():
             if values == []:
                 raise ValueError(f"{name} is an empty list, which leaves nothing to run")
-            if name in ("instances", "methods", "seeds", "time_limit", "workers", "solver"):
+            if name in ("instances", "methods", "seeds", "time_limit", "workers", "solver", "objective"):
                 raise ValueError(f"{name} is a setting of the study: put it above the first [table]")
     if (size := sum(map(_size, tables))) > MAX_RUNS:
         raise ValueError(f"makes {size:,} combinations, past the limit of {MAX_RUNS:,} runs")

@@ -15,20 +15,23 @@ MAX_CLASSES_OF_ALL_JOBS = 100_000
 _COUNTED_PARTS = (2, 3)  # a resource holds one load above its half, or two above its third
 
 
-class Way(NamedTuple):
-    """A way to run a shape, with its load on each pooled stock."""
+class PooledPlacement(NamedTuple):
+    """A way to run a job: its pace, and its load on each *stock*, which is a set of pooled resources."""
 
     pace: Pace
     loads: dict[Hashable, int]
     in_one_rack: bool  # or not known to be in several
 
 
-class Pooled(NamedTuple):
+class PooledResources(NamedTuple):
+    """The capacity of each stock, and the ways to run a job of each shape."""
+
     capacity: dict[Hashable, int]
-    ways: list[list[Way]]  # by shape
+    ways: list[list[PooledPlacement]]  # by shape
 
 
-def pooled(problem: Problem) -> Pooled:
+def pooled(problem: Problem) -> PooledResources:
+    """Pool symmetric resources or, if the placements are too many to list, all pools of each kind."""
     table = class_table(problem)
     count = sum(len(table.classes[shape.number]) for shape in problem.shape_of)
     if table.complete and count <= max(MAX_CLASSES_OF_ALL_JOBS, 4 * len(problem.jobs)):
@@ -36,31 +39,33 @@ def pooled(problem: Problem) -> Pooled:
     return pool_whole_kinds(problem)
 
 
-def pool_twin_resources(problem: Problem, classes: list[list[Footprint]]) -> Pooled:
+def pool_twin_resources(problem: Problem, classes: list[list[Footprint]]) -> PooledResources:
     """A stock is a class of resources that symmetries exchange, in amounts or in a count of large loads."""
     first_of, room = problem.topology.resource_class, problem.capacity
     unit: dict[int, int] = defaultdict(int)
-    ways: list[list[Way]] = [[] for _ in classes]
+    ways: list[list[PooledPlacement]] = [[] for _ in classes]
     for of_shape, footprints in zip(ways, classes, strict=True):
         for footprint in footprints:
             loads: Counter[Hashable] = Counter()
             for resource, amount in footprint.uses.items():
-                if room[first := first_of[resource]] < UNLIMITED:
+                first = first_of[resource]
+                if room[first] < UNLIMITED:
                     unit[first] = gcd(unit[first], amount)
                     loads[first] += amount
-                    loads.update(
-                        {(first, parts): parts * amount // (room[first] + 1) for parts in _COUNTED_PARTS}
-                    )
-            of_shape.append(Way(footprint.pace, dict(+loads), not is_inter_rack(problem, footprint.pools)))
+                    for parts in _COUNTED_PARTS:
+                        loads[first, parts] += parts * amount // (room[first] + 1)
+            of_shape.append(
+                PooledPlacement(footprint.pace, dict(+loads), not is_inter_rack(problem, footprint.pools))
+            )
     twins = Counter(first_of)
     capacity: dict[Hashable, int] = {}
     for first, divisor in unit.items():
         capacity[first] = twins[first] * (room[first] - room[first] % divisor)
         capacity |= {(first, parts): twins[first] * (parts - 1) for parts in _COUNTED_PARTS}
-    return Pooled(capacity, ways)
+    return PooledResources(capacity, ways)
 
 
-def pool_whole_kinds(problem: Problem) -> Pooled:
+def pool_whole_kinds(problem: Problem) -> PooledResources:
     """A stock is all pools of a kind, or all local memory. Links are left out."""
     topology, local_memory = problem.topology, ()
     capacity: dict[Hashable, int] = {
@@ -68,9 +73,11 @@ def pool_whole_kinds(problem: Problem) -> Pooled:
     }
     capacity[local_memory] = sum(problem.capacity[topology.pool_count : 2 * topology.pool_count])
 
-    def way(footprint: Footprint) -> Way:
+    def way(footprint: Footprint) -> PooledPlacement:
         split = footprint.split
         loads = zip((*split.kinds, local_memory), (*split.amounts, split.local_memory), strict=True)
-        return Way(footprint.pace, {stock: load for stock, load in loads if load}, True)
+        return PooledPlacement(footprint.pace, {stock: load for stock, load in loads if load}, True)
 
-    return Pooled(capacity, [[*map(way, placements_of(problem).paced(shape))] for shape in problem.shapes])
+    return PooledResources(
+        capacity, [[*map(way, placements_of(problem).paced(shape))] for shape in problem.shapes]
+    )

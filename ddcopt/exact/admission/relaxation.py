@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ddcopt.backends.linear import INFINITY, LinearProgramme, columns
-from ddcopt.exact.admission.pooling import Pooled, Way
+from ddcopt.exact.admission.pooling import PooledPlacement, PooledResources
 from ddcopt.problem.tables import Problem
 
 _ONE = 2**40  # what an admitted job is worth, in the integer prices
 _SLICE_SECONDS = 0.5  # Ctrl-C waits for the LP solver
 
 
-class Claim(NamedTuple):
+class Reservation(NamedTuple):
     """A load on one stock, from the row `first` up to, and not including, the row `after`."""
 
     first: int
@@ -25,9 +25,13 @@ class Claim(NamedTuple):
 
 
 class Relaxation:
-    """Each stock has a row for each crowded arrival and a last one, which is never priced."""
+    """The admission problem on pooled stocks, in which a job may be admitted in part.
 
-    def __init__(self, problem: Problem, pooled: Pooled, one_rack_only: bool = False) -> None:
+    Each stock has a row for each arrival at which it could be overfilled, and a last row, which is never
+    priced. With `one_rack_only`, no job may use pools of several racks.
+    """
+
+    def __init__(self, problem: Problem, pooled: PooledResources, one_rack_only: bool = False) -> None:
         ways = [_undominated([w for w in of if w.in_one_rack or not one_rack_only]) for of in pooled.ways]
         options = [
             [(problem.release[job] + problem.duration(job, way.pace), way) for way in ways[shape.number]]
@@ -35,7 +39,9 @@ class Relaxation:
         ]
         self.placeable = sum(map(bool, options))
         self.rows_of_stock: list[range] = []
-        self.claims: list[list[list[Claim]]] = [[[] for _ in of_job] for of_job in options]  # by job and way
+        self.reservations: list[list[list[Reservation]]] = [
+            [[] for _ in of_job] for of_job in options
+        ]  # by job and way
         self.row_count = 0
         release = np.array(problem.release, np.int64)
         users: dict[Hashable, list[tuple[int, int, int, int]]] = defaultdict(list)
@@ -63,7 +69,7 @@ class Relaxation:
         first, after = (self.row_count + np.searchsorted(crowded, times) for times in (release[job], end))
         for (user, number, _, amount), one, other in zip(uses, first.tolist(), after.tolist(), strict=True):
             if one < other:
-                self.claims[user][number].append(Claim(one, other, amount, capacity))
+                self.reservations[user][number].append(Reservation(one, other, amount, capacity))
         self.rows_of_stock.append(range(self.row_count, self.row_count + len(crowded) + 1))
         self.row_count += len(crowded) + 1
 
@@ -71,14 +77,15 @@ class Relaxation:
         self, seconds: float, should_stop: Callable[[], bool], fill: float = 1.0
     ) -> tuple[int, np.ndarray]:
         """A proven bound on the admitted jobs, and each job's admitted part if stocks may be `fill` full."""
-        contested = [job for job, ways in enumerate(self.claims) if ways and all(ways)]
-        parts = np.array([bool(ways) for ways in self.claims], float)
+        contested = [job for job, ways in enumerate(self.reservations) if ways and all(ways)]
+        parts = np.array([bool(ways) for ways in self.reservations], float)
         if not contested:
             return self.placeable, parts
         lp, owners = share_pooled_stocks(self, contested, fill)
         deadline = time.monotonic() + seconds
-        while not (solved := lp.solve(min(_SLICE_SECONDS, deadline - time.monotonic()))):
-            if should_stop() or time.monotonic() >= deadline:
+        while True:
+            solved = lp.solve(min(_SLICE_SECONDS, deadline - time.monotonic()))
+            if solved or should_stop() or time.monotonic() >= deadline:
                 break
         if solved:
             parts[contested] = np.bincount(owners, lp.values[: len(owners)], len(parts))[contested]
@@ -92,9 +99,9 @@ def share_pooled_stocks(
     upper = np.concatenate([np.zeros(relaxation.row_count), np.ones(len(jobs))])
     entries, owners = [], []
     for row, job in enumerate(jobs, relaxation.row_count):
-        for claims in relaxation.claims[job]:
+        for reservations in relaxation.reservations[job]:
             column = {row: 1.0}
-            for first, after, load, capacity in claims:
+            for first, after, load, capacity in reservations:
                 column |= {first: load / capacity, after: -load / capacity}
             entries.append(column)
             owners.append(job)
@@ -110,25 +117,25 @@ def bound_by_prices(relaxation: Relaxation, suggested: np.ndarray) -> int:
     """Valid whatever is suggested: the worth of all stocks, plus what each job is worth above its rent."""
     price = [0] * relaxation.row_count  # of a whole stock, from this row on
     if len(suggested) >= len(price):
-        usable = np.clip(np.nan_to_num(suggested), 0, len(relaxation.claims))
+        usable = np.clip(np.nan_to_num(suggested), 0, len(relaxation.reservations))
         for rows in relaxation.rows_of_stock:
             for row in reversed(rows[:-1]):
                 price[row] = max(price[row + 1], int(usable[row] * _ONE))
     total = sum(price[rows[0]] for rows in relaxation.rows_of_stock)
-    for ways in filter(None, relaxation.claims):
+    for ways in filter(None, relaxation.reservations):
         rent = min(sum((price[c.first] - price[c.after]) * c.load // c.capacity for c in way) for way in ways)
         total += max(0, _ONE - rent)
     return total // _ONE
 
 
-def _undominated(ways: list[Way]) -> list[Way]:
-    kept: list[Way] = []
+def _undominated(ways: list[PooledPlacement]) -> list[PooledPlacement]:
+    kept: list[PooledPlacement] = []
     for way in sorted(ways, key=lambda way: (way.pace.latency, -way.pace.speed, sum(way.loads.values()))):
         if not any(_is_no_worse(other, way) for other in kept[:50]):
             kept.append(way)
     return kept
 
 
-def _is_no_worse(one: Way, other: Way) -> bool:
+def _is_no_worse(one: PooledPlacement, other: PooledPlacement) -> bool:
     as_fast = one.pace.speed >= other.pace.speed and one.pace.latency <= other.pace.latency
     return as_fast and all(load <= other.loads.get(stock, 0) for stock, load in one.loads.items())

@@ -1,4 +1,4 @@
-"""From the policies' selections to the best one that can be found, and the best bound."""
+"""The optimisers for blocking: from the policies' schedules to the best one, and the best bound."""
 
 import time
 from collections.abc import Callable
@@ -6,108 +6,127 @@ from contextlib import suppress
 from typing import Any
 
 from ddcopt.backends.child import ChildDied, run_in_child
-from ddcopt.backends.milp_settings import Settings
+from ddcopt.backends.milp_settings import Settings, installed_solver
+from ddcopt.backends.run import Run
 from ddcopt.errors import MethodRefused
-from ddcopt.exact.admission.packing import OutOfTime
+from ddcopt.exact.admission.goals import Goal
+from ddcopt.exact.admission.packing import refuse_too_many_arcs
 from ddcopt.exact.admission.pooling import pooled
 from ddcopt.exact.admission.relaxation import Relaxation
-from ddcopt.exact.admission.standing import Goal, Selection, Standing, rows_of_selection, selection_of_rows
-from ddcopt.heuristics.lookup import BUILT_IN, Policy, find_policy
+from ddcopt.heuristics.lookup import BUILT_IN, find_policy
+from ddcopt.problem.schedule import DROPPED, row_of, rows_of, schedule_of
 from ddcopt.problem.tables import Problem
 from ddcopt.simulation.loop import EventLoop
 
 _FILLS = (1.0, 0.98, 0.99, 0.96, 0.97, 0.94, 0.91, 0.87, 0.8)  # real pools cannot be packed to the brim
-_GUIDED_POLICIES = ("risa-bf", "risa", "nalb", "bf")
+_POLICIES_AFTER_THE_LP = ("risa-bf", "risa", "nalb", "bf")
 
 
-def admit_or_drop(problem: Problem, policy: Policy, should_stop: Callable[[], bool]) -> Selection | None:
-    """What the policy admits; None if it was stopped."""
-    loop = EventLoop(problem, policy, drop=True)
-    if not loop.run(should_stop):
-        return None
-    return {job: booking.footprint for job, booking in loop.running.bookings.items()}
-
-
-def offer_policies(standing: Standing) -> None:
+def run_admission(run: Run, method: str) -> None:
+    """Minimise blocking by `method`, which is "auto", "cpsat" or "milp"."""
+    if method != "auto":
+        refuse_too_many_arcs(run.problem)
+    run.offer_schedule([DROPPED] * len(run.problem.jobs))
+    run.offer_bound(0, "the number of jobs")
     for name in sorted(BUILT_IN, key=lambda name: name != "risa-bf"):
-        if not standing.should_stop():
-            out_of_time = _after_share(standing, 1 / 8 if standing.selection else 1)
-            standing.offer(admit_or_drop(standing.problem, find_policy(name), out_of_time) or {})
+        _offer_policy(run, run.problem, name, _after_share(run, 1 / 8 if _admitted(run) else 1))
+    if not run.should_stop():
+        _bound_and_improve(run, method)
+    if Goal.DROPPED.is_proven(run):
+        low, high = run.second_bound, run.second_value
+        count = str(high) if low == high else f"from {low} to {high}"
+        run.notes.append(f"the optimum admits {_admitted(run)} jobs, {count} of them inter-rack")
+    else:
+        run.notes.append("the optimum may have far fewer inter-rack jobs than the best known schedule")
 
 
-def optimise(standing: Standing, method: str) -> None:
-    """`method` is "auto", "cpsat" or "milp"."""
-    if standing.should_stop():
-        return
-    run, problem, stocks = standing.run, standing.problem, pooled(standing.problem)
+def solve_exactly(run: Run, method: str) -> None:
+    """Minimise each goal in turn with the 0-1 model, by the MILP solver if `method` is "milp"."""
+    from ddcopt.exact.admission.cpsat import minimise_by_cpsat
+
+    minimise = _minimise_by_milp if method == "milp" else minimise_by_cpsat
+    with suppress(TimeoutError):
+        for goal in Goal:
+            if not goal.is_proven(run) and not run.should_stop():
+                minimise(run, goal)
+
+
+def _bound_and_improve(run: Run, method: str) -> None:
+    problem, stocks = run.problem, pooled(run.problem)
     relaxation = Relaxation(problem, stocks)
-    most, _ = relaxation.solve(run.time_left / 2, run.should_stop)
-    standing.offer_bound(Goal.DROPPED, len(problem.jobs) - most, "pooled LP")
+    most_admitted, _ = relaxation.solve(run.time_left / 2, run.should_stop)
+    run.offer_bound(len(problem.jobs) - most_admitted, "pooled LP")
     if method == "auto":
-        _drop_as_the_lp_does(standing, relaxation)
-    if standing.best[Goal.INTER_RACK] and not standing.should_stop():
-        in_racks, _ = Relaxation(problem, stocks, one_rack_only=True).solve(
-            run.time_left / 2, run.should_stop
-        )
-        standing.offer_bound(Goal.INTER_RACK, len(standing.selection) - in_racks, "pooled LP")
+        _drop_as_the_lp_does(run, relaxation)
+    if run.second_value and not run.should_stop():
+        within_racks = Relaxation(problem, stocks, one_rack_only=True)
+        most_within_racks, _ = within_racks.solve(run.time_left / 2, run.should_stop)
+        run.offer_second_bound(_admitted(run) - most_within_racks)
     try:
-        solve_exactly(standing, method)
+        solve_exactly(run, method)
     except MethodRefused:
         if method != "auto":
             raise
         run.notes.append("the instance is too large for the exact model")
 
 
-def solve_exactly(standing: Standing, method: str) -> None:
-    from ddcopt.exact.admission.cpsat import minimise_by_cpsat
-
-    with suppress(OutOfTime):
-        for goal in Goal:
-            if not standing.proven(goal) and not standing.should_stop():
-                (_minimise_by_milp if method == "milp" else minimise_by_cpsat)(standing, goal)
-
-
-def _drop_as_the_lp_does(standing: Standing, relaxation: Relaxation) -> None:
+def _drop_as_the_lp_does(run: Run, relaxation: Relaxation) -> None:
     """Offer the policies only the jobs that the LP admits, which is how they get to know the future."""
-    problem, run, out_of_time = standing.problem, standing.run, _after_share(standing, 0.7)
+    problem, out_of_time = run.problem, _after_share(run, 0.7)
     tried = {tuple(range(len(problem.jobs)))}
     for fill in _FILLS:
-        if out_of_time() or standing.proven(Goal.DROPPED):
+        if out_of_time() or Goal.DROPPED.is_proven(run):
             return
         _, parts = relaxation.solve(run.time_left / 3, out_of_time, fill)
         kept = tuple(job for job, part in enumerate(parts) if part > 0.5)
-        if kept in tried or len(kept) < len(standing.selection):
-            continue
-        tried.add(kept)
-        fewer = Problem(problem.instance.replace(jobs=[problem.jobs[job] for job in kept]))
-        for name in _GUIDED_POLICIES:
-            selection = admit_or_drop(fewer, find_policy(name), out_of_time)
-            if selection is not None and len(selection) >= len(standing.selection):
-                standing.offer(selection_of_rows(problem, rows_of_selection(fewer, selection)))
+        if kept not in tried and len(kept) >= _admitted(run):
+            tried.add(kept)
+            fewer = Problem(problem.instance.replace(jobs=[problem.jobs[job] for job in kept]))
+            for name in _POLICIES_AFTER_THE_LP:
+                _offer_policy(run, fewer, name, out_of_time)
 
 
-def _minimise_by_milp(standing: Standing, goal: Goal) -> None:
-    run, problem, options = standing.run, standing.problem, standing.run.options
-    settings = Settings(options.solver, time.time() + run.time_left, options.workers, options.seed)
+def _offer_policy(run: Run, offered: Problem, name: str, out_of_time: Callable[[], bool]) -> None:
+    """`offered` is the run's problem, or the same with fewer jobs."""
+    if out_of_time():
+        return
+    loop = EventLoop(offered, find_policy(name), drop=True)
+    if loop.run(out_of_time) and len(offered.jobs) - len(loop.dropped) >= _admitted(run):
+        rows = [row_of(offered, job, booking) for job, booking in loop.running.bookings.items()]
+        run.offer_schedule(schedule_of(run.problem, rows))
+
+
+def _minimise_by_milp(run: Run, goal: Goal) -> None:
+    problem, options = run.problem, run.options
+    solver = installed_solver(options.solver)
+    settings = Settings(solver, time.time() + run.time_left, options.workers, options.seed)
 
     def receive(message: tuple[str, Any]) -> None:
-        if message[0] == "bound":
-            standing.offer_bound(goal, message[1], "milp")
+        kind, content = message
+        if kind == "bound":
+            goal.offer_bound(run, content, "milp")
         else:
-            standing.offer(selection_of_rows(problem, message[1]))
+            run.offer_schedule(schedule_of(problem, content))
 
     try:
         run_in_child(
             "ddcopt.exact.admission.milp:solve_task",
-            (problem.instance, rows_of_selection(problem, standing.selection), goal, settings),
+            (problem.instance, rows_of(problem, run.best()[0]), goal, settings),
             on_message=receive,
-            should_stop=lambda: run.should_stop() or standing.proven(goal),
+            should_stop=lambda: run.should_stop() or goal.is_proven(run),
             grace=lambda: min(0.2, run.time_left),
         )
     except ChildDied as death:
-        run.notes.append(f"{death}, perhaps for lack of memory; this is the best selection until then")
+        run.notes.append(
+            f"the solver's process {death}, perhaps for lack of memory; this is the best schedule until then"
+        )
 
 
-def _after_share(standing: Standing, share: float) -> Callable[[], bool]:
-    deadline = time.monotonic() + share * standing.run.time_left
-    return lambda: standing.should_stop() or time.monotonic() >= deadline
+def _admitted(run: Run) -> int:
+    return len(run.problem.jobs) - run.best()[1]
+
+
+def _after_share(run: Run, share: float) -> Callable[[], bool]:
+    """A test that says stop once this share of the time that is now left has passed."""
+    deadline = time.monotonic() + share * run.time_left
+    return lambda: run.should_stop() or time.monotonic() >= deadline

@@ -3,14 +3,14 @@ from pathlib import Path
 import pytest
 
 import ddcopt
-from ddcopt.comparing.benchmark.planning import Design
+from ddcopt.comparing.benchmark.planning import StudyDesign
 
 pytestmark = pytest.mark.usefixtures("library")
 
 
 def design_of(text, **settings):
     Path("sweep.toml").write_text(text)
-    return Design("sweep.toml", None, settings)
+    return StudyDesign("sweep.toml", None, settings)
 
 
 def test_every_list_of_a_generator_is_swept():

@@ -11,8 +11,9 @@ from ddcopt.exact.admission import packing
 from ddcopt.exact.admission.pooling import pool_whole_kinds, pooled
 from ddcopt.exact.admission.relaxation import Relaxation, bound_by_prices
 from ddcopt.exact.admission.solving import solve_exactly
-from ddcopt.exact.admission.standing import Goal, Standing, rows_of_selection
+from ddcopt.objectives import BLOCKING
 from ddcopt.problem.checker import check_schedule
+from ddcopt.problem.schedule import DROPPED, rows_of
 from ddcopt.problem.tables import Problem
 from tests.support.admission import solved_admission
 from tests.support.cases import on_one_pool
@@ -34,13 +35,15 @@ def test_the_random_instances_drop_jobs_and_cross_racks():
 def test_the_exact_models_agree_with_brute_force(method, fine):
     for seed in range(25 if fine else 60):
         instance, optimum = solved_admission(seed, fine)
-        standing = Standing(Run(problem := Problem(instance), Options(time_limit=600)))
-        solve_exactly(standing, method)
-        rows = rows_of_selection(problem, standing.selection)
+        run = Run(problem := Problem(instance), Options(time_limit=600), objective=BLOCKING)
+        run.offer_schedule([DROPPED] * len(instance.jobs))
+        run.offer_bound(0, "")
+        solve_exactly(run, method)
+        rows = rows_of(problem, run.schedule)
         dropped = {job.name for job in instance.jobs} - {row.job for row in rows}
         assert check_schedule(instance, rows, dropped) == []
-        assert (len(rows), standing.best[Goal.INTER_RACK]) == optimum, seed
-        assert standing.bound == standing.best, seed
+        assert (len(rows), run.second_value) == optimum, seed
+        assert (run.lower_bound, run.second_bound) == (run.value, run.second_value), seed
 
 
 @pytest.mark.parametrize("pool", [pooled, pool_whole_kinds])

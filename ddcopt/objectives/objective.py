@@ -1,0 +1,45 @@
+"""What the solvers, the tables and the reports need to know of an objective."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ddcopt.problem.instance import Instance
+from ddcopt.problem.schedule import Schedule
+from ddcopt.problem.tables import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """A whole number to minimise, called a schedule's *value*, and the way in which it is shown.
+
+    Attributes:
+        name: what users type.
+        value: the value of a schedule.
+        gap: how far a value is above a reference value, as a fraction, given the number of jobs.
+        gap_definition: the same in words, for reports.
+        columns: the columns that follow `instance` and `method` in a table, with their pandas types.
+        figures: those of the columns that are not common to all objectives, from a row and the number
+            of jobs.
+        printed: the columns on a terminal, as format strings over a row, by their titles.
+        unit: the words that follow a value, as a format string over `jobs`.
+        second_value: what is minimised among the schedules of equal value.
+        drops_jobs: each job starts at its release or is dropped, where otherwise it would wait.
+        shows_optimum: `compare` gives the optimum a row of its own, unless an optimiser is listed.
+        require_valid: raises `InputError` for an instance on which the objective has no meaning.
+        remarks: what a reader of any table must know.
+    """
+
+    name: str
+    value: Callable[[Problem, Schedule], int]
+    gap: Callable[[int, int, int], float]
+    gap_definition: str
+    columns: Mapping[str, str]
+    figures: Callable[[Mapping[str, Any], int], dict[str, Any]]
+    printed: Mapping[str, str]
+    unit: str = ""
+    second_value: Callable[[Problem, Schedule], int] = lambda problem, schedule: 0
+    drops_jobs: bool = False
+    shows_optimum: bool = False
+    require_valid: Callable[[Instance], None] = lambda instance: None
+    remarks: tuple[str, ...] = ()
