@@ -20,6 +20,8 @@ Source = Instance | PathLike
 
 
 class Suite(NamedTuple):
+    """A named set of bundled instances, with the names of its members."""
+
     description: str
     instances: list[str]
 
@@ -67,6 +69,7 @@ def under_own_names(instances: Iterable[Instance]) -> list[Instance]:
 
 
 def bundled() -> dict[str, Path]:
+    """The files of the instances that come with ddcopt, by name."""
     return {path.stem: path for path in sorted(LIBRARY.glob("*.json"))}
 
 
@@ -74,12 +77,9 @@ def suites() -> dict[str, Suite]:
     """The suites of suites.toml, whose members are names or patterns such as `worst-*`, and `all`."""
     path, names = LIBRARY / "suites.toml", list(bundled())
     tables = tomllib.loads(path.read_text(encoding="utf-8")) if path.is_file() else {}
-    listed = {
-        suite: Suite(
-            table["description"],
-            [name for pattern in table["instances"] for name in fnmatch.filter(names, pattern)],
-        )
-        for suite, table in tables.items()
-        if isinstance(table, dict)  # not the format version
-    }
+    tables.pop("format", None)
+    listed = {}
+    for suite, table in tables.items():
+        members = [name for pattern in table["instances"] for name in fnmatch.filter(names, pattern)]
+        listed[suite] = Suite(table["description"], members)
     return listed | {"all": Suite("Every bundled instance.", names)}

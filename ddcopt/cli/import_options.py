@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Annotated, Any
 
 import typer
@@ -10,40 +10,32 @@ import typer
 from ddcopt.errors import InputError
 
 
-def _option(panel: str, metavar: str | None, help: str, *names: str) -> Any:
+def panel_option(panel: str, metavar: str | None, help: str, *names: str) -> Any:
+    """An option that `--help` shows under the heading `panel`."""
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
 
 
-_WHICH, _TIME, _LACKING = "Which jobs", "Time", "What traces lack"
+_which = partial(panel_option, "Which jobs")
+_time = partial(panel_option, "Time")
+_lacking = partial(panel_option, "What traces lack")
 
 
 def _shared(
     name: Annotated[str | None, typer.Option(help="The instance's name; by default the file's.")] = None,
-    window: Annotated[
-        str | None, _option(_WHICH, "FROM..UNTIL", "Jobs that arrive in this span, such as 2d..3d.")
-    ] = None,
-    jobs: Annotated[int | None, _option(_WHICH, "N", "The first N jobs to arrive.")] = None,
-    sample: Annotated[int | None, _option(_WHICH, "N", "N jobs drawn at random.")] = None,
-    seed: Annotated[int, _option(_WHICH, "N", "Seed of --sample and --slowdown.")] = 0,
-    max_duration: Annotated[str | None, _option(_WHICH, "S", "Leave out jobs that run longer.")] = None,
-    clip: Annotated[bool, _option(_WHICH, None, "Cut those jobs short instead.", "--clip")] = False,
-    keep_unfit: Annotated[bool, _option(_WHICH, None, "Keep jobs that fit nowhere.", "--keep-unfit")] = False,
-    skip_bad_rows: Annotated[
-        bool, _option(_WHICH, None, "Count and drop rows with a bad cell.", "--skip-bad-rows")
-    ] = False,
-    batch: Annotated[bool, _option(_TIME, None, "Release all jobs at 0.", "--batch")] = False,
-    rebase: Annotated[
-        bool | None, _option(_TIME, None, "Make the first arrival time 0, as is done for traces.")
-    ] = None,
-    tick: Annotated[str | None, _option(_TIME, "S", "The length of a tick; 1 s by default.")] = None,
-    slowdown: Annotated[
-        str | None,
-        _option(_LACKING, "F|LOW..HIGH", "Share of its work that a job loses per 100 ns of latency."),
-    ] = None,
-    max_latency: Annotated[str | None, _option(_LACKING, "NS", "Each job's latency limit.")] = None,
-    bandwidth: Annotated[
-        list[str] | None, _option(_LACKING, "KIND=RATE", "Gb/s for each unit demanded, such as memory=1.25.")
-    ] = None,
+    window: Annotated[str | None, _which("FROM..UNTIL", "Jobs that arrive in a span, as in 2d..3d.")] = None,
+    jobs: Annotated[int | None, _which("N", "The first N jobs to arrive.")] = None,
+    sample: Annotated[int | None, _which("N", "N jobs drawn at random.")] = None,
+    seed: Annotated[int, _which("N", "Seed of --sample and --slowdown.")] = 0,
+    max_duration: Annotated[str | None, _which("S", "Leave out jobs that run longer.")] = None,
+    clip: Annotated[bool, _which(None, "Cut those jobs short instead.", "--clip")] = False,
+    keep_unfit: Annotated[bool, _which(None, "Keep jobs that fit nowhere.", "--keep-unfit")] = False,
+    skip_bad_rows: Annotated[bool, _which(None, "Count and drop bad rows.", "--skip-bad-rows")] = False,
+    batch: Annotated[bool, _time(None, "Release all jobs at 0.", "--batch")] = False,
+    rebase: Annotated[bool | None, _time(None, "Make the first arrival time 0, as for traces.")] = None,
+    tick: Annotated[str | None, _time("S", "The length of a tick; 1 s by default.")] = None,
+    slowdown: Annotated[str | None, _lacking("F|LOW..HIGH", "Share of work lost per 100 ns.")] = None,
+    max_latency: Annotated[str | None, _lacking("NS", "Each job's latency limit.")] = None,
+    bandwidth: Annotated[list[str] | None, _lacking("KIND=RATE", "Gb/s a unit, as in memory=1.25.")] = None,
 ) -> None:
     """Only its signature is used."""
 
@@ -62,13 +54,13 @@ def with_import_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def pairs(option: str, items: list[str] | None) -> dict[str, str]:
-    """A repeated option of the form KEY=VALUE."""
+def pairs(option: str, items: list[str] | None, spelling: Callable[[str], str] = str) -> dict[str, str]:
+    """The values of a repeated option of the form NAME=VALUE, by their names in one `spelling`."""
     found: dict[str, str] = {}
     for item in items or ():
         key, equals, value = (part.strip() for part in item.partition("="))
         if not equals or not key:
-            raise InputError(f"{option} takes KEY=VALUE, not {item!r}")
-        if found.setdefault(key, value) != value:
-            raise InputError(f"{option} is given twice for {key}")
+            raise InputError(f"{option} {item}: must be NAME=VALUE")
+        if found.setdefault(spelling(key), value) != value:
+            raise InputError(f"{option} {key}: it is given twice")
     return found

@@ -6,17 +6,19 @@ from collections import Counter
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from pydantic import StrictBool
+
 from ddcopt.errors import InputError, RoundingWarning, did_you_mean
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import require_format, validate
 from ddcopt.formats.quantities import BYTES, NANOSECONDS, PLAIN, RATE, measure_of_kind, quantity
-from ddcopt.formats.reading import read_bytes
+from ddcopt.formats.reading import input_errors, read_bytes
 from ddcopt.problem.datacenter import Datacenter, Pool, Switch
+from ddcopt.problem.fields import Frozen, Radix, Time
 from ddcopt.problem.limits import MAX_POOLS, MAX_SMALL_FILE_BYTES, MAX_SWITCHES, MAX_TREE_DEPTH
 
 FORMAT = "ddcopt-datacenter/1"
 _TOP = "core"
-_TOP_KEYS = ("format", "remote_shares", "joined", "latency", "ports")
 _SWITCH_KEYS = {"count", *Switch.model_fields} - {"name", "parent"}
 _POOL_KEYS = {"count", "cores", "memory", *Pool.model_fields} - {"name", "parent"}
 _KIND_OF_TABLE = {
@@ -33,57 +35,60 @@ _MEASURES = {
 }
 
 
-class _Group(NamedTuple):
+class _TopLevel(Frozen):
+    """The keys above the file's first table."""
+
+    format: str = FORMAT
+    remote_shares: Any = None
+    joined: StrictBool = True
+    latency: Time | None = None
+    ports: Radix | None = None
+
+
+class _NodeGroup(NamedTuple):
     """One table of the file: `copies` equal nodes. A pool has no members."""
 
     word: str
     copies: int
     fields: dict[str, Any]
-    members: list["_Group"]
+    members: list["_NodeGroup"]
 
     def total(self, pools: bool) -> int:
-        itself = pools != bool(self.members)
+        """How many pools the table makes in all or, if not `pools`, how many switches."""
+        itself = 1 if pools == (not self.members) else 0
         return self.copies * (itself + sum(member.total(pools) for member in self.members))
 
 
 def read_datacenter_toml(path: PathLike) -> Datacenter:
+    """The data centre of a TOML file. A table with tables inside is a switch, and any other is a pool."""
     document = _parse(path)
     settings, tables = _settings_and_tables(document)
     require_format(settings, FORMAT, path)
-    _require_known(settings, set(_TOP_KEYS), str(path))
-    joined = settings.get("joined", True)
-    if not isinstance(joined, bool):
-        raise InputError(f"{path}: joined: must be true or false")
-    top = _with_numbers({key: settings[key] for key in ("latency", "ports") if key in settings}, str(path))
-    if top and not joined:
+    top = validate(_TopLevel, _with_numbers(settings, str(path)), path)
+    joined, top_switch = top.joined, top.model_dump(include={"latency", "ports"}, exclude_unset=True)
+    if top_switch and not joined:
         raise InputError(
-            f"{path}: {next(iter(top))} describes the top switch, and joined = false leaves none"
+            f"{path}: {min(top_switch)} describes the top switch, and joined = false leaves none"
         )
     groups = [_group(path, (word,), table, joined) for word, table in tables]
     for what, limit in (("pools", MAX_POOLS), ("switches", MAX_SWITCHES)):
         if (total := sum(group.total(what == "pools") for group in groups)) > limit:
             raise InputError(f"{path}: the counts make {total:,} {what}, past the limit of {limit:,}")
-    tree: dict[str, Any] = {"switches": [], "pools": []}
-    if joined:
-        validate(Switch, {"name": _TOP} | top, path)
-        tree["switches"].append({"name": _TOP} | top)
+    tree = top.model_dump(include={"remote_shares"}, exclude_unset=True)
+    tree |= {"switches": [{"name": _TOP} | top_switch] if joined else [], "pools": []}
     _expand(groups, _TOP if joined else None, "", {}, tree)
     if not tree["pools"]:
         raise InputError(f"{path}: describes no pool; start with a table such as [rack.host] and cores = 64")
-    if "remote_shares" in settings:
-        tree["remote_shares"] = settings["remote_shares"]
     return validate(Datacenter, tree, path)
 
 
 def _parse(path: PathLike) -> dict[str, Any]:
-    content = read_bytes(path, MAX_SMALL_FILE_BYTES)
+    with input_errors(path):
+        text = read_bytes(path, MAX_SMALL_FILE_BYTES).decode("utf-8-sig")
     try:
-        text = content.decode("utf-8-sig")
         if any(line.partition("=")[0].count(".") > 1000 for line in text.splitlines()):
             raise RecursionError  # tomllib takes quadratic time over a dotted key
         return tomllib.loads(text, parse_float=Decimal)
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: byte {error.start} is not UTF-8 text; save the file as UTF-8") from None
     except RecursionError:
         raise InputError(f"{path}: nested more than {MAX_TREE_DEPTH} deep, past the limit") from None
     except (ValueError, ArithmeticError) as error:
@@ -103,14 +108,7 @@ def _settings_and_tables(table: dict[str, Any]) -> tuple[dict[str, Any], list[tu
     return settings, tables
 
 
-def _require_known(settings: dict[str, Any], known: set[str], place: str) -> None:
-    for key in settings:
-        if key not in known:
-            hint = did_you_mean(key, sorted(known)) or ""
-            raise InputError(f"{place}: unknown key {key!r}{hint} (known here: {', '.join(sorted(known))})")
-
-
-def _group(path: PathLike, words: tuple[str, ...], table: dict[str, Any], joined: bool) -> _Group:
+def _group(path: PathLike, words: tuple[str, ...], table: dict[str, Any], joined: bool) -> _NodeGroup:
     place = f"{path}: [{'.'.join(words)}]"
     if len(words) + joined > MAX_TREE_DEPTH + 1:
         raise InputError(f"{place}: is more than {MAX_TREE_DEPTH} switches deep, past the limit")
@@ -120,7 +118,10 @@ def _group(path: PathLike, words: tuple[str, ...], table: dict[str, Any], joined
             f"{place}: has tables inside, so it is a switch; move {misplaced[0]} to a pool of its own, "
             f"such as [{'.'.join(words)}.cpu]"
         )
-    _require_known(fields, _SWITCH_KEYS if tables else _POOL_KEYS, place)
+    known = sorted(_SWITCH_KEYS if tables else _POOL_KEYS)
+    for key in sorted(fields.keys() - known):
+        hint = did_you_mean(key, known)
+        raise InputError(f"{place}: unknown key {key!r}{hint} (known here: {', '.join(known)})")
     copies = fields.pop("count", 1)
     if type(copies) is not int or copies < 0:
         raise InputError(f"{place}: count: must be a whole number of at least 0, not {copies!r}")
@@ -130,12 +131,12 @@ def _group(path: PathLike, words: tuple[str, ...], table: dict[str, Any], joined
     else:
         fields = _pool_fields(fields, words, place)
     fields = _with_numbers(fields, place)
-    with warnings.catch_warnings():  # the whole tree is validated again, with one warning for all copies
-        warnings.simplefilter("ignore", RoundingWarning)
+    # The whole tree is validated again, with one warning for all copies.
+    with warnings.catch_warnings(action="ignore", category=RoundingWarning):
         parent = _TOP if joined or len(words) > 1 else None
         validate(Switch if tables else Pool, fields | {"name": word, "parent": parent}, place)
     members = [_group(path, (*words, inner), item, joined) for inner, item in tables]
-    return _Group(word, copies, fields, members)
+    return _NodeGroup(word, copies, fields, members)
 
 
 def _pool_fields(fields: dict[str, Any], words: tuple[str, ...], place: str) -> dict[str, Any]:
@@ -172,7 +173,7 @@ def _with_numbers(fields: dict[str, Any], place: str) -> dict[str, Any]:
 
 
 def _expand(
-    groups: list[_Group], parent: str | None, prefix: str, around: dict[str, str], tree: dict[str, Any]
+    groups: list[_NodeGroup], parent: str | None, prefix: str, around: dict[str, str], tree: dict[str, Any]
 ) -> None:
     """`around` has the name of the switch that each enclosing table stands for in this copy."""
     numbered: Counter[str] = Counter()

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from ddcopt.errors import InputError, RoundingWarning
 from ddcopt.files import PathLike
-from ddcopt.formats.reading import read_bytes, within_memory
+from ddcopt.formats.reading import input_errors, read_bytes
 from ddcopt.problem.faults import as_input_error
 from ddcopt.problem.limits import MAX_FILE_BYTES, MAX_JOBS, MAX_JSON_NESTING, MAX_JSON_VALUES, MAX_POOLS
 
@@ -20,7 +20,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 def read_json(path: PathLike) -> Any:
     """The file's JSON, with fractions as exact decimals."""
-    with within_memory(path):
+    with input_errors(path):
         content = read_bytes(path, MAX_FILE_BYTES)
         _refuse_too_many(content, path)
         return _parse(content, path)
@@ -36,14 +36,13 @@ def _refuse_too_many(content: bytearray, path: PathLike) -> None:
 
 
 def _parse(content: bytearray, path: PathLike) -> Any:
+    text = content.decode(json.detect_encoding(content), "surrogatepass")
     try:
-        return json.loads(content, parse_float=Decimal, parse_constant=Decimal, object_pairs_hook=_unique)
+        return json.loads(text, parse_float=Decimal, parse_constant=Decimal, object_pairs_hook=_unique)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}: line {error.lineno}, column {error.colno}: not JSON: {error.msg}"
         ) from None
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: byte {error.start} is not UTF-8 text; save the file as UTF-8") from None
     except RecursionError:
         raise InputError(f"{path}: nested more than {MAX_JSON_NESTING} deep, past the limit") from None
     except ArithmeticError:
@@ -62,6 +61,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def require_format(document: Any, expected: str, source: PathLike) -> None:
+    """Refuse a document that states a `format` other than the `expected` one, such as "ddcopt/1"."""
     family = expected.partition("/")[0]
     if not isinstance(document, dict):
         raise InputError(f"{source}: must be a JSON object in the format {expected!r}")
@@ -79,7 +79,7 @@ def validate(model: type[Model], document: Any, source: PathLike) -> Model:
     """Build `model`, with one error that lists the faults and one warning for all that was rounded."""
     rounded: list[str] = []
     try:
-        with within_memory(source):
+        with input_errors(source):
             built = model.model_validate(document, context=rounded)
     except ValidationError as error:
         raise as_input_error(error, model, document, source) from None

@@ -2,13 +2,15 @@
 
 import re
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import psplib
 
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import validate
-from ddcopt.formats.reading import name_after
+from ddcopt.formats.reading import input_errors, name_after, read_bytes
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.limits import MAX_SMALL_FILE_BYTES
 
@@ -21,15 +23,10 @@ def read_psplib(path: PathLike) -> Instance:
     if not all(resource.renewable for resource in project.resources):
         raise InputError(f"{path}: has a non-renewable resource; a job gives back all that it holds")
     kinds = [f"R{number + 1}" for number in range(project.num_resources)]
-    jobs = [
-        {
-            "name": f"j{number + 1}",
-            "work": mode.duration,
-            "demand": dict(zip(kinds, mode.demands, strict=True)),
-        }
-        for number, activity in enumerate(project.activities)
-        for mode in activity.modes
-    ]
+    jobs: list[dict[str, Any]] = []
+    for number, activity in enumerate(project.activities, 1):
+        demand = dict(zip(kinds, activity.modes[0].demands, strict=True))
+        jobs.append({"name": f"j{number}", "work": activity.modes[0].duration, "demand": demand})
     for job, activity in zip(jobs, project.activities, strict=True):
         for successor in activity.successors:
             if not 0 <= successor < len(jobs):
@@ -45,21 +42,17 @@ def read_psplib(path: PathLike) -> Instance:
 
 
 def _parse(path: PathLike) -> psplib.ProjectInstance:
-    try:
-        if Path(path).exists() and not Path(path).is_file():
-            raise InputError("it is not a regular file")
-        if Path(path).stat().st_size > MAX_SMALL_FILE_BYTES:
-            raise InputError(f"it is larger than the limit of {MAX_SMALL_FILE_BYTES:,} bytes")
-        project = psplib.parse(Path(path))
-        _check_rows(Path(path).read_text().splitlines(), project)
-    except OSError as error:
-        raise InputError(f"{path}: cannot read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not a PSPLIB .sm file: it is not UTF-8 or ASCII text") from None
-    except IndexError:
-        raise InputError(f"{path}: not a PSPLIB .sm file: a section is cut short") from None
-    except ValueError as error:
-        raise InputError(f"{path}: not a PSPLIB .sm file: {error}") from None
+    # The library takes only a path, so it gets a copy that is unpacked and within the limit.
+    with input_errors(path), TemporaryDirectory() as folder:
+        text = read_bytes(path, MAX_SMALL_FILE_BYTES).decode("utf-8-sig")
+        copy = Path(folder, "project")
+        copy.write_text(text, "ascii", errors="replace", newline="")
+        try:
+            project = psplib.parse(copy)
+            _check_rows(text.splitlines(), project)
+        except (IndexError, ValueError) as error:
+            cause = error if isinstance(error, ValueError) else "a section is cut short"
+            raise InputError(f"{path}: not a PSPLIB .sm file: {cause}") from None
     return project
 
 

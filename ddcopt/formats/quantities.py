@@ -14,11 +14,12 @@ class Measure(NamedTuple):
     factors: Mapping[str, Decimal]
 
     def factor(self, unit: str) -> Decimal:
+        """The factor from `unit` to ddcopt's own. An unknown unit raises `ValueError`."""
         if self is RATE and re.search("B(/s|ps)$", unit) and not unit.endswith("BPS"):
             return 8 * self.factor(unit.lower())
-        if (factor := self.factors.get(unit.lower())) is None:
+        if unit.lower() not in self.factors:
             raise ValueError(f"has the unknown unit {reprlib.repr(unit)}; known here: {self.examples}")
-        return factor
+        return self.factors[unit.lower()]
 
 
 def _measure(examples: str, factors: Mapping[str, int | str | Decimal]) -> Measure:
@@ -59,7 +60,7 @@ FRACTION = _measure("%", {"% percent pct": "0.01"})
 PLAIN = _measure("none", {})
 
 _QUANTITY = re.compile(r"([-+−]?)([.,]?\d+(?:[.,'’\s]\d+)*\.?)([eE][-+]?\d{1,3})?\s*((?:[^\W\d_]|[%/])*)")
-_EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_UNCLEAR_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _SPELLINGS = {
     ".": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:[,'’\s]\d{3})+)(?:\.\d*)?"),
     ",": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:[.'’\s]\d{3})+)(?:,\d+)?"),
@@ -67,6 +68,7 @@ _SPELLINGS = {
 
 
 def measure_of_kind(kind: str) -> Measure:
+    """What the capacity of a pool of this kind measures: cores, bytes, or else a count."""
     return {"cpu": CORES, "memory": BYTES, "storage": BYTES}.get(kind, COUNT)
 
 
@@ -74,10 +76,11 @@ def split_quantity(text: str, mark_if_unclear: Callable[[], str | None] = lambda
     """The number and its unit. `mark_if_unclear` gives the decimal mark for the likes of 1,234."""
     if text.isascii() and text.isdigit():
         return Decimal(text), ""
-    if len(text) > 500 or not (match := _QUANTITY.fullmatch(text)):
+    match = len(text) <= 500 and _QUANTITY.fullmatch(text)
+    if not match:
         raise ValueError("is not a number")
     sign, digits, exponent, unit = match.groups("")
-    if _EITHER.fullmatch(digits) and not exponent:
+    if _UNCLEAR_MARK.fullmatch(digits) and not exponent:
         if (mark := mark_if_unclear()) is None:
             raise ValueError(
                 f"could be {digits.replace(',', '.')} or {re.sub('[.,]', '', digits)}; "
@@ -95,7 +98,8 @@ def split_quantity(text: str, mark_if_unclear: Callable[[], str | None] = lambda
 
 def decimal_mark_shown_by(text: str) -> str | None:
     """The decimal mark that a number can only have been written with, if there is one."""
-    if len(text) > 500 or not (match := _QUANTITY.fullmatch(text)):
+    match = len(text) <= 500 and _QUANTITY.fullmatch(text)
+    if not match:
         return None
     marks = [mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(match[2])]
     return marks[0] if len(marks) == 1 else None

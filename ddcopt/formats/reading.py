@@ -1,58 +1,78 @@
-"""Reading a file's bytes, up to a limit."""
+"""Reading a file's bytes or lines, gzipped or not, up to a limit."""
 
 import gzip
+import io
+import json
 import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, cast
+from typing import cast
 
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
+from ddcopt.problem.limits import MAX_TRACE_BYTES, MAX_TRACE_LINE
 
 _GZIP_START = b"\x1f\x8b"
 
 
 @contextmanager
-def opened(path: PathLike) -> Iterator[IO[bytes]]:
-    """The file's bytes, unpacked if it is gzipped. A failure to read them becomes an InputError."""
+def input_errors(source: object) -> Iterator[None]:
+    """Turn any failure to read, unpack, decode or hold `source` into an `InputError` that names it."""
     try:
-        with open(path, "rb") as file:
-            packed = file.peek(2).startswith(_GZIP_START)
-            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if packed else file
+        yield
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path}: the gzip data is damaged or cut short: {error}") from None
+        raise InputError(f"{source}: the gzip data is damaged or cut short: {error}") from None
     except OSError as error:
-        raise InputError(f"{path}: cannot read: {error.strerror or error}") from None
+        raise InputError(f"{source}: cannot read: {error.strerror or error}") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{source}: byte {error.start} is not UTF-8 text; save the file as UTF-8") from None
+    except MemoryError:
+        raise InputError(f"{source}: too large for the memory that this process may use") from None
+
+
+@contextmanager
+def opened(path: PathLike) -> Iterator[io.BufferedReader]:
+    """Open a file for reading its bytes, which are unpacked if the file is gzipped."""
+    with input_errors(path), open(path, "rb") as file:
+        is_packed = file.peek(2).startswith(_GZIP_START)
+        yield cast(io.BufferedReader, gzip.GzipFile(fileobj=file)) if is_packed else file
 
 
 def read_bytes(path: PathLike, limit: int) -> bytearray:
-    too_large = InputError(f"{path}: the content is larger than the limit of {limit:,} bytes")
+    """The whole content of a file, which is refused if it unpacks to more than `limit` bytes."""
     with opened(path) as file:
-        if os.path.getsize(path) > limit:
-            raise too_large
-        if isinstance(file, gzip.GzipFile) and os.path.isfile(path):
-            # Measured first, so that the refusal takes no memory.
-            if file.seek(limit + 1) > limit:
-                raise too_large
+        # Seeking measures a file, even a gzipped one, without holding it. A pipe cannot be measured.
+        if os.path.isfile(path):
+            file.seek(limit)
+            _require_within(limit + len(file.read(1)), limit, path)
             file.seek(0)
         content = bytearray()
-        while chunk := file.read(2**20):  # a pipe has no size to ask for
+        while chunk := file.read(2**20):
             content += chunk
-            if len(content) > limit:
-                raise too_large
+            _require_within(len(content), limit, path)
     return content
+
+
+def read_lines(path: PathLike) -> Iterator[str]:
+    """The lines of a trace, one at a time. A byte that is not Unicode is shown as an escape."""
+    with opened(path) as file:
+        text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), "backslashreplace")
+        size = 0
+        while line := text.readline(MAX_TRACE_LINE):
+            if len(line) == MAX_TRACE_LINE:
+                raise InputError(f"{path}: a line has over {MAX_TRACE_LINE:,} characters, past the limit")
+            size += len(line)
+            _require_within(size, MAX_TRACE_BYTES, path)
+            yield line
+
+
+def _require_within(size: int, limit: int, path: PathLike) -> None:
+    if size > limit:
+        raise InputError(f"{path}: the content is larger than the limit of {limit:,} bytes")
 
 
 def name_after(path: PathLike) -> str:
     """The name of an instance that has none: its file's, which under some locales is not valid Unicode."""
     return os.fsencode(Path(os.fspath(path).removesuffix(".gz")).stem).decode(errors="replace") or "instance"
-
-
-@contextmanager
-def within_memory(path: object) -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise InputError(f"{path}: too large for the memory that this process may use") from None

@@ -12,7 +12,9 @@ from ddcopt.problem.fields import Amount, Positive, Share, Tick, Time
 from ddcopt.problem.job import Job
 
 
-class Profile(NamedTuple):
+class JobProfile(NamedTuple):
+    """One type of job: the sizes to draw from, and how it uses its memory."""
+
     cores: tuple[int, ...]
     memory: tuple[int, ...]
     accelerators: tuple[int, ...]
@@ -22,14 +24,16 @@ class Profile(NamedTuple):
 
 
 PROFILES = {
-    "ai": Profile((16, 24, 32), (128, 192, 256), (2, 4, 8), *map(Decimal, ("0.002", "0.3", "0.7"))),
-    "big-data": Profile((24, 32, 48), (192, 320, 448), (0,), *map(Decimal, ("0.003", "0.2", "0.8"))),
-    "graph": Profile((8, 16, 24), (128, 256, 384), (0,), *map(Decimal, ("0.006", "0.5", "0.6"))),
+    "ai": JobProfile((16, 24, 32), (128, 192, 256), (2, 4, 8), *map(Decimal, ("0.002", "0.3", "0.7"))),
+    "big-data": JobProfile((24, 32, 48), (192, 320, 448), (0,), *map(Decimal, ("0.003", "0.2", "0.8"))),
+    "graph": JobProfile((8, 16, 24), (128, 256, 384), (0,), *map(Decimal, ("0.006", "0.5", "0.6"))),
 }
 _BANDWIDTH_PER_ACCELERATOR = 32
 
 
 class AnalyticsJobs(Workload):
+    """The jobs of the `cxl` family, each drawn from one of the `PROFILES`."""
+
     jobs: JobCount = parameter(100, "Jobs.")
     workload: Annotated[Literal["ai", "big-data", "graph", "mixed"], ANY_CASE] = parameter(
         "mixed", "ai, big-data, graph or mixed."
@@ -83,7 +87,7 @@ class AnalyticsJobs(Workload):
             jobs.append(job)
         return jobs
 
-    def _profile(self, mix: Draws) -> Profile:
+    def _profile(self, mix: Draws) -> JobProfile:
         if self.workload != "mixed":
             return PROFILES[self.workload]
         trains = mix.uniform() < (1 / 3 if self.ai_share is None else float(self.ai_share))

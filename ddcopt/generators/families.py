@@ -12,7 +12,7 @@ from ddcopt.formats.json_document import validate
 from ddcopt.generators import sizing
 from ddcopt.generators.analytics import AnalyticsJobs
 from ddcopt.generators.cxl import Cxl, CxlServers
-from ddcopt.generators.optical import Dredbox, Risa, Servers
+from ddcopt.generators.optical import Dredbox, RisaRacks, Servers
 from ddcopt.generators.planted import Planted
 from ddcopt.generators.recipe import Preset, Workload, parameter
 from ddcopt.generators.vm_requests import RisaRequests, VmRequests
@@ -28,7 +28,7 @@ _PRESETS: dict[str, type[Preset]] = {
     "cxl": Cxl,
     "cxl-servers": CxlServers,
     "dredbox": Dredbox,
-    "risa": Risa,
+    "risa": RisaRacks,
     "servers": Servers,
 }
 _WORKLOADS: dict[str, type[Workload]] = {
@@ -53,6 +53,8 @@ class _Options(Frozen):
 
 
 class Parameter(NamedTuple):
+    """One keyword that `generate` takes for a family, with its default and its meaning."""
+
     name: str
     default: Any
     meaning: str

@@ -6,16 +6,16 @@ from fractions import Fraction
 from itertools import product
 from typing import Annotated, Self
 
-from pydantic import PlainValidator, model_validator
+from pydantic import model_validator
 
 from ddcopt.generators.recipe import UNIT, Count, Preset, parameter, scaled
 from ddcopt.problem.datacenter import Datacenter, Pool, Switch
-from ddcopt.problem.fields import Amount, Positive, Radix, Time, whole_number
+from ddcopt.problem.fields import Amount, Positive, Radix, Time, whole_between
 
 KINDS = tuple(UNIT)
 _LARGEST_REQUEST_UNITS = 8
 _SCALED = "Gb/s; by default {}, in proportion to the units below it."
-RackType = Annotated[int, PlainValidator(lambda value: whole_number(value, 1, 3))]
+RackType = Annotated[int, whole_between(1, 3)]
 
 
 class Dredbox(Preset):
@@ -90,7 +90,7 @@ class Dredbox(Preset):
         return Datacenter(switches=switches, pools=pools)
 
 
-class Risa(Preset):
+class RisaRacks(Preset):
     """Racks of boxes, each box a switch over one pool."""
 
     racks: Count = parameter(18, "Racks.")

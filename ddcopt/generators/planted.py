@@ -10,13 +10,11 @@ from heapq import heappop, heappush
 from math import isqrt
 from typing import Annotated, NamedTuple
 
-from pydantic import PlainValidator
-
 from ddcopt.errors import InputError
 from ddcopt.generators.draws import Draws
 from ddcopt.generators.recipe import UNIT, Count, JobCount, Seed, parameter
 from ddcopt.problem.datacenter import Datacenter, Pool, Switch
-from ddcopt.problem.fields import Frozen, whole_number
+from ddcopt.problem.fields import Frozen, whole_between
 from ddcopt.problem.job import Job
 from ddcopt.problem.result import ScheduledJob
 
@@ -27,10 +25,12 @@ _STALL = int(_SENSITIVITY * _RACK_LATENCY)
 _FLOW, _CPU_UPLINK, _MEMORY_UPLINK, _RACK_UPLINK = 5, 5, 6, 3  # Gb/s for each unit of one pool
 _POOLS_IN_A_RACK = 2
 _CUTS_ALONG_TIME = 0.6  # the share of cuts that divide the units and keep the length
-Horizon = Annotated[int, PlainValidator(lambda value: whole_number(value, _SHORTEST, 10**9))]
+Horizon = Annotated[int, whole_between(_SHORTEST, 10**9)]
 
 
-class Piece(NamedTuple):
+class Rectangle(NamedTuple):
+    """The part of a cpu pool that becomes one job: so many units, for so many ticks from its start."""
+
     rack: int
     pool: int
     start: int
@@ -43,6 +43,8 @@ class Piece(NamedTuple):
 
 
 class Planted(Frozen):
+    """The parameters of an instance that is cut from a perfect packing."""
+
     jobs: JobCount = parameter(100, "Jobs.")
     seed: Seed = parameter(0, "Seed of all random draws.")
     racks: Count | None = parameter(None, "Racks of two cpu and two memory pools; by default √(jobs / 7.5).")
@@ -96,14 +98,14 @@ class Planted(Frozen):
             for number, piece in enumerate(self._pieces())
         ]
 
-    def _pieces(self) -> list[Piece]:
+    def _pieces(self) -> list[Rectangle]:
         cuts = Draws(self.seed, "cuts")
         pools = [(rack, pool) for rack in range(self.rack_count) for pool in range(_POOLS_IN_A_RACK)]
         if self.jobs < len(pools):
             raise InputError(f"planted: jobs must be at least {len(pools)}, one for each cpu pool")
-        whole = [Piece(rack, pool, 0, self.horizon, self.units) for rack, pool in pools]
+        whole = [Rectangle(rack, pool, 0, self.horizon, self.units) for rack, pool in pools]
         largest_first = [(-piece.area, piece) for piece in whole]
-        uncuttable: list[Piece] = []
+        uncuttable: list[Rectangle] = []
         while len(largest_first) + len(uncuttable) < self.jobs:
             if not largest_first:
                 raise InputError(
@@ -119,7 +121,7 @@ class Planted(Frozen):
         return cuts.shuffled(sorted([piece for _, piece in largest_first] + uncuttable))
 
 
-def _halves(piece: Piece, cuts: Draws) -> tuple[Piece, Piece]:
+def _halves(piece: Rectangle, cuts: Draws) -> tuple[Rectangle, Rectangle]:
     if piece.ticks < 2 * _SHORTEST or (piece.units > 1 and cuts.uniform() < _CUTS_ALONG_TIME):
         units = cuts.integer(1, piece.units - 1)
         return piece._replace(units=units), piece._replace(units=piece.units - units)

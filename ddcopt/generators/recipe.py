@@ -5,16 +5,16 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, PlainValidator
+from pydantic import BeforeValidator, Field
 
 from ddcopt.problem.datacenter import Datacenter
-from ddcopt.problem.fields import Frozen, whole_number
+from ddcopt.problem.fields import Frozen, whole_between
 from ddcopt.problem.job import Job
 from ddcopt.problem.limits import MAX_JOBS, MAX_POOLS
 
-Count = Annotated[int, PlainValidator(lambda value: whole_number(value, 1, MAX_POOLS))]
-JobCount = Annotated[int, PlainValidator(lambda value: whole_number(value, 0, MAX_JOBS))]
-Seed = Annotated[int, PlainValidator(lambda value: whole_number(value, 0, 2**64))]
+Count = Annotated[int, whole_between(1, MAX_POOLS)]
+JobCount = Annotated[int, whole_between(0, MAX_JOBS)]
+Seed = Annotated[int, whole_between(0, 2**64)]
 ONE_IS_A_LIST = BeforeValidator(lambda value: value if isinstance(value, list | tuple | range) else [value])
 ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
@@ -22,6 +22,7 @@ UNIT = {"cpu": 4, "memory": 4, "storage": 64}  # cores, GB and GB, in both optic
 
 
 def parameter(default: Any, meaning: str) -> Any:
+    """A field of a preset or a workload, with the `meaning` that `generate --parameters` prints."""
     return Field(default, description=meaning, validate_default=True)
 
 
@@ -36,10 +37,12 @@ class Preset(Frozen):
     racks: Count
 
     @abstractmethod
-    def build(self) -> Datacenter: ...
+    def build(self) -> Datacenter:
+        """The data centre with these parameters."""
 
     @abstractmethod
-    def pool_count(self) -> int: ...
+    def pool_count(self) -> int:
+        """The number of pools, without building."""
 
     @abstractmethod
     def totals(self) -> dict[str, Decimal]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
+from itertools import accumulate
 from math import floor
 
 from ddcopt.generators.recipe import Preset
@@ -21,17 +22,11 @@ def peak_demand(jobs: Sequence[Job]) -> Amounts:
         for kind, amount in job.demand.items():
             changes[kind][Decimal(job.release)] += amount
             changes[kind][job.release + job.work] -= amount
-    peaks = {}
-    for kind, by_time in changes.items():
-        level = peak = Decimal(0)
-        for time in sorted(by_time):
-            level += by_time[time]
-            peak = max(peak, level)
-        peaks[kind] = peak
-    return peaks
+    return {kind: max(accumulate(steps[time] for time in sorted(steps))) for kind, steps in changes.items()}
 
 
 def totals_of(datacenter: Datacenter) -> Amounts:
+    """A data centre's capacity by kind. Local memory counts as memory."""
     totals: dict[str, Decimal] = defaultdict(Decimal)
     for pool in datacenter.pools:
         totals[pool.kind] += pool.capacity

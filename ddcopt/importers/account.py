@@ -1,12 +1,12 @@
 """The account that an import gives of itself: what it dropped, assumed, rounded or merged, and bad cells."""
 
 from collections import Counter, defaultdict
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from ddcopt.errors import InputError
 
-Action = Literal["dropped", "adjusted", "rounded", "merged", "assumed", "unused", "unfit"]
-_ORDER = ("dropped", "unfit", "adjusted", "rounded", "merged", "assumed", "unused")
+Action = Literal["dropped", "unfit", "adjusted", "rounded", "merged", "assumed", "unused"]
+Note = tuple[Action, str]  # what was done, and to which rows or to what
 _EXAMPLES = 3
 _UNFIT_NAMED = 1000
 _FAULTS_SHOWN = 20
@@ -14,31 +14,41 @@ _FAULTS_COUNTED = 10_000
 
 
 class Account:
+    """Collects the notes of one import, and the faults of its bad rows.
+
+    `rows` counts the rows of data read so far. `unfit` gives, by name, why a job fits nowhere.
+    """
+
     def __init__(self, source: str, skip_bad_rows: bool = False) -> None:
-        self.source = source
-        self.skip_bad_rows = skip_bad_rows
+        self.source, self.skip_bad_rows = source, skip_bad_rows
         self.rows = 0
-        self.counts: Counter[tuple[Action, str]] = Counter()
-        self.examples: dict[tuple[Action, str], list[str]] = defaultdict(list)
+        self.counts: Counter[Note] = Counter()
+        self.examples: dict[Note, list[str]] = defaultdict(list)
         self.unfit: dict[str, str] = {}
         self._faults: list[str] = []
 
     def state(self, action: Action, what: str) -> None:
-        """Something that holds for the whole file."""
+        """Note something that holds for the whole file."""
         self.counts[action, what] += 0
 
     def count(self, action: Action, what: str, example: str | None = None, times: int = 1) -> None:
-        """Something that happened to a row. `what` names such rows in the plural."""
+        """Note something that happened to a row. `what` names such rows in the plural."""
         self.counts[action, what] += times
-        if example is not None and len(examples := self.examples[action, what]) < _EXAMPLES:
-            examples.append(example)
+        if example is not None and len(self.examples[action, what]) < _EXAMPLES:
+            self.examples[action, what].append(example)
+
+    def state_unused_columns(self, columns: list[str]) -> None:
+        """Note the columns, if any, that the reader has no use for."""
+        if columns:
+            self.state("unused", f"the column{'s' if len(columns) > 1 else ''} {', '.join(columns)}")
 
     def name_unfit(self, job: str, cause: str) -> None:
+        """Keep the reason why a job fits nowhere."""
         if len(self.unfit) < _UNFIT_NAMED:
             self.unfit[job] = cause
 
-    def reject(self, faults: list[str]) -> None:
-        """One row, with each of its faults as "row 7, column 'cpu': ..."."""
+    def reject(self, *faults: str) -> None:
+        """Note one bad row. Each of its faults reads like "row 7, column 'cpu': is empty"."""
         if self.skip_bad_rows:
             self.count("dropped", "rows with a bad cell", faults[0])
             return
@@ -47,31 +57,33 @@ class Account:
             self.raise_faults()
 
     def raise_faults(self) -> None:
-        if not self._faults:
-            return
+        """Raise one `InputError` for all bad rows so far, if there are any."""
         lines = [f"{self.source}: {fault}" for fault in self._faults[:_FAULTS_SHOWN]]
-        if (more := len(self._faults) - _FAULTS_SHOWN) > 0:
-            lines.append(f"and {'at least ' * (len(self._faults) >= _FAULTS_COUNTED)}{more:,} more")
-        raise InputError("\n".join(lines))
+        if len(self._faults) > _FAULTS_SHOWN:
+            at_least = "at least " if len(self._faults) >= _FAULTS_COUNTED else ""
+            lines.append(f"and {at_least}{len(self._faults) - _FAULTS_SHOWN:,} more")
+        if lines:
+            raise InputError("\n".join(lines))
 
     def notes(self) -> list[dict[str, Any]]:
-        return [
-            {"action": action, "what": what}
-            | ({"count": count} if count else {})
-            | ({"examples": examples} if (examples := self.examples.get((action, what))) else {})
-            for (action, what), count in sorted(self.counts.items(), key=lambda e: _ORDER.index(e[0][0]))
-        ]
+        """The notes as JSON, the gravest first."""
+        notes = []
+        for note in sorted(self.counts, key=lambda note: get_args(Action).index(note[0])):
+            details = {"count": self.counts[note], "examples": self.examples[note]}
+            notes.append({"action": note[0], "what": note[1]} | {k: v for k, v in details.items() if v})
+        return notes
 
 
 def report_lines(record: dict[str, Any], unfit_shown: int = 10) -> list[str]:
-    """The account in `meta["import"]`, for people."""
+    """The account that is stored in an instance's `meta["import"]`, as lines for people to read."""
     lines = []
     for note in record["notes"]:
         line = f"{note['action']:<9}{note['what']}"
         if "count" in note:
             line += f": {note['count']:,}"
-        if examples := note.get("examples"):
-            line += f" ({'; '.join(examples)}{'; ...' * (note['count'] > len(examples))})"
+        if "examples" in note:
+            more = "; ..." if note["count"] > len(note["examples"]) else ""
+            line += f" ({'; '.join(note['examples'])}{more})"
         lines.append(line)
     unfit = list(record.get("unfit", {}).items())
     lines += [f"{'unfit':<9}job {job} {cause}" for job, cause in unfit[:unfit_shown]]

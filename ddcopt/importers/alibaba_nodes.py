@@ -9,8 +9,9 @@ from ddcopt.files import PathLike
 from ddcopt.formats.json_document import validate
 from ddcopt.formats.quantities import PLAIN
 from ddcopt.importers.account import Account
-from ddcopt.importers.cells import fixed_columns
+from ddcopt.importers.cells import read_fixed_columns
 from ddcopt.problem.datacenter import Datacenter
+from ddcopt.problem.fields import THOUSANDTH
 from ddcopt.problem.limits import MAX_AMOUNT
 
 DEFAULT_RACK_SIZE = 16
@@ -25,7 +26,9 @@ _COLUMNS = {
 }
 
 
-class Server(NamedTuple):
+class AlibabaServer(NamedTuple):
+    """One row of the node list, with its memory in GB and the model of its GPUs."""
+
     cores: Decimal
     memory: Decimal
     gpus: Decimal
@@ -33,26 +36,30 @@ class Server(NamedTuple):
     name: str
 
 
-def read_nodes(path: PathLike, servers: int | None, rack_size: int, account: Account) -> list[list[Server]]:
+def read_nodes(
+    path: PathLike, servers: int | None, rack_size: int, account: Account
+) -> list[list[AlibabaServer]]:
     """The servers, rack by rack in the order of the list."""
     if rack_size < 1 or (servers is not None and servers < 1):
         raise InputError("--servers and --rack-size must be at least 1")
-    own = Account(str(path))
+    node_account = Account(str(path))
     found, row_of_name = [], dict[str, int]()
-    cells = fixed_columns(path, _COLUMNS, ("model",), "an Alibaba node list", own)
+    cells = read_fixed_columns(path, _COLUMNS, "model", "an Alibaba node list", node_account)
     for number, node in cells.rows(required=("name", "cpu_milli", "memory_mib", "gpu")):
         exact = (node["cpu_milli"] / 1000, node["memory_mib"] / 1024, node["gpu"])
         if max(exact) > MAX_AMOUNT:
-            own.reject([f"row {number}: an amount is above the limit of {MAX_AMOUNT:,}"])
+            node_account.reject(f"row {number}: an amount is above the limit of {MAX_AMOUNT:,}")
             continue
         if (first := row_of_name.setdefault(node["name"], number)) != number:
-            own.reject([f"row {number}, column 'sn': {node['name']!r} is also the name in row {first}"])
+            node_account.reject(
+                f"row {number}, column 'sn': {node['name']!r} is also the name in row {first}"
+            )
             continue
-        cores, memory, gpus = (amount.quantize(Decimal("0.001"), ROUND_FLOOR) for amount in exact)
+        cores, memory, gpus = (amount.quantize(THOUSANDTH, ROUND_FLOOR) for amount in exact)
         if (cores, memory, gpus) != exact:
             account.count("rounded", "nodes whose capacity was rounded down to a thousandth")
-        found.append(Server(cores, memory, gpus, node.get("model", ""), node["name"]))
-    own.raise_faults()
+        found.append(AlibabaServer(cores, memory, gpus, node.get("model", ""), node["name"]))
+    node_account.raise_faults()
     if not found:
         raise InputError(f"{path}: lists no node")
     if servers is not None and servers > len(found):
@@ -70,7 +77,7 @@ def read_nodes(path: PathLike, servers: int | None, rack_size: int, account: Acc
     return [found[first : first + rack_size] for first in range(0, len(found), rack_size)]
 
 
-def servers_in_racks(racks: list[list[Server]]) -> Datacenter:
+def servers_in_racks(racks: list[list[AlibabaServer]]) -> Datacenter:
     """Each server keeps its memory and its GPUs to itself."""
     switches: list[dict[str, Any]] = []
     pools: list[dict[str, Any]] = []
@@ -86,7 +93,7 @@ def servers_in_racks(racks: list[list[Server]]) -> Datacenter:
     return validate(Datacenter, {"switches": switches, "pools": pools, "remote_shares": [0]}, "--nodes")
 
 
-def pooled_by_rack(racks: list[list[Server]], account: Account) -> Datacenter:
+def pooled_by_rack(racks: list[list[AlibabaServer]], account: Account) -> Datacenter:
     """The servers keep their cores; a rack has one pool for its memory and one for each GPU model."""
     account.state(
         "merged", f"each rack's memory into one pool at {POOLED_NS} ns, and its GPUs into one a model"
@@ -107,10 +114,5 @@ def pooled_by_rack(racks: list[list[Server]], account: Account) -> Datacenter:
 
 
 def _pool(name: str, kind: str, capacity: Decimal, parent: str, label: str = "") -> dict[str, Any]:
-    return {
-        "name": name,
-        "kind": kind,
-        "capacity": capacity,
-        "parent": parent,
-        "labels": [label] * bool(label),
-    }
+    labels = [label] if label else []
+    return {"name": name, "kind": kind, "capacity": capacity, "parent": parent, "labels": labels}

@@ -1,26 +1,28 @@
-"""From a reader's rows to an instance: selection, the clock, what traces lack, and jobs that fit nowhere."""
+"""From a reader's records to an instance: selection, time 0, what traces lack, and jobs that fit nowhere."""
 
 import hashlib
 import heapq
 import math
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from frozendict import frozendict
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
 from ddcopt.errors import InputError
 from ddcopt.formats.json_document import validate
 from ddcopt.formats.reading import name_after
-from ddcopt.importers.account import Account, Action, report_lines
-from ddcopt.importers.options import Settings
+from ddcopt.importers.account import Account, Note, report_lines
+from ddcopt.importers.options import ImportOptions, check_options
+from ddcopt.importers.records import JobRecord, Requirements, Seconds
 from ddcopt.importers.times import Clock, show_moment
 from ddcopt.problem.datacenter import Datacenter
+from ddcopt.problem.faults import first_fault
 from ddcopt.problem.fields import THOUSANDTH
 from ddcopt.problem.infeasibility import why_unplaceable
 from ddcopt.problem.instance import Instance
@@ -28,273 +30,231 @@ from ddcopt.problem.job import Job
 from ddcopt.problem.limits import MAX_JOBS
 from ddcopt.problem.tables import Problem
 
-Seconds = Decimal | int
+TOO_MANY_JOBS = (
+    f"has more than {MAX_JOBS:,} jobs, past the limit; take a part with --window, --jobs or --sample"
+)
 
 
 class RowsDropped(UserWarning):
     """An import left out rows that no option asked it to."""
 
 
-class Needs(NamedTuple):
-    """The fields that decide where a job can run. Many rows share them, so they are checked once."""
-
-    demand: Mapping[str, Decimal]  # frozen, like the next two
-    bandwidth: Mapping[str, Decimal] = frozendict()
-    requires: Mapping[str, tuple[str, ...]] = frozendict()
-    max_latency: Decimal | None = None
-    hot_share: Decimal | None = None
-    hot_access: Decimal | None = None
+class _CheckedRequirements(NamedTuple):
+    fields: dict[str, Any]  # as a job has them
+    notes: tuple[Note, ...] = ()
+    fault: str | None = None  # why no job can have them
+    unfit: str | None = None  # why such a job fits nowhere
 
 
-class Row(NamedTuple):
-    """A job as its file has it: times in seconds, on the file's clock."""
+class InstanceBuilder:
+    """The steps that all importers share. A reader calls `select` on its records, and then `build`.
 
-    number: int
-    name: str
-    release: Seconds | None
-    work: Seconds
-    needs: Needs
-    sensitivity: Decimal | None = None
-    due: Seconds | None = None
-    after: tuple[str, ...] = ()
-    changes: tuple[tuple[Action, str], ...] = ()  # counted only if the row is kept
-    estimate: Seconds | None = None
+    Only the selected records are held, so a window of a large trace takes little memory.
+    """
 
-
-class _Checked(NamedTuple):
-    fields: dict[str, Any]
-    rounded: tuple[str, ...]
-    fault: str | None = None
-    unfit: str | None = None
-
-
-class Assembly:
-    """Holds only the rows that it keeps, so that a window of a large trace takes little memory."""
-
-    def __init__(self, reader: str, account: Account, settings: Settings, datacenter: Datacenter) -> None:
-        self.reader, self.account, self.settings, self.datacenter = reader, account, settings, datacenter
-        self.fit_on = datacenter
-        self.is_trace = True  # its clock has an arbitrary zero and its rows come in no useful order
+    def __init__(self, reader: str, source: object, options: ImportOptions) -> None:
+        self.settings = check_options(options)
+        self.account = Account(str(source), self.settings.skip_bad_rows)
+        self.is_trace = True  # a trace's clock has an arbitrary zero, and its rows come in no useful order
         self.clock: Clock = "numbers"
-        self.record: dict[str, Any] = {}  # the reader's own entries in meta
+        given = {key: value for key, value in options.items() if value or (key, value) == ("rebase", False)}
+        self.meta: dict[str, Any] = {"reader": reader, "source": Path(str(source)).name}
+        self.meta["options"] = to_jsonable_python(given, fallback=str)
         self._checked = lru_cache(maxsize=2**14)(self._check)
-        kinds = {pool.kind for pool in datacenter.pools}
-        for kind in settings.bandwidth.keys() - kinds - {"memory"}:
-            raise InputError(f"--bandwidth {kind}: the data centre has no {kind} pool")
+        self._eligible_count = 0
 
     def in_window(self, release: Seconds | None) -> bool:
-        """A reader may ask before it reads the rest of a row. A no is counted."""
+        """Whether `--window` keeps this arrival. If not, the row is counted as dropped."""
         window = self.settings.window
-        if window is None or window[0] <= (release or 0) < window[1]:
+        if window is None or window.start <= (release or 0) < window.end:
             return True
         self.account.count("dropped", "rows that arrive outside --window")
         return False
 
-    def select(self, rows: Iterable[Row]) -> list[Row]:
-        self._problem = Problem(Instance(datacenter=self.fit_on))
-        settings, self._eligible_count = self.settings, 0
+    def select(self, records: Iterable[JobRecord], datacenter: Datacenter) -> list[JobRecord]:
+        """The records that fit the data centre and that the options keep, in the instance's order."""
+        settings = self.settings
+        for kind in settings.bandwidth.keys() - {pool.kind for pool in datacenter.pools} - {"memory"}:
+            raise InputError(f"--bandwidth {kind}: the data centre has no {kind} pool")
+        self._problem = Problem(Instance(datacenter=datacenter))
+        eligible = self._eligible(records)
         wanted = min(settings.jobs or settings.sample or MAX_JOBS + 1, MAX_JOBS + 1)
         if settings.jobs:
-            kept = heapq.nsmallest(wanted, self._eligible(rows), key=_arrival)
+            kept = heapq.nsmallest(wanted, eligible, key=_arrival)
         elif settings.sample:
-            kept = heapq.nsmallest(wanted, self._eligible(rows), key=lambda row: self._draw("sample", row))
+            kept = heapq.nsmallest(wanted, eligible, key=lambda record: self._draw("sample", record))
         else:
-            kept = list(islice(self._eligible(rows), wanted))
+            kept = list(islice(eligible, wanted))
         self.account.raise_faults()
         if len(kept) > MAX_JOBS:
-            raise too_many_jobs(self.account.source)
+            raise InputError(f"{self.account.source}: {TOO_MANY_JOBS}")
         option = "--jobs" if settings.jobs else "--sample"
-        if passed_over := self._eligible_count - len(kept):
+        passed_over = self._eligible_count - len(kept)
+        if passed_over:
             self.account.count("dropped", f"rows not taken by {option}", times=passed_over)
-        elif wanted <= MAX_JOBS and len(kept) < wanted:
+        elif len(kept) < wanted <= MAX_JOBS:
             self.account.state("adjusted", f"{option} asks for {wanted:,} jobs, and there are {len(kept):,}")
-        return sorted(kept, key=_arrival if self.is_trace else lambda row: row.number)
+        return sorted(kept, key=_arrival if self.is_trace else lambda record: record.row)
 
-    def instance(self, kept: list[Row]) -> Instance:
+    def build(self, kept: list[JobRecord], datacenter: Datacenter) -> Instance:
+        """The instance of the selected records, with the account in its `meta["import"]`."""
         account, settings = self.account, self.settings
         if not kept:
-            causes = report_lines({"notes": account.notes(), "unfit": account.unfit}, unfit_shown=3)
             what = f"none of its {account.rows:,} rows is left as a job" if account.rows else "has no rows"
-            raise InputError("\n  ".join([f"{account.source}: {what}", *causes]))
-        for clock in settings.window_clocks - {self.clock}:
-            raise InputError(
-                f"{account.source}: its times are {self.clock}, and those of --window are {clock}"
-            )
-        origin = self._origin(kept)
-        names = {row.name for row in kept}
-        jobs = [self._job(row, origin, names) for row in kept]
+            raise InputError(self._report(what, account.notes()))
+        window_clocks = settings.window.clocks if settings.window else set()
+        for clock in window_clocks - {self.clock, None}:
+            mismatch = f"its times are {self.clock}, and those of --window are {clock}"
+            raise InputError(f"{account.source}: {mismatch}")
+        origin, names = self._origin(kept), {record.name for record in kept}
+        jobs = [self._job(record, origin, names) for record in kept]
         self._state_assumptions(kept)
-        record: dict[str, Any] = {
-            "reader": self.reader,
-            "source": Path(account.source).name,
-            "options": settings.record,
-        }
-        record |= self.record | {"rows": account.rows, "jobs": len(jobs), "notes": account.notes()}
+        notes = account.notes()
+        self.meta |= {"rows": account.rows, "jobs": len(jobs), "notes": notes}
         if account.unfit:
-            record["unfit"] = account.unfit
-        document = {
-            "name": settings.name or name_after(account.source),
-            "tick": settings.tick,
-            "meta": {"import": record},
-            "datacenter": self.datacenter,
-            "jobs": jobs,
-        }
+            self.meta["unfit"] = account.unfit
+        document = {"name": settings.name or name_after(account.source), "tick": settings.tick}
+        document |= {"meta": {"import": self.meta}, "datacenter": datacenter, "jobs": jobs}
         instance = validate(Instance, document, account.source)
         # A note that names an option is about rows that the caller chose to leave out.
-        lost = [n for n in record["notes"] if n["action"] in ("dropped", "unfit") and "--" not in n["what"]]
+        lost = [note for note in notes if note["action"] in ("dropped", "unfit") and "--" not in note["what"]]
         if lost:
-            lines = report_lines({"notes": lost, "unfit": account.unfit}, unfit_shown=3)
-            heading = f"{account.source}: see the instance's meta['import'] for the whole account"
-            warnings.warn("\n  ".join([heading, *lines]), RowsDropped, stacklevel=4)
+            report = self._report("see the instance's meta['import'] for the whole account", lost)
+            warnings.warn(report, RowsDropped, stacklevel=3)
         return instance
 
-    def _eligible(self, rows: Iterable[Row]) -> Iterator[Row]:
+    def _report(self, heading: str, notes: list[dict[str, Any]]) -> str:
+        lines = report_lines({"notes": notes, "unfit": self.account.unfit}, unfit_shown=3)
+        return "\n  ".join([f"{self.account.source}: {heading}", *lines])
+
+    def _eligible(self, records: Iterable[JobRecord]) -> Iterator[JobRecord]:
         account, longest = self.account, self.settings.max_duration
-        for row in rows:
-            checked = self._checked(row.needs)
+        for record in records:
+            checked = self._checked(record.requirements)
             if checked.fault:
-                account.reject([f"row {row.number}: {checked.fault}"])
+                account.reject(f"row {record.row}: {checked.fault}")
                 continue
-            if longest is not None and row.work > longest:
+            if longest is not None and record.work > longest:
                 if not self.settings.clip:
-                    account.count("dropped", "jobs that run longer than --max-duration", row.name)
+                    account.count("dropped", "jobs that run longer than --max-duration", record.name)
                     continue
-                row = row._replace(work=longest, changes=(*row.changes, _CLIPPED))
+                clipped: Note = ("adjusted", "jobs cut short at --max-duration")
+                record = record._replace(work=longest, notes=(*record.notes, clipped))
             if checked.unfit and not self.settings.keep_unfit:
                 account.count("dropped", "jobs that fit nowhere")
-                account.name_unfit(row.name, checked.unfit)
+                account.name_unfit(record.name, checked.unfit)
                 continue
             self._eligible_count += 1
-            yield row
+            yield record
 
-    def _check(self, needs: Needs) -> _Checked:
-        settings, demand = self.settings, needs.demand
-        fields = {key: value for key, value in needs._asdict().items() if value is not None}
+    def _check(self, requirements: Requirements) -> _CheckedRequirements:
+        """Fill in what the options add, and try the requirements on a job."""
+        settings, demand = self.settings, requirements.demand
+        fields = {key: value for key, value in requirements._asdict().items() if value is not None}
         if settings.max_latency is not None and demand.get("memory"):
             fields.setdefault("max_latency", settings.max_latency)
         if settings.bandwidth and demand.get("cpu"):
             rates = {kind: rate * demand[kind] for kind, rate in settings.bandwidth.items() if kind in demand}
-            fields["bandwidth"] = rates | dict(needs.bandwidth)
-        messages: list[str] = []
+            fields["bandwidth"] = rates | dict(requirements.bandwidth)
         try:
-            job = Job.model_validate({"name": "job", "work": 0} | fields, context=messages)
+            job = Job.model_validate({"name": "job", "work": 0} | fields, context=[])  # [] mutes rounding
         except ValidationError as error:
-            fault = error.errors()[0]
-            place = ".".join(map(str, fault["loc"]))
-            return _Checked({}, (), f"{place} {fault['msg'].removeprefix('Value error, ')}".strip())
-        rounded = tuple(
-            f"jobs whose {kind}{what} was rounded up to a thousandth"
-            for field, what in (("demand", ""), ("bandwidth", " bandwidth"))
-            for kind, amount in getattr(job, field).items()
-            if amount != fields[field][kind]
-        )
+            return _CheckedRequirements({}, fault=first_fault(error))
+        notes: list[Note] = []
+        for field, label in (("demand", ""), ("bandwidth", " bandwidth")):
+            for kind, amount in getattr(job, field).items():
+                if amount != fields[field][kind]:
+                    notes.append(("rounded", f"jobs whose {kind}{label} was rounded up to a thousandth"))
         exact = {key: getattr(job, key) for key in fields if getattr(job, key) != {}}
-        return _Checked(exact, rounded, unfit=why_unplaceable(self._problem, job))
+        return _CheckedRequirements(exact, tuple(notes), unfit=why_unplaceable(self._problem, job))
 
-    def _draw(self, purpose: str, row: Row) -> int:
-        """A random number that follows from the seed and the name, whatever else is in the file."""
-        text = f"{purpose} {self.settings.seed} {row.name}".encode(errors="replace")
+    def _draw(self, purpose: str, record: JobRecord) -> int:
+        """A random number that follows from the seed and the job's name, whatever else is in the file."""
+        text = f"{purpose} {self.settings.seed} {record.name}".encode(errors="replace")
         return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
 
-    def _origin(self, kept: list[Row]) -> Seconds:
+    def _origin(self, kept: list[JobRecord]) -> Seconds:
         """The moment on the file's clock that becomes time 0."""
         account, settings = self.account, self.settings
-        releases = [row.release for row in kept if row.release is not None]
+        releases = [record.release for record in kept if record.release is not None]
         if not releases and self.clock != "numbers":
             raise InputError(f"{account.source}: due has timestamps, so a release or start column is needed")
-        first = min(releases, default=0)
-        rebase = settings.rebase
+        first, rebase = min(releases, default=0), settings.rebase
         if rebase is None:
             rebase = self.is_trace or self.clock != "numbers" or settings.window is not None or first < 0
-        if early := sum(release < 0 for release in releases if self.clock == "numbers"):
+        if first < 0 and self.clock == "numbers":
             outcome = "time 0 moves back to the first" if rebase else "released at 0"
+            early = sum(release < 0 for release in releases)
             account.count("adjusted", f"jobs that arrive before time 0 ({outcome})", times=early)
         if rebase and first:
             moment = show_moment(Decimal(first), self.clock)
             account.state("adjusted", f"time 0 is the first arrival, {moment} in the file")
-        elif not settings.batch and len(releases) == len(kept) and first > max(row.work for row in kept):
-            account.state(
-                "assumed",
-                f"nothing arrives before {first} s, and that wait shrinks every gap; --rebase removes it",
-            )
+        elif not settings.batch and len(releases) == len(kept) and first > max(job.work for job in kept):
+            wait = f"nothing arrives before {first} s, and that wait shrinks every gap; --rebase removes it"
+            account.state("assumed", wait)
         return first if rebase else 0
 
-    def _job(self, row: Row, origin: Seconds, names: set[str]) -> dict[str, Any]:
+    def _job(self, record: JobRecord, origin: Seconds, names: set[str]) -> dict[str, Any]:
+        """The fields of a job, with its times in ticks from `origin`."""
         account, settings = self.account, self.settings
-        checked = self._checked(row.needs)
-        for action, what in (*row.changes, *(("rounded", what) for what in checked.rounded)):
+        checked = self._checked(record.requirements)
+        for action, what in record.notes + checked.notes:
             account.count(action, what)
         if checked.unfit:
             account.count("unfit", "jobs kept that fit nowhere, so that the instance is infeasible")
-            account.name_unfit(row.name, checked.unfit)
-        work = self._ticks(
-            row.work, ROUND_CEILING, "jobs whose work was rounded up to a thousandth of a tick"
-        )
-        job: dict[str, Any] = {"name": row.name, "work": work} | checked.fields
-        arrival = 0 if row.release is None else max(0, row.release - origin)
+            account.name_unfit(record.name, checked.unfit)
+        job: dict[str, Any] = {"name": record.name, "work": self._ticks(record.work, "work")} | checked.fields
+        arrival = 0 if record.release is None else max(0, record.release - origin)
         if arrival and not settings.batch:
             job["release"] = math.ceil(arrival / settings.tick)
             if job["release"] * settings.tick != arrival:
                 account.count("rounded", "jobs whose release was rounded up to a whole tick")
-        if row.due is not None:
-            if row.due < origin:
-                account.count("adjusted", "jobs due before time 0, now due at 0", row.name)
-            what = "jobs whose due time was rounded down to a thousandth of a tick"
-            job["due"] = self._ticks(max(0, row.due - origin), ROUND_FLOOR, what)
-        if row.estimate is not None:
-            what = "jobs whose estimate was rounded up to a thousandth of a tick"
-            job["estimate"] = self._ticks(row.estimate, ROUND_CEILING, what)
-        if row.sensitivity is not None:
-            job["sensitivity"] = row.sensitivity / settings.tick
+        if record.due is not None:
+            if record.due < origin:
+                account.count("adjusted", "jobs due before time 0, now due at 0", record.name)
+            job["due"] = self._ticks(max(0, record.due - origin), "due time", "down")
+        if record.estimate is not None:
+            job["estimate"] = self._ticks(record.estimate, "estimate")
+        if record.sensitivity is not None:
+            job["sensitivity"] = record.sensitivity / settings.tick
         elif settings.slowdown is not None and "memory" in job.get("demand", ()):
             low, high = settings.slowdown
-            job["sensitivity"] = (
-                work * (low + (high - low) * (self._draw("slowdown", row) % 1001) / 1000) / 100
-            )
-        if row.after:
-            job["after"] = [name for name in row.after if name in names]
-            if len(job["after"]) < len(row.after):
-                account.count("adjusted", "jobs that no longer wait for a dropped job", row.name)
+            loss_per_100_ns = low + (high - low) * (self._draw("slowdown", record) % 1001) / 1000
+            job["sensitivity"] = job["work"] * loss_per_100_ns / 100
+        if record.after:
+            job["after"] = [name for name in record.after if name in names]
+            if len(job["after"]) < len(record.after):
+                account.count("adjusted", "jobs that no longer wait for a dropped job", record.name)
         return job
 
-    def _ticks(self, seconds: Seconds, rounding: str, what: str) -> Seconds:
+    def _ticks(self, seconds: Seconds, field: str, direction: str = "up") -> Seconds:
         if self.settings.tick == 1:
             return seconds
         ticks = seconds / self.settings.tick
-        if ticks.adjusted() < 20 and (rounded := ticks.quantize(THOUSANDTH, rounding)) != ticks:
+        if ticks.adjusted() >= 20:
+            return ticks  # too long to round; the limit on times refuses it
+        rounded = ticks.quantize(THOUSANDTH, ROUND_CEILING if direction == "up" else ROUND_FLOOR)
+        if rounded != ticks:
+            what = f"jobs whose {field} was rounded {direction} to a thousandth of a tick"
             self.account.count("rounded", what)
-            return rounded
-        return ticks
+        return rounded
 
-    def _state_assumptions(self, kept: list[Row]) -> None:
-        settings = self.settings
-        said = []
+    def _state_assumptions(self, kept: list[JobRecord]) -> None:
+        settings, assume = self.settings, partial(self.account.state, "assumed")
         if settings.batch:
-            said.append("every job is released at 0 (--batch)")
+            assume("every job is released at 0 (--batch)")
         if settings.slowdown is not None:
             span = " to ".join(dict.fromkeys(f"{float(end):.2%}" for end in settings.slowdown))
-            said.append(f"a job without a sensitivity loses {span} of its work for each 100 ns of latency")
-        elif all(row.sensitivity is None for row in kept):
-            said.append("memory latency slows no job; --slowdown sets that")
+            assume(f"a job without a sensitivity loses {span} of its work for each 100 ns of latency")
+        elif all(record.sensitivity is None for record in kept):
+            assume("memory latency slows no job; --slowdown sets that")
         if settings.max_latency is not None:
-            said.append(f"a job without a latency limit accepts {settings.max_latency} ns")
+            assume(f"a job without a latency limit accepts {settings.max_latency} ns")
         for kind, rate in settings.bandwidth.items():
-            said.append(f"a job without a {kind} bandwidth needs {rate} Gb/s for each unit of {kind}")
-        if not settings.bandwidth and not any(row.needs.bandwidth for row in kept):
-            said.append("no job needs bandwidth; --bandwidth sets that")
-        for sentence in said:
-            self.account.state("assumed", sentence)
+            assume(f"a job without a {kind} bandwidth needs {rate} Gb/s for each unit of {kind}")
+        if not settings.bandwidth and not any(record.requirements.bandwidth for record in kept):
+            assume("no job needs bandwidth; --bandwidth sets that")
 
 
-_CLIPPED: tuple[Action, str] = ("adjusted", "jobs cut short at --max-duration")
-
-
-def too_many_jobs(source: object) -> InputError:
-    return InputError(
-        f"{source}: has more than {MAX_JOBS:,} jobs, past the limit; "
-        "take a part with --window, --jobs or --sample"
-    )
-
-
-def _arrival(row: Row) -> tuple[Seconds, int]:
-    return row.release or 0, row.number
+def _arrival(record: JobRecord) -> tuple[Seconds, int]:
+    return record.release or 0, record.row

@@ -4,7 +4,7 @@ import numbers
 import re
 import reprlib
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Context, Decimal
 from functools import cache, lru_cache, partial
@@ -14,16 +14,16 @@ from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.quantities import BYTES, SECONDS, Measure, decimal_mark_shown_by, split_quantity
 from ddcopt.importers.account import Account
-from ddcopt.importers.columns import MOMENTS, Column, folded, listed, short
-from ddcopt.importers.grid import UNCOMPUTED, Grid, read_grid, text_of
+from ddcopt.importers.columns import MOMENTS, Column, list_titles, plain_title, short_name
+from ddcopt.importers.raw_table import UNCOMPUTED, RawTable, cell_text, read_table
 from ddcopt.importers.times import (
     DATE_ORDERS,
     Clock,
     date_order_shown_by,
-    on_its_clock,
+    parse_duration,
+    parse_timestamp,
+    seconds_and_clock,
     seconds_in,
-    spelled_duration,
-    timestamp,
 )
 from ddcopt.problem.limits import MAX_AMOUNT, MAX_TIME
 
@@ -37,12 +37,16 @@ _AS_FLOATS_HOLD = Context(prec=15)
 _TOTALS = {"total", "totals", "total:", "grand total", "subtotal"}
 
 
-class Cells:
-    """Yields each row's values by field, without the empty ones. Rows with a bad cell go to the account."""
+class CellReader:
+    """Turns the cells of a table's `columns` into values in ddcopt's units.
+
+    `decimal` and `date_order` are the options of those names. With `whole_numbers`, an unclear mark as in
+    1,234 groups thousands. `clock` is the kind of the table's times, once one has been read.
+    """
 
     def __init__(
         self,
-        grid: Grid,
+        table: RawTable,
         columns: Mapping[str, Column],
         account: Account,
         decimal: str | None = None,
@@ -53,102 +57,96 @@ class Cells:
             raise InputError(f"--decimal must be comma or point, not {decimal!r}")
         if date_order not in (None, *DATE_ORDERS):
             raise InputError(f"--date-order must be one of {', '.join(DATE_ORDERS)}, not {date_order!r}")
-        self.grid, self.columns, self.account = grid, columns, account
+        self.table, self.columns, self.account = table, columns, account
         self.clock: Clock | None = None
-        self._mark = cache(lambda: _MARKS[decimal] if decimal else self._shown(decimal_mark_shown_by, None))
-        self._date_order = cache(lambda: date_order or self._shown(date_order_shown_by, MOMENTS))
-        self._shows_marks, self._whole_numbers = False, whole_numbers
-        self._bare_moments: dict[str, tuple[Decimal, Decimal, bool]] = {}  # least, most, any fraction
+        self._whole_numbers = whole_numbers
+        # The whole table is searched for a convention only when a cell is unclear.
+        self._marks = cache(partial(self._conventions, decimal_mark_shown_by, columns))
+        self._date_orders = cache(partial(self._conventions, date_order_shown_by, MOMENTS))
+        self._given_mark, self._given_order = _MARKS.get(decimal or ""), date_order
+        # By field, a time that could be a spreadsheet's date; None once any time could not.
+        self._serial_dates: dict[str, Decimal] | None = {}
         self._readers = [(column, self._reader(column)) for column in columns.values()]
 
     def rows(self, required: tuple[str, ...] = ()) -> Iterator[tuple[int, dict[str, Any]]]:
-        account, header = self.account, self.grid.header
-        titles = [folded(title) for title in header]
-        for number, cells in self.grid.rows():
-            if folded(text_of(cells[0])) == titles[0] and [folded(text_of(c)) for c in cells] == titles:
-                account.count("unused", "rows that repeat the header", f"row {number}")
+        """Each good row's number, and its values by field without the empty ones. Bad rows are rejected."""
+        account, delimiter = self.account, self.table.delimiter
+        titles = [plain_title(title) for title in self.table.header]
+        for row, cells in self.table.rows():
+            as_titles = (plain_title(cell_text(cell)) for cell in cells)
+            if len(cells) == len(titles) and all(map(str.__eq__, as_titles, titles)):
+                account.count("unused", "rows that repeat the header", f"row {row}")
                 continue
-            if self.grid.delimiter and str(cells[0]).startswith("#") and not any(cells[1:]) and titles[1:]:
-                account.count("unused", "comment rows", f"row {number}")
+            if delimiter and cells[0].startswith("#") and not any(cells[1:]) and titles[1:]:
+                account.count("unused", "comment rows", f"row {row}")
                 continue
             account.rows += 1
-            if self.grid.delimiter and any(cells[len(header) :]):
-                account.reject([self._overlong(number, len(cells))])
+            if delimiter and any(cells[len(titles) :]):
+                advice = f"a cell with a {delimiter!r} in it needs quotation marks"
+                account.reject(f"row {row}: has {len(cells)} cells and the header {len(titles)}; {advice}")
                 continue
-            if fault := totals_fault(number, self._label(cells)):
-                account.reject([fault])
-                continue
-            if len(cells) < len(header):
-                if self.grid.delimiter:
-                    account.count("assumed", "rows that end early, with the rest empty", f"row {number}")
-                cells = [*cells, *[""] * (len(header) - len(cells))]
-            values, faults = {}, []
-            for column, read in self._readers:
-                cell = cells[column.position]
-                try:
-                    if (value := None if cell == "" else read(cell)) is not None:
-                        values[column.field] = value
-                    elif column.field in required:
-                        raise ValueError("is no value" if cell else "is empty")
-                except ValueError as error:
-                    shown = f"{reprlib.repr(text_of(cell))} " if cell != "" else ""
-                    cause = str(error).replace("FIELD", short(column.field))
-                    faults.append(f"row {number}, column {column.title!r}: {shown}{cause}")
+            if delimiter and len(cells) < len(titles):
+                account.count("assumed", "rows that end early, with the rest empty", f"row {row}")
+            values, faults = self._read_row(row, cells + [""] * (len(titles) - len(cells)), required)
             if faults:
-                account.reject(faults)
+                account.reject(*faults)
             else:
-                yield number, values
+                yield row, values
         self._refuse_serial_dates()
 
-    def _label(self, cells: Sequence[Any]) -> Any:
-        """The row's name, or else its first cell that is not empty."""
-        name = self.columns.get("name")
-        if name is not None and name.position < len(cells) and cells[name.position] != "":
-            return cells[name.position]
-        return next(cell for cell in cells if cell != "")
+    def _read_row(
+        self, row: int, cells: list[Any], required: tuple[str, ...]
+    ) -> tuple[dict[str, Any], list[str]]:
+        name = cells[self.columns["name"].position] if "name" in self.columns else ""
+        if fault := totals_fault(row, next(cell for cell in (name, *cells) if cell != "")):
+            return {}, [fault]
+        values, faults = {}, []
+        for column, read in self._readers:
+            cell = cells[column.position]
+            try:
+                if cell is UNCOMPUTED:
+                    raise ValueError("cannot be read; open the workbook in a spreadsheet program and save it")
+                value = None if cell == "" else read(cell)
+                if value is not None:
+                    values[column.field] = value
+                elif column.field in required:
+                    raise ValueError("is no value" if cell else "is empty")
+            except ValueError as error:
+                shown = f"{reprlib.repr(cell_text(cell))} " if cell != "" else ""
+                cause = str(error).replace("FIELD", short_name(column.field))
+                faults.append(f"row {row}, column {column.title!r}: {shown}{cause}")
+        return values, faults
 
     def _refuse_serial_dates(self) -> None:
         """A date that lost its format is a count of days, which would pass for seconds."""
-        seen = self._bare_moments
-        if not seen or not all(_SERIAL_DATES[0] <= s[0] and s[1] < _SERIAL_DATES[1] for s in seen.values()):
+        if not self._serial_dates:
             return
-        field = next(iter(seen))
-        in_seconds = " ".join(f"--unit {field}=s" for field in seen)
-        doubt = f"times such as {seen[field][0]} in the column {self.columns[field].title!r}"
-        in_days = " ".join(f"--unit {field}=d" for field in seen) + " --rebase"
-        if any(has_fraction for _, _, has_fraction in seen.values()):
+        field, example = next(iter(self._serial_dates.items()))
+        doubt = f"times such as {example} in the column {self.columns[field].title!r}"
+        in_seconds = " ".join(f"--unit {field}=s" for field in self._serial_dates)
+        in_days = " ".join(f"--unit {field}=d" for field in self._serial_dates) + " --rebase"
+        if any(days % 1 for days in self._serial_dates.values()):
             raise InputError(
                 f"{self.account.source}: {doubt} could be a spreadsheet's dates; settle it with {in_days}, "
                 f"or with {in_seconds} if they are seconds"
             )
         self.account.state("assumed", f"{doubt} are seconds; for a spreadsheet's dates give {in_days}")
 
-    def _overlong(self, number: int, count: int) -> str:
-        return (
-            f"row {number}: has {count} cells and the header {len(self.grid.header)}; "
-            f"a cell with a {self.grid.delimiter!r} in it needs quotation marks"
-        )
-
-    def _shown(self, shown_by: Callable[[str], str | None], fields: tuple[str, ...] | None) -> str | None:
-        """The one convention that the cells show; None if they show none, or several."""
-        positions = [
-            c.position for c in self.columns.values() if c.measure and (fields is None or c.field in fields)
-        ]
-        shown = {
-            shown_by(cells[position])
-            for _, cells in self.grid.rows()
-            for position in positions
-            if position < len(cells) and isinstance(cells[position], str)
-        } - {None}
-        if fields is None:
-            self._shows_marks = bool(shown)
-        return shown.pop() if len(shown) == 1 else None
+    def _conventions(self, shown_by: Callable[[str], str | None], fields: Container[str]) -> set[str | None]:
+        """The conventions, such as decimal marks, that some cell of these fields shows beyond doubt."""
+        positions = [c.position for c in self.columns.values() if c.measure and c.field in fields]
+        shown: set[str | None] = set()
+        for _, cells in self.table.rows():
+            texts = (cells[at] for at in positions if at < len(cells) and isinstance(cells[at], str))
+            shown.update(map(shown_by, texts))
+        return shown - {None}
 
     def _mark_for(self, text: str) -> str | None:
-        mark = self._mark()
+        """The decimal mark of a number such as 1,234, if anything settles it."""
+        mark = self._given_mark or _only(self._marks())
         if mark is None and self._whole_numbers:
             return "." if "," in text else ","
-        if mark is None and "." in text and not self._shows_marks and self.grid.delimiter != ";":
+        if mark is None and "." in text and not self._marks() and self.table.delimiter != ";":
             self.account.state("assumed", "a point, as in 1.234, is a decimal point; --decimal changes that")
             return "."
         return mark
@@ -163,8 +161,6 @@ class Cells:
         if isinstance(cell, str) and cell.lower() in _BLANKS:
             self.account.state("assumed", f"{cell!r} stands for an empty cell")
             return None
-        if cell == UNCOMPUTED:
-            raise ValueError("cannot be read; open the workbook in a spreadsheet program and save it")
         if column.field in MOMENTS:
             return self._moment(column, cell)
         value = self._duration(column, cell) if column.measure is SECONDS else self._number(column, cell)
@@ -172,9 +168,7 @@ class Cells:
         if value < 0:
             raise ValueError("is negative")
         if value > most:
-            raise ValueError(
-                f"is above the limit of {most:,}; if it is in a smaller unit, give --unit FIELD=UNIT"
-            )
+            raise ValueError(f"is above the limit of {most:,}; for a smaller unit, give --unit FIELD=UNIT")
         return value
 
     def _number(self, column: Column, cell: Any) -> Decimal:
@@ -204,30 +198,24 @@ class Cells:
         try:
             return self._number(column, cell)
         except ValueError as error:
-            unclear = "--decimal" in str(error)
-            if (
-                not unclear
-                and isinstance(cell, str)
-                and (span := spelled_duration(cell, column.unit)) is not None
-            ):
-                return span
-            raise
+            is_words = isinstance(cell, str) and "--decimal" not in str(error)
+            duration = parse_duration(cell, column.unit) if is_words else None
+            if duration is None:
+                raise
+            return duration
 
     def _moment(self, column: Column, cell: Any) -> Decimal:
         clock: Clock = "numbers"
         if isinstance(cell, date):
-            seconds, clock = on_its_clock(
-                cell if isinstance(cell, datetime) else datetime.combine(cell, time())
-            )
+            seconds, clock = seconds_and_clock(datetime.fromisoformat(cell.isoformat()))
         else:
             try:
-                seconds = self._duration(column, cell)
+                seconds = self._counted_moment(column, cell)
             except ValueError as error:
                 if not isinstance(cell, str) or "settle it" in str(error):
                     raise
-                seconds, clock = on_its_clock(timestamp(cell, self._date_order))
-            else:
-                seconds = self._as_counted(column, cell, seconds)
+                moment = parse_timestamp(cell, lambda: self._given_order or _only(self._date_orders()))
+                seconds, clock = seconds_and_clock(moment)
         if abs(seconds) > (_LATEST_IN_SECONDS if clock == "numbers" and column.unit is None else MAX_TIME):
             raise ValueError("is too large for seconds; if it is in a smaller unit, give --unit FIELD=ms")
         self.clock = self.clock or clock
@@ -235,17 +223,22 @@ class Cells:
             raise ValueError(f"does not go with the earlier times, which are {self.clock}")
         return seconds
 
-    def _as_counted(self, column: Column, cell: Any, seconds: Decimal) -> Decimal:
-        if column.unit == _DAY and abs(seconds) <= MAX_TIME and (rounded := round(seconds, 3)) != seconds:
+    def _counted_moment(self, column: Column, cell: Any) -> Decimal:
+        """A time that is counted from the table's own zero, and not written as a date."""
+        seconds = self._duration(column, cell)
+        if column.unit == _DAY and abs(seconds) <= MAX_TIME and round(seconds, 3) != seconds:
             self.account.state("rounded", "times in days, to the nearest millisecond")
-            return rounded
-        if column.unit is None:
-            is_bare = not isinstance(cell, str | time | timedelta) or _BARE.fullmatch(str(cell))
-            seconds_seen = seconds if is_bare else Decimal(0)
-            least, most, fraction = self._bare_moments.get(column.field, (seconds_seen, seconds_seen, False))
-            fraction = fraction or seconds != seconds.to_integral_value()
-            self._bare_moments[column.field] = min(least, seconds_seen), max(most, seconds_seen), fraction
+            return round(seconds, 3)
+        if column.unit is None and self._serial_dates is not None:
+            if not (_BARE.fullmatch(str(cell)) and _SERIAL_DATES[0] <= seconds < _SERIAL_DATES[1]):
+                self._serial_dates = None
+            elif seconds % 1 or column.field not in self._serial_dates:
+                self._serial_dates[column.field] = seconds
         return seconds
+
+
+def _only(conventions: set[str | None]) -> str | None:
+    return next(iter(conventions)) if len(conventions) == 1 else None
 
 
 def _without_noise(number: Decimal) -> Decimal:
@@ -256,19 +249,18 @@ def _without_noise(number: Decimal) -> Decimal:
 
 
 def totals_fault(row: int, label: Any) -> str | None:
+    """The fault of a row whose label is a word such as "Total"; None for any other row."""
     if isinstance(label, str) and label.lower() in _TOTALS:
         return f"row {row}: {label!r} looks like a row of totals; remove or rename it"
     return None
 
 
 def _text(cell: Any) -> Any:
-    if cell == UNCOMPUTED:
-        raise ValueError("cannot be read; open the workbook in a spreadsheet program and save it")
     # macOS may store an accent apart from its letter, and a name must match wherever it was typed.
-    return cell if isinstance(cell, tuple) else unicodedata.normalize("NFC", text_of(cell))
+    return cell if isinstance(cell, tuple) else unicodedata.normalize("NFC", cell_text(cell))
 
 
-def words_in(cell: str | tuple[str, ...], known: Mapping[str, Any] | set[str]) -> tuple[str, ...]:
+def split_list(cell: str | tuple[str, ...], known: Mapping[str, Any] | set[str]) -> tuple[str, ...]:
     """The items of a list in one cell. A known item may itself hold a separator or a space."""
     if isinstance(cell, tuple):
         return cell
@@ -281,33 +273,37 @@ def words_in(cell: str | tuple[str, ...], known: Mapping[str, Any] | set[str]) -
         piece = piece.strip() if piece.strip() in known else piece.strip(" \t\r'\"")
         if piece not in known and re.fullmatch(r"\d+\.0", piece) and piece[:-2] in known:
             piece = piece[:-2]  # pandas writes a column of job numbers with gaps as floats
-        spaced = piece.split()
-        words += [piece] if piece and (piece in known or not any(w in known for w in spaced)) else spaced
+        is_one_item = piece in known or not any(word in known for word in piece.split())
+        words += [piece] if piece and is_one_item else piece.split()
     return tuple(dict.fromkeys(words))
 
 
-def fixed_columns(
+def read_fixed_columns(
     path: PathLike,
     layout: Mapping[str, tuple[str, Measure | None]],
-    optional: tuple[str, ...],
+    optional: str,
     what: str,
     account: Account,
-) -> Cells:
-    """The cells of a trace whose columns are known: by title, the field and what it measures."""
-    wanted = {folded(title) for title in layout}
-    grid = read_grid(path, lambda titles: len(wanted.intersection(map(folded, titles))), account)
-    titles = [folded(title) for title in grid.header]
-    if missing := [title for title in layout if folded(title) not in titles and title not in optional]:
+) -> CellReader:
+    """A reader for a trace whose columns are known. `layout` gives each title's field and measure.
+
+    Only the title `optional` may be missing. `what` names the kind of file in an error.
+    """
+    wanted = {plain_title(title) for title in layout}
+    table = read_table(path, lambda titles: len(wanted.intersection(map(plain_title, titles))), account)
+    titles = [plain_title(title) for title in table.header]
+    missing = [title for title in layout if plain_title(title) not in titles and title != optional]
+    if missing:
         raise InputError(
             f"{path}: is not {what}: it lacks {', '.join(missing)}. `ddcopt import table` reads other "
-            f"tables of jobs\n{listed(grid.header)}"
+            f"tables of jobs\n{list_titles(table.header)}"
         )
     columns = {}
     for title, (field, measure) in layout.items():
-        if titles.count(folded(title)) > 1:
+        if titles.count(plain_title(title)) > 1:
             raise InputError(f"{path}: has the column {title!r} twice")
-        if folded(title) in titles:
-            columns[field] = Column(field, titles.index(folded(title)), title, measure)
-    if unused := [repr(title[:60]) for title in grid.header if title and folded(title) not in wanted]:
-        account.state("unused", f"the column{'s' * (len(unused) > 1)} {', '.join(unused)}")
-    return Cells(grid, columns, account, whole_numbers=True)
+        if plain_title(title) in titles:
+            columns[field] = Column(field, titles.index(plain_title(title)), title, measure)
+    unused = [repr(title[:60]) for title in table.header if title and plain_title(title) not in wanted]
+    account.state_unused_columns(unused)
+    return CellReader(table, columns, account, whole_numbers=True)

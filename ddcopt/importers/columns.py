@@ -37,6 +37,8 @@ _LAST_WORD = re.compile(r"(.+?)[\s_-]+(?:in[\s_])?([^\s_-]+)", re.DOTALL)
 
 
 class Column(NamedTuple):
+    """Where a field stands in a table, and how its cells are read."""
+
     field: str
     position: int
     title: str
@@ -44,43 +46,51 @@ class Column(NamedTuple):
     unit: Decimal | None = None  # the factor for a bare number
 
 
-def folded(title: str) -> str:
+def plain_title(title: str) -> str:
     """A title without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", title[:200].casefold())
 
 
 def measure_of(field: str) -> Measure | None:
+    """What a job field such as `work` or `demand.cpu` measures; None if it is text."""
     group, _, kind = field.partition(".")
     if not kind:
         return _MEASURES[field]
     return {"demand": measure_of_kind(kind), "bandwidth": RATE, "requires": None}[group]
 
 
-class JobColumns:
-    """Finds the job fields in a header. `kinds` are those of the data centre."""
+class ColumnFinder:
+    """Finds the job fields in a header, for a data centre with these `kinds`.
+
+    `mapped` and `units` are the options `--column` and `--unit`. `names` gives the field for each of its own
+    titles, and `synonyms` for the titles of other tools.
+    """
 
     def __init__(self, kinds: Iterable[str], mapped: Mapping[str, str], units: Mapping[str, str]) -> None:
-        self.own: dict[str, str] = {}
+        self.names: dict[str, str] = {}
         for kind in (*sorted(kinds), *PLAIN_KINDS):
-            self.own[folded(kind)] = f"demand.{kind}"
+            self.names[plain_title(kind)] = f"demand.{kind}"
             for group in ("demand", "bandwidth", "requires"):
-                self.own[folded(group + kind)] = self.own[folded(kind + group)] = f"{group}.{kind}"
-        self.own |= {folded(field): field for field in _MEASURES}
-        self.own.pop("", None)
-        self.other = {title: field for field, titles in _OTHER_TITLES.items() for title in titles.split()}
+                for title in (group + kind, kind + group):
+                    self.names[plain_title(title)] = f"{group}.{kind}"
+        self.names |= {plain_title(field): field for field in _MEASURES}
+        self.names.pop("", None)
+        self.synonyms = {title: field for field, titles in _OTHER_TITLES.items() for title in titles.split()}
         self.mapped = {self._option_field("--column", field): title for field, title in mapped.items()}
         self.units = {self._option_field("--unit", field): unit for field, unit in units.items()}
 
-    def recognise(self, titles: list[str]) -> int:
-        mapped = {folded(title) for title in self.mapped.values() if title}
-        return len({t for t in titles if folded(t) in mapped or self._field(t) or self._field(t, self.other)})
+    def count_titles(self, cells: list[str]) -> int:
+        """How many of a row's cells are titles of job fields."""
+        mapped = {plain_title(title) for title in self.mapped.values() if title}
+        return sum(1 for cell in set(cells) if plain_title(cell) in mapped or self._any_field(cell))
 
     def find(self, header: Sequence[str], account: Account) -> dict[str, Column]:
+        """Each field's column. An option wins over a field's name, and its name over a synonym."""
         positions = {
             field: _position(title, header, account.source) for field, title in self.mapped.items() if title
         }
         taken = set(positions.values())
-        for titles in (self.own, self.other):
+        for titles in (self.names, self.synonyms):
             claims: dict[str, list[int]] = {}
             for position, title in enumerate(header):
                 field = self._field(title, titles)
@@ -90,49 +100,54 @@ class JobColumns:
                 if len(claimants) > 1:
                     named = " and ".join(f"{header[p]!r} (#{p + 1})" for p in claimants[:5])
                     raise InputError(
-                        f"{account.source}: the columns {named} could each be {short(field)}; "
-                        f"settle it with --column '{short(field)}=#{claimants[0] + 1}'"
+                        f"{account.source}: the columns {named} could each be {short_name(field)}; "
+                        f"settle it with --column '{short_name(field)}=#{claimants[0] + 1}'"
                     )
                 positions[field] = claimants[0]
                 taken.add(claimants[0])
-                if titles is self.other:
-                    account.state("assumed", f"the column {header[claimants[0]]!r} is {short(field)}")
+                if titles is self.synonyms:
+                    account.state("assumed", f"the column {header[claimants[0]]!r} is {short_name(field)}")
         for field in self.units.keys() - positions.keys():
-            raise InputError(f"{account.source}: --unit {short(field)}: no column holds that field")
+            raise InputError(f"{account.source}: --unit {short_name(field)}: no column holds that field")
         return {field: self._column(field, at, header[at], account) for field, at in positions.items()}
 
     def hint_for(self, title: str, found: Mapping[str, Column]) -> str:
         """For an unused column that looks like a field which has none."""
-        words = [folded(title), *map(folded, re.split(r"[\W_]+", title[:200])[:1])]
-        free = [short(f) for f in dict.fromkeys(self.own.values()) if f not in found and "." not in short(f)]
+        words = [plain_title(title), *map(plain_title, re.split(r"[\W_]+", title[:200])[:1])]
+        free = [
+            short_name(f)
+            for f in dict.fromkeys(self.names.values())
+            if f not in found and "." not in short_name(f)
+        ]
         for word in words:
-            field = short(self.own.get(word) or self.other.get(word) or "")
+            field = short_name(self.names.get(word) or self.synonyms.get(word) or "")
             if field in free:
                 return f" (--column {field}=... would use it)"
         near = get_close_matches(words[0], free, n=1, cutoff=0.75)
         return f" (did you mean {near[0]!r}?)" if near else ""
 
-    def _field(self, title: str, titles: Mapping[str, str] | None = None) -> str | None:
-        titles = titles or self.own
+    def _any_field(self, title: str) -> str | None:
+        return self._field(title, self.names) or self._field(title, self.synonyms)
+
+    def _field(self, title: str, titles: Mapping[str, str]) -> str | None:
         if len(title) > 200:
             return None
-        if field := titles.get(folded(title)):
-            return field
+        if plain_title(title) in titles:
+            return titles[plain_title(title)]
         if bracketed := _IN_BRACKETS.fullmatch(title):
-            return titles.get(folded(bracketed[1]))
-        if (worded := _LAST_WORD.fullmatch(title)) and (field := titles.get(folded(worded[1]))):
+            return titles.get(plain_title(bracketed[1]))
+        worded = _LAST_WORD.fullmatch(title)
+        if worded and plain_title(worded[1]) in titles:
+            field = titles[plain_title(worded[1])]
             measure = measure_of(field)
             return field if measure and worded[2].lower() in measure.factors else None
-        if titles is self.own and (
-            dotted := re.fullmatch(r"(demand|bandwidth|requires)\.(\S+)", title, re.I)
-        ):
-            return f"{dotted[1].lower()}.{dotted[2]}"
-        return None
+        dotted = re.fullmatch(r"(demand|bandwidth|requires)\.(\S+)", title, re.I)
+        return f"{dotted[1].lower()}.{dotted[2]}" if dotted and titles is self.names else None
 
     def _option_field(self, option: str, word: str) -> str:
-        field = self._field(word) or self._field(word, self.other)
+        field = self._any_field(word)
         if field is None:
-            known = {short(field) for field in self.own.values()}
+            known = {short_name(field) for field in self.names.values()}
             raise InputError(f"{option}: {word!r} is not a job field" + did_you_mean(word, sorted(known)))
         return field
 
@@ -140,7 +155,7 @@ class JobColumns:
         measure, unit = measure_of(field), self.units.get(field)
         if measure is None:
             if unit is not None:
-                raise InputError(f"--unit {short(field)}: that field is text and has no unit")
+                raise InputError(f"--unit {short_name(field)}: that field is text and has no unit")
             return Column(field, position, title)
         if unit is None:
             unit = _unit_in(title, measure)
@@ -150,17 +165,17 @@ class JobColumns:
             factor = None if unit in (None, "", "-", "s/ns") else measure.factor(unit or "")
         except ValueError as error:
             if field in self.units:
-                raise InputError(f"--unit {short(field)}={unit} {error}") from None
+                raise InputError(f"--unit {short_name(field)}={unit} {error}") from None
             raise InputError(
                 f"{account.source}: the column {title!r} {error}; "
-                f"settle it with --unit {short(field)}=UNIT, or --unit {short(field)}= for none"
+                f"settle it with --unit {short_name(field)}=UNIT, or --unit {short_name(field)}= for none"
             ) from None
         if factor not in (None, 1) and field not in self.units:
             account.state("assumed", f"the column {title!r} is in {unit}; --unit changes that")
         return Column(field, position, title, measure, factor)
 
 
-def short(field: str) -> str:
+def short_name(field: str) -> str:
     """A field as users name it."""
     return field.removeprefix("demand.")
 
@@ -175,12 +190,14 @@ def _unit_in(title: str, measure: Measure) -> str | None:
 def _position(title: str, header: Sequence[str], source: str) -> int:
     """The column with this title, or with this number after a #."""
     matches = [at for at, other in enumerate(header) if other == title] or [
-        at for at, other in enumerate(header) if other and folded(other) == folded(title)
+        at for at, other in enumerate(header) if other and plain_title(other) == plain_title(title)
     ]
     if re.fullmatch(r"#[1-9]\d{0,4}", title) and int(title[1:]) <= len(header) and title not in header:
         return int(title[1:]) - 1
     if not matches:
-        raise InputError(f"{source}: has no column {title!r}{did_you_mean(title, header)}\n{listed(header)}")
+        raise InputError(
+            f"{source}: has no column {title!r}{did_you_mean(title, header)}\n{list_titles(header)}"
+        )
     if len(matches) > 1:
         raise InputError(
             f"{source}: several columns are named {title!r}; name one by number: #{matches[0] + 1}"
@@ -188,5 +205,6 @@ def _position(title: str, header: Sequence[str], source: str) -> int:
     return matches[0]
 
 
-def listed(header: Sequence[str]) -> str:
+def list_titles(header: Sequence[str]) -> str:
+    """The titles of a header, for an error message."""
     return "its columns are: " + ", ".join(repr(title[:40]) for title in header[:40])

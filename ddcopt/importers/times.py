@@ -3,8 +3,10 @@
 import re
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Literal
 
 import dateutil.parser
@@ -20,7 +22,7 @@ _ISO_DURATION = re.compile(r"P(\d+D)?(?:T((?:[\d.]+[HMS]){1,3}))?")
 _SHORT_DATE = re.compile(r"(?<![\d:./-])(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?!\d)")
 
 
-def spelled_duration(text: str, unit: Decimal | None = None) -> Decimal | None:
+def parse_duration(text: str, unit: Decimal | None = None) -> Decimal | None:
     """Seconds in `1:30:00`, Slurm's `2-01:30:00`, `1h30m` or `PT90M`; None for any other text."""
     if len(text) > 60:
         return None
@@ -45,7 +47,8 @@ def spelled_duration(text: str, unit: Decimal | None = None) -> Decimal | None:
 
 def date_order_shown_by(text: str) -> str | None:
     """The order that a date such as 13/02/2024 can only have been written in."""
-    if not (date := _SHORT_DATE.search(text)):
+    date = _SHORT_DATE.search(text)
+    if not date:
         return None
     first, second = int(date[1]), int(date[3])
     if second > 12 and len(date[4]) == 4:
@@ -55,12 +58,11 @@ def date_order_shown_by(text: str) -> str | None:
     return "mdy" if second > 12 and date[2] == "/" else None
 
 
-def timestamp(text: str, order_of_file: Callable[[], str | None]) -> datetime:
+def parse_timestamp(text: str, order_of_file: Callable[[], str | None]) -> datetime:
+    """The moment that `text` names. `order_of_file` is asked for one of `DATE_ORDERS` if a date needs it."""
     if re.match(r"\d{4}-\d\d-\d\d", text):
-        try:
+        with suppress(ValueError):
             return datetime.fromisoformat(text)
-        except ValueError:
-            pass
     order = "ymd"
     if date := _SHORT_DATE.search(text):
         order = order_of_file() or ""
@@ -81,18 +83,11 @@ def _parse_in_full(text: str, order: str) -> datetime:
             raise LookupError(name)
         return offset
 
+    parse = partial(dateutil.parser.parse, dayfirst=order == "dmy", yearfirst=order == "ymd", tzinfos=zone)
     try:
         with warnings.catch_warnings(action="error"):
-            one, other = (
-                dateutil.parser.parse(
-                    text[:100],
-                    default=filling,
-                    dayfirst=order == "dmy",
-                    yearfirst=order == "ymd",
-                    tzinfos=zone,
-                )
-                for filling in (datetime(2000, 1, 1), datetime(2004, 3, 3))
-            )
+            one = parse(text[:100], default=datetime(2000, 1, 1))
+            other = parse(text[:100], default=datetime(2004, 3, 3))
         one.utcoffset()
     except (ValueError, ArithmeticError, IndexError, TypeError, Warning):
         raise ValueError("is not a number, a duration or a timestamp") from None
@@ -104,21 +99,22 @@ def _parse_in_full(text: str, order: str) -> datetime:
 
 
 def seconds_in(span: timedelta) -> Decimal:
+    """The exact seconds of a time span."""
     return Decimal(span // timedelta(microseconds=1)) / 10**6
 
 
-def on_its_clock(moment: datetime) -> tuple[Decimal, Clock]:
-    """Seconds since 1970; a timestamp without a time zone counts as UTC."""
+def seconds_and_clock(moment: datetime) -> tuple[Decimal, Clock]:
+    """The seconds since 1970, and the kind of clock. A timestamp without a time zone counts as UTC."""
     if moment.tzinfo is None:
         return seconds_in(moment.replace(tzinfo=UTC) - _EPOCH), "timestamps"
     return seconds_in(moment - _EPOCH), "timestamps with a time zone"
 
 
 def show_moment(seconds: Decimal, clock: Clock) -> str:
+    """A time of the file, for a message."""
     if clock == "numbers":
         return f"{Decimal(seconds).normalize():f} s"
-    try:
+    with suppress(OverflowError):
         moment = _EPOCH + timedelta(seconds=float(seconds))
-    except OverflowError:
-        return f"{seconds} s after 1970"
-    return str(moment.replace(tzinfo=None) if clock == "timestamps" else moment)
+        return str(moment.replace(tzinfo=None) if clock == "timestamps" else moment)
+    return f"{seconds} s after 1970"

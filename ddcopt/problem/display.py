@@ -25,6 +25,7 @@ class _Html(str):
 
 
 def instance_html(instance: "Instance") -> str:
+    """An instance's pools by kind and its first jobs, as Jupyter shows them."""
     pools, jobs = instance.datacenter.pools, instance.jobs
     by_kind: dict[str, list[Pool]] = defaultdict(list)
     for pool in pools:
@@ -40,6 +41,7 @@ def instance_html(instance: "Instance") -> str:
 
 
 def result_html(result: "Result") -> str:
+    """A result's figures, its notes and the first rows of its schedule, as Jupyter shows them."""
     facts: list[str] = [result.status]
     if result.makespan is not None:
         facts.append(f"makespan {result.makespan:,}")

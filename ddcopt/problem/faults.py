@@ -10,6 +10,7 @@ from ddcopt.errors import InputError, did_you_mean
 _FAULTS_SHOWN = 10
 _CAUSES = {
     "missing": "is required",
+    "bool_type": "must be true or false",
     "tuple_type": "must be a list",
     "dict_type": "must be an object",
     "model_type": "must be an object",
@@ -20,9 +21,16 @@ _CAUSES = {
 }
 
 
+def first_fault(error: ValidationError) -> str:
+    """The place and the cause of a validation's first fault, as in "demand.cpu must be a number"."""
+    fault = error.errors()[0]
+    return f"{'.'.join(map(str, fault['loc']))} {fault['msg'].removeprefix('Value error, ')}".strip()
+
+
 def as_input_error(
     error: ValidationError, model: type[BaseModel], document: Any, source: object
 ) -> InputError:
+    """One error for the faults that validating `document` as a `model` found. `source` names the file."""
     faults = error.errors(include_url=False)
     lines = [f"{source}: {_describe(model, document, fault)}" for fault in faults[:_FAULTS_SHOWN]]
     if len(faults) > _FAULTS_SHOWN:

@@ -47,14 +47,15 @@ def exact_number(value: Any, most: int = MAX_TIME, *, positive: bool = False) ->
         raise ValueError(f"must be at most {most:,}, not {number:.15g}")
     if positive and not number:
         raise ValueError("must be above 0")
-    if number == (whole := int(number)):
-        return Decimal(whole)
+    if number == int(number):
+        return Decimal(int(number))
     if -int(number.as_tuple().exponent) > MAX_DECIMAL_PLACES:
         raise ValueError(f"has more than {MAX_DECIMAL_PLACES} decimal places")
     return number.normalize(_EXACT)
 
 
 def whole_number(value: Any, least: int = 0, most: int = MAX_TIME) -> int:
+    """`value` as an integer from `least` to `most`; anything else raises `ValueError`."""
     number = exact_number(value, most)
     if number != int(number):
         raise ValueError(f"must be a whole number, not {number}")
@@ -63,31 +64,28 @@ def whole_number(value: Any, least: int = 0, most: int = MAX_TIME) -> int:
     return int(number)
 
 
+def whole_between(least: int, most: int = MAX_TIME) -> PlainValidator:
+    """The validator of a field that holds a whole number from `least` to `most`."""
+    return PlainValidator(lambda value: whole_number(value, least, most))
+
+
 def _number(most: int, *, positive: bool = False) -> PlainValidator:
     return PlainValidator(lambda value: exact_number(value, most, positive=positive))
 
 
-def _schema(most: int, lower: str = "minimum") -> WithJsonSchema:
-    return WithJsonSchema({"type": "number", lower: 0, "maximum": most})
+def _schema(most: int, kind: str = "number", **lower: int) -> WithJsonSchema:
+    return WithJsonSchema({"type": kind, **(lower or {"minimum": 0}), "maximum": most})
 
 
 _AS_FLOAT = PlainSerializer(float, when_used="json")
 Time = Annotated[Decimal, _number(MAX_TIME), _schema(MAX_TIME), _AS_FLOAT]
 Amount = Annotated[Decimal, _number(MAX_AMOUNT), _schema(MAX_AMOUNT), _AS_FLOAT]
 Positive = Annotated[
-    Decimal, _number(MAX_AMOUNT, positive=True), _schema(MAX_AMOUNT, "exclusiveMinimum"), _AS_FLOAT
+    Decimal, _number(MAX_AMOUNT, positive=True), _schema(MAX_AMOUNT, exclusiveMinimum=0), _AS_FLOAT
 ]
 Share = Annotated[Decimal, _number(1), _schema(1), _AS_FLOAT]
-Tick = Annotated[
-    int,
-    PlainValidator(lambda value: whole_number(value)),
-    WithJsonSchema({"type": "integer", "minimum": 0, "maximum": MAX_TIME}),
-]
-Radix = Annotated[
-    int,
-    PlainValidator(lambda value: whole_number(value, 2, MAX_AMOUNT)),
-    WithJsonSchema({"type": "integer", "minimum": 2, "maximum": MAX_AMOUNT}),
-]
+Tick = Annotated[int, whole_between(0), _schema(MAX_TIME, "integer")]
+Radix = Annotated[int, whole_between(2, MAX_AMOUNT), _schema(MAX_AMOUNT, "integer", minimum=2)]
 Name = Annotated[str, StringConstraints(min_length=1, strict=True)]
 
 
@@ -110,11 +108,13 @@ round_load = partial(_to_thousandths, rounding=ROUND_CEILING)
 
 
 def thousandths(amount: Decimal) -> int:
+    """An amount as a whole number of thousandths, the unit in which all methods count."""
     numerator, denominator = amount.as_integer_ratio()
     return numerator * 1000 // denominator
 
 
 def show_amount(amount_in_thousandths: int) -> str:
+    """A number of thousandths as the decimal that the user wrote."""
     return f"{Decimal(amount_in_thousandths).scaleb(-3).normalize():f}"
 
 
@@ -135,7 +135,7 @@ else:
     ModelMetaclass = type(BaseModel)
 
 
-class _ReportsPlainly(ModelMetaclass):
+class _RaisesInputError(ModelMetaclass):
     """`Job(...)` fails as a file does. An `__init__` would not do: pydantic then drops a reader's context."""
 
     def __call__(cls, *arguments: Any, **fields: Any) -> Any:
@@ -147,6 +147,8 @@ class _ReportsPlainly(ModelMetaclass):
 
 
 class Frozen(BaseModel):
+    """An immutable, validated object that refuses unknown fields."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     def replace(self, **changes: Any) -> Self:
@@ -163,7 +165,7 @@ class Frozen(BaseModel):
         self.__dict__[field] = value
 
 
-class Part(Frozen, metaclass=_ReportsPlainly):
+class Part(Frozen, metaclass=_RaisesInputError):
     """A part of an instance. Two are equal when their values are, whichever defaults were spelled out."""
 
     def __eq__(self, other: object) -> bool:

@@ -3,6 +3,7 @@
 import hashlib
 import numbers
 import reprlib
+from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import cached_property
@@ -40,18 +41,15 @@ class Instance(Part):
 
     @model_validator(mode="after")
     def _check_jobs(self) -> Self:
-        names: set[str] = set()
-        for job in self.jobs:
-            if job.name in names:
-                raise ValueError(f"the job name {job.name!r} is used twice")
-            names.add(job.name)
+        names = Counter(job.name for job in self.jobs)
+        if len(names) < len(self.jobs):
+            raise ValueError(f"the job name {names.most_common(1)[0][0]!r} is used twice")
         predecessors = {job.name: job.after for job in self.jobs if job.after}
         for name, earlier in predecessors.items():
             for other in earlier:
                 if other not in names:
-                    raise ValueError(
-                        f"job {name!r}: after names the unknown job {other!r}" + did_you_mean(other, names)
-                    )
+                    hint = did_you_mean(other, names)
+                    raise ValueError(f"job {name!r}: after names the unknown job {other!r}{hint}")
         try:
             TopologicalSorter(predecessors).prepare()
         except CycleError as error:

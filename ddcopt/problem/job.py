@@ -52,7 +52,8 @@ class Job(Part):
     def _check(self, info: ValidationInfo) -> Self:
         for field in ("demand", "bandwidth"):
             given = tuple(getattr(self, field).items())
-            if (loads := _shared_loads(given)) is None:
+            loads = _shared_loads(given)
+            if loads is None:
                 loads = frozendict(
                     (kind, round_load(amount, f"job {self.name!r}: {field}.{kind}", info))
                     for kind, amount in given

@@ -13,4 +13,5 @@ MAX_JSON_VALUES = 60_000_000  # commas and brackets: 30 for each job
 MAX_TABLE_ROWS = MAX_JOBS + 100  # room for a title and a header
 MAX_TABLE_COLUMNS = 16_384  # as in Excel
 MAX_TRACE_BYTES = 2**32  # unpacked; a trace is streamed, never held
+MAX_TRACE_LINE = 2**16  # characters
 MAX_SMALL_FILE_BYTES = 2**24  # TOML and PSPLIB

@@ -2,18 +2,21 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import ddcopt
+from ddcopt.cli.import_options import pairs
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.terminal import say, show_table
 from ddcopt.errors import InputError
 
 
 def register(app: typer.Typer) -> None:
+    """Add the `generate` command to the program."""
     app.command()(generate)
 
 
@@ -61,13 +64,14 @@ def generate(
     if out is None:
         raise InputError("say where to write the instance, with --out FILE")
     require_writable(out, inputs=[datacenter] if datacenter else [])
-    named = {"jobs": jobs, "racks": racks, "seed": seed, "batch": batch or None, "load": load}
-    options = named | {
-        "rack_type": rack_type,
-        "request": request,
-        "workload": workload,
-        "datacenter": datacenter,
+    options: dict[str, Any] = {
+        "jobs": jobs,
+        "racks": racks,
+        "seed": seed,
+        "batch": batch or None,
+        "load": load,
     }
+    options |= {"rack_type": rack_type, "request": request, "workload": workload, "datacenter": datacenter}
     chosen: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     for name, value in parse_settings(settings or []).items():
         if name in chosen or name == "family":
@@ -85,23 +89,13 @@ def generate(
 
 def parse_settings(settings: list[str]) -> dict[str, Any]:
     """NAME=VALUE, where a value is a number, true or false, a list with commas, or else text."""
-    parsed: dict[str, Any] = {}
-    for setting in settings:
-        name, equals, text = setting.partition("=")
-        name = name.strip().lower().replace("-", "_")
-        if not equals:
-            raise InputError(f"--set {setting}: must be NAME=VALUE")
-        if name in parsed:
-            raise InputError(f"--set {name}: it is given twice")
-        parsed[name] = text if name == "name" else _value(text.strip())
-    return parsed
+    parsed = pairs("--set", settings, spelling=lambda name: name.lower().replace("-", "_"))
+    return {name: text if name == "name" else _value(text) for name, text in parsed.items()}
 
 
 def _value(text: str) -> Any:
     numbers = re.sub(r"(?<!\d)\.(?=\d)", "0.", text)  # JSON has no .5
     for spelling in (numbers.lower(), f"[{numbers}]"):
-        try:
+        with suppress(ValueError, RecursionError):
             return json.loads(spelling)
-        except (ValueError, RecursionError):
-            continue
     return text

@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import ddcopt
-from ddcopt.cli.import_options import pairs, with_import_options
+from ddcopt.cli.import_options import pairs, panel_option, with_import_options
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.terminal import say
 
@@ -19,6 +20,7 @@ _DATACENTER = typer.Option(
 
 
 def register(app: typer.Typer) -> None:
+    """Add the `import` commands to the program."""
     group = typer.Typer(no_args_is_help=True, help="Make an instance from a job table or a public trace.")
     for command in (table, alibaba, azure):
         group.command()(with_import_options(command))
@@ -26,8 +28,7 @@ def register(app: typer.Typer) -> None:
     app.add_typer(group, name="import")
 
 
-def _reading(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="Reading the file")
+_reading = partial(panel_option, "Reading the file")
 
 
 def table(
@@ -60,16 +61,10 @@ def alibaba(
     file: Annotated[Path, typer.Argument(metavar="PODS.csv")],
     out: Out,
     datacenter: Annotated[str | None, _DATACENTER] = None,
-    nodes: Annotated[
-        Path | None, typer.Option(metavar="NODES.csv", help="Build the trace's own servers instead.")
-    ] = None,
-    servers: Annotated[int | None, typer.Option(metavar="N", help="Use only N of the nodes.")] = None,
-    rack_size: Annotated[
-        int | None, typer.Option(metavar="N", help="Nodes in a rack; 16 by default.")
-    ] = None,
-    pooled: Annotated[
-        bool, typer.Option("--pooled", help="Pool the nodes' memory and GPUs by rack.")
-    ] = False,
+    nodes: Annotated[Path | None, _reading("NODES.csv", "Build the trace's own servers instead.")] = None,
+    servers: Annotated[int | None, _reading("N", "Use only N of the nodes.")] = None,
+    rack_size: Annotated[int | None, _reading("N", "Nodes in a rack; 16 by default.")] = None,
+    pooled: Annotated[bool, _reading(None, "Pool the nodes' memory and GPUs by rack.", "--pooled")] = False,
     **options: Any,
 ) -> None:
     """The pods of Alibaba's GPU cluster trace of 2023."""

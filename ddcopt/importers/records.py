@@ -1,0 +1,49 @@
+"""What every reader makes of a row of its file: a job in the file's own terms."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import NamedTuple
+
+from frozendict import frozendict
+
+from ddcopt.importers.account import Account, Note
+
+Seconds = Decimal | int
+NO_RUN_TIME: Note = ("assumed", "jobs that end when they start, kept with no work")
+
+
+class Requirements(NamedTuple):
+    """The job fields that decide where a job can run. Many rows share them, so they are checked once."""
+
+    demand: Mapping[str, Decimal]  # a frozendict, like the next two
+    bandwidth: Mapping[str, Decimal] = frozendict()
+    requires: Mapping[str, tuple[str, ...]] = frozendict()
+    max_latency: Decimal | None = None
+    hot_share: Decimal | None = None
+    hot_access: Decimal | None = None
+
+
+class JobRecord(NamedTuple):
+    """A job as its file has it: times are in seconds, on the file's clock."""
+
+    row: int
+    name: str
+    release: Seconds | None
+    work: Seconds
+    requirements: Requirements
+    notes: tuple[Note, ...] = ()  # counted in the account only if the job is kept
+    sensitivity: Decimal | None = None
+    due: Seconds | None = None
+    estimate: Seconds | None = None
+    after: tuple[str, ...] = ()
+
+
+def run_time(start: Seconds | None, end: Seconds | None, example: str, account: Account) -> Seconds | None:
+    """The end less the start. A row that has no such time gives None, and is counted as dropped."""
+    if start is None or end is None:
+        account.count("dropped", f"rows with no {'start' if start is None else 'end'}", example)
+    elif end < start:
+        account.count("dropped", "rows that end before they start", example)
+    else:
+        return end - start
+    return None
