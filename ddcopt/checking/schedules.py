@@ -2,18 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from decimal import Decimal
+from decimal import MAX_PREC, Decimal, localcontext
 from fractions import Fraction
-from functools import cache, lru_cache
-from itertools import groupby
-from math import ceil
+from functools import lru_cache
+from itertools import groupby, islice
 
 from ddcopt.problem.datacenter import Datacenter, Node, Pool
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.job import Job
 from ddcopt.problem.result import Result, ScheduledJob
 
-Holding = tuple[str, str]  # what is held ("pool", "local memory of", "uplink of") and the node's name
+Resource = tuple[str, str]  # what is held ("pool", "local memory of", "uplink of") and the node's name
+_MOST_JOBS_NAMED = 8
 
 
 def check_result(instance: Instance, result: Result) -> list[str]:
@@ -48,34 +48,38 @@ def check_schedule(
     counts = Counter(row.job for row in rows)
     found = [f"job {name} is not in the instance" for name in counts if name not in jobs]
     for name in jobs:
-        if counts[name] != (expected := int(name not in absent)):
+        expected = int(name not in absent)
+        if counts[name] != expected:
             found.append(f"job {name} has {counts[name]} rows in the schedule instead of {expected}")
     site = _Site(instance.datacenter)
     ends = {row.job: row.end for row in rows}
-    changes: dict[Holding, list[tuple[int, int, str]]] = defaultdict(list)
-    for row in rows:
-        if (job := jobs.get(row.job)) is None:
-            continue
+    holders: dict[Resource, list[tuple[int, int, int, str]]] = defaultdict(list)
+    for row in (row for row in rows if row.job in jobs):
+        job = jobs[row.job]
         faults = list(site.structure_faults(job, row))
         if not faults:
             faults += site.timing_faults(job, row)
-            for holding, amount in site.holdings(job, row).items():
+            for resource, amount in site.holdings(job, row).items():
                 if row.end > row.start:
-                    changes[holding] += [(row.start, amount, job.name), (row.end, -amount, job.name)]
-                elif amount > site.capacity[holding]:
-                    faults.append(f"does not fit {' '.join(holding)} even when that is empty")
+                    holders[resource].append((row.start, row.end, amount, row.job))
+                elif amount > site.capacity[resource]:
+                    faults.append(f"does not fit {' '.join(resource)} even when that is empty")
         if row.start < job.release:
             faults.append(f"starts at {row.start}, before its release at {job.release}")
         for other in job.after:
             if ends.get(other, 0) > row.start:
                 faults.append(f"starts at {row.start}, before {other} ends at {ends[other]}")
         found += [f"job {job.name} {fault}" for fault in faults]
-    for holding, events in changes.items():
-        found += _overloads(holding, site.capacity[holding], events)
+    for resource, held in holders.items():
+        if sum(amount for _, _, amount, _ in held) > site.capacity[resource]:
+            found += _overloads(resource, site.capacity[resource], held)
     return found
 
 
-def _overloads(holding: Holding, capacity: int, events: list[tuple[int, int, str]]) -> Iterator[str]:
+def _overloads(resource: Resource, capacity: int, held: list[tuple[int, int, int, str]]) -> Iterator[str]:
+    """A message for each time at which a job starts and the resource is then above its capacity."""
+    events = [(start, amount, job) for start, _, amount, job in held]
+    events += [(end, -amount, job) for _, end, amount, job in held]
     load, running = 0, dict[str, None]()
     for time, group in groupby(sorted(events), key=lambda event: event[0]):
         for _, change, job in group:
@@ -85,30 +89,36 @@ def _overloads(holding: Holding, capacity: int, events: list[tuple[int, int, str
             else:
                 running.pop(job, None)
         if load > capacity and change > 0:
-            names = ", ".join(list(running)[:8]) + (", ..." if len(running) > 8 else "")
+            names = ", ".join(islice(running, _MOST_JOBS_NAMED))
+            more = ", ..." if len(running) > _MOST_JOBS_NAMED else ""
             yield (
-                f"{' '.join(holding)} holds {load / 1000:.15g} at time {time}, "
-                f"above its capacity of {capacity / 1000:.15g} (jobs {names})"
+                f"{' '.join(resource)} holds {load / 1000:.15g} at time {time}, "
+                f"above its capacity of {capacity / 1000:.15g} (jobs {names}{more})"
             )
 
 
 class _Site:
-    """The data centre, read by name. Amounts are in thousandths."""
+    """The data centre, read by name. Amounts are in thousandths.
+
+    Decimals are added and multiplied without rounding, and a quotient is kept as its two terms. That is as
+    exact as Fraction, and several times faster.
+    """
 
     def __init__(self, datacenter: Datacenter) -> None:
         self.shares = datacenter.remote_shares
-        self._remote_latency = cache(self._latency_between)
-        self._path = cache(self._uplinks_between)
         self.pools = {pool.name: pool for pool in datacenter.pools}
         self.nodes: dict[str, Node] = {node.name: node for node in (*datacenter.switches, *datacenter.pools)}
         self.lineage = {name: self._lineage(name) for name in self.nodes}
-        self.capacity: dict[Holding, int] = {}
+        self.capacity: dict[Resource, int] = {}
+        self.congestion: dict[str, Fraction] = {}  # the factor by which an uplink's background slows memory
         for pool in datacenter.pools:
             self.capacity["pool", pool.name] = _part(pool.capacity)
             self.capacity["local memory of", pool.name] = _part(pool.local_memory)
         for node in self.nodes.values():
             if node.bandwidth is not None:
                 self.capacity["uplink of", node.name] = _part(node.bandwidth) - _part(node.background)
+            if node.bandwidth and node.background:
+                self.congestion[node.name] = 1 + Fraction(node.background) / Fraction(node.bandwidth)
         stated = {switch.name: switch.latency for switch in datacenter.switches if switch.latency is not None}
         self.round_trip = defaultdict(Decimal, stated)
         for name, latency in stated.items():
@@ -124,9 +134,10 @@ class _Site:
     def _uplinks_between(self, one: str, other: str) -> set[str]:
         if self.pools[other].parent is None:
             return set()
-        return set(self.lineage[one]) ^ set(self.lineage[other])
+        return set(self.lineage[one]).symmetric_difference(self.lineage[other])
 
     def structure_faults(self, job: Job, row: ScheduledJob) -> Iterator[str]:
+        """What is wrong with the row's remote share and with its choice of pools."""
         shares = self.shares if "memory" in job.demand else (Decimal(0),)
         if row.remote_share not in shares:
             yield f"has the remote share {row.remote_share}, not one of {', '.join(map(str, shares))}"
@@ -149,56 +160,68 @@ class _Site:
             yield f"uses pools in more than one tree ({', '.join(sorted(roots))})"
 
     def timing_faults(self, job: Job, row: ScheduledJob) -> Iterator[str]:
+        """A broken latency limit, or a duration other than ceil(work / speed + sensitivity * latency)."""
         host = self.pools[row.pools["cpu"]] if "cpu" in row.pools else None
+        speed = host.speed if host else 1
         latency = self._latency(job, row, host) if host and "memory" in job.demand else Fraction(0)
-        if job.max_latency is not None and latency > _exact(job.max_latency):
+        numerator, denominator = latency.as_integer_ratio()
+        with localcontext(prec=MAX_PREC):
+            too_slow = job.max_latency is not None and numerator > job.max_latency * denominator
+            ticks, rest = divmod(
+                job.work * denominator + job.sensitivity * numerator * speed, denominator * speed
+            )
+        if too_slow:
             yield f"has a latency of {float(latency):.10g} ns, above its limit of {job.max_latency} ns"
-        time = _exact(job.work) / _exact(host.speed) if host and host.speed != 1 else _exact(job.work)
-        duration = ceil(time + _exact(job.sensitivity) * latency if job.sensitivity else time)
+        duration = int(ticks) + (rest > 0)
         if row.end - row.start != duration:
             yield f"runs from {row.start} to {row.end}, but lasts {duration} ticks in this placement"
 
     def _latency(self, job: Job, row: ScheduledJob, host: Pool) -> Fraction:
+        """The mean of the local and the remote latency over all accesses, times the path's congestion."""
         if not row.remote_share:
-            return _exact(host.local_latency)
-        alpha = _remote_accesses(row.remote_share, job.hot_share, job.hot_access)
-        return self._remote_latency(host.name, row.pools["memory"], alpha)
+            return Fraction(*host.local_latency.as_integer_ratio())
+        memory = self.pools[row.pools["memory"]]
+        path = self._uplinks_between(host.name, memory.name)
+        turn = next(name for name in self.lineage[host.name] if name in self.lineage[memory.name])
+        congestion = max([self.congestion[name] for name in path if name in self.congestion], default=1)
+        remote, accesses = _remote_accesses(
+            row.remote_share, job.hot_share, job.hot_access
+        ).as_integer_ratio()
+        with localcontext(prec=MAX_PREC):
+            total = (
+                host.local_latency * (accesses - remote) + (self.round_trip[turn] + memory.latency) * remote
+            )
+        numerator, denominator = total.as_integer_ratio()
+        return Fraction(numerator * congestion.numerator, denominator * accesses * congestion.denominator)
 
-    def _latency_between(self, host: str, memory: str, alpha: Fraction) -> Fraction:
-        turn = next(name for name in self.lineage[host] if name in self.lineage[memory])
-        local = _exact(self.pools[host].local_latency)
-        remote = _exact(self.round_trip[turn]) + _exact(self.pools[memory].latency)
-        path = [self.nodes[name] for name in self._uplinks_between(host, memory)]
-        loads = [_exact(n.background) / _exact(n.bandwidth) for n in path if n.background and n.bandwidth]
-        return (local * (1 - alpha) + remote * alpha) * (1 + max(loads, default=0))
-
-    def holdings(self, job: Job, row: ScheduledJob) -> dict[Holding, int]:
-        held: dict[Holding, int] = defaultdict(int)
-        for kind, name in row.pools.items():
-            held["pool", name] = _part(job.demand[kind], row.remote_share if kind == "memory" else 1)
+    def holdings(self, job: Job, row: ScheduledJob) -> dict[Resource, int]:
+        """The amount that the job holds of each limited resource."""
+        held: dict[Resource, int] = defaultdict(int)
+        pools, share = row.pools, row.remote_share
+        for kind, name in pools.items():
+            held["pool", name] = _part(job.demand[kind], share if kind == "memory" else 1)
         if "memory" in job.demand:
-            memory = job.demand["memory"]
-            held["local memory of", row.pools["cpu"]] = _part(memory) - _part(memory, row.remote_share)
-        alpha = _remote_accesses(row.remote_share, job.hot_share, job.hot_access)
-        for kind in job.bandwidth.keys() & row.pools.keys():
-            source = row.pools["memory" if kind == "storage" and "memory" in row.pools else "cpu"]
-            flow = _part(job.bandwidth[kind], alpha if kind == "memory" else 1)
-            for name in self._path(source, row.pools[kind]):
+            held["local memory of", pools["cpu"]] = _part(job.demand["memory"]) - _part(
+                job.demand["memory"], share
+            )
+        for kind in job.bandwidth.keys() & pools.keys():
+            source = pools["memory" if kind == "storage" and "memory" in pools else "cpu"]
+            part = _remote_accesses(share, job.hot_share, job.hot_access) if kind == "memory" else 1
+            flow = _part(job.bandwidth[kind], part)
+            for name in self._uplinks_between(source, pools[kind]):
                 held["uplink of", name] += flow
-        return {holding: amount for holding, amount in held.items() if amount and holding in self.capacity}
+        return {resource: amount for resource, amount in held.items() if amount and resource in self.capacity}
 
 
-_exact = lru_cache(maxsize=4096)(Fraction)
-
-
-@lru_cache(maxsize=4096)
 def _part(amount: Decimal, fraction: Fraction | Decimal | int = 1) -> int:
     """A fraction of an amount, rounded up to thousandths."""
-    return ceil(Fraction(amount) * Fraction(fraction) * 1000)
+    (a, b), (c, d) = amount.as_integer_ratio(), fraction.as_integer_ratio()
+    return -(-1000 * a * c // (b * d))
 
 
 @lru_cache(maxsize=4096)
 def _remote_accesses(share: Decimal, hot_share: Decimal | None, hot_access: Decimal | None) -> Fraction:
+    """The fraction of accesses that go to the pool, when the coldest memory is the first to move there."""
     if hot_share is None or hot_access is None:
         return Fraction(share)
     s, h, p = Fraction(share), Fraction(hot_share), Fraction(hot_access)
