@@ -14,7 +14,7 @@ from collections.abc import Iterator
 
 import ddcopt
 from ddcopt.comparing.worst_cases.packing import random_hint
-from ddcopt.comparing.worst_cases.search import Candidate, Search
+from ddcopt.comparing.worst_cases.search import Candidate, WorstCaseSearch
 from ddcopt.comparing.worst_cases.space import JobSpace, two_racks
 from ddcopt.heuristics.lookup import BUILT_IN, find_policy
 
@@ -22,19 +22,19 @@ REPACKINGS = 10
 FINALISTS = 5
 
 
-def sampled(search: Search, jobs: int) -> Iterator[Candidate]:
+def sampled(search: WorstCaseSearch, jobs: int) -> Iterator[Candidate]:
     """Independent draws. Each is packed in many orders, or a poor packing would hide a high ratio."""
     best = 1.0
     while True:
-        drafts = [search.space.draw(search.rng) for _ in range(jobs)]
-        packings = ([(draft, random_hint(search.rng)) for draft in drafts] for _ in range(REPACKINGS))
+        codes = [search.space.draw(search.rng) for _ in range(jobs)]
+        packings = ([(code, random_hint(search.rng)) for code in codes] for _ in range(REPACKINGS))
         rated = filter(None, (search.rate(entries, 0.8 * best) for entries in packings))
         candidate = max(rated, key=lambda each: each.ratio, default=Candidate([], 0))
         best = max(best, candidate.ratio)
         yield candidate
 
 
-def searched(search: Search, jobs: int) -> Iterator[Candidate]:
+def searched(search: WorstCaseSearch, jobs: int) -> Iterator[Candidate]:
     return search.candidates(search.first(jobs))
 
 
@@ -49,12 +49,14 @@ def proven_ratio(instance: ddcopt.Instance, policy: str) -> float:
 def measure(method, policy: str, options: argparse.Namespace, finalists: int) -> tuple[float, int]:
     space, found = JobSpace(two_racks()), []
     end = time.process_time() + options.seconds
-    for candidate in method(Search(space, find_policy(policy), None, options.seed, bool), options.jobs):
+    for candidate in method(
+        WorstCaseSearch(space, find_policy(policy), None, options.seed, bool), options.jobs
+    ):
         found.append(candidate)
         if time.process_time() >= end:
             break
     best = heapq.nlargest(finalists, found, key=lambda candidate: candidate.ratio)
-    return max(proven_ratio(space.instance(each.drafts), policy) for each in best if each.ratio), len(found)
+    return max(proven_ratio(space.instance(each.codes), policy) for each in best if each.ratio), len(found)
 
 
 def main() -> None:

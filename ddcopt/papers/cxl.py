@@ -8,7 +8,7 @@ from ddcopt.papers import cxl_runs as plans
 from ddcopt.papers.cxl_runs import INTENSITIES, REDUCTIONS
 from ddcopt.papers.experiment import Experiment, Panel
 from ddcopt.papers.findings import NANOSECONDS, PLAIN, POINTS, POSITIVE, TIMES, Claim, Finding, Unit
-from ddcopt.papers.setup import Setup
+from ddcopt.papers.setup import PaperSetup
 
 _KINDS = {"cpu": "CPU", "memory": "memory", "accelerator": "accelerator"}
 _REDUCTION = Panel("reduction", "Makespan saved against servers")
@@ -22,7 +22,7 @@ _BARS = {
         "Table I: score with CXL, against first fit on servers of equal totals",
         ("workload",),
         (
-            _REDUCTION._replace(paper=dict(REDUCTIONS.items())),
+            _REDUCTION._replace(paper=REDUCTIONS),
             Panel("makespan_on_servers", "Makespan on servers, ticks", PLAIN),
             Panel("makespan", "Makespan with CXL, ticks", PLAIN),
         ),
@@ -76,7 +76,8 @@ _SOURCES = (
 )
 
 
-def rerun(setup: Setup) -> tuple[list[Finding], list[Experiment]]:
+def rerun(setup: PaperSetup) -> tuple[list[Finding], list[Experiment]]:
+    """Run the paper's experiments, and set each of its findings beside ours."""
     setup.refuse(["workload", "ai_share", "mean_gap", "batch", "load"])
     specified, solved = _BARS | _LINES, setup.fewer_seeds
     *tables, sources = setup.run(*(runs for runs, *_ in specified.values()), (plans.source_runs, solved))
@@ -101,6 +102,7 @@ def rerun(setup: Setup) -> tuple[list[Finding], list[Experiment]]:
 
 
 def table_findings(first: Experiment, second: Experiment) -> Iterator[Finding]:
+    """The findings of Table I (makespan) and Table II (latency)."""
     for workload, reported in REDUCTIONS.items():
         ours = first.by_seed("reduction", workload)
         yield Finding(
@@ -117,6 +119,7 @@ def table_findings(first: Experiment, second: Experiment) -> Iterator[Finding]:
 
 
 def network_findings(runs: Experiment) -> Iterator[Finding]:
+    """The findings on how outside traffic lengthens jobs."""
     most = plans.NETWORK_LOADS[-1]
     for measure, what in (("run_time_growth", "run time"), ("response_time_growth", "wait and run time")):
         score, first_fit = (runs.by_seed(measure, most, policy) for policy in ("score", "ff"))
@@ -126,6 +129,7 @@ def network_findings(runs: Experiment) -> Iterator[Finding]:
 
 
 def scaling_findings(runs: Experiment) -> Iterator[Finding]:
+    """The findings on throughput, use and QoS as the number of jobs grows."""
     few, *_, many = plans.JOB_COUNTS
     growth = runs.by_seed("throughput", many) / runs.by_seed("throughput", few)
     claim = Claim.near(many / few, many / few / 5)
@@ -138,6 +142,7 @@ def scaling_findings(runs: Experiment) -> Iterator[Finding]:
 
 
 def sensitivity_findings(made: dict[str, Experiment]) -> Iterator[Finding]:
+    """The findings on how the saving depends on the workload and the hardware."""
     share, saved = made["mix"].worst("reduction")
     yield Finding(f"Makespan saved at the worst mix ({share}% AI)", "always some", POSITIVE, saved)
     for name, values, what in (
@@ -152,6 +157,7 @@ def sensitivity_findings(made: dict[str, Experiment]) -> Iterator[Finding]:
 
 
 def source_findings(runs: pd.DataFrame) -> Iterator[Finding]:
+    """Our own findings on how much of a gain is the scheduler's, and how much the hardware's."""
     means = runs.drop(columns="workload").groupby("seed").mean()
     for measure, text in (
         ("scheduler_gain", "Scheduler alone: auto saves on first fit, on servers"),

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ddcopt.errors import InputError
 from ddcopt.generators.sizing import totals_of
 from ddcopt.methods.solving import solve
-from ddcopt.papers.setup import Row, Setup
+from ddcopt.papers.setup import PaperSetup, Row
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Problem
@@ -45,10 +45,11 @@ _NO_SEARCH = "Some solves ran without auto's search, which was still being compi
 
 
 def queue(instance: Instance, policy: str, **dynamics: Any) -> Simulation:
+    """Simulate a policy with a queue, in which blocked jobs wait."""
     return simulate(instance, policy, "wait", **dynamics)
 
 
-def against_servers(setup: Setup, seed: int, **varied: Any) -> Row:
+def against_servers(setup: PaperSetup, seed: int, **varied: Any) -> Row:
     """`score` on the CXL data centre, against first fit on servers with the same totals."""
     servers = queue(setup.instance(seed, "cxl-servers", **varied), "ff")
     pooled = queue(setup.instance(seed, **varied), "score")
@@ -62,7 +63,7 @@ def against_servers(setup: Setup, seed: int, **varied: Any) -> Row:
     }
 
 
-def arriving(setup: Setup, seed: int, load: float, usual: Row, **varied: Any) -> Instance:
+def arriving(setup: PaperSetup, seed: int, load: float, usual: Row, **varied: Any) -> Instance:
     """Jobs that arrive so fast that, each at its fastest, they would hold `load` of the memory."""
     problem = Problem(setup.instance(seed, usual=usual, **varied))
     fastest = map(placements_of(problem).fastest, range(len(problem.jobs)))
@@ -75,12 +76,14 @@ def arriving(setup: Setup, seed: int, load: float, usual: Row, **varied: Any) ->
     return setup.instance(seed, usual=usual, mean_gap=round(gap, 3), **varied)
 
 
-def makespan_runs(setup: Setup, seed: int) -> Iterator[Row]:
+def makespan_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """Table I: CXL against servers, for each workload."""
     for workload in REDUCTIONS:
         yield {"workload": workload} | against_servers(setup, seed, workload=workload)
 
 
-def latency_runs(setup: Setup, seed: int) -> Iterator[Row]:
+def latency_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """Table II: latency and memory use with tiering, at each intensity."""
     for name, reported in INTENSITIES.items():
         usual = {"local_latency": reported.local_latency, "rack_latency": reported.cxl_latency, "jobs": 300}
         mix = {"ai_share": 0.5} if name == "AI + data" else {}
@@ -95,7 +98,8 @@ def latency_runs(setup: Setup, seed: int) -> Iterator[Row]:
         }
 
 
-def network_runs(setup: Setup, seed: int) -> Iterator[Row]:
+def network_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """Run and response times of `ff` and `score` as outside traffic rises."""
     instance = arriving(setup, seed, _NETWORK_TEST_LOAD, {})
     calm: dict[str, Row] = {}
     for percent in setup.sweep(NETWORK_LOADS):
@@ -125,7 +129,8 @@ def with_busy_pools(instance: Instance, percent: int) -> Instance:
     return instance.replace(datacenter=site.replace(pools=pools))
 
 
-def scaling_runs(setup: Setup, seed: int) -> Iterator[Row]:
+def scaling_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """Throughput, use and QoS as jobs and racks grow together."""
     for jobs in setup.sweep(JOB_COUNTS):
         instance = arriving(setup, seed, _SCALING_LOAD, _BALANCED, jobs=jobs, racks=jobs // _JOBS_FOR_A_RACK)
         run = queue(instance, "score")
@@ -137,30 +142,34 @@ def scaling_runs(setup: Setup, seed: int) -> Iterator[Row]:
         } | use
 
 
-def mix_runs(setup: Setup, seed: int) -> Iterator[Row]:
+def mix_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """CXL against servers, by the share of AI training jobs."""
     for percent in setup.sweep(AI_SHARES):
         yield {"AI training, % of jobs": percent} | against_servers(setup, seed, ai_share=percent / 100)
 
 
-def hot_share_runs(setup: Setup, seed: int) -> Iterator[Row]:
+def hot_share_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """CXL against servers, by the share of memory that is hot."""
     for percent in setup.sweep(HOT_SHARES):
         pages = {"hot_share": percent / 100, "hot_access": setup.parameters.get("hot_access", 0.8)}
         yield {"hot memory, %": percent} | against_servers(setup, seed, **pages)
 
 
-def bandwidth_runs(setup: Setup, seed: int) -> Iterator[Row]:
+def bandwidth_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """CXL against servers, by the bandwidth of a pool's link."""
     for rate in setup.sweep(BANDWIDTHS):
         yield {"CXL pool's link, Gb/s": rate} | against_servers(setup, seed, pool_bandwidth=rate)
 
 
-def sensitivity_runs(setup: Setup, seed: int) -> Iterator[Row]:
+def sensitivity_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """CXL against servers, by how much latency slows a job."""
     usual = float(setup.parameters.get("sensitivity_scale", 1))
     for percent in setup.sweep(SENSITIVITIES):
         row = against_servers(setup, seed, sensitivity_scale=round(usual * percent / 100, 6))
         yield {"sensitivity, % of the usual": percent} | row
 
 
-def source_runs(setup: Setup, seed: int) -> Iterator[Row]:
+def source_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
     """Both data centres under their policy and under `auto`, which tells hardware from scheduler."""
     for workload in ["mixed"] if setup.quick else REDUCTIONS:
         servers, pooled = (setup.instance(seed, site, workload=workload) for site in ("cxl-servers", None))
@@ -177,7 +186,7 @@ def source_runs(setup: Setup, seed: int) -> Iterator[Row]:
         }
 
 
-def _makespans(setup: Setup, instance: Instance, policy: str, seed: int) -> tuple[int, int, int]:
+def _makespans(setup: PaperSetup, instance: Instance, policy: str, seed: int) -> tuple[int, int, int]:
     """A proven bound, the best makespan found, and the policy's, which is the best if time runs out early."""
     if not setup.quick:
         wait_for_kernels()

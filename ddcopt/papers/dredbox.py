@@ -10,7 +10,7 @@ from ddcopt import generators
 from ddcopt.generators.sizing import load_of, peak_demand, totals_of
 from ddcopt.papers.experiment import Experiment, Panel
 from ddcopt.papers.findings import POINTS, POSITIVE, Claim, Finding, pooled_share
-from ddcopt.papers.setup import Row, Setup, admit_or_drop
+from ddcopt.papers.setup import PaperSetup, Row, admit_or_drop
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.simulation import Simulation
 
@@ -22,7 +22,8 @@ CPU_LEVELS = (10, 20, 30, 40, 50, 60, 70, 80, 90)
 _SERVER_CORES = 32
 
 
-def rerun(setup: Setup) -> tuple[list[Finding], list[Experiment]]:
+def rerun(setup: PaperSetup) -> tuple[list[Finding], list[Experiment]]:
+    """Run the paper's experiments, and set each of its findings beside ours."""
     setup.refuse(["rack_type", "request"])
     by_policy, by_request = setup.run(blocking_runs, (server_runs, setup.fewer_seeds))
     types = ", ".join(by_request["request type"].unique())
@@ -53,12 +54,14 @@ def rerun(setup: Setup) -> tuple[list[Finding], list[Experiment]]:
     return findings, [blocking, filling, servers]
 
 
-def blocking_runs(setup: Setup, seed: int) -> Iterator[Row]:
+def blocking_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """Admit-or-drop for each rack type and policy."""
     for rack_type in RACK_TYPES:
         instance = setup.instance(seed, rack_type=rack_type)
         offered = float(load_of(peak_demand(instance.jobs), totals_of(instance.datacenter)))
         for policy in POLICIES:
-            use = use_over_time(run := admit_or_drop(instance, policy))
+            run = admit_or_drop(instance, policy)
+            use = use_over_time(run)
             causes = {cause: run.blocking_by_cause.get(cause, 0.0) for cause in ("cpu", "network", "latency")}
             network: Row = {percent: network_when_cpu_reaches(percent, use) for percent in CPU_LEVELS}
             yield network | {
@@ -72,7 +75,8 @@ def blocking_runs(setup: Setup, seed: int) -> Iterator[Row]:
             }
 
 
-def server_runs(setup: Setup, seed: int) -> Iterator[Row]:
+def server_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """NALB on disaggregated racks against first fit on servers, for each type of request."""
     for request in _QUICK_REQUESTS if setup.quick else REQUESTS:
         instance = setup.instance(seed, request=request)
         pooled = admit_or_drop(instance, "nalb")
@@ -87,6 +91,7 @@ def server_runs(setup: Setup, seed: int) -> Iterator[Row]:
 
 
 def servers_like(site: Datacenter) -> Datacenter:
+    """Conventional servers with the same total cores, memory and storage."""
     totals = totals_of(site)
     count = max(1, int(totals["cpu"] // _SERVER_CORES))
     cores, memory, storage = (round(totals[kind] / count, 3) for kind in ("cpu", "memory", "storage"))
@@ -96,6 +101,7 @@ def servers_like(site: Datacenter) -> Datacenter:
 
 
 def compute_use(run: Simulation) -> float:
+    """The mean of the peak use of cores and the peak use of memory."""
     return (run.utilisation["cpu"].peak + run.utilisation["memory"].peak) / 2
 
 
@@ -112,6 +118,7 @@ def use_over_time(run: Simulation) -> pd.DataFrame:
 
 
 def network_when_cpu_reaches(percent: int, use: pd.DataFrame) -> float:
+    """The use of the network when CPU use first reaches `percent`; NaN if it never does."""
     reached = use["network"][use["cpu"] >= percent / 100]
     return reached.iloc[0] if len(reached) else nan
 
@@ -127,6 +134,8 @@ def filling_experiment(curves: pd.DataFrame) -> Experiment:
 
 
 def policy_findings(runs: Experiment) -> Iterator[Finding]:
+    """The findings on blocking and its causes, by policy and rack type."""
+
     def mean(measure: str, types: tuple[int, ...], policies: tuple[str, ...]) -> pd.Series:
         parts = [runs.by_seed(measure, rack_type, policy) for rack_type in types for policy in policies]
         return sum(parts) / len(parts)
@@ -166,6 +175,7 @@ def policy_findings(runs: Experiment) -> Iterator[Finding]:
 
 
 def filling_findings(runs: Experiment) -> Iterator[Finding]:
+    """The findings on network use at equal CPU use."""
     least = runs.by_seed("network_use_type3", 70, "nalb")
     for rack_type, policy in ((3, "bf"), (3, "nulb"), (2, "nalb")):
         more = runs.by_seed(f"network_use_type{rack_type}", 70, policy) / least - 1
@@ -174,6 +184,7 @@ def filling_findings(runs: Experiment) -> Iterator[Finding]:
 
 
 def server_findings(runs: Experiment) -> Iterator[Finding]:
+    """The findings on the gain over servers."""
     worst, least = runs.worst("gain")
     yield Finding(f"Gain over servers at its least (type {worst})", "a gain for all", POSITIVE, least)
     for request, parts in (("d", "a and b"), ("d-bc", "b and c")):

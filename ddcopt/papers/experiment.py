@@ -20,7 +20,10 @@ class Panel(NamedTuple):
 
 @dataclass(frozen=True)
 class Experiment:
-    """`runs` has a row for each seed and each combination of `keys`; its other columns are measures."""
+    """The runs of one experiment, and the panels of its figure.
+
+    `runs` has a row for each seed and each combination of `keys`; its other columns are measures.
+    """
 
     name: str
     title: str

@@ -9,6 +9,8 @@ from scipy.special import stdtrit
 
 
 class Unit(NamedTuple):
+    """How a figure is printed: multiplied by `factor`, to `places` decimals, with `suffix` after it."""
+
     factor: float
     suffix: str
     places: int = 1
@@ -99,6 +101,8 @@ POSITIVE = Claim(least=0)
 
 
 class Finding(NamedTuple):
+    """A statement of a paper (`text`, and its own figure `paper`) with our measurements of it, by seed."""
+
     text: str
     paper: str
     claim: Claim | None  # None where the paper makes none
@@ -107,6 +111,7 @@ class Finding(NamedTuple):
     timed: bool = False  # depends on the machine's speed
 
     def row(self) -> dict[str, object]:
+        """The finding's row of the table, with its verdict."""
         row: dict[str, object] = {"finding": self.text, "paper": self.paper, "ours": ""}
         row["agrees_if"] = self.claim.show(self.unit) if self.claim else ""
         if self.by_seed is None:

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from ddcopt.backends.run import Options
+from ddcopt.comparing.time_left import OnProgress
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.files import PathLike
 from ddcopt.methods.solving import check_options
 from ddcopt.papers import cxl, dredbox, risa
 from ddcopt.papers.experiment import Reproduction
-from ddcopt.papers.setup import OnProgress, Setup
+from ddcopt.papers.setup import PaperSetup
 
 _PAPERS = {"dredbox": dredbox.rerun, "risa": risa.rerun, "cxl": cxl.rerun}
 _MOST_SEEDS = 1000
@@ -47,13 +48,13 @@ def reproduce(
     if not isinstance(seeds, int) or not 2 <= seeds <= _MOST_SEEDS:
         raise InputError(f"a confidence interval needs from 2 to {_MOST_SEEDS:,} seeds, not {seeds!r}")
     time_limit = (1 if quick else 3) if time_limit is None else time_limit
-    check_options(Options(time_limit, 1 if workers is None else workers, 0, 0, None, "highs"))
+    check_options(Options(time_limit, 1 if workers is None else workers))
     changed = dict(parameters or {})
     energy = {key.removeprefix(_ENERGY): value for key, value in changed.items() if key.startswith(_ENERGY)}
     if name != "risa" and (energy or azure is not None):
         raise InputError(f"{name}: only risa takes an Azure trace and energy parameters")
     for_generator = {key: value for key, value in changed.items() if not key.startswith(_ENERGY)}
-    setup = Setup(name, seeds, quick, for_generator, energy, azure, time_limit, workers, progress)
+    setup = PaperSetup(name, seeds, quick, for_generator, energy, azure, time_limit, workers, progress)
     setup.notes.append(f"Means over {seeds} paired seeds, ± their 95% interval by Student's t.")
     if changed:
         setup.notes.append(f"Changed: {', '.join(f'{key}={value}' for key, value in changed.items())}.")

@@ -12,7 +12,7 @@ from ddcopt.generators.vm_requests import RisaRequests
 from ddcopt.papers.azure_vms import first_vms, trace_file
 from ddcopt.papers.experiment import Experiment, Panel
 from ddcopt.papers.findings import NANOSECONDS, POINTS, POSITIVE, TIMES, Claim, Finding, Unit
-from ddcopt.papers.setup import Row, Setup, admit_or_drop
+from ddcopt.papers.setup import PaperSetup, Row, admit_or_drop
 from ddcopt.problem.instance import Instance
 from ddcopt.simulation import Energy
 
@@ -52,14 +52,15 @@ class Measures(NamedTuple):
         return None if ratio is None else 1 - ratio
 
 
-def rerun(setup: Setup) -> tuple[list[Finding], list[Experiment]]:
+def rerun(setup: PaperSetup) -> tuple[list[Finding], list[Experiment]]:
+    """Run the paper's experiments, and set each of its findings beside ours."""
     setup.refuse([])
     energy, parts = _energy(setup), _azure_parts(setup)
 
-    def synthetic_runs(setup: Setup, seed: int) -> Iterator[Row]:
+    def synthetic_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
         return policy_runs(setup.instance(seed), energy)
 
-    def azure_runs(setup: Setup, seed: int) -> Iterator[Row]:
+    def azure_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
         return ({"VMs": len(part.jobs)} | row for part in parts for row in policy_runs(part, energy))
 
     synthetic, azure = setup.run(synthetic_runs, (azure_runs, 1))
@@ -72,7 +73,7 @@ def rerun(setup: Setup) -> tuple[list[Finding], list[Experiment]]:
     return findings, experiments
 
 
-def _energy(setup: Setup) -> Energy:
+def _energy(setup: PaperSetup) -> Energy:
     known = [field.name for field in fields(Energy)]
     for name in setup.energy:
         if name not in known:
@@ -81,7 +82,7 @@ def _energy(setup: Setup) -> Energy:
     return Energy(**setup.energy)
 
 
-def _azure_parts(setup: Setup) -> list[Instance]:
+def _azure_parts(setup: PaperSetup) -> list[Instance]:
     if setup.azure is None:
         setup.notes.append("No Azure trace was given; --azure FILE adds it.")
         return []
@@ -98,6 +99,7 @@ def _azure_parts(setup: Setup) -> list[Instance]:
 
 
 def policy_runs(instance: Instance, energy: Energy) -> Iterator[Row]:
+    """Admit-or-drop on one instance, for each policy of the paper."""
     offered = float(load_of(peak_demand(instance.jobs), totals_of(instance.datacenter)))
     for policy in POLICIES:
         run = admit_or_drop(instance, policy, energy)
@@ -118,6 +120,7 @@ def policy_runs(instance: Instance, energy: Energy) -> Iterator[Row]:
 
 
 def synthetic_findings(of: Measures) -> Iterator[Finding]:
+    """The findings on the synthetic requests."""
     yield Finding("Synthetic: peak offered load", "", None, of("offered_load", "risa"))
     for policy in POLICIES:
         paper, claim = ("under 1%", Claim(most=0.01)) if "risa" in policy else ("over 10%", Claim(0.1))
@@ -129,13 +132,13 @@ def synthetic_findings(of: Measures) -> Iterator[Finding]:
         ("energy_per_core_second", "optical energy for each core-second"),
         ("latency", "latency"),
     ):
-        yield Finding(
-            f"Synthetic: RISA saves on NALB's {what}", "a saving", POSITIVE, of.saving(measure, "nalb")
-        )
+        text = f"Synthetic: RISA saves on NALB's {what}"
+        yield Finding(text, "a saving", POSITIVE, of.saving(measure, "nalb"))
     yield from _speed_findings("Synthetic", of, {"nulb": 2, "nalb": 8})
 
 
 def azure_findings(of: Measures) -> Iterator[Finding]:
+    """The findings on the Azure trace, which are "not run" without one."""
     yield Finding("Azure: peak offered load", "", None, of("offered_load", "risa"))
     for policy in POLICIES:
         paper, claim = ("none", Claim(0, 0)) if "risa" in policy else ("20 to 50%", Claim(0.2, 0.5))
@@ -157,8 +160,6 @@ def azure_findings(of: Measures) -> Iterator[Finding]:
 
 def _speed_findings(workload: str, of: Measures, reported: dict[str, float]) -> Iterator[Finding]:
     for other, factor in reported.items():
-        text, ours = (
-            f"{workload}: {other.upper()}'s decision time over RISA's",
-            of.ratio("decision_seconds", other, "risa"),
-        )
+        text = f"{workload}: {other.upper()}'s decision time over RISA's"
+        ours = of.ratio("decision_seconds", other, "risa")
         yield Finding(text, f"{factor}×", Claim.near(factor, round(factor / 4, 1)), ours, TIMES, timed=True)

@@ -9,18 +9,18 @@ from typing import Any
 import pandas as pd
 
 from ddcopt import generators
+from ddcopt.comparing.time_left import OnProgress, TimeLeft
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.problem.instance import Instance
 from ddcopt.simulation import Energy, Simulation, simulate
 
 Row = dict[Any, Any]
-OnProgress = Callable[[int, int, float | None], None]
-Runs = Callable[["Setup", int], Iterator[Row]]
+Runs = Callable[["PaperSetup", int], Iterator[Row]]
 
 
 def admit_or_drop(instance: Instance, policy: str, energy: Energy | None = None) -> Simulation:
-    """Without garbage collection, whose pauses would be charged to the policy's decisions."""
+    """Simulate admit-or-drop without garbage collection, whose pauses would count as decision time."""
     collecting = gc.isenabled()
     gc.disable()
     try:
@@ -31,7 +31,9 @@ def admit_or_drop(instance: Instance, policy: str, energy: Energy | None = None)
 
 
 @dataclass
-class Setup:
+class PaperSetup:
+    """The options of `reproduce`, and the notes that the experiments add for the reader."""
+
     family: str
     seeds: int
     quick: bool
@@ -49,9 +51,11 @@ class Setup:
         return max(min(self.seeds, 3), self.seeds // 3)
 
     def sweep(self, values: Sequence[int]) -> Sequence[int]:
+        """The values of a sweep: all of them, or the two ends if `quick`."""
         return (values[0], values[-1]) if self.quick else values
 
     def refuse(self, varied: Collection[str]) -> None:
+        """Refuse the user's changes to the parameters that the experiments vary."""
         for name in self.parameters:
             if name in varied or name in ("seed", "name", "datacenter"):
                 raise InputError(
@@ -82,19 +86,12 @@ class Setup:
         Seeds go outermost, so that a bad parameter shows at once and the time left is known early.
         """
         counted = [plan if isinstance(plan, tuple) else (plan, self.seeds) for plan in plans]
-        rows: list[list[Row]] = [[] for _ in plans]
-        seconds = [0.0] * len(plans)
-        done, total = [0] * len(plans), sum(count for _, count in counted)
-        for seed in range(self.seeds):
-            for number, (runs, count) in enumerate(counted):
-                if seed >= count:
-                    continue
-                started = time.monotonic()
-                rows[number] += ({"seed": seed} | row for row in runs(self, seed))
-                seconds[number] += time.monotonic() - started
-                done[number] += 1
-                if self.progress:
-                    each = zip(seconds, done, counted, strict=True)
-                    left = sum(spent / n * (most - n) for spent, n, (_, most) in each) if all(done) else None
-                    self.progress(sum(done), total, left)
-        return [pd.DataFrame(table) for table in rows]
+        steps = [(seed, runs) for seed in range(self.seeds) for runs, count in counted if seed < count]
+        rows: dict[Runs, list[Row]] = {runs: [] for runs, _ in counted}
+        time_left = TimeLeft([repr(runs) for _, runs in steps], {})
+        for done, (seed, runs) in enumerate(steps, 1):
+            started = time.monotonic()
+            rows[runs] += ({"seed": seed} | row for row in runs(self, seed))
+            if self.progress:
+                self.progress(done, len(steps), time_left.after(repr(runs), time.monotonic() - started))
+        return [pd.DataFrame(table) for table in rows.values()]

@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sized
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cache
+from functools import cache, reduce
 from itertools import accumulate, islice
 from math import prod
+from operator import and_
 from typing import Any
 
 import pandas as pd
@@ -105,22 +106,22 @@ def node_traits(node: Node) -> list[str]:
 
 
 def pool_size(pool: Pool, count: int = 1) -> str:
+    """The capacity of `count` such pools, with its unit."""
     unit = {"cpu": " cores", "memory": " GB", "storage": " GB"}.get(pool.kind, "")
     return f"{Decimal(pool.capacity * count).normalize():,f}{unit}"
 
 
 def uplink_text(node: Node) -> str:
+    """A node's uplink and its background load as text; empty if the link has no limit."""
     if node.bandwidth is None:
         return ""
     return f"{node.bandwidth} Gb/s" + (f" ({node.background} taken)" if node.background else "")
 
 
 def _type_of(node: Node) -> str:
-    return (
-        f"{node.kind} pool"
-        if isinstance(node, Pool)
-        else f"{getattr(node, 'level', '') or ''} switch".strip()
-    )
+    if isinstance(node, Pool):
+        return f"{node.kind} pool"
+    return f"{getattr(node, 'level', '') or ''} switch".strip()
 
 
 def _hardware(nodes: Iterable[Node]) -> pd.DataFrame:
@@ -128,11 +129,10 @@ def _hardware(nodes: Iterable[Node]) -> pd.DataFrame:
     for node in nodes:
         size = pool_size(node) if isinstance(node, Pool) else ""
         alike[_type_of(node), size, uplink_text(node), "; ".join(node_traits(node))].append(node)
-    rows: list[tuple[Any, ...]] = [
-        (what, len(group), size, pool_size(first, len(group)) if isinstance(first, Pool) else "", *rest)
-        for (what, size, *rest), group in alike.items()
-        for first in group[:1]
-    ]
+    rows: list[tuple[Any, ...]] = []
+    for (what, size, *rest), group in alike.items():
+        total = pool_size(group[0], len(group)) if isinstance(group[0], Pool) else ""
+        rows.append((what, len(group), size, total, *rest))
     place = {what: at for at, what in enumerate(dict.fromkeys(row[0] for row in rows))}
     rows.sort(key=lambda row: (place[row[0]], -row[1]))
     return pd.DataFrame(rows, columns=["node", "count", "each", "total", "uplink", "details"])
@@ -152,7 +152,8 @@ def _groups(problem: Problem) -> dict[str, list[int]]:
             matching = [pool for pool in pools if labels & set(topology.pools[pool].labels)]
             groups[f"{kind} labelled {' or '.join(sorted(labels))}"] = matching
     for number, node in enumerate(topology.nodes):
-        if problem.capacity[link := topology.uplink(number)] < UNLIMITED:
+        link = topology.uplink(number)
+        if problem.capacity[link] < UNLIMITED:
             groups.setdefault(f"uplink of {_type_of(node)}", []).append(link)
     return groups
 
@@ -181,7 +182,7 @@ def _offered_load(
     @cache
     def unavoidable(shape: Shape) -> list[tuple[str, int]]:
         uses = list(least_by_pace(shape).values())
-        return [(group, least) for group in uses[0] if (least := min(use[group] for use in uses))]
+        return list(reduce(and_, uses).items())  # `&` of counters keeps the least of each
 
     users: dict[str, list[tuple[int, int, int, int]]] = defaultdict(list)
     for job, shape in enumerate(problem.shape_of):
@@ -190,12 +191,11 @@ def _offered_load(
             area = min(duration * use[group] for duration, use in timed)
             users[group].append((starts[job], ends[job], amount, area))
     span = max(1, max(ends, default=0) - min(starts, default=0))
-    rows = [
-        _load_row(group, capacity, users[group], span)
-        for group, resources in groups.items()
-        if (capacity := sum(problem.capacity[r] for r in resources))
-        and (users[group] or group in problem.topology.pools_of_kind)
-    ]
+    rows = []
+    for group, resources in groups.items():
+        capacity = sum(problem.capacity[resource] for resource in resources)
+        if capacity and (users[group] or group in problem.topology.pools_of_kind):
+            rows.append(_load_row(group, capacity, users[group], span))
     return pd.DataFrame(rows, columns=_LOAD_COLUMNS)
 
 
@@ -221,12 +221,14 @@ def _bottleneck(problem: Problem, offered: pd.DataFrame, ends: list[int], unplac
     if problem.predecessors[last]:
         cause = "the chain of jobs before it"
     chain = f"job {name} cannot end before {ends[last]:,}, because of {cause}"
-    if len(offered) and (busiest := offered.loc[offered.busy_until.idxmax()]).busy_until > ends[last]:
+    if (offered.busy_until > ends[last]).any():
+        busiest = offered.loc[offered.busy_until.idxmax()]
         return (
             f"Likely bottleneck: {busiest.resource}. Even perfectly packed, it is busy until "
             f"{busiest.busy_until:,}; with room for everything the last job would end at {ends[last]:,}."
         )
-    if len(offered) and (fullest := offered.loc[offered.peak_load.idxmax()]).peak_load > 1:
+    if (offered.peak_load > 1).any():
+        fullest = offered.loc[offered.peak_load.idxmax()]
         return (
             f"Likely bottleneck: {chain}. Jobs also queue for {fullest.resource}, "
             f"whose load peaks at {fullest.peak_load:.0%}."

@@ -1,29 +1,27 @@
 """`explain`: what holds the makespan back, and what each upgrade would gain, as proven intervals."""
 
-import math
 import time
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import accumulate
 
 import pandas as pd
 
-from ddcopt.backends.run import Progress
+from ddcopt.backends.run import Options, Progress
 from ddcopt.bounds.critical_path import critical_path
 from ddcopt.catalog import Source, load
 from ddcopt.comparing.gaps import gap_text
 from ddcopt.errors import InputError, UnsoundResult
-from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, solve
+from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_options, solve
 from ddcopt.methods.table import MethodChoice
+from ddcopt.planning.loads import holds_of, load_steps
 from ddcopt.planning.upgrades import all_of, carried_over, upgrades_of
 from ddcopt.problem.fields import exact_number
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result
 from ddcopt.problem.schedule import Schedule, schedule_of
 from ddcopt.problem.tables import Problem
-from ddcopt.problem.topology import UNLIMITED
 
 _BINDING_COLUMNS = ["resource", "capacity", "mean_use", "peak_use", "jobs_held_up"]
 _GAIN_COLUMNS = ["upgrade", "makespan_min", "makespan_max", "saved_min", "saved_max", "gain_min", "gain_max"]
@@ -62,8 +60,7 @@ def explain(
         fraction = exact_number(more, 1000, positive=True)
     except ValueError as error:
         raise InputError(f"more, a fraction such as 0.1, {error}") from None
-    if not 0 < time_limit < math.inf:
-        raise InputError(f"the time limit must be a number of seconds above 0, not {time_limit}")
+    check_options(Options(time_limit))
     instance = load(instance)
     upgrades = upgrades_of(instance, fraction)
     singles = len(upgrades)
@@ -85,14 +82,15 @@ def explain(
     low, high = [0] * len(upgrades), [base.makespan] * len(upgrades)
     interrupted = base.stop_reason == "interrupted"
     # The last upgrade holds all others, so its bound holds for them too and may spare their solves.
-    for left, number in zip(range(len(upgrades), 0, -1), reversed(range(len(upgrades))), strict=True):
+    for number in reversed(range(len(upgrades))):
         low[number] = low[-1]
         if interrupted or low[number] == high[number]:
             continue
         try:
             upgraded = upgrades[number].apply(instance)
             start = carried_over(base, upgraded)
-            result = solved(upgraded, max(_LEAST_SECONDS, (deadline - time.monotonic()) / left), start)
+            share = (deadline - time.monotonic()) / (number + 1)
+            result = solved(upgraded, max(_LEAST_SECONDS, share), start)
         except KeyboardInterrupt:
             interrupted = True
             continue
@@ -122,7 +120,8 @@ def _gain(base_low: int, base_high: int, low: int, high: int) -> tuple[int, int,
 
 def _summary(problem: Problem, low: int, high: int, gains: pd.DataFrame, singles: int) -> str:
     said = [f"The optimum is {high:,}." if low == high else f"The optimum lies from {low:,} to {high:,}."]
-    if unqueued := critical_path(problem) == high:
+    unqueued = critical_path(problem) == high
+    if unqueued:
         said.append("Releases, predecessors and run times set it, not queueing.")
     if unqueued and singles and not gains.saved_max.any():
         said.append("No upgrade of this size lowers it.")
@@ -146,33 +145,21 @@ def _verdict(gains: pd.DataFrame, alone: pd.DataFrame) -> str:
 
 def _binding(problem: Problem, schedule: Schedule) -> pd.DataFrame:
     """A resource holds up a job that was ready, if it lacked room for that job a tick before its start."""
-    changes: dict[int, Counter[int]] = defaultdict(Counter)
-    areas: Counter[int] = Counter()
-    for start, end, footprint in schedule:
-        for resource, amount in footprint.uses.items():
-            if end > start and problem.capacity[resource] < UNLIMITED:
-                changes[resource].update({start: amount, end: -amount})
-                areas[resource] += amount * (end - start)
-    times = {resource: sorted(steps) for resource, steps in changes.items()}
-    loads = {r: [0, *accumulate(changes[r][moment] for moment in times[r])] for r in changes}
+    holds = holds_of(problem, schedule)
+    steps = {resource: load_steps(own) for resource, own in holds.items()}
     held_up: Counter[int] = Counter()
     for job, (start, end, footprint) in enumerate(schedule):
         ready = max([problem.release[job], *(schedule[other].end for other in problem.predecessors[job])])
         if ready < start < end:
-            for resource in footprint.uses.keys() & loads.keys():
-                before = loads[resource][bisect_right(times[resource], start - 1)]
+            for resource in footprint.uses.keys() & steps.keys():
+                times, loads = steps[resource]
+                before = loads[bisect_right(times, start - 1)]
                 held_up[resource] += before + footprint.uses[resource] > problem.capacity[resource]
     span = max((booking.end for booking in schedule), default=0) - min(problem.release, default=0)
-    rows = [
-        (
-            problem.topology.resource_name(r),
-            room / 1000,
-            areas[r] / room / span,
-            max(loads[r]) / room,
-            held_up[r],
-        )
-        for r in loads
-        for room in [problem.capacity[r]]
-    ]
+    rows = []
+    for resource, (_, loads) in steps.items():
+        area = sum(hold.amount * (hold.end - hold.start) for hold in holds[resource])
+        name, room = problem.topology.resource_name(resource), problem.capacity[resource]
+        rows.append((name, room / 1000, area / room / span, max(loads) / room, held_up[resource]))
     rows.sort(key=lambda row: (-row[4], -row[2]))
     return pd.DataFrame(rows, columns=_BINDING_COLUMNS)

@@ -18,12 +18,14 @@ SomeNode = TypeVar("SomeNode", bound=Node)
 
 
 class Upgrade(NamedTuple):
+    """A change to an instance that can only help, such as more memory."""
+
     name: str
     apply: Callable[[Instance], Instance]
 
 
 def upgrades_of(instance: Instance, more: Decimal) -> list[Upgrade]:
-    """Those that can matter to this instance's jobs."""
+    """The upgrades by the fraction `more` that can matter to this instance's jobs."""
     datacenter, plus = instance.datacenter, f"+{(more * 100).normalize():f}%"
     nodes = (*datacenter.pools, *datacenter.switches)
     found = []
@@ -42,6 +44,8 @@ def upgrades_of(instance: Instance, more: Decimal) -> list[Upgrade]:
 
 
 def all_of(upgrades: Sequence[Upgrade]) -> Upgrade:
+    """One upgrade that applies all of these."""
+
     def apply(instance: Instance) -> Instance:
         for upgrade in upgrades:
             instance = upgrade.apply(instance)

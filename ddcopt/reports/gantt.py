@@ -24,12 +24,17 @@ _COLOURS = PALETTE[:-1]
 
 
 class Band(NamedTuple):
+    """The jobs of one pool in a Gantt chart."""
+
     pool: str
     lanes: list[list[ScheduledJob]]  # jobs that run at the same time lie in different lanes
 
 
 class Gantt:
-    """A job shows in each of its pools or, where that would be too crowded to read, in its first alone."""
+    """The layout of a Gantt chart.
+
+    A job shows in each of its pools or, where that would be too crowded to read, in its first alone.
+    """
 
     def __init__(self, instance: Instance, schedule: Sequence[ScheduledJob], *, every_pool: bool = True):
         self.colour = {job.name: _colour(number) for number, job in enumerate(instance.jobs)}

@@ -35,6 +35,7 @@ def write_reproduction(reproduction: Reproduction, folder: PathLike) -> None:
 
 
 def findings_cells(reproduction: Reproduction) -> pd.DataFrame:
+    """The findings as a table of text."""
     findings = reproduction.findings
     cells = findings[["finding", "paper", "agrees_if", "ours", "verdict"]]
     marked = findings["finding"] + findings["timed"].map({True: " ‡", False: ""})
@@ -42,6 +43,7 @@ def findings_cells(reproduction: Reproduction) -> pd.DataFrame:
 
 
 def remarks(reproduction: Reproduction) -> list[str]:
+    """The lines that go under the findings."""
     return [*reproduction.notes, *([_TIMED] if reproduction.findings["timed"].any() else [])]
 
 
@@ -52,6 +54,7 @@ def as_page(reproduction: Reproduction) -> str:
 
 
 def experiment_figure(experiment: Experiment) -> Figure:
+    """An experiment's panels, with the paper's own figures marked."""
     summary, panels = experiment.summary(), experiment.panels
     columns = min(3, len(panels))
     rows = ceil(len(panels) / columns)

@@ -14,7 +14,7 @@ from ddcopt.problem.result import Result
 from ddcopt.problem.tables import Problem
 from ddcopt.reports.gantt import Gantt
 from ddcopt.reports.style import PALETTE, as_text, new_figure, plot_style, save_figure
-from ddcopt.reports.usage import Usage
+from ddcopt.reports.usage import UsageChart
 
 _WIDTH = 10.0
 _LABEL_WIDTH = 2.0
@@ -35,7 +35,7 @@ def plot(
     instance = load(instance)
     result = _drawable(instance, result)
     gantt = Gantt(instance, result.schedule)
-    use = Usage(Problem(instance), result.schedule if usage else ())
+    use = UsageChart(Problem(instance), result.schedule if usage else ())
     heights = [gantt.inches, *([use.inches] if use.strips else [])]
     with plot_style():
         figure = new_figure(_WIDTH, sum(heights) + 0.6 + 0.4 * len(heights))
@@ -49,10 +49,8 @@ def plot(
         if use.strips:
             use.draw(panels[1])
             panels[0].tick_params(labelbottom=True)
-        _label_time(panels[-1], instance)
-    if path is not None:
-        save_figure(figure, path)
-    return figure
+        label_time(panels[-1], instance)
+    return save_figure(figure, path)
 
 
 def plot_side_by_side(instance: Instance, left: Result, right: Result, titles: tuple[str, str]) -> Figure:
@@ -67,7 +65,7 @@ def plot_side_by_side(instance: Instance, left: Result, right: Result, titles: t
             chart.draw(axes, horizon, (_WIDTH - _LABEL_WIDTH) / 2, height)
             axes.axvline(result.makespan or 0, color="#333", linewidth=0.8, linestyle="--")
             axes.set_title(as_text(title, 55))
-            _label_time(axes, instance)
+            label_time(axes, instance)
     return figure
 
 
@@ -90,6 +88,7 @@ def _headline(result: Result) -> str:
     return text + (f", lower bound {result.lower_bound} (dotted)" if result.lower_bound else "")
 
 
-def _label_time(axes: Axes, instance: Instance) -> None:
+def label_time(axes: Axes, instance: Instance) -> None:
+    """Make the horizontal axis one of time, in the instance's ticks."""
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     axes.set_xlabel("time (s)" if instance.tick == 1 else f"time (ticks of {instance.tick:f} s)")

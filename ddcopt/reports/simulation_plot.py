@@ -36,6 +36,4 @@ def plot_simulation(simulation: Simulation, path: PathLike | None = None) -> Fig
                 axes.yaxis.set_major_formatter(PercentFormatter(1))
         rows[0].set_title(f"{as_text(simulation.policy)} on {as_text(simulation.instance.name)}")
         rows[-1].set_xlabel(f"time (ticks of {simulation.instance.tick:f} s)")
-    if path is not None:
-        save_figure(figure, path)
-    return figure
+    return save_figure(figure, path)

@@ -62,6 +62,7 @@ def as_text(value: object, longest: int = 60) -> str:
 
 
 def figure_format(path: PathLike) -> str:
+    """The format that a figure's file name ends in. Raises `InputError` if it is none that we write."""
     suffix = Path(path).suffix.lower()
     if suffix not in FIGURE_SUFFIXES:
         raise InputError(f"{path}: a figure's file name must end in one of {', '.join(FIGURE_SUFFIXES)}")
@@ -69,6 +70,7 @@ def figure_format(path: PathLike) -> str:
 
 
 def figure_bytes(figure: Figure, file_format: str, dpi: int = 150) -> bytes:
+    """The content of a figure's file, which is the same every time."""
     undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
     extra: dict[str, Any] = {"metadata": undated[file_format]} if file_format in undated else {}
     buffer = io.BytesIO()
@@ -80,8 +82,9 @@ def figure_bytes(figure: Figure, file_format: str, dpi: int = 150) -> bytes:
     return buffer.getvalue()
 
 
-def save_figure(figure: Figure, path: PathLike, dpi: int = 150) -> None:
-    """Save atomically, in the format that the file name ends in."""
-    content = figure_bytes(figure, figure_format(path), dpi)
-    with atomic_path(path) as scratch:
-        scratch.write_bytes(content)
+def save_figure(figure: Figure, path: PathLike | None, dpi: int = 150) -> Figure:
+    """Save atomically, in the format that the file name ends in, if there is a `path`. Returns the figure."""
+    if path is not None:
+        with atomic_path(path) as scratch:
+            scratch.write_bytes(figure_bytes(figure, figure_format(path), dpi))
+    return figure

@@ -52,9 +52,7 @@ def plot_datacenter(datacenter: DatacenterSource, path: PathLike | None = None, 
         axes.set_title(as_text(title or "Data centre", 40))
         figure.supxlabel("× n: n equal ones under the same switch", size=7, color="#444")
         _draw(axes, roots, 0, lefts, None)
-    if path is not None:
-        save_figure(figure, path)
-    return figure
+    return save_figure(figure, path)
 
 
 def _boxes_below(topology: Topology, parent: int, branches: int) -> list[_Box]:

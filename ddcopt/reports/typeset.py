@@ -16,7 +16,7 @@ _LATEX = str.maketrans(
 
 
 def as_markdown(cells: pd.DataFrame, text_columns: int = 1) -> str:
-    """The first `text_columns` are aligned left, and the others right."""
+    """A Markdown table, whose first `text_columns` are aligned left."""
     header, *rows = [
         [_MARKDOWN.sub(r"\\\g<0>", cell).translate(_ENTITIES) for cell in row] for row in _lines(cells)
     ]
@@ -25,6 +25,7 @@ def as_markdown(cells: pd.DataFrame, text_columns: int = 1) -> str:
 
 
 def as_latex(cells: pd.DataFrame, text_columns: int = 1) -> str:
+    """A table for LaTeX's booktabs, whose first `text_columns` are aligned left."""
     header, *rows = [" & ".join(cell.translate(_LATEX) for cell in row) + r" \\" for row in _lines(cells)]
     columns = "l" * text_columns + "r" * (len(cells.columns) - text_columns)
     top = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]

@@ -8,15 +8,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from ddcopt.planning.loads import Hold, holds_of, load_steps
 from ddcopt.problem.result import ScheduledJob
-from ddcopt.problem.schedule import booking_of
+from ddcopt.problem.schedule import schedule_of
 from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import UNLIMITED, Topology
 from ddcopt.reports.style import PALETTE, as_text
 
 _MOST_STRIPS = 36
 _STRIP_SHARE = 0.8  # of a row, from empty to full
-Changes = list[tuple[int, int]]  # (time, change of load)
 
 
 class Strip(NamedTuple):
@@ -28,26 +28,22 @@ class Strip(NamedTuple):
     fullest: np.ndarray
 
 
-class Usage:
+class UsageChart:
     """One strip for each resource in use or, where they are many, for each sort of resource."""
 
     def __init__(self, problem: Problem, schedule: Sequence[ScheduledJob]) -> None:
         topology = problem.topology
-        changes: dict[int, Changes] = defaultdict(list)
-        for row in schedule:
-            for resource, amount in booking_of(problem, row).footprint.uses.items():
-                if row.end > row.start and problem.capacity[resource] != UNLIMITED:
-                    changes[resource] += [(row.start, amount), (row.end, -amount)]
-        self.grouped = len(changes) > _MOST_STRIPS
+        holds = holds_of(problem, schedule_of(problem, schedule))
+        self.grouped = len(holds) > _MOST_STRIPS
         groups: dict[str, list[int]] = defaultdict(list)
         for resource, capacity in enumerate(problem.capacity):
             if 0 < capacity < UNLIMITED:
                 label = _sort_of(topology, resource) if self.grouped else topology.resource_name(resource)
                 groups[label].append(resource)
         self.strips = [
-            _strip(label, [(problem.capacity[member], changes.get(member, [])) for member in members])
+            _strip(label, [(problem.capacity[member], holds.get(member, [])) for member in members])
             for label, members in groups.items()
-            if any(member in changes for member in members)
+            if any(member in holds for member in members)
         ]
 
     @property
@@ -85,13 +81,13 @@ def _sort_of(topology: Topology, resource: int) -> str:
     return f"{topology.pools[node].kind} " + ("pools" if resource == node else "pool uplinks")
 
 
-def _strip(label: str, members: list[tuple[int, Changes]]) -> Strip:
-    times = np.unique([time for _, changes in members for time, _ in changes])
+def _strip(label: str, members: list[tuple[int, list[Hold]]]) -> Strip:
+    """`members` has the capacity of each resource of the strip, and the holds on it."""
+    steps = [(capacity, *load_steps(holds)) for capacity, holds in members if holds]
+    times = np.unique(np.concatenate([own_times for _, own_times, _ in steps]))
     total, fullest = np.zeros(len(times)), np.zeros(len(times))
-    for capacity, changes in members:
-        if changes:
-            moments, amounts = zip(*changes, strict=True)
-            load = np.bincount(np.searchsorted(times, moments), amounts, len(times)).cumsum()
-            total += load
-            fullest = np.maximum(fullest, load / capacity)
+    for capacity, own_times, loads in steps:
+        load = np.array(loads, float)[np.searchsorted(own_times, times, side="right")]
+        total += load
+        fullest = np.maximum(fullest, load / capacity)
     return Strip(label, times, total / sum(capacity for capacity, _ in members), fullest)

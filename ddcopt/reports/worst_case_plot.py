@@ -1,21 +1,20 @@
 """A worst case's two schedules side by side, with each job as tall as its part of a pool or link."""
 
-from collections import defaultdict
 from itertools import islice, pairwise, permutations
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from ddcopt.comparing.worst_cases import WorstCase
 from ddcopt.files import PathLike
+from ddcopt.planning.loads import Hold, holds_of
 from ddcopt.problem.fields import show_amount
-from ddcopt.problem.result import Result
 from ddcopt.problem.schedule import schedule_of
 from ddcopt.problem.tables import Problem
-from ddcopt.problem.topology import UNLIMITED, Topology, in_kind_order
+from ddcopt.problem.topology import Topology, in_kind_order
+from ddcopt.reports.schedule_plot import label_time
 from ddcopt.reports.style import PALETTE, as_text, new_figure, plot_style, save_figure
 
 _WIDTH = 10.0
@@ -29,14 +28,9 @@ _COLOURS = (*PALETTE[:-1], "#999999")
 _UNITS = {"cpu": " cores", "memory": " GB", "storage": " GB", "accelerator": " accelerators"}
 
 
-class Hold(NamedTuple):
-    job: int
-    start: int
-    end: int
-    amount: int
+class Rectangle(NamedTuple):
+    """A part of a job's bar, whose lower edge is at the amount `floor`."""
 
-
-class Piece(NamedTuple):
     start: int
     end: int
     floor: int
@@ -46,9 +40,9 @@ def plot_worst_case(case: WorstCase, path: PathLike | None = None) -> Figure:
     """The policy's schedule beside the better one. With a `path` (.png, .pdf or .svg) it is saved too."""
     problem = Problem(case.instance)
     sides = [(case.result, case.result.method), (case.reference, case.reference_name)]
-    holds = [_holds(problem, result) for result, _ in sides]
+    holds = [holds_of(problem, schedule_of(problem, result.schedule)) for result, _ in sides]
     rows = _rows(problem.topology, {resource for side in holds for resource in side})
-    horizon, tick = max(result.makespan or 1 for result, _ in sides), case.instance.tick
+    horizon = max(result.makespan or 1 for result, _ in sides)
     height = max(_LEAST_ROW_INCHES * len(rows), min(_USUAL_INCHES, _ROW_INCHES * len(rows)))
     with plot_style():
         figure = new_figure(_WIDTH, height + 1.1)
@@ -59,8 +53,7 @@ def plot_worst_case(case: WorstCase, path: PathLike | None = None) -> Figure:
                 _draw_row(axes, problem, held.get(resource, []), -row, problem.capacity[resource])
             axes.axvline(result.makespan or 0, color="#333", linewidth=0.8, linestyle="--")
             axes.set_title(f"{as_text(name, 36)}: makespan {result.makespan}")
-            axes.set_xlabel("time (s)" if tick == 1 else f"time (ticks of {tick:f} s)")
-            axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+            label_time(axes, case.instance)
             axes.tick_params(axis="y", length=0)
         labels = [_label(problem.topology, resource) for resource in rows]
         panels[0].set_yticks([_FULL / 2 - row for row in range(len(rows))], labels, fontsize=8)
@@ -69,18 +62,7 @@ def plot_worst_case(case: WorstCase, path: PathLike | None = None) -> Figure:
             f"Ratio {case.ratio:.2f}. A grey band is a capacity, and a job is as tall as its part of it.",
             fontsize=10,
         )
-    if path is not None:
-        save_figure(figure, path)
-    return figure
-
-
-def _holds(problem: Problem, result: Result) -> dict[int, list[Hold]]:
-    holds = defaultdict(list)
-    for job, (start, end, footprint) in enumerate(schedule_of(problem, result.schedule)):
-        for resource, amount in footprint.uses.items():
-            if problem.capacity[resource] < UNLIMITED and end > start:
-                holds[resource].append(Hold(job, start, end, amount))
-    return holds
+    return save_figure(figure, path)
 
 
 def _rows(topology: Topology, used: set[int]) -> list[int]:
@@ -119,7 +101,7 @@ def _draw_row(axes: Axes, problem: Problem, holds: list[Hold], bottom: float, ca
         axes.text(*middle, name, ha="center", va="center_baseline", fontsize=size)
 
 
-def as_rectangles(holds: list[Hold], capacity: int) -> dict[Hold, list[Piece]] | None:
+def as_rectangles(holds: list[Hold], capacity: int) -> dict[Hold, list[Rectangle]] | None:
     """Each job at one height throughout. Amounts are divisible, so a valid schedule may not allow that."""
     for order in islice(permutations(sorted(holds, key=lambda hold: hold.start - hold.end)), _MOST_ORDERS):
         floors: dict[Hold, int] = {}
@@ -130,17 +112,19 @@ def as_rectangles(holds: list[Hold], capacity: int) -> dict[Hold, list[Piece]] |
                     floor = max(floor, floors[other] + other.amount)
             floors[hold] = floor
         if all(floor + hold.amount <= capacity for hold, floor in floors.items()):
-            return {hold: [Piece(hold.start, hold.end, floor)] for hold, floor in floors.items()}
+            return {hold: [Rectangle(hold.start, hold.end, floor)] for hold, floor in floors.items()}
     return None
 
 
-def stacked(holds: list[Hold]) -> dict[Hold, list[Piece]]:
+def stacked(holds: list[Hold]) -> dict[Hold, list[Rectangle]]:
     """Jobs lie on one another, the longest lowest, so one steps up or down where another starts or ends."""
-    pieces: dict[Hold, list[Piece]] = {hold: [] for hold in sorted(holds, key=lambda h: h.start - h.end)}
+    pieces: dict[Hold, list[Rectangle]] = {hold: [] for hold in sorted(holds, key=lambda h: h.start - h.end)}
     for start, end in pairwise(sorted({time for hold in holds for time in (hold.start, hold.end)})):
         floor = 0
         for hold, own in pieces.items():
             if hold.start <= start < hold.end:
-                own.append(Piece(own.pop().start if own and own[-1].floor == floor else start, end, floor))
+                own.append(
+                    Rectangle(own.pop().start if own and own[-1].floor == floor else start, end, floor)
+                )
                 floor += hold.amount
     return pieces

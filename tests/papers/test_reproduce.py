@@ -14,7 +14,7 @@ from ddcopt.generators.vm_requests import RisaRequests
 from ddcopt.papers import cxl_runs
 from ddcopt.papers.azure_vms import first_vms
 from ddcopt.papers.dredbox import servers_like
-from ddcopt.papers.setup import Setup
+from ddcopt.papers.setup import PaperSetup
 from ddcopt.reports.reproduction import experiment_figure
 from ddcopt.studies import reproduce
 
@@ -127,5 +127,5 @@ def test_bad_options_are_named(paper, options, message):
 def test_a_solve_that_runs_out_of_time_falls_back_on_the_policy(monkeypatch):
     starved = SimpleNamespace(stop_reason="time_limit", lower_bound=1, makespan=10**6)
     monkeypatch.setattr(cxl_runs, "solve", lambda *_, **__: starved)
-    (row,) = cxl_runs.source_runs(Setup("cxl", 2, True, {"jobs": 6}, {}, None, 1, 1, None), 0)
+    (row,) = cxl_runs.source_runs(PaperSetup("cxl", 2, True, {"jobs": 6}, {}, None, 1, 1, None), 0)
     assert row["scheduler_gain"] == row["score_gap_least"] == 0

@@ -5,7 +5,7 @@ from matplotlib.transforms import Bbox
 
 import ddcopt
 from ddcopt.problem.tables import Problem
-from ddcopt.reports.usage import Usage
+from ddcopt.reports.usage import UsageChart
 from tests.support.cases import CASES, on_one_pool, two_jobs
 from tests.support.studies import five, oddly_named, result_of
 
@@ -32,7 +32,7 @@ def test_no_jobs_or_no_demand_can_be_plotted(jobs, tmp_path):
 
 def test_use_is_drawn_against_capacity_for_pools_and_links():
     instance = two_jobs()
-    use = Usage(Problem(instance), ddcopt.solve(instance, "ff").schedule)
+    use = UsageChart(Problem(instance), ddcopt.solve(instance, "ff").schedule)
     peaks = sorted(strip.fullest.max() for strip in use.strips)
     assert peaks == [192 / 512, 100 / 256, 100 / 256, 48 / 64, 1]
 

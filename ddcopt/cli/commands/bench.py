@@ -16,6 +16,7 @@ _MOST_LINES = 10
 
 
 def register(app: typer.Typer) -> None:
+    """Add the command to the application."""
     app.command()(bench)
 
 

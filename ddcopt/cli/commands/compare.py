@@ -27,6 +27,7 @@ INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
 def register(app: typer.Typer) -> None:
+    """Add the command to the application."""
     app.command()(compare)
 
 

@@ -14,6 +14,7 @@ _HARDWARE_SHOWN, _JOBS_SHOWN = 40, 5
 
 
 def register(app: typer.Typer) -> None:
+    """Add the command to the application."""
     app.command()(describe)
 
 

@@ -12,6 +12,7 @@ _RESOURCES_SHOWN = 8
 
 
 def register(app: typer.Typer) -> None:
+    """Add the command to the application."""
     app.command()(explain)
 
 

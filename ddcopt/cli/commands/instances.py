@@ -11,6 +11,7 @@ from ddcopt.cli.terminal import say, show_table
 
 
 def register(app: typer.Typer) -> None:
+    """Add this file's commands to the application."""
     app.command()(instances)
     app.command()(record)
 

@@ -11,6 +11,7 @@ from ddcopt.cli.terminal import say
 
 
 def register(app: typer.Typer) -> None:
+    """Add the command to the application."""
     app.command()(report)
 
 

@@ -12,6 +12,7 @@ from ddcopt.cli.terminal import say, show_table
 
 
 def register(app: typer.Typer) -> None:
+    """Add the command to the application."""
     app.command()(reproduce)
 
 
@@ -57,9 +58,6 @@ def reproduce(
     write_reproduction(reproduction, out)
     cells = findings_cells(reproduction)
     show_table(list(cells.columns), cells.itertuples(index=False), text_columns=5)
-    for line in (
-        "",
-        *remarks(reproduction),
-        f"wrote {out / 'findings.md'}, with tables and figures beside it",
-    ):
+    for line in ("", *remarks(reproduction)):
         say(line)
+    say(f"wrote {out / 'findings.md'}, with tables and figures beside it")

@@ -1,8 +1,7 @@
 """`bench`: many runs, each in a process of its own, into a folder from which the study resumes."""
 
 import warnings
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -15,14 +14,14 @@ from ddcopt.comparing.benchmark.planning import StudyDesign
 from ddcopt.comparing.benchmark.process import RunTask
 from ddcopt.comparing.benchmark.results import study_table
 from ddcopt.comparing.gaps import REFERENCE_SOLVE
-from ddcopt.comparing.method_list import Methods, is_optimiser
+from ddcopt.comparing.method_list import Methods
 from ddcopt.comparing.outcomes import FAILURES
+from ddcopt.comparing.time_left import OnProgress, TimeLeft
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.safe_csv import write_csv
 from ddcopt.methods.solving import available_cores
-
-StudyProgress = Callable[[int, int, float | None], None]
+from ddcopt.methods.table import OPTIMISERS
 
 
 def bench(
@@ -39,7 +38,7 @@ def bench(
     cluster: str | None = None,
     records: bool = True,
     retry: bool = False,
-    progress: StudyProgress | None = None,
+    progress: OnProgress | None = None,
 ) -> pd.DataFrame:
     """Run each method on each instance, and return the table that is also saved as `out`/results.csv.
 
@@ -106,20 +105,24 @@ class _Study:
         self.outcomes = folder.outcomes(plan.runs, skip=self.repeated)
         self.ran = 0
 
-    def finish(self, runner: Runner, progress: StudyProgress | None) -> None:
+    def finish(self, runner: Runner, progress: OnProgress | None) -> None:
         # A second round follows if the optimisers all failed on an instance and left it without a bound.
         while pending := self._pending():
             self.save_table()
-            clock = _Clock(pending, self.plan.time_limit)
+            guesses = dict.fromkeys([*OPTIMISERS, REFERENCE_SOLVE], self.plan.time_limit)
+            time_left = TimeLeft([run.method for run in pending], guesses)
             if progress is not None:
                 progress(len(self.outcomes), len(self.plan.runs), None)
             for run, attempt, seconds in run_all(runner, pending, self._task):
                 self.folder.save(run, attempt)
                 self.outcomes[run.key] = attempt.outcome
                 self.ran += 1
-                clock.note(run, seconds)
                 if progress is not None:
-                    progress(len(self.outcomes), len(self.plan.runs), clock.seconds_left(runner.slots()))
+                    progress(
+                        len(self.outcomes),
+                        len(self.plan.runs),
+                        time_left.after(run.method, seconds, runner.slots()),
+                    )
 
     def _pending(self) -> list[StudyRun]:
         planned = len(self.plan.runs)
@@ -135,29 +138,3 @@ class _Study:
         table = study_table(self.plan, self.outcomes)
         write_csv(table, self.folder.table_file)
         return table
-
-
-class _Clock:
-    """Estimates method by method, since a policy takes a moment and a solver may take its whole limit."""
-
-    def __init__(self, runs: list[StudyRun], time_limit: float) -> None:
-        self.time_limit = time_limit
-        self.left = Counter(run.method for run in runs)
-        self.done: Counter[str] = Counter()
-        self.spent: dict[str, float] = defaultdict(float)
-
-    def note(self, run: StudyRun, seconds: float) -> None:
-        self.left[run.method] -= 1
-        self.done[run.method] += 1
-        self.spent[run.method] += seconds
-
-    def seconds_left(self, slots: int) -> float:
-        work = sum(count * self._expected(method) for method, count in self.left.items())
-        return work / max(1, min(slots, self.left.total()))
-
-    def _expected(self, method: str) -> float:
-        if self.done[method]:
-            return self.spent[method] / self.done[method]
-        if is_optimiser(method) or method == REFERENCE_SOLVE:
-            return self.time_limit
-        return sum(self.spent.values()) / self.done.total()

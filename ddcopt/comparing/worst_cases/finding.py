@@ -8,7 +8,7 @@ from itertools import islice
 
 from ddcopt.backends.run import Options, Progress
 from ddcopt.comparing.worst_cases.outcome import WorstCase
-from ddcopt.comparing.worst_cases.search import Candidate, Search
+from ddcopt.comparing.worst_cases.search import Candidate, WorstCaseSearch
 from ddcopt.comparing.worst_cases.shrinking import Shrinker
 from ddcopt.comparing.worst_cases.space import JobSpace, two_racks
 from ddcopt.datacenters import DatacenterSource, load_datacenter
@@ -60,12 +60,12 @@ def worst_case(
             progress(Progress(time.monotonic() - started, None, None, activity))
 
     search_end = started + SEARCH_SHARE * time_limit
-    search = Search(space, chosen, rival, seed, lambda: time.monotonic() >= search_end)
+    search = WorstCaseSearch(space, chosen, rival, seed, lambda: time.monotonic() >= search_end)
     best, tried, notes = _run(search, jobs, iterations, report)
     report(f"proving and shrinking a ratio of {best.ratio:.2f}")
     deadline = max(started + time_limit, time.monotonic() + LEAST_PROOF_SECONDS)
     shrinker = Shrinker(space, policy, against, deadline)
-    case = shrinker.shrink(best.drafts)
+    case = shrinker.shrink(best.codes)
     if not shrinker.complete:
         notes.append("the proofs were cut short, so some jobs may not matter; raise the time limit")
     elif case.ratio < best.ratio:
@@ -86,16 +86,14 @@ def _space_on(source: DatacenterSource | None) -> JobSpace:
 
 
 def _run(
-    search: Search, jobs: int, iterations: int | None, report: Callable[[str], None]
+    search: WorstCaseSearch, jobs: int, iterations: int | None, report: Callable[[str], None]
 ) -> tuple[Candidate, int, list[str]]:
     best, tried = search.first(jobs), 0
     try:
         for candidate in islice(search.candidates(best), iterations):
             if search.should_stop():
-                cut = (
-                    [] if iterations is None else [f"the time limit ended the search at {tried:,} instances"]
-                )
-                return best, tried, cut
+                note = f"the time limit ended the search at {tried:,} instances"
+                return best, tried, [] if iterations is None else [note]
             tried += 1
             if candidate.ratio > best.ratio:
                 best = candidate

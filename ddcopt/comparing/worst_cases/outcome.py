@@ -44,13 +44,14 @@ class WorstCase:
 
 
 class PolicyFailed(PolicyError):
-    """The user has never seen the instance on which their policy failed, and needs it to mend the fault."""
+    """A policy's fault, with the generated `instance` that the user needs in order to mend it."""
 
     instance: Instance
 
 
 @contextmanager
 def naming_the_instance(instance: Instance) -> Iterator[None]:
+    """Turn a `PolicyError` within the block into a `PolicyFailed` that carries the instance."""
     try:
         yield
     except PolicyError as error:

@@ -13,30 +13,32 @@ _MOST_PLACEMENTS = 40
 _MOST_SHAPES = 5000
 
 Loads = tuple[tuple[int, int], ...]  # (resource, amount)
-Options = list[tuple[int, list[Loads]]]  # a job's placements by duration, the shortest first
+PlacementsByDuration = list[tuple[int, list[Loads]]]  # a job's placements by duration, the shortest first
 
 
-class Hint(NamedTuple):
-    """How one job is packed: jobs go by rising `turn`, and `pick` chooses among equally good placements."""
+class PackingHint(NamedTuple):
+    """How a job is packed: jobs go by rising `priority`, and `pick` chooses among equal placements."""
 
-    turn: float
+    priority: float
     pick: float
 
 
-def random_hint(rng: Random) -> Hint:
-    return Hint(rng.random(), rng.random())
+def random_hint(rng: Random) -> PackingHint:
+    """A hint drawn uniformly."""
+    return PackingHint(rng.random(), rng.random())
 
 
-class Catalogue:
+class PlacementCache:
     """The placements of the shapes met so far, which hold for every problem on one data centre."""
 
     def __init__(self) -> None:
         self._known: dict[Hashable, dict[Pace, list[Loads]]] = {}
 
-    def options(self, problem: Problem, number: int) -> Options:
+    def options(self, problem: Problem, number: int) -> PlacementsByDuration:
         """Empty if the job has no allowed placement."""
         job = problem.jobs[number]
-        if (key := (job.demand, job.bandwidth, job.requires, job.max_latency)) not in self._known:
+        key = (job.demand, job.bandwidth, job.requires, job.max_latency)
+        if key not in self._known:
             if len(self._known) == _MOST_SHAPES:
                 self._known.clear()
             by_pace = self._known[key] = {}
@@ -49,7 +51,9 @@ class Catalogue:
         return sorted(by_duration.items())
 
 
-def pack(capacity: Sequence[int], options: Sequence[Options], hints: Sequence[Hint]) -> int:
+def pack(
+    capacity: Sequence[int], options: Sequence[PlacementsByDuration], hints: Sequence[PackingHint]
+) -> int:
     """The makespan when each job in turn ends as early as it can, and none starts before the last did."""
     free, now, makespan = list(capacity), 0, 0
     running: list[tuple[int, Loads]] = []
@@ -65,7 +69,7 @@ def pack(capacity: Sequence[int], options: Sequence[Options], hints: Sequence[Hi
 
 
 def _earliest_end(
-    options: Options, pick: float, free: list[int], running: list[tuple[int, Loads]], now: int
+    options: PlacementsByDuration, pick: float, free: list[int], running: list[tuple[int, Loads]], now: int
 ) -> tuple[int, int, Loads]:
     best: tuple[int, int, Loads] = (now, UNLIMITED, ())
     for start, ended in ((now, ()), *running):
@@ -99,9 +103,9 @@ def _give_back(free: list[int], loads: Loads) -> None:
 def _placements(problem: Problem, shape: Shape) -> list[Footprint]:
     """All of them if they are few; else one of each pace, and others spread over the data centre."""
     placements = placements_of(problem)
-    if not (paced := placements.paced(shape)):
-        return []
-    if len(every := list(islice(placements.every(shape), _MOST_PLACEMENTS + 1))) <= _MOST_PLACEMENTS:
+    paced = placements.paced(shape)
+    every = list(islice(placements.every(shape), _MOST_PLACEMENTS + 1)) if paced else []
+    if len(every) <= _MOST_PLACEMENTS:
         return every
     rng, splits = Random(0), list(dict.fromkeys(footprint.split for footprint in paced))
     drawn = (_near_one_another(problem, splits[n % len(splits)], rng) for n in range(_MOST_PLACEMENTS))
@@ -119,7 +123,9 @@ def _near_one_another(problem: Problem, split: Split, rng: Random) -> Iterator[F
             if below := [pool for pool in candidates if above in topology.lineage[pool]]:
                 candidates = below
                 break
-        if not placements.fits_empty(split, pools := (*pools, rng.choice(candidates))):
+        pools += (rng.choice(candidates),)
+        if not placements.fits_empty(split, pools):
             return
-    if (footprint := problem.footprint(split, pools)).pace.within_limit:
+    footprint = problem.footprint(split, pools)
+    if footprint.pace.within_limit:
         yield footprint

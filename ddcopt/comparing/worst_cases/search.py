@@ -8,8 +8,14 @@ from random import Random
 from typing import NamedTuple
 
 from ddcopt.comparing.worst_cases.outcome import naming_the_instance
-from ddcopt.comparing.worst_cases.packing import Catalogue, Hint, Options, pack, random_hint
-from ddcopt.comparing.worst_cases.space import MOST_WORK, Draft, JobSpace, turned
+from ddcopt.comparing.worst_cases.packing import (
+    PackingHint,
+    PlacementCache,
+    PlacementsByDuration,
+    pack,
+    random_hint,
+)
+from ddcopt.comparing.worst_cases.space import MOST_WORK, JobCode, JobSpace, with_value
 from ddcopt.heuristics.lookup import Policy
 from ddcopt.problem.schedule import makespan_of
 from ddcopt.problem.tables import Problem
@@ -21,20 +27,25 @@ _TEMPERATURE = 0.025  # as a fraction of the ratio
 _SHORT_WORK = 3
 _REPACKINGS = 3
 
-Entry = tuple[Draft, Hint]
+Entry = tuple[JobCode, PackingHint]
 
 
 class Candidate(NamedTuple):
+    """A list of jobs with their packing hints, and the policy's makespan over the reference's."""
+
     entries: Sequence[Entry]
     ratio: float  # against the optimum, the true ratio is at least this
 
     @property
-    def drafts(self) -> list[Draft]:
-        return [draft for draft, _ in self.entries]
+    def codes(self) -> list[JobCode]:
+        return [code for code, _ in self.entries]
 
 
-class Search:
-    """`rival` takes the optimum's place. Once `should_stop` says so, no candidate is rated any more."""
+class WorstCaseSearch:
+    """A random walk towards jobs on which `policy` does badly against the optimum, or against `rival`.
+
+    Once `should_stop` says so, no candidate is rated any more.
+    """
 
     def __init__(
         self,
@@ -46,7 +57,7 @@ class Search:
     ) -> None:
         self.space, self.policy, self.rival, self.should_stop = space, policy, rival, should_stop
         self.rng = Random(seed)
-        self._catalogue = Catalogue()
+        self._placements = PlacementCache()
         self._topology = Topology(space.datacenter)
         self._run = lru_cache(maxsize=64)(self._run_policy)
 
@@ -72,10 +83,12 @@ class Search:
 
     def rate(self, entries: Sequence[Entry], needed: float = 0) -> Candidate | None:
         """None if the jobs are infeasible, or their ratio is not shown to reach `needed`."""
-        if (run := self._run(tuple(draft for draft, _ in entries))) is None:
+        codes = tuple(code for code, _ in entries)
+        if (run := self._run(codes)) is None:
             return None
         problem, options, makespan = run
-        if makespan < needed * (least := max(fastest for (fastest, _), *_ in options)):
+        least = max(by_duration[0][0] for by_duration in options)  # no schedule beats its longest job
+        if makespan < needed * least:
             return None
         hints = [hint for _, hint in entries]
         if self.rival is not None:
@@ -89,14 +102,14 @@ class Search:
                     reference, hints = length, other
         if reference is None or makespan < needed * reference:
             return None
-        return Candidate(
-            [(d, hint) for (d, _), hint in zip(entries, hints, strict=True)], makespan / reference
-        )
+        return Candidate(list(zip(codes, hints, strict=True)), makespan / reference)
 
-    def _run_policy(self, drafts: tuple[Draft, ...]) -> tuple[Problem, list[Options], int] | None:
-        problem = Problem(self.space.instance(drafts))
+    def _run_policy(
+        self, codes: tuple[JobCode, ...]
+    ) -> tuple[Problem, list[PlacementsByDuration], int] | None:
+        problem = Problem(self.space.instance(codes))
         problem.topology = self._topology  # an equal one, whose paths are already worked out
-        options = [self._catalogue.options(problem, job) for job in range(len(drafts))]
+        options = [self._placements.options(problem, job) for job in range(len(codes))]
         makespan = self._makespan(problem, self.policy) if all(options) else None
         return None if makespan is None else (problem, options, makespan)
 
@@ -109,21 +122,21 @@ class Search:
         rng, changed = self.rng, list(entries)
         while True:
             job, other, move = rng.randrange(len(changed)), rng.randrange(len(changed)), rng.random()
-            draft, hint = changed[job]
+            code, hint = changed[job]
             if move < 0.65:
-                changed[job] = (self._turn_a_dial(draft), hint)
+                changed[job] = (self._change_a_field(code), hint)
             elif move < 0.8:
                 changed.insert(other, changed.pop(job))
             elif move < 0.92:  # bad cases repeat a pattern
-                changed[job] = (changed[other][0], Hint(changed[other][1].turn, rng.random()))
+                changed[job] = (changed[other][0], PackingHint(changed[other][1].priority, rng.random()))
             else:
                 changed[job] = (self.space.draw(rng), random_hint(rng))
             if rng.random() < 0.65:
-                return [(turned(draft, 0, min(draft[0], most_work - 1)), hint) for draft, hint in changed]
+                return [(with_value(code, 0, min(code[0], most_work - 1)), hint) for code, hint in changed]
 
-    def _turn_a_dial(self, draft: Draft) -> Draft:
+    def _change_a_field(self, code: JobCode) -> JobCode:
         rng = self.rng
-        dial = rng.randrange(len(draft))
-        last = len(self.space.dials[dial].values) - 1
-        position = rng.choice((0, last, draft[dial] - 1, draft[dial] + 1, rng.randint(0, last)))
-        return turned(draft, dial, min(last, max(0, position)))
+        field_number = rng.randrange(len(code))
+        last = len(self.space.fields[field_number].values) - 1
+        position = rng.choice((0, last, code[field_number] - 1, code[field_number] + 1, rng.randint(0, last)))
+        return with_value(code, field_number, min(last, max(0, position)))

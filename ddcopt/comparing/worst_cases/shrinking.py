@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from ddcopt.comparing.worst_cases.outcome import WorstCase, naming_the_instance
-from ddcopt.comparing.worst_cases.space import Draft, JobSpace, turned
+from ddcopt.comparing.worst_cases.space import JobCode, JobSpace, with_value
 from ddcopt.errors import InputError, MethodRefused
 from ddcopt.heuristics.lookup import PolicyChoice
 from ddcopt.methods.solving import solve
@@ -18,7 +18,10 @@ _LEAST_SECONDS = 0.01
 
 
 class Shrinker:
-    """`complete` stays True while every instance got an exact verdict before the deadline."""
+    """Simplifies a worst case as long as its proven ratio does not fall.
+
+    `complete` stays True while every instance got an exact verdict before the deadline.
+    """
 
     def __init__(
         self, space: JobSpace, policy: PolicyChoice, against: PolicyChoice | None, deadline: float
@@ -26,13 +29,13 @@ class Shrinker:
         self.space, self.policy, self.against, self.deadline = space, policy, against, deadline
         self.complete = True
 
-    def shrink(self, drafts: list[Draft]) -> WorstCase:
+    def shrink(self, codes: list[JobCode]) -> WorstCase:
         """Ends when no one change of `_simpler` keeps the ratio, at the deadline, or on Ctrl-C."""
-        if (case := self._measure(self.space.instance(drafts), Fraction(0))) is None:
+        if (case := self._measure(self.space.instance(codes), Fraction(0))) is None:
             raise InputError("the time ran out before one instance was scheduled; raise the time limit")
         seen = {case.instance.jobs}
         while True:
-            for simpler in _simpler(drafts):
+            for simpler in _simpler(codes):
                 if not case.proven or time.monotonic() >= self.deadline:
                     self.complete = False
                     return case
@@ -41,7 +44,7 @@ class Shrinker:
                     continue
                 seen.add(instance.jobs)
                 if (found := self._measure(instance, _exact_ratio(case))) is not None and found.proven:
-                    drafts, case = simpler, found
+                    codes, case = simpler, found
                     break
             else:
                 return case
@@ -81,12 +84,12 @@ def _exact_ratio(case: WorstCase) -> Fraction:
     return Fraction(case.result.makespan or 0, case.reference.makespan or 1)
 
 
-def _simpler(drafts: list[Draft]) -> Iterator[list[Draft]]:
+def _simpler(codes: list[JobCode]) -> Iterator[list[JobCode]]:
     """Without one job; then with one field of one job at its plainest."""
-    if len(drafts) > 1:
-        for job in range(len(drafts)):
-            yield [*drafts[:job], *drafts[job + 1 :]]
-    for dial in reversed(range(len(drafts[0]))):
-        for job, draft in enumerate(drafts):
-            if draft[dial]:
-                yield [*drafts[:job], turned(draft, dial, 0), *drafts[job + 1 :]]
+    if len(codes) > 1:
+        for job in range(len(codes)):
+            yield [*codes[:job], *codes[job + 1 :]]
+    for field_number in reversed(range(len(codes[0]))):
+        for job, code in enumerate(codes):
+            if code[field_number]:
+                yield [*codes[:job], with_value(code, field_number, 0), *codes[job + 1 :]]

@@ -20,19 +20,19 @@ _PARTS = 8
 _MOST_SIZES = 3  # of pools or links, whose parts become values
 _ONE_DIGIT = Context(prec=1, rounding=ROUND_FLOOR)
 
-Draft = tuple[int, ...]  # a job, as the position of its value on each dial
+JobCode = tuple[int, ...]  # a job, as the position of each field's value among those allowed
 
 
-class Dial(NamedTuple):
+class JobField(NamedTuple):
     """One field of a job. The first value is the plainest, and None leaves the field out."""
 
-    field: str
+    name: str
     kind: str | None
     values: Sequence[Any]
 
 
 def two_racks() -> Datacenter:
-    """The default: the smallest data centre on which every built-in policy has a choice of its own."""
+    """The default data centre: the smallest on which every built-in policy has a choice of its own."""
     switches, pools = [Switch(name="core", latency=300)], []
     for rack in ("r0", "r1"):
         switches.append(Switch(name=rack, parent="core", level="rack", latency=100, bandwidth=80))
@@ -42,39 +42,45 @@ def two_racks() -> Datacenter:
 
 
 class JobSpace:
+    """The jobs that can be made of the allowed values of each field. A `JobCode` names one of them."""
+
     def __init__(self, datacenter: Datacenter) -> None:
         self.datacenter = datacenter
-        self.dials = [Dial("work", None, range(1, MOST_WORK + 1)), *_dials(datacenter)]
+        self.fields = [JobField("work", None, range(1, MOST_WORK + 1)), *_fields(datacenter)]
         self.job = lru_cache(maxsize=2**14)(self._job)
 
-    def instance(self, drafts: Iterable[Draft]) -> Instance:
-        jobs = [self.job(draft, name) for draft, name in zip(drafts, ascii_uppercase, strict=False)]
+    def instance(self, codes: Iterable[JobCode]) -> Instance:
+        """These jobs on the data centre, named A, B, C and so on."""
+        jobs = [self.job(code, name) for code, name in zip(codes, ascii_uppercase, strict=False)]
         return Instance(datacenter=self.datacenter, jobs=jobs)
 
-    def plainest(self) -> Draft:
-        return (0,) * len(self.dials)
+    def plainest(self) -> JobCode:
+        """The job that asks for as little as possible."""
+        return (0,) * len(self.fields)
 
-    def draw(self, rng: Random) -> Draft:
-        return tuple(rng.randrange(len(dial.values)) for dial in self.dials)
+    def draw(self, rng: Random) -> JobCode:
+        """A job drawn uniformly."""
+        return tuple(rng.randrange(len(field.values)) for field in self.fields)
 
-    def _job(self, draft: Draft, name: str) -> Job:
-        fields: dict[str, Any] = {"demand": {}, "bandwidth": {}, "requires": {}}
-        for (field, kind, values), position in zip(self.dials, draft, strict=True):
+    def _job(self, code: JobCode, name: str) -> Job:
+        given: dict[str, Any] = {"demand": {}, "bandwidth": {}, "requires": {}}
+        for (field, kind, values), position in zip(self.fields, code, strict=True):
             # Demands come first. Any other field means nothing without the demand that it is about.
-            if values[position] is None or (kind and field != "demand" and kind not in fields["demand"]):
+            if values[position] is None or (kind and field != "demand" and kind not in given["demand"]):
                 continue
             if field in ("demand", "bandwidth", "requires"):
-                fields[field][kind] = values[position]
+                given[field][kind] = values[position]
             else:
-                fields[field] = values[position]
-        return Job(name=name, **fields)
+                given[field] = values[position]
+        return Job(name=name, **given)
 
 
-def turned(draft: Draft, dial: int, position: int) -> Draft:
-    return (*draft[:dial], position, *draft[dial + 1 :])
+def with_value(code: JobCode, field_number: int, position: int) -> JobCode:
+    """A job's code with another value in one field."""
+    return (*code[:field_number], position, *code[field_number + 1 :])
 
 
-def _dials(datacenter: Datacenter) -> list[Dial]:
+def _fields(datacenter: Datacenter) -> list[JobField]:
     sizes: dict[str, set[Decimal]] = {}
     for pool in datacenter.pools:
         for kind, amount in ((pool.kind, pool.capacity), ("memory", pool.local_memory)):
@@ -85,19 +91,20 @@ def _dials(datacenter: Datacenter) -> list[Dial]:
     if not sizes:
         raise InputError("the data centre has no pool that a job could use")
     kinds = in_kind_order(sizes)
-    dials = [Dial("demand", kind, [None] * (kind != "cpu") + _parts(sizes[kind])) for kind in kinds]
+    fields = [JobField("demand", kind, [None] * (kind != "cpu") + _parts(sizes[kind])) for kind in kinds]
     nodes = (*datacenter.switches, *datacenter.pools)
     if "cpu" in kinds:
         rates = _parts(node.bandwidth - node.background for node in nodes if node.bandwidth)
-        dials += [Dial("bandwidth", kind, [None, *rates]) for kind in kinds[1:]]
+        fields += [JobField("bandwidth", kind, [None, *rates]) for kind in kinds[1:]]
     for kind in kinds:
         labels = sorted({label for pool in datacenter.pools if pool.kind == kind for label in pool.labels})
-        dials.append(Dial("requires", kind, [None, *((label,) for label in labels)]))
-    if "memory" in kinds and len(latencies := _latencies(datacenter)) > 1:
+        fields.append(JobField("requires", kind, [None, *((label,) for label in labels)]))
+    latencies = _latencies(datacenter) if "memory" in kinds else []
+    if len(latencies) > 1:
         step = _ONE_DIGIT.divide(Decimal(MOST_WORK) / 3, max(latencies[-1], Decimal(1)))
-        dials.append(Dial("sensitivity", "memory", [None, step, 2 * step, 3 * step]))
-        dials.append(Dial("max_latency", "memory", [None, *latencies[-2::-1]]))
-    return [dial for dial in dials if len(dial.values) > 1 or dial.field == "demand"]
+        fields.append(JobField("sensitivity", "memory", [None, step, 2 * step, 3 * step]))
+        fields.append(JobField("max_latency", "memory", [None, *latencies[-2::-1]]))
+    return [field for field in fields if len(field.values) > 1 or field.name == "demand"]
 
 
 def _parts(sizes: Iterable[Decimal]) -> list[Decimal]:

@@ -7,7 +7,7 @@ import pytest
 
 import ddcopt
 from ddcopt.comparing.worst_cases import packing
-from ddcopt.comparing.worst_cases.search import Search
+from ddcopt.comparing.worst_cases.search import WorstCaseSearch
 from ddcopt.comparing.worst_cases.space import JobSpace, two_racks
 from ddcopt.heuristics.lookup import BUILT_IN, find_policy
 from ddcopt.problem.tables import Problem
@@ -19,13 +19,13 @@ from tests.support.random_instances import random_instance
 @pytest.mark.parametrize("seed", range(15))
 def test_a_packing_is_never_shorter_than_the_optimum(seed, most_placements, monkeypatch):
     monkeypatch.setattr(packing, "_MOST_PLACEMENTS", most_placements)
-    space, rng, catalogue = JobSpace(random_instance(seed).datacenter), Random(seed), packing.Catalogue()
+    space, rng, catalogue = JobSpace(random_instance(seed).datacenter), Random(seed), packing.PlacementCache()
     feasible = []
-    for draft in [*(space.draw(rng) for _ in range(12)), space.plainest()]:
-        alone = space.instance([draft])
+    for code in [*(space.draw(rng) for _ in range(12)), space.plainest()]:
+        alone = space.instance([code])
         options = catalogue.options(Problem(alone), 0)
         assert (options[0][0] if options else None) == brute_force(alone)
-        feasible += [draft] * bool(options)
+        feasible += [code] * bool(options)
     problem = Problem(space.instance((feasible * 3)[:3]))
     options = [catalogue.options(problem, job) for job in range(3)]
     lengths = [
@@ -37,7 +37,7 @@ def test_a_packing_is_never_shorter_than_the_optimum(seed, most_placements, monk
 
 def test_a_packing_waits_for_a_faster_placement_only_if_that_ends_sooner():
     on_fast, on_slow = ((0, 1),), ((1, 1),)
-    hints = [packing.Hint(0, 0), packing.Hint(1, 0)]
+    hints = [packing.PackingHint(0, 0), packing.PackingHint(1, 0)]
     assert packing.pack([1, 1], [[(2, [on_fast])], [(2, [on_fast]), (5, [on_slow])]], hints) == 4
     assert packing.pack([1, 1], [[(2, [on_fast])], [(2, [on_fast]), (3, [on_slow])]], hints) == 3
 
@@ -45,9 +45,9 @@ def test_a_packing_waits_for_a_faster_placement_only_if_that_ends_sooner():
 @pytest.mark.parametrize("policy", BUILT_IN)
 def test_each_built_in_policy_is_driven_to_a_ratio_of_1_8(policy):
     space = JobSpace(two_racks())
-    search = Search(space, find_policy(policy), None, 0, lambda: False)
+    search = WorstCaseSearch(space, find_policy(policy), None, 0, lambda: False)
     found = next(each for each in islice(search.candidates(search.first(8)), 6000) if each.ratio >= 1.8)
-    instance = space.instance(found.drafts)
+    instance = space.instance(found.codes)
     optimum = ddcopt.solve(instance, "cpsat", workers=1)
     assert optimum.status == "optimal"
     assert ddcopt.solve(instance, policy).makespan / optimum.makespan >= found.ratio
@@ -60,7 +60,7 @@ def test_jobs_use_what_the_data_centre_offers():
         ddcopt.Pool(name="gpu", kind="gpu", capacity=8, parent="rack", labels=["big"], bandwidth=24),
     ]
     space = JobSpace(ddcopt.Datacenter(switches=[ddcopt.Switch(name="rack", latency=150)], pools=pools))
-    largest = space.job(tuple(len(dial.values) - 1 for dial in space.dials), "A")
+    largest = space.job(tuple(len(field_number.values) - 1 for field_number in space.fields), "A")
     assert largest.demand == {"cpu": 16, "memory": 64, "gpu": 8}
     assert largest.bandwidth == {"memory": 24, "gpu": 24}
     assert (largest.requires, largest.max_latency) == ({"gpu": ("big",)}, 80)

@@ -10,7 +10,8 @@ from ddcopt import catalog
 from ddcopt.comparing.worst_cases import finding, shrinking
 from ddcopt.heuristics import ff
 from ddcopt.heuristics.lookup import BUILT_IN
-from ddcopt.reports.worst_case_plot import Hold, as_rectangles, stacked
+from ddcopt.planning.loads import Hold
+from ddcopt.reports.worst_case_plot import as_rectangles, stacked
 from ddcopt.studies import WorstCase, best_known, worst_case
 from tests.support.brute_force import brute_force
 from tests.support.studies import ODD_NAMES, five
