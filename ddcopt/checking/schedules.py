@@ -16,11 +16,18 @@ Resource = tuple[str, str]  # what is held ("pool", "local memory of", "uplink o
 _MOST_JOBS_NAMED = 8
 
 
+def wrong_digest(instance: Instance, result: Result) -> list[str]:
+    """A violation if the result names the content of another instance."""
+    if result.digest is None or result.digest == instance.digest:
+        return []
+    return ["the result was made for an instance with other content (the digests differ)"]
+
+
 def check_result(instance: Instance, result: Result) -> list[str]:
     """Every way in which the schedule breaks the rules or the result contradicts itself."""
-    found = []
-    if result.digest is not None and result.digest != instance.digest:
-        found.append("the result was made for an instance with other content (the digests differ)")
+    found = wrong_digest(instance, result)
+    if result.dropped or result.second_bound:
+        found.append("a result for the makespan can have no dropped jobs and no second bound")
     if result.status in ("infeasible", "unknown"):
         if result.schedule or result.makespan is not None:
             found.append(f"the status is {result.status}, but there is a schedule or a makespan")

@@ -1,26 +1,47 @@
-"""Printing, such that users' text stays text: no markup and no control characters."""
+"""The one place that prints. Users' text stays text: no markup, no control character, no line of its own."""
 
+import errno
+import os
 import re
 from collections.abc import Iterable, Sequence
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+# Control characters, line separators, the marks that reorder text on the screen, and lone surrogates.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTINUATION = "  | "
+_NEVER_WRAP = 10**9
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """The reader is gone, but the command must still save its files."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
 
 def plain(value: object) -> Text:
+    """The value as one line of text, with each control character spelled out, as in \\n."""
     return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(value)))
 
 
 def say(message: object = "") -> None:
-    Console().print(plain(message), soft_wrap=True)
+    """Print exactly one line."""
+    _print(plain(message))
+
+
+def say_lines(message: object, *, stderr: bool = False) -> None:
+    """Print a message of several lines. Each further line is marked, as a name may have begun it."""
+    first, *others = str(message).split("\n")
+    for line in (first, *(_CONTINUATION + other for other in others)):
+        _print(plain(line), stderr)
 
 
 def complain(message: object) -> None:
-    Console(stderr=True).print(plain(message), soft_wrap=True)
+    """Print an error or a warning on stderr."""
+    say_lines(message, stderr=True)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
@@ -30,4 +51,14 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_col
         table.add_column(plain(title), justify="left" if position < text_columns else "right")
     for row in rows:
         table.add_row(*map(plain, row))
-    Console(width=10_000).print(table)
+    _print(table)
+
+
+def _print(content: RenderableType, stderr: bool = False) -> None:
+    console = _Console(stderr=stderr, width=_NEVER_WRAP)
+    try:
+        console.print(content, soft_wrap=isinstance(content, Text))
+    except OSError as error:
+        if error.errno not in (errno.EIO, errno.EPIPE):  # EIO: the terminal has hung up
+            raise
+        console.on_broken_pipe()

@@ -4,7 +4,7 @@ import typer
 
 import ddcopt
 from ddcopt.cli.options import InstanceArgument, TimeLimit
-from ddcopt.cli.terminal import say, show_table
+from ddcopt.cli.terminal import say, say_lines, show_table
 
 
 def register(app: typer.Typer) -> None:
@@ -18,7 +18,7 @@ def bound(instance: InstanceArgument, time_limit: TimeLimit = 60.0) -> None:
     try:
         bounds = ddcopt.bound(instance, time_limit=time_limit)
     except InfeasibleInstance as infeasible:
-        say(str(infeasible))
+        say_lines(infeasible)
         raise typer.Exit(1) from None
     rows = [(row.bound, row.value, f"{row.seconds:.2f}") for row in bounds.itertuples()]
     show_table(["bound", "value", "seconds"], rows, text_columns=1)

@@ -8,7 +8,7 @@ import typer
 import ddcopt
 from ddcopt.cli.options import InstanceArgument, Seed, TimeLimit, Workers
 from ddcopt.cli.outputs import require_writable
-from ddcopt.cli.terminal import say, show_table
+from ddcopt.cli.terminal import say, say_lines, show_table
 
 _MOST_ROWS_SHOWN = 40
 
@@ -99,7 +99,7 @@ def _show(result: "ddcopt.Result", saved: bool) -> None:
         say(f"  rescued      {result.rescued} of {len(result.schedule)} jobs")
     say(f"  seconds      {result.seconds:.2f} ({result.stop_reason})")
     if result.reason:
-        say(result.reason)
+        say_lines(result.reason)
     for note in result.notes:
         say(f"note: {note}")
 
