@@ -1,6 +1,7 @@
 from .answers import Blocked as Blocked
 from .answers import Placement as Placement
 from .best_fit import bf as bf
+from .filtering import filter_queue as filter_queue
 from .first_fit import ff as ff
 from .network_aware import nalb as nalb
 from .network_unaware import nulb as nulb

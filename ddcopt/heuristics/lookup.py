@@ -43,16 +43,11 @@ _NOT_THE_USERS = (str(Path(__file__).parents[1]) + os.sep, "<frozen", contextlib
 
 @dataclass(frozen=True)
 class Policy:
+    """A policy as the user chose it, with the name that results show and the keyword parameters."""
+
     name: str
     source: Callable[..., Any]  # a function, a class, or an object that can be called
     parameters: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def built_in(self) -> str | None:
-        """Its name if it is one of ours, whose refusals depend only on a job's shape and what is free."""
-        return next(
-            (name for name, ours in BUILT_IN.items() if ours in (self.source, type(self.source))), None
-        )
 
     def fresh(self) -> Callable[..., Any]:
         """The callable for one run, with no state left from another."""
@@ -68,35 +63,39 @@ class Policy:
 
 def find_policy(choice: PolicyChoice) -> Policy:
     """A built-in name, FILE.py:NAME or MODULE:NAME, each with optional (key=value, ...); or a callable."""
-    if not isinstance(choice, str):
-        name = getattr(choice, "__name__", type(choice).__name__)
-        policy = Policy(name, choice)
-    elif (match := _CHOICE.fullmatch(text := choice.strip())) is None:
-        raise InputError(
-            f"cannot read the policy {choice!r}: "
-            "write it as risa, score(max_congestion=0.8) or FILE.py:FUNCTION"
-        )
-    elif match["place"] is not None:
-        policy = Policy(text, _load(match["place"], match["name"]), _parameters(text, match["arguments"]))
-    elif (name := match["name"].lower()) in BUILT_IN:
-        policy = Policy(
-            name + (match["arguments"] or ""), BUILT_IN[name], _parameters(text, match["arguments"])
-        )
-    elif name.endswith(".py"):
-        raise InputError(f"{text}: name the function too, as in {text}:place")
+    if isinstance(choice, str):
+        policy = _policy_named(choice.strip())
     else:
-        raise InputError(
-            f"unknown policy {match['name']!r}: choose from {', '.join(BUILT_IN)}, or FILE.py:FUNCTION"
-            + did_you_mean(name, BUILT_IN)
-        )
+        policy = Policy(getattr(choice, "__name__", type(choice).__name__), choice)
     _check_signature(policy)
-    if policy.built_in:
+    if policy.source in BUILT_IN.values():
         policy.fresh()  # bad parameters are reported before anything runs
     return policy
 
 
+def _policy_named(text: str) -> Policy:
+    match = _CHOICE.fullmatch(text)
+    if match is None:
+        raise InputError(
+            f"cannot read the policy {text!r}: "
+            "write it as risa, score(max_congestion=0.8) or FILE.py:FUNCTION"
+        )
+    name, arguments = match["name"].lower(), match["arguments"]
+    if match["place"] is not None:
+        return Policy(text, _load(match["place"], match["name"]), _parameters(text, arguments))
+    if name in BUILT_IN:
+        return Policy(name + (arguments or ""), BUILT_IN[name], _parameters(text, arguments))
+    if name.endswith(".py"):
+        raise InputError(f"{text}: name the function too, as in {text}:place")
+    raise InputError(
+        f"unknown policy {match['name']!r}: choose from {', '.join(BUILT_IN)}, or FILE.py:FUNCTION"
+        + did_you_mean(name, BUILT_IN)
+    )
+
+
 @contextmanager
 def blaming(policy: str, when: str) -> Iterator[None]:
+    """Turn whatever the user's code raises into a `PolicyError` that names the policy and the moment."""
     try:
         yield
     except (Exception, SystemExit) as error:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from ddcopt.heuristics.answers import Answer, Blocked
+from ddcopt.heuristics.filtering import filter_queue
 from ddcopt.heuristics.first_fit import first_pools
 from ddcopt.heuristics.network_unaware import anchors
 from ddcopt.heuristics.request import Request
@@ -11,12 +12,14 @@ from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.job import Job
 
 
+@filter_queue
 def nalb(job: Job, free: FreeCapacity) -> Answer:
     """Network-aware, locality-based."""
     return free.by_rising_share(job, nearest_connected_pools)
 
 
 def nearest_connected_pools(request: Request, free: FreeCapacity) -> Answer:
+    """The answer of NALB at one remote share, from the first anchor that leads to a usable choice."""
     obstacles: list[str] = []
     for kind, anchor in anchors(request, free):
         if answer := _grow_from(kind, anchor, request, free, obstacles):

@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 
 from ddcopt.heuristics.answers import Answer
+from ddcopt.heuristics.filtering import filter_queue
 from ddcopt.heuristics.first_fit import first_pools
 from ddcopt.heuristics.request import Request
 from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.job import Job
 
 
+@filter_queue
 def nulb(job: Job, free: FreeCapacity) -> Answer:
     """Network-unaware, locality-based."""
     return free.by_rising_share(job, nearest_pools)
 
 
 def nearest_pools(request: Request, free: FreeCapacity) -> Answer:
+    """The answer of NULB at one remote share: the pools nearest to the first anchor."""
     first = next(anchors(request, free), None)
     if first is None:  # no room, or only root pools, which are all equally near
         return first_pools(request, free)
@@ -24,7 +27,7 @@ def nearest_pools(request: Request, free: FreeCapacity) -> Answer:
 
 
 def anchors(request: Request, free: FreeCapacity) -> Iterator[tuple[str, str]]:
-    """The kind with the highest contention ratio, with each of its pools that have room."""
+    """The *anchors*, as (kind, pool): the pools with room of the kind with the highest contention ratio."""
     if request.lacking_kind():
         return
     for kind in sorted(request.kinds, key=request.contention, reverse=True):

@@ -1,102 +1,92 @@
-"""The cpu–memory pairs of a request, fastest first, without looking at most of them."""
+"""The cpu–memory pairs of a request by duration and load factor, without looking at most of them."""
 
 from collections.abc import Callable, Iterator
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 from itertools import accumulate
 
-from ddcopt.heuristics.ledger import Ledger
-from ddcopt.heuristics.pool_sets import PoolSet, members
-from ddcopt.problem.tables import Split
+from ddcopt.problem.fastest import Tier
+from ddcopt.problem.fit import Fit
+from ddcopt.problem.pool_sets import PoolSet, first_of, members
 from ddcopt.problem.topology import NONE
 
-# Duration, load factor, cpu pool, memory pool. An entry that stands for several pairs ranks no later than
-# any of them: it has NONE for the memory pool, then a set of memory pools and the switch where they turn.
-_Entry = tuple[float, float, int, int, PoolSet, int]
+# An entry of the search is (duration, load factor, cpu pool, memory pool, stage, tier). Before the last
+# stage it stands for several pairs, and ranks no later than any of them.
+_Entry = tuple[int, float, int, int, int, Tier]
+_TIER, _HOST, _HOST_AND_PATH, _PAIR = range(4)
+_LEADS_NOWHERE = 2.0  # a load factor above every limit
 
 
 class PairSearch:
-    """`partners(kind, pool, other_kind)` gives the pools that may be usable beside one pool.
+    """A best-first search. `duration(cpu, memory, load factor)` must not fall as the load factor rises."""
 
-    `duration(cpu, memory, load)` must not fall as the load rises.
-    """
+    def __init__(self, fit: Fit, duration: Callable[[int, int, float], int]) -> None:
+        self.fit, self.duration, self.topology = fit, duration, fit.problem.topology
+        self._loads_above: dict[int, list[float]] = {}
+        self._least_load: dict[tuple[PoolSet, int], float] = {}
 
-    def __init__(
-        self,
-        ledger: Ledger,
-        split: Split,
-        partners: Callable[[str, int, str], PoolSet],
-        duration: Callable[[int, int, float], float],
-    ) -> None:
-        self.ledger, self.sets, self.topology = ledger, ledger.sets, ledger.problem.topology
-        self.split, self.partners, self.duration = split, partners, duration
-        self._memory_rate = sum(rate for _, later, rate in split.flows if later == 1)
-        self._climbs: dict[int, list[float] | None] = {}
-        self._least: dict[tuple[PoolSet, int], float] = {}
-
-    def pairs(self, hosts: PoolSet, memories: PoolSet, max_load: float) -> Iterator[_Entry]:
-        """In rising order, with a lower limit of the load factor in any usable choice with the pair."""
-        load_factor, uplink = self.ledger.load_factor, self.topology.uplink
-        own = self.sets.own_traffic(self.split)
-        floor = min(load_factor(uplink(memory), own["memory"]) for memory in members(memories))
+    def pairs(
+        self, tiers: Iterator[Tier], max_load: float, max_duration: float
+    ) -> Iterator[tuple[int, float, int, int]]:
+        """In rising order: (duration, lower limit of the load factor in a usable choice, cpu, memory)."""
         heap: list[_Entry] = []
-        for cpu in members(hosts):
-            load = max(floor, load_factor(uplink(cpu), own["cpu"]))
-            ticks = [
-                self.duration(cpu, m, load) for _, m, pools in self.sets.by_access(cpu) if pools & memories
-            ]
-            if ticks:
-                heap.append((min(ticks), load, cpu, NONE, 0, NONE))
-        heapify(heap)
-        while heap:
-            _, load, cpu, memory, pools, turn = entry = heappop(heap)
-            if load > max_load:
+        coming = next(tiers, None)
+        while True:
+            while coming and coming.duration <= (heap[0][0] if heap else max_duration):
+                heappush(heap, (coming.duration, 0.0, first_of(coming.hosts), NONE, _TIER, coming))
+                coming = next(tiers, None)
+            if not heap:
+                return
+            entry = heappop(heap)
+            if entry[4] == _PAIR:
+                yield entry[:4]
                 continue
-            if memory != NONE:
-                yield entry
-                continue
-            for finer in self._groups(cpu) if turn == NONE else self._each_pair(cpu, pools, turn):
-                heappush(heap, finer)
+            for finer in self._refined(entry):
+                if finer[1] <= max_load:
+                    heappush(heap, finer)
 
-    def _groups(self, cpu: int) -> Iterator[_Entry]:
-        if not (memories := self.partners("cpu", cpu, "memory")) or self._climb(cpu) is None:
-            return
-        for turn in self.topology.lineage[cpu][1:]:
-            turning = memories & self.sets.below(turn)
-            memories ^= turning
-            for _, memory, group in self.sets.by_access(cpu):
-                if pools := turning & group:
-                    if (pools, turn) not in self._least:
-                        self._least[pools, turn] = min(self._load(m, turn) for m in members(pools))
-                    load = max(self._load(cpu, turn), self._least[pools, turn])
-                    yield self.duration(cpu, memory, load), load, cpu, NONE, pools, turn
+    def _refined(self, entry: _Entry) -> Iterator[_Entry]:
+        least, _, cpu, _, stage, tier = entry
+        fit, depth = self.fit, tier.depth
+        if depth == NONE:  # there is no load factor, so the hosts are in order already
+            yield self.duration(cpu, NONE, 0.0), 0.0, cpu, NONE, _PAIR, tier
+            if later := tier.hosts ^ 1 << cpu:
+                yield least, 0.0, first_of(later), NONE, _TIER, tier._replace(hosts=later)
+        elif stage == _TIER:
+            own, load_factor, uplink = fit.own_traffic(), fit.ledger.load_factor, self.topology.uplink
+            floor = min(load_factor(uplink(memory), own["memory"]) for memory in members(tier.memories))
+            for host in members(tier.hosts):
+                yield least, max(floor, load_factor(uplink(host), own["cpu"])), host, NONE, _HOST, tier
+        elif stage == _HOST:
+            memories = fit.candidates("memory", {"cpu": cpu}, tier.memories & fit.sets.turning_at(cpu, depth))
+            if memories:
+                if (memories, depth) not in self._least_load:
+                    self._least_load[memories, depth] = min(self._load(m, depth) for m in members(memories))
+                load = max(self._load(cpu, depth), self._least_load[memories, depth])
+                yield least, load, cpu, NONE, _HOST_AND_PATH, tier._replace(memories=memories)
+        else:
+            for memory in members(tier.memories):
+                load = max(self._load(cpu, depth), self._load(memory, depth))
+                yield self.duration(cpu, memory, load), load, cpu, memory, _PAIR, tier
 
-    def _each_pair(self, cpu: int, pools: PoolSet, turn: int) -> Iterator[_Entry]:
-        alike, own = pools.bit_length() - 1, self._load(cpu, turn)
-        for memory in members(pools):
-            load = max(own, self._load(memory, turn))
-            yield self.duration(cpu, alike, load), load, cpu, memory, 0, NONE
+    def _load(self, pool: int, depth: int) -> float:
+        """The highest load factor from a pool up to its ancestor at a depth."""
+        if pool not in self._loads_above:
+            self._loads_above[pool] = self._highest_loads(pool)
+        return self._loads_above[pool][-1 - depth]
 
-    def _load(self, pool: int, turn: int) -> float:
-        """The highest load factor from a pool up to a switch; above 1 if the pool leads nowhere."""
-        climb = self._climb(pool)
-        return 2.0 if climb is None else climb[self.topology.lineage[pool].index(turn) - 1]
-
-    def _climb(self, pool: int) -> list[float] | None:
-        if pool not in self._climbs:
-            self._climbs[pool] = self._highest_loads(pool)
-        return self._climbs[pool]
-
-    def _highest_loads(self, pool: int) -> list[float] | None:
+    def _highest_loads(self, pool: int) -> list[float]:
         """Beside the memory flow, each other flow from this pool must climb until it has somewhere to go."""
+        fit, sets, wired = self.fit, self.fit.sets, self.fit.wired() or {}
         kind, nodes = self.topology.pools[pool].kind, self.topology.lineage[pool][:-1]
-        loads = [self._memory_rate] * len(nodes)
-        for earlier, later, rate in self.split.flows:
-            if later > 1 and self.split.kinds[earlier] == kind:
-                if not (ends := self.partners(kind, pool, self.split.kinds[later])):
-                    return None
+        loads = [fit.memory_rate] * len(nodes)
+        for one, other, rate in fit.flows:
+            if one == kind and other != "memory":
+                ends = fit.candidates(other, {kind: pool}, wired[other])
+                if not ends:
+                    return [_LEADS_NOWHERE] * len(nodes)
                 for height, node in enumerate(nodes):
-                    if ends & self.sets.everywhere or ends & self.sets.below(node):
+                    if ends & (sets.root_pools | sets.below(node)):
                         break
                     loads[height] += rate
-        factors = map(self.ledger.load_factor, map(self.topology.uplink, nodes), loads)
+        factors = map(fit.ledger.load_factor, map(self.topology.uplink, nodes), loads)
         return list(accumulate(factors, max))

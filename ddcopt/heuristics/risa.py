@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from ddcopt.heuristics.answers import Answer, Blocked, Choice, Placement
+from ddcopt.heuristics.filtering import filter_queue
 from ddcopt.heuristics.network_unaware import nearest_pools
 from ddcopt.heuristics.request import Request
 from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.job import Job
 
 
+@filter_queue
 class Risa:
     """Round-robin, intra-rack friendly scheduling."""
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from ddcopt.heuristics.answers import Choice
+from ddcopt.heuristics.filtering import filter_queue
 from ddcopt.heuristics.request import Request
 from ddcopt.heuristics.risa import Risa
 from ddcopt.heuristics.view import FreeCapacity
 
 
+@filter_queue
 class RisaBestFit(Risa):
     """RISA with best-fit packing."""
 

@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
+from functools import cache
 from math import inf
+from operator import mul
 from typing import Any
 
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.heuristics.answers import Answer, Blocked, Placement
+from ddcopt.heuristics.filtering import filter_queue
 from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.fields import ZERO, exact_number
 from ddcopt.problem.job import Job
@@ -15,9 +18,11 @@ from ddcopt.problem.job import Job
 TERMS = ("cpu", "memory", "accelerator", "latency")
 
 
+@filter_queue
 class Score:
-    """`weights` are γ1 to γ4, as four numbers or by term; one left out is 1 over the mean of its term.
+    """Vedula's policy.
 
+    `weights` are γ1 to γ4, as four numbers or by term; one left out is 1 over the mean of its term.
     `max_congestion` rules out the placements whose load factor (Eq. 8) would be above it.
     """
 
@@ -32,19 +37,17 @@ class Score:
             self.max_congestion = float(_number("max_congestion", max_congestion, most=1))
 
     def order(self, jobs: Sequence[Job], free: FreeCapacity) -> list[Job]:
+        """The jobs by falling score."""
         scores = dict(zip((job.name for job in jobs), self.scores(jobs, free), strict=True))
-        place = {score: number for number, score in enumerate(sorted(set(scores.values()), reverse=True))}
-        return sorted(jobs, key=lambda job: place[scores[job.name]])
+        # Floats compare much faster, and the exact score settles their ties.
+        return sorted(jobs, key=lambda job: (float(scores[job.name]), scores[job.name]), reverse=True)
 
     def scores(self, jobs: Sequence[Job], free: FreeCapacity) -> list[Fraction]:
         """Eq. 6, in exact numbers so that equal scores tie."""
         pools = free.instance.datacenter.pools
         totals = {kind: sum((p.capacity for p in pools if p.kind == kind), ZERO) for kind in TERMS[:3]}
         totals["memory"] += sum((pool.local_memory for pool in pools), ZERO)
-        needs = [
-            (*(job.demand.get(kind, 0) for kind in totals), free.latency_when_fastest(job) or 0)
-            for job in jobs
-        ]
+        needs = [_need(job, free) for job in jobs]
         factors = []
         for column, (term, total) in enumerate(zip(TERMS, (*totals.values(), Decimal(1)), strict=True)):
             if term in self.weights:
@@ -52,17 +55,14 @@ class Score:
             else:  # γ is 1 over the mean of amount / total, so the total cancels
                 demanded = Fraction(sum(need[column] for need in needs))
                 factors.append(len(jobs) / demanded if demanded and total else Fraction(0))
-        score_of = {
-            need: sum((f * Fraction(amount) for f, amount in zip(factors, need, strict=True)), Fraction(0))
-            for need in set(needs)
-        }
-        return [score_of[need] for need in needs]
+        score = cache(lambda need: sum(map(mul, factors, map(Fraction, need)), Fraction(0)))
+        return [score(_need(job, free)) for job in jobs]
 
     def __call__(self, job: Job, free: FreeCapacity) -> Answer:
         """The shortest duration wins; then the lowest load factor, the smaller share, the first pools."""
         best, best_rank, requests = None, (inf, 0.0, 0, [0]), free.requests(job)
         for share, request in enumerate(requests):
-            for duration, load, pair in request.fastest_first(job, self.max_congestion):
+            for duration, load, pair in request.fastest_first(job, self.max_congestion, best_rank[0]):
                 promise = (duration, load, share, [free.position(pool) for pool in pair.values()])
                 if promise > best_rank:
                     break
@@ -73,6 +73,11 @@ class Score:
                     if rank == promise:
                         break
         return best or Blocked(requests[-1].cause())
+
+
+def _need(job: Job, free: FreeCapacity) -> tuple[Any, ...]:
+    """The job's amount of each of the `TERMS`."""
+    return *(job.demand.get(kind, 0) for kind in TERMS[:3]), free.latency_when_fastest(job) or 0
 
 
 def _weights_by_term(weights: Any) -> dict[str, Fraction]:

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 from functools import lru_cache
+from math import inf
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from ddcopt.heuristics.answers import Answer
-from ddcopt.heuristics.ledger import Ledger
 from ddcopt.heuristics.request import Request
+from ddcopt.heuristics.state import RunState
 from ddcopt.problem.datacenter import Pool
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.job import Job
@@ -23,26 +24,28 @@ if TYPE_CHECKING:
 class FreeCapacity:
     """What is free at this moment. Pools and racks go by their names; amounts are in the instance's units."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: RunState) -> None:
         self._ledger, self._problem, self._topology = ledger, ledger.problem, ledger.problem.topology
-        self._number = ledger.sets.number
-        self._racks = tuple(ledger.sets.racks)
+        self._number = ledger.names.number
+        self._racks = tuple(ledger.names.racks)
         local_memories = map(self._topology.local_memory, self._topology.pools_of_kind.get("cpu", ()))
         self._most_local_memory = max(map(self._problem.capacity.__getitem__, local_memories), default=0)
-        self._requests: dict[Shape, tuple[Request, ...]] = {}
+        self._requests = lru_cache(maxsize=ledger.fit.cache_info().maxsize)(self._requests_of)
         self._distances = lru_cache(maxsize=2**22 // (self._topology.pool_count + 1))(self._count_links)
 
     @property
     def instance(self) -> Instance:
+        """The whole instance, with the jobs that are not yet released."""
         return self._problem.instance
 
     @property
     def now(self) -> int:
+        """The tick at which the policy is asked."""
         return self._ledger.now
 
     @property
     def racks(self) -> tuple[str, ...]:
-        """In the order of their first pools."""
+        """The names of the racks, in the order of their first pools."""
         return self._racks
 
     def requests(self, job: Job) -> tuple[Request, ...]:
@@ -50,12 +53,7 @@ class FreeCapacity:
 
         The largest share is always among them.
         """
-        shape = self._problem.shape_of[self._problem.job_index[job.name]]
-        if (requests := self._requests.get(shape)) is None:
-            splits = [split for split in shape.splits if split.local_memory <= self._most_local_memory]
-            requests = tuple(Request(self._ledger, split) for split in splits or shape.splits[-1:])
-            self._requests[shape] = requests
-        return requests
+        return self._requests(self._problem.shape_of[self._problem.job_index[job.name]])
 
     def by_rising_share(self, job: Job, choose: Callable[[Request, "FreeCapacity"], Answer]) -> Answer:
         """The first placement that `choose` finds, from the smallest share up; else its last answer."""
@@ -74,7 +72,7 @@ class FreeCapacity:
 
     def bandwidth(self, one: str, other: str) -> float:
         """The free Gb/s at the tightest link between two pools of one tree; inf if none is limited."""
-        return self._ledger.tightest(self._topology.links(self._number[one], self._number[other]))
+        return self._least_free(self._topology.links(self._number[one], self._number[other]))
 
     def distances(self, pool: str) -> Mapping[str, int]:
         """The links from this pool to each other of its tree. A root pool for every tree is 0 away."""
@@ -89,12 +87,13 @@ class FreeCapacity:
         return self._number[pool]
 
     def rack_of(self, pool: str) -> str | None:
-        """None for a root pool that serves every tree."""
+        """The name of the pool's rack; None for a root pool that serves every tree."""
         rack = self._topology.rack[self._number[pool]]
         return None if rack == NONE else self._topology.nodes[rack].name
 
     def latency_when_fastest(self, job: Job) -> Fraction | None:
         """The effective latency of the job's fastest allowed placement; None if it has no placement."""
+        self._ledger.stop_if_told()
         fastest = placements_of(self._problem).fastest(self._problem.job_index[job.name])
         return None if fastest is None else fastest.pace.latency
 
@@ -106,7 +105,7 @@ class FreeCapacity:
             (
                 *(pool.name, pool.kind, self.rack_of(pool.name), float(pool.capacity)),
                 *(self.amount(pool.name), self.local_memory(pool.name)),
-                self._ledger.tightest((self._topology.uplink(number),)),
+                self._least_free((self._topology.uplink(number),)),
             )
             for number, pool in enumerate(self._topology.pools)
         ]
@@ -117,14 +116,20 @@ class FreeCapacity:
         totals = ", ".join(f"{total / 1000:g} {kind}" for kind, total in self._ledger.total.items())
         return f"<Free at tick {self.now}: {totals or 'no pools'}>"
 
+    def _requests_of(self, shape: Shape) -> tuple[Request, ...]:
+        splits = [split for split in shape.splits if split.local_memory <= self._most_local_memory]
+        return tuple(Request(self._ledger, split) for split in splits or shape.splits[-1:])
+
+    def _least_free(self, links: tuple[int, ...]) -> float:
+        limited = filter(self._topology.bandwidth.__contains__, links)
+        return min(map(self._ledger.free.__getitem__, limited), default=inf) / 1000
+
     def _count_links(self, pool: int) -> Mapping[str, int]:
-        topology, sets = self._topology, self._ledger.sets
-        if topology.tree[pool] == NONE:
-            return MappingProxyType(dict.fromkeys(sets.name, 0))
-        distances = dict.fromkeys(sets.names(sets.everywhere), 0)
-        lineage, nearer = topology.lineage[pool], 0
-        for up, turn in enumerate(lineage):
-            for name in sets.names(sets.below(turn) & ~nearer):
-                distances[name] = up + len(topology.lineage[sets.number[name]]) - len(lineage) + up
-            nearer = sets.below(turn)
+        lineage, sets, names = self._topology.lineage, self._ledger.sets, self._ledger.names
+        if self._topology.tree[pool] == NONE:
+            return MappingProxyType(dict.fromkeys(names.name, 0))
+        distances = dict.fromkeys(names.of_set(sets.root_pools | 1 << pool), 0)
+        for depth in reversed(range(len(lineage[pool]) - 1)):
+            for name in names.of_set(sets.turning_at(pool, depth)):
+                distances[name] = len(lineage[pool]) + len(lineage[names.number[name]]) - 2 * (depth + 1)
         return MappingProxyType(distances)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ddcopt.problem.fit import Fit
 from ddcopt.problem.ledger import Ledger
-from ddcopt.problem.pace_bounds import ROUNDING, LatencyGroup, latency_between, pace_bounds
+from ddcopt.problem.pace_bounds import ROUNDING, LatencyGroup, access_weights, latency_between, pace_bounds
 from ddcopt.problem.pool_sets import EVERY_POOL, PoolSet, first_of, members
 from ddcopt.problem.tables import Footprint, Pace, Shape
 from ddcopt.problem.topology import NONE
@@ -56,7 +56,7 @@ def fastest_among(
     with_cores &= ledger.with_capacity(first.amounts[0])
     for split in map(shape.split, shape.shares if with_cores else ()):
         hosts = with_cores & ledger.with_local_memory(split.local_memory)
-        latency = latency_between(split, bounds.best_host, bounds.best_memory)
+        latency = latency_between(access_weights(split), bounds.best_host, bounds.best_memory)
         if hosts and (best is None or could_gain(hosts, latency)):
             fit = ledger.fit(split)
             least, faster = _fastest_below(least, fit, tiers(fit, work, sensitivity), duration)
@@ -70,18 +70,17 @@ def fastest_among(
 def tiers(fit: Fit, work: float, sensitivity: float) -> Iterator[Tier]:
     """Tiers that cover every usable placement of a split with a cpu pool, by duration and first host."""
     ledger, split, bounds = fit.ledger, fit.split, pace_bounds(fit.problem)
-    memory_rate = sum(rate for _, kind, rate in fit.flows if kind == "memory")
     speeds, numbers = bounds.speeds, count()
     heap: list[tuple[Any, ...]] = []
 
     def push(depth: int, near: LatencyGroup, far: LatencyGroup, hosts: PoolSet, memories: PoolSet) -> None:
         """Queue the pairs between the hosts of the group `near` and the memory pools of `far`."""
-        latency = latency_between(split, near.least, far.least)
+        latency = latency_between(fit.weights, near.least, far.least)
         if latency * (1 - ROUNDING) > fit.limit:
             return
         hosts, memories = hosts & near.pools, memories & far.pools
         if depth != NONE:
-            hosts &= ledger.meeting(memories, memory_rate, depth)
+            hosts &= ledger.meeting(memories, fit.memory_rate, depth)
         if hosts:
             rank = bounds.speed_rank(hosts)
             least = _ticks(work / speeds[rank] + sensitivity * latency)
@@ -94,7 +93,7 @@ def tiers(fit: Fit, work: float, sensitivity: float) -> Iterator[Tier]:
         push(depth, bounds.group("cpu", depth), bounds.group("memory", depth), hosts, memories)
     while heap:
         least, _, _, rank, depth, near, far, hosts, memories = heappop(heap)
-        latency = latency_between(split, near.most, far.most)
+        latency = latency_between(fit.weights, near.most, far.most)
         stall = sensitivity * latency
         if (near.halves or far.halves) and (
             latency > fit.limit or _ticks(work / speeds[rank] + stall) > least

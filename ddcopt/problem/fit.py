@@ -8,7 +8,15 @@ from collections.abc import Callable, Iterator, Mapping
 from math import inf
 from typing import TYPE_CHECKING, Any
 
-from ddcopt.problem.pace_bounds import ROUNDING, LatencyGroup, PathEnd, latency_between, pace_bounds
+from ddcopt.problem.pace_bounds import (
+    NO_MEMORY_POOL,
+    ROUNDING,
+    LatencyGroup,
+    PathEnd,
+    access_weights,
+    latency_between,
+    pace_bounds,
+)
 from ddcopt.problem.pool_sets import EVERY_POOL, PoolSet, first_of, members
 from ddcopt.problem.tables import Footprint, Split
 from ddcopt.problem.topology import NONE
@@ -23,19 +31,22 @@ _FEW_POOLS = 2  # trying this many is quicker than working out which of them the
 class Fit:
     """One split of a job set against a ledger. Its answers follow the ledger as that changes."""
 
-    __slots__ = (
-        *("_lacking", "_near", "_roomy", "_version", "_wired"),
-        *("flows", "ledger", "limit", "problem", "sets", "split"),
-    )
-
     def __init__(self, ledger: "Ledger", split: Split) -> None:
         self.ledger, self.split, self.problem, self.sets = ledger, split, ledger.problem, ledger.sets
         self.flows = [(split.kinds[one], split.kinds[other], rate) for one, other, rate in split.flows]
-        job = split.job
+        self.memory_rate = self.flows[0][2] if self.flows and self.flows[0][1] == "memory" else 0
+        self.weights, job = access_weights(split), split.job
         self.limit = inf if job.max_latency is None or "memory" not in job.demand else float(job.max_latency)
-        self._version = -1
-        self._wired: dict[str, PoolSet] | None = None
+        self._needs = [
+            (kind, self.sets.eligible(kind, job.requires.get(kind)), amount)
+            for kind, amount in zip(split.kinds, split.amounts, strict=True)
+        ]
         self._near: dict[int, PoolSet] = {}
+        # What follows from the ledger, and the ledger's version that it holds for:
+        self._version = self._wired_version = -1
+        self._lacking: str | None = None
+        self._roomy: dict[str, PoolSet] = {}
+        self._wired: dict[str, PoolSet] | None = None
 
     def lacking_kind(self) -> str | None:
         """The first kind that leaves no tree with room, if there is one."""
@@ -45,7 +56,9 @@ class Fit:
 
     def with_room(self, kind: str, chosen: Chosen) -> PoolSet:
         """The pools with room that can go with the chosen ones, whatever their latency and links."""
-        pools = 0 if self.lacking_kind() else self._roomy[kind]
+        if self._version != self.ledger.version:
+            self._find_room()
+        pools = 0 if self._lacking else self._roomy[kind]
         if not self.sets.any_go_together:
             for pool in chosen.values():
                 pools &= self.sets.companions(pool)
@@ -62,14 +75,14 @@ class Fit:
 
     def wired(self) -> dict[str, PoolSet] | None:
         """By kind, the pools that have room, on their own uplink too. None if some kind has no such pool."""
-        if self.lacking_kind():
-            return None
-        if self._wired is None:
-            self._wired = self._roomy
-            if self.flows:
-                with_uplink, traffic = self.ledger.with_uplink, self.own_traffic()
-                self._wired = {kind: self._roomy[kind] & with_uplink(rate) for kind, rate in traffic.items()}
-        return self._wired if all(self._wired.values()) else None
+        if self._wired_version != self.ledger.version:
+            self._wired_version = self.ledger.version
+            wired = None if self.lacking_kind() else self._roomy
+            if wired and self.flows:
+                with_uplink = self.ledger.with_uplink
+                wired = {kind: wired[kind] & with_uplink(rate) for kind, rate in self.own_traffic().items()}
+            self._wired = wired if wired is not None and all(wired.values()) else None
+        return self._wired
 
     def near_enough(self, kind: str, chosen: Chosen) -> PoolSet:
         """The pools of a kind that keep the latency limit together with the chosen ones."""
@@ -155,25 +168,21 @@ class Fit:
         return [(chosen[end], rate) for end, rate in ends if end in chosen]
 
     def _find_room(self) -> None:
-        ledger, sets, split = self.ledger, self.sets, self.split
-        self._version = ledger.version
-        self._lacking: str | None = None
-        self._wired = None
-        self._roomy: dict[str, PoolSet] = {}
-        trees = EVERY_POOL if split.has_cpu else ~sets.confined
-        one_tree = sets.one_tree or len(split.kinds) == 1
-        for kind, amount in zip(split.kinds, split.amounts, strict=True):
-            pools = sets.eligible(kind, split.job.requires.get(kind)) & ledger.with_capacity(amount) & trees
+        ledger, sets, roomy = self.ledger, self.sets, {}
+        self._version, self._lacking = ledger.version, None
+        trees = EVERY_POOL if self.split.has_cpu else ~sets.confined
+        in_forest = not sets.one_tree and len(self._needs) > 1
+        for kind, eligible, amount in self._needs:
+            pools = eligible & ledger.with_capacity(amount) & trees
             if kind == "cpu":
-                pools &= ledger.with_local_memory(split.local_memory)
+                pools &= ledger.with_local_memory(self.split.local_memory)
             if not pools:
                 self._lacking = kind
                 return
-            self._roomy[kind] = pools
-            if not one_tree:
+            roomy[kind] = pools
+            if in_forest:
                 trees &= sets.trees(pools)
-        if not one_tree:
-            self._roomy = {kind: pools & trees for kind, pools in self._roomy.items()}
+        self._roomy = {kind: pools & trees for kind, pools in roomy.items()} if in_forest else roomy
 
     def _find_near(self, kind: str, other: int) -> PoolSet:
         """The pools of a kind that keep the latency limit with the other end of the path, or with NONE."""
@@ -191,10 +200,10 @@ class Fit:
             return pools if self.problem.pace(self.split, cpu, memory).within_limit else 0
 
         def latency(own: PathEnd, end: PathEnd) -> float:
-            return latency_between(self.split, *((own, end) if kind == "cpu" else (end, own)))
+            return latency_between(self.weights, *((own, end) if kind == "cpu" else (end, own)))
 
         if other == NONE:
-            return near(bounds.group(kind, NONE), EVERY_POOL, PathEnd(0, 0))
+            return near(bounds.group(kind, NONE), EVERY_POOL, NO_MEMORY_POOL)
         return sum(
             near(bounds.group(kind, depth), self.sets.turning_at(other, depth), bounds.end(other, depth))
             for depth in range(len(self.problem.topology.lineage[other]) - 1)

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,11 @@ from ddcopt.problem.fit import Fit
 from ddcopt.problem.pool_sets import EVERY_POOL, PoolSet, pool_sets, set_of, set_where
 from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import NONE
+
+
+def _nodes_with(free: np.ndarray) -> Any:
+    """A function from an amount to the nodes that have it free. Its cache must be cleared at each change."""
+    return lru_cache(maxsize=2048)(lambda amount: set_where(free >= amount) if amount else EVERY_POOL)
 
 
 class Ledger:
@@ -25,8 +31,10 @@ class Ledger:
         self.free = array("q", problem.capacity if capacity is None else capacity)
         self.free_array = np.frombuffer(self.free, np.int64)  # the same memory, for work on many at once
         pools = self.topology.pool_count
-        self._parts = np.split(self.free_array, [pools, 2 * pools])
-        self._at_least = lru_cache(maxsize=4096)(self._nodes_with)
+        of_pools, of_local_memories, of_uplinks = np.split(self.free_array, [pools, 2 * pools])
+        self.with_capacity = _nodes_with(of_pools)
+        self.with_local_memory = _nodes_with(of_local_memories)
+        self.with_uplink = _nodes_with(of_uplinks)
         self.fit = lru_cache(maxsize=2**24 // (pools + 200))(lambda split: Fit(self, split))
 
     def take(self, uses: Mapping[int, int], sign: int = 1) -> None:
@@ -35,7 +43,9 @@ class Ledger:
         for resource, amount in uses.items():
             free[resource] -= sign * amount
         self.version += 1
-        self._at_least.cache_clear()
+        self.with_capacity.cache_clear()
+        self.with_local_memory.cache_clear()
+        self.with_uplink.cache_clear()
 
     def give_back(self, uses: Mapping[int, int]) -> None:
         """Undo `take`."""
@@ -48,15 +58,6 @@ class Ledger:
             if amount > free[resource]:
                 return resource
         return None
-
-    def with_capacity(self, amount: int) -> PoolSet:
-        return self._at_least(0, amount)
-
-    def with_local_memory(self, amount: int) -> PoolSet:
-        return self._at_least(1, amount) if amount else EVERY_POOL
-
-    def with_uplink(self, rate: int) -> PoolSet:
-        return self._at_least(2, rate) if rate else EVERY_POOL
 
     def meeting(self, pools: PoolSet, rate: int, depth: int) -> PoolSet:
         """The pools that a flow from one of `pools` can reach through their common ancestor at a depth.
@@ -103,9 +104,6 @@ class Ledger:
         """Eq. 8 for one uplink: background, running jobs and `more`, over its bandwidth."""
         bandwidth = self.topology.bandwidth.get(link)
         return (bandwidth - self.free[link] + more) / bandwidth if bandwidth else 0.0
-
-    def _nodes_with(self, part: int, amount: int) -> PoolSet:
-        return set_where(self._parts[part] >= amount)
 
     def _behind_narrow_links(self, rate: int) -> list[PoolSet]:
         """By depth, the pools below a switch whose uplink lacks the rate. Empty if no switch does."""

@@ -25,13 +25,21 @@ class PathEnd(NamedTuple):
     congestion: Any
 
 
-def latency_between(split: Split, host: PathEnd, memory: PathEnd) -> float:
-    """The effective latency of Eq. 9 in floats. It rises with every field of the two ends."""
+NO_MEMORY_POOL = PathEnd(0, 0)
+
+
+def access_weights(split: Split) -> tuple[float, float]:
+    """The fractions of a split's accesses that are local and remote; both 0 for a job without memory."""
     if not (split.local_memory or split.has_memory_pool):
-        return 0.0
+        return 0.0, 0.0
     remote, accesses = split.remote_accesses.as_integer_ratio()
-    latency = (host.latency * (accesses - remote) + memory.latency * remote) / accesses
-    return latency * (1 + max(host.congestion, memory.congestion))
+    return (accesses - remote) / accesses, remote / accesses
+
+
+def latency_between(weights: Any, host: PathEnd, memory: PathEnd) -> Any:
+    """The effective latency of Eq. 9, from `access_weights` or arrays of them. It rises with every field."""
+    local, remote = weights
+    return (host.latency * local + memory.latency * remote) * (1 + max(host.congestion, memory.congestion))
 
 
 class LatencyGroup:
@@ -40,7 +48,7 @@ class LatencyGroup:
     def __init__(self, alike: list[tuple[PathEnd, PoolSet]]) -> None:
         self._alike = alike
         self.pools = sum(pools for _, pools in alike)
-        ends = [end for end, _ in alike] or [PathEnd(0, 0)]
+        ends = [end for end, _ in alike] or [NO_MEMORY_POOL]
         self.least = PathEnd(*map(min, zip(*ends, strict=True)))
         self.most = PathEnd(*map(max, zip(*ends, strict=True)))
 

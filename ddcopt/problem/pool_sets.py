@@ -26,6 +26,12 @@ def set_where(flags: np.ndarray) -> PoolSet:
     return int.from_bytes(np.packbits(flags, None, "little").tobytes(), "little")
 
 
+def flags_of(bits: int, count: int) -> np.ndarray:
+    """The inverse of `set_where`, for an array of this length."""
+    packed = np.frombuffer(bits.to_bytes(count // 8 + 1, "little"), np.uint8)
+    return np.unpackbits(packed, None, count, "little").view(bool)
+
+
 def first_of(pools: PoolSet) -> int:
     """The member that comes first in the instance, or NONE for the empty set."""
     return (pools & -pools).bit_length() - 1
@@ -64,10 +70,8 @@ class PoolSets:
         self.behind = lru_cache(maxsize=4096)(self._behind)
 
     def flags(self, nodes: PoolSet) -> np.ndarray:
-        """The inverse of `set_where`: for each node, whether it is in the set."""
-        count = len(self.topology.nodes)
-        packed = np.frombuffer(nodes.to_bytes(count // 8 + 1, "little"), np.uint8)
-        return np.unpackbits(packed, None, count, "little").view(bool)
+        """For each node, whether it is in the set."""
+        return flags_of(nodes, len(self.topology.nodes))
 
     def trees(self, pools: PoolSet) -> PoolSet:
         """All pools of the trees that have one of `pools`. A root pool belongs to every tree."""

@@ -31,8 +31,9 @@ class Access(NamedTuple):
 
 
 class Topology:
-    """Nodes are numbered pools first, in the instance's order, then switches.
+    """The forest of a data centre, with its nodes and resources as numbers.
 
+    Nodes are numbered pools first, in the instance's order, then switches.
     Resources are numbered pools first, then each pool's local memory, then each node's uplink.
     `capacity` is in thousandths, and an uplink's is what its background load leaves.
     """

@@ -7,10 +7,11 @@ from typing import Any
 
 from ddcopt.errors import PolicyError, did_you_mean
 from ddcopt.heuristics.answers import Blocked, Placement
-from ddcopt.heuristics.ledger import Ledger
 from ddcopt.heuristics.lookup import Policy, blaming, failure
+from ddcopt.heuristics.state import RunState
 from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.fields import exact_number, show_amount
+from ddcopt.problem.pool_sets import EVERY_POOL
 from ddcopt.problem.tables import Footprint, Split
 from ddcopt.problem.topology import NONE
 
@@ -21,10 +22,10 @@ class _Invalid(Exception):
     """The end of a sentence that starts with the job."""
 
 
-class Asker:
-    """One run of one policy."""
+class PolicyCaller:
+    """Calls one policy throughout one run, checks its answers, and counts its calls and its time."""
 
-    def __init__(self, policy: Policy, ledger: Ledger) -> None:
+    def __init__(self, policy: Policy, ledger: RunState) -> None:
         self.policy, self.ledger, self.problem = policy, ledger, ledger.problem
         self.view = FreeCapacity(ledger)
         self.place = policy.fresh()
@@ -88,14 +89,13 @@ class Asker:
                 f"a latency of {float(footprint.pace.latency):.10g} ns, "
                 f"above its limit of {split.job.max_latency} ns"
             )
-        free = self.ledger.free
-        for resource, amount in footprint.uses.items():
-            if amount > free[resource]:
-                raise _Invalid(
-                    f"an overfull placement: it needs {show_amount(amount)} of the "
-                    f"{self.problem.topology.resource_name(resource)}, "
-                    f"which has {show_amount(free[resource])} free"
-                )
+        resource = self.ledger.overfull(footprint.uses)
+        if resource is not None:
+            raise _Invalid(
+                f"an overfull placement: it needs {show_amount(footprint.uses[resource])} of the "
+                f"{self.problem.topology.resource_name(resource)}, "
+                f"which has {show_amount(self.ledger.free[resource])} free"
+            )
         return footprint
 
     def _split(self, number: int, share: Any) -> Split:
@@ -111,28 +111,26 @@ class Asker:
             raise _Invalid(f"the remote share {reprlib.repr(share)}; it can have {allowed}") from None
 
     def _pools(self, split: Split, names: Mapping[str, str]) -> tuple[int, ...]:
-        topology, sets = self.problem.topology, self.ledger.sets
+        topology, sets, number = self.problem.topology, self.ledger.sets, self.ledger.names.number
         if names.keys() != set(split.kinds):
             raise _Invalid(
                 f"pools for {list(names)}; at the remote share {split.share} it needs {list(split.kinds)}"
             )
-        pools = []
+        pools: list[int] = []
+        together = EVERY_POOL if split.has_cpu else ~sets.confined
         for kind in split.kinds:
-            name = names[kind]
-            if not isinstance(name, str) or (pool := sets.number.get(name)) is None:
-                raise _Invalid(
-                    f"the unknown pool {reprlib.repr(name)}" + did_you_mean(str(name), sets.number)
-                )
+            name, labels = names[kind], split.job.requires.get(kind)
+            if not isinstance(name, str) or name not in number:
+                raise _Invalid(f"the unknown pool {reprlib.repr(name)}" + did_you_mean(str(name), number))
+            pool = number[name]
             if topology.pools[pool].kind != kind:
                 raise _Invalid(f"the {topology.pools[pool].kind} pool {name} for its {kind}")
-            if kind in split.job.requires and not self.problem.has_labels(split.job, pool):
-                raise _Invalid(f"{name}, which has none of the labels {', '.join(split.job.requires[kind])}")
+            if labels and not sets.eligible(kind, labels) >> pool & 1:
+                raise _Invalid(f"{name}, which has none of the labels {', '.join(labels)}")
+            if not together >> pool & 1:
+                if any(not sets.trees(1 << other) >> pool & 1 for other in pools):
+                    raise _Invalid(f"pools in more than one tree ({', '.join(names.values())})")
+                raise _Invalid(f"{name}, which serves only cpu pools below {topology.pools[pool].within}")
             pools.append(pool)
-        if not sets.unconstrained:
-            if len({topology.tree[pool] for pool in pools} - {NONE}) > 1:
-                raise _Invalid(f"pools in more than one tree ({', '.join(names.values())})")
-            for pool in pools:
-                if not topology.serves(pool, pools[0] if split.has_cpu else NONE):
-                    offered = topology.pools[pool]
-                    raise _Invalid(f"{offered.name}, which serves only cpu pools below {offered.within}")
+            together &= sets.companions(pool)
         return tuple(pools)

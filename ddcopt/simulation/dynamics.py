@@ -11,14 +11,16 @@ from itertools import count
 from math import ceil
 from typing import Protocol
 
-from ddcopt.heuristics.ledger import Ledger
+from ddcopt.heuristics.state import RunState
 from ddcopt.problem.tables import Booking, Footprint
 from ddcopt.simulation.running import RunningJobs
-from ddcopt.simulation.trace import Stretch, Trace
+from ddcopt.simulation.trace import Holding, Trace
 
 
 @dataclass(eq=False, slots=True)
-class Active:
+class ActiveJob:
+    """A job that is running, with what it holds and how far it has got."""
+
     number: int
     footprint: Footprint  # its `uses` are what the job holds, those of a migration included
     held_since: int
@@ -32,24 +34,28 @@ class Active:
 
 
 class Mechanism(Protocol):
+    """Something that changes running jobs, such as tiering. `counts` says what it has done."""
+
     counts: dict[str, float]
 
-    def started(self, job: Active) -> None: ...
+    def started(self, job: ActiveJob) -> None: ...
 
     def settle(self) -> None:
         """Act on the state that a tick's ends and starts have left."""
 
 
 class ChangingJobs(RunningJobs):
-    def __init__(self, ledger: Ledger) -> None:
+    """The running jobs, when `mechanisms` and live congestion may change their holdings and their ends."""
+
+    def __init__(self, ledger: RunState) -> None:
         super().__init__(ledger)
-        self.active: dict[int, Active] = {}
+        self.active: dict[int, ActiveJob] = {}
         self.mechanisms: list[Mechanism] = []
         self.touched_hosts: set[int] = set()  # whose local memory has changed hands since the last tick
-        self._stretches: list[Stretch] = []
+        self._holdings: list[Holding] = []
         self._latencies: dict[int, float] = {}
         self._over_limit: set[int] = set()
-        self._timers: list[tuple[int, int, Active, Callable[[Active], None]]] = []
+        self._timers: list[tuple[int, int, ActiveJob, Callable[[ActiveJob], None]]] = []
         self._timer_numbers = count()
         self._crossing: dict[int, set[int]] = defaultdict(set)  # by link, the jobs that read memory over it
         self._stale: set[int] = set()
@@ -60,10 +66,10 @@ class ChangingJobs(RunningJobs):
         now, latency = self.ledger.now, float(footprint.pace.latency)
         booking = self.bookings[job] = self.problem.book(job, now, footprint)
         if booking.end == now:
-            self._stretches.append(Stretch(job, *booking))
+            self._holdings.append(Holding(job, *booking))
             self._latencies[job] = latency
             return False
-        active = self.active[job] = Active(job, footprint, now, booking.end, now, latency)
+        active = self.active[job] = ActiveJob(job, footprint, now, booking.end, now, latency)
         self._take(active)
         heappush(self._ends, (active.end, job))
         for mechanism in self.mechanisms:
@@ -71,18 +77,18 @@ class ChangingJobs(RunningJobs):
         return True
 
     def change(
-        self, job: Active, footprint: Footprint, migration: tuple[int, int, int] | None = None
+        self, job: ActiveJob, footprint: Footprint, migration: tuple[int, int, int] | None = None
     ) -> None:
         self._give_back(job)
         job.footprint, job.migration, job.held_since = footprint, migration, self.ledger.now
         self._take(job)
 
-    def fits(self, job: Active, uses: dict[int, int]) -> bool:
+    def fits(self, job: ActiveJob, uses: dict[int, int]) -> bool:
         """Whether the job could hold these instead of what it holds."""
         free, held = self.ledger.free, job.footprint.uses
         return all(amount <= free[resource] + held.get(resource, 0) for resource, amount in uses.items())
 
-    def call_at(self, tick: int, job: Active, action: Callable[[Active], None]) -> None:
+    def call_at(self, tick: int, job: ActiveJob, action: Callable[[ActiveJob], None]) -> None:
         """After that tick's ends and before its starts, if the job is still running."""
         heappush(self._timers, (tick, next(self._timer_numbers), job, action))
 
@@ -94,7 +100,8 @@ class ChangingJobs(RunningJobs):
     def advance(self) -> list[int]:
         now, ended = self.ledger.now, []
         while self._ends and self._ends[0][0] <= now:
-            ended.append(number := heappop(self._ends)[1])
+            _, number = heappop(self._ends)
+            ended.append(number)
             self._finish(self.active.pop(number))
             self._discard_outdated()
         while self._timers and self._timers[0][0] <= now:
@@ -107,7 +114,7 @@ class ChangingJobs(RunningJobs):
         counts: dict[str, float] = {"over_latency_limit": len(self._over_limit)}
         for mechanism in self.mechanisms:
             counts |= mechanism.counts
-        return Trace(self.problem, self.bookings, self._stretches, self._latencies, counts=counts)
+        return Trace(self.problem, self.bookings, self._holdings, self._latencies, counts=counts)
 
     def _discard_outdated(self) -> None:
         ends, active = self._ends, self.active
@@ -128,7 +135,7 @@ class ChangingJobs(RunningJobs):
         self._stale, self._changed_links, self.touched_hosts = set(), set(), set()
         self._settled_at = self.ledger.version
 
-    def _retime(self, job: Active) -> None:
+    def _retime(self, job: ActiveJob) -> None:
         now, latency = self.ledger.now, self._latency_now(job.footprint)
         if latency == job.latency:
             return
@@ -147,7 +154,8 @@ class ChangingJobs(RunningJobs):
 
     def _latency_now(self, footprint: Footprint) -> float:
         latency = float(footprint.pace.latency)
-        if not (path := self._congestible_path(footprint)):
+        path = self._congestible_path(footprint)
+        if not path:
             return latency
         topology = self.problem.topology
         background = float(topology.accesses[topology.access(*footprint.pools[:2])].congestion)
@@ -160,27 +168,27 @@ class ChangingJobs(RunningJobs):
         return self.problem.topology.links(*footprint.pools[:2])
 
     def _touch(self, footprint: Footprint) -> None:
-        self._changed_links |= footprint.uses.keys() & self.ledger.bandwidth.keys()
+        self._changed_links |= footprint.uses.keys() & self.problem.topology.bandwidth.keys()
         if footprint.split.has_cpu:
             self.touched_hosts.add(footprint.pools[0])
 
-    def _take(self, job: Active) -> None:
+    def _take(self, job: ActiveJob) -> None:
         self.ledger.take(job.footprint.uses)
         self._stale.add(job.number)
         self._touch(job.footprint)
         for link in self._congestible_path(job.footprint):
             self._crossing[link].add(job.number)
 
-    def _give_back(self, job: Active) -> None:
+    def _give_back(self, job: ActiveJob) -> None:
         self.ledger.give_back(job.footprint.uses)
         self._touch(job.footprint)
         for link in self._congestible_path(job.footprint):
             self._crossing[link].discard(job.number)
         if self.ledger.now > job.held_since:
-            stretch = Stretch(job.number, job.held_since, self.ledger.now, job.footprint, job.migration)
-            self._stretches.append(stretch)
+            holding = Holding(job.number, job.held_since, self.ledger.now, job.footprint, job.migration)
+            self._holdings.append(holding)
 
-    def _finish(self, job: Active) -> None:
+    def _finish(self, job: ActiveJob) -> None:
         self._give_back(job)
         start, _, first_footprint = self.bookings[job.number]
         self.bookings[job.number] = Booking(start, job.end, first_footprint)

@@ -6,13 +6,16 @@ from math import log2
 
 import numpy as np
 
-from ddcopt.simulation.parameters import settle_number
+from ddcopt.simulation.parameters import check_number_field
 from ddcopt.simulation.trace import Trace
 
 
 @dataclass(frozen=True)
 class Energy:
-    """The first four defaults are assumptions; the transceivers' figure is in Kabir's slides."""
+    """The parameters of the energy model.
+
+    The first four defaults are assumptions; the transceivers' figure is in Kabir's slides.
+    """
 
     switching_mw: float = 13.75  # P_swcell
     trimming_mw: float = 22.67  # P_trimcell
@@ -22,11 +25,11 @@ class Energy:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            settle_number(self, field.name, most=1 if field.name == "sharing" else 10**9)
+            check_number_field(self, field.name, most=1 if field.name == "sharing" else 10**9)
 
 
 def joules(trace: Trace, model: Energy) -> np.ndarray:
-    """A row for each stretch of the trace: the energy in switches, and that in transceivers."""
+    """A row for each holding of the trace: the energy in switches, and that in transceivers."""
     topology = trace.problem.topology
 
     @cache
@@ -38,7 +41,7 @@ def joules(trace: Trace, model: Energy) -> np.ndarray:
         return sum(2 * log2(ports) - 1 for ports in radices if ports), len(links)
 
     rows = []
-    for _, start, end, footprint, migration in trace.stretches:
+    for _, start, end, footprint, migration in trace.holdings:
         pools = footprint.pools
         flows = [(pools[one], pools[other], rate) for one, other, rate in footprint.split.flows]
         cells, carried = 0.0, 0

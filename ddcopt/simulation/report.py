@@ -17,7 +17,7 @@ from ddcopt.problem.schedule import makespan_of, row_of
 from ddcopt.problem.topology import NONE, in_kind_order
 from ddcopt.simulation.energy import Energy, joules
 from ddcopt.simulation.trace import Trace
-from ddcopt.simulation.usage import Curves, Groups, Usage, Window
+from ddcopt.simulation.usage import ResourceGroups, StepCurves, Usage, Window
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +33,10 @@ _USAGES = ("utilisation", "offered_load", "link_utilisation", "offered_link_load
 
 
 class Simulation:
-    """Shares are fractions, times are ticks, latencies ns, power W and energy J. A mean of nothing is 0."""
+    """The metrics of one run of a policy, or of one schedule.
+
+    Shares are fractions, times are ticks, latencies ns, power W and energy J. A mean of nothing is 0.
+    """
 
     def __init__(
         self,
@@ -162,7 +165,7 @@ class Simulation:
         import pandas as pd
 
         trace, pools = self._trace, self._problem.topology.pools
-        energy = np.bincount([s.job for s in trace.stretches], self._joules.sum(axis=1), self.offered)
+        energy = np.bincount([s.job for s in trace.holdings], self._joules.sum(axis=1), self.offered)
         kinds = in_kind_order(kind for shape in self._problem.shapes for kind in shape.job.demand)
         types = {"start": "Int64", "end": "Int64", "wait": "Int64", "remote_share": "float"}
         types |= {"latency": "float", "inter_rack": "boolean", "late": "boolean", "energy": "float"}
@@ -220,15 +223,15 @@ class Simulation:
         return min(release), max(release) if self.on_block == "drop" else self.makespan
 
     @cached_property
-    def _groups(self) -> Groups:
-        return Groups(self._problem)
+    def _groups(self) -> ResourceGroups:
+        return ResourceGroups(self._problem)
 
     @cached_property
-    def _held(self) -> Curves:
-        return self._groups.held(self._trace.stretches)
+    def _held(self) -> StepCurves:
+        return self._groups.held(self._trace.holdings)
 
     @cached_property
-    def _offers(self) -> Curves:
+    def _offers(self) -> StepCurves:
         return self._groups.offered(self._problem)
 
     @cached_property
@@ -236,15 +239,15 @@ class Simulation:
         return joules(self._trace, self._energy_model)
 
     @cached_property
-    def _power(self) -> Curves:
-        starts, ends = [s.start for s in self._trace.stretches], [s.end for s in self._trace.stretches]
+    def _power(self) -> StepCurves:
+        starts, ends = [s.start for s in self._trace.holdings], [s.end for s in self._trace.holdings]
         seconds = np.maximum(1, np.array(ends, dtype=float) - starts) * float(self.instance.tick)
-        return Curves(starts, ends, (self._joules.sum(axis=1) / seconds)[:, None])
+        return StepCurves(starts, ends, (self._joules.sum(axis=1) / seconds)[:, None])
 
     @cached_property
     def _across_racks(self) -> set[int]:
-        rack, stretches = self._problem.topology.rack, self._trace.stretches
-        return {s.job for s in stretches if len({rack[pool] for pool in s.footprint.pools} - {NONE}) > 1}
+        rack, holdings = self._problem.topology.rack, self._trace.holdings
+        return {s.job for s in holdings if len({rack[pool] for pool in s.footprint.pools} - {NONE}) > 1}
 
     @cached_property
     def _late(self) -> set[int]:

@@ -12,8 +12,8 @@ from ddcopt.errors import InputError, did_you_mean
 from ddcopt.problem.fields import THOUSANDTH, whole_number
 from ddcopt.problem.limits import MAX_AMOUNT
 from ddcopt.problem.tables import split_at
-from ddcopt.simulation.dynamics import Active, ChangingJobs
-from ddcopt.simulation.parameters import require_number, settle_number
+from ddcopt.simulation.dynamics import ActiveJob, ChangingJobs
+from ddcopt.simulation.parameters import check_number_field, require_number
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Resize:
     memory: float
 
     def __post_init__(self) -> None:
-        settle_number(self, "memory", positive=True)
+        check_number_field(self, "memory", positive=True)
         try:
             object.__setattr__(self, "after", whole_number(self.after, least=1))
         except ValueError as error:
@@ -34,7 +34,10 @@ class Resize:
 
 @dataclass(frozen=True)
 class Resizing:
-    """The listed `events`; without them, a `share` of the jobs with memory resize once, at a random time."""
+    """The options of resizing: which running jobs change their memory, and when.
+
+    Without listed `events`, a `share` of the jobs with memory resize once, at a random time.
+    """
 
     share: float = 0.25
     factors: Sequence[float] = (0.5, 2.0)  # the new memory over the old, each as likely
@@ -42,7 +45,7 @@ class Resizing:
     events: Sequence[Resize] | None = None
 
     def __post_init__(self) -> None:
-        settle_number(self, "share", most=1)
+        check_number_field(self, "share", most=1)
         if not isinstance(self.factors, Sequence) or not self.factors:
             raise InputError(f"resizing: factors must list at least one number, not {self.factors!r}")
         factors = tuple(require_number("resizing: a factor", f, positive=True) for f in self.factors)
@@ -54,7 +57,7 @@ class Resizing:
 
 
 class Resizer:
-    """A job keeps its pools and its remote share, and its memory flow keeps in step with its memory."""
+    """The mechanism of resizing. A job keeps its pools and its share, and its flow follows its memory."""
 
     def __init__(self, running: ChangingJobs, options: Resizing) -> None:
         self.running, self.problem = running, running.problem
@@ -68,7 +71,7 @@ class Resizer:
                 raise InputError(f"resizing: job {event.job} has no memory to resize")
             self._events[number].append(event)
 
-    def started(self, job: Active) -> None:
+    def started(self, job: ActiveJob) -> None:
         for event in self._events.get(job.number, ()):
             memory = Decimal(repr(event.memory))
             self.running.call_at(self.running.ledger.now + event.after, job, partial(self._resize, memory))
@@ -86,7 +89,7 @@ class Resizer:
                 events.append(Resize(job.name, max(1, ceil(moment * float(job.work - 1))), float(memory)))
         return events
 
-    def _resize(self, memory: Decimal, job: Active) -> None:
+    def _resize(self, memory: Decimal, job: ActiveJob) -> None:
         if job.migration is not None:
             self.running.call_at(job.migration_end, job, partial(self._resize, memory))
             return

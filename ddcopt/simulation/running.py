@@ -2,13 +2,15 @@
 
 from heapq import heappop, heappush
 
-from ddcopt.heuristics.ledger import Ledger
+from ddcopt.heuristics.state import RunState
 from ddcopt.problem.tables import Booking, Footprint
 from ddcopt.simulation.trace import Trace, fixed_trace
 
 
 class RunningJobs:
-    def __init__(self, ledger: Ledger) -> None:
+    """Starts and ends jobs on the ledger, and keeps the booking of every job that has started."""
+
+    def __init__(self, ledger: RunState) -> None:
         self.ledger, self.problem = ledger, ledger.problem
         self.bookings: dict[int, Booking] = {}  # by job, for all that have started
         self._ends: list[tuple[int, int]] = []
@@ -30,7 +32,8 @@ class RunningJobs:
         """Catch up with the ledger's clock, and list the jobs that have ended."""
         ended = []
         while self._ends and self._ends[0][0] <= self.ledger.now:
-            ended.append(job := heappop(self._ends)[1])
+            _, job = heappop(self._ends)
+            ended.append(job)
             self.ledger.give_back(self.bookings[job].footprint.uses)
         return ended
 

@@ -6,14 +6,14 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ddcopt.catalog import load
+from ddcopt.checking.schedules import check_result, check_schedule
 from ddcopt.errors import InputError, UnsoundResult, did_you_mean
 from ddcopt.files import PathLike
 from ddcopt.formats.result_json import read_result
 from ddcopt.heuristics.answers import Blocked, Placement
-from ddcopt.heuristics.ledger import Ledger
 from ddcopt.heuristics.lookup import PolicyChoice, find_policy
+from ddcopt.heuristics.state import RunState
 from ddcopt.heuristics.view import FreeCapacity
-from ddcopt.problem.checker import check_result, check_schedule
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.job import Job
@@ -83,11 +83,12 @@ def simulate(
         "tiering": tiering and asdict(tiering),
         "resizing": resizing and asdict(resizing),
     }
-    outcome = Simulation(trace, loop.asker.policy.name, _mode(on_block), energy or Energy(), dynamics)
-    if not any(dynamics.values()) and (faults := check_schedule(instance, outcome.schedule, outcome.dropped)):
+    outcome = Simulation(trace, loop.caller.policy.name, _mode(on_block), energy or Energy(), dynamics)
+    faults = [] if any(dynamics.values()) else check_schedule(instance, outcome.schedule, outcome.dropped)
+    if faults:
         raise UnsoundResult(f"{outcome.policy} on {instance.name}: " + "; ".join(faults[:5]))
-    outcome.rescued, outcome.decisions = len(loop.rescued), loop.asker.calls
-    outcome.decision_seconds = loop.asker.seconds / max(1, loop.asker.calls)
+    outcome.rescued, outcome.decisions = len(loop.rescued), loop.caller.calls
+    outcome.decision_seconds = loop.caller.seconds / max(1, loop.caller.calls)
     outcome.seconds = time.perf_counter() - started
     return outcome
 
@@ -124,15 +125,17 @@ def measure(
 
 
 def _decisions(loop: EventLoop) -> Iterator[Decision]:
-    names = loop.ledger.sets.name
-    for number, answer, rescued in filter(None, loop.steps()):
+    names = loop.ledger.names.name
+    for number, answer, rescued in loop.steps():
         placement = cause = None
         if isinstance(answer, Blocked):
-            cause = loop.asker.cause(number, answer)
+            cause = loop.caller.cause(number, answer)
         else:
             pools = {kind: names[pool] for kind, pool in zip(answer.split.kinds, answer.pools, strict=True)}
             placement = Placement(pools, answer.split.share)
-        yield Decision(loop.ledger.now, loop.problem.jobs[number], placement, cause, rescued, loop.asker.view)
+        yield Decision(
+            loop.ledger.now, loop.problem.jobs[number], placement, cause, rescued, loop.caller.view
+        )
 
 
 def _running_jobs(
@@ -140,7 +143,7 @@ def _running_jobs(
 ) -> RunningJobs:
     _require_type("tiering", tiering, Tiering)
     _require_type("resizing", resizing, Resizing)
-    ledger = Ledger(problem, bool(live_congestion))
+    ledger = RunState(problem, bool(live_congestion))
     if not (live_congestion or tiering or resizing):
         return RunningJobs(ledger)
     running = ChangingJobs(ledger)
@@ -161,7 +164,8 @@ def _event_loop(
 
 
 def _mode(on_block: str) -> str:
-    if (mode := str(on_block).strip().lower()) not in _ON_BLOCK:
+    mode = str(on_block).strip().lower()
+    if mode not in _ON_BLOCK:
         raise InputError(f"on_block must be drop or wait, not {on_block!r}" + did_you_mean(mode, _ON_BLOCK))
     return mode
 

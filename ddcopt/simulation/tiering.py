@@ -9,25 +9,28 @@ from functools import lru_cache, partial
 from math import ceil
 
 from ddcopt.errors import InputError
-from ddcopt.heuristics.pool_sets import members
 from ddcopt.problem.fields import thousandths
+from ddcopt.problem.pool_sets import members
 from ddcopt.problem.tables import Footprint, Split, split_at
-from ddcopt.simulation.dynamics import Active, ChangingJobs
-from ddcopt.simulation.parameters import settle_number
+from ddcopt.simulation.dynamics import ActiveJob, ChangingJobs
+from ddcopt.simulation.parameters import check_number_field
 
 
 @dataclass(frozen=True)
 class Tiering:
-    """Watermarks are fractions of a host's local memory. A migration moves a job to the next remote share."""
+    """The options of page tiering, which moves running jobs from one remote share to the next.
+
+    The watermarks `high` and `low` are fractions of a host's local memory.
+    """
 
     high: float = 0.9  # above this, pages are demoted
     low: float = 0.7  # pages are promoted if the host stays at or below this
     bandwidth: float = 64.0  # Gb/s that a migration takes, or what its path has free if that is less
 
     def __post_init__(self) -> None:
-        settle_number(self, "high", most=1)
-        settle_number(self, "low", most=1)
-        settle_number(self, "bandwidth", positive=True)
+        check_number_field(self, "high", most=1)
+        check_number_field(self, "low", most=1)
+        check_number_field(self, "bandwidth", positive=True)
         if self.low > self.high:
             raise InputError(
                 f"tiering: the low watermark {self.low} is above the high one, {self.high}, "
@@ -36,7 +39,7 @@ class Tiering:
 
 
 class Migrator:
-    """During a migration a job holds its pages at both ends and runs as before."""
+    """The mechanism of tiering. During a migration a job holds its pages at both ends and runs as before."""
 
     def __init__(self, running: ChangingJobs, options: Tiering) -> None:
         self.running, self.ledger, self.problem = running, running.ledger, running.problem
@@ -45,14 +48,14 @@ class Migrator:
         self._high, self._low = Fraction(repr(options.high)), Fraction(repr(options.low))
         self._rate = max(1, thousandths(Decimal(repr(options.bandwidth))))
         self._shares = sorted(set(self.problem.instance.datacenter.remote_shares))
-        self._guests: dict[int, list[Active]] = defaultdict(list)  # by host
-        self._leaving: dict[Active, int] = {}  # the local memory that a migration under way will free
+        self._hosted: dict[int, list[ActiveJob]] = defaultdict(list)  # by host
+        self._leaving: dict[ActiveJob, int] = {}  # the local memory that a migration under way will free
         self._stuck: set[int] = set()  # hosts that wanted a migration for which there was no room
         self._neighbour = lru_cache(maxsize=2**16)(self._neighbouring_split)
 
-    def started(self, job: Active) -> None:
+    def started(self, job: ActiveJob) -> None:
         if "memory" in job.footprint.split.job.demand:
-            self._guests[job.footprint.pools[0]].append(job)
+            self._hosted[job.footprint.pools[0]].append(job)
 
     def settle(self) -> None:
         hosts, self._stuck = self._stuck | self.running.touched_hosts, set()
@@ -61,29 +64,30 @@ class Migrator:
                 self._balance(host)
 
     def _balance(self, host: int) -> None:
-        guests = self._guests[host]
-        for ended in [job for job in guests if job.number not in self.running.active]:
-            guests.remove(ended)
+        hosted = self._hosted[host]
+        for ended in [job for job in hosted if job.number not in self.running.active]:
+            hosted.remove(ended)
             self._leaving.pop(ended, None)
         local = self.topology.local_memory(host)
         capacity = self.problem.capacity[local]
         high, low = int(self._high * capacity), int(self._low * capacity)
-        staying = capacity - self.ledger.free[local] - sum(self._leaving.get(job, 0) for job in guests)
+        staying = capacity - self.ledger.free[local] - sum(self._leaving.get(job, 0) for job in hosted)
         if staying > high:
-            for job, split in self._moves(guests, +1):
+            for job, split in self._moves(hosted, +1):
                 if staying > high and self._migrate(job, split):
                     staying -= self._leaving[job]
             return
-        for job, split in reversed(self._moves(guests, -1)):
+        for job, split in reversed(self._moves(hosted, -1)):
             arriving = split.local_memory - job.footprint.split.local_memory
             if capacity - self.ledger.free[local] + arriving <= low:
                 self._migrate(job, split)
 
-    def _moves(self, guests: list[Active], step: int) -> list[tuple[Active, Split]]:
+    def _moves(self, hosted: list[ActiveJob], step: int) -> list[tuple[ActiveJob, Split]]:
         """Each job's next share in one direction, the coldest pages (fewest accesses per GB) first."""
         found = []
-        for job in guests:
-            if job.migration is None and (move := self._neighbour(job.footprint.split, step)):
+        for job in hosted:
+            move = self._neighbour(job.footprint.split, step)
+            if move and job.migration is None:
                 found.append((move[0], job.number, job, move[1]))
         return [(job, split) for _, _, job, split in sorted(found)]
 
@@ -91,12 +95,13 @@ class Migrator:
         position = self._shares.index(split.share) + step
         while 0 <= position < len(self._shares):
             other = split_at(split.job, self._shares[position])
-            if moved := other.local_memory - split.local_memory:
+            moved = other.local_memory - split.local_memory
+            if moved:
                 return float(abs((other.remote_accesses - split.remote_accesses) / moved)), other
             position += step
         return None
 
-    def _migrate(self, job: Active, split: Split) -> bool:
+    def _migrate(self, job: ActiveJob, split: Split) -> bool:
         old = job.footprint
         moved = old.split.local_memory - split.local_memory  # above 0 for a demotion
         for pools in self._destinations(old, split):
@@ -107,7 +112,8 @@ class Migrator:
             both = {r: max(old.uses.get(r, 0), new.uses.get(r, 0)) for r in old.uses | new.uses}
             path = self.topology.links(*ends)
             spare = (self.ledger.free[k] + old.uses.get(k, 0) - both.get(k, 0) for k in path)
-            if (rate := min(self._rate, *spare)) <= 0 or not self.running.fits(job, both):
+            rate = min(self._rate, *spare)
+            if rate <= 0 or not self.running.fits(job, both):
                 self._stuck.add(old.pools[0])
                 continue
             for link in path:
@@ -120,7 +126,7 @@ class Migrator:
             return True
         return False
 
-    def _arrive(self, footprint: Footprint, moved: int, job: Active) -> None:
+    def _arrive(self, footprint: Footprint, moved: int, job: ActiveJob) -> None:
         del self._leaving[job]
         self.running.change(job, footprint)
         self.counts["demotions" if moved > 0 else "promotions"] += 1
@@ -133,8 +139,8 @@ class Migrator:
             yield old.pools if split.has_memory_pool else (host, *others)
             return
         self._stuck.add(host)
-        room = self.ledger.ladder("memory").at_least(split.amounts[1])
-        room &= self.ledger.labelled("memory", split.job.requires.get("memory"))
-        pools = members(room & self.ledger.sets.companions(host))
+        sets = self.ledger.sets
+        room = sets.eligible("memory", split.job.requires.get("memory")) & sets.companions(host)
+        pools = members(room & self.ledger.with_capacity(split.amounts[1]))
         for pool in sorted(pools, key=lambda pool: len(self.topology.links(host, pool))):
             yield host, pool, *others

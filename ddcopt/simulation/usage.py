@@ -9,19 +9,19 @@ import numpy as np
 from ddcopt.problem.fields import thousandths
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Footprint, Problem
-from ddcopt.simulation.trace import Stretch
+from ddcopt.simulation.trace import Holding
 
 Window = tuple[int, int]
 
 
 class Usage(NamedTuple):
-    """Fractions of the capacity."""
+    """The highest and the time-averaged load of a group of resources, as fractions of its capacity."""
 
     peak: float
     mean: float
 
 
-class Curves:
+class StepCurves:
     """Sums of amounts that are each held over [start, end), one column a quantity."""
 
     def __init__(self, starts: Sequence[int], ends: Sequence[int], amounts: np.ndarray) -> None:
@@ -43,7 +43,7 @@ class Curves:
         return np.diff(self.times.clip(first, last), append=last) @ self.values / (last - first)
 
 
-class Groups:
+class ResourceGroups:
     """The resources that are reported together: each kind, and the limited uplinks of each level."""
 
     def __init__(self, problem: Problem) -> None:
@@ -78,17 +78,17 @@ class Groups:
                 row[column] += amount
         return row
 
-    def held(self, stretches: Sequence[Stretch]) -> Curves:
-        return self._curves((s.start, s.end, self.amounts(s.footprint)) for s in stretches)
+    def held(self, holdings: Sequence[Holding]) -> StepCurves:
+        return self._curves((s.start, s.end, self.amounts(s.footprint)) for s in holdings)
 
-    def offered(self, problem: Problem) -> Curves:
+    def offered(self, problem: Problem) -> StepCurves:
         """Each job from its release, on its fastest allowed placement as if it were alone."""
         return self._curves(self._offers(problem))
 
     def shares(self, loads: np.ndarray) -> np.ndarray:
         return (loads + self.background) / self.capacity
 
-    def usage(self, curves: Curves, window: Window) -> tuple[dict[str, Usage], dict[str, Usage]]:
+    def usage(self, curves: StepCurves, window: Window) -> tuple[dict[str, Usage], dict[str, Usage]]:
         """By kind and by level."""
         peaks, means = self.shares(curves.values.max(axis=0)), self.shares(curves.mean(window))
         found = [Usage(float(peak), float(mean)) for peak, mean in zip(peaks, means, strict=True)]
@@ -107,6 +107,6 @@ class Groups:
                 rows[key] = self.amounts(fastest)
             yield job.release, job.release + problem.duration(number, fastest.pace), rows[key]
 
-    def _curves(self, holdings: Iterable[tuple[int, int, list[int]]]) -> Curves:
+    def _curves(self, holdings: Iterable[tuple[int, int, list[int]]]) -> StepCurves:
         starts, ends, rows = tuple(zip(*holdings, strict=True)) or ((), (), ())
-        return Curves(starts, ends, np.array(rows, dtype=float).reshape(len(rows), len(self.capacity)))
+        return StepCurves(starts, ends, np.array(rows, dtype=float).reshape(len(rows), len(self.capacity)))

@@ -1,10 +1,12 @@
+import functools
+import inspect
 import sys
 
 import pytest
 
 import ddcopt
 from ddcopt import InputError, PolicyError
-from ddcopt.heuristics import Blocked, Placement, Risa, ff
+from ddcopt.heuristics import Blocked, Placement, Risa, ff, filter_queue
 from ddcopt.simulation import steps
 from tests.support.cases import CASES, on_one_pool, two_jobs
 from tests.support.random_instances import random_instance
@@ -187,3 +189,19 @@ def test_a_subclass_of_a_built_in_policy_is_asked_about_every_job():
 
     result = ddcopt.solve(on_one_pool(4, (5, 1), (5, 1), (5, 1)), OnlyTheLast)
     assert ([row.start for row in result.schedule], result.rescued) == ([5, 5, 0], 0)
+
+
+def test_a_copy_of_a_built_in_policy_is_called_as_seldom_as_the_original(folder):
+    (folder / "copy.py").write_text(inspect.getsource(inspect.getmodule(Risa)))
+    instance = ddcopt.generate("risa", jobs=200, racks=2, batch=True, round_to_units=True)
+    ours, copied = (ddcopt.simulate(instance, policy, "wait") for policy in ("risa", "copy.py:Risa"))
+    assert (copied.schedule, copied.decisions) == (ours.schedule, ours.decisions)
+
+
+def test_only_a_policy_that_asks_for_the_filter_is_spared_jobs():
+    def asking(job, free):
+        return ff(job, free)
+
+    instance, wrapper = on_one_pool(1, *[(1, 1)] * 30), functools.wraps(ff)(lambda job, free: ff(job, free))
+    assert ddcopt.simulate(instance, wrapper, "wait").decisions == 30 * 31 // 2
+    assert ddcopt.simulate(instance, filter_queue(asking), "wait").decisions < 2 * 30

@@ -1,27 +1,12 @@
 from itertools import product
 from math import inf
-from random import Random
 
 import pytest
 
 import ddcopt
-from ddcopt.heuristics.ledger import Ladder
-from ddcopt.heuristics.pool_sets import set_of
 from ddcopt.simulation import steps
 from tests.support.cases import two_jobs
 from tests.support.random_instances import random_instance
-
-
-def test_a_ladder_keeps_up_with_every_change():
-    rng = Random(0)
-    free = {pool: rng.randrange(6) for pool in range(3, 9)}
-    ladder = Ladder(free)
-    for _ in range(500):
-        pool, new = rng.choice(list(free)), rng.randrange(6)
-        ladder.move(pool, free[pool], new)
-        free[pool] = new
-        for amount in range(7):
-            assert ladder.at_least(amount) == set_of(pool for pool in free if free[pool] >= amount)
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import pytest
 
 import ddcopt
 from ddcopt import Datacenter, InputError, Instance, Job, Pool, Switch
-from ddcopt.heuristics.ledger import Ledger
 from ddcopt.heuristics.lookup import find_policy
+from ddcopt.heuristics.state import RunState
 from ddcopt.problem.tables import Problem
 from ddcopt.simulation import Resize, Resizing, Tiering
 from ddcopt.simulation.dynamics import ChangingJobs
@@ -96,7 +96,7 @@ def end_by_ticks(trace, number, tick, footprint):
 
 
 def held_at(trace, tick):
-    return sum((Counter(s.footprint.uses) for s in trace.stretches if s.start <= tick < s.end), Counter())
+    return sum((Counter(s.footprint.uses) for s in trace.holdings if s.start <= tick < s.end), Counter())
 
 
 def test_cold_pages_leave_a_full_host_and_return_when_it_has_room():
@@ -157,12 +157,10 @@ def test_with_all_three_on_nothing_is_ever_overfull():
         options = {"tiering": Tiering(0.5, 0.4, 3), "resizing": Resizing(share=0.7, seed=seed)}
         run = ddcopt.simulate(instance, ("ff", "risa", "score")[seed % 3], live_congestion=True, **options)
         trace, capacity = run._trace, run._trace.problem.capacity
-        for tick in {stretch.start for stretch in trace.stretches}:
+        for tick in {held.start for held in trace.holdings}:
             assert all(load <= capacity[resource] for resource, load in held_at(trace, tick).items())
         for job, booking in trace.bookings.items():
-            assert (
-                sum(s.end - s.start for s in trace.stretches if s.job == job) == booking.end - booking.start
-            )
+            assert sum(s.end - s.start for s in trace.holdings if s.job == job) == booking.end - booking.start
         seen.update(run.dynamics)
     assert all(count > 0 for count in seen.values()), seen
 
@@ -172,11 +170,11 @@ def test_the_machinery_of_the_dynamics_changes_nothing_by_itself(name):
     problem, policy = Problem(ddcopt.load(CASES / f"bench/{name}.json")), find_policy("score")
     fixed, changing = (
         EventLoop(problem, policy),
-        EventLoop(problem, policy, running=ChangingJobs(Ledger(problem))),
+        EventLoop(problem, policy, running=ChangingJobs(RunState(problem))),
     )
     assert fixed.run() and changing.run()
     assert changing.schedule() == fixed.schedule()
-    assert changing.ledger.free == problem.capacity
+    assert list(changing.ledger.free) == problem.capacity
 
 
 @pytest.mark.parametrize(

@@ -88,18 +88,18 @@ def long_queues():
 
 
 @pytest.mark.parametrize("policy", POLICY_NAMES)
-def test_screening_saves_calls_and_changes_no_decision(policy, monkeypatch):
-    monkeypatch.setattr(waiting, "_CALLS_PER_SCREEN", -1)
+def test_the_filter_saves_calls_and_changes_no_decision(policy, monkeypatch):
+    monkeypatch.setattr(waiting, "_CALLS_PER_FILTERING", -1)
     saved = 0
     for problem in map(Problem, long_queues()):
         if explain_infeasibility(problem) is None:
-            screened, plain = (
+            filtered, plain = (
                 EventLoop(problem, find_policy(policy), ask_about_all=a) for a in (False, True)
             )
-            screened._line._calls_before_screen = 0
-            assert screened.run() and plain.run()
-            assert (screened.schedule(), screened.rescued) == (plain.schedule(), plain.rescued)
-            saved += plain.asker.calls - screened.asker.calls
+            filtered.queue._calls_before_filter = 0
+            assert filtered.run() and plain.run()
+            assert (filtered.schedule(), filtered.rescued) == (plain.schedule(), plain.rescued)
+            saved += plain.caller.calls - filtered.caller.calls
     assert saved > 1000
 
 
@@ -126,7 +126,7 @@ def test_admit_or_drop_works_the_same_for_each_request_on_saturated_racks():
 
 def test_a_run_stops_when_told_to_even_within_one_pass():
     loop = EventLoop(Problem(on_one_pool(100, *[(1, 1)] * 50)), find_policy("ff"))
-    assert not loop.run(lambda: loop.asker.calls == 7)
+    assert not loop.run(lambda: loop.caller.calls == 7)
     assert len(loop.running.bookings) == 6
 
 
