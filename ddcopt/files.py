@@ -2,7 +2,8 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -12,20 +13,67 @@ import simplejson
 from ddcopt.errors import InputError
 
 PathLike = str | os.PathLike[str]
+_LONGEST_NAME = 255  # bytes
+_RESCUE_MARK = secrets.token_hex(4)  # one for each process, whose later saves replace its earlier ones
+
+
+def is_device(path: PathLike) -> bool:
+    """Whether the path is a pipe or a device such as /dev/null, which can be written but not replaced."""
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+
+
+def require_writable(path: PathLike) -> None:
+    """Raise InputError unless a file can be written at `path`. This leaves nothing behind."""
+    if is_device(path):
+        return
+    target = Path(os.path.realpath(path))
+    if os.path.isdir(target):
+        raise InputError(f"{path}: cannot write: it is a folder")
+    folder = next(parent for parent in target.parents if os.path.exists(parent))
+    if not folder.is_dir():
+        raise InputError(f"{path}: cannot write: {folder} is not a folder")
+    if max(len(os.fsencode(part)) for part in target.parts) > _LONGEST_NAME:
+        raise InputError(f"{path}: cannot write: the file name is too long")
+    try:  # the permissions do not tell of a full disk, a quota or a file system such as /proc
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"?")
+    except OSError as error:
+        cause = "no permission" if isinstance(error, PermissionError) else error.strerror
+        raise InputError(f"{path}: cannot write: {cause} in {folder}") from None
+
+
+def write_or_rescue(path: PathLike, write: Callable[[Path], object]) -> None:
+    """Call `write` with `path`. If that fails, save the work elsewhere and raise InputError to say where.
+
+    The places tried are the working folder, the home folder and the temporary folder.
+    """
+    try:
+        write(Path(path))
+    except InputError as error:
+        name = f"ddcopt-rescued-{_RESCUE_MARK}-{Path(path).name[-40:]}"
+        for folder in (os.getcwd, Path.home, tempfile.gettempdir):
+            try:
+                write(Path(folder(), name))
+            except (InputError, OSError, RuntimeError):
+                continue
+            raise InputError(f"{error}; saved as {Path(folder(), name)} instead") from None
+        raise
 
 
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """A scratch file with the same suffix, which replaces `path` once the block has succeeded."""
-    target = Path(path).resolve()
-    scratch = target.parent / f".{secrets.token_hex(6)}.tmp{target.suffix}"
+    target = Path(os.path.realpath(path))
+    folder = Path(tempfile.gettempdir()) if is_device(path) else target.parent
+    scratch = folder / f".{secrets.token_hex(6)}.tmp{target.suffix}"
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         yield scratch
-        if target.exists() and not target.is_file():
-            # Renaming would replace a device such as /dev/null; a folder fails here, as it should.
-            target.write_bytes(scratch.read_bytes())
+        if is_device(path):
+            Path(path).write_bytes(scratch.read_bytes())
         else:
+            with scratch.open("r+b") as file:
+                os.fsync(file)  # or a crash of the machine could leave an empty file in place of the old one
             scratch.replace(target)
     except OSError as error:
         raise InputError(f"{path}: cannot write: {error.strerror or error}") from None
@@ -35,6 +83,7 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
 
 
 def write_text(path: PathLike, text: str) -> None:
+    """Write UTF-8 text atomically."""
     with atomic_path(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
 

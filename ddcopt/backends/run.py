@@ -1,13 +1,14 @@
 """The state of one solve, which all the parts of a method share: clock, best schedule and best bound."""
 
-import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Any, Self
 
+from ddcopt.backends.signals import StopRequest, stop_signals
 from ddcopt.errors import UnsoundResult
 from ddcopt.objectives import MAKESPAN, Objective
 from ddcopt.problem.schedule import Schedule
@@ -34,6 +35,8 @@ class Options:
     gap: float = 0.0
     iterations: int | None = None
     solver: str = "highs"
+    solver_options: Mapping[str, str] = field(default_factory=dict)
+    log: str | None = None
 
 
 class Run:
@@ -151,20 +154,17 @@ class Run:
             self.interrupted = True
             raise
 
-    @contextmanager
-    def catching_ctrl_c(self) -> Iterator[None]:
-        """The first Ctrl-C asks the method to stop with what it has; a second one raises as usual."""
-        previous = signal.getsignal(signal.SIGINT)
-        if threading.current_thread() is not threading.main_thread() or not callable(previous):
-            yield
-            return
+    def interrupt(self) -> None:
+        """Ask the method to stop with what it has."""
+        self.interrupted = True
 
-        def interrupt(*_: object) -> None:
-            self.interrupted = True
-            signal.signal(signal.SIGINT, previous)
+    def catching_ctrl_c(self) -> AbstractContextManager[StopRequest]:
+        """A block in which Ctrl-C, SIGTERM or SIGHUP interrupts the run."""
+        return stop_signals(self.interrupt)
 
-        signal.signal(signal.SIGINT, interrupt)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, previous)
+    def snapshot(self) -> Self:
+        """A copy of the run as it stands, whose schedule, bound and notes no other thread changes."""
+        with self._lock:
+            moment = copy(self)
+            moment.notes, moment.details = list(self.notes), dict(self.details)
+            return moment

@@ -7,15 +7,12 @@ import multiprocessing
 import os
 import signal
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
 from ddcopt.backends.child_guard import TERMINATIONS
-
-_ECHO_SECONDS = 0.05  # `timeout` signals the process and then its group, which is one request
 
 
 class StopRequest:
@@ -25,9 +22,13 @@ class StopRequest:
 
     def __init__(self) -> None:
         self.signal: signal.Signals | None = None
-        self._arrived = 0.0
         self._reactions: list[Callable[[], None] | None] = []  # one for each block, the innermost last
         self._callers_handlers: dict[int, Any] = {}
+
+    @property
+    def is_termination(self) -> bool:
+        """Whether the request came by SIGTERM or SIGHUP, so that nobody may be there to press Ctrl-C."""
+        return self.signal in TERMINATIONS
 
     def _install(self) -> None:
         # A worker of `multiprocessing` must die of SIGTERM, or its parent's `terminate` would hang.
@@ -45,16 +46,16 @@ class StopRequest:
     def _handle(self, number: int, frame: FrameType | None) -> None:
         is_first, callers_handler = self.signal is None, self._callers_handlers[number]
         if is_first:
-            self.signal, self._arrived = signal.Signals(number), time.monotonic()
-            StopRequest.ever_made = True
+            self.signal, StopRequest.ever_made = signal.Signals(number), True
+            if signal.SIGINT in self._callers_handlers:
+                signal.signal(signal.SIGINT, self._callers_handlers[signal.SIGINT])
         if number != signal.SIGINT and callable(callers_handler):
             callers_handler(number, frame)
-        reaction = self._reactions[-1] if self._reactions else None
-        insists = number == signal.SIGINT and time.monotonic() > self._arrived + _ECHO_SECONDS
-        if is_first and reaction is not None:
-            reaction()
-        elif is_first or insists:
-            raise KeyboardInterrupt
+        if is_first:  # `timeout` signals the process and then its group, and a hangup also comes twice
+            on_stop = self._reactions[-1] if self._reactions else None
+            if on_stop is None:
+                raise KeyboardInterrupt
+            on_stop()
 
 
 _current: StopRequest | None = None
@@ -64,8 +65,9 @@ _current: StopRequest | None = None
 def stop_signals(on_stop: Callable[[], None] | None = None) -> Iterator[StopRequest]:
     """Within the block, the first Ctrl-C, SIGTERM or SIGHUP calls `on_stop`, or raises KeyboardInterrupt.
 
-    A later Ctrl-C always raises, and a later SIGTERM or SIGHUP is ignored. Blocks nest: the innermost one
-    decides, and the outermost one restores the caller's handlers. Off the main thread the block does nothing.
+    A later Ctrl-C acts as it does outside the block, and a later SIGTERM or SIGHUP is ignored. Blocks nest:
+    the innermost one decides, and the outermost one restores the caller's handlers. Off the main thread the
+    block does nothing.
     """
     global _current
     if threading.current_thread() is not threading.main_thread():

@@ -3,6 +3,7 @@
 import importlib
 import io
 import pkgutil
+import signal
 import sys
 import warnings
 from functools import cache
@@ -11,6 +12,7 @@ from typing import Annotated
 
 import typer
 
+from ddcopt.backends.signals import stop_signals
 from ddcopt.cli import commands
 from ddcopt.cli.terminal import complain
 from ddcopt.errors import InputError
@@ -34,14 +36,28 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Always ends in SystemExit: 0 done; 1 infeasible, no schedule or a failed check; 2 bad input."""
+    """Run a command. This always ends in SystemExit.
+
+    The status is 0 when done; 1 for infeasible, no schedule or a failed check; 2 for bad input; and 128 plus
+    the signal's number after SIGTERM or SIGHUP.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot encode every name
         sys.stdout.reconfigure(errors="backslashreplace")
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), stop_signals() as stop:
         once = cache(complain)
         warnings.showwarning = lambda message, *_, **__: once(f"warning: {message}")
-        try:
-            build_app()(args=arguments, prog_name="ddcopt")
-        except InputError as error:
-            complain(f"error: {error}")
-            sys.exit(2)
+        status = _exit_status(arguments)
+    sys.exit(128 + stop.signal if stop.signal and stop.is_termination else status)
+
+
+def _exit_status(arguments: list[str] | None) -> int | str | None:
+    try:
+        build_app()(args=arguments, prog_name="ddcopt")
+    except SystemExit as ending:
+        return ending.code
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except InputError as error:
+        complain(f"error: {error}")
+        return 2
+    return 0

@@ -1,11 +1,11 @@
 """Live progress on a terminal. In a pipe it prints nothing."""
 
-import os
+import io
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.live import Live
@@ -19,14 +19,23 @@ if TYPE_CHECKING:
     from ddcopt.backends import run
 
 
+class _Screen(io.FileIO):
+    """A terminal that may hang up at any time, which must not keep a command from saving its work."""
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except OSError:
+            return len(content)
+
+
 @contextmanager
 def _terminal() -> Iterator[Console | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    # Pyomo redirects the descriptor of stderr while HiGHS runs, so draw on a copy of it.
-    with open(os.dup(sys.stderr.fileno()), "w", encoding=sys.stderr.encoding, errors="replace") as copy:
-        yield Console(file=copy)
+    screen = _Screen(sys.stderr.fileno(), "w", closefd=False)
+    yield Console(file=io.TextIOWrapper(screen, sys.stderr.encoding, errors="replace"))
 
 
 @contextmanager
@@ -52,6 +61,7 @@ def solve_progress() -> Iterator[Callable[["run.Progress"], None] | None]:
 
 
 def describe_progress(moment: "run.Progress") -> str:
+    """One line with the best makespan, the bound, the gap and what the solve is doing."""
     parts = []
     if moment.makespan is not None:
         parts.append(f"best {moment.makespan}")

@@ -18,7 +18,7 @@ from ddcopt.problem.tables import Problem
 class Audit:
     """A result's claims, as sentences: those that are false, verified, or neither for lack of a proof.
 
-    A result with a violation has nothing verified. `certified_bound` is the bound that its certificate proves,
+    A result with a violation has nothing verified. `certified_bound` is what its certificate proves,
     and `optimal` says whether the schedule was verified to be optimal.
     """
 

@@ -3,19 +3,24 @@
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
 
 from ddcopt.backends.run import Options, Progress, Run
+from ddcopt.backends.signals import StopRequest, stop_signals
 from ddcopt.catalog import load
 from ddcopt.checking.blocking import check_admission
+from ddcopt.checking.results import broken_rules
+from ddcopt.checking.schedules import check_schedule
 from ddcopt.errors import InputError, UnsoundResult
-from ddcopt.files import PathLike
+from ddcopt.files import PathLike, require_writable, write_or_rescue
+from ddcopt.methods.checkpoints import checkpoints
 from ddcopt.methods.method import Method
+from ddcopt.methods.solver_options import notes_on_solver_options, with_solver_options
 from ddcopt.methods.table import MethodChoice, find_method
 from ddcopt.objectives import MAKESPAN, find_objective
-from ddcopt.problem.checker import check_result, check_schedule
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.placements import placements_of
@@ -40,8 +45,13 @@ def solve(
     start: Result | None = None,
     progress: Callable[[Progress], None] | None = None,
     objective: str = "makespan",
+    out: PathLike | None = None,
+    solver_options: Mapping[str, object] | None = None,
+    log: PathLike | None = None,
 ) -> Result:
-    """Schedule an instance (or a path, or a bundled name). Ctrl-C returns the best schedule so far.
+    """Schedule an instance (or a path, or a bundled name).
+
+    Ctrl-C, SIGTERM or SIGHUP returns the best schedule so far, with the stop reason "interrupted".
 
     Args:
         method: "auto", "search", "cpsat", "milp", "milp-time", "milp-flow", or a policy.
@@ -54,6 +64,12 @@ def solve(
         start: a result whose schedule to improve on; its bound is not taken on trust. Policies ignore it.
         progress: called with each better schedule or bound.
         objective: "makespan", or "blocking", where each job starts at its release or is dropped.
+        out: a file for the result, which holds the best one so far while the solve goes on.
+        solver_options: options for CP-SAT or for the MILP solver, by that solver's own names.
+        log: a file for the log of CP-SAT or of the MILP solver.
+
+    Raises:
+        ResultNotSaved: if `out` could be written at the start but not at the end. The error holds the result.
     """
     instance = load(instance)
     started = time.monotonic()
@@ -64,18 +80,58 @@ def solve(
         time_limit, available_cores() if workers is None else workers, seed, gap, iterations, solver
     )
     check_options(options)
+    if out is not None:
+        require_writable(out)
+    options = with_solver_options(options, chosen, solver_options or {}, log)
     run = Run(Problem(instance), options, progress, started, minimised)
     run.deadline -= min(time_limit / 4, _CHECKING_SECONDS_PER_JOB * len(instance.jobs))
-    with run.catching_ctrl_c():
+    run.notes += notes_on_solver_options(options, chosen)
+    with stop_signals(run.interrupt) as stop:
         reason = None if minimised.drops_jobs else explain_infeasibility(run.problem)
         if reason is None:
             if start is not None and not chosen.is_policy:
                 _start_from(run, start)
-            chosen.run(run)
-        result = _result_of(run, chosen, reason)
-        check = check_admission if minimised.drops_jobs else check_result
-        if violations := check(instance, result):
-            raise UnsoundResult(f"{chosen.name} on {instance.name}: " + "; ".join(violations[:5]))
+            with checkpoints(run, out, lambda moment: _checked_result(moment, chosen, None)):
+                _run_method(run, chosen, stop)
+        result = _checked_result(run, chosen, reason)
+        if out is not None:
+            _save(result, out)
+    return result
+
+
+class ResultNotSaved(InputError):
+    """The file for a finished solve's `result` could not be written. The message says where it is instead."""
+
+    result: Result
+
+
+def _save(result: Result, out: PathLike) -> None:
+    try:
+        write_or_rescue(out, result.write)
+    except InputError as cause:
+        error = ResultNotSaved(cause)
+        error.result = result
+        raise error from None
+
+
+def _run_method(run: Run, method: Method, stop: StopRequest) -> None:
+    def on_stop() -> None:
+        run.interrupt()
+        if method.is_policy and stop.is_termination:
+            raise _Abandoned  # a user's policy may never return, and half of its run is no schedule
+
+    with suppress(_Abandoned), stop_signals(on_stop):
+        method.run(run)
+
+
+class _Abandoned(KeyboardInterrupt):
+    pass
+
+
+def _checked_result(run: Run, method: Method, infeasibility: str | None) -> Result:
+    instance, result = run.problem.instance, _result_of(run, method, infeasibility)
+    if violations := broken_rules(instance, result):
+        raise UnsoundResult(f"{method.name} on {instance.name}: " + "; ".join(violations[:5]))
     return result.replace(seconds=round(run.seconds, 4))
 
 
@@ -136,11 +192,19 @@ def _result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
         rescued=run.rescued,
         notes=[*run.notes, *_long_job_note(run)],
         digest=run.problem.instance.digest,
-        options=asdict(run.options) | run.details,
+        options=_recorded(run.options) | run.details,
         versions={package: version(package) for package in ("ddcopt", *method.packages)},
         schedule=rows_of(run.problem, run.schedule or ()),
         certificate=run.certificate,
     )
+
+
+def _recorded(options: Options) -> dict[str, object]:
+    recorded = asdict(options)
+    del recorded["log"]  # a path of this machine, which has no bearing on the result
+    if not options.solver_options:
+        del recorded["solver_options"]
+    return recorded
 
 
 def _stop_reason(run: Run, method: Method) -> str:

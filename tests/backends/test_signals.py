@@ -1,6 +1,5 @@
 import multiprocessing
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -45,7 +44,6 @@ def test_the_innermost_block_decides_and_all_share_the_request():
 def test_a_second_ctrl_c_raises():
     with stop_signals(lambda: None):
         signal.raise_signal(signal.SIGINT)
-        time.sleep(0.1)
         with pytest.raises(KeyboardInterrupt):
             signal.raise_signal(signal.SIGINT)
 

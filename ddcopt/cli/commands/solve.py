@@ -9,11 +9,13 @@ import ddcopt
 from ddcopt.cli.options import InstanceArgument, Seed, TimeLimit, Workers
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.terminal import say, say_lines, show_table
+from ddcopt.errors import InputError
 
 _MOST_ROWS_SHOWN = 40
 
 
 def register(app: typer.Typer) -> None:
+    """Add the command to the application."""
     app.command()(solve)
 
 
@@ -41,39 +43,56 @@ def solve(
     start: Annotated[
         Path | None, typer.Option(metavar="RESULT.json", help="Improve on this result's schedule.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="RESULT.json", help="Save the result.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="RESULT.json", help="Save the result, also while solving.")
+    ] = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save a Gantt chart (.png, .pdf or .svg).")
     ] = None,
+    solver_options: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--solver-option", metavar="KEY=VALUE", help="For CP-SAT or the MILP solver; repeatable."
+        ),
+    ] = None,
+    log: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the log of CP-SAT or the MILP solver.")
+    ] = None,
 ) -> None:
-    """Schedule an instance. Ctrl-C stops early and keeps the best schedule."""
+    """Schedule an instance. Ctrl-C or SIGTERM stops early and keeps the best schedule."""
     from ddcopt.cli.live import solve_progress
+    from ddcopt.methods.solving import ResultNotSaved
 
-    require_writable(out, plot, inputs=[instance])
+    inputs = [instance, method.rpartition(":")[0]]
+    require_writable(out, plot, log, inputs=inputs)
+    require_writable(plot, log, inputs=[start or ""])  # --out may replace the file that --start names
     if plot is not None:
         from ddcopt.reports.style import figure_format
 
         figure_format(plot)
     loaded = ddcopt.load(instance)
     earlier = None if start is None else ddcopt.read_result(start)
-    with solve_progress() as progress:
-        result = ddcopt.solve(
-            loaded,
-            method,
-            time_limit=time_limit,
-            workers=workers,
-            seed=seed,
-            gap=gap,
-            iterations=iterations,
-            solver=solver,
-            start=earlier,
-            progress=progress,
-        )
     try:
-        if out is not None:
-            result.write(out)
-    finally:  # a full disk must not cost the answer too
-        _show(result, saved=out is not None)
+        with solve_progress() as progress:
+            result = ddcopt.solve(
+                loaded,
+                method,
+                time_limit=time_limit,
+                workers=workers,
+                seed=seed,
+                gap=gap,
+                iterations=iterations,
+                solver=solver,
+                start=earlier,
+                progress=progress,
+                out=out,
+                solver_options=_by_key(solver_options or []),
+                log=log,
+            )
+    except ResultNotSaved as error:  # a full disk must not cost the answer too
+        _show(error.result, saved=True)
+        raise
+    _show(result, saved=out is not None)
     if out is not None:
         say(f"wrote {out}")
     if result.makespan is None:
@@ -81,6 +100,16 @@ def solve(
     if plot is not None:
         ddcopt.plot(loaded, result, plot)
         say(f"wrote {plot}")
+
+
+def _by_key(settings: list[str]) -> dict[str, str]:
+    options = {}
+    for setting in settings:
+        key, has_value, value = setting.partition("=")
+        if not has_value or not key.strip():
+            raise InputError(f"--solver-option takes KEY=VALUE, not {setting!r}")
+        options[key.strip()] = value.strip()
+    return options
 
 
 def _show(result: "ddcopt.Result", saved: bool) -> None:
