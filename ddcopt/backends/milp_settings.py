@@ -14,6 +14,8 @@ _HIGHS_ALIASES = ("highs", "appsi_highs")  # Pyomo's own interfaces to it step i
 
 @dataclass(frozen=True)
 class Settings:
+    """How a MILP solver is to run."""
+
     solver: str
     deadline: float  # by `time.time`, which processes share
     workers: int

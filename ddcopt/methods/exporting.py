@@ -14,6 +14,7 @@ from ddcopt.exact.milp.rebuild import rebuild
 from ddcopt.exact.milp.solving import FORMULATIONS, choose_formulation
 from ddcopt.exact.milp.task import refuse_too_many_placements
 from ddcopt.files import PathLike, atomic_path
+from ddcopt.methods.bounding import InfeasibleInstance
 from ddcopt.methods.policies import offer_policy_schedules
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
@@ -21,10 +22,6 @@ from ddcopt.problem.tables import Problem
 
 _POLICY_SECONDS = 60.0
 _FORMATS = {".mps": ProblemFormat.mps, ".lp": ProblemFormat.cpxlp}
-
-
-class InfeasibleInstance(InputError):
-    """Some job has no allowed placement, so there is no model."""
 
 
 def export(instance: Instance | PathLike, path: PathLike, *, method: str = "milp") -> str:
@@ -37,9 +34,10 @@ def export(instance: Instance | PathLike, path: PathLike, *, method: str = "milp
         The name of the formulation that was written.
     """
     method, suffix = method.strip().lower(), Path(path).suffix.lower()
-    if method not in (known := [*FORMULATIONS, "milp"]):
+    known = [*FORMULATIONS, "milp"]
+    if method not in known:
         raise InputError(
-            f"cannot export {method!r}: choose from {', '.join(known)}" + did_you_mean(method, known)
+            f"cannot export {method!r}: choose from {', '.join(known)}{did_you_mean(method, known)}"
         )
     if suffix not in _FORMATS:
         raise InputError(f"{path}: the name of a model file must end in .mps or .lp")

@@ -15,6 +15,7 @@ _PARTING_SECONDS = 0.2  # a child that ends its task by itself can be used again
 
 
 def run_milp(run: Run, method: str = "milp") -> None:
+    """Solve from the best policy's schedule with the formulation `method`; "milp" chooses by size."""
     installed_solver(run.options.solver)
     refuse_too_many_placements(run.problem, method)
     warm_start(run)
@@ -23,15 +24,17 @@ def run_milp(run: Run, method: str = "milp") -> None:
 
 
 def run_milp_time(run: Run) -> None:
+    """Solve with the time-indexed MILP."""
     run_milp(run, "milp-time")
 
 
 def run_milp_flow(run: Run) -> None:
+    """Solve with the continuous-time MILP."""
     run_milp(run, "milp-flow")
 
 
 def improve_by_milp(run: Run, method: str) -> None:
-    """Go on from the run's schedule and bound."""
+    """Let the MILP solver improve the run's schedule and bound."""
     assert run.schedule is not None and run.makespan is not None
     problem, options, solver = run.problem, run.options, installed_solver(run.options.solver)
     settings = Settings(solver, time.time() + run.time_left, options.workers, options.seed)

@@ -11,6 +11,7 @@ from ddcopt.cli.terminal import complain, say
 
 
 def register(app: typer.Typer) -> None:
+    """Add the command to the application."""
     app.command("export")(export_model)
 
 
@@ -20,7 +21,8 @@ def export_model(
     method: Annotated[str, typer.Option(metavar="M", help="milp-time, milp-flow, or milp by size.")] = "milp",
 ) -> None:
     """Write the MILP of an instance as a file for any solver."""
-    from ddcopt.methods.exporting import InfeasibleInstance, export
+    from ddcopt.methods.bounding import InfeasibleInstance
+    from ddcopt.methods.exporting import export
 
     require_writable(out, inputs=[instance])
     try:

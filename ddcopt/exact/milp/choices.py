@@ -17,6 +17,8 @@ SOURCE, SINK = 0, 1
 
 
 class Arc(NamedTuple):
+    """One step of a placement, from the node `tail` of the graph to the node `head`."""
+
     tail: int
     head: int
     split: Split
@@ -27,6 +29,7 @@ class Arc(NamedTuple):
 
 
 def is_inter_rack(problem: Problem, pools: Pools) -> bool:
+    """Whether the pools lie in more than one rack."""
     return len({problem.topology.rack[pool] for pool in pools} - {NONE}) > 1
 
 
@@ -47,7 +50,10 @@ def estimate_arcs(problem: Problem) -> int:
 
 
 class Choices:
-    """With `count_racks`, nodes also remember the rack, so that arcs can tell when a placement leaves it."""
+    """The graph of each job's placements.
+
+    With `count_racks`, nodes also remember the rack, so that arcs can tell when a placement leaves it.
+    """
 
     def __init__(self, problem: Problem, count_racks: bool = False) -> None:
         self.problem = problem
@@ -73,13 +79,10 @@ class Choices:
         found = self._placements.fastest(job)
         if found is None or self.problem.duration(job, found.pace):
             return None
-        if self.count_racks and is_inter_rack(self.problem, found.pools):
-            for other in self._placements.classes(self.problem.shape_of[job]):
-                if not self.problem.duration(job, other.pace) and not is_inter_rack(
-                    self.problem, other.pools
-                ):
-                    found = other
-                    break
+        if self._inter_rack(found.pools):
+            others = self._placements.classes(self.problem.shape_of[job])
+            instant = (other for other in others if not self.problem.duration(job, other.pace))
+            found = next((other for other in instant if not self._inter_rack(other.pools)), found)
         return Arc(SOURCE, SINK, found.split, found.pools, found.pace, {}, self._inter_rack(found.pools))
 
     def _inter_rack(self, pools: Pools) -> bool:
@@ -87,7 +90,7 @@ class Choices:
 
     def _graph(self, split: Split) -> list[Arc]:
         problem, arcs = self.problem, []
-        reached: dict[int, tuple[Pools, Pace]] = {}  # one way to each node stands for all
+        reached: dict[int, tuple[Pools, Pace]] = {}  # one way to each node represents all ways to it
 
         def add(tail: int, before: Pools, pools: Pools, pace: Pace, uses: dict[int, int]) -> None:
             head = self._node(split, pools, pace)
@@ -96,7 +99,8 @@ class Choices:
             reached.setdefault(head, (pools, pace))
 
         for pools in self._hosts_and_memories(split):
-            if (pace := problem.pace_of(split, pools)).within_limit:
+            pace = problem.pace_of(split, pools)
+            if pace.within_limit:
                 add(SOURCE, (), pools, pace, problem.uses(split, pools))
         for kind in split.kinds[split.has_cpu + split.has_memory_pool :]:
             layer, reached = reached, {}
@@ -153,12 +157,14 @@ class Choices:
 
     def _joined(self, into: list[Arc], out: list[Arc]) -> Iterator[Arc]:
         for one, other in product(into, out):
-            if fits_empty(self.problem, uses := dict(Counter(one.uses) + Counter(other.uses))):
+            uses = dict(Counter(one.uses) + Counter(other.uses))
+            if fits_empty(self.problem, uses):
                 pools, leaves = one.pools + other.pools, one.leaves_rack or other.leaves_rack
                 yield Arc(one.tail, other.head, one.split, pools, one.pace, uses, leaves)
 
 
 def fits_empty(problem: Problem, uses: dict[int, int]) -> bool:
+    """Whether these amounts, by resource, fit the empty data centre."""
     return all(amount <= problem.capacity[resource] for resource, amount in uses.items())
 
 
@@ -167,13 +173,8 @@ def path_of(arcs: Sequence[Arc], footprint: Footprint) -> list[int]:
     path: list[int] = []
     node, rest = SOURCE, footprint.pools
     while node != SINK:
-        path.append(
-            next(
-                position
-                for position, arc in enumerate(arcs)
-                if arc.tail == node and arc.split is footprint.split and arc.pools == rest[: len(arc.pools)]
-            )
-        )
+        leaving = (n for n, arc in enumerate(arcs) if arc.tail == node and arc.split is footprint.split)
+        path.append(next(n for n in leaving if arcs[n].pools == rest[: len(arcs[n].pools)]))
         node, rest = arcs[path[-1]].head, rest[len(arcs[path[-1]].pools) :]
     return path
 
@@ -203,11 +204,10 @@ def node_balances(arcs: Iterable[tuple[Arc, int, Any]]) -> list[list[tuple[int, 
 
 
 def heaviest_uses(arcs: Iterable[Arc]) -> dict[int, int]:
-    """By resource, no less than any path puts on it."""
+    """For each resource, an upper bound on the amount that any path through these arcs puts on it."""
     by_leg: dict[Split, dict[tuple[int, int], int]] = defaultdict(dict)
     depth = {SOURCE: 0}
-    waiting = sorted(arcs, key=lambda arc: arc.tail)  # nodes are numbered layer by layer
-    for arc in waiting:
+    for arc in sorted(arcs, key=lambda arc: arc.tail):  # nodes are numbered layer by layer
         depth[arc.head] = depth[arc.tail] + len(arc.pools)
         legs = by_leg[arc.split]
         for resource, amount in arc.uses.items():

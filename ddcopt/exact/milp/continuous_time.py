@@ -22,6 +22,8 @@ from ddcopt.exact.milp.grid import Grid
 
 
 class ContinuousTime(Formulation):
+    """The resource-flow MILP, whose size does not depend on the length of the horizon."""
+
     name = "milp-flow"
 
     def __init__(self, grid: Grid) -> None:
@@ -35,10 +37,8 @@ class ContinuousTime(Formulation):
         model.end = pyo.Var(
             grid.jobs, bounds=lambda _, j: (grid.earliest[j] + grid.shortest[j], grid.latest_end[j])
         )
-        self.start, self.end = (
-            [[(1, model.start[j])] for j in grid.jobs],
-            [[(1, model.end[j])] for j in grid.jobs],
-        )
+        self.start = [[(1, model.start[j])] for j in grid.jobs]
+        self.end = [[(1, model.end[j])] for j in grid.jobs]
         self.load: dict[tuple[int, int], Terms] = defaultdict(list)  # by job and resource
         for job, taken in enumerate(self.steps_taken):
             for step, x in taken:
@@ -89,7 +89,8 @@ class ContinuousTime(Formulation):
                 needed = load = value_of(self.load[job, resource])
                 for giver in spare:
                     if needed and model.end[giver].value <= model.start[job].value:
-                        model.flow[giver, job, resource].set_value(handed := min(needed, spare[giver]))
+                        handed = min(needed, spare[giver])
+                        model.flow[giver, job, resource].set_value(handed)
                         spare[giver] -= handed
                         needed -= handed
                 model.fresh[job, resource].set_value(needed)
@@ -114,16 +115,21 @@ def complete_placement(milp: ContinuousTime) -> None:
 
 
 def last_as_placed(milp: ContinuousTime) -> None:
+    """A job's end is its start plus the duration of its placement."""
     rows = milp.constraints("last_as_placed")
     for job in milp.grid.jobs:
         rows.add(weighted_sum(milp.start[job] + milp.duration(job) + negated(milp.end[job])) == 0)
 
 
 def wait_for_earlier_jobs(milp: ContinuousTime) -> None:
-    """Big M is the most by which the two jobs' windows let one end after the other starts."""
+    """A job that is ordered before another ends by that one's start.
+
+    Big M is the most by which the two jobs' windows let one end after the other starts.
+    """
     rows, model = milp.constraints("wait_for_earlier_jobs"), milp.model
     for (i, j), before in model.before.items():
-        if (big_m := milp.grid.latest_end[i] - milp.grid.earliest[j]) > 0:
+        big_m = milp.grid.latest_end[i] - milp.grid.earliest[j]
+        if big_m > 0:
             rows.add(weighted_sum([(1, model.end[i]), (-1, model.start[j]), (big_m, before)]) <= big_m)
 
 
@@ -136,6 +142,7 @@ def order_one_way(milp: ContinuousTime) -> None:
 
 
 def hand_over_only_in_order(milp: ContinuousTime) -> None:
+    """A resource flows from one job to another only if the first is ordered before the second."""
     rows, heaviest = milp.constraints("hand_over_only_in_order"), milp.grid.heaviest
     for (i, j, resource), flow in milp.model.flow.items():
         most = min(heaviest[i][resource], heaviest[j][resource])
@@ -157,6 +164,7 @@ def receive_and_pass_on_load(milp: ContinuousTime) -> None:
 
 
 def draw_at_most_capacity(milp: ContinuousTime) -> None:
+    """What all jobs draw fresh from a resource is at most its capacity."""
     rows = milp.constraints("draw_at_most_capacity")
     for resource, users in milp.users.items():
         drawn = weighted_sum((1, milp.model.fresh[job, resource]) for job in users)

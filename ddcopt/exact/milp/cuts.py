@@ -14,7 +14,7 @@ import pyomo.environ as pyo
 from ddcopt.backends.milp import weighted_sum
 from ddcopt.exact.milp.choices import SOURCE
 from ddcopt.exact.milp.continuous_time import ContinuousTime
-from ddcopt.exact.milp.formulation import Formulation, Terms, negated, value_of
+from ddcopt.exact.milp.formulation import Formulation, Terms, negated
 from ddcopt.exact.milp.overloads import Holding, overloads
 from ddcopt.exact.milp.time_indexed import TimeIndexed
 from ddcopt.problem.schedule import Schedule
@@ -23,7 +23,10 @@ _LARGEST_CLIQUE = 12  # its transitivity takes a cubic number of rows
 
 
 class Cuts:
-    """`on_schedule` gets a replay that turns out valid and shorter than the best."""
+    """The rows that were added to a rounded model.
+
+    `on_schedule` gets each replayed solution that turns out valid and shorter than the best.
+    """
 
     def __init__(self, milp: Formulation, on_schedule: Callable[[Schedule], None]) -> None:
         self.on_schedule = on_schedule
@@ -88,7 +91,7 @@ def forbid_long_chain(milp: ContinuousTime, rows: Any, chain: list[int], duratio
 def forbid_long_clique(
     milp: ContinuousTime, cuts: Cuts, chain: list[int], duration: list[int], best: int
 ) -> None:
-    """Nor in any other order, where that ends too late as well: one row for a factorial number of chains."""
+    """Jobs that end too late in every order cannot all run in series: one row for all their chains."""
     jobs, before = [job for job in chain if duration[job]], milp.model.before
     first_release = min((milp.grid.problem.release[job] for job in jobs), default=0)
     if not 2 < len(jobs) <= _LARGEST_CLIQUE or first_release + sum(duration[job] for job in jobs) < best:
@@ -110,30 +113,24 @@ def order_overloading_jobs(milp: ContinuousTime, rows: Any, holders: list[tuple[
 def forbid_overload_at_any_tick(milp: TimeIndexed, rows: Any) -> None:
     """Arcs that overfill a resource together may not all be running at any tick."""
     grid, x = milp.grid, milp.model.x
-    holdings = [
-        Holding(
-            (job, number), time, time + grid.steps[job][number].duration, grid.steps[job][number].arc.uses
-        )
-        for (job, number, time), taken in x.items()
-        if _is_set(taken)
-    ]
+    holdings = []
+    for job, number, time in (index for index in x if _is_set(x[index])):
+        step = grid.steps[job][number]
+        holdings.append(Holding((job, number), time, time + step.duration, step.arc.uses))
     for holders in overloads(holdings, grid.problem.capacity):
         steps = [(job, number, grid.steps[job][number]) for job, number in holders]
         starts = [grid.starts(job, step) for job, _, step in steps]
         for tick in sorted(set().union(*starts)):
-            running = [
-                [
-                    (1, x[job, number, t])
-                    for t in range(max(times.start, tick - step.duration + 1), min(times.stop, tick + 1))
-                ]
-                for (job, number, step), times in zip(steps, starts, strict=True)
-            ]
+            running = []  # for each arc, the binaries of the starts that leave it running at this tick
+            for (job, number, step), times in zip(steps, starts, strict=True):
+                covering = range(max(times.start, tick - step.duration + 1), min(times.stop, tick + 1))
+                running.append([(1, x[job, number, start]) for start in covering])
             if all(running):
                 rows.add(weighted_sum(term for terms in running for term in terms) <= len(steps) - 1)
 
 
 def _is_set(variable: Any) -> bool:
-    return bool(value_of([(1, variable)]) > 0.5)
+    return bool((variable.value or 0) > 0.5)
 
 
 def _links(milp: ContinuousTime, chain: list[int]) -> Terms:

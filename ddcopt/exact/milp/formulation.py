@@ -17,6 +17,8 @@ Terms = list[tuple[float, Any]]  # coefficient and variable
 
 
 class Formulation(ABC):
+    """A Pyomo `model` of the schedules on a grid, with each job's `start` and `end` as linear terms."""
+
     name: str
     start: list[Terms]  # by job
     end: list[Terms]
@@ -52,25 +54,30 @@ class Formulation(ABC):
         return rebuild(self.grid.problem, starts or [value_of(terms) for terms in self.start], footprints)
 
     def constraints(self, name: str) -> pyo.ConstraintList:
-        self.model.add_component(name, rows := pyo.ConstraintList())
-        return rows
+        """A new, empty list of constraints in the model."""
+        self.model.add_component(name, pyo.ConstraintList())
+        return self.model.component(name)
 
 
 def value_of(terms: Terms) -> Any:
+    """The value of linear terms at the variables' current values."""
     return sum(coefficient * (variable.value or 0) for coefficient, variable in terms)
 
 
 def negated(terms: Terms) -> Terms:
+    """The linear terms with their signs reversed."""
     return [(-coefficient, variable) for coefficient, variable in terms]
 
 
 def run_each_job_once(milp: Formulation) -> None:
+    """Each job takes exactly one arc out of the source of its graph."""
     rows = milp.constraints("run_each_job_once")
     for taken in milp.steps_taken:
         rows.add(weighted_sum((1, x) for step, x in taken if step.arc.tail == SOURCE) == 1)
 
 
 def respect_precedence(milp: Formulation) -> None:
+    """A job starts no earlier than each of its predecessors ends."""
     rows = milp.constraints("respect_precedence")
     for job, predecessors in enumerate(milp.grid.problem.predecessors):
         for earlier in predecessors:
@@ -78,6 +85,7 @@ def respect_precedence(milp: Formulation) -> None:
 
 
 def end_by_makespan(milp: Formulation) -> None:
+    """Each job without a successor ends by the makespan."""
     rows = milp.constraints("end_by_makespan")
     for job, successors in enumerate(milp.grid.problem.successors):
         if not successors:

@@ -57,7 +57,10 @@ class Amounts:
 
 
 class Grid:
-    """The schedules that end by `horizon`, for a makespan known to be at least `lower_bound`."""
+    """A problem in a MILP's units of time (`tick`) and amount, for the schedules that end by `horizon`.
+
+    The makespan is known to be at least `lower_bound`. The grid is `exact` if nothing had to be rounded.
+    """
 
     def __init__(
         self, problem: Problem, horizon: int, lower_bound: int, resolution: float = RESOLUTION
@@ -77,20 +80,19 @@ class Grid:
         self.horizon = horizon // self.tick
         self.lower_bound = -(-lower_bound // self.tick) if exact_times else lower_bound // self.tick
         self.shortest = [min(step.duration for step in steps) for steps in self.steps]
-        self.earliest, tails = _windows(
-            problem, [time // self.tick for time in problem.release], self.shortest
-        )
+        release = [time // self.tick for time in problem.release]
+        self.earliest, tails = _windows(problem, release, self.shortest)
         self.latest_end = [self.horizon - tail for tail in tails]
 
     def _options_within(self, horizon: int) -> list[list[tuple[int, Arc]]]:
         problem, choices = self.problem, Choices(self.problem)
         heads, tails = _windows(problem, problem.release, placements_of(problem).least_durations)
-        return [
-            [(0, instant)]  # no other placement can do better
-            if (instant := choices.instant(job))
-            else [option for option in choices.lasting(job) if heads[job] + option[0] + tails[job] <= horizon]
-            for job in self.jobs
-        ]
+        options = []
+        for job in self.jobs:
+            instant, window = choices.instant(job), horizon - heads[job] - tails[job]
+            # No other placement can do better than one that takes no time.
+            options.append([(0, instant)] if instant else [o for o in choices.lasting(job) if o[0] <= window])
+        return options
 
     def starts(self, job: int, step: Step) -> range:
         return range(self.earliest[job], self.latest_end[job] - step.duration + 1)

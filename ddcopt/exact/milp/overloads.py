@@ -8,6 +8,8 @@ Holder = TypeVar("Holder")
 
 
 class Holding(NamedTuple, Generic[Holder]):
+    """The amounts, by resource, that a holder uses from `start` up to `end`."""
+
     holder: Holder
     start: int
     end: int

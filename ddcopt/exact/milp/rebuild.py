@@ -7,7 +7,7 @@ from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Booking, Footprint, Problem
 
 
-class Timeline:
+class LoadProfile:
     """The load on each resource, as a step function of time."""
 
     def __init__(self, capacity: Sequence[int]) -> None:
@@ -16,7 +16,7 @@ class Timeline:
         self._loads: list[dict[int, int]] = [{}]
 
     def earliest_fit(self, ready: int, duration: int, uses: dict[int, int]) -> int:
-        """`uses` must fit the empty data centre."""
+        """The first start from `ready` on at which `uses` fit, which they must on an empty profile."""
         start = ready
         for period in range(bisect_right(self._times, ready) - 1, len(self._times)):
             if not duration or self._times[period] >= start + duration:
@@ -51,12 +51,12 @@ def rebuild(
     key = list(starts)
     for job in problem.topological_order:
         key[job] = max([key[job], *(key[earlier] for earlier in problem.predecessors[job])])
-    timeline, bookings = Timeline(problem.capacity), dict[int, Booking]()
+    profile, bookings = LoadProfile(problem.capacity), dict[int, Booking]()
     for job in sorted(problem.topological_order, key=key.__getitem__):
         footprint = footprints[job] or placements_of(problem).fastest(job)
         assert footprint is not None
         ready = max([problem.release[job], *(bookings[earlier].end for earlier in problem.predecessors[job])])
-        start = timeline.earliest_fit(ready, problem.duration(job, footprint.pace), footprint.uses)
+        start = profile.earliest_fit(ready, problem.duration(job, footprint.pace), footprint.uses)
         bookings[job] = problem.book(job, start, footprint)
-        timeline.hold(bookings[job])
+        profile.hold(bookings[job])
     return [bookings[job] for job in range(len(key))]

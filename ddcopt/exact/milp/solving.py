@@ -18,7 +18,7 @@ _TIME_INDEXED_ALLOWANCE = 3  # it has no big M, which is worth this many times t
 
 
 def choose_formulation(grid: Grid, method: str) -> type[Formulation]:
-    """`method` is the name of one, or "milp" for the one that suits the size."""
+    """The formulation that `method` names or, for "milp", the one that suits the grid's size."""
     size = {name: kind.size(grid) for name, kind in FORMULATIONS.items()}
     fitting = [name for name in size if size[name] <= MAX_VARIABLES]
     chosen = method
@@ -34,7 +34,10 @@ def choose_formulation(grid: Grid, method: str) -> type[Formulation]:
 
 
 def solve_task(task: Task, send: Send) -> None:
-    """Sends ("model", name, variables, exact), then any number of ("schedule", rows) and ("bound", ticks)."""
+    """Build and solve the task's MILP.
+
+    It sends ("model", name, variables, exact), then any number of ("schedule", rows) and ("bound", ticks).
+    """
     problem = Problem(task.instance)
     grid = Grid(problem, task.makespan, task.lower_bound)
     kind = choose_formulation(grid, task.method)
@@ -54,7 +57,8 @@ def solve_task(task: Task, send: Send) -> None:
     def on_bound(bound: int) -> None:
         nonlocal proven
         # Once there are cuts, the bound holds only for schedules that beat the best.
-        proven = max(proven, ticks := min(bound * grid.tick, best) if len(cuts.rows) else bound * grid.tick)
+        ticks = min(bound * grid.tick, best) if len(cuts.rows) else bound * grid.tick
+        proven = max(proven, ticks)
         send(("bound", ticks))
 
     cuts = Cuts(milp, on_schedule)

@@ -14,6 +14,8 @@ MAX_ARCS = 200_000
 
 @dataclass(frozen=True)
 class Task:
+    """An instance for a MILP solver, with the schedule to start from and the bound that is known."""
+
     instance: Instance
     method: str
     start: tuple[ScheduledJob, ...]
@@ -23,7 +25,9 @@ class Task:
 
 
 def refuse_too_many_placements(problem: Problem, method: str) -> None:
-    if (arcs := estimate_arcs(problem)) > MAX_ARCS:
+    """Raise MethodRefused if the placements alone would make the model too large."""
+    arcs = estimate_arcs(problem)
+    if arcs > MAX_ARCS:
         raise MethodRefused(
             f"{method} would need about {arcs:,} variables only to place the jobs of "
             f"{problem.instance.name}, and its limit is {MAX_ARCS:,}; use the method auto or search"

@@ -19,6 +19,8 @@ from ddcopt.exact.milp.grid import Grid
 
 
 class TimeIndexed(Formulation):
+    """The time-indexed MILP, which needs no big M but grows with the horizon."""
+
     name = "milp-time"
 
     def __init__(self, grid: Grid) -> None:
@@ -32,9 +34,8 @@ class TimeIndexed(Formulation):
         self.model.x = pyo.Var(index, domain=pyo.Binary)
         self.steps_taken = [[] for _ in grid.jobs]
         self.start, self.end = [[] for _ in grid.jobs], [[] for _ in grid.jobs]
-        self.changes: dict[int, dict[int, Terms]] = defaultdict(
-            lambda: defaultdict(list)
-        )  # by resource, time
+        # What the jobs add to a load or take from it, by resource and time.
+        self.changes: dict[int, dict[int, Terms]] = defaultdict(lambda: defaultdict(list))
         for (job, number, time), x in self.model.x.items():
             step = grid.steps[job][number]
             self.steps_taken[job].append((step, x))
