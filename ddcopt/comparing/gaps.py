@@ -74,9 +74,11 @@ def gap_text(low: float, high: float) -> str:
     return f"{_percent(low, ROUND_FLOOR)} to {_percent(high, ROUND_CEILING)}%"
 
 
-def mean_gap_text(low: float, high: float, solved: float, instances: int) -> str:
-    """A mean gap as text, which says if it covers only `solved` of the `instances`."""
-    return gap_text(low, high) + (f" ({solved:.0f} of {instances})" if solved < instances else "")
+def mean_gap_text(low: float, high: float, solved: float, instances: int, failed_runs: float = 0) -> str:
+    """A mean gap as text, which says if it covers only `solved` of the `instances`, or lacks some seeds."""
+    if solved < instances:
+        return f"{gap_text(low, high)} ({solved:.0f} of {instances})"
+    return gap_text(low, high) + (f" (runs left out: {failed_runs:.0f})" if failed_runs else "")
 
 
 def _percent(fraction: float, rounding: str) -> Decimal:

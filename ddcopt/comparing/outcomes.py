@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 Failure = Literal["refused", "error", "timeout", "crashed"]
 FAILURES = get_args(Failure)
+Loss = Literal["missing", "damaged"]  # of a run's file
+LOST = get_args(Loss)
 _COMMON_COLUMNS = (
     dict.fromkeys(["gap_min", "gap_max", "seconds"], "float")
     | {"status": None, "inter_rack": "Int64", "mean_latency": "float"}
@@ -33,7 +35,7 @@ _COMMON_COLUMNS = (
 class RunOutcome(Frozen):
     """The figures of one run, without its schedule. `value` and `lower_bound` are the objective's."""
 
-    status: Status | Failure
+    status: Status | Failure | Loss
     seconds: float
     reason: str | None = None
     value: int | None = None
@@ -41,7 +43,18 @@ class RunOutcome(Frozen):
     inter_rack: int | None = None
     mean_latency: float | None = None
     rescued: int | None = None
+    mean_wait: float | None = None
+    first_release: int = 0
     notes: tuple[str, ...] = ()
+
+    @property
+    def best(self) -> int | None:
+        """The least value of any schedule that the run made."""
+        return self.value
+
+    def teach(self, reference: Reference, method: str) -> None:
+        """Add this run's schedule and bound to what is known of the optimum."""
+        reference.learn(self.value, self.lower_bound, method)
 
 
 class Attempt(NamedTuple):
@@ -80,6 +93,10 @@ def outcome_of(problem: Problem, result: Result) -> RunOutcome:
         rescued=result.rescued,
         inter_rack=inter_rack_jobs(problem, bookings),
         mean_latency=fmean([float(booking.footprint.pace.latency) for booking in bookings] or [0]),
+        mean_wait=fmean(
+            [row.start - problem.release[problem.job_index[row.job]] for row in result.schedule] or [0]
+        ),
+        first_release=min(problem.release, default=0),
     )
 
 
@@ -89,6 +106,7 @@ def gap_row(instance: str, method: str, outcome: RunOutcome, reference: Referenc
     row = outcome.model_dump() | {
         "instance": instance,
         "method": method,
+        "jobs": reference.jobs,
         "gap_min": gap_min,
         "gap_max": gap_max,
         "optimum_min": reference.lower_bound,
@@ -103,7 +121,8 @@ def gap_table(rows: list[dict[str, Any]], objective: Objective, more: Iterable[s
     """The rows as a table: the objective's own columns, the common ones, and then `more`."""
     import pandas as pd  # a run's own process has no use for it
 
-    columns = dict.fromkeys(["instance", "method", *objective.columns, *_COMMON_COLUMNS, *more, "value"])
-    types = {**_COMMON_COLUMNS, **objective.columns, "value": "Int64"}
+    later = {"value": "Int64", "jobs": "int64", **objective.later_columns}
+    columns = dict.fromkeys(["instance", "method", *objective.columns, *_COMMON_COLUMNS, *more, *later])
+    types = {**_COMMON_COLUMNS, **objective.columns, **later}
     table = pd.DataFrame(rows, columns=list(columns))
     return table.astype({column: kind for column, kind in types.items() if kind})

@@ -1,7 +1,7 @@
 """What the solvers, the tables and the reports need to know of an objective."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ddcopt.problem.instance import Instance
@@ -19,6 +19,7 @@ class Objective:
         gap: how far a value is above a reference value, as a fraction, given the number of jobs.
         gap_definition: the same in words, for reports.
         columns: the columns that follow `instance` and `method` in a table, with their pandas types.
+        later_columns: those that end a table.
         figures: those of the columns that are not common to all objectives, from a row and the number
             of jobs.
         printed: the columns on a terminal, as format strings over a row, by their titles.
@@ -37,6 +38,7 @@ class Objective:
     columns: Mapping[str, str]
     figures: Callable[[Mapping[str, Any], int], dict[str, Any]]
     printed: Mapping[str, str]
+    later_columns: Mapping[str, str] = field(default_factory=dict)
     unit: str = ""
     second_value: Callable[[Problem, Schedule], int] = lambda problem, schedule: 0
     drops_jobs: bool = False

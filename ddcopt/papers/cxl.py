@@ -6,7 +6,7 @@ import pandas as pd
 
 from ddcopt.papers import cxl_runs as plans
 from ddcopt.papers.cxl_runs import INTENSITIES, REDUCTIONS
-from ddcopt.papers.experiment import Experiment, Panel
+from ddcopt.papers.experiment import Conclusions, Experiment, Panel
 from ddcopt.papers.findings import NANOSECONDS, PLAIN, POINTS, POSITIVE, TIMES, Claim, Finding, Unit
 from ddcopt.papers.setup import PaperSetup
 
@@ -76,20 +76,25 @@ _SOURCES = (
 )
 
 
-def rerun(setup: PaperSetup) -> tuple[list[Finding], list[Experiment]]:
-    """Run the paper's experiments, and set each of its findings beside ours."""
+def rerun(setup: PaperSetup) -> Iterator[Conclusions]:
+    """Run the paper's experiments, and set each of its findings beside ours as the seeds come in."""
     setup.refuse(["workload", "ai_share", "mean_gap", "batch", "load"])
-    specified, solved = _BARS | _LINES, setup.fewer_seeds
-    *tables, sources = setup.run(*(runs for runs, *_ in specified.values()), (plans.source_runs, solved))
+    simulated = [runs for runs, *_ in (_BARS | _LINES).values()]
+    for *tables, sources in setup.run(*simulated, (plans.source_runs, setup.fewer_seeds)):
+        yield _conclusions(tables, sources, setup.time_limit)
+
+
+def _conclusions(tables: list[pd.DataFrame], sources: pd.DataFrame, time_limit: float) -> Conclusions:
+    specified, solved = _BARS | _LINES, sources["seed"].nunique()
     made = {
         name: Experiment(name, title, keys, table, panels, lines=name in _LINES)
         for (name, (_, title, keys, panels)), table in zip(specified.items(), tables, strict=True)
     }
     title = "Where a gain in makespan can come from"
     made["sources"] = Experiment("sources", title, ("workload",), sources, _SOURCES, one_scale=True)
-    setup.notes += [
+    notes = [
         "The paper publishes neither workloads nor weights, so each verdict holds for ddcopt's assumed ones.",
-        f"Rows that use auto rest on {solved} seeds and {setup.time_limit:g} s for each solve.",
+        f"Rows that use auto rest on {solved} seeds and {time_limit:g} s for each solve.",
     ]
     findings = [
         *table_findings(made["makespan"], made["latency"]),
@@ -98,7 +103,7 @@ def rerun(setup: PaperSetup) -> tuple[list[Finding], list[Experiment]]:
         *sensitivity_findings(made),
         *source_findings(sources),
     ]
-    return findings, list(made.values())
+    return Conclusions(findings, list(made.values()), notes)
 
 
 def table_findings(first: Experiment, second: Experiment) -> Iterator[Finding]:

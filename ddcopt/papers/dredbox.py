@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import starmap
 from math import nan
 
 import pandas as pd
 
 from ddcopt import generators
 from ddcopt.generators.sizing import load_of, peak_demand, totals_of
-from ddcopt.papers.experiment import Experiment, Panel
+from ddcopt.papers.experiment import Conclusions, Experiment, Panel
 from ddcopt.papers.findings import POINTS, POSITIVE, Claim, Finding, pooled_share
 from ddcopt.papers.setup import PaperSetup, Row, admit_or_drop
 from ddcopt.problem.datacenter import Datacenter
@@ -22,12 +23,15 @@ CPU_LEVELS = (10, 20, 30, 40, 50, 60, 70, 80, 90)
 _SERVER_CORES = 32
 
 
-def rerun(setup: PaperSetup) -> tuple[list[Finding], list[Experiment]]:
-    """Run the paper's experiments, and set each of its findings beside ours."""
+def rerun(setup: PaperSetup) -> Iterator[Conclusions]:
+    """Run the paper's experiments, and set each of its findings beside ours as the seeds come in."""
     setup.refuse(["rack_type", "request"])
-    by_policy, by_request = setup.run(blocking_runs, (server_runs, setup.fewer_seeds))
-    types = ", ".join(by_request["request type"].unique())
-    setup.notes.append(f"The comparison with servers rests on {setup.fewer_seeds} seeds and types {types}.")
+    return starmap(_conclusions, setup.run(blocking_runs, (server_runs, setup.fewer_seeds)))
+
+
+def _conclusions(by_policy: pd.DataFrame, by_request: pd.DataFrame) -> Conclusions:
+    types, seeds = ", ".join(by_request["request type"].unique()), by_request["seed"].nunique()
+    note = f"The comparison with servers rests on {seeds} seeds and types {types}."
     blocking = Experiment(
         "blocking",
         "Blocking and resource use, by rack type and policy",
@@ -51,7 +55,7 @@ def rerun(setup: PaperSetup) -> tuple[list[Finding], list[Experiment]]:
     )
     filling = filling_experiment(by_policy[["seed", "rack type", "policy", *CPU_LEVELS]])
     findings = [*policy_findings(blocking), *filling_findings(filling), *server_findings(servers)]
-    return findings, [blocking, filling, servers]
+    return Conclusions(findings, [blocking, filling, servers], [note])
 
 
 def blocking_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:

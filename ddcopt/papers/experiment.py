@@ -56,13 +56,26 @@ class Experiment:
         )
 
 
+class Conclusions(NamedTuple):
+    """What the seeds so far show of one paper."""
+
+    findings: list[Finding]
+    experiments: list[Experiment]
+    notes: list[str]
+
+
 class Reproduction:
-    """What came of running a paper's experiments again."""
+    """What came of running a paper's experiments again. It is `unfinished` if some seeds are lacking."""
 
     def __init__(
-        self, paper: str, findings: list[Finding], experiments: list[Experiment], notes: list[str]
+        self,
+        paper: str,
+        findings: list[Finding],
+        experiments: list[Experiment],
+        notes: list[str],
+        unfinished: bool = False,
     ) -> None:
-        self.paper, self.notes = paper, notes
+        self.paper, self.notes, self.unfinished = paper, notes, unfinished
         self.findings = pd.DataFrame(finding.row() for finding in findings)
         self.experiments = {experiment.name: experiment for experiment in experiments}
 

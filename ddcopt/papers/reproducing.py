@@ -1,9 +1,10 @@
 """`reproduce`: the one way in to the papers' experiments."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ddcopt.backends.run import Options
+from ddcopt.backends.signals import stop_signals
 from ddcopt.comparing.time_left import OnProgress
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.files import PathLike
@@ -17,6 +18,7 @@ _MOST_SEEDS = 1000
 _ENERGY = "energy."
 
 
+@stop_signals()
 def reproduce(
     paper: str,
     *,
@@ -26,9 +28,13 @@ def reproduce(
     azure: PathLike | None = None,
     time_limit: float | None = None,
     workers: int | None = None,
+    checkpoint: Callable[[Reproduction], None] | None = None,
     progress: OnProgress | None = None,
 ) -> Reproduction:
     """Run a paper's experiments again. `ddcopt.reports.write_reproduction` saves the tables and figures.
+
+    Ctrl-C, SIGTERM or SIGHUP returns what the finished seeds show, or raises `KeyboardInterrupt` if there
+    are fewer than two.
 
     Args:
         paper: "dredbox", "risa" or "cxl".
@@ -38,6 +44,7 @@ def reproduce(
         azure: for risa, the Azure trace: a file or its folder.
         time_limit: for cxl, wall seconds for each solve by `auto`; by default 3, or 1 if quick.
         workers: threads for those solves.
+        checkpoint: called with the unfinished reproduction after each seed from the second on.
         progress: called with the steps done, their total, and the seconds left if known.
     """
     if (name := str(paper).lower()) not in _PAPERS:
@@ -55,8 +62,20 @@ def reproduce(
         raise InputError(f"{name}: only risa takes an Azure trace and energy parameters")
     for_generator = {key: value for key, value in changed.items() if not key.startswith(_ENERGY)}
     setup = PaperSetup(name, seeds, quick, for_generator, energy, azure, time_limit, workers, progress)
-    setup.notes.append(f"Means over {seeds} paired seeds, ± their 95% interval by Student's t.")
     if changed:
         setup.notes.append(f"Changed: {', '.join(f'{key}={value}' for key, value in changed.items())}.")
-    findings, experiments = _PAPERS[name](setup)
-    return Reproduction(name, findings, experiments, setup.notes)
+    so_far = None
+    try:
+        for findings, experiments, notes in _PAPERS[name](setup):
+            done = setup.seeds_done
+            lead = [f"Means over {done} paired seeds, ± their 95% interval by Student's t."]
+            if done < seeds:
+                lead.append(f"Unfinished: {seeds} seeds were asked for.")
+            so_far = Reproduction(name, findings, experiments, [*lead, *setup.notes, *notes], done < seeds)
+            if checkpoint is not None and so_far.unfinished:
+                checkpoint(so_far)
+    except KeyboardInterrupt:
+        if so_far is None:
+            raise
+    assert so_far is not None
+    return so_far

@@ -10,7 +10,7 @@ from ddcopt.errors import InputError, did_you_mean
 from ddcopt.generators.sizing import load_of, peak_demand, totals_of
 from ddcopt.generators.vm_requests import RisaRequests
 from ddcopt.papers.azure_vms import first_vms, trace_file
-from ddcopt.papers.experiment import Experiment, Panel
+from ddcopt.papers.experiment import Conclusions, Experiment, Panel
 from ddcopt.papers.findings import NANOSECONDS, POINTS, POSITIVE, TIMES, Claim, Finding, Unit
 from ddcopt.papers.setup import PaperSetup, Row, admit_or_drop
 from ddcopt.problem.instance import Instance
@@ -52,8 +52,8 @@ class Measures(NamedTuple):
         return None if ratio is None else 1 - ratio
 
 
-def rerun(setup: PaperSetup) -> tuple[list[Finding], list[Experiment]]:
-    """Run the paper's experiments, and set each of its findings beside ours."""
+def rerun(setup: PaperSetup) -> Iterator[Conclusions]:
+    """Run the paper's experiments, and set each of its findings beside ours as the seeds come in."""
     setup.refuse([])
     energy, parts = _energy(setup), _azure_parts(setup)
 
@@ -63,14 +63,18 @@ def rerun(setup: PaperSetup) -> tuple[list[Finding], list[Experiment]]:
     def azure_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
         return ({"VMs": len(part.jobs)} | row for part in parts for row in policy_runs(part, energy))
 
-    synthetic, azure = setup.run(synthetic_runs, (azure_runs, 1))
+    for synthetic, azure in setup.run(synthetic_runs, (azure_runs, 1)):
+        yield _conclusions(synthetic, azure, parts)
+
+
+def _conclusions(synthetic: pd.DataFrame, azure: pd.DataFrame, parts: list[Instance]) -> Conclusions:
     experiments = [Experiment("synthetic", "Synthetic requests", ("policy",), synthetic, _PANELS)]
     if parts:
         reported = {(len(part.jobs), policy): ns for part in parts for policy, ns in _LATENCIES.items()}
         panels = tuple(p._replace(paper=reported) if p.measure == "latency" else p for p in _PANELS)
         experiments.append(Experiment("azure", "The Azure trace", ("VMs", "policy"), azure, panels))
     findings = [*synthetic_findings(Measures(synthetic)), *azure_findings(Measures(azure if parts else None))]
-    return findings, experiments
+    return Conclusions(findings, experiments, [])
 
 
 def _energy(setup: PaperSetup) -> Energy:

@@ -44,6 +44,7 @@ class PaperSetup:
     workers: int | None
     progress: OnProgress | None
     notes: list[str] = field(default_factory=list)
+    seeds_done: int = 0
 
     @property
     def fewer_seeds(self) -> int:
@@ -80,8 +81,9 @@ class PaperSetup:
             raise InputError(f"{self.family}: the experiments need at least one job with some work")
         return instance
 
-    def run(self, *plans: Runs | tuple[Runs, int]) -> list[pd.DataFrame]:
-        """A table for each plan, over all seeds or as many as it names.
+    def run(self, *plans: Runs | tuple[Runs, int]) -> Iterator[list[pd.DataFrame]]:
+        """A table for each plan, over all seeds or as many as it names. The tables so far come after each
+        seed from the second on, since one seed gives no interval.
 
         Seeds go outermost, so that a bad parameter shows at once and the time left is known early.
         """
@@ -94,4 +96,6 @@ class PaperSetup:
             rows[runs] += ({"seed": seed} | row for row in runs(self, seed))
             if self.progress:
                 self.progress(done, len(steps), time_left.after(repr(runs), time.monotonic() - started))
-        return [pd.DataFrame(table) for table in rows.values()]
+            if seed >= 1 and (done == len(steps) or steps[done][0] > seed):
+                self.seeds_done = seed + 1
+                yield [pd.DataFrame(table) for table in rows.values()]

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from ddcopt.backends.run import Options, Progress
+from ddcopt.backends.signals import stop_signals
 from ddcopt.bounds.critical_path import critical_path
 from ddcopt.catalog import Source, load
+from ddcopt.comparing.caveats import rescue_note
 from ddcopt.comparing.gaps import gap_text
 from ddcopt.errors import InputError, UnsoundResult
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_options, solve
@@ -42,6 +44,7 @@ class Explanation:
         return "\n\n".join([*tables, self.summary])
 
 
+@stop_signals()
 def explain(
     instance: Source,
     *,
@@ -54,7 +57,8 @@ def explain(
 ) -> Explanation:
     """Solve the instance, then again with more of each kind, more bandwidth and no latency limits.
 
-    `more` is the fraction added. `time_limit` is shared among all the solves. Ctrl-C keeps what is proven.
+    `more` is the fraction added. `time_limit` is shared among all the solves.
+    Ctrl-C, SIGTERM or SIGHUP keeps what is proven.
     """
     try:
         fraction = exact_number(more, 1000, positive=True)
@@ -107,6 +111,8 @@ def explain(
     ]
     problem, gains = Problem(instance), pd.DataFrame(rows, columns=_GAIN_COLUMNS)
     summary = _summary(problem, base_low, base.makespan, gains, singles)
+    if base.rescued:
+        summary += " " + rescue_note(base.method, instance.name, base.rescued, len(instance.jobs))
     if interrupted:
         summary += " Interrupted, so some intervals are wider than they need be."
     return Explanation(base, summary, _binding(problem, schedule_of(problem, base.schedule)), gains)

@@ -19,19 +19,23 @@ _TIMED = "Rows marked ‡ depend on the machine's speed."
 _MARKERS = "osD^v"
 
 
-def write_reproduction(reproduction: Reproduction, folder: PathLike) -> None:
-    """Save findings.md and findings.csv, and for each experiment its runs, its summary and its figure."""
-    out = Path(folder)
+def write_reproduction(reproduction: Reproduction, folder: PathLike, *, figures: bool = True) -> None:
+    """Save findings.md and findings.csv, and for each experiment its runs, its summary and its figure.
+
+    The figures take some seconds and come last. Without `figures` they are left out.
+    """
+    out, experiments = Path(folder), reproduction.experiments
     write_csv(reproduction.findings, out / "findings.csv")
-    pictures = []
-    for name, experiment in reproduction.experiments.items():
+    for name, experiment in experiments.items():
         write_csv(experiment.runs, out / f"{name}-runs.csv")
         write_csv(experiment.summary(), out / f"{name}.csv")
+    drawn = experiments if figures else {}
+    pictures = "".join(f"\n![{experiment.title}]({name}.png)\n" for name, experiment in drawn.items())
+    write_text(out / "findings.md", f"# {reproduction.paper}\n\n{as_page(reproduction)}{pictures}")
+    for name, experiment in drawn.items():
         figure = experiment_figure(experiment)
         for suffix in ("png", "pdf"):
             save_figure(figure, out / f"{name}.{suffix}")
-        pictures.append(f"\n![{experiment.title}]({name}.png)\n")
-    write_text(out / "findings.md", f"# {reproduction.paper}\n\n{as_page(reproduction)}{''.join(pictures)}")
 
 
 def findings_cells(reproduction: Reproduction) -> pd.DataFrame:

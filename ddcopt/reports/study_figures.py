@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
+from ddcopt.comparing.caveats import marked
 from ddcopt.comparing.gaps import mean_gap_text
 from ddcopt.comparing.statistics import gaps_by
 from ddcopt.reports.style import PALETTE, as_text, new_figure, plot_style
@@ -25,6 +26,7 @@ _LINE_COLOURS = [colour for colour in PALETTE if colour != "#F0E442"]  # yellow 
 def gaps_figure(solved: pd.DataFrame, objective: str = "makespan") -> Figure:
     """Mean gap by method: over all instances, and for each family."""
     methods = list(solved.groupby("method", sort=False)["gap_min"].mean().sort_values(kind="stable").index)
+    rescued = solved.groupby("method")["rescued"].sum()
     families = list(solved.groupby("family", sort=False))
     panels = [("all", solved), *(families if 1 < len(families) < _MOST_PANELS else ())]
     columns = 2 if len(panels) in (2, 4) else min(3, len(panels))
@@ -42,7 +44,9 @@ def gaps_figure(solved: pd.DataFrame, objective: str = "makespan") -> Figure:
             axes.set_xlim(0, widest * (1.6 if columns > 2 else 1.35))
         for axes in grid[len(panels) :]:
             axes.remove()
-        grid[0].set_yticks(range(len(methods)), [as_text(method, 36) for method in methods])
+        grid[0].set_yticks(
+            range(len(methods)), [as_text(marked(method, rescued[method]), 36) for method in methods]
+        )
         grid[0].invert_yaxis()
         figure.supxlabel(f"mean {objective} above the optimum", fontsize=9)
         keys = [
@@ -56,7 +60,8 @@ def gaps_figure(solved: pd.DataFrame, objective: str = "makespan") -> Figure:
 def _gap_bars(axes: Axes, gaps: pd.DataFrame, count: int) -> float:
     """Draw, and return the end of the longest bar."""
     ends = [0.0]
-    for position, (solved, low, high) in enumerate(gaps[["instances", "gap_min", "gap_max"]].to_numpy()):
+    columns = ["instances", "failed_runs", "gap_min", "gap_max"]
+    for position, (solved, failed, low, high) in enumerate(gaps[columns].to_numpy()):
         if np.isnan(low):
             axes.text(0, position, " no schedule", va="center", fontsize=7.5)
         elif np.isfinite(low):
@@ -65,7 +70,8 @@ def _gap_bars(axes: Axes, gaps: pd.DataFrame, count: int) -> float:
             axes.barh(position, low, 0.7, **_CERTAIN)
             if end > low:
                 axes.barh(position, end - low, 0.7, left=low, **_POSSIBLE)
-            axes.text(end, position, " " + mean_gap_text(low, high, solved, count), va="center", fontsize=7.5)
+            label = mean_gap_text(low, high, solved, count, failed)
+            axes.text(end, position, " " + label, va="center", fontsize=7.5)
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
     axes.tick_params(axis="y", length=0)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ddcopt.comparing.benchmark.folder import Plan, StudyFolder
-from ddcopt.comparing.benchmark.results import study_table
+from ddcopt.comparing.benchmark.folder import StudyFolder
+from ddcopt.comparing.benchmark.results import read_folder, study_table
+from ddcopt.comparing.caveats import starts_late
 from ddcopt.comparing.gaps import gap_text
 from ddcopt.comparing.method_list import is_optimiser
 from ddcopt.comparing.statistics import by_instance, gap_summary, paired
@@ -21,6 +22,7 @@ from ddcopt.reports.schedule_plot import plot_side_by_side
 from ddcopt.reports.study_tables import Table
 
 _MOST_WORST_CASES = 8
+_MOST_GROUPS = 12  # within which pairs are tested
 
 
 class Picture(NamedTuple):
@@ -43,29 +45,30 @@ class Section(NamedTuple):
 class StudyReport:
     """A study's results, and the sections that report on them."""
 
-    def __init__(self, folder: StudyFolder) -> None:
+    def __init__(self, folder: StudyFolder, all_runs: bool) -> None:
         self.folder = folder
-        self.plan: Plan = folder.read_plan()
+        self.plan, self.outcomes = read_folder(folder, all_runs)
         self.objective = find_objective(self.plan.objective)
-        self.outcomes = folder.outcomes(self.plan.runs)
         self.table = study_table(self.plan, self.outcomes)
         self.solved = by_instance(self.table)
 
     def sections(self) -> Iterator[Section]:
-        if len(self.solved):
+        if self.table["value"].notna().any():
             yield from self._gaps()
             yield from self._sweeps()
             yield from self._rankings()
             yield self._proofs()
             yield self._worst_cases()
         if self.table["value"].isna().any():
-            text = "These runs have no schedule, and are in no mean."
+            text = "These runs have no schedule, or a lost file. They are in no mean, but counted beside it."
             yield Section("Failed runs", text, tables=(tables.failures_table(self.table),))
         text = "An optimum given as a range is not proven: it lies from the best bound to the best schedule."
         yield Section("Instances", text, tables=(tables.instances_table(self.table),))
 
     def _gaps(self) -> Iterator[Section]:
         summary = gap_summary(self.table)
+        by_family = tables.grouped_table("gaps-by-family", self.solved, "family")
+        by_size = tables.grouped_table("gaps-by-size", self.solved.sort_values("jobs", kind="stable"), "size")
         caption = "Mean gap of each method. A solid bar is certain; the true gap may reach into the hatching."
         yield Section(
             "Gaps",
@@ -73,8 +76,11 @@ class StudyReport:
             "gap to the best known schedule up to the gap to the best lower bound. "
             "Counts of instances are in brackets.",
             (Picture("gaps", figures.gaps_figure(self.solved, self.objective.name), caption),),
-            (tables.gaps_table(summary), tables.grouped_table("gaps-by-family", self.solved, "family")),
+            (tables.gaps_table(summary), by_family, by_size),
         )
+        if starts_late(self.table).any():
+            text = "The same gaps, with the first release taken off the makespan and off the optimum."
+            yield Section("Gaps from the first release", text, tables=(tables.from_release_table(summary),))
         text = "Means over instances. A job is rescued when a blind policy refuses it on an idle data centre."
         yield Section("Placements", text, tables=(tables.placements_table(summary),))
 
@@ -97,13 +103,16 @@ class StudyReport:
 
     def _rankings(self) -> Iterator[Section]:
         if len(pairs := paired(self.table)):
+            groupings = [by for by in ("family", "size") if 1 < self.solved[by].nunique() <= _MOST_GROUPS]
+            within_groups = [tables.pairs_table(paired(self.table, by), by) for by in groupings]
             yield Section(
                 "Paired comparisons",
-                "The difference is the first method's gap to the best known schedule less the second's, "
-                "on the instances where both have a schedule. The interval is Student's t "
-                "over instances, not corrected for the number of pairs. "
-                "A win is an instance where the first is better.",
-                tables=(tables.pairs_table(pairs),),
+                "A difference is the first method's gap to the best known schedule less the second's, on an "
+                "instance where both have a schedule, and a win is a difference below 0. The interval is the "
+                "bootstrap's for the mean. p is that of Wilcoxon's two-sided signed-rank test, with Holm's "
+                "correction for the pairs in the table, or in the family or size. A method is called better "
+                "if p is below 0.05. With too few instances, even a win on each would not be enough.",
+                tables=(tables.pairs_table(pairs), *within_groups),
             )
         yield Section(
             "Performance profile",
@@ -141,8 +150,6 @@ class StudyReport:
         return Section("Worst cases", text if pictures else "No policy was beaten.", tuple(pictures))
 
     def _best(self, instance: str, value: int) -> Result:
-        for run in self.plan.runs:
-            outcome = self.outcomes.get(run.key)
-            if run.instance == instance and outcome is not None and outcome.value == value:
-                return read_result(self.folder.run_file(run))
-        return read_result(self.folder.record_file(self.plan.instances[instance]))
+        made = (run for run in (*self.plan.runs, *self.plan.record_runs()) if run.key in self.outcomes)
+        best = next(run for run in made if run.instance == instance and self.outcomes[run.key].value == value)
+        return read_result(self.folder.run_file(best))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from ddcopt.comparing.caveats import marked
 from ddcopt.comparing.gaps import gap_text, mean_gap_text
 from ddcopt.comparing.statistics import gaps_by
 
@@ -28,10 +29,11 @@ def _number(value: float, style: str) -> str:
 
 def gaps_table(summary: pd.DataFrame) -> Table:
     """Each method's gaps, from the rows of `gap_summary`."""
-    header = ["method", "instances", "mean gap", "worst gap", "mean where proven", "mean where open"]
+    header = ["method", "instances", "mean gap", "median gap", "worst gap", "mean where proven"]
     rows = (
         (
-            *(row.method, row.instances, gap_text(row.gap_min, row.gap_max)),
+            *(marked(row.method, row.rescued), row.instances, gap_text(row.gap_min, row.gap_max)),
+            gap_text(row.median_gap_min, row.median_gap_max),
             gap_text(row.worst_gap_min, row.worst_gap_max),
             f"{gap_text(row.proven_gap, row.proven_gap)} ({row.proven_instances})",
             f"{gap_text(row.open_gap_min, row.open_gap_max)} ({row.open_instances})",
@@ -39,61 +41,58 @@ def gaps_table(summary: pd.DataFrame) -> Table:
         )
         for row in summary.itertuples()
     )
-    return Table("gaps", summary, _cells([*header, "optimal", "failed runs"], rows))
+    return Table("gaps", summary, _cells([*header, "mean where open", "optimal", "failed runs"], rows))
+
+
+def from_release_table(summary: pd.DataFrame) -> Table:
+    """Each method's mean gap when time is counted from each instance's first release."""
+    figures = summary[["method", "gap_min_from_release", "gap_max_from_release", "failed_runs"]]
+    rows = ((method, gap_text(low, high), failed) for method, low, high, failed in figures.to_numpy())
+    header = ["method", "mean gap from the first release", "failed runs"]
+    return Table("gaps-from-release", figures, _cells(header, rows))
 
 
 def placements_table(summary: pd.DataFrame) -> Table:
     """Each method's mean inter-rack jobs, latency, rescues and seconds."""
-    figures = summary[["method", "inter_rack", "mean_latency", "rescued", "seconds"]]
+    figures = summary[["method", "inter_rack", "mean_latency", "rescued", "seconds", "failed_runs"]]
     rows = (
-        (method, *map(_number, means, (".2f", ".0f", ".1f", ".2f")))
+        (method, *map(_number, means, (".2f", ".0f", ".1f", ".2f", "d")))
         for method, *means in figures.itertuples(index=False)
     )
-    header = ["method", "inter-rack", "latency (ns)", "rescued jobs", "seconds"]
+    header = ["method", "inter-rack", "latency (ns)", "rescued jobs", "seconds", "failed runs"]
     return Table("placements", figures, _cells(header, rows))
 
 
-def grouped_table(name: str, solved: pd.DataFrame, column: str) -> Table:
-    """A row for each value of the column, such as each family, and a column for each method."""
-    figures, methods = gaps_by(solved, column), list(solved["method"].unique())
-    counts = solved.groupby(column, sort=False)["instance"].nunique()
-    texts = {
-        (value, method): mean_gap_text(low, high, count, counts.loc[value])
-        for value, method, count, low, high in figures.to_numpy()
-    }
-    rows = (
-        (value, count, *(texts.get((value, method), "-") for method in methods))
-        for value, count in counts.items()
-    )
-    return Table(name, figures, _cells([column, "instances", *methods], rows))
+def grouped_table(name: str, means: pd.DataFrame, column: str) -> Table:
+    """Mean and median gaps, with rows for each value of a column, such as a family, and a column a method."""
+    figures, methods = gaps_by(means, column), list(means["method"].unique())
+    counts = means.groupby(column, sort=False)["instance"].nunique()
+    rows = []
+    for value, own in figures.groupby(column, sort=False):
+        mean_cells, median_cells = dict.fromkeys(methods, "-"), dict.fromkeys(methods, "-")
+        for row in own.itertuples():
+            covered = row.instances, counts.loc[value], row.failed_runs
+            mean_cells[row.method] = mean_gap_text(row.gap_min, row.gap_max, *covered)
+            median_cells[row.method] = gap_text(row.median_gap_min, row.median_gap_max)
+        rows.append((value, "mean", counts.loc[value], *mean_cells.values()))
+        rows.append((value, "median", counts.loc[value], *median_cells.values()))
+    return Table(name, figures, _cells([column, "gap", "instances", *methods], rows), text_columns=2)
 
 
-def pairs_table(pairs: pd.DataFrame) -> Table:
-    """The rows of `paired`, each with its verdict."""
-
-    def verdict(first: str, second: str, low: float, high: float) -> str:
-        return first if high < 0 else second if low > 0 else "undecided"
-
-    rows = (
-        (
-            *(pair.first, pair.second, pair.instances, _number(pair.difference, "+.1%")),
-            "-" if pd.isna(pair.low) else f"[{pair.low:+.1%}, {pair.high:+.1%}]",
-            *(pair.wins, pair.ties, pair.losses, verdict(pair.first, pair.second, pair.low, pair.high)),
+def pairs_table(pairs: pd.DataFrame, by: str | None = None) -> Table:
+    """The rows of `paired`, which was called with this `by`."""
+    names, rows = [*filter(None, [by]), "first", "second"], []
+    for pair in pairs.to_dict("records"):
+        low, high = pair["bootstrap_low"], pair["bootstrap_high"]
+        rows.append(
+            [pair[column] for column in (*names, "instances")]
+            + [_number(pair["difference"], "+.1%"), "-" if pd.isna(low) else f"[{low:+.1%}, {high:+.1%}]"]
+            + [_number(pair["median"], "+.1%"), pair["wins"], pair["ties"], pair["losses"]]
+            + [f"{pair['p_holm']:.2g}", pair["verdict"]]
         )
-        for pair in pairs.itertuples()
-    )
-    header = [
-        "first",
-        "second",
-        "instances",
-        "difference",
-        "95% interval",
-        "wins",
-        "ties",
-        "losses",
-        "better",
-    ]
-    return Table("pairs", pairs, _cells(header, rows), text_columns=2)
+    header = [*names, "instances", "mean difference", "95% interval", "median", "wins", "ties", "losses"]
+    cells = _cells([*header, "p (Holm)", "better"], rows)
+    return Table("pairs" if by is None else f"pairs-by-{by}", pairs, cells, text_columns=len(names))
 
 
 def proofs_table(runs: pd.DataFrame) -> Table:

@@ -7,7 +7,7 @@ import pytest
 import ddcopt
 from ddcopt.comparing.method_list import name_methods
 from tests.support.cases import on_one_pool, two_jobs
-from tests.support.studies import OWN_POLICY, five
+from tests.support.studies import GATED_POLICY, OWN_POLICY, five, has_ended, running, wait_until
 
 
 def test_the_default_is_every_policy_beside_the_proven_optimum(empty_library):
@@ -94,3 +94,68 @@ def test_a_wrong_method_is_refused_before_any_run(library, cli):
 def test_methods_as_users_type_them():
     assert list(name_methods(" FF, score(a=1,b=2),ff,My.py:f,")) == ["ff", "score(a=1,b=2)", "My.py:f"]
     assert list(name_methods([lambda: 1, lambda: 2])) == ["<lambda>", "<lambda> (2)"]
+
+
+def test_auto_goes_on_from_a_users_policy_that_would_have_beaten_it(empty_library, monkeypatch):
+    def clever(job, free):
+        return ddcopt.heuristics.ff(job, free)
+
+    clever.order = lambda jobs, free: [jobs[number] for number in (0, 2, 3, 1, 4)]
+    starts = []
+    monkeypatch.setattr("ddcopt.methods.auto.run_auto", lambda run: starts.append(run.makespan))
+    table = ddcopt.compare("five", ["auto", "ff", clever], workers=1)
+    assert list(table["makespan"]) == [6, 7, 6] and starts[0] == 6
+
+
+def test_a_far_clock_is_pointed_out_and_gaps_count_from_the_first_release(empty_library, cli):
+    late = five().replace(jobs=[job.replace(release=1_700_000_000) for job in five().jobs])
+    (row,) = ddcopt.compare(late, "ff", workers=1).itertuples()
+    assert row.gap_min == row.gap_max == 1 / 1_700_000_006
+    assert row.gap_min_from_release == row.gap_max_from_release == 1 / 6
+    late.write("late.json")
+    printed = cli("compare", "late.json", "--methods", "ff", "--workers", 1).out
+    assert "first release is at tick 1,700,000,000" in printed and "16.7%" in printed
+    assert "first release" not in cli("compare", "five", "--methods", "ff", "--workers", 1).out
+
+
+def test_rescues_are_marked_and_explained(library, cli):
+    Path("mine.py").write_text("def place(job, free):\n    return None\n")
+    printed = cli("compare", "five", "--methods", "ff,mine.py:place").out
+    assert "mine.py:place †" in printed and "ff †" not in printed
+    assert "5 of 5 jobs were rescued, so its figures measure the rescue rule and not the policy" in printed
+    assert "5 of 5 jobs were rescued" in ddcopt.explain("five", method="mine.py:place").summary
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "reason"),
+    [
+        ("os._exit(0)", "crashed", "ended with status 0"),
+        ("ctypes.string_at(0)", "crashed", 'mine.py", line 3'),
+        ("while True: pass", "timeout", "job j0 (mine.py, line 3)"),
+    ],
+)
+def test_on_the_command_line_a_policy_that_crashes_or_hangs_is_a_row(library, cli, body, status, reason):
+    Path("mine.py").write_text(f"import ctypes, os\ndef place(job, free):\n    {body}\n")
+    outcome = cli("compare", "five", "--methods", "mine.py:place,ff", "--time-limit", 1, "--csv", "gaps.csv")
+    assert outcome.code == 1 and reason in outcome.out and "16.7%" in outcome.out
+    rows = csv.DictReader(Path("gaps.csv").read_text().splitlines())
+    assert [row["status"] for row in rows] == [status, "feasible"]
+
+
+def test_a_policy_that_cannot_be_loaded_is_bad_input(library, cli):
+    Path("mine.py").write_text(OWN_POLICY)
+    outcome = cli("compare", "five", "--methods", "mine.py:plaice")
+    assert outcome.code == 2 and "did you mean 'place'" in outcome.err
+
+
+@pytest.mark.parametrize("blow", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+def test_a_stopped_command_has_saved_its_rows_and_leaves_no_process(empty_library, blow):
+    Path("gated.py").write_text(GATED_POLICY)
+    command = "compare", "library/five.json", "--methods", "ff,gated.py:place", "--csv", "gaps.csv"
+    with running("-m", "ddcopt", *command) as process:
+        (waiting,) = wait_until(lambda: list(Path().glob("waiting-*")))
+        process.send_signal(blow)
+        process.communicate(timeout=180)
+        wait_until(lambda: has_ended(int(waiting.name.split("-")[1])))
+    assert process.returncode == (-blow if blow == signal.SIGKILL else 128 + blow)
+    assert [row["makespan"] for row in csv.DictReader(Path("gaps.csv").read_text().splitlines())] == ["7"]

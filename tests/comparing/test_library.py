@@ -105,7 +105,7 @@ def test_the_script_fills_the_records_resumes_and_writes_the_headline(empty_libr
     assert [best_known(name).lower_bound for name in ("five", "three")] == [6, 5]
     readme = (tmp_path / "README.md").read_text()
     assert readme.startswith("top\n") and readme.endswith("end\n") and "old" not in readme
-    assert "| ff | 18.3% | 20.0% |" in readme
+    assert "| ff | 18.3% | 18.3% | 20.0% |" in readme
     assert (tmp_path / "docs/gaps.png").read_bytes().startswith(b"\x89PNG")
 
     three().replace(jobs=three().jobs[:3]).write(empty_library / "three.json")

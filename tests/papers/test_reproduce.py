@@ -1,6 +1,7 @@
 """Each paper's experiments at a small size, against the simulator called directly."""
 
 import gzip
+import signal
 from statistics import mean
 from types import SimpleNamespace
 
@@ -129,3 +130,16 @@ def test_a_solve_that_runs_out_of_time_falls_back_on_the_policy(monkeypatch):
     monkeypatch.setattr(cxl_runs, "solve", lambda *_, **__: starved)
     (row,) = cxl_runs.source_runs(PaperSetup("cxl", 2, True, {"jobs": 6}, {}, None, 1, 1, None), 0)
     assert row["scheduler_gain"] == row["score_gap_least"] == 0
+
+
+def test_a_stop_keeps_the_finished_seeds():
+    def stop_within_the_third_seed(done, total, left):
+        if done == 5:
+            signal.raise_signal(signal.SIGTERM)
+
+    options, saved = {"quick": True, "parameters": {"racks": 3, "boxes": 3, "bricks": 2, "jobs": 30}}, []
+    ours = reproduce(
+        "dredbox", seeds=9, progress=stop_within_the_third_seed, checkpoint=saved.append, **options
+    )
+    assert saved == [ours] and ours.unfinished and "over 2 paired seeds" in ours.notes[0]
+    assert ours.findings.equals(reproduce("dredbox", seeds=2, **options).findings)

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import ddcopt
-from ddcopt.cli.commands.compare import INTERRUPTED, OBJECTIVE_HELP, MethodsOption, RecordsOption
-from ddcopt.cli.terminal import say, show_table
+from ddcopt.cli.commands.compare import OBJECTIVE_HELP, MethodsOption, RecordsOption
+from ddcopt.cli.outputs import require_writable
+from ddcopt.cli.stopping import INTERRUPTED
+from ddcopt.cli.terminal import say, say_lines, show_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
+AllRunsOption = Annotated[bool, typer.Option("--all", help="Also show the runs of earlier bench commands.")]
 _MOST_LINES = 10
 
 
@@ -40,10 +43,12 @@ def bench(
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
     records: RecordsOption = True,
     retry: Annotated[bool, typer.Option("--retry", help="Also repeat the runs that failed.")] = False,
+    all_runs: AllRunsOption = False,
 ) -> None:
     """Run each method on each instance, each in its own process. The same command resumes."""
     from ddcopt.cli.live import study_progress
 
+    require_writable(out / "results.csv")
     with study_progress() as progress:
         table = ddcopt.bench(
             instances,
@@ -58,6 +63,7 @@ def bench(
             cluster=cluster,
             records=records,
             retry=retry,
+            all_runs=all_runs,
             progress=progress,
         )
     _show(table)
@@ -70,22 +76,26 @@ def bench(
 
 
 def _show(table: "pd.DataFrame") -> None:
+    from ddcopt.comparing.caveats import marked, starts_late
     from ddcopt.comparing.gaps import gap_text
     from ddcopt.comparing.statistics import gap_summary
 
-    rows = [
-        (
-            *(row.method, row.instances, gap_text(row.gap_min, row.gap_max)),
-            *(gap_text(row.worst_gap_min, row.worst_gap_max), row.optimal, row.failed_runs),
-        )
-        for row in gap_summary(table).itertuples()
-    ]
-    show_table(["method", "instances", "mean gap", "worst gap", "optimal", "failed runs"], rows)
+    is_late, rows = starts_late(table).any(), []
+    for row in gap_summary(table).itertuples():
+        cells = {"method": marked(row.method, row.rescued), "instances": row.instances}
+        cells["mean gap"] = gap_text(row.gap_min, row.gap_max)
+        if is_late:
+            cells["from first release"] = gap_text(row.gap_min_from_release, row.gap_max_from_release)
+        cells["median gap"] = gap_text(row.median_gap_min, row.median_gap_max)
+        cells["worst gap"] = gap_text(row.worst_gap_min, row.worst_gap_max)
+        rows.append(cells | {"optimal": row.optimal, "failed runs": row.failed_runs})
+    if rows:
+        show_table(list(rows[0]), [list(cells.values()) for cells in rows])
     say()
     failed = table[table["value"].isna()].itertuples()
     failures = list(dict.fromkeys(f"{r.instance}, {r.method}: {r.status}: {r.reason}" for r in failed))
     for lines, rest in ((failures, "results.csv"), (table.attrs["notes"], "the report")):
         for line in lines[:_MOST_LINES]:
-            say(line)
+            say_lines(line)
         if len(lines) > _MOST_LINES:
             say(f"and {len(lines) - _MOST_LINES} more in {rest}")

@@ -8,7 +8,8 @@ import typer
 import ddcopt
 from ddcopt.cli.options import Seed, TimeLimit, Workers
 from ddcopt.cli.outputs import require_writable
-from ddcopt.cli.terminal import say, show_table
+from ddcopt.cli.stopping import INTERRUPTED, checkpoint_to, save_finally
+from ddcopt.cli.terminal import say, say_lines, show_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +24,6 @@ MethodsOption = Annotated[
 ]
 RecordsOption = Annotated[bool, typer.Option(help="Use the library's best known schedules and bounds.")]
 OBJECTIVE_HELP = "makespan, or blocking: each job is offered once, and dropped if it does not fit."
-INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
 def register(app: typer.Typer) -> None:
@@ -61,13 +61,16 @@ def compare(
             solver=solver,
             objective=objective,
             records=records,
+            isolate=True,
+            checkpoint=checkpoint_to(csv, write_csv),
             progress=progress,
         )
-    _show(table, objective)
-    for note in table.attrs.get("notes", ()):
-        say(note)
+    try:
+        if csv is not None:
+            save_finally(table, csv, write_csv)
+    finally:
+        _show(table, objective)
     if csv is not None:
-        write_csv(table, csv)
         say(f"wrote {csv}")
     if table.attrs.get("interrupted"):
         say("interrupted: the table holds the runs so far")
@@ -77,19 +80,27 @@ def compare(
 
 
 def _show(table: "pd.DataFrame", objective: str) -> None:
+    from ddcopt.comparing.caveats import marked, starts_late
     from ddcopt.comparing.gaps import gap_text
     from ddcopt.objectives import find_objective
 
-    formats, rows = find_objective(objective).printed, []
+    formats, rows = dict(find_objective(objective).printed), []
+    if starts_late(table).any():
+        formats["gap from first release"] = "{gap_from_release}"
     for run in table.to_dict("records"):
         if run["value"] is None:
             cells = dict.fromkeys(formats, "-") | {"seconds": f"{run['seconds']:.2f}"}
             cells[next(iter(formats))] = run["status"]
         else:
-            gap = gap_text(run["gap_min"], run["gap_max"])
-            cells = {title: text.format(**run, gap=gap) for title, text in formats.items()}
-        rows.append([run["instance"], run["method"], *cells.values()])
+            lows = [column for column in run if "gap_min" in column]
+            gaps = {
+                low.replace("_min", ""): gap_text(run[low], run[low.replace("_min", "_max")]) for low in lows
+            }
+            cells = {title: text.format(**run, **gaps) for title, text in formats.items()}
+        rows.append([run["instance"], marked(run["method"], run["rescued"]), *cells.values()])
     show_table(["instance", "method", *formats], rows, text_columns=2)
     say()
     for (instance, reason), runs in table.groupby(["instance", "reason"], sort=False):
-        say(f"{instance}, {', '.join(runs['method'])}: {reason}")
+        say_lines(f"{instance}, {', '.join(runs['method'])}: {reason}")
+    for note in table.attrs["notes"]:
+        say(note)

@@ -36,7 +36,8 @@ def describe(
     loaded = _instance_or_hardware(instance)
     found = ddcopt.describe(loaded)
     say(found.summary)
-    say("\nHardware")
+    say()
+    say("Hardware")
     hardware = found.hardware[["node", "each", "total", "uplink", "details", "count"]].head(_HARDWARE_SHOWN)
     show_table(["count", *hardware.columns[:-1]], ((r[-1], *r[:-1]) for r in hardware.values), text_columns=6)
     if len(found.hardware) > _HARDWARE_SHOWN:
@@ -61,7 +62,8 @@ def _instance_or_hardware(source: str) -> "ddcopt.Instance":
 
 
 def _show_load_and_options(found: "ddcopt.studies.Description") -> None:
-    say("\nOffered load, if no job waited and each took the least that it can")
+    say()
+    say("Offered load, if no job waited and each took the least that it can")
     show_table(
         ["resource", "capacity", "jobs", "peak", "mean", "busy until"],
         (
@@ -69,7 +71,8 @@ def _show_load_and_options(found: "ddcopt.studies.Description") -> None:
             for name, capacity, jobs, peak, mean, until in found.load.itertuples(index=False)
         ),
     )
-    say("\nJobs with the fewest options")
+    say()
+    say("Jobs with the fewest options")
     show_table(
         ["job", "remote shares", "placements"],
         (
@@ -78,6 +81,7 @@ def _show_load_and_options(found: "ddcopt.studies.Description") -> None:
         ),
         text_columns=2,
     )
-    say(f"\n{found.bottleneck}")
+    say()
+    say(found.bottleneck)
     for cause in list(found.infeasible.values())[: 2 * _JOBS_SHOWN]:
         say(f"  {cause}")

@@ -6,7 +6,7 @@ import typer
 
 import ddcopt
 from ddcopt.cli.options import InstanceArgument, Seed, Workers
-from ddcopt.cli.terminal import say, show_table
+from ddcopt.cli.terminal import say, say_lines, show_table
 
 _RESOURCES_SHOWN = 8
 
@@ -58,7 +58,7 @@ def explain(
             ),
         )
         say()
-    say(found.summary)
+    say_lines(found.summary)
     if found.result.makespan is None:
         raise typer.Exit(1)
 

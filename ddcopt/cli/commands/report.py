@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import ddcopt
+from ddcopt.cli.commands.bench import AllRunsOption
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.terminal import say
 
@@ -21,8 +22,9 @@ def report(
     figures: Annotated[
         str, typer.Option(metavar="pdf|svg|png", help="Format of the figures' files.")
     ] = "pdf",
+    all_runs: AllRunsOption = False,
 ) -> None:
     """Write one self-contained page on a study and, in a folder beside it, its tables and figures."""
     require_writable(out)
-    files = ddcopt.reports.report(folder, out, figures=figures)
+    files = ddcopt.reports.report(folder, out, figures=figures, all_runs=all_runs)
     say(f"wrote {out}, and its tables (CSV, Markdown, LaTeX) and figures in {files}")

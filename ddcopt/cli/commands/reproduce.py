@@ -1,5 +1,6 @@
 """`ddcopt reproduce`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ import typer
 from ddcopt.cli.commands.generate import parse_settings
 from ddcopt.cli.options import Workers
 from ddcopt.cli.outputs import require_writable
+from ddcopt.cli.stopping import INTERRUPTED, checkpoint_to, is_terminated, save_finally
 from ddcopt.cli.terminal import say, show_table
 
 
@@ -53,11 +55,14 @@ def reproduce(
             azure=azure,
             time_limit=time_limit,
             workers=workers,
+            checkpoint=checkpoint_to(out, partial(write_reproduction, figures=False)),
             progress=progress,
         )
-    write_reproduction(reproduction, out)
+    save_finally(reproduction, out, partial(write_reproduction, figures=not is_terminated()))
     cells = findings_cells(reproduction)
     show_table(list(cells.columns), cells.itertuples(index=False), text_columns=5)
     for line in ("", *remarks(reproduction)):
         say(line)
-    say(f"wrote {out / 'findings.md'}, with tables and figures beside it")
+    say(f"wrote {out / 'findings.md'}, with the other files beside it")
+    if reproduction.unfinished:
+        raise typer.Exit(INTERRUPTED)

@@ -8,6 +8,7 @@ import typer
 import ddcopt
 from ddcopt.cli.options import Seed
 from ddcopt.cli.outputs import require_writable
+from ddcopt.cli.stopping import checkpoint_to, is_terminated, save_finally
 from ddcopt.cli.terminal import say, show_table
 from ddcopt.errors import InputError
 
@@ -68,6 +69,7 @@ def worst_case(
                 time_limit=time_limit,
                 seed=seed,
                 iterations=iterations,
+                checkpoint=checkpoint_to(out, ddcopt.Instance.write),
                 progress=progress,
             )
     except PolicyFailed as error:
@@ -76,11 +78,11 @@ def worst_case(
         error.instance.write(kept := out.with_suffix(".failed.json"))
         raise InputError(f"{error}\nThe instance on which it failed is in {kept}") from None
     try:
-        case.instance.write(out)
+        save_finally(case.instance, out, ddcopt.Instance.write)
     finally:  # a full disk must not cost the answer too
         _show(case)
     say(f"wrote {out}")
-    if plot is not None:
+    if plot is not None and not is_terminated():
         ddcopt.reports.plot_worst_case(case, plot)
         say(f"wrote {plot}")
 

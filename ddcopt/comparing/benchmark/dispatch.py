@@ -74,15 +74,19 @@ def cluster_runner(address: str, parallel: int | None) -> Iterator[Runner]:
 
 
 def run_all(
-    runner: Runner, runs: Iterable[StudyRun], task_of: Callable[[StudyRun], RunTask]
+    runner: Runner,
+    runs: Iterable[StudyRun],
+    task_of: Callable[[StudyRun], RunTask],
+    meanwhile: Callable[[], None],
 ) -> Iterator[tuple[StudyRun, Attempt, float]]:
-    """Each run as it ends, with its wall seconds. Only the tasks under way are held in memory."""
+    """Each run as it ends, with its wall seconds. `meanwhile` is called at least every two seconds."""
     waiting = deque(runs)
     active: dict[Future[Attempt], tuple[StudyRun, float]] = {}
     while waiting or active:
         for _ in range(min(len(waiting), runner.slots() - len(active))):
             run = waiting.popleft()
             active[runner.submit(task_of(run))] = run, time.monotonic()
+        meanwhile()
         for future in wait(active, timeout=2, return_when=FIRST_COMPLETED).done:
             run, started = active.pop(future)
             yield run, runner.collect(future), time.monotonic() - started

@@ -3,16 +3,18 @@
 import hashlib
 import json
 import os
-from collections.abc import Container, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Final, Literal
 
+from filelock import FileLock, Timeout
 from pydantic import Field, field_validator
 
-from ddcopt.comparing.outcomes import Attempt, RunOutcome
+from ddcopt.comparing.outcomes import Attempt
+from ddcopt.comparing.records import RECORD
 from ddcopt.errors import InputError
-from ddcopt.files import write_json
+from ddcopt.files import write_json, write_or_rescue
 from ddcopt.formats.json_document import read_json, require_format, validate
 from ddcopt.problem.fields import Frozen
 from ddcopt.problem.instance import plain_json
@@ -54,10 +56,17 @@ class StudyRun(_Swept):
     instance: str
     method: str
     seed: int
+    pending: bool = False  # it had not been made when the plan was last written
+    outdated: bool = False  # of an earlier run: today's policy, instance or options would give another key
+
+    @property
+    def file(self) -> str:
+        """The run's file within the study's folder."""
+        return f"{'records' if self.method == RECORD else 'runs'}/{self.key}.json"
 
 
 class Plan(Frozen):
-    """The content of study.json: the options, instances and runs of the last command."""
+    """The content of study.json: the last command's options, instances and runs, and all earlier runs."""
 
     format: Literal["ddcopt-study/1"] = FORMAT
     time_limit: float
@@ -67,6 +76,26 @@ class Plan(Frozen):
     instances: Mapping[str, StudyInstance]
     runs: tuple[StudyRun, ...]
     objective: str = "makespan"
+    earlier_instances: Mapping[str, StudyInstance] = {}
+    earlier_runs: tuple[StudyRun, ...] = ()
+    fingerprints: Mapping[str, str] = {}  # of each method's code, as it was last seen
+
+    def with_earlier_runs(self) -> "Plan":
+        """The plan as if the last command had also asked for all the earlier runs that still hold."""
+        added = [run for run in self.earlier_runs if not run.outdated]
+        names, known = {run.instance for run in added}, {**self.earlier_instances, **self.instances}
+        return self.replace(
+            instances={name: case for name, case in known.items() if name in names or name in self.instances},
+            runs=[*added, *self.runs],
+            earlier_runs=[run for run in self.earlier_runs if run.outdated],
+        )
+
+    def record_runs(self) -> list[StudyRun]:
+        """The library's records that the study uses, each in the form of a run."""
+        recorded = {name: case for name, case in self.instances.items() if case.record is not None}
+        return [
+            StudyRun(key=case.key, instance=name, method=RECORD, seed=0) for name, case in recorded.items()
+        ]
 
 
 class StudyFolder:
@@ -84,7 +113,7 @@ class StudyFolder:
         return self.path / "records" / f"{case.key}.json"
 
     def run_file(self, run: StudyRun) -> Path:
-        return self.path / "runs" / f"{run.key}.json"
+        return self.path / run.file
 
     def require_ours(self) -> None:
         """Refuse a folder in which a study would overwrite something else."""
@@ -107,27 +136,40 @@ class StudyFolder:
         document = read_json(self.plan_file)
         require_format(document, FORMAT, self.plan_file)
         plan = validate(Plan, document, self.plan_file)
-        if unknown := {run.instance for run in plan.runs} - set(plan.instances):
+        unknown = {run.instance for run in plan.runs} - set(plan.instances)
+        unknown |= {run.instance for run in plan.earlier_runs} - {*plan.instances, *plan.earlier_instances}
+        if unknown:
             raise InputError(f"{self.plan_file}: a run names the unknown instance {min(unknown)!r}")
         return plan
 
     def write_plan(self, plan: Plan) -> None:
         write_json(self.plan_file, plan.model_dump())
 
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other `bench` commands out for the length of the block. A killed process holds no lock."""
+        lock = FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"{self.path}: another bench command is running in this folder; wait for it to end"
+            ) from None
+        except OSError as error:
+            raise InputError(f"{self.path}: cannot write: {error.strerror or error}") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
     def save(self, run: StudyRun, attempt: Attempt) -> None:
         """Write a run's file: a result like any other, with the outcome as one more field."""
         names = {"instance": run.instance, "method": run.method}
         outcome = attempt.outcome.model_dump() | {"makespan": attempt.result.makespan}
-        write_json(self.run_file(run), attempt.result.to_dict() | names | {"outcome": outcome})
-
-    def outcomes(self, runs: Iterable[StudyRun], skip: Container[str] = ()) -> dict[str, RunOutcome]:
-        """By key, of the finished runs whose status is not in `skip`. A damaged file is no finished run."""
-        found = {}
-        for run in runs:
-            with suppress(OSError, ValueError, LookupError, TypeError):
-                stored = json.loads(self.run_file(run).read_bytes())["outcome"]
-                found[run.key] = RunOutcome.model_validate({"value": stored.pop("makespan")} | stored)
-        return {key: outcome for key, outcome in found.items() if outcome.status not in skip}
+        document = attempt.result.to_dict() | names | {"outcome": outcome}
+        write_or_rescue(self.run_file(run), lambda path: write_json(path, document))
 
     def finished_files(self) -> list[Path]:
-        return [path for path in map(self.run_file, self.read_plan().runs) if path.is_file()]
+        """The files of all runs that the folder remembers."""
+        plan = self.read_plan()
+        return [path for path in map(self.run_file, (*plan.runs, *plan.earlier_runs)) if path.is_file()]

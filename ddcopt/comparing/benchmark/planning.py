@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -51,18 +52,18 @@ class StudyDesign:
             )
         self.swept = dict(sweep.swept_methods()) if methods is None else {}
         self.named = name_methods(list(self.swept) or methods)
-        where = home if self.swept else Path()
+        self.home = home if self.swept else Path()
         self.methods = {
-            name: pack(name, choice, where, self.objective) for name, choice in self.named.items()
+            name: pack(name, choice, self.home, self.objective) for name, choice in self.named.items()
         }
-        self.methods[REFERENCE_SOLVE] = pack(REFERENCE_SOLVE, "auto", where)
+        self.methods[REFERENCE_SOLVE] = pack(REFERENCE_SOLVE, "auto", home)
         self.fingerprints = {name: method.fingerprint for name, method in self.methods.items()}
         listed += [home / name if os.path.isfile(home / name) else name for name in sweep.instances]
         cases: list[tuple[Instance, Parameters]] = [(instance, {}) for instance in load_all(listed)]
         self._require_sane_size(len(cases) + sweep.generated_count)
         cases += sweep.generated(sweep_file) if sweep_file else ()
-        self.instances = under_own_names(instance for instance, _ in cases)
-        for instance in self.instances:
+        self.instances = {each.name: each for each in under_own_names(instance for instance, _ in cases)}
+        for instance in self.instances.values():
             self.objective.require_valid(instance)
         self.parameters = [parameters for _, parameters in cases]
 
@@ -76,7 +77,7 @@ class StudyDesign:
     def lay_out(self, folder: StudyFolder, records: bool) -> Plan:
         """The folder gets its own copy of the instances and records, so that it stands alone."""
         cases = {}
-        for instance, parameters in zip(self.instances, self.parameters, strict=True):
+        for instance, parameters in zip(self.instances.values(), self.parameters, strict=True):
             record = best_known(instance) if records and self.objective is MAKESPAN else None
             cases[instance.name] = case = StudyInstance(
                 key=key_of(instance.name, instance.digest),
@@ -94,7 +95,31 @@ class StudyDesign:
             for method in self.named
             for seed in range(self.settings["seeds"])
         ]
-        return Plan(**self.options, version=_VERSION, instances=cases, runs=runs)
+        plan = Plan(
+            **self.options, version=_VERSION, instances=cases, runs=runs, fingerprints=self.fingerprints
+        )
+        return self._remembering(plan, folder) if folder.plan_file.exists() else plan
+
+    def _remembering(self, plan: Plan, folder: StudyFolder) -> Plan:
+        """Add the runs that earlier commands made, and mark those that would come out differently today."""
+        before, planned = folder.read_plan(), {run.key for run in plan.runs}
+        made = [
+            run
+            for run in (*before.earlier_runs, *before.runs)
+            if run.key not in planned and (not run.pending or folder.run_file(run).exists())
+        ]
+        fingerprints = {**before.fingerprints, **self.fingerprints}
+        for method in {run.method for run in made} - set(self.fingerprints):
+            # A callable, or a policy whose file is gone, is taken to be as it was last seen.
+            with suppress(InputError):
+                fingerprints[method] = pack(method, method, self.home, self.objective).fingerprint
+        cases = {**before.earlier_instances, **before.instances, **plan.instances}
+        earlier_runs = []
+        for run in made:
+            key_today = self._key(cases[run.instance], run, fingerprints.get(run.method))
+            earlier_runs.append(run.replace(pending=False, outdated=run.key != key_today))
+        earlier = {name: case for name, case in cases.items() if name not in plan.instances}
+        return plan.replace(earlier_runs=earlier_runs, earlier_instances=earlier, fingerprints=fingerprints)
 
     def with_references(self, plan: Plan, outcomes: Mapping[str, RunOutcome]) -> Plan:
         """Add a solve for each instance that no record and no run, finished or to come, gives a bound."""
@@ -106,18 +131,25 @@ class StudyDesign:
             if run.method == REFERENCE_SOLVE or (outcome is None and is_optimiser(run.method)):
                 served.add(run.instance)
         lacking = ((name, case) for name, case in plan.instances.items() if name not in served)
-        return plan.replace(runs=[*plan.runs, *(self._run(*each, REFERENCE_SOLVE, 0) for each in lacking)])
+        added = [self._run(name, case, REFERENCE_SOLVE, 0) for name, case in lacking]
+        keys = {run.key for run in added}
+        earlier_runs = [run for run in plan.earlier_runs if run.key not in keys]
+        return plan.replace(runs=[*plan.runs, *added], earlier_runs=earlier_runs)
 
     def _run(self, instance: str, case: StudyInstance, method: str, seed: int) -> StudyRun:
-        key = key_of(case.key, method, self.fingerprints[method], self.options, seed, _VERSION)
-        return StudyRun(
-            key=key, instance=instance, method=method, seed=seed, parameters=self.swept.get(method, {})
+        swept = self.swept.get(method, {})
+        run = StudyRun(
+            key=case.key, instance=instance, method=method, seed=seed, parameters=swept, pending=True
         )
+        return run.replace(key=self._key(case, run, self.fingerprints[method]))
 
-    def task(self, run: StudyRun, instance_file: Path) -> RunTask:
+    def _key(self, case: StudyInstance, run: StudyRun, fingerprint: str | None) -> str:
+        return key_of(case.key, run.method, fingerprint, self.options, run.seed, _VERSION)
+
+    def task(self, run: StudyRun) -> RunTask:
         """What a process needs in order to make a run."""
         return RunTask(
-            instance_file.read_bytes(), self.methods[run.method], self.options | {"seed": run.seed}
+            self.instances[run.instance], self.methods[run.method], self.options | {"seed": run.seed}
         )
 
 

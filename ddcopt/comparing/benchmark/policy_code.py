@@ -55,6 +55,11 @@ class PortableMethod:
         return self.choice
 
 
+def is_users_code(choice: object) -> bool:
+    """Whether a policy is a callable or names a file or a module, and so is none of the built-in names."""
+    return not isinstance(choice, str) or _OWN_POLICY.fullmatch(choice) is not None
+
+
 def pack(name: str, choice: MethodChoice, home: Path, objective: Objective = MAKESPAN) -> PortableMethod:
     """Gather a method's code without running any, since it could hang or crash. Paths start at `home`."""
     if not isinstance(choice, str):

@@ -18,7 +18,8 @@ from ddcopt.comparing.benchmark.policy_code import PortableMethod
 from ddcopt.comparing.method_list import is_optimiser
 from ddcopt.comparing.outcomes import Attempt, attempt, failed_attempt
 from ddcopt.errors import UnsoundResult
-from ddcopt.formats.instance_json import read_instance
+from ddcopt.methods.table import find_method
+from ddcopt.problem.instance import Instance
 from ddcopt.problem.job import Job
 
 _POLICY_GRACE = 3.0
@@ -31,9 +32,10 @@ _WATCHDOG_GRACE = 2.0
 class RunTask:
     """All that a run needs, so that it can go to a machine that shares no files with this one."""
 
-    instance: bytes  # its JSON file
+    instance: Instance
     method: PortableMethod
     options: dict[str, Any]
+    must_load: bool = False  # a policy that cannot be loaded raises, and is not just a failed attempt
 
     @property
     def is_optimiser(self) -> bool:
@@ -78,9 +80,7 @@ def run_in_process(task: RunTask, cancelled: Callable[[], bool] = lambda: False)
 
 def make_run(task: RunTask, send: Send) -> None:
     """The child's side of `run_in_process`: it sends the attempt."""
-    scratch = Path(tempfile.gettempdir())
-    (scratch / "instance.json").write_bytes(task.instance)
-    instance = read_instance(scratch / "instance.json")
+    instance, scratch = task.instance, Path(tempfile.gettempdir())
     if task.method.choice in ("auto", "search"):
         from ddcopt.search.readiness import wait_for_kernels
 
@@ -94,7 +94,10 @@ def make_run(task: RunTask, send: Send) -> None:
     ).start()
     # Compiled code can keep Python's threads from running; this watchdog needs none of them.
     faulthandler.dump_traceback_later(task.deadline + _WATCHDOG_GRACE, exit=True)
-    result, outcome = attempt(instance, task.method.unpack(scratch / "policy"), **task.options)
+    method = task.method.unpack(scratch / "policy")
+    if task.must_load:
+        find_method(method)
+    result, outcome = attempt(instance, method, **task.options)
     if (reason := outcome.reason) is not None:
         for folder in filter(None, (scratch / "policy", task.method.folder)):
             reason = reason.replace(f"{folder}{os.sep}", "")  # a report is for other people's eyes

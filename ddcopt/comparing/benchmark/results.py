@@ -6,54 +6,59 @@ from pathlib import Path
 import pandas as pd
 
 from ddcopt.comparing.benchmark.folder import Plan, StudyFolder
+from ddcopt.comparing.benchmark.stored_runs import stored_outcomes
+from ddcopt.comparing.caveats import caveats
 from ddcopt.comparing.gaps import REFERENCE_SOLVE, Reference
-from ddcopt.comparing.outcomes import RunOutcome, gap_row, gap_table
+from ddcopt.comparing.outcomes import LOST, RunOutcome, gap_row, gap_table
 from ddcopt.comparing.records import RECORD
 from ddcopt.files import PathLike
 from ddcopt.objectives import find_objective
 
 
-def read_study(folder: PathLike) -> pd.DataFrame:
-    """The table that `bench` returned for this folder: one row for each run that has finished."""
-    study = StudyFolder(Path(folder))
-    plan = study.read_plan()
-    return study_table(plan, study.outcomes(plan.runs))
+def read_study(folder: PathLike, *, all_runs: bool = False) -> pd.DataFrame:
+    """The table that `bench` returned for this folder: one row for each run that has been made.
+
+    The figures are worked out from the stored schedules. A run whose file is lost or fails the checker has
+    the status "missing" or "damaged". `attrs["notes"]` is worth printing.
+
+    Args:
+        all_runs: add the runs of earlier commands, unless a changed policy, instance or option outdates them.
+    """
+    return study_table(*read_folder(StudyFolder(Path(folder)), all_runs))
 
 
-def _references(plan: Plan, outcomes: Mapping[str, RunOutcome]) -> dict[str, Reference]:
-    objective = find_objective(plan.objective)
-    known = {name: Reference(objective=objective, jobs=case.jobs) for name, case in plan.instances.items()}
-    for run in plan.runs:
-        if (outcome := outcomes.get(run.key)) is not None:
-            known[run.instance].learn(outcome.value, outcome.lower_bound, run.method)
-    for name, case in plan.instances.items():
-        if case.record is not None:
-            known[name].learn(*case.record, RECORD)
-    return known
+def read_folder(folder: StudyFolder, all_runs: bool) -> tuple[Plan, dict[str, RunOutcome]]:
+    """A study's plan, and the outcomes of its runs and records by their keys."""
+    plan = folder.read_plan().with_earlier_runs() if all_runs else folder.read_plan()
+    return plan, stored_outcomes(folder, plan, [*plan.runs, *plan.record_runs()])
 
 
 def study_table(plan: Plan, outcomes: Mapping[str, RunOutcome]) -> pd.DataFrame:
     """A row for each run that has an outcome, with `notes` and the count of `pending` runs in `attrs`."""
-    known, rows = _references(plan, outcomes), []
-    parameters: dict[str, object] = {}
+    objective, rows, parameters = find_objective(plan.objective), [], set[str]()
+    known = {name: Reference(objective=objective, jobs=case.jobs) for name, case in plan.instances.items()}
+    for run in (*plan.runs, *plan.record_runs()):
+        if run.key in outcomes:
+            outcomes[run.key].teach(known[run.instance], run.method)
     for run in plan.runs:
         if run.key in outcomes and run.method != REFERENCE_SOLVE:
             case = plan.instances[run.instance]
-            swept = {**case.parameters, **run.parameters}
-            parameters |= swept
+            swept = {name: _cell(value) for name, value in {**case.parameters, **run.parameters}.items()}
+            parameters.update(swept)
             row = gap_row(run.instance, run.method, outcomes[run.key], known[run.instance])
-            row |= {
-                "seed": run.seed,
-                "family": case.family,
-                "jobs": case.jobs,
-                "file": f"runs/{run.key}.json",
-            }
-            rows.append(row | {name: _cell(value) for name, value in swept.items()})
-    table = gap_table(
-        rows, find_objective(plan.objective), ["seed", "family", "jobs", *sorted(parameters), "file"]
+            place = {"seed": run.seed, "family": case.family, "jobs": case.jobs, "file": run.file}
+            rows.append(row | place | swept)
+    table = gap_table(rows, objective, ["seed", "family", "jobs", *sorted(parameters), "file"])
+    table.attrs["pending"] = sum(
+        run.key not in outcomes or outcomes[run.key].status in LOST for run in plan.runs
     )
-    table.attrs["pending"] = sum(run.key not in outcomes for run in plan.runs)
-    table.attrs["notes"] = _notes(plan, outcomes, known)
+    table.attrs["notes"] = [
+        *_sources(plan, outcomes, known),
+        *_left_out(plan, outcomes),
+        *caveats(table),
+        *objective.remarks,
+        *_noted_by_the_best(plan, outcomes, known),
+    ]
     return table
 
 
@@ -61,17 +66,40 @@ def _cell(value: object) -> object:
     return str(value) if isinstance(value, list | dict) else value
 
 
-def _notes(plan: Plan, outcomes: Mapping[str, RunOutcome], known: Mapping[str, Reference]) -> list[str]:
+def _sources(plan: Plan, outcomes: Mapping[str, RunOutcome], known: Mapping[str, Reference]) -> list[str]:
     total = len(plan.instances)
     notes = [f"The optimum is proven on {sum(each.proven for each in known.values())} of {total} instances."]
-    if recorded := sum(case.record is not None for case in plan.instances.values()):
+    if recorded := sum(outcomes[run.key].status not in LOST for run in plan.record_runs()):
         notes.append(f"On {recorded} of them the gaps draw on {RECORD}, whose digest matches.")
     if solved := sum(run.method == REFERENCE_SOLVE for run in plan.runs):
         notes.append(f"On {solved} of them the gaps draw on {REFERENCE_SOLVE}.")
-    noted = (
-        f"{run.instance}: {note}"
-        for run in plan.runs
-        if run.key in outcomes and outcomes[run.key].value == known[run.instance].best_known
-        for note in outcomes[run.key].notes
-    )
-    return [*notes, *find_objective(plan.objective).remarks, *dict.fromkeys(noted)]
+    return notes
+
+
+def _left_out(plan: Plan, outcomes: Mapping[str, RunOutcome]) -> list[str]:
+    earlier = [run for run in plan.earlier_runs if run.method != REFERENCE_SOLVE]
+    notes, outdated = [], sum(run.outdated for run in earlier)
+    if len(earlier) > outdated:
+        notes.append(
+            f"Earlier runs that this table leaves out: {len(earlier) - outdated}. "
+            "--all (all_runs=True) shows them too."
+        )
+    if outdated:
+        notes.append(f"Earlier runs that a changed policy, instance or option outdates: {outdated}.")
+    for run in (*plan.runs, *plan.record_runs()):
+        if run.key in outcomes and outcomes[run.key].status in LOST:
+            reason = outcomes[run.key].reason
+            notes.append(
+                f"{run.instance}, {run.method}: {reason}; it is left out until bench makes it again."
+            )
+    return notes
+
+
+def _noted_by_the_best(
+    plan: Plan, outcomes: Mapping[str, RunOutcome], known: Mapping[str, Reference]
+) -> list[str]:
+    notes = []
+    for run in plan.runs:
+        if run.key in outcomes and outcomes[run.key].value == known[run.instance].best_known:
+            notes += [f"{run.instance}: {note}" for note in outcomes[run.key].notes]
+    return list(dict.fromkeys(notes))

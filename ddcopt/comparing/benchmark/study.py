@@ -7,15 +7,17 @@ from pathlib import Path
 
 import pandas as pd
 
+from ddcopt.backends.signals import stop_signals
 from ddcopt.catalog import Source
 from ddcopt.comparing.benchmark.dispatch import Runner, cluster_runner, local_runner, run_all
 from ddcopt.comparing.benchmark.folder import Plan, StudyFolder, StudyRun
 from ddcopt.comparing.benchmark.planning import StudyDesign
-from ddcopt.comparing.benchmark.process import RunTask
 from ddcopt.comparing.benchmark.results import study_table
+from ddcopt.comparing.benchmark.stored_runs import stored_outcomes
+from ddcopt.comparing.checkpoints import Checkpoints
 from ddcopt.comparing.gaps import REFERENCE_SOLVE
 from ddcopt.comparing.method_list import Methods
-from ddcopt.comparing.outcomes import FAILURES
+from ddcopt.comparing.outcomes import FAILURES, LOST, RunOutcome
 from ddcopt.comparing.time_left import OnProgress, TimeLeft
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
@@ -38,12 +40,13 @@ def bench(
     cluster: str | None = None,
     records: bool = True,
     retry: bool = False,
+    all_runs: bool = False,
     progress: OnProgress | None = None,
 ) -> pd.DataFrame:
     """Run each method on each instance, and return the table that is also saved as `out`/results.csv.
 
     The same call resumes, and repeats only runs whose instance, options or policy have changed.
-    Ctrl-C returns the rows so far, with `attrs["interrupted"]` set.
+    Ctrl-C, SIGTERM or SIGHUP returns the rows so far, with `attrs["interrupted"]` set.
 
     Args:
         instances: instances, paths, bundled names or suites, and at most one sweep file (.toml),
@@ -57,6 +60,8 @@ def bench(
         cluster: the address of a Dask scheduler to run on.
         records: use the library's best known schedule and bound, where it has them.
         retry: also repeat the runs that failed.
+        all_runs: also show the runs of earlier calls, unless a changed policy, instance or option outdates
+            them.
         progress: called with the runs done, the runs in all, and an estimate of the seconds left.
     """
     if parallel is not None and not 1 <= parallel <= 10_000:
@@ -72,15 +77,16 @@ def bench(
     }
     design = StudyDesign(instances, methods, settings)
     interrupted = False
-    with _runner(cluster, parallel, design.options["workers"]) as runner:
-        study = _Study(design, folder, design.lay_out(folder, records), retry)
+    with stop_signals(), _runner(cluster, parallel, design.options["workers"]) as runner, folder.locked():
+        study = _Study(design, folder, design.lay_out(folder, records), retry, all_runs)
         try:
             study.finish(runner, progress)
         except KeyboardInterrupt:
             interrupted = True
         finally:
-            table = study.save_table()
-    table.attrs |= {"interrupted": interrupted, "ran": study.ran, "reused": len(study.outcomes) - study.ran}
+            with stop_signals(on_stop=lambda: None):
+                table = study.save()
+    table.attrs |= {"interrupted": interrupted, "ran": study.ran, "reused": study.done - study.ran}
     return table
 
 
@@ -99,42 +105,60 @@ def _runner(cluster: str | None, parallel: int | None, workers: int) -> Abstract
 
 
 class _Study:
-    def __init__(self, design: StudyDesign, folder: StudyFolder, plan: Plan, retry: bool) -> None:
-        self.design, self.folder, self.plan = design, folder, plan
-        self.repeated = (*FAILURES, "unknown") if retry else ()
-        self.outcomes = folder.outcomes(plan.runs, skip=self.repeated)
+    """A study under way. `outcomes` has those of the plan's runs that need not be made again."""
+
+    def __init__(
+        self, design: StudyDesign, folder: StudyFolder, plan: Plan, retry: bool, all_runs: bool
+    ) -> None:
+        self.design, self.folder, self.plan, self.all_runs = design, folder, plan, all_runs
+        self.repeated = (*LOST, *FAILURES, "unknown") if retry else LOST
+        self.outcomes: dict[str, RunOutcome] = {}
         self.ran = 0
+        shown = plan.with_earlier_runs() if all_runs else plan
+        self.stored = stored_outcomes(folder, shown, [*shown.runs, *shown.record_runs()])
+        self._reuse(plan.runs)
+
+    @property
+    def done(self) -> int:
+        return len(self.outcomes)
 
     def finish(self, runner: Runner, progress: OnProgress | None) -> None:
+        checkpoints = Checkpoints(self.save)
+        guesses = dict.fromkeys([*OPTIMISERS, REFERENCE_SOLVE], self.plan.time_limit)
         # A second round follows if the optimisers all failed on an instance and left it without a bound.
         while pending := self._pending():
-            self.save_table()
-            guesses = dict.fromkeys([*OPTIMISERS, REFERENCE_SOLVE], self.plan.time_limit)
+            self.save()
             time_left = TimeLeft([run.method for run in pending], guesses)
             if progress is not None:
-                progress(len(self.outcomes), len(self.plan.runs), None)
-            for run, attempt, seconds in run_all(runner, pending, self._task):
+                progress(self.done, len(self.plan.runs), None)
+            for run, attempt, seconds in run_all(runner, pending, self.design.task, checkpoints.catch_up):
                 self.folder.save(run, attempt)
                 self.outcomes[run.key] = attempt.outcome
                 self.ran += 1
+                checkpoints.note_change()
                 if progress is not None:
                     progress(
-                        len(self.outcomes),
-                        len(self.plan.runs),
-                        time_left.after(run.method, seconds, runner.slots()),
+                        self.done, len(self.plan.runs), time_left.after(run.method, seconds, runner.slots())
                     )
 
     def _pending(self) -> list[StudyRun]:
         planned = len(self.plan.runs)
         self.plan = self.design.with_references(self.plan, self.outcomes)
-        self.outcomes |= self.folder.outcomes(self.plan.runs[planned:], skip=self.repeated)
-        self.folder.write_plan(self.plan)
+        self.stored |= stored_outcomes(self.folder, self.plan, self.plan.runs[planned:])
+        self._reuse(self.plan.runs[planned:])
         return [run for run in self.plan.runs if run.key not in self.outcomes]
 
-    def _task(self, run: StudyRun) -> RunTask:
-        return self.design.task(run, self.folder.instance_file(self.plan.instances[run.instance]))
+    def _reuse(self, runs: Iterable[StudyRun]) -> None:
+        for run in runs:
+            outcome = self.stored.pop(run.key, None)
+            if outcome is not None and outcome.status not in self.repeated:
+                self.outcomes[run.key] = outcome
 
-    def save_table(self) -> pd.DataFrame:
-        table = study_table(self.plan, self.outcomes)
+    def save(self) -> pd.DataFrame:
+        """Write the plan and the table as they now stand."""
+        runs = [run.replace(pending=run.key not in self.outcomes) for run in self.plan.runs]
+        self.folder.write_plan(self.plan.replace(runs=runs))
+        shown = self.plan.with_earlier_runs() if self.all_runs else self.plan
+        table = study_table(shown, self.stored | self.outcomes)
         write_csv(table, self.folder.table_file)
         return table

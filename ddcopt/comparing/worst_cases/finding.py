@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import islice
 
 from ddcopt.backends.run import Options, Progress
+from ddcopt.backends.signals import stop_signals
 from ddcopt.comparing.worst_cases.outcome import WorstCase
 from ddcopt.comparing.worst_cases.search import Candidate, WorstCaseSearch
 from ddcopt.comparing.worst_cases.shrinking import Shrinker
@@ -15,11 +16,14 @@ from ddcopt.datacenters import DatacenterSource, load_datacenter
 from ddcopt.errors import InputError
 from ddcopt.heuristics.lookup import PolicyChoice, find_policy
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_options
+from ddcopt.problem.instance import Instance
 
 MOST_JOBS = 12
 MOST_POOLS = 2000
 SEARCH_SHARE = 0.75
 LEAST_PROOF_SECONDS = 15.0
+_SECONDS_AFTER_A_TERMINATION = 0.8
+_SECONDS_BEFORE_A_CHECKPOINT = 2.0  # a policy that fails at once leaves an older file alone
 
 
 def worst_case(
@@ -31,12 +35,13 @@ def worst_case(
     time_limit: float = DEFAULT_TIME_LIMIT,
     seed: int = 0,
     iterations: int | None = None,
+    checkpoint: Callable[[Instance], None] | None = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> WorstCase:
     """Find a small instance on which a policy is far from the optimum, and in which every job matters.
 
-    Ctrl-C ends the search, and goes on with the worst instance so far. If a policy fails on an instance,
-    the `PolicyError` has that as its `instance`.
+    Ctrl-C ends the search, and goes on to prove and shrink the worst instance so far. After SIGTERM or SIGHUP
+    that gets only a second. If a policy fails on an instance, the `PolicyError` has that as its `instance`.
 
     Args:
         policy: a built-in name, FILE.py:FUNCTION, or a function or class.
@@ -46,6 +51,7 @@ def worst_case(
         time_limit: wall seconds. The search takes three quarters; proofs may take the rest, or 15 if more.
         seed: for the search.
         iterations: the most instances to try, which makes the search repeat exactly.
+        checkpoint: called now and then with the worst instance so far, whose `meta` marks it as unfinished.
         progress: called with each higher ratio.
     """
     started = time.monotonic()
@@ -61,11 +67,29 @@ def worst_case(
 
     search_end = started + SEARCH_SHARE * time_limit
     search = WorstCaseSearch(space, chosen, rival, seed, lambda: time.monotonic() >= search_end)
-    best, tried, notes = _run(search, jobs, iterations, report)
-    report(f"proving and shrinking a ratio of {best.ratio:.2f}")
-    deadline = max(started + time_limit, time.monotonic() + LEAST_PROOF_SECONDS)
-    shrinker = Shrinker(space, policy, against, deadline)
-    case = shrinker.shrink(best.codes)
+    saved: list[Candidate] = []
+
+    def save(best: Candidate) -> None:
+        if checkpoint and saved != [best] and time.monotonic() > started + _SECONDS_BEFORE_A_CHECKPOINT:
+            saved[:] = [best]
+            meta = {"family": "worst", "unfinished": True}
+            checkpoint(space.instance(best.codes).replace(name="worst-unfinished", meta=meta))
+
+    with stop_signals() as stop:
+        best, tried, notes = _run(search, jobs, iterations, report, save)
+        save(best)
+        report(f"proving and shrinking a ratio of {best.ratio:.2f}")
+        deadline = max(started + time_limit, time.monotonic() + LEAST_PROOF_SECONDS)
+        # The signal has been answered by ending the search. If it still stood, no proof could start.
+        termination, stop.signal = stop.signal if stop.is_termination else None, None
+        if termination is not None:
+            deadline = time.monotonic() + _SECONDS_AFTER_A_TERMINATION
+        shrinker = Shrinker(space, policy, against, deadline)
+        try:
+            with stop_signals(on_stop=shrinker.stop):
+                case = shrinker.shrink(best.codes)
+        finally:
+            stop.signal = termination or stop.signal
     if not shrinker.complete:
         notes.append("the proofs were cut short, so some jobs may not matter; raise the time limit")
     elif case.ratio < best.ratio:
@@ -86,7 +110,11 @@ def _space_on(source: DatacenterSource | None) -> JobSpace:
 
 
 def _run(
-    search: WorstCaseSearch, jobs: int, iterations: int | None, report: Callable[[str], None]
+    search: WorstCaseSearch,
+    jobs: int,
+    iterations: int | None,
+    report: Callable[[str], None],
+    save: Callable[[Candidate], None],
 ) -> tuple[Candidate, int, list[str]]:
     best, tried = search.first(jobs), 0
     try:
@@ -98,6 +126,7 @@ def _run(
             if candidate.ratio > best.ratio:
                 best = candidate
                 report(f"ratio {best.ratio:.2f} after {tried:,} instances")
+            save(best)
     except KeyboardInterrupt:
         return best, tried, ["the search was interrupted"]
     return best, tried, []

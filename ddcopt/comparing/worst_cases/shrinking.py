@@ -29,6 +29,10 @@ class Shrinker:
         self.space, self.policy, self.against, self.deadline = space, policy, against, deadline
         self.complete = True
 
+    def stop(self) -> None:
+        """End the shrinking with what it has."""
+        self.deadline = time.monotonic()
+
     def shrink(self, codes: list[JobCode]) -> WorstCase:
         """Ends when no one change of `_simpler` keeps the ratio, at the deadline, or on Ctrl-C."""
         if (case := self._measure(self.space.instance(codes), Fraction(0))) is None:
@@ -75,7 +79,7 @@ class Shrinker:
         with naming_the_instance(instance):
             result = solve(instance, method, time_limit=seconds, workers=1, start=start)
         if result.stop_reason == "interrupted":
-            self.deadline = time.monotonic()
+            self.stop()
         self.complete &= result.status != "unknown"
         return result
 

@@ -87,7 +87,7 @@ def test_a_policy_that_hangs_is_stopped_and_its_job_is_named(cli):
     assert outcome.code == 1 and "timeout" in outcome.out and "job j0 (gated.py, line" in outcome.out
 
 
-@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_study_resumes_and_leaves_no_process_behind(blow, cli):
     Path("gated.py").write_text(GATED_POLICY)
     command = (
@@ -102,11 +102,13 @@ def test_a_study_resumes_and_leaves_no_process_behind(blow, cli):
     )
     with running("-m", "ddcopt", *command) as study:
         (waiting,) = wait_until(lambda: list(Path().glob("waiting-*")))
+        second = cli(*command)
+        assert second.code == 2 and "another bench command is running" in second.err
         study.send_signal(blow)
         printed, complaint = study.communicate(timeout=180)
         wait_until(lambda: has_ended(int(waiting.name.split("-")[1])))
-    if blow == signal.SIGINT:
-        assert (study.returncode, complaint) == (130, "") and "the same command resumes" in printed
+    if blow != signal.SIGKILL:
+        assert (study.returncode, complaint) == (128 + blow, "") and "the same command resumes" in printed
     Path("open").touch()
     assert "1 runs made, 1 reused" in cli(*command).out
     assert list(read_study("study")["makespan"]) == [7, 7]
@@ -146,3 +148,27 @@ def test_another_tools_results_are_not_overwritten(cli):
     Path("results.csv").write_text("precious")
     assert cli("bench", "five", "--methods", "ff", "--out", ".").code == 2
     assert Path("results.csv").read_text() == "precious"
+
+
+def test_a_study_remembers_its_runs_until_a_change_outdates_them(cli):
+    def methods(listed, instances="five", **options):
+        table = ddcopt.bench(instances, listed, out="study", all_runs=True, **options)
+        return sorted(table["instance"] + " " + table["method"])
+
+    Path("mine.py").write_text(OWN_POLICY)
+    assert methods("ff,mine.py:place") == ["five ff", "five mine.py:place"]
+    assert (
+        "Earlier runs that this table leaves out: 2"
+        in cli("bench", "five", "--methods", "bf", "--out", "study").out
+    )
+    assert list(read_study("study")["method"]) == list(pd.read_csv("study/results.csv")["method"]) == ["bf"]
+    assert list(read_study("study", all_runs=True)["method"]) == ["ff", "mine.py:place", "bf"]
+    assert cli("report", "study", "--all").code == 0 and "mine.py:place" in Path("report.html").read_text()
+    assert methods("bf", time_limit=5) == ["five bf"]
+    Path("mine.py").write_text(OWN_POLICY + "# changed\n")
+    assert methods("bf", "three") == ["five bf", "five ff", "three bf"]
+    assert (
+        "Earlier runs that a changed policy, instance or option outdates: 2."
+        in read_study("study").attrs["notes"]
+    )
+    assert methods("bf", three().replace(name="five")) == ["five bf", "three bf"]

@@ -22,7 +22,7 @@ def test_every_list_of_a_generator_is_swept():
         for jobs in (3, 4)
         for limits in ([160, 250], [500])
     ]
-    assert [instance.digest for instance in design.instances] == expected
+    assert [instance.digest for instance in design.instances.values()] == expected
     assert design.instances[1].name == "cxl jobs=3 latency_limits=[500]"
 
 
@@ -39,13 +39,13 @@ def test_a_policys_parameter_reaches_it_and_becomes_a_column_and_a_section():
     table = ddcopt.bench("plans/sweep.toml", out="study")
     assert table[["policy.spare", "makespan"]].to_numpy().tolist() == [[0, 7], [1, 12]]
     files = ddcopt.reports.report("study", figures="svg")
-    assert "| 1 | 1 | 100.0% |" in (files / "sweep-1.md").read_text()
+    assert "| 1 | mean | 1 | 100.0% |" in (files / "sweep-1.md").read_text()
 
 
 def test_the_example_of_the_docs():
     page = (Path(__file__).parents[3] / "docs/studies.md").read_text(encoding="utf-8")
     design = design_of(page.partition("```toml")[2].partition("```")[0])
-    assert [instance.name for instance in design.instances] == [
+    assert [instance.name for instance in design.instances.values()] == [
         "cxl rack_latency=150",
         "cxl rack_latency=250",
     ]

@@ -1,5 +1,6 @@
 import itertools
 import json
+import signal
 from fractions import Fraction
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from ddcopt.planning.loads import Hold
 from ddcopt.reports.worst_case_plot import as_rectangles, stacked
 from ddcopt.studies import WorstCase, best_known, worst_case
 from tests.support.brute_force import brute_force
-from tests.support.studies import ODD_NAMES, five
+from tests.support.studies import ODD_NAMES, five, running, wait_until
 
 QUICK = ("--jobs", 3, "--iterations", 60)
 ONE_AT_A_TIME = """
@@ -201,3 +202,17 @@ def test_the_library_has_an_explained_worst_case_for_each_policy(policy):
     page = (Path(__file__).parents[3] / "docs" / "worst-cases.md").read_text(encoding="utf-8")
     figures = f"{len(instance.jobs)} | {makespan} | {optimum.makespan} | {makespan / optimum.makespan:.2f}"
     assert f"| `{instance.name}` | {figures} | {instance.meta['why']} |" in page
+
+
+@pytest.mark.parametrize("blow", [signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_command_leaves_the_worst_instance_so_far(tmp_path, blow):
+    out = tmp_path / "worst.json"
+    with running(
+        "-m", "ddcopt", "worst-case", "--policy", "ff", "--time-limit", 600, "--out", out
+    ) as process:
+        wait_until(out.exists)
+        process.send_signal(blow)
+        process.communicate(timeout=180)
+    assert process.returncode == (-blow if blow == signal.SIGKILL else 128 + blow)
+    instance = ddcopt.load(out)
+    assert instance.jobs and (blow == signal.SIGTERM or instance.meta["unfinished"])
