@@ -23,7 +23,7 @@ def test_every_list_of_a_generator_is_swept():
         for limits in ([160, 250], [500])
     ]
     assert [instance.digest for instance in design.instances.values()] == expected
-    assert design.instances[1].name == "cxl jobs=3 latency_limits=[500]"
+    assert list(design.instances)[1] == "cxl jobs=3 latency_limits=[500]"
 
 
 def test_a_policys_parameter_reaches_it_and_becomes_a_column_and_a_section():
