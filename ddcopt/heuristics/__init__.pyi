@@ -1,7 +1,8 @@
 from .answers import Blocked as Blocked
 from .answers import Placement as Placement
 from .best_fit import bf as bf
-from .filtering import filter_queue as filter_queue
+from .declarations import filter_queue as filter_queue
+from .declarations import ignores_durations as ignores_durations
 from .first_fit import ff as ff
 from .network_aware import nalb as nalb
 from .network_unaware import nulb as nulb
@@ -10,3 +11,4 @@ from .risa import Risa as Risa
 from .risa_best_fit import RisaBestFit as RisaBestFit
 from .score import Score as Score
 from .view import FreeCapacity as FreeCapacity
+from .view import RunningJob as RunningJob

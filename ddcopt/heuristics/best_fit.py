@@ -1,13 +1,14 @@
 """BF (Zervas): for each kind the pool with room that has the least free. Blind to latency and network."""
 
 from ddcopt.heuristics.answers import Answer
-from ddcopt.heuristics.filtering import filter_queue
+from ddcopt.heuristics.declarations import filter_queue, ignores_durations
 from ddcopt.heuristics.request import Request
 from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.job import Job
 
 
 @filter_queue
+@ignores_durations
 def bf(job: Job, free: FreeCapacity) -> Answer:
     """Best fit: each kind takes its fullest pool with room, whatever the latency and the links."""
     return free.by_rising_share(job, fullest_pools)

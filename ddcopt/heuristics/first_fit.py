@@ -1,13 +1,14 @@
 """FF (Zervas): for each kind the first pool with room. Blind to latency and network."""
 
 from ddcopt.heuristics.answers import Answer
-from ddcopt.heuristics.filtering import filter_queue
+from ddcopt.heuristics.declarations import filter_queue, ignores_durations
 from ddcopt.heuristics.request import Request
 from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.job import Job
 
 
 @filter_queue
+@ignores_durations
 def ff(job: Job, free: FreeCapacity) -> Answer:
     """First fit: each kind takes its first pool with room, whatever the latency and the links."""
     return free.by_rising_share(job, first_pools)

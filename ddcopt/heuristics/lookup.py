@@ -28,7 +28,7 @@ from ddcopt.heuristics.risa_best_fit import RisaBestFit
 from ddcopt.heuristics.score import Score
 
 PolicyChoice = str | Callable[..., Any]
-BUILT_IN: dict[str, Callable[..., Any]] = {
+BUILT_IN: dict[str, Callable[..., Any]] = {  # the published policies, which `compare` runs by default
     "ff": ff,
     "bf": bf,
     "nulb": nulb,
@@ -37,6 +37,7 @@ BUILT_IN: dict[str, Callable[..., Any]] = {
     "risa-bf": RisaBestFit,
     "score": Score,
 }
+POLICIES = BUILT_IN | {}
 _CHOICE = re.compile(r"(?:(?P<place>.+?):)?\s*(?P<name>[^\W\d][\w.-]*)\s*(?P<arguments>\(.*\))?", re.DOTALL)
 _NOT_THE_USERS = (str(Path(__file__).parents[1]) + os.sep, "<frozen", contextlib.__file__, importlib.__file__)
 
@@ -57,7 +58,8 @@ class Policy:
             place = copy.deepcopy(self.source)  # a plain function stays itself
             if self.parameters:
                 place = partial(place, **self.parameters)
-                place.order = getattr(self.source, "order", None)  # type: ignore[attr-defined]
+                for hook in ("order", "reorder"):
+                    setattr(place, hook, getattr(self.source, hook, None))
             return place
 
 
@@ -68,7 +70,7 @@ def find_policy(choice: PolicyChoice) -> Policy:
     else:
         policy = Policy(getattr(choice, "__name__", type(choice).__name__), choice)
     _check_signature(policy)
-    if policy.source in BUILT_IN.values():
+    if policy.source in POLICIES.values():
         policy.fresh()  # bad parameters are reported before anything runs
     return policy
 
@@ -82,14 +84,14 @@ def _policy_named(text: str) -> Policy:
         )
     name, arguments = match["name"].lower(), match["arguments"]
     if match["place"] is not None:
-        return Policy(text, _load(match["place"], match["name"]), _parameters(text, arguments))
-    if name in BUILT_IN:
-        return Policy(name + (arguments or ""), BUILT_IN[name], _parameters(text, arguments))
+        return Policy(text, load_callable(match["place"], match["name"]), _parameters(text, arguments))
+    if name in POLICIES:
+        return Policy(name + (arguments or ""), POLICIES[name], _parameters(text, arguments))
     if name.endswith(".py"):
         raise InputError(f"{text}: name the function too, as in {text}:place")
     raise InputError(
-        f"unknown policy {match['name']!r}: choose from {', '.join(BUILT_IN)}, or FILE.py:FUNCTION"
-        + did_you_mean(name, BUILT_IN)
+        f"unknown policy {match['name']!r}: choose from {', '.join(POLICIES)}, or FILE.py:FUNCTION"
+        + did_you_mean(name, POLICIES)
     )
 
 
@@ -152,7 +154,8 @@ def _check_signature(policy: Policy) -> None:
         raise InputError(f"policy {policy.name} {problem}") from None
 
 
-def _load(place: str, name: str) -> Any:
+def load_callable(place: str, name: str) -> Any:
+    """What a Python file or a module defines under a name, which may have dots."""
     found: Any = _run_file(place) if place.lower().endswith(".py") else _import(place)
     for part in name.split("."):
         if not hasattr(found, part):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from ddcopt.heuristics.answers import Answer, Blocked
-from ddcopt.heuristics.filtering import filter_queue
+from ddcopt.heuristics.declarations import filter_queue, ignores_durations
 from ddcopt.heuristics.first_fit import first_pools
 from ddcopt.heuristics.network_unaware import anchors
 from ddcopt.heuristics.request import Request
@@ -13,6 +13,7 @@ from ddcopt.problem.job import Job
 
 
 @filter_queue
+@ignores_durations
 def nalb(job: Job, free: FreeCapacity) -> Answer:
     """Network-aware, locality-based."""
     return free.by_rising_share(job, nearest_connected_pools)

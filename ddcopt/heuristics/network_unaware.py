@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ddcopt.heuristics.answers import Answer
-from ddcopt.heuristics.filtering import filter_queue
+from ddcopt.heuristics.declarations import filter_queue, ignores_durations
 from ddcopt.heuristics.first_fit import first_pools
 from ddcopt.heuristics.request import Request
 from ddcopt.heuristics.view import FreeCapacity
@@ -11,6 +11,7 @@ from ddcopt.problem.job import Job
 
 
 @filter_queue
+@ignores_durations
 def nulb(job: Job, free: FreeCapacity) -> Answer:
     """Network-unaware, locality-based."""
     return free.by_rising_share(job, nearest_pools)

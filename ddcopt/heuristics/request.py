@@ -189,7 +189,7 @@ class Request:
         problem, topology = self._problem, self._problem.topology
         pace = problem.pace(self._split, cpu, memory)
         if not self._ledger.live_congestion or memory == NONE:
-            return problem.duration(problem.job_index[job.name], pace)
+            return self._ledger.seen.duration(problem.job_index[job.name], pace)
         background = float(topology.accesses[topology.access(cpu, memory)].congestion)
         latency = float(pace.latency) / (1 + background) * (1 + load)
         return ceil(round(float(job.work) / float(pace.speed) + float(job.sensitivity) * latency, 9))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ddcopt.heuristics.answers import Answer, Blocked, Choice, Placement
-from ddcopt.heuristics.filtering import filter_queue
+from ddcopt.heuristics.declarations import filter_queue, ignores_durations
 from ddcopt.heuristics.network_unaware import nearest_pools
 from ddcopt.heuristics.request import Request
 from ddcopt.heuristics.view import FreeCapacity
@@ -11,6 +11,7 @@ from ddcopt.problem.job import Job
 
 
 @filter_queue
+@ignores_durations
 class Risa:
     """Round-robin, intra-rack friendly scheduling."""
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from ddcopt.heuristics.answers import Choice
-from ddcopt.heuristics.filtering import filter_queue
+from ddcopt.heuristics.declarations import filter_queue, ignores_durations
 from ddcopt.heuristics.request import Request
 from ddcopt.heuristics.risa import Risa
 from ddcopt.heuristics.view import FreeCapacity
 
 
 @filter_queue
+@ignores_durations
 class RisaBestFit(Risa):
     """RISA with best-fit packing."""
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.heuristics.answers import Answer, Blocked, Placement
-from ddcopt.heuristics.filtering import filter_queue
+from ddcopt.heuristics.declarations import filter_queue
 from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.fields import ZERO, exact_number
 from ddcopt.problem.job import Job

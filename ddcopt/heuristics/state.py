@@ -1,13 +1,15 @@
 """The state of one run of a policy. The event loop writes it; policies read it through `FreeCapacity`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, lru_cache
 from itertools import compress
+from math import ceil
 
 from ddcopt.errors import did_you_mean
 from ddcopt.problem.ledger import Ledger
+from ddcopt.problem.placements import placements_of
 from ddcopt.problem.pool_sets import PoolSet, pool_sets, set_of
-from ddcopt.problem.tables import Problem, shared_by_methods
+from ddcopt.problem.tables import Footprint, Problem, shared_by_methods
 from ddcopt.problem.topology import NONE
 
 _DIGITS_TO_FLAGS = bytes.maketrans(b"01", b"\0\1")
@@ -50,13 +52,20 @@ _pool_names = shared_by_methods(PoolNames)
 
 
 class RunState(Ledger):
-    """A ledger with a clock, and with the `total` that is free in the pools of each kind."""
+    """A ledger with a clock, the jobs, and the `total` that is free in the pools of each kind.
+
+    `seen` is the problem as policies see it: it differs from the true one in the jobs' durations at most.
+    """
 
     def __init__(self, problem: Problem, live_congestion: bool = False) -> None:
         super().__init__(problem)
         self.names = _pool_names(problem)
         self.live_congestion = live_congestion
         self.now = 0
+        self.seen = problem
+        self.running: dict[int, tuple[int, Footprint]] = {}  # by job, its start and what it holds now
+        self.waiting: Iterable[int] = ()  # the ready jobs, in the order of the queue
+        self.least_expected_duration = cache(self._least_expected_duration)
         self.should_stop: Callable[[], bool] = lambda: False
         by_kind = self.topology.pools_of_kind.items()
         self.total = {kind: sum(self.free[pool] for pool in pools) for kind, pools in by_kind}
@@ -72,3 +81,21 @@ class RunState(Ledger):
         """Whatever may take long calls this often. It raises `RunStopped` once `should_stop` says so."""
         if self.should_stop():
             raise RunStopped
+
+    def fastest_allowed(self, job: int) -> Footprint | None:
+        """The job's fastest placement in the empty data centre, by the durations that are seen."""
+        self.stop_if_told()
+        return placements_of(self.seen).fastest(job)
+
+    def expected_duration(self, job: int, footprint: Footprint) -> int:
+        """The job's `estimate` if it has one; else its duration on the placement, from the work seen."""
+        estimate = self.seen.jobs[job].estimate
+        return self.seen.duration(job, footprint.pace) if estimate is None else ceil(estimate)
+
+    def expected_end(self, job: int, start: int, footprint: Footprint) -> int:
+        """A running job that has outlasted its expected duration is expected to end at the next tick."""
+        return max(self.now + 1, start + self.expected_duration(job, footprint))
+
+    def _least_expected_duration(self, job: int) -> int:
+        fastest = self.fastest_allowed(job)
+        return 0 if fastest is None else self.expected_duration(job, fastest)

@@ -1,6 +1,8 @@
 """The read-only view of free capacity that every policy gets."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
 from math import inf
@@ -13,12 +15,25 @@ from ddcopt.heuristics.state import RunState
 from ddcopt.problem.datacenter import Pool
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.job import Job
-from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Shape
 from ddcopt.problem.topology import NONE
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+@dataclass(frozen=True, slots=True)
+class RunningJob:
+    """A job that is running, with the names of its pools by kind.
+
+    `expected_end` follows from the job's `estimate` if it has one, and else from the work that policies see.
+    """
+
+    job: Job
+    pools: Mapping[str, str]
+    remote_share: Decimal
+    start: int
+    expected_end: int
 
 
 class FreeCapacity:
@@ -36,7 +51,7 @@ class FreeCapacity:
     @property
     def instance(self) -> Instance:
         """The whole instance, with the jobs that are not yet released."""
-        return self._problem.instance
+        return self._ledger.seen.instance
 
     @property
     def now(self) -> int:
@@ -47,6 +62,22 @@ class FreeCapacity:
     def racks(self) -> tuple[str, ...]:
         """The names of the racks, in the order of their first pools."""
         return self._racks
+
+    @property
+    def waiting(self) -> tuple[Job, ...]:
+        """The ready jobs in the order of the queue, with the job that the policy is asked about."""
+        return tuple(map(self._ledger.seen.jobs.__getitem__, self._ledger.waiting))
+
+    @property
+    def running(self) -> tuple[RunningJob, ...]:
+        """The jobs that are running, in the order in which they started."""
+        ledger, found = self._ledger, []
+        for job, (start, footprint) in ledger.running.items():
+            names = map(ledger.names.name.__getitem__, footprint.pools)
+            pools = dict(zip(footprint.split.kinds, names, strict=True))
+            end = ledger.expected_end(job, start, footprint)
+            found.append(RunningJob(ledger.seen.jobs[job], pools, footprint.split.share, start, end))
+        return tuple(found)
 
     def requests(self, job: Job) -> tuple[Request, ...]:
         """The job at each remote share from the smallest up, less those that no host has the memory for.
@@ -93,8 +124,7 @@ class FreeCapacity:
 
     def latency_when_fastest(self, job: Job) -> Fraction | None:
         """The effective latency of the job's fastest allowed placement; None if it has no placement."""
-        self._ledger.stop_if_told()
-        fastest = placements_of(self._problem).fastest(self._problem.job_index[job.name])
+        fastest = self._ledger.fastest_allowed(self._problem.job_index[job.name])
         return None if fastest is None else fastest.pace.latency
 
     def to_frame(self) -> "pd.DataFrame":

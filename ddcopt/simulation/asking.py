@@ -1,13 +1,14 @@
 """Putting a job to a policy, and trusting nothing in its answer."""
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from time import perf_counter
 from typing import Any
 
 from ddcopt.errors import PolicyError, did_you_mean
 from ddcopt.heuristics.answers import Blocked, Placement
 from ddcopt.heuristics.lookup import Policy, blaming, failure
+from ddcopt.heuristics.orders import JobOrder, by_arrival
 from ddcopt.heuristics.state import RunState
 from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.fields import exact_number, show_amount
@@ -32,24 +33,36 @@ class PolicyCaller:
         self.calls = 0
         self.seconds = 0.0  # within the policy's own calls
 
-    def job_order(self) -> list[int]:
-        """Job numbers, in the order in which ready jobs are offered."""
-        problem = self.problem
-        if (order := getattr(self.place, "order", None)) is None:
-            return sorted(range(len(problem.jobs)), key=problem.release.__getitem__)
+    def job_order(self, order: JobOrder | None) -> list[int]:
+        """All job numbers in the given order; without one, in the policy's own or else by release."""
+        order = order or getattr(self.place, "order", None) or by_arrival
         with blaming(self.policy.name, "while it ordered the jobs"):
-            jobs = order(list(problem.jobs), self.view)
+            jobs = order(list(self.ledger.seen.jobs), self.view)
             jobs = list(jobs if jobs is not None else ())
-        numbers = [problem.job_index.get(getattr(job, "name", ""), NONE) for job in jobs]
-        if sorted(numbers) != list(range(len(problem.jobs))):
+        return self._numbers(jobs, range(len(self.problem.jobs)), "order(jobs, free)", "jobs")
+
+    def new_order(self) -> list[int] | None:
+        """The ready jobs as the policy's `reorder` wants them now; None to leave them as they are."""
+        started = perf_counter()
+        with blaming(self.policy.name, f"while it reordered the queue at tick {self.ledger.now}"):
+            jobs = self.place.reorder(self.view)  # type: ignore[attr-defined]
+            jobs = None if jobs is None else list(jobs)
+        self.seconds += perf_counter() - started
+        if jobs is None:
+            return None
+        return self._numbers(jobs, sorted(self.ledger.waiting), "reorder(free)", "waiting jobs")
+
+    def _numbers(self, jobs: list[Any], expected: Sequence[int], call: str, which: str) -> list[int]:
+        numbers = [self.problem.job_index.get(getattr(job, "name", ""), NONE) for job in jobs]
+        if sorted(numbers) != list(expected):
             raise PolicyError(
-                f"policy {self.policy.name}: order(jobs, free) must return each of the "
-                f"{len(problem.jobs)} jobs once, not {reprlib.repr([getattr(j, 'name', j) for j in jobs])}"
+                f"policy {self.policy.name}: {call} must return each of the {len(expected)} {which} once, "
+                f"not {reprlib.repr([getattr(job, 'name', job) for job in jobs])}"
             )
         return numbers
 
     def ask(self, number: int) -> Footprint | Blocked:
-        job, started = self.problem.jobs[number], perf_counter()
+        job, started = self.ledger.seen.jobs[number], perf_counter()
         try:
             answer = self.place(job, self.view)
         except (Exception, SystemExit) as error:

@@ -174,6 +174,7 @@ class ChangingJobs(RunningJobs):
 
     def _take(self, job: ActiveJob) -> None:
         self.ledger.take(job.footprint.uses)
+        self.ledger.running[job.number] = self.bookings[job.number].start, job.footprint
         self._stale.add(job.number)
         self._touch(job.footprint)
         for link in self._congestible_path(job.footprint):
@@ -190,6 +191,7 @@ class ChangingJobs(RunningJobs):
 
     def _finish(self, job: ActiveJob) -> None:
         self._give_back(job)
+        del self.ledger.running[job.number]
         start, _, first_footprint = self.bookings[job.number]
         self.bookings[job.number] = Booking(start, job.end, first_footprint)
         latency_ticks = job.latency_ticks + (job.end - job.timed_at) * job.latency

@@ -1,19 +1,22 @@
 """The one event loop: a queue for `solve`, admit-or-drop for blocking, with or without the CXL dynamics."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from heapq import heapify, heappop, heappush
 from typing import NamedTuple
 
 from ddcopt.errors import InputError
 from ddcopt.heuristics.answers import Blocked
-from ddcopt.heuristics.filtering import wants_filter
+from ddcopt.heuristics.declarations import declares, filter_queue
 from ddcopt.heuristics.lookup import Policy
+from ddcopt.heuristics.orders import find_order
 from ddcopt.heuristics.state import RunState, RunStopped
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Booking, Footprint, Problem
 from ddcopt.problem.topology import NONE
 from ddcopt.simulation.asking import PolicyCaller
+from ddcopt.simulation.backfilling import Reservation
+from ddcopt.simulation.rules import QueueRules
 from ddcopt.simulation.running import RunningJobs
 from ddcopt.simulation.waiting import FilteredJobQueue, JobQueue
 
@@ -30,7 +33,8 @@ class EventLoop:
     """One run of a policy.
 
     With `drop`, a blocked job is dropped. Without, it waits, and the instance must be feasible. With
-    `ask_about_all`, the queue is not filtered even for a policy that asks for it.
+    `ask_about_all`, the queue is not filtered even for a policy that asks for it. An `order` of all
+    job numbers replaces that of the `rules`.
     """
 
     def __init__(
@@ -40,7 +44,15 @@ class EventLoop:
         drop: bool = False,
         running: RunningJobs | None = None,
         ask_about_all: bool = False,
+        rules: QueueRules | None = None,
+        order: Sequence[int] | None = None,
     ) -> None:
+        self.rules = rules or QueueRules()
+        if drop and self.rules.queue != "greedy":
+            raise InputError(
+                f"the queue {self.rules.queue} is for jobs that wait, and admit-or-drop has none: "
+                "leave it out, or let blocked jobs wait"
+            )
         dependent = [job for job in problem.jobs if job.after]
         if drop and dependent:
             raise InputError(
@@ -53,7 +65,10 @@ class EventLoop:
         self.caller = PolicyCaller(policy, self.ledger)
         self.dropped: dict[int, str] = {}  # the cause, by job
         self.rescued: list[int] = []
-        self._filtered = wants_filter(policy.source) and not drop and not ask_about_all
+        self._filtered = declares(policy.source, filter_queue) and not drop and not ask_about_all
+        self._given_order = order
+        has_own_order = order is None and self.rules.order == "own"
+        self._reorders = has_own_order and getattr(self.caller.place, "reorder", None) is not None
         self._unmet = [len(earlier) for earlier in problem.predecessors]
         self._arrivals = [(problem.release[job], job) for job, count in enumerate(self._unmet) if not count]
         # Every release causes a pass, that of a job which still waits for others too.
@@ -61,10 +76,27 @@ class EventLoop:
         heapify(self._arrivals)
 
     @cached_property
+    def order(self) -> list[int]:
+        """All job numbers, in the order in which ready jobs are offered unless the policy reorders them.
+
+        This can take long, so it is left until the run can be stopped.
+        """
+        self.ledger.seen = self._seen_problem()
+        if self._given_order is not None:
+            return list(self._given_order)
+        return self.caller.job_order(find_order(self.rules.order, self.rules.seed))
+
+    @cached_property
     def queue(self) -> JobQueue:
-        """The ready jobs. Ordering the jobs can take long, so it is left until the run can be stopped."""
-        order = self.caller.job_order()
-        return FilteredJobQueue(order, self.ledger) if self._filtered else JobQueue(order)
+        """The jobs that are ready."""
+        if self._filtered and self.rules.queue != "fcfs":
+            return FilteredJobQueue(self.order, self.ledger, by_shape=self.rules.queue == "greedy")
+        return JobQueue(self.order)
+
+    @property
+    def settings(self) -> dict[str, str | bool]:
+        """The rules as a result records them."""
+        return {**self.rules.as_text(), "used_durations": self.rules.uses_durations(self.caller.policy)}
 
     def run(self, should_stop: Callable[[], bool] = lambda: False) -> bool:
         """Run to the end, or until `should_stop` says so. Returns whether the run came to its end."""
@@ -81,6 +113,7 @@ class EventLoop:
     def steps(self) -> Iterator[LoopStep]:
         """Run, and pause at each decision before it takes effect."""
         arrivals, queue, running = self._arrivals, self.queue, self.running
+        self.ledger.waiting = queue
         while True:
             now = running.next_event()
             if arrivals and (now is None or arrivals[0][0] < now):
@@ -101,8 +134,17 @@ class EventLoop:
                     yield from self._one_pass()
 
     def _one_pass(self) -> Iterator[LoopStep]:
+        if self._reorders and (ready := self.caller.new_order()):
+            self.queue.rearrange(ready)
+        reservation = None
         for job in self.queue.one_pass():
-            answer = self.caller.ask(job)
+            if self.rules.queue == "greedy" or job == self.queue.first():
+                answer = self.caller.ask(job)
+            elif self.rules.queue == "easy" and self.ledger.running:
+                reservation = reservation or Reservation(self.ledger, self.queue.first(), self._filtered)
+                answer = reservation.backfill(job, self.caller.ask)
+            else:
+                break
             yield LoopStep(job, answer)
             if not isinstance(answer, Blocked):
                 self._start(job, answer)
@@ -117,6 +159,18 @@ class EventLoop:
             self.rescued.append(job)
             self._start(job, fastest)
             self._needs_pass = True
+
+    def _seen_problem(self) -> Problem:
+        problem, key = self.problem, (self.rules.durations, self.rules.seed)
+        if self.rules.durations == "exact":
+            return problem
+        if key not in problem.derived:
+            jobs = []
+            for job in problem.jobs:
+                jobs.append(self.rules.as_seen(job))
+                self.ledger.stop_if_told()
+            problem.derived[key] = Problem(problem.instance.replace(jobs=jobs))
+        return problem.derived[key]
 
     def _start(self, job: int, footprint: Footprint) -> None:
         self.queue.remove(job)

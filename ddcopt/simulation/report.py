@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = "ddcopt-simulation/1"
+SETTINGS = ("order", "queue", "durations", "used_durations")
 _POINTS_IN_JSON = 1000
 _FIGURES = (
     *("offered", "admitted", "blocking", "inter_rack", "inter_rack_jobs", "mean_latency", "mean_duration"),
@@ -54,6 +55,11 @@ class Simulation:
         self.blocking = _ratio(len(trace.dropped), self.offered)
         self.makespan = makespan_of(trace.bookings.values())
         self.dynamics: dict[str, float] = trace.counts  # migrations, resizes; empty in the exact problem
+        # The rules of the queue; None for the schedule of a method that has no queue.
+        self.order: str | None = None
+        self.queue: str | None = None
+        self.durations: str | None = None
+        self.used_durations: bool | None = None
         self.rescued = 0
         self.decisions = 0  # calls of the policy
         self.decision_seconds = 0.0  # wall time of one call, on average
@@ -215,7 +221,7 @@ class Simulation:
 
     def _head(self) -> dict[str, Any]:
         names = {"instance": self.instance.name, "policy": self.policy, "on_block": self.on_block}
-        return names | {name: getattr(self, name) for name in _FIGURES}
+        return names | {name: getattr(self, name) for name in (*_FIGURES, *SETTINGS)}
 
     @cached_property
     def _window(self) -> Window:

@@ -21,6 +21,7 @@ class RunningJobs:
         if booking.end == booking.start:
             return False
         self.ledger.take(footprint.uses)
+        self.ledger.running[job] = booking.start, footprint
         heappush(self._ends, (booking.end, job))
         return True
 
@@ -34,7 +35,8 @@ class RunningJobs:
         while self._ends and self._ends[0][0] <= self.ledger.now:
             _, job = heappop(self._ends)
             ended.append(job)
-            self.ledger.give_back(self.bookings[job].footprint.uses)
+            _, footprint = self.ledger.running.pop(job)
+            self.ledger.give_back(footprint.uses)
         return ended
 
     def trace(self) -> Trace:

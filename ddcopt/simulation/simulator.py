@@ -12,6 +12,7 @@ from ddcopt.files import PathLike
 from ddcopt.formats.result_json import read_result
 from ddcopt.heuristics.answers import Blocked, Placement
 from ddcopt.heuristics.lookup import PolicyChoice, find_policy
+from ddcopt.heuristics.orders import OrderChoice
 from ddcopt.heuristics.state import RunState
 from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.infeasibility import explain_infeasibility
@@ -23,8 +24,9 @@ from ddcopt.problem.tables import Problem
 from ddcopt.simulation.dynamics import ChangingJobs
 from ddcopt.simulation.energy import Energy
 from ddcopt.simulation.loop import EventLoop
-from ddcopt.simulation.report import Simulation
+from ddcopt.simulation.report import SETTINGS, Simulation
 from ddcopt.simulation.resizing import Resizer, Resizing
+from ddcopt.simulation.rules import QueueRules
 from ddcopt.simulation.running import RunningJobs
 from ddcopt.simulation.tiering import Migrator, Tiering
 from ddcopt.simulation.trace import fixed_trace
@@ -57,6 +59,10 @@ def simulate(
     live_congestion: bool = False,
     tiering: Tiering | None = None,
     resizing: Resizing | None = None,
+    order: OrderChoice = "own",
+    queue: str = "greedy",
+    durations: str = "exact",
+    seed: int = 0,
 ) -> Simulation:
     """Run a policy on an instance (or a path, or a bundled name) as its jobs arrive.
 
@@ -67,14 +73,19 @@ def simulate(
         live_congestion: take Eq. 8 from the current load, so that running jobs change their speed.
         tiering: move pages between local and pooled memory by watermarks.
         resizing: let running jobs grow and shrink their memory.
+        order: the order of the queue: "own" (the policy's), "arrival", "longest", "shortest", "area",
+            "critical-path", "due", "random", "FILE.py:NAME", a sort key or a function of (jobs, free).
+        queue: "greedy" lets any job pass a blocked one, "fcfs" none, and "easy" those that do not delay it.
+        durations: what the order and the policy see of a job's work: "exact", "unknown" or "estimated:F".
+        seed: for the random order and the estimates.
 
-    With any of the last three the run is outside the exact problem, and its bounds do not apply.
+    Live congestion, tiering and resizing are outside the exact problem, whose bounds then do not apply.
     """
     instance = load(instance)
     started = time.perf_counter()
     _require_type("energy", energy, Energy)
     running = _running_jobs(Problem(instance), live_congestion, tiering, resizing)
-    loop = _event_loop(running, policy, on_block)
+    loop = _event_loop(running, policy, on_block, QueueRules(order, queue, durations, seed))
     loop.run()
     trace = running.trace()
     trace.dropped = loop.dropped
@@ -87,6 +98,8 @@ def simulate(
     faults = [] if any(dynamics.values()) else check_schedule(instance, outcome.schedule, outcome.dropped)
     if faults:
         raise UnsoundResult(f"{outcome.policy} on {instance.name}: " + "; ".join(faults[:5]))
+    outcome.order, outcome.queue, outcome.durations = loop.rules.as_text().values()
+    outcome.used_durations = loop.rules.uses_durations(loop.caller.policy)
     outcome.rescued, outcome.decisions = len(loop.rescued), loop.caller.calls
     outcome.decision_seconds = loop.caller.seconds / max(1, loop.caller.calls)
     outcome.seconds = time.perf_counter() - started
@@ -101,10 +114,15 @@ def steps(
     live_congestion: bool = False,
     tiering: Tiering | None = None,
     resizing: Resizing | None = None,
+    order: OrderChoice = "own",
+    queue: str = "greedy",
+    durations: str = "exact",
+    seed: int = 0,
 ) -> Iterator[Decision]:
     """The run of `simulate`, one decision at a time. Each takes effect when the next is asked for."""
     running = _running_jobs(Problem(load(instance)), live_congestion, tiering, resizing)
-    return _decisions(_event_loop(running, policy, on_block, ask_about_all=True))
+    rules = QueueRules(order, queue, durations, seed)
+    return _decisions(_event_loop(running, policy, on_block, rules, ask_about_all=True))
 
 
 def measure(
@@ -120,6 +138,8 @@ def measure(
     problem = Problem(instance)
     trace = fixed_trace(problem, dict(enumerate(schedule_of(problem, result.schedule))))
     outcome = Simulation(trace, result.method, "wait", energy or Energy())
+    for name in SETTINGS:
+        setattr(outcome, name, result.options.get(name))
     outcome.rescued, outcome.seconds = result.rescued, result.seconds
     return outcome
 
@@ -155,12 +175,12 @@ def _running_jobs(
 
 
 def _event_loop(
-    running: RunningJobs, choice: PolicyChoice, on_block: str, ask_about_all: bool = False
+    running: RunningJobs, choice: PolicyChoice, on_block: str, rules: QueueRules, ask_about_all: bool = False
 ) -> EventLoop:
     drop, policy = _mode(on_block) == "drop", find_policy(choice)
     if not drop and (reason := explain_infeasibility(running.problem)):
         raise WaitsForEver(f"the instance is infeasible, so its queue would never empty:\n{reason}")
-    return EventLoop(running.problem, policy, drop, running, ask_about_all)
+    return EventLoop(running.problem, policy, drop, running, ask_about_all, rules)
 
 
 def _mode(on_block: str) -> str:
