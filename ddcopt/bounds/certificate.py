@@ -7,13 +7,16 @@ from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
 from ddcopt.bounds.critical_path import critical_path
 from ddcopt.bounds.knapsack import MAX_CELLS, grid_cells
+from ddcopt.bounds.moments import Moments
 from ddcopt.bounds.prices import UPLINK, Block, Prices, resource_at, resource_groups
 from ddcopt.problem.classes import class_table
+from ddcopt.problem.clock import Clock, on_clock, time_unit
+from ddcopt.problem.rounding import Rounding, rounded_problem
 from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import UNLIMITED, Topology
 
 _PARTS = ("pool", "local_memory", "uplink")
-Part = Literal["pool", "local_memory", "uplink"]
+PartName = Literal["pool", "local_memory", "uplink"]
 Whole = Annotated[StrictInt, Field(ge=0, lt=2**62)]
 
 
@@ -23,13 +26,13 @@ class _Entry(BaseModel):
 
 class _Resource(_Entry):
     node: str
-    part: Part
+    part: PartName
     price: Whole
 
 
 class _Block(_Entry):
     node: str
-    parts: Annotated[list[Part], Field(min_length=1)]
+    parts: Annotated[list[PartName], Field(min_length=1)]
     units: list[Annotated[Whole, Field(ge=1)]]
     items: list[list[Whole]]  # an amount for each part, then the price
 
@@ -40,10 +43,19 @@ class _PriceList(_Entry):
     blocks: list[_Block] = []
 
 
+class _Rounding(_Entry):
+    nodes: Whole | None = None
+    jobs: Whole | None = None
+
+
 class _Certificate(_Entry):
-    kind: Literal["critical path", "area LP", "pattern LP"]
+    kind: Literal["critical path", "area LP", "pattern LP", "moment LP"]
     bound: Whole
+    origin: Whole = 0
+    unit: Annotated[Whole, Field(ge=1)] = 1
+    rounding: _Rounding = _Rounding()
     since: Whole = 0
+    moments: Whole = 0
     prices: list[_PriceList] = []
 
 
@@ -52,12 +64,32 @@ class _Flaw(Exception):
 
 
 def path_certificate(bound: int) -> dict[str, Any]:
+    """The critical path needs no proof beyond the instance itself."""
     return {"kind": "critical path", "bound": bound}
 
 
-def price_certificate(prices: Prices, since: int) -> dict[str, Any]:
+def price_certificate(prices: Prices, rounding: Rounding, since: int) -> dict[str, Any]:
+    """What the prices prove from the work after `since`. They belong to the relaxation with this rounding."""
     kind = "pattern LP" if prices.blocks else "area LP"
-    return {"kind": kind, "bound": prices.bound(since), "since": since, "prices": [_written(prices)]}
+    return {"kind": kind, "bound": prices.bound(since), "since": since} | _price_fields(prices, rounding)
+
+
+def moment_certificate(prices: Prices, rounding: Rounding, moments: Moments) -> dict[str, Any]:
+    """For prices that refute the horizon of the moments."""
+    claim = {"kind": "moment LP", "bound": moments.horizon + 1, "since": moments.since}
+    return claim | {"moments": moments.number} | _price_fields(prices, rounding)
+
+
+def on_instance_clock(certificate: Mapping[str, Any], clock: Clock) -> dict[str, Any]:
+    """A certificate that was made for `on_clock(problem, clock)`, as one for the problem."""
+    moved = {"bound": clock.to_instance(certificate["bound"])}
+    return {**certificate, **moved, **(clock._asdict() if "prices" in certificate else {})}
+
+
+def _price_fields(prices: Prices, rounding: Rounding) -> dict[str, Any]:
+    return ({} if rounding == Rounding() else {"rounding": rounding._asdict()}) | {
+        "prices": [_written(prices)]
+    }
 
 
 def verify_certificate(problem: Problem, certificate: Mapping[str, Any]) -> list[str]:
@@ -77,8 +109,21 @@ def verify_certificate(problem: Problem, certificate: Mapping[str, Any]) -> list
 def _proven(problem: Problem, claim: _Certificate) -> int:
     if claim.kind == "critical path":
         return critical_path(problem)
-    prices = [_read(problem, listed) for listed in claim.prices]
-    return max((some.bound(claim.since) for some in prices), default=0)
+    clock = Clock(claim.origin, claim.unit)
+    problem = on_clock(problem, Clock(claim.origin))
+    if not problem.jobs and claim.origin:
+        raise _Flaw(f"no job is released at the origin {claim.origin} or later")
+    if claim.unit > 1 and time_unit(problem) % claim.unit:
+        raise _Flaw(f"not every release and duration is a multiple of the unit {claim.unit}")
+    problem = on_clock(problem, Clock(0, claim.unit))
+    problem = rounded_problem(problem, Rounding(claim.rounding.nodes, claim.rounding.jobs), relax=True)
+    price_lists = [_read(problem, listed) for listed in claim.prices]
+    if claim.kind != "moment LP":
+        return clock.to_instance(max((prices.bound(claim.since) for prices in price_lists), default=0))
+    moments = Moments((claim.bound - 1 - clock.origin) // clock.unit, claim.moments, claim.since)
+    if moments.horizon <= moments.since or not any(prices.refutes(moments) for prices in price_lists):
+        raise _Flaw(f"it claims the bound {claim.bound}, but at its prices the long jobs fit at the moments")
+    return clock.to_instance(moments.horizon + 1)
 
 
 def _written(prices: Prices) -> dict[str, Any]:

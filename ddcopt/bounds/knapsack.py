@@ -10,7 +10,10 @@ MAX_CELLS = 40_000
 
 
 class Knapsack:
-    """Sizes are counted in `units` and rounded down, so no set that really fits is missed."""
+    """A bounded knapsack of up to three dimensions.
+
+    Sizes are counted in `units` and rounded down, so no set that really fits is missed.
+    """
 
     def __init__(
         self, capacity: Item, units: Item, items: Sequence[Item], copies: Sequence[int], prices: Sequence[int]
@@ -67,6 +70,7 @@ class Knapsack:
 
 
 def grid_cells(capacity: Item, units: Item) -> int:
+    """The size of the knapsack's table."""
     return prod(amount // unit + 1 for amount, unit in zip(capacity, units, strict=True))
 
 

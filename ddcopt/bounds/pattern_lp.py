@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from ddcopt.backends.linear import INFINITY, LinearProgramme, columns
-from ddcopt.bounds.critical_path import earliest_starts
 from ddcopt.bounds.knapsack import Item, Knapsack, choose_units
+from ddcopt.bounds.moments import Workload
 from ddcopt.bounds.prices import (
     UPLINK,
     Block,
@@ -29,7 +29,6 @@ _MOST_ITEMS = 3000
 _MOST_JOBS_IN_A_BLOCK = 16  # more small jobs than this fill a node almost as well as a fluid
 _PATTERNS_PER_ROUND = 25
 _SMOOTHING = 0.6
-_HOPELESS = 0.99  # of the bound to beat; nearer to it, the prices still help the search
 
 
 def packed_blocks(problem: Problem) -> dict[int, Block]:
@@ -53,28 +52,35 @@ def packed_blocks(problem: Problem) -> dict[int, Block]:
 class PatternLP:
     """Each job is a mix of its classes, and each block spends its time on patterns of items.
 
-    Without blocks it is the area LP. Rows: resource groups, blocks, items, then groups of jobs.
+    Without blocks it is the area LP. The workload, which must not be empty, may be in ticks or in moments.
+    With `alone`, a pattern holds the workload's jobs only.
+    The rows are the groups of resources, the blocks, the items, and then the groups of jobs.
     """
 
-    def __init__(self, problem: Problem, blocks: dict[int, Block], since: int = 0) -> None:
-        self.problem, self.blocks = problem, blocks
+    def __init__(
+        self, problem: Problem, blocks: dict[int, Block], workload: Workload, alone: bool = False
+    ) -> None:
+        self.problem, self._priced_jobs = problem, workload if alone else None
+        self.copies = {
+            n: items for n, items in item_copies(problem, blocks, self._priced_jobs).items() if items
+        }
+        self.blocks = blocks = {node: blocks[node] for node in self.copies}
         table = class_table(problem)
         self.merged = not table.complete
         self.groups = resource_groups(problem.topology, self.merged)
         self.offered: dict[int, int] = defaultdict(int)
-        for resource, amount in enumerate(problem.capacity):
+        for resource, amount in enumerate(problem.true_capacity):
             if table.binding[resource] and not (self.merged and resource >= problem.topology.uplink(0)):
                 self.offered[self.groups[resource]] += amount
         self.group_row = {group: row for row, group in enumerate(self.offered)}
         self.block_row = {node: len(self.offered) + row for row, node in enumerate(blocks)}
-        self.copies = item_copies(problem, blocks)
         self.item_row: dict[int, dict[Item, int]] = {}
         self.priced_rows = len(self.offered) + len(blocks)
         for node, items in self.copies.items():
             self.item_row[node] = {item: self.priced_rows + row for row, item in enumerate(items)}
             self.priced_rows += len(items)
         self._values = np.zeros(0)
-        self._add_jobs(since)
+        self._add_jobs(workload)
         self._known_patterns: set[frozenset[tuple[int, float]]] = set()
         self._add_patterns(
             [
@@ -94,18 +100,19 @@ class PatternLP:
             column[self.item_row[topology.orbit[node]][item]] += 1
         return column
 
-    def _add_jobs(self, since: int) -> None:
-        problem, table = self.problem, class_table(self.problem)
-        late: dict[tuple[int, object], np.ndarray] = {}
-        apart = len(set(zip(problem.shape_of, table.durations, strict=True))) <= _MOST_GROUPS
-        for shape, durations, head in zip(
-            problem.shape_of, table.durations, earliest_starts(problem), strict=True
-        ):
-            key = (shape.number, durations if apart else None)
-            late[key] = late.get(key, 0) + np.maximum(0, np.array(durations, float) - max(0, since - head))
-        # A class of the sample stands for all placements of its pace, and those cost the same.
+    def _add_jobs(self, workload: Workload) -> None:
+        table, apart = class_table(self.problem), len(workload) <= _MOST_GROUPS
+        late: dict[tuple[int, object], np.ndarray] = {}  # the lengths by pace, summed over a group of jobs
+        for (shape, lengths), jobs in workload.items():
+            key = (shape, lengths if apart else None)
+            late[key] = late.get(key, 0) + jobs * np.array(lengths, float)
+        # A class of the sample represents all placements of its pace, and those cost the same.
         listed = [[*{f.pace: f for f in shape}.values()] if self.merged else shape for shape in table.classes]
-        loads = columns([self._loads(footprint) for shape in listed for footprint in shape], self.priced_rows)
+        present = {shape for shape, _ in late}
+        entries: list[dict[int, float]] = []
+        for number, footprints in enumerate(listed):
+            entries += map(self._loads, footprints) if number in present else [{}] * len(footprints)
+        loads = columns(entries, self.priced_rows)
         firsts = np.cumsum([0, *map(len, listed)])
         paces = [[table.paces[number][f.pace] for f in shape] for number, shape in enumerate(listed)]
         classes = np.concatenate([np.arange(firsts[shape], firsts[shape + 1]) for shape, _ in late])
@@ -139,7 +146,8 @@ class PatternLP:
     def time_by_class(self) -> np.ndarray:
         """The time that the LP's last solution spends in each class of the table, if they are not merged."""
         values = np.append(self._values, np.zeros(self.lp.column_count + 1))
-        return np.bincount(self._classes, values[self._column] * self._durations)
+        classes = sum(map(len, class_table(self.problem).classes))
+        return np.bincount(self._classes, values[self._column] * self._durations, classes)
 
     def _pattern_column(self, node: int, counts: dict[int, int]) -> dict[int, float]:
         first = next(iter(self.item_row[node].values()))
@@ -177,8 +185,13 @@ class PatternLP:
         worth = np.minimum.reduceat(self.job_columns.T @ trial, self.job_starts).sum()
         return (worth / supply if supply else 0.0), patterns
 
-    def improve(self, seconds: float, should_stop: Callable[[], bool], rounds: int, to_beat: int) -> Prices:
-        """The best prices met. The LP's own value is no bound: it is the most that prices could prove."""
+    def improve(
+        self, seconds: float, should_stop: Callable[[], bool], rounds: int, give_up_at: float
+    ) -> Prices:
+        """The best prices met. It gives up once no prices could prove more than `give_up_at`.
+
+        The LP's own value is no bound: it is the most that prices could prove.
+        """
         deadline = time.monotonic() + seconds
         best, best_value = np.zeros(self.priced_rows), 0.0
         for _ in range(rounds):
@@ -195,12 +208,13 @@ class PatternLP:
                     break
             if not added or best_value >= objective * (1 - 1e-4) or time.monotonic() >= deadline:
                 break
-            if self.blocks and objective * self.time_unit <= _HOPELESS * to_beat:
+            if objective * self.time_unit <= give_up_at:
                 break
         per_amount = {g: int(best[row] * SCALE / self.offered[g]) for g, row in self.group_row.items()}
         per_item = {node: _above_zero(self._item_prices(node, best)) for node in self.blocks}
         blocks = {node: block for node, block in self.blocks.items() if per_item[node]}
-        return Prices(self.problem, self.merged, _above_zero(per_amount), blocks, _above_zero(per_item))
+        per_amount, per_item = _above_zero(per_amount), _above_zero(per_item)
+        return Prices(self.problem, self.merged, per_amount, blocks, per_item, self._priced_jobs)
 
 
 def _above_zero(prices: dict) -> dict:

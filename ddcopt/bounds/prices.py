@@ -6,11 +6,11 @@ price times duration, summed, over the supply. All of it is integer arithmetic, 
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ddcopt.bounds.critical_path import earliest_starts
 from ddcopt.bounds.knapsack import Item, Knapsack
+from ddcopt.bounds.moments import Moments, Workload, work_after
 from ddcopt.problem.classes import class_table
 from ddcopt.problem.tables import Problem, shared_by_methods
 from ddcopt.problem.topology import UNLIMITED, Topology
@@ -19,12 +19,16 @@ POOL, LOCAL_MEMORY, UPLINK = range(3)  # the parts of a node
 
 
 def resource_at(topology: Topology, node: int, part: int) -> int:
+    """The number of a node's pool, local memory or uplink."""
     return part * topology.pool_count + node
 
 
 @dataclass(frozen=True)
 class Block:
-    """Parts of one node that are packed together; it stands for all the node's twins."""
+    """Parts of one node that are packed together. One block represents the node and all its twins.
+
+    An item is the load that one job puts on these parts, and `units` are the steps in which it is counted.
+    """
 
     node: int
     parts: tuple[int, ...]
@@ -47,15 +51,21 @@ def items_of(
             yield node, item
 
 
-def item_copies(problem: Problem, blocks: Mapping[int, Block]) -> dict[int, Counter[Item]]:
-    """By block, how many jobs could put each item on one node."""
-    topology = problem.topology
-    jobs_of_shape = Counter(shape.number for shape in problem.shape_of)
+def item_copies(
+    problem: Problem, blocks: Mapping[int, Block], workload: Workload | None = None
+) -> dict[int, Counter[Item]]:
+    """By block, how many jobs could put each item on one node: of the workload, or else of all."""
+    topology, classes = problem.topology, class_table(problem).classes
+    if workload is None:
+        jobs_of_shape = Counter(shape.number for shape in problem.shape_of)
+    else:
+        jobs_of_shape = Counter(shape for shape, _ in workload.elements())
     copies: dict[int, Counter[Item]] = {node: Counter() for node in blocks}
-    for shape, footprints in enumerate(class_table(problem).classes if blocks else ()):
-        found = {
-            (topology.orbit[n], item) for f in footprints for n, item in items_of(topology, blocks, f.uses)
-        }
+    for shape in sorted(jobs_of_shape) if blocks else ():
+        found = set()
+        for footprint in classes[shape]:
+            for node, item in items_of(topology, blocks, footprint.uses):
+                found.add((topology.orbit[node], item))
         for node, item in sorted(found):
             copies[node][item] += jobs_of_shape[shape]
     return copies
@@ -71,14 +81,18 @@ def resource_groups(topology: Topology, merged: bool) -> list[int]:
 
 @shared_by_methods
 def twin_counts(problem: Problem) -> Counter[int]:
+    """By the first node of each group of twins, their number."""
     return Counter(problem.topology.orbit)
 
 
 @dataclass(frozen=True)
 class Prices:
-    """With `merged`, only pools and local memories have prices, one for each kind, and `blocks` is empty.
+    """A price for each group of resources, and for each item on a block.
+
+    With `merged`, only pools and local memories have prices, one for each kind, and `blocks` is empty.
 
     A placement's price then follows from its share alone, so a sample of the classes is as good as all.
+    With `priced_jobs`, the supply holds for those jobs alone.
     """
 
     problem: Problem
@@ -86,6 +100,7 @@ class Prices:
     per_amount: Mapping[int, int]  # by the first resource of a group, for a thousandth
     blocks: Mapping[int, Block] = field(default_factory=dict)
     per_item: Mapping[int, Mapping[Item, int]] = field(default_factory=dict)
+    priced_jobs: Workload | None = None
 
     @cached_property
     def groups(self) -> list[int]:
@@ -94,7 +109,7 @@ class Prices:
     @cached_property
     def best_patterns(self) -> dict[int, int]:
         """By block, the most that the items on one node can be worth."""
-        copies, topology = item_copies(self.problem, self.blocks), self.problem.topology
+        copies, topology = item_copies(self.problem, self.blocks, self.priced_jobs), self.problem.topology
         values = {}
         for node, block in self.blocks.items():
             priced = {item: price for item, price in self.per_item[node].items() if item in copies[node]}
@@ -105,7 +120,8 @@ class Prices:
 
     @cached_property
     def supply(self) -> int:
-        amounts = zip(self.groups, self.problem.capacity, strict=True)
+        """The most that the jobs which run at one moment can be worth."""
+        amounts = zip(self.groups, self.problem.true_capacity, strict=True)
         twins = twin_counts(self.problem)
         assert all(self.problem.capacity[resource] < UNLIMITED for resource in self.per_amount)
         return sum(self.per_amount.get(group, 0) * amount for group, amount in amounts) + sum(
@@ -113,14 +129,16 @@ class Prices:
         )
 
     def of(self, uses: Mapping[int, int]) -> int:
-        topology = self.problem.topology
-        return sum(self.per_amount.get(self.groups[r], 0) * amount for r, amount in uses.items()) + sum(
-            self.per_item[topology.orbit[node]].get(item, 0)
-            for node, item in items_of(topology, self.blocks, uses)
-        )
+        """The price of a placement with these loads."""
+        topology, groups, per_amount = self.problem.topology, self.groups, self.per_amount
+        price = sum([per_amount.get(groups[resource], 0) * amount for resource, amount in uses.items()])
+        for node, item in items_of(topology, self.blocks, uses) if self.blocks else ():
+            price += self.per_item[topology.orbit[node]].get(item, 0)
+        return price
 
     @cached_property
     def by_class(self) -> list[list[int]]:
+        """By shape, the price of each class."""
         return [
             [self.of(footprint.uses) for footprint in shape] for shape in class_table(self.problem).classes
         ]
@@ -138,18 +156,20 @@ class Prices:
             lowest.append([min(by_pace[pace]) for pace in paces])
         return lowest
 
+    def worth(self, workload: Workload) -> int:
+        """The sum over the jobs of price times length, each in the placement where that is least."""
+        return sum(
+            jobs * min(map(int.__mul__, self.cheapest[shape], lengths))
+            for (shape, lengths), jobs in workload.items()
+        )
+
     def bound(self, since: int = 0) -> int:
         """The makespan that the work which cannot be done before `since` forces."""
-        problem, table = self.problem, class_table(self.problem)
-        alike = Counter(
-            (shape.number, durations, max(0, since - head))
-            for shape, durations, head in zip(
-                problem.shape_of, table.durations, earliest_starts(problem), strict=True
-            )
-        )
-        worth = sum(
-            count
-            * min(price * max(0, d - early) for price, d in zip(self.cheapest[shape], durations, strict=True))
-            for (shape, durations, early), count in alike.items()
-        )
+        worth = self.worth(work_after(self.problem, since))
         return since - (-worth // self.supply) if worth and self.supply else 0
+
+    def refutes(self, moments: Moments) -> bool:
+        """Whether the long jobs are worth more than the supply at the moments, so that none ends in time."""
+        workload = moments.workload(work_after(self.problem, moments.since))
+        for_long_jobs = replace(self, priced_jobs=workload) if self.blocks else self
+        return self.worth(workload) > moments.number * for_long_jobs.supply

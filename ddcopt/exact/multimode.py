@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from ddcopt.backends.milp_settings import RESOLUTION
 from ddcopt.catalog import load
+from ddcopt.checking.schedules import check_result
 from ddcopt.errors import MethodRefused, UnsoundResult
 from ddcopt.exact.milp.rebuild import rebuild
 from ddcopt.files import PathLike
-from ddcopt.problem.checker import check_result
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.placements import placements_of

@@ -1,57 +1,63 @@
 """`auto`: the bounds, the search and CP-SAT share the time, the workers and each other's progress."""
 
-import sys
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from ddcopt.backends.run import Run
-from ddcopt.bounds.ladder import Ladder
+from ddcopt.backends.tuning import PARAMETERS
+from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.exact.cpsat.building import why_too_large
 from ddcopt.exact.cpsat.modes import count_placements
+from ddcopt.exact.cpsat.packing import pack_long_jobs
 from ddcopt.exact.cpsat.proving import Prover
 from ddcopt.methods.policies import offer_policy_schedules
-from ddcopt.methods.search import cycle_lengths, search_is_ready, start_search, why_not_searchable
-from ddcopt.methods.warm_start import start_at_once, warm_start
-
-if TYPE_CHECKING:
-    from ddcopt.search.searching import Search
-
-_MOST_JOBS_TO_PROVE, _MOST_JOBS_TO_TRY = 25, 45
-_MOST_PLAIN_JOBS_TO_PROVE = 150  # where a job has hardly a choice of placement
-_FEWEST_SECONDS_FOR_SEARCH = 3.0  # with less, make sure of the policies' schedules first
-_FIRST_PROOF_SECONDS = 0.5  # about what it takes to load the search
+from ddcopt.methods.search import LazySearch, cycle_lengths, search_is_loaded
+from ddcopt.methods.warm_start import offer_lp_bounds, start_at_once
 
 
 def run_auto(run: Run) -> None:
-    jobs = len(run.problem.jobs)
-    plain = jobs <= _MOST_PLAIN_JOBS_TO_PROVE and count_placements(run.problem) <= 4 * jobs
-    if (jobs > _MOST_JOBS_TO_TRY and not plain) or why_too_large(run.problem):
-        _narrow(run, start_at_once(run))
-        return
-    ladder = warm_start(run)
+    """Try for a proof where the instance is small, and else narrow the gap from both sides."""
+    run = start_at_once(run)
     if run.should_stop():
         return
-    if why_too_large(run.problem, run.best()[1]):
-        _narrow(run, ladder)
+    jobs = len(run.problem.jobs)
+    plain = jobs <= PARAMETERS.most_plain_jobs_to_prove and count_placements(run.problem) <= 4 * jobs
+    small = (plain or jobs <= PARAMETERS.most_jobs_to_try) and not why_too_large(run.problem, run.best()[1])
+    policies_first = small or run.time_left < PARAMETERS.fewest_seconds_for_search
+    if policies_first:
+        offer_policy_schedules(run, run.time_left * PARAMETERS.policy_share)
+    bounds = BoundSequence(run)
+    offer_lp_bounds(bounds)
+    if not bounds.prepare():
+        return
+    if small:
+        _prove(bounds, likely=plain or jobs <= PARAMETERS.most_jobs_to_prove)
     else:
-        _prove(run, ladder, likely=plain or jobs <= _MOST_JOBS_TO_PROVE)
+        _narrow(bounds, with_policies=not policies_first)
 
 
-def _prove(run: Run, ladder: Ladder, likely: bool) -> None:
+def _prove(bounds: BoundSequence, likely: bool) -> None:
     """CP-SAT tries to close the gap. Beside it, the search and the lesser proofs take turns.
 
     Unless a proof is `likely`, CP-SAT hands its workers to the search after a while.
     """
-    prover, search, workers = Prover(run, ladder.prices), _LazySearch(run, ladder), run.options.workers
+    run, search, workers = bounds.run, LazySearch(bounds), bounds.run.options.workers
+    prover = Prover(bounds, search.suggest)
     provers = run.details["cpsat_workers"] = max(1, workers - max(1, workers // 4))
     run.announce("CP-SAT")
-    if "ddcopt.search.readiness" not in sys.modules:
-        prover.close_gap(_FIRST_PROOF_SECONDS, 1)
-    proof_seconds, bound_share = run.time_left * (1 if likely else 0.2), 0.4
-    with _beside(run, (lambda: prover.close_gap(proof_seconds, provers)) if workers > 1 else None) as busy:
+    if not search_is_loaded():
+        prover.close_gap(PARAMETERS.first_proof_seconds, 1)
+
+    def proofs() -> None:
+        if prover.long_jobs_decide and not likely:
+            prover.close_gap(run.time_left / 20, provers)
+            pack_long_jobs(bounds, run.time_left * PARAMETERS.moment_share, search.suggest)
+            prover.climb(run.time_left * PARAMETERS.long_job_share)
+        prover.close_gap(run.time_left * (1 if likely else PARAMETERS.unlikely_proof_share), provers)
+
+    bound_share = 0.4
+    with _beside(run, proofs if workers > 1 else None) as busy:
         for seconds in cycle_lengths(run):
             proof_share = 0 if busy() else 0.5 if likely else 0.05
             search.for_seconds(seconds * (1 - proof_share) * (1 - bound_share), workers - provers * busy())
@@ -60,25 +66,21 @@ def _prove(run: Run, ladder: Ladder, likely: bool) -> None:
             bound_share = 0.4 if gained or likely or seconds < 2 else 0.1
 
 
-def _narrow(run: Run, ladder: Ladder) -> None:
+def _narrow(bounds: BoundSequence, with_policies: bool) -> None:
     """A proof is hardly in reach, so the search soon gets every worker."""
-    workers, hurried = run.options.workers, run.time_left < _FEWEST_SECONDS_FOR_SEARCH
-    if hurried:
-        offer_policy_schedules(run, run.time_left / 4)
-    if not run.should_stop():
-        ladder.area(run.time_left / 4)
-    if not run.should_stop():
-        ladder.patterns(run.time_left / 4)
-    prover, search = Prover(run, ladder.prices), _LazySearch(run, ladder)
-    # Python code in two threads at once runs far slower than in turn, so the search is built first.
-    loaded = search.load()
+    run, search, workers = bounds.run, LazySearch(bounds), bounds.run.options.workers
+    prover = Prover(bounds, search.suggest)
+    search.load()  # Python code in two threads at once runs far slower than in turn
 
     def policies_and_proofs() -> None:
-        if not hurried:
-            offer_policy_schedules(run, run.time_left / 5, need_one=not loaded)
+        pack_long_jobs(bounds, run.time_left * PARAMETERS.moment_share, search.suggest)
+        if with_policies:
+            offer_policy_schedules(run, run.time_left * PARAMETERS.policy_share)
         prover.bound_by_largest_jobs(run.time_left / 20)
-        if prover.is_quick_to_build():  # a large instance can still be easy
+        if not run.should_stop() and prover.is_quick_to_build():  # a large instance can still be easy
             prover.close_gap(run.time_left / 20, 1)
+        if not run.should_stop() and prover.long_jobs_decide:
+            prover.climb(run.time_left * PARAMETERS.long_job_share / (2 if workers == 1 else 1))
 
     if workers == 1:
         policies_and_proofs()
@@ -100,25 +102,3 @@ def _beside(run: Run, work: Callable[[], None] | None) -> Iterator[Callable[[], 
         future: Future[None] = thread.submit(guarded)
         yield lambda: work is not None and not future.done()
         future.result()
-
-
-class _LazySearch:
-    """Loads the search when it is first needed, and waits where that cannot work yet or at all."""
-
-    def __init__(self, run: Run, ladder: Ladder) -> None:
-        self._run, self._ladder = run, ladder
-        self._search: Search | None = None
-
-    def load(self) -> bool:
-        run = self._run
-        wanted = self._search is None and not run.should_stop()
-        if wanted and not why_not_searchable(run.problem) and search_is_ready(run):
-            self._search = start_search(run, self._ladder)
-        return self._search is not None
-
-    def for_seconds(self, seconds: float, workers: int) -> None:
-        run, deadline = self._run, self._run.seconds + seconds
-        while not self.load() and not run.should_stop() and run.seconds < deadline:
-            time.sleep(0.05)
-        if self._search is not None and not run.should_stop():
-            self._search.for_seconds(seconds, workers)

@@ -9,11 +9,11 @@ from ddcopt.problem.schedule import DROPPED
 from ddcopt.simulation.loop import EventLoop
 
 POLICY_NAMES = tuple(BUILT_IN)
-_GRACE_SECONDS = 1.0  # loading the solvers can use up a very short limit
-_USUALLY_BEST_FIRST = ("risa", "nalb", "risa-bf", "score", "nulb", "bf", "ff")
+_USUALLY_BEST_FIRST = ("risa", "score", "nalb", "risa-bf", "nulb", "bf", "ff")
 
 
 def policy_method(choice: PolicyChoice) -> Method:
+    """The method that runs one policy in the event loop."""
     policy = find_policy(choice)
 
     def run_queue(run: Run) -> None:
@@ -27,31 +27,19 @@ def policy_method(choice: PolicyChoice) -> Method:
     return Method(policy.name, run_queue, is_policy=True)
 
 
-def offer_policy_schedules(run: Run, seconds: float, *, need_one: bool = True) -> None:
-    """Offer the schedule of each built-in policy that finishes within `seconds` in all.
-
-    With `need_one`, the first may take all of the run's time and a moment more.
-    """
+def offer_policy_schedules(run: Run, seconds: float) -> None:
+    """Offer the schedule of each built-in policy that finishes within `seconds` in all."""
     deadline = time.monotonic() + seconds
-    for name in _USUALLY_BEST_FIRST:
-        if not _offer_policy(run, name, run.deadline + _GRACE_SECONDS if need_one else deadline):
-            return
-        need_one = False
-
-
-def _offer_policy(run: Run, name: str, deadline: float) -> bool:
-    """Says whether there is time for another."""
 
     def out_of_time() -> bool:
-        return run.interrupted or run.gap_closed or time.monotonic() >= deadline
+        return run.should_stop() or time.monotonic() >= deadline
 
-    if not out_of_time():
+    def cannot_gain() -> bool:
+        return out_of_time() or (run.makespan is not None and loop.ledger.now >= run.makespan)
+
+    for name in _USUALLY_BEST_FIRST:
+        if out_of_time():
+            return
         loop = EventLoop(run.problem, find_policy(name))
-        # A policy that is still running at the best makespan cannot beat it.
-        if loop.run(lambda: out_of_time() or _is_beaten(loop, run)):
+        if loop.run(cannot_gain):
             run.offer_schedule(loop.schedule())
-    return not out_of_time()
-
-
-def _is_beaten(loop: EventLoop, run: Run) -> bool:
-    return run.makespan is not None and loop.ledger.now >= run.makespan

@@ -1,86 +1,121 @@
 """`search`: the LP bounds, and then the compiled search on every worker."""
 
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ddcopt.backends.run import Run
-from ddcopt.bounds.ladder import Ladder
+from ddcopt.backends.tuning import PARAMETERS
+from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.errors import MethodRefused
 from ddcopt.methods.policies import offer_policy_schedules
 from ddcopt.methods.warm_start import start_at_once, warm_start
-from ddcopt.problem.classes import class_table
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.classes import OutOfTime, class_table
+from ddcopt.problem.tables import Booking, Problem
 
 if TYPE_CHECKING:
     from ddcopt.search.searching import Search
 
 _COMPILING = "compiling the search, which happens once"
+_COMPILING_NOTE = (
+    "the search had to be compiled, which happens once; it could not work until that was done; "
+    "ddcopt compile does it ahead of time"
+)
 _LARGEST_TIME = 2**52  # a float holds it exactly
-_GROWTH = 4
 _SECONDS_PER_JOB = 2e-4  # about five moves each
+_SECONDS_TO_LOAD = 0.4  # importing numba cannot be interrupted, so it is not begun with less time left
 _REPEATABLE_LP_ROUNDS = 60
 
 
 def run_search(run: Run) -> None:
-    if reason := why_not_searchable(run.problem):
+    """With `iterations`, nothing in it depends on the clock unless the whole run is out of time."""
+    if run.options.iterations is None:
+        bounds = warm_start(run)
+    else:
+        bounds = BoundSequence(start_at_once(run))
+        offer_policy_schedules(bounds.run, run.time_left)
+        bounds.area(run.time_left)
+        bounds.patterns(run.time_left, _REPEATABLE_LP_ROUNDS)
+    run, search = bounds.run, LazySearch(bounds)
+    if not bounds.prepare():
+        return
+    if reason := why_not_searchable(bounds.problem):
         raise MethodRefused(f"search cannot hold {run.problem.instance.name}: {reason}; use the method auto")
-    moves, workers = run.options.iterations, run.options.workers
-    ladder = warm_start(run) if moves is None else _repeatable_start(run)
-    while not run.should_stop() and not search_is_ready(run):
-        time.sleep(0.05)
-    if run.should_stop():
-        return
-    search = start_search(run, ladder)
-    if moves is not None:
-        search.for_moves(moves, workers)
-        return
-    for seconds in cycle_lengths(run):
-        search.for_seconds(seconds, workers)
+    if run.options.iterations is None:
+        for seconds in cycle_lengths(run):
+            search.for_seconds(seconds, run.options.workers)
+    elif loaded := search.wait(run.time_left):
+        loaded.for_moves(run.options.iterations, run.options.workers)
 
 
 def why_not_searchable(problem: Problem) -> str | None:
+    """None if the search's numbers can hold the problem."""
     if max(problem.release, default=0) + sum(map(max, class_table(problem).durations)) > _LARGEST_TIME:
         return f"its jobs could take more than {_LARGEST_TIME:,} ticks, one after another"
     return None
 
 
-def search_is_ready(run: Run) -> bool:
-    from ddcopt.search.readiness import kernels_ready
-
-    ready = kernels_ready()
-    note = "the search had to be compiled, which happens once; it could not work until that was done"
-    if not ready:
-        run.announce(_COMPILING)
-        if note not in run.notes:
-            run.notes.append(note)
-    return ready
+def search_is_loaded() -> bool:
+    """Whether this process has already paid for importing the search."""
+    return "ddcopt.search.readiness" in sys.modules
 
 
-def start_search(run: Run, ladder: Ladder) -> "Search":
-    from ddcopt.search.searching import Search
+class LazySearch:
+    """Loads the search when it is first needed, and waits where that cannot work yet or at all."""
 
-    run.announce("search")
-    return Search(run, ladder)
+    def __init__(self, bounds: BoundSequence) -> None:
+        self._run, self._bounds = bounds.run, bounds
+        self._search: Search | None = None
+        self._suggested: Mapping[int, Booking] | None = None
+
+    def suggest(self, bookings: Mapping[int, Booking]) -> None:
+        """Keep bookings of the long jobs for the search's next cycle. Any thread may call it."""
+        self._suggested = bookings
+
+    def load(self) -> "Search | None":
+        """The search, if it can work by now."""
+        run = self._run
+        if self._search is not None or run.should_stop() or why_not_searchable(self._bounds.problem):
+            return self._search
+        if run.time_left < _SECONDS_TO_LOAD and not search_is_loaded():
+            return None
+        from ddcopt.search.readiness import kernels_ready
+        from ddcopt.search.searching import Search
+
+        if kernels_ready():
+            run.announce("search")
+            with suppress(OutOfTime):
+                self._search = Search(self._bounds)
+        elif _COMPILING_NOTE not in run.notes:
+            run.notes.append(_COMPILING_NOTE)
+            run.announce(_COMPILING)
+        return self._search
+
+    def wait(self, seconds: float) -> "Search | None":
+        """As `load`, but it tries for some seconds."""
+        run, deadline = self._run, self._run.seconds + seconds
+        while self.load() is None and not run.should_stop() and run.seconds < deadline:
+            time.sleep(0.05)
+        return None if run.should_stop() else self._search
+
+    def for_seconds(self, seconds: float, workers: int) -> None:
+        """One cycle of the search, or as long a wait for it."""
+        search = self.wait(seconds)
+        if search is not None:
+            suggested, self._suggested = self._suggested, None
+            search.for_seconds(seconds, workers, suggested)
 
 
 def cycle_lengths(run: Run) -> Iterator[float]:
     """Growing lengths, the last of which ends at the deadline. A long cycle does better than many short."""
-    least = 0.02 + _SECONDS_PER_JOB * len(run.problem.jobs)
+    least, growth = 0.02 + _SECONDS_PER_JOB * len(run.problem.jobs), PARAMETERS.cycle_growth
     while not run.should_stop():
-        # Of the time left, the first of k cycles that grow by _GROWTH gets one part in this many.
+        # Of the time left, the first of k growing cycles gets one part in this many.
         parts = 1
-        while run.time_left / (1 + _GROWTH * parts) >= least:
-            parts = 1 + _GROWTH * parts
+        while run.time_left / (1 + growth * parts) >= least:
+            parts = 1 + growth * parts
         seconds = run.time_left / parts
         yield seconds
-        least = max(least, seconds * _GROWTH / 2)
-
-
-def _repeatable_start(run: Run) -> Ladder:
-    """Like `warm_start`, but nothing in it depends on the clock unless the whole run is out of time."""
-    ladder = start_at_once(run)
-    offer_policy_schedules(run, run.time_left)
-    ladder.area(run.time_left)
-    ladder.patterns(run.time_left, _REPEATABLE_LP_ROUNDS)
-    return ladder
+        least = max(least, seconds * growth / 2)

@@ -1,35 +1,48 @@
-"""What every exact method starts from: a schedule to beat and a bound to reach."""
+"""What every optimiser starts from: a schedule to beat and a bound to reach."""
 
 from ddcopt.backends.run import Run
-from ddcopt.bounds.critical_path import earliest_starts
-from ddcopt.bounds.ladder import Ladder
+from ddcopt.backends.tuning import PARAMETERS
+from ddcopt.bounds.certificate import path_certificate
+from ddcopt.bounds.critical_path import critical_path, quick_critical_path
+from ddcopt.bounds.sequence import BoundSequence
+from ddcopt.methods.own_clock import on_own_clock
 from ddcopt.methods.policies import offer_policy_schedules
-from ddcopt.problem.placements import placements_of
-from ddcopt.problem.tables import Booking
+from ddcopt.search.list_scheduling import MOST_JOBS_TO_TIME, ListScheduler, list_orders
+
+_UNHURRIED_SECONDS = 0.3  # even the shortest time limit allows this much for the first schedule
 
 
-def warm_start(run: Run) -> Ladder:
-    """The best policy's schedule and the LP bounds. Leaves both set, however short the time limit."""
-    ladder = start_at_once(run)
-    offer_policy_schedules(run, run.time_left / 3)
-    if not run.should_stop():
-        ladder.area(run.time_left / 4)
-    if not run.should_stop():
-        ladder.patterns(run.time_left / 6)
-    return ladder
+def start_at_once(run: Run) -> Run:
+    """List schedules and the critical path, however short the time limit. Gives the run to go on with."""
+    problem = run.problem
+    run.announce("list scheduling")
+    bound = critical_path(problem) if len(problem.jobs) <= MOST_JOBS_TO_TIME else quick_critical_path(problem)
+    run.offer_bound(bound, "critical path", path_certificate(bound))
+    for order in list_orders(problem):
+        share = 1 if run.options.iterations is not None else PARAMETERS.list_schedule_share
+        seconds, began = max(_UNHURRIED_SECONDS, run.time_left * share), run.seconds
+        schedule = ListScheduler(problem, order, seconds).run(
+            give_up=lambda: run.schedule is not None and run.should_stop(), must_hurry=lambda: run.interrupted
+        )
+        if schedule is not None:
+            run.offer_schedule(schedule)
+        if run.should_stop() or run.seconds - began > seconds:
+            break
+    return run if run.should_stop() else on_own_clock(run)
 
 
-def start_at_once(run: Run) -> Ladder:
-    """One job after another, and the critical path."""
-    problem, placements = run.problem, placements_of(run.problem)
-    bookings: dict[int, Booking] = {}
-    now = 0
-    for job in sorted(problem.topological_order, key=earliest_starts(problem).__getitem__):
-        fastest = placements.fastest(job)
-        assert fastest is not None
-        bookings[job] = problem.book(job, max(now, problem.release[job]), fastest)
-        now = bookings[job].end
-    run.offer_schedule([bookings[job] for job in range(len(problem.jobs))])
-    ladder = Ladder(run)
-    ladder.critical_path()
-    return ladder
+def warm_start(run: Run) -> BoundSequence:
+    """`start_at_once`, the policies' schedules and the LP bounds. Go on with the `run` of the answer."""
+    run = start_at_once(run)
+    offer_policy_schedules(run, run.time_left * PARAMETERS.policy_share)
+    bounds = BoundSequence(run)
+    offer_lp_bounds(bounds)
+    return bounds
+
+
+def offer_lp_bounds(bounds: BoundSequence) -> None:
+    """Each LP bound, in its share of the time."""
+    run = bounds.run
+    bounds.area(run.time_left * PARAMETERS.area_share)
+    bounds.patterns(run.time_left * PARAMETERS.pattern_share)
+    bounds.moments(run.time_left * PARAMETERS.moment_share)

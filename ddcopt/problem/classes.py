@@ -1,49 +1,72 @@
 """Each shape's placements up to symmetry, with the resources that can bind and each job's durations."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import cached_property
 from itertools import islice
 from random import Random
 
 from ddcopt.problem.placements import placements_of
-from ddcopt.problem.tables import Footprint, Pace, Problem, Shape, shared_by_methods
+from ddcopt.problem.tables import Footprint, Pace, Problem, Shape
 from ddcopt.problem.topology import UNLIMITED
 
 CLASS_BUDGET = 60_000  # over all shapes; a data centre without twins has as many classes as placements
 
 
-class ClassTable:
-    """If not `complete`, `classes` is a sample that has every pace: enough for a search, not for a bound."""
+class OutOfTime(Exception):
+    """The run was stopped while a table or a model was being built."""
 
-    def __init__(self, problem: Problem, budget: int = CLASS_BUDGET) -> None:
-        self.problem = problem
+
+class ClassTable:
+    """A class is a set of placements that symmetries of the data centre exchange; its first stands for it.
+
+    `classes` is by shape. If they are too many, the table is not `complete` and holds a sample that has
+    every pace, which is enough for a search but not for every bound. `paces` numbers each shape's paces, and
+    `durations` is by job and then by that number.
+    """
+
+    def __init__(
+        self, problem: Problem, budget: int = CLASS_BUDGET, should_stop: Callable[[], bool] = lambda: False
+    ) -> None:
+        self.problem, self._should_stop = problem, should_stop
         self.complete = True
         self.classes: list[list[Footprint]] = []
-        placements = placements_of(problem)
         for shape in problem.shapes:
-            self.classes.append(list(islice(placements.classes(shape), budget + 1)))
+            self._watch_clock()
+            self.classes.append(list(islice(placements_of(problem).classes(shape), budget + 1)))
             budget -= len(self.classes[-1])
             if budget < 0:
                 self.complete = False
                 self.classes = [self._sample(shape) for shape in problem.shapes]
                 break
-        self.paces: list[dict[Pace, int]] = [
-            {option.pace: number for number, option in enumerate(placements.paced(shape))}
-            for shape in problem.shapes
-        ]
+        self.paces: list[dict[Pace, int]] = []
+        for footprints in self.classes:
+            distinct = dict.fromkeys(footprint.pace for footprint in footprints)
+            self.paces.append({pace: number for number, pace in enumerate(distinct)})
         known: dict[object, tuple[int, ...]] = {}
-        self.durations: list[tuple[int, ...]] = []  # by job, then by the number of the pace in its shape
+        self.durations: list[tuple[int, ...]] = []
         for number, (job, shape) in enumerate(zip(problem.jobs, problem.shape_of, strict=True)):
-            if (key := (shape, job.work, job.sensitivity)) not in known:
-                known[key] = tuple(problem.duration(number, pace) for pace in self.paces[shape.number])
+            key = (shape, job.work, job.sensitivity)
+            if key not in known:
+                self._watch_clock()
+                known[key] = tuple([problem.duration(number, pace) for pace in self.paces[shape.number]])
             self.durations.append(known[key])
+
+    def _watch_clock(self) -> None:
+        if self._should_stop():
+            raise OutOfTime
 
     def _sample(self, shape: Shape) -> list[Footprint]:
         placements, rng = placements_of(self.problem), Random(shape.number)
-        splits = list({option.split: None for option in placements.paced(shape)})
-        count = min(400, CLASS_BUDGET // 3 // len(self.problem.shapes))
-        drawn = [placements.sample(rng.choice(splits), rng) for _ in range(count)]
-        return list({(f.split, f.pools): f for f in (*placements.paced(shape), *drawn) if f}.values())
+        found = {(footprint.split, footprint.pools): footprint for footprint in placements.paced(shape)}
+        splits = list(dict.fromkeys(split for split, _ in found))
+        for _ in range(min(400, CLASS_BUDGET // 3 // len(self.problem.shapes)) if splits else 0):
+            self._watch_clock()
+            drawn = placements.sample(rng.choice(splits), rng)
+            if drawn is not None:
+                found[drawn.split, drawn.pools] = drawn
+        self._watch_clock()
+        return list(found.values())
 
     @cached_property
     def binding(self) -> list[bool]:
@@ -53,25 +76,36 @@ class ClassTable:
         if not self.complete:
             return [0 < amount < UNLIMITED for amount in capacity]
         jobs_of_shape = Counter(shape.number for shape in problem.shape_of)
+        # Where capacities were rounded, a pool may really hold more than the one that stands for it.
+        proportions_hold = capacity == problem.true_capacity
         most: dict[int, int] = defaultdict(int)
         ahead_of_pool = set()  # local memories and uplinks that can fill faster than their pool does
         for number, footprints in enumerate(self.classes):
             largest: dict[int, int] = defaultdict(int)
             for footprint in footprints:
                 for resource, amount in footprint.uses.items():
-                    first, node = resource_class[resource], topology.node_of(resource)
-                    largest[first] = max(largest[first], amount)
-                    if (
-                        node == resource
-                        or node >= topology.pool_count
-                        or amount * capacity[node] > footprint.uses[node] * capacity[resource]
+                    first = resource_class[resource]
+                    if amount > largest[first]:
+                        largest[first] = amount
+                    if first not in ahead_of_pool and (
+                        not proportions_hold or self._can_fill_first(resource, footprint)
                     ):
                         ahead_of_pool.add(first)
             for first, amount in largest.items():
                 most[first] += amount * jobs_of_shape[number]
         return [most[first] > capacity[first] and first in ahead_of_pool for first in resource_class]
 
+    def _can_fill_first(self, resource: int, footprint: Footprint) -> bool:
+        """False for a pool's local memory or uplink if the placement takes no larger a part of it."""
+        topology, capacity = self.problem.topology, self.problem.capacity
+        node = topology.node_of(resource)
+        if node == resource or node >= topology.pool_count:
+            return True
+        return footprint.uses[resource] * capacity[node] > footprint.uses[node] * capacity[resource]
 
-@shared_by_methods
-def class_table(problem: Problem) -> ClassTable:
-    return ClassTable(problem)
+
+def class_table(problem: Problem, should_stop: Callable[[], bool] = lambda: False) -> ClassTable:
+    """The problem's table, built on first use. Raises `OutOfTime` if `should_stop` interrupts that."""
+    if ClassTable not in problem.derived:
+        problem.derived[ClassTable] = ClassTable(problem, CLASS_BUDGET, should_stop)
+    return problem.derived[ClassTable]

@@ -47,10 +47,9 @@ class Shape:
     `job` is the first of them, and `shares` are the remote shares open to them, in rising order.
     """
 
-    def __init__(self, number: int, job: Job, shares: Sequence[Decimal | Split]) -> None:
+    def __init__(self, number: int, job: Job, shares: Sequence[Decimal]) -> None:
         self.number, self.job = number, job
-        shares = [share.share if isinstance(share, Split) else share for share in shares]
-        self.shares: Sequence[Any] = shares if "memory" in job.demand else (ZERO,)
+        self.shares = shares if "memory" in job.demand else (ZERO,)
         self._splits: dict[Decimal, Split] = {}
 
     def split(self, share: Decimal) -> Split:
@@ -136,6 +135,7 @@ class Problem:
         self.jobs = instance.jobs
         self.topology = Topology(instance.datacenter)
         self.capacity = self.topology.capacity
+        self.true_capacity = self.capacity  # they differ in a rounded problem
         self.release = [job.release for job in self.jobs]
         self.derived: dict[object, Any] = {}  # see `shared_by_methods`
         self.shapes: list[Shape] = []

@@ -27,14 +27,11 @@ from ddcopt.search.drawing_kernel import (
 # The entries of `Queues.counts`.
 NOW, RELEASED, READY, RUNNING, ENDED, FRESH, STARTED = range(7)
 _NEVER = 2**62
-_SETS_TRIED = 20
 _DRAWS_PER_READY_JOB = 40
-_FAIRNESS = 0.5  # favours the shapes that have fallen behind
-_URGENCY = 0.5  # favours the jobs that are long beside the time left
 
 
-class Work(NamedTuple):
-    """By job, except `by_release`. `area` is the least priced area in which the job can be done."""
+class JobColumns(NamedTuple):
+    """By job, except the last three. `area` is the least priced area in which the job can be done."""
 
     durations: np.ndarray
     heads: np.ndarray
@@ -42,9 +39,13 @@ class Work(NamedTuple):
     shape: np.ndarray
     area: np.ndarray
     by_release: np.ndarray
+    fairness: float  # these two weights are described in `AutoParameters`
+    urgency: float
 
 
 class Queues(NamedTuple):
+    """The dispatcher's state, which lasts from one call to the next."""
+
     counts: np.ndarray
     free: np.ndarray  # by resource, now
     blockers: np.ndarray  # by job: its release and its unfinished predecessors
@@ -65,6 +66,7 @@ class Offers(NamedTuple):
     values: np.ndarray
     lists: np.ndarray  # three rows: all by falling value, the set being tried, the best set
     rng: np.ndarray
+    sets_tried: int
 
 
 @routine
@@ -91,32 +93,42 @@ def _unblock(queues: Queues, job: int) -> None:
 
 
 @helper
-def _value(work: Work, queues: Queues, job: int, duration: int, bound: float) -> float:
+def _value(work: JobColumns, queues: Queues, job: int, duration: int, bound: float) -> float:
     """The priced area that the job gets done in a tick, with the two corrections."""
     left, shape = queues.area_left, work.shape[job]
     part_left = max(left[0, -1] / left[1, -1], 1e-9)
     behind = min(3.0, left[0, shape] / left[1, shape] / part_left)
     length = (duration + work.tails[job]) / max(1.0, bound * part_left)
-    return float(work.area[job] / max(1, duration) * (1 + _FAIRNESS * behind) * (1 + _URGENCY * length))
+    return float(
+        work.area[job] / max(1, duration) * (1 + work.fairness * behind) * (1 + work.urgency * length)
+    )
 
 
 @helper
 def _draw_offers(
-    catalogue: Catalogue, work: Work, queues: Queues, offers: Offers, near: int, draws: int, bound: float
+    catalogue: Catalogue,
+    work: JobColumns,
+    queues: Queues,
+    offers: Offers,
+    near: int,
+    draws: int,
+    bound: float,
 ) -> int:
     """Near the place of the job `near`, or anywhere if that is -1. Gives their number."""
-    classes, nodes, jobs, ranked, count = (
-        catalogue.classes,
-        catalogue.nodes,
-        catalogue.jobs,
-        offers.lists[0],
-        0,
-    )
+    classes, nodes, jobs = catalogue.classes, catalogue.nodes, catalogue.jobs
+    ranked, count, loyalty = offers.lists[0], 0, 1.0 * (near >= 0)
     for _ in range(min(draws, _DRAWS_PER_READY_JOB * queues.counts[READY])):
         job, plan = queues.ready[below(offers.rng, queues.counts[READY])], offers.plans[count]
         plan[CLASS] = draw_class(catalogue.odds, jobs[job, FIRST_CLASS], jobs[job, LAST_CLASS], offers.rng)
         draw_nodes(
-            classes, nodes, catalogue.children, plan, queues.plans[near], 1.0 * (near >= 0), offers.rng
+            classes,
+            nodes,
+            catalogue.children,
+            catalogue.groups,
+            plan,
+            queues.plans[near],
+            loyalty,
+            offers.rng,
         )
         row = classes[plan[CLASS]]
         if _fits(row, nodes, queues.free, plan):
@@ -135,7 +147,7 @@ def _draw_offers(
 def _best_set(catalogue: Catalogue, queues: Queues, offers: Offers, count: int) -> int:
     """Try sets that begin with some offer and go on greedily. Gives the size of the best."""
     ranked, tried, best, best_size, best_value = offers.lists[0], offers.lists[1], offers.lists[2], 0, -1.0
-    for attempt in range(min(count, _SETS_TRIED)):
+    for attempt in range(min(count, offers.sets_tried)):
         size, value = 0, 0.0
         for rank in range(-1 if attempt else 0, count):
             offer = ranked[rank] if rank >= 0 else below(offers.rng, count)
@@ -155,7 +167,7 @@ def _best_set(catalogue: Catalogue, queues: Queues, offers: Offers, count: int) 
 
 
 @helper
-def _start(catalogue: Catalogue, work: Work, queues: Queues, job: int, offered: np.ndarray) -> None:
+def _start(catalogue: Catalogue, work: JobColumns, queues: Queues, job: int, offered: np.ndarray) -> None:
     counts, plan, row = queues.counts, queues.plans[job], catalogue.classes[offered[CLASS]]
     copy_row(offered, plan)
     plan[START] = counts[NOW]
@@ -164,17 +176,15 @@ def _start(catalogue: Catalogue, work: Work, queues: Queues, job: int, offered: 
     queues.ends[counts[RUNNING]] = counts[NOW] + work.durations[job, row[PACE]]
     last = queues.ready[counts[READY] - 1]
     queues.ready[queues.place_in_ready[job]], queues.place_in_ready[last] = last, queues.place_in_ready[job]
-    counts[RUNNING], counts[READY], counts[STARTED] = (
-        counts[RUNNING] + 1,
-        counts[READY] - 1,
-        counts[STARTED] + 1,
-    )
+    counts[RUNNING] += 1
+    counts[READY] -= 1
+    counts[STARTED] += 1
     queues.area_left[0, work.shape[job]] -= work.area[job]
     queues.area_left[0, -1] -= work.area[job]
 
 
 @helper
-def _next_event(catalogue: Catalogue, work: Work, queues: Queues) -> None:
+def _next_event(catalogue: Catalogue, work: JobColumns, queues: Queues) -> None:
     counts, jobs = queues.counts, len(work.heads)
     now = work.heads[work.by_release[counts[RELEASED]]] if counts[RELEASED] < jobs else _NEVER
     for at in range(counts[RUNNING]):
@@ -186,18 +196,10 @@ def _next_event(catalogue: Catalogue, work: Work, queues: Queues) -> None:
     for at in range(counts[RUNNING] - 1, -1, -1):
         if queues.ends[at] <= now:
             job, last = queues.running[at], counts[RUNNING] - 1
-            _hold(
-                catalogue.classes[queues.plans[job, CLASS]],
-                catalogue.nodes,
-                queues.free,
-                queues.plans[job],
-                -1,
-            )
-            queues.running[at], queues.ends[at], counts[RUNNING] = (
-                queues.running[last],
-                queues.ends[last],
-                last,
-            )
+            plan = queues.plans[job]
+            _hold(catalogue.classes[plan[CLASS]], catalogue.nodes, queues.free, plan, -1)
+            queues.running[at], queues.ends[at] = queues.running[last], queues.ends[last]
+            counts[RUNNING] = last
             queues.ended[counts[ENDED]] = job
             counts[ENDED] += 1
             for later in catalogue.related[
@@ -210,7 +212,13 @@ def _next_event(catalogue: Catalogue, work: Work, queues: Queues) -> None:
 
 @kernel
 def dispatch(
-    catalogue: Catalogue, work: Work, queues: Queues, offers: Offers, bound: float, draws: int, steps: int
+    catalogue: Catalogue,
+    work: JobColumns,
+    queues: Queues,
+    offers: Offers,
+    bound: float,
+    draws: int,
+    steps: int,
 ) -> bool:
     """Go on for some steps, and say whether all jobs have started."""
     counts = queues.counts

@@ -7,13 +7,15 @@ import numpy as np
 from ddcopt.search.compiling import helper, routine
 
 # A row of `Catalogue.classes`. Its nodes (pools and the switches above them) are slots, parents first.
-SLOT_COUNT, USE_COUNT, PACE, STRUCTURE, USES_AT, SLOTS_AT = range(6)
-PARENT_SLOT, FIRST_TWIN, TWIN_COUNT, SLOT_WIDTH = range(4)
+# ENDS is equal for the classes that have the same first two pools.
+SLOT_COUNT, USE_COUNT, PACE, ENDS, USES_AT, SLOTS_AT = range(6)
+# A slot names its group of twins among the parent's children, or is pinned to the node ~GROUP.
+PARENT_SLOT, GROUP, SLOT_WIDTH = range(3)
 SLOT, PART, AMOUNT, GRID_AMOUNT, USE_WIDTH = range(5)
 # A row of a plan: where one job is. The node of each slot follows.
 START, CLASS, NODES_AT = range(3)
-# A row of `Catalogue.nodes`, after the resource of each part: two places in `Catalogue.children`.
-CHILDREN_AT, OWN_PLACE = 3, 4
+# A row of `Catalogue.nodes`, after the resource of each part: places in `groups` and in `children`.
+GROUPS_AT, OWN_PLACE = 3, 4
 # A row of `Catalogue.jobs`.
 FIRST_CLASS, LAST_CLASS, FIRST_BEFORE, FIRST_AFTER, LAST_AFTER = range(5)
 
@@ -28,6 +30,7 @@ class Catalogue(NamedTuple):
     related: np.ndarray  # each job's predecessors, then its successors
     nodes: np.ndarray
     children: np.ndarray  # twins side by side; the last row of `nodes` is above all roots
+    groups: np.ndarray  # for each group of twins, its first place in `children` and its size
 
 
 @helper
@@ -39,17 +42,20 @@ def below(rng: np.ndarray, limit: int) -> int:
 
 @helper
 def chance(rng: np.ndarray) -> float:
+    """A random number in [0, 1)."""
     return below(rng, 1 << 30) / (1 << 30)
 
 
 @helper
 def copy_row(source: np.ndarray, target: np.ndarray) -> None:
+    """Copy without the temporary array that a slice assignment may allocate."""
     for column in range(len(source)):
         target[column] = source[column]
 
 
 @helper
 def draw_class(odds: np.ndarray, first: int, last: int, rng: np.ndarray) -> int:
+    """One of the classes from `first` to `last`, by their odds."""
     wanted = chance(rng)
     while first < last:
         middle = (first + last) >> 1
@@ -65,6 +71,7 @@ def draw_nodes(
     classes: np.ndarray,
     nodes: np.ndarray,
     children: np.ndarray,
+    groups: np.ndarray,
     plan: np.ndarray,
     near: np.ndarray,
     loyalty: float,
@@ -74,8 +81,12 @@ def draw_nodes(
     row = classes[plan[CLASS]]
     for slot in range(row[SLOT_COUNT]):
         at = SLOTS_AT + slot * SLOT_WIDTH
+        if row[at + GROUP] < 0:
+            plan[NODES_AT + slot] = ~row[at + GROUP]
+            continue
         parent = len(nodes) - 1 if row[at + PARENT_SLOT] < 0 else plan[NODES_AT + row[at + PARENT_SLOT]]
-        first, count = nodes[parent, CHILDREN_AT] + row[at + FIRST_TWIN], row[at + TWIN_COUNT]
+        group = nodes[parent, GROUPS_AT] + row[at + GROUP]
+        first, count = groups[group, 0], groups[group, 1]
         pick = 0
         if count > 1:
             pick = below(rng, count)
@@ -95,10 +106,12 @@ def draw_nodes(
 
 @helper
 def resource_of(row: np.ndarray, nodes: np.ndarray, plan: np.ndarray, use: int) -> int:
+    """The resource on which a class's use falls, given the plan's nodes."""
     at = row[USES_AT] + use * USE_WIDTH
     return nodes[plan[NODES_AT + row[at + SLOT]], row[at + PART]]
 
 
 @helper
 def amount_of(row: np.ndarray, use: int, which: int) -> int:
+    """The AMOUNT or the GRID_AMOUNT of a class's use."""
     return row[row[USES_AT] + use * USE_WIDTH + which]

@@ -1,21 +1,30 @@
-"""The problem as the arrays that the kernels read, and the way back from plans to bookings."""
+"""The problem as the arrays that the kernels read, and the ways between plans and bookings.
 
-from collections.abc import Sequence
-from functools import cached_property
+A plan is a row of integers: a job's start, its class of placement, and the node in each of the class's slots.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, cached_property
+from itertools import groupby
 from math import gcd
 from typing import Any
 
 import numpy as np
 
-from ddcopt.bounds.critical_path import earliest_starts, tails
-from ddcopt.bounds.prices import UPLINK, Prices, resource_at
-from ddcopt.problem.classes import class_table
-from ddcopt.problem.tables import Booking, Footprint, Problem
-from ddcopt.problem.topology import NONE
+from ddcopt.bounds.critical_path import heads_for, tails_for
+from ddcopt.bounds.prices import UPLINK, resource_at
+from ddcopt.bounds.sequence import BoundSequence
+from ddcopt.problem.classes import OutOfTime, class_table
+from ddcopt.problem.rounding import rounded_problem
+from ddcopt.problem.schedule import Schedule
+from ddcopt.problem.tables import Booking, Footprint
+from ddcopt.problem.topology import NONE, UNLIMITED
 from ddcopt.search import steering
 from ddcopt.search.drawing_kernel import (
-    CHILDREN_AT,
     CLASS,
+    FIRST_CLASS,
+    GROUPS_AT,
+    LAST_CLASS,
     NODES_AT,
     OWN_PLACE,
     PACE,
@@ -29,156 +38,204 @@ _GRID_CAPACITY = 2**16  # float32 then counts exactly up to a load of 256 times 
 
 
 class Layout:
-    """`prices` and `mix` are the LP's; see `steering`."""
+    """The classes come from the problem rounded against the jobs, and the capacities from the true one.
 
-    def __init__(self, problem: Problem, prices: Prices, mix: np.ndarray | None) -> None:
-        self.problem, self.table = problem, class_table(problem)
-        self.footprints = [footprint for shape in self.table.classes for footprint in shape]
-        self.firsts = np.cumsum([0, *map(len, self.table.classes)])
-        self.shape_of = np.array([shape.number for shape in problem.shape_of])
-        self.resources = [resource for resource, binds in enumerate(self.table.binding) if binds]
-        self.capacity = np.array([problem.capacity[resource] for resource in self.resources], np.int64)
+    Each job draws its classes from a *menu*, which is that of its shape. A job that rounding has left without
+    a class gets a menu of its own, pinned to the very pools that it has in the run's best schedule.
+    """
+
+    def __init__(self, bounds: BoundSequence, should_stop: Callable[[], bool] = lambda: False) -> None:
+        self.problem, self._should_stop = bounds.run.problem, should_stop
+        self.rounded = rounded_problem(self.problem, bounds.rounding, relax=False)
+        self.topology, table = self.rounded.topology, class_table(self.rounded, should_stop)
+        self._slots = cache(self._slots_of)
+        self._structure = cache(self._structure_of)
+
+        menus, durations, binding = list(table.classes), list(table.durations), list(table.binding)
+        self.menu_of = np.array([shape.number for shape in self.rounded.shape_of])
+        paces = [numbers[f.pace] for numbers, menu in zip(table.paces, menus, strict=True) for f in menu]
+        self._first_pinned = len(paces)
+        for job in [job for job, by_pace in enumerate(durations) if not by_pace]:
+            booking = bounds.run.best()[0][job]
+            self.menu_of[job], durations[job] = len(menus), (booking.end - booking.start,)
+            menus.append([booking.footprint])
+            paces.append(0)
+        if len(paces) > self._first_pinned:  # their loads were not counted
+            binding = [0 < amount < UNLIMITED for amount in self.problem.capacity]
+        used, self.menu_of = np.unique(self.menu_of, return_inverse=True)
+        self.footprints = [footprint for menu in menus for footprint in menu]
+        self.firsts = np.cumsum([0, *(len(menus[menu]) for menu in used)])  # by menu, its first class
+
+        self.binding, self.resources = binding, [resource for resource, binds in enumerate(binding) if binds]
+        self.capacity = np.array([self.problem.capacity[resource] for resource in self.resources], np.int64)
         self._units = self._grid_units()
-        self.grid_capacity = np.array(
-            [problem.capacity[r] // self._unit(r) for r in self.resources], np.float32
-        )
-        width = max(map(len, self.table.paces))
-        self.durations = np.array(
-            [row + row[:1] * (width - len(row)) for row in self.table.durations], np.int64
-        )
-        self.heads = np.array(earliest_starts(problem), np.int64)
-        self.tails = np.array(tails(problem), np.int64)
-        self.slots = [self._slots(footprint) for footprint in self.footprints]
-        nodes, children = self._tree()
-        self._twins = self._twin_ranges()
-        classes = self._class_rows()
-        price = steering.class_prices(problem, prices)
-        self.dispatch_odds, odds = steering.class_odds(problem, price, classes[:, PACE], self.durations, mix)
-        self.catalogue = Catalogue(classes, odds, price, *self._job_rows(), nodes, children)
-        self.alike = steering.similar_jobs(problem)
-        self.plan_width = NODES_AT + max(map(len, self.slots))
+        self.grid_capacity = (self.capacity // [self._units[r] for r in self.resources]).astype(np.float32)
+        width = max(map(len, durations))
+        self.durations = np.array([row + row[:1] * (width - len(row)) for row in durations], np.int64)
+        shortest = self.durations.min(axis=1).tolist()
+        self.heads = np.array(heads_for(self.problem, shortest), np.int64)
+        self.tails = np.array(tails_for(self.problem, shortest), np.int64)
 
-    def _grid_units(self) -> dict[int, int]:
-        resource_class, units = self.problem.topology.resource_class, dict[int, int]()
+        nodes, children, groups = self._tree()
+        classes = self._class_rows(paces)
+        self.plan_width = NODES_AT + max(len(self._slots(footprint.pools)) for footprint in self.footprints)
+        self._watch_clock()
+        price, lp_time = steering.class_prices(self, bounds)
+        self.dispatch_odds, odds = steering.class_odds(self, price, classes[:, PACE], lp_time)
+        self.catalogue = Catalogue(classes, odds, price, *self._job_rows(), nodes, children, groups)
+        self._watch_clock()
+        self.alike = steering.similar_jobs(self)
+
+    def _watch_clock(self) -> None:
+        if self._should_stop():
+            raise OutOfTime
+
+    def _grid_units(self) -> list[int]:
+        """By resource, the amount that the grid counts as 1. It is the same for all of one group."""
+        group_of, common, largest = self.topology.resource_class, dict[int, int](), dict[int, int]()
         for footprint in self.footprints:
             for resource, amount in footprint.uses.items():
-                units[resource_class[resource]] = gcd(units.get(resource_class[resource], 0), amount)
-        capacity = self.problem.capacity
-        return {first: max(unit, -(-capacity[first] // _GRID_CAPACITY)) for first, unit in units.items()}
+                common[group_of[resource]] = gcd(common.get(group_of[resource], 0), amount)
+        for group, capacity in zip(group_of, self.problem.capacity, strict=True):
+            largest[group] = max(largest.get(group, 1), capacity)
+        return [
+            min(max(common.get(group, capacity), -(-largest[group] // _GRID_CAPACITY)), max(1, capacity))
+            for group, capacity in zip(group_of, self.problem.capacity, strict=True)
+        ]
 
-    def _unit(self, resource: int) -> int:
-        return self._units.get(
-            self.problem.topology.resource_class[resource], self.problem.capacity[resource]
-        )
+    def _slots_of(self, pools: tuple[int, ...]) -> list[int]:
+        """A placement's pools and the switches above them, parents first."""
+        return list(dict.fromkeys(node for pool in pools for node in reversed(self.topology.lineage[pool])))
 
-    def _slots(self, footprint: Footprint) -> list[int]:
-        lineage = self.problem.topology.lineage
-        return list(dict.fromkeys(node for pool in footprint.pools for node in reversed(lineage[pool])))
+    def _structure_of(self, pools: tuple[int, ...]) -> tuple[int, ...]:
+        """For each slot, the slot of its parent and the number of its group among the parent's children."""
+        slots, structure = self._slots(pools), []
+        for node in slots:
+            parent = self.topology.parent[node]
+            structure += [NONE if parent == NONE else slots.index(parent), self._group_number[node]]
+        return tuple(structure)
 
-    @cached_property
-    def _children(self) -> dict[int, list[int]]:
-        topology = self.problem.topology
-        return {
-            p: sorted(below, key=topology.subtree_type.__getitem__) for p, below in topology.children.items()
-        }
-
-    def _tree(self) -> tuple[np.ndarray, np.ndarray]:
-        topology, number = self.problem.topology, {r: n for n, r in enumerate(self.resources)}
-        nodes, children = np.full((len(topology.nodes) + 1, OWN_PLACE + 1), NONE, np.int64), list[int]()
+    def _tree(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The `nodes`, `children` and `groups` of the catalogue."""
+        topology, number = self.topology, {resource: n for n, resource in enumerate(self.resources)}
+        nodes = np.full((len(topology.nodes) + 1, OWN_PLACE + 1), NONE, np.int64)
         for node in range(len(topology.nodes)):
             for part in range(UPLINK + 1) if node < topology.pool_count else [UPLINK]:
                 nodes[node, part] = number.get(resource_at(topology, node, part), NONE)
-        for parent, below in self._children.items():
-            nodes[parent, CHILDREN_AT] = len(children)
-            nodes[below, OWN_PLACE] = np.arange(len(children), len(children) + len(below))
-            children += below
-        return nodes, np.array(children, np.int64)
+        children, groups, group_of = list[int](), list[tuple[int, int]](), topology.orbit.__getitem__
+        self._group_number: dict[int, int] = {}
+        for parent, below in topology.children.items():
+            nodes[parent, GROUPS_AT] = len(groups)
+            for group, (_, members) in enumerate(groupby(sorted(below, key=group_of), group_of)):
+                twins = list(members)
+                groups.append((len(children), len(twins)))
+                nodes[twins, OWN_PLACE] = np.arange(len(children), len(children) + len(twins))
+                self._group_number |= dict.fromkeys(twins, group)
+                children += twins
+        return nodes, np.array(children, np.int64), np.array(groups, np.int64).reshape(-1, 2)
 
-    def _twin_ranges(self) -> dict[int, tuple[int, int]]:
-        """By node, where its twins begin among its parent's children, and how many they are."""
-        types = self.problem.topology.subtree_type
-        ranges: dict[int, tuple[int, int]] = {}
-        for below in self._children.values():
-            _, firsts, counts = np.unique([types[n] for n in below], return_index=True, return_counts=True)
-            for first, count in zip(firsts.tolist(), counts.tolist(), strict=True):
-                ranges |= dict.fromkeys(below[first : first + count], (first, count))
-        return ranges
-
-    def _class_rows(self) -> np.ndarray:
-        topology, rows, structures = self.problem.topology, [], dict[Any, int]()
-        paces = {pace: number for shape in self.table.paces for pace, number in shape.items()}
-        for footprint, slots in zip(self.footprints, self.slots, strict=True):
-            slot_of = {node: slot for slot, node in enumerate(slots)}
-            tree = [v for n in slots for v in (slot_of.get(topology.parent[n], NONE), *self._twins[n])]
+    def _class_rows(self, paces: list[int]) -> np.ndarray:
+        topology, rows, ends = self.topology, [], dict[Hashable, int]()
+        node_of = cache(topology.node_of)
+        for number, (footprint, pace) in enumerate(zip(self.footprints, paces, strict=True)):
+            if number % 1000 == 0:
+                self._watch_clock()
+            slots, tree = self._slots(footprint.pools), list(self._structure(footprint.pools))
+            if number >= self._first_pinned:
+                tree[1::2] = [~node for node in slots]
             uses = []
             for resource, amount in footprint.uses.items():
-                if self.table.binding[resource]:
-                    node, unit = topology.node_of(resource), self._unit(resource)
-                    on_grid = min(-(-amount // unit), self.problem.capacity[resource] // unit)
-                    uses += [slot_of[node], (resource - node) // topology.pool_count, amount, on_grid]
-            structure = structures.setdefault(footprint.pools[:2], len(structures))
-            head = [len(slots), len(uses) // USE_WIDTH, paces[footprint.pace], structure]
+                if self.binding[resource]:
+                    node, unit = node_of(resource), self._units[resource]
+                    on_grid = min(-(-amount // unit), max(amount, self.rounded.capacity[resource]) // unit)
+                    uses += [slots.index(node), (resource - node) // topology.pool_count, amount, on_grid]
+            head = [len(slots), len(uses) // USE_WIDTH, pace, ends.setdefault(footprint.pools[:2], len(ends))]
             rows.append([*head, SLOTS_AT + len(tree), *tree, *uses])
         width = max(map(len, rows))
         return np.array([row + [0] * (width - len(row)) for row in rows], np.int64)
 
     def _job_rows(self) -> tuple[np.ndarray, np.ndarray]:
         rows, related, firsts = [], list[int](), self.firsts.tolist()
-        for shape, before, after in zip(
-            self.shape_of, self.problem.predecessors, self.problem.successors, strict=True
+        for menu, before, after in zip(
+            self.menu_of.tolist(), self.problem.predecessors, self.problem.successors, strict=True
         ):
             at = len(related)
             related += [*before, *after]
-            rows.append([firsts[shape], firsts[shape + 1] - 1, at, at + len(before), len(related)])
+            rows.append([firsts[menu], firsts[menu + 1] - 1, at, at + len(before), len(related)])
         return np.array(rows, np.int64), np.array(related, np.int64)
 
     @cached_property
+    def _menu_of_class(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.firsts) - 1), np.diff(self.firsts))
+
+    @cached_property
     def least_areas(self) -> np.ndarray:
-        """By job; above 0."""
-        shapes = np.repeat(np.arange(len(self.firsts) - 1), np.diff(self.firsts))
+        """By job, its least price times duration; above 0."""
         cheapest = np.full((len(self.firsts) - 1, self.durations.shape[1]), np.inf)
-        np.minimum.at(cheapest, (shapes, self.catalogue.classes[:, PACE]), self.catalogue.price)
-        return (cheapest[self.shape_of] * np.maximum(1, self.durations)).min(axis=1)
+        np.minimum.at(cheapest, (self._menu_of_class, self.catalogue.classes[:, PACE]), self.catalogue.price)
+        return (cheapest[self.menu_of] * np.maximum(1, self.durations)).min(axis=1)
 
     def lengths(self, plans: np.ndarray, durations: np.ndarray | None = None) -> np.ndarray:
+        """Each job's duration in its plan: in ticks, or in the unit of another table of durations."""
         paces = self.catalogue.classes[plans[:, CLASS], PACE]
         return (self.durations if durations is None else durations)[np.arange(len(plans)), paces]
 
     def makespan(self, plans: np.ndarray) -> int:
+        """The last end, with the durations of the rounded problem."""
         return int((plans[:, START] + self.lengths(plans)).max())
 
-    def plans_in(self, classes: np.ndarray) -> np.ndarray:
-        """Each job at time 0 on the first pools of its given class."""
-        width = self.plan_width - NODES_AT
-        rows = {c: [0, c, *self.slots[c], *[0] * (width - len(self.slots[c]))] for c in set(classes.tolist())}
-        return np.array([rows[number] for number in classes.tolist()], np.int64)
+    def true_makespan(self, plans: np.ndarray) -> int:
+        """The last end with the true durations, which are never the longer."""
+        ends, latest = plans[:, START] + self.lengths(plans), 0
+        for job in np.argsort(-ends).tolist():
+            if ends[job] <= latest:
+                break
+            latest = max(latest, self.booking(job, plans[job].tolist()).end)
+        return latest
 
-    def plan(self, job: int, booking: Booking) -> list[int] | None:
-        """None if the placement's class is not among those sampled."""
-        slots, shape = self._slots(booking.footprint), self.shape_of[job]
-        wanted = self._class_key(booking.footprint, slots)
-        for number in range(self.firsts[shape], self.firsts[shape + 1]):
-            if self._class_keys[number] == wanted:
-                return [booking.start, number, *slots, *[0] * (self.plan_width - NODES_AT - len(slots))]
-        return None
+    def fastest_plan(self, job: int, start: int, durations: np.ndarray) -> list[int]:
+        """The job in its fastest class, on the first pools of that class."""
+        first, last = self.catalogue.jobs[job, [FIRST_CLASS, LAST_CLASS]]
+        fastest = first + durations[job, self.catalogue.classes[first : last + 1, PACE]].argmin()
+        return self._plan(start, fastest, self.footprints[fastest])
 
-    @cached_property
-    def _class_keys(self) -> list[object]:
-        return [*map(self._class_key, self.footprints, self.slots)]
-
-    def _class_key(self, footprint: Footprint, slots: list[int]) -> object:
-        topology = self.problem.topology
-        parents = (topology.parent[node] for node in slots)
-        return (
-            footprint.split,
-            [topology.orbit[node] for node in slots],
-            [NONE if parent == NONE else slots.index(parent) for parent in parents],
+    def plan(self, job: int, start: int, footprint: Footprint) -> list[int] | None:
+        """None if the placement's class is not on the job's menu."""
+        number = self._class_numbers.get(self._class_key(self.menu_of[job], footprint))
+        if number is None:
+            return None
+        return self._plan(
+            start, number, footprint if number < self._first_pinned else self.footprints[number]
         )
 
+    def plans_near(self, schedule: Schedule) -> np.ndarray:
+        """Plans that follow a schedule as far as the menus allow. They may need a repair."""
+        rows = [
+            self.plan(job, booking.start, booking.footprint)
+            or self.fastest_plan(job, booking.start, self.durations)
+            for job, booking in enumerate(schedule)
+        ]
+        return np.array(rows, np.int64)
+
+    def _plan(self, start: int, number: int, footprint: Footprint) -> list[int]:
+        slots = self._slots(footprint.pools)
+        return [start, number, *slots, *[0] * (self.plan_width - NODES_AT - len(slots))]
+
+    @cached_property
+    def _class_numbers(self) -> dict[Hashable, int]:
+        keys = map(self._class_key, self._menu_of_class.tolist(), self.footprints)
+        return {key: number for number, key in enumerate(keys)}
+
+    def _class_key(self, menu: int, footprint: Footprint) -> Hashable:
+        return menu, footprint.split.share, self._structure(footprint.pools)
+
     def booking(self, job: int, plan: list[int]) -> Booking:
-        first, slots = self.footprints[plan[CLASS]], self.slots[plan[CLASS]]
-        pools = tuple(plan[NODES_AT + slots.index(pool)] for pool in first.pools)
-        return self.problem.book(job, plan[START], self.problem.footprint(first.split, pools))
+        """A plan as a booking of the true problem."""
+        first = self.footprints[plan[CLASS]]
+        slots = self._slots(first.pools)
+        pools = tuple([plan[NODES_AT + slots.index(pool)] for pool in first.pools])
+        split = self.problem.shape_of[job].split(first.split.share)
+        return self.problem.book(job, plan[START], self.problem.footprint(split, pools))
 
 
 class PlannedSchedule(Sequence[Booking]):

@@ -18,14 +18,14 @@ from numba.core import event
 from ddcopt.backends.child import ChildDied, ChildProcess, Send
 from ddcopt.backends.signals import StopRequest
 from ddcopt.errors import UnsoundResult
-from ddcopt.search.dispatch_kernel import Offers, Queues, Work, dispatch
+from ddcopt.search.dispatch_kernel import JobColumns, Offers, Queues, dispatch
 from ddcopt.search.drawing_kernel import Catalogue
-from ddcopt.search.overlap_kernel import Grid, Scratch, Tuning, book_all, untangle
+from ddcopt.search.overload_kernel import MoveSettings, Scratch, TimeGrid, book_all, resolve_overloads
 from ddcopt.search.timeline_kernel import Timelines, place_in_order
 
 _USEFUL_SECONDS = 2.0  # the child needs a part of them to start
 _MOST_SECONDS_AT_EXIT = 5.0
-_CACHE = Path(untangle.stats.cache_path)
+_CACHE = Path(dispatch.stats.cache_path)
 _lock = threading.Lock()
 _compiler: threading.Thread | None = None
 
@@ -90,16 +90,16 @@ def _wait_for_some_progress(compiler: threading.Thread, started: float) -> None:
 def _load_or_compile() -> None:
     row, table, floats = np.zeros(1, np.int64), np.zeros((1, 1), np.int64), np.zeros(1)
     cells, cell_table = np.zeros(1, np.float32), np.zeros((1, 1), np.float32)
-    catalogue = Catalogue(table, floats, floats, table, row, table, table[0])
-    grid = Grid(cell_table, cell_table, cells, cells, table, table, floats, table)
-    scratch = Scratch(table, cells, row, row, row, Tuning())
-    work = Work(table, row, row, row, floats, row)
+    catalogue = Catalogue(table, floats, floats, table, row, table, row, table)
+    grid = TimeGrid(cell_table, cell_table, cells, cells, table, table, floats, table)
+    scratch = Scratch(table, cells, row, row, row, MoveSettings(0, 0, 0, 0.0, 0.0, 0.0, 0.0))
+    work = JobColumns(table, row, row, row, floats, row, 0.0, 0.0)
     queues = Queues(row, row, row, row, row, row, row, row, np.zeros((1, 1)), table)
     examples = {
-        dispatch: (catalogue, work, queues, Offers(table, row, floats, table, row), 0.0, 0, 0),
+        dispatch: (catalogue, work, queues, Offers(table, row, floats, table, row, 0), 0.0, 0, 0),
         place_in_order: (catalogue, Timelines(table, table), table, row, table, row, True),
         book_all: (catalogue, grid),
-        untangle: (catalogue, grid, scratch, table, 0, 0),
+        resolve_overloads: (catalogue, grid, scratch, table, 0, 0, 0),
     }
     for kernel, arguments in examples.items():
         if not kernel.signatures:

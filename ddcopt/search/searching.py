@@ -1,49 +1,60 @@
 """The search of one run: cycles on all the workers, each from the best schedule that anyone has found."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
-from ddcopt.backends.run import Run
-from ddcopt.bounds.ladder import Ladder
+from ddcopt.backends.tuning import PARAMETERS
+from ddcopt.bounds.sequence import BoundSequence
+from ddcopt.problem.schedule import Schedule
+from ddcopt.problem.tables import Booking
 from ddcopt.search.dispatching import dispatched_plans
+from ddcopt.search.drawing_kernel import START
 from ddcopt.search.layout import Layout, PlannedSchedule
-from ddcopt.search.squeeze import squeeze
+from ddcopt.search.tightening import shorter_plans
 from ddcopt.search.timeline import Timeline
 
-_DRAWS, _HURRIED_DRAWS = 1500, 30
 
-
-class _Line(NamedTuple):
-    """What one thread searches with."""
-
+class _Worker(NamedTuple):
     timeline: Timeline
     rng: np.random.Generator
 
 
 class Search:
-    """The kernels must be ready. One thread at a time may call it."""
+    """The kernels and the bounds must be ready, and the run must have a schedule.
 
-    def __init__(self, run: Run, ladder: Ladder) -> None:
-        self.run, self.layout = run, Layout(run.problem, ladder.prices, ladder.mix)
-        self._lines: list[_Line] = []
-        (timeline, rng), halfway = self._line(0), run.time_left / 2
+    Building it raises `OutOfTime` if the run stops first. One thread at a time may call it.
+    """
+
+    def __init__(self, bounds: BoundSequence) -> None:
+        self.run = run = bounds.run
+        self.layout = Layout(bounds, run.should_stop)
+        self._workers: list[_Worker] = []
+        self._known: Schedule | None = None  # the run's schedule that was last offered or taken over
+        (timeline, rng), halfway = self._worker(0), run.time_left / 2
 
         def draws() -> int:
-            return _HURRIED_DRAWS if run.interrupted or run.time_left < halfway else _DRAWS
+            return PARAMETERS.hurried_dispatch_draws if run.time_left < halfway else PARAMETERS.dispatch_draws
 
-        self._own_best = dispatched_plans(self.layout, run.lower_bound or 0, rng, draws)
+        self._own_best = dispatched_plans(self.layout, run.lower_bound or 0, rng, draws, run.should_stop)
         self._offer(self._own_best)
-        self._offer(timeline.repair(self._own_best, run.should_stop))
+        if not run.should_stop():
+            self._offer(timeline.repair(self._own_best, run.should_stop))
 
-    def for_seconds(self, seconds: float, workers: int) -> None:
-        """One cycle. The threads report each schedule at once, so it does not repeat exactly."""
-        run, deadline = self.run, self.run.seconds + seconds
-        self._cycle(
-            workers, lambda _: run.should_stop() or run.seconds >= deadline, self._wanted, self._offer
-        )
+    def for_seconds(
+        self, seconds: float, workers: int, suggested: Mapping[int, Booking] | None = None
+    ) -> None:
+        """One cycle. The threads report each schedule at once, so it does not repeat exactly.
+
+        With `suggested` bookings, one worker begins with those jobs first, on their pools and in their order.
+        """
+        run, deadline, starts = self.run, self.run.seconds + seconds, [self._best_plans()] * workers
+        if suggested:
+            starts[0] = self._around(suggested)
+            self._offer(starts[0])
+        self._cycle(starts, lambda _: run.should_stop() or run.seconds >= deadline, self._wanted, self._offer)
 
     def for_moves(self, moves: int, workers: int) -> None:
         """One cycle of `moves` for each worker. They report at its end, in order, so it repeats exactly."""
@@ -52,48 +63,59 @@ class Search:
         def is_over(made: float) -> bool:
             return self.run.should_stop() or made >= moves
 
-        for plans in self._cycle(workers, is_over, lambda: wanted, lambda _: None):
+        for plans in self._cycle([self._best_plans()] * workers, is_over, lambda: wanted, lambda _: None):
             self._offer(plans)
 
     def _cycle(
         self,
-        workers: int,
+        starts: list[np.ndarray],
         is_over: Callable[[float], bool],
         wanted: Callable[[], tuple[int, int]],
         report: Callable[[np.ndarray], None],
     ) -> list[np.ndarray]:
-        """Each worker searches its own copy of the best schedule. Gives each copy's best."""
-        start = self._best_plans()
+        """Each worker searches from its own start. Gives each one's best."""
 
-        def search(line: _Line) -> np.ndarray:
+        def search(worker: _Worker, start: np.ndarray) -> np.ndarray:
             plans = start
             with self.run.stopping_on_error():
-                for plans in squeeze(line.timeline, start, line.rng, is_over=is_over, wanted=wanted):
+                for plans in shorter_plans(
+                    worker.timeline, start, worker.rng, is_over=is_over, wanted=wanted
+                ):
                     report(plans)
             return plans
 
-        with ThreadPoolExecutor(workers) as threads, self.run.stopping_on_error():
-            return list(threads.map(search, [self._line(number) for number in range(workers)]))
+        with ThreadPoolExecutor(len(starts)) as threads, self.run.stopping_on_error():
+            return list(threads.map(search, [self._worker(number) for number in range(len(starts))], starts))
 
     def _wanted(self) -> tuple[int, int]:
         return self.run.lower_bound or 0, self.run.best()[1]
 
     def _offer(self, plans: np.ndarray) -> None:
-        makespan = self.layout.makespan(plans)
-        if makespan < self.layout.makespan(self._own_best):
+        if self.layout.makespan(plans) < self.layout.makespan(self._own_best):
             self._own_best = plans
-        self.run.offer_schedule(PlannedSchedule(self.layout, plans), makespan)
+        self.run.offer_schedule(PlannedSchedule(self.layout, plans), self.layout.true_makespan(plans))
 
-    def _line(self, number: int) -> _Line:
-        while len(self._lines) <= number:
-            rng = np.random.default_rng([self.run.options.seed, len(self._lines)])
-            self._lines.append(_Line(Timeline(self.layout), rng))
-        return self._lines[number]
+    def _worker(self, number: int) -> _Worker:
+        while len(self._workers) <= number:
+            rng = np.random.default_rng([self.run.options.seed, len(self._workers)])
+            self._workers.append(_Worker(Timeline(self.layout), rng))
+        return self._workers[number]
 
     def _best_plans(self) -> np.ndarray:
-        schedule, makespan = self.run.best()
-        if makespan < self.layout.makespan(self._own_best):
-            rows = [self.layout.plan(job, booking) for job, booking in enumerate(schedule)]
-            if None not in rows:
-                self._offer(np.array(rows, np.int64))
+        """The search's own best plans, after it has taken over a better schedule from elsewhere."""
+        schedule, _ = self.run.best()
+        if schedule is not self._known and not isinstance(schedule, PlannedSchedule):
+            self._known = schedule
+            self._offer(
+                self._worker(0).timeline.repair(self.layout.plans_near(schedule), self.run.should_stop)
+            )
         return self._own_best
+
+    def _around(self, bookings: Mapping[int, Booking]) -> np.ndarray:
+        plans = self._own_best.copy()
+        plans[:, START] += self.layout.makespan(plans)  # the repair takes the jobs by rising start
+        for job, booking in bookings.items():
+            plan = self.layout.plan(job, booking.start, booking.footprint)
+            if plan is not None:
+                plans[job] = plan
+        return self._worker(0).timeline.repair(plans, self.run.should_stop)

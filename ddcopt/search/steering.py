@@ -1,84 +1,91 @@
-"""Where the search looks. The LP's prices say which placements waste least of what is scarce, and its
-solution, the time that it spends in each class, says which of those go together.
+"""Where the search looks.
+
+The LP's prices say which placements waste least of what is scarce. Its solution, the time that it spends in
+each class, says which of those go together.
 """
 
 from collections import Counter
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from ddcopt.bounds.prices import Prices
+from ddcopt.backends.tuning import PARAMETERS
+from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.problem.classes import class_table
-from ddcopt.problem.tables import Problem
 
-_PLAIN_SHARE = 0.03  # of a class's price, from plain amounts rather than the LP's prices
-# A class whose priced area is this much above the least is drawn e times less often. Among few jobs the
-# LP's prices say less about what a good schedule does.
-_TOLERANCE, _TOLERANCE_TIMES_JOBS = 0.05, 5
-_MIX_SHARES = 1.0, 0.7  # of the draws that follow the LP's solution, in the dispatcher and in the moves
-_WILD_DRAWS = 0.03  # the share of draws that ignore the price
-_NEIGHBOURS = 64
+if TYPE_CHECKING:
+    from ddcopt.search.layout import Layout
 
 
-def class_prices(problem: Problem, prices: Prices) -> np.ndarray:
-    """In units of the mean job. A little of every resource counts, since the LP leaves many at 0."""
-    topology, table = problem.topology, class_table(problem)
-    sorts = [(pool.kind, part) for part in range(2) for pool in topology.pools]
-    for node, above in enumerate(topology.lineage):  # uplinks are alike at one depth
-        sorts.append((topology.pools[node].kind if node < topology.pool_count else "", len(above) + 2))
-    offered = Counter[tuple[str, int]]()
-    for sort, capacity, binds in zip(sorts, problem.capacity, table.binding, strict=True):
-        offered[sort] += capacity * binds
-    plain = [
-        sum(amount / offered[sorts[r]] for r, amount in footprint.uses.items() if table.binding[r])
-        for shape in table.classes
-        for footprint in shape
-    ]
-    scarce = [price for shape in prices.by_class for price in shape]
-    jobs, firsts = np.bincount(_shape_numbers(problem)), _first_classes(problem)[:-1]
+def class_prices(layout: "Layout", bounds: BoundSequence) -> tuple[np.ndarray, np.ndarray]:
+    """By class, its price in units of the mean job, and the time that the LP's solution spends in it."""
+    scarce, lp_time = _from_the_lp(layout, bounds)
+    jobs = np.bincount(layout.menu_of)
 
     def scaled(price: np.ndarray) -> np.ndarray:
-        return price / (np.minimum.reduceat(price, firsts) @ jobs / jobs.sum() or 1)
+        return price / (np.minimum.reduceat(price, layout.firsts[:-1]) @ jobs / jobs.sum() or 1)
 
-    mixed = _PLAIN_SHARE * scaled(np.array(plain, float)) + (1 - _PLAIN_SHARE) * scaled(
-        np.array(scarce, float)
-    )
-    return mixed + 1e-3
+    weight = PARAMETERS.plain_price_weight
+    return weight * scaled(_plain_prices(layout)) + (1 - weight) * scaled(scarce) + 1e-3, lp_time
 
 
-def class_odds(
-    problem: Problem, price: np.ndarray, paces: np.ndarray, durations: np.ndarray, mix: np.ndarray | None
-) -> list[np.ndarray]:
-    """For the dispatcher and for the moves: the chance of each class or an earlier one of its shape."""
-    total = np.ones((len(problem.shapes), durations.shape[1]))
-    np.add.at(total, _shape_numbers(problem), durations)
-    odds, tolerance = np.empty((2, len(price))), _TOLERANCE + _TOLERANCE_TIMES_JOBS / len(problem.jobs)
-    for shape, (first, last) in enumerate(pairwise(_first_classes(problem))):
-        area = price[first:last] * total[shape, paces[first:last]]
+def _from_the_lp(layout: "Layout", bounds: BoundSequence) -> tuple[np.ndarray, np.ndarray]:
+    """The LP knows the classes of the relaxed problem, which has the same first pools."""
+    relaxed, known = bounds.problem, {}
+    classes = [footprint for shape in class_table(relaxed).classes for footprint in shape]
+    prices = [price for shape in bounds.prices.by_class for price in shape]
+    times = np.zeros(len(classes)) if bounds.mix is None else bounds.mix
+    for footprint, price, time in zip(classes, prices, times.tolist(), strict=True):
+        known[footprint.split, footprint.pools] = price, time
+    found = []
+    first_jobs = np.unique(layout.menu_of, return_index=True)[1]
+    for job, (first, last) in zip(first_jobs, pairwise(layout.firsts), strict=True):
+        for footprint in layout.footprints[first:last]:
+            key = relaxed.shape_of[job].split(footprint.split.share), footprint.pools
+            found.append(known.get(key) or (bounds.prices.of(relaxed.uses(*key)), 0))
+    scarce, lp_time = np.array(found, float).T
+    return scarce, lp_time
+
+
+def _plain_prices(layout: "Layout") -> np.ndarray:
+    """Each class's loads, as parts of all resources of their sort. Uplinks are of one sort at one depth."""
+    topology = layout.topology
+    sorts = [(pool.kind, part) for part in range(2) for pool in topology.pools]
+    for node, above in enumerate(topology.lineage):
+        sorts.append((topology.pools[node].kind if node < topology.pool_count else "", len(above) + 2))
+    offered = Counter[tuple[str, int]]()
+    for resource in layout.resources:
+        offered[sorts[resource]] += layout.problem.capacity[resource]
+    weight = [1 / offered[sort] if binds else 0 for sort, binds in zip(sorts, layout.binding, strict=True)]
+    loads = (footprint.uses.items() for footprint in layout.footprints)
+    return np.array([sum([amount * weight[resource] for resource, amount in uses]) for uses in loads], float)
+
+
+def class_odds(layout: "Layout", price: np.ndarray, paces: np.ndarray, lp_time: np.ndarray) -> np.ndarray:
+    """For the dispatcher and for the moves: the chance of each class or an earlier one of its menu."""
+    total = np.ones((len(layout.firsts) - 1, layout.durations.shape[1]))
+    np.add.at(total, layout.menu_of, layout.durations)
+    tolerance = PARAMETERS.area_tolerance + PARAMETERS.area_tolerance_times_jobs / len(layout.menu_of)
+    odds = np.empty((2, len(price)))
+    for menu, (first, last) in enumerate(pairwise(layout.firsts)):
+        area = price[first:last] * total[menu, paces[first:last]]
         cheap = np.exp((1 - area / area.min()) / tolerance)
-        cheap = cheap / cheap.sum() + _WILD_DRAWS / len(cheap)
-        planned = cheap if mix is None or mix[first:last].max() <= 0 else np.maximum(0, mix[first:last])
-        for row, share in zip(odds, _MIX_SHARES, strict=True):
+        cheap = cheap / cheap.sum() + PARAMETERS.blind_draws / len(cheap)
+        planned = np.maximum(0, lp_time[first:last]) if lp_time[first:last].max() > 0 else cheap
+        for row, share in zip(odds, PARAMETERS.lp_draws, strict=True):
             row[first:last] = np.cumsum((1 - share) * cheap / cheap.sum() + share * planned / planned.sum())
-    return list(odds)
+    return odds
 
 
-def similar_jobs(problem: Problem) -> np.ndarray:
+def similar_jobs(layout: "Layout") -> np.ndarray:
     """For each job, the jobs nearest to it in demand and duration: those worth a swap."""
-    kinds = list(problem.topology.pools_of_kind)
+    problem, kinds = layout.rounded, list(layout.topology.pools_of_kind)
     demand = np.array([[float(shape.job.demand.get(kind, 0)) for kind in kinds] for shape in problem.shapes])
-    shortest = [min(durations) for durations in class_table(problem).durations]
-    features = np.column_stack([demand[_shape_numbers(problem)], shortest]).astype(float)
+    by_job = demand[[shape.number for shape in problem.shape_of]]
+    features = np.column_stack([by_job, layout.durations.min(axis=1)]).astype(float)
     features /= np.maximum(features.mean(axis=0), features.max(axis=0) / 2) + 1e-9
     features += np.random.default_rng(0).random(features.shape) * 1e-3  # equal jobs differ in neighbours
-    count = min(len(features), _NEIGHBOURS)
+    count = min(len(features), PARAMETERS.swap_neighbours)
     return KDTree(features).query(features, range(1, count + 1))[1].astype(np.int64)
-
-
-def _shape_numbers(problem: Problem) -> list[int]:
-    return [shape.number for shape in problem.shape_of]
-
-
-def _first_classes(problem: Problem) -> np.ndarray:
-    return np.cumsum([0, *map(len, class_table(problem).classes)])

@@ -13,7 +13,7 @@ _MOST_ROUNDS = 8
 
 
 class Timeline:
-    """Not for use from two threads at once."""
+    """Each resource's free amount over time, in exact ticks. It is not for two threads at once."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout

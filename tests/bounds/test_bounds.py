@@ -7,9 +7,9 @@ import ddcopt
 from ddcopt.bounds.certificate import verify_certificate
 from ddcopt.bounds.critical_path import critical_path
 from ddcopt.bounds.knapsack import Knapsack
-from ddcopt.bounds.ladder import Ladder
 from ddcopt.bounds.pattern_lp import packed_blocks
 from ddcopt.bounds.prices import Block, Prices, item_copies, resource_groups
+from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.problem import classes
 from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import UNLIMITED
@@ -24,12 +24,12 @@ def test_the_critical_path_never_exceeds_the_optimum():
         assert critical_path(Problem(instance)) <= optimum, instance.name
 
 
-@pytest.mark.parametrize("step", [Ladder.area, Ladder.patterns])
+@pytest.mark.parametrize("step", [BoundSequence.area, BoundSequence.patterns])
 def test_each_lp_alone_is_sound_certified_and_sometimes_tight(step):
     tight = 0
     for instance, optimum in feasible_cases(SEEDS):
         run = new_run(instance)
-        bound = step(Ladder(run, thorough=True), 600)
+        bound = step(BoundSequence(run, thorough=True), 600)
         assert bound <= optimum, instance.name
         if bound:
             assert verify_certificate(Problem(instance), run.certificate) == []
@@ -39,12 +39,12 @@ def test_each_lp_alone_is_sound_certified_and_sometimes_tight(step):
 
 def test_merged_prices_are_sound_when_the_classes_are_only_sampled(monkeypatch):
     whole = classes.ClassTable
-    monkeypatch.setattr(classes, "ClassTable", lambda problem: whole(problem, budget=0))
+    monkeypatch.setattr(classes, "ClassTable", lambda problem, *_: whole(problem, budget=0))
     bounds = []
     for instance, optimum in feasible_cases(SEEDS[:60]):
-        ladder = Ladder(new_run(instance))
-        bounds.append(ladder.area(600))
-        assert ladder.prices.merged
+        sequence = BoundSequence(new_run(instance))
+        bounds.append(sequence.area(600))
+        assert sequence.prices.merged
         assert bounds[-1] <= optimum, instance.name
     assert any(bounds)
 

@@ -6,7 +6,7 @@ import pytest
 
 import ddcopt
 from ddcopt.bounds.certificate import verify_certificate
-from ddcopt.bounds.ladder import Ladder
+from ddcopt.bounds.sequence import BoundSequence
 from tests.support.cases import CASES
 from tests.support.runs import new_run
 
@@ -16,7 +16,7 @@ INSTANCE = CASES / "bench/risa-20-1.json"
 @pytest.fixture
 def run():
     run = new_run(ddcopt.load(INSTANCE))
-    Ladder(run).patterns(600)
+    BoundSequence(run).patterns(600)
     run.certificate = json.loads(json.dumps(run.certificate))
     return run
 

@@ -1,28 +1,33 @@
+from contextlib import suppress
 
 import numpy as np
 import pytest
 
 import ddcopt
-from ddcopt.bounds.ladder import Ladder
-from ddcopt.methods.warm_start import start_at_once
+from ddcopt.bounds.sequence import BoundSequence
+from ddcopt.checking.schedules import check_schedule
 from ddcopt.problem import classes
-from ddcopt.problem.checker import check_schedule
+from ddcopt.problem.classes import OutOfTime
+from ddcopt.problem.rounding import Rounding
 from ddcopt.problem.schedule import rows_of, schedule_of
 from ddcopt.search.layout import Layout, PlannedSchedule
 from ddcopt.search.searching import Search
 from tests.support.brute_force import solved_random_instance
 from tests.support.cases import CASES, EXPECTED, on_one_pool
+from tests.support.perturbed import perturbed
 from tests.support.random_instances import random_instance
 from tests.support.runs import feasible_cases, new_run
 
 pytestmark = pytest.mark.usefixtures("kernels")
 
 
-def searched(instance, moves, workers=1):
-    """The search with no help from a policy. Every schedule that it offers is checked."""
+def searched(instance, moves, workers=1, rounding=None):
+    """The search from first fit's schedule. Every schedule that it offers is checked."""
     run = new_run(instance)
-    ladder = start_at_once(run)
-    ladder.area(600)
+    first = ddcopt.solve(instance, "ff")
+    run.offer_schedule(schedule_of(run.problem, first.schedule))
+    bounds = BoundSequence(run, rounding=rounding)
+    bounds.area(600)
     offer = run.offer_schedule
 
     def checked(schedule, makespan):
@@ -32,7 +37,8 @@ def searched(instance, moves, workers=1):
         return offer(schedule, makespan)
 
     run.offer_schedule = checked
-    Search(run, ladder).for_moves(moves, workers)
+    with suppress(OutOfTime):  # the dispatcher's schedule can close the gap
+        Search(bounds).for_moves(moves, workers)
     return run
 
 
@@ -51,7 +57,7 @@ def test_durations_of_millions_of_ticks():
 def test_every_field_among_many_jobs_and_with_sampled_classes(monkeypatch):
     whole, searches = classes.ClassTable, 0
     for seed in range(14):
-        monkeypatch.setattr(classes, "ClassTable", lambda p, seed=seed: whole(p, budget=seed % 2 * 10**6))
+        monkeypatch.setattr(classes, "ClassTable", lambda p, *_, seed=seed: whole(p, budget=seed % 2 * 10**6))
         instance = random_instance(seed, jobs=30, precedence=False)
         kept = [job for job in instance.jobs if ddcopt.solve(instance.replace(jobs=[job]), "ff").schedule]
         jobs = [job.replace(after=[kept[n // 2].name] if n % 7 == 6 else []) for n, job in enumerate(kept)]
@@ -63,9 +69,11 @@ def test_every_field_among_many_jobs_and_with_sampled_classes(monkeypatch):
 def test_any_schedule_can_be_taken_over():
     for instance, _ in feasible_cases(range(90)):
         run = new_run(instance)
-        layout = Layout(run.problem, Ladder(run).prices, None)
+        bounds = BoundSequence(run, rounding=Rounding())
+        bounds.prepare()
+        layout = Layout(bounds)
         schedule = schedule_of(run.problem, ddcopt.solve(instance, "nalb").schedule)
-        plans = np.array([layout.plan(job, booking) for job, booking in enumerate(schedule)])
+        plans = np.array([layout.plan(job, b.start, b.footprint) for job, b in enumerate(schedule)])
         assert list(PlannedSchedule(layout, plans)) == schedule, instance.name
 
 
@@ -92,6 +100,20 @@ def test_threads_improve_a_long_schedule_and_repeat_exactly_too():
 
 
 def test_times_beyond_exact_floats_are_refused():
-    instance = on_one_pool(1, *[(10**12, 1)] * 5000)
+    instance = on_one_pool(10, *[(10**12 - n * n, 3 + n % 2) for n in range(5000)])
     with pytest.raises(ddcopt.MethodRefused, match="use the method auto"):
-        ddcopt.solve(instance, "search")
+        ddcopt.solve(instance, "search", time_limit=20)
+
+
+@pytest.mark.parametrize("rounding", [Rounding(60, 40), Rounding(10**6, 1000)])
+def test_schedules_from_rounded_classes_hold_on_the_true_pools(rounding):
+    """So coarse a rounding leaves many jobs without a class, and those are pinned."""
+    searches = 0
+    for seed in range(16):
+        instance = perturbed(random_instance(seed, jobs=25, precedence=False), seed, 0.15)
+        kept = [job for job in instance.jobs if ddcopt.solve(instance.replace(jobs=[job]), "ff").schedule]
+        jobs = [job.replace(after=[kept[n // 2].name] if n % 7 == 6 else []) for n, job in enumerate(kept)]
+        if jobs:
+            run = searched(instance.replace(jobs=jobs), 1000, rounding=rounding)
+            searches += isinstance(run.schedule, PlannedSchedule)
+    assert searches >= 6

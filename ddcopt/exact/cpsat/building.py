@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from ddcopt.bounds.critical_path import earliest_starts, tails
+from ddcopt.bounds.moments import Moments
 from ddcopt.bounds.prices import Prices
 from ddcopt.exact.cpsat import constraints, event_starts, redundant, symmetry
-from ddcopt.exact.cpsat.modes import Mode, count_placements, modes_of
+from ddcopt.exact.cpsat.modes import Mode, count_placements, modes_of, undominated
 from ddcopt.exact.cpsat.variables import JobVariables, Model
+from ddcopt.problem.classes import OutOfTime, class_table
 from ddcopt.problem.schedule import Schedule, makespan_of
 from ddcopt.problem.tables import Problem
 
@@ -20,50 +23,56 @@ class NothingFits(Exception):
     """Some job cannot end within the horizon in any mode."""
 
 
-class OutOfTime(Exception):
-    """The run was stopped while the model was being built."""
+class Relaxation(NamedTuple):
+    """Some jobs of a problem that is no harder than the run's. Its model gives a bound but no schedule.
+
+    With `moments`, time is counted in so many evenly spaced moments before the horizon, and not in ticks.
+    """
+
+    problem: Problem
+    jobs: Sequence[int]
+    moments: int | None = None
 
 
 def why_too_large(problem: Problem, horizon: int = 0, jobs: Sequence[int] | None = None) -> str | None:
+    """None if CP-SAT can hold these jobs, or all, up to the horizon."""
     if (count := count_placements(problem, jobs)) > MOST_PLACEMENTS:
         return f"its jobs have up to {count:,} placements in all, and the limit is {MOST_PLACEMENTS:,}"
+    listed = problem.jobs if jobs is None else [problem.jobs[job] for job in jobs]
     largest = max(
-        (
-            amount
-            for shape in problem.shapes
-            for s in shape.splits
-            for amount in (*s.amounts, s.local_memory, *(f[2] for f in s.flows))
-        ),
-        default=0,
+        (amount for job in listed for amount in (*job.demand.values(), *job.bandwidth.values())), default=0
     )
-    if horizon > _LARGEST_TIME or horizon * max(largest * len(problem.jobs), count * 2**12) > _LARGEST_AREA:
+    area = horizon * max(int(1000 * largest) * len(listed), count * 2**12)
+    if horizon > _LARGEST_TIME or area > _LARGEST_AREA:
         return "its amounts times its durations would overflow the solver's 64-bit integers"
     return None
 
 
 def build_model(
-    problem: Problem,
-    least: int,
-    most: int,
-    prices: Sequence[Prices],
-    should_stop: Callable[[], bool],
-    jobs: Sequence[int] | None = None,
+    scope: Relaxation, least: int, most: int, prices: Sequence[Prices], should_stop: Callable[[], bool]
 ) -> Model:
-    """All schedules, up to symmetry and dominance, with a makespan of at most `most`.
-
-    With `jobs`, the others are left out: that is a relaxation, which gives a bound but no schedule.
-    """
-    model, modes = Model(problem, least, most), {}
-    for job in range(len(problem.jobs)) if jobs is None else jobs:
+    """All schedules of the scope's jobs, up to symmetry and dominance, with a makespan of at most `most`."""
+    problem, modes, windows = scope.problem, {}, {}
+    moments = None if scope.moments is None else Moments(most, scope.moments)
+    class_table(problem, should_stop)
+    for job in scope.jobs:
         if should_stop():
             raise OutOfTime
-        modes[job] = modes_of(problem).of_job(job)
-    for job in _largest_first(modes, prices):
         earliest, latest_end = earliest_starts(problem)[job], most - tails(problem)[job]
-        in_time = [mode for mode in modes[job] if earliest + mode.duration <= latest_end]
+        in_time = [mode for mode in modes_of(problem).of_job(job) if earliest + mode.duration <= latest_end]
         if not in_time:
             raise NothingFits
-        model.jobs[job] = JobVariables(model.cp, in_time, earliest, latest_end)
+        if moments is not None:
+            in_time = undominated(
+                [mode._replace(duration=moments.covered(mode.duration)) for mode in in_time]
+            )
+            earliest, latest_end = moments.passed(earliest), moments.covered(latest_end)
+            if not min(mode.duration for mode in in_time):
+                continue
+        modes[job], windows[job] = in_time, (earliest, latest_end)
+    model = Model(problem, least, most) if moments is None else Model(problem, moments.number, moments.number)
+    for job in _largest_first(modes, prices):
+        model.jobs[job] = JobVariables(model.cp, modes[job], *windows[job])
     steps: list[Callable[[Model], None]] = [
         constraints.choose_one_placement,
         constraints.respect_precedence,

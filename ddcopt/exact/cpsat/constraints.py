@@ -6,7 +6,6 @@ from math import gcd
 
 from ortools.sat.python.cp_model import IntervalVar
 
-from ddcopt.bounds.critical_path import tails
 from ddcopt.exact.cpsat.variables import Model
 
 
@@ -18,6 +17,7 @@ def choose_one_placement(model: Model) -> None:
 
 
 def respect_precedence(model: Model) -> None:
+    """A job starts once its predecessors have ended."""
     for number, job in model.jobs.items():
         for earlier in model.jobs.keys() & model.problem.predecessors[number]:
             model.cp.add(job.start >= model.jobs[earlier].end)
@@ -35,12 +35,14 @@ def respect_capacities(model: Model) -> None:
 
 
 def minimise_makespan(model: Model) -> None:
-    for number, job in model.jobs.items():
-        model.cp.add(model.makespan >= job.end + tails(model.problem)[number])
+    """The makespan is no less than any job's end, plus the time that its successors need."""
+    for job in model.jobs.values():
+        model.cp.add(model.makespan >= job.end + model.horizon - job.latest_end)
     model.cp.minimize(model.makespan)
 
 
 def add_cumulative(model: Model, loads: Sequence[tuple[IntervalVar, int]], capacity: int) -> None:
+    """A cumulative constraint in the smallest whole numbers, unless the loads always fit."""
     if sum(amount for _, amount in loads) > capacity:
         unit = gcd(*(amount for _, amount in loads))
         intervals, amounts = [interval for interval, _ in loads], [amount // unit for _, amount in loads]

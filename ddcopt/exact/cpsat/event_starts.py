@@ -23,7 +23,7 @@ def start_at_events(model: Model) -> None:
         # Its own number stands for the job's earliest start.
         at_event = model.starts_at[number] = {other: model.cp.new_bool_var("") for other in model.jobs}
         for other, literal in at_event.items():
-            event = earliest_starts(model.problem)[number] if other == number else model.jobs[other].end
+            event = job.earliest if other == number else model.jobs[other].end
             model.cp.add(job.start == event).only_enforce_if(literal)
         model.cp.add_bool_or(at_event.values())
 
@@ -41,6 +41,7 @@ def shifted_left(model: Model, choices: Sequence[Choice]) -> list[Choice]:
 
 
 def hint_events(model: Model, choices: Sequence[Choice]) -> None:
+    """Hint at which event each job starts."""
     for job, at_event in model.starts_at.items():
         for other, literal in at_event.items():
             start, mode = choices[other]

@@ -17,6 +17,8 @@ _MOST_COMPARED = 2000  # comparing modes takes quadratic time
 
 
 class Mode(NamedTuple):
+    """One way to run a job: a placement, its loads on the resources that can bind, and its duration."""
+
     footprint: Footprint
     loads: Loads
     duration: int
@@ -36,7 +38,10 @@ def count_placements(problem: Problem, jobs: Sequence[int] | None = None) -> int
     shared = by_tree.pop(NONE, Counter())
     trees = Counter(frozenset((own + shared).items()) for own in by_tree.values() or [Counter()])
     shapes = problem.shape_of if jobs is None else [problem.shape_of[job] for job in jobs]
-    splits = Counter(split.kinds for shape in shapes for split in shape.splits)
+    splits = Counter[tuple[str, ...]]()
+    for (demanded, shares), count in Counter((tuple(s.job.demand), tuple(s.shares)) for s in shapes).items():
+        for share in shares:
+            splits[tuple(kind for kind in demanded if kind != "memory" or share)] += count
     return sum(
         count * copies * prod(dict(pools).get(kind, 0) for kind in kinds)
         for kinds, count in splits.items()
@@ -45,12 +50,15 @@ def count_placements(problem: Problem, jobs: Sequence[int] | None = None) -> int
 
 
 class Modes:
+    """The modes of a problem's jobs, listed on first use."""
+
     def __init__(self, problem: Problem) -> None:
         self.problem, self.table = problem, class_table(problem)
         self._of_job: dict[tuple[Shape, tuple[int, ...]], list[Mode]] = {}
         self._of_shape: dict[Shape, list[tuple[Footprint, Loads]]] = {}
 
     def of_footprint(self, job: int, footprint: Footprint) -> Mode:
+        """The mode of a job in a placement."""
         duration = self.problem.duration(job, footprint.pace)
         return Mode(footprint, self._loads(footprint) if duration else frozenset(), duration)
 
@@ -59,15 +67,16 @@ class Modes:
         shape, durations = key = self.problem.shape_of[job], self.table.durations[job]
         if key not in self._of_job:
             pace_number = self.table.paces[shape.number]
-            modes = [Mode(f, loads, durations[pace_number[f.pace]]) for f, loads in self._distinct(shape)]
+            modes = [Mode(f, loads, durations[pace_number[f.pace]]) for f, loads in self.of_shape(shape)]
             instant = [mode._replace(loads=frozenset()) for mode in modes if not mode.duration]
-            self._of_job[key] = instant[:1] or (modes if len(modes) > _MOST_COMPARED else _undominated(modes))
+            self._of_job[key] = instant[:1] or undominated(modes)
         return self._of_job[key]
 
     def _loads(self, footprint: Footprint) -> Loads:
         return frozenset(use for use in footprint.uses.items() if self.table.binding[use[0]])
 
-    def _distinct(self, shape: Shape) -> list[tuple[Footprint, Loads]]:
+    def of_shape(self, shape: Shape) -> list[tuple[Footprint, Loads]]:
+        """One placement for each pace and each set of loads."""
         if shape not in self._of_shape:
             first: dict[object, tuple[Footprint, Loads]] = {}
             for footprint in placements_of(self.problem).every(shape):
@@ -77,7 +86,10 @@ class Modes:
         return self._of_shape[shape]
 
 
-def _undominated(modes: list[Mode]) -> list[Mode]:
+def undominated(modes: list[Mode]) -> list[Mode]:
+    """The modes that no other can stand in for; all of them, if they are too many to compare."""
+    if len(modes) > _MOST_COMPARED:
+        return modes
     column = {r: at for at, r in enumerate({resource for mode in modes for resource, _ in mode.loads})}
     modes = sorted(modes, key=lambda mode: (mode.duration, sum(amount for _, amount in mode.loads)))
     kept, needs = list[Mode](), np.zeros((len(modes), len(column)), np.int64)
@@ -93,4 +105,5 @@ def _undominated(modes: list[Mode]) -> list[Mode]:
 
 @shared_by_methods
 def modes_of(problem: Problem) -> Modes:
+    """The problem's one `Modes`."""
     return Modes(problem)

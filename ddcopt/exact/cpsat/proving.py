@@ -1,26 +1,40 @@
 """Three ways to spend CP-SAT's time on the bound: from the top, from the bottom, and on the largest jobs."""
 
+from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate
 
-from ddcopt.backends.run import Run
-from ddcopt.bounds.prices import Prices
-from ddcopt.exact.cpsat.building import why_too_large
+from ddcopt.backends.tuning import PARAMETERS
+from ddcopt.bounds.critical_path import least_durations
+from ddcopt.bounds.sequence import BoundSequence
+from ddcopt.exact.cpsat.building import Relaxation, why_too_large
 from ddcopt.exact.cpsat.modes import count_placements
-from ddcopt.exact.cpsat.solving import Answer, solve_within
-from ddcopt.problem.classes import class_table
+from ddcopt.exact.cpsat.packing import Suggest
+from ddcopt.exact.cpsat.solving import Verdict, solve_within
+from ddcopt.problem.tables import Problem
 
 _SETTLING_SECONDS = 0.1  # at first the search improves faster than a model can be built
 _FIRST_STEP = 8  # parts of the gap
-_QUICK_PLACEMENTS = 10_000
 _FEWEST_JOBS, _MOST_JOBS = 6, 40
+_LONG_MAKESPAN = 2000  # ticks; above it, a refutation is quicker on a few hundred moments
+_MOMENTS_IN_THE_GAP, _FEWEST_MOMENTS, _MOST_MOMENTS = 12, 100, 1000
+_DECIDING_AREA, _NEARLY_ALL_AREA = 0.85, 0.99
 
 
 class Prover:
-    """`close_gap` may run in one thread while the other methods run in another."""
+    """`close_gap` may run in one thread while the other methods run in another.
 
-    def __init__(self, run: Run, prices: Prices) -> None:
-        self.run, self._prices = run, prices
+    The bounds must be prepared. `suggest` gets the bookings of the long jobs, where those alone fit in time.
+    """
+
+    def __init__(self, bounds: BoundSequence, suggest: Suggest = lambda _: None) -> None:
+        self.run, self._bounds, self._suggest = bounds.run, bounds, suggest
         self._job_count = _FEWEST_JOBS
+        # A rounded problem has other items than the true one, and other capacities than the prices count on.
+        is_rounded = bounds.problem is not self.run.problem
+        self.prices = replace(bounds.prices, blocks={}, per_item={}) if is_rounded else bounds.prices
+        same_capacities = bounds.problem.capacity == bounds.problem.true_capacity
+        self._relaxed_prices = bounds.prices if same_capacities else None
 
     def close_gap(self, seconds: float, workers: int) -> None:
         """Look for a better schedule than the best, anew whenever someone else finds one."""
@@ -31,12 +45,10 @@ class Prover:
 
         while not run.should_stop() and (began := run.seconds) < deadline:
             most = run.best()[1] - 1
-            solve_within(
-                run, self._prices, most, seconds=deadline - began, workers=workers, outdated=outdated
-            )
+            solve_within(run, self.prices, most, seconds=deadline - began, workers=workers, outdated=outdated)
 
     def raise_bound(self, seconds: float) -> bool:
-        """Says whether the bound rose."""
+        """Use both ways that cannot close the gap, and say whether the bound rose."""
         run, before = self.run, self.run.lower_bound
         deadline = run.seconds + seconds
         self.bound_by_largest_jobs(seconds / 3)
@@ -52,33 +64,76 @@ class Prover:
             if most == best - 1:  # that is `close_gap`'s question
                 return
             budget = left / 3 if most > bound else left
-            if solve_within(run, self._prices, most, seconds=budget) is Answer.NONE_EXISTS:
+            if self._refutes(most, best, budget):
                 parts = max(2, parts // 2) if deadline - run.seconds > left - budget / 4 else parts
             elif parts > 64 * _FIRST_STEP:
                 return
             else:
                 parts *= 4
 
+    def _refutes(self, most: int, best: int, seconds: float) -> bool:
+        problem, relaxation = self._bounds.problem, None
+        if self.long_jobs_decide:
+            count = min(max(_MOMENTS_IN_THE_GAP * most // (best - most), _FEWEST_MOMENTS), _MOST_MOMENTS)
+            relaxation = Relaxation(problem, self._long_jobs, count)
+        elif problem is not self.run.problem:
+            relaxation = Relaxation(problem, range(len(problem.jobs)))
+        verdict = solve_within(
+            self.run,
+            self._relaxed_prices,
+            most,
+            seconds=seconds,
+            relaxation=relaxation,
+            suggest=self._suggest,
+        )
+        return verdict is Verdict.NONE_EXISTS
+
     def bound_by_largest_jobs(self, seconds: float) -> None:
         """Solve ever more of the largest jobs alone, until that gets too hard. A later call goes on there."""
-        run, deadline = self.run, self.run.seconds + seconds
-        while not run.should_stop() and self._job_count <= min(_MOST_JOBS, len(run.problem.jobs) - 1):
-            jobs, most = self._largest_first[: self._job_count], run.best()[1] - 1
-            if not self.is_quick_to_build(jobs):
+        run, problem, deadline = self.run, self._bounds.problem, self.run.seconds + seconds
+        while not run.should_stop() and self._job_count <= min(_MOST_JOBS, len(problem.jobs) - 1):
+            relaxation = Relaxation(problem, self._largest_first[: self._job_count])
+            if not self._is_quick(problem, self._largest_first[: self._job_count]):
                 return
-            answer = solve_within(run, self._prices, most, seconds=deadline - run.seconds, jobs=jobs)
-            if answer is Answer.UNKNOWN:
+            most, left = run.best()[1] - 1, deadline - run.seconds
+            if (
+                solve_within(run, self._relaxed_prices, most, seconds=left, relaxation=relaxation)
+                is Verdict.UNKNOWN
+            ):
                 return
             self._job_count += 1 + self._job_count // 5
 
-    def is_quick_to_build(self, jobs: list[int] | None = None) -> bool:
-        problem, best = self.run.problem, self.run.best()[1]
-        return count_placements(problem, jobs) <= _QUICK_PLACEMENTS and not why_too_large(problem, best, jobs)
+    @cached_property
+    def long_jobs_decide(self) -> bool:
+        """Whether durations are long, and a few jobs hold nearly all the work."""
+        if (self.run.lower_bound or 0) <= _LONG_MAKESPAN:
+            return False
+        share = sum(self._areas[job] for job in self._long_jobs) / sum(self._areas)
+        return share >= _DECIDING_AREA and self._is_quick(self._bounds.problem, self._long_jobs)
+
+    def is_quick_to_build(self) -> bool:
+        """Whether the whole model is small."""
+        return self._is_quick(self.run.problem, None)
+
+    def _is_quick(self, problem: Problem, jobs: list[int] | None) -> bool:
+        is_small = count_placements(problem, jobs) <= PARAMETERS.quick_placements
+        return is_small and not why_too_large(problem, self.run.best()[1], jobs)
+
+    @cached_property
+    def _areas(self) -> list[float]:
+        problem, prices = self._bounds.problem, self._bounds.prices
+        price = [min(by_pace) / (prices.supply or 1) + 1e-3 for by_pace in prices.cheapest]
+        jobs = zip(least_durations(problem), problem.shape_of, strict=True)
+        return [duration * price[shape.number] for duration, shape in jobs]
 
     @cached_property
     def _largest_first(self) -> list[int]:
         """A long job constrains the makespan more than a wide one of the same area."""
-        problem, durations = self.run.problem, class_table(self.run.problem).durations
-        price = [min(by_pace) / (self._prices.supply or 1) + 1e-3 for by_pace in self._prices.cheapest]
-        size = [min(durations[job]) ** 2 * price[shape.number] for job, shape in enumerate(problem.shape_of)]
-        return sorted(range(len(size)), key=size.__getitem__, reverse=True)
+        durations = least_durations(self._bounds.problem)
+        return sorted(range(len(durations)), key=lambda job: -durations[job] * self._areas[job])
+
+    @cached_property
+    def _long_jobs(self) -> list[int]:
+        jobs, enough = self._largest_first[: PARAMETERS.most_jobs_to_try], _NEARLY_ALL_AREA * sum(self._areas)
+        before = accumulate((self._areas[job] for job in jobs), initial=0.0)
+        return [job for job, area in zip(jobs, before, strict=False) if area < enough]

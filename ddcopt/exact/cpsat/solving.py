@@ -1,14 +1,17 @@
 """Asking CP-SAT for a schedule within some makespan, and turning its answer into schedules and bounds."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from enum import Enum, auto
 
 from ddcopt.backends.cpsat import Values, solve_cpsat
 from ddcopt.backends.run import Run
+from ddcopt.bounds.moments import Moments
 from ddcopt.bounds.prices import Prices
 from ddcopt.errors import UnsoundResult
-from ddcopt.exact.cpsat.building import NothingFits, OutOfTime, build_model, hint_schedule
+from ddcopt.exact.cpsat.building import NothingFits, Relaxation, build_model, hint_schedule
+from ddcopt.exact.cpsat.packing import Suggest
+from ddcopt.problem.classes import OutOfTime
 from ddcopt.problem.schedule import Schedule
 
 # The model has the LP bounds as rows and breaks its own symmetry. CP-SAT's LP and probing only slow it.
@@ -16,7 +19,9 @@ _ALONE = "linearization_level: 0 cp_model_probing_level: 0 symmetry_level: 0"
 _TOGETHER = f'{_ALONE} extra_subsolvers: ["no_lp"]'
 
 
-class Answer(Enum):
+class Verdict(Enum):
+    """Whether some schedule ends in time. SOLVED also says that the best one was found."""
+
     NONE_EXISTS = auto()
     SOLVED = auto()
     UNKNOWN = auto()
@@ -24,23 +29,27 @@ class Answer(Enum):
 
 def solve_within(
     run: Run,
-    prices: Prices,
+    prices: Prices | None,
     most: int,
     *,
     seconds: float,
     workers: int = 1,
-    jobs: Sequence[int] | None = None,
+    relaxation: Relaxation | None = None,
+    suggest: Suggest = lambda _: None,
     hint: Schedule | None = None,
     outdated: Callable[[int], bool] = lambda most: False,
-) -> Answer:
+) -> Verdict:
     """Minimise the makespan among the schedules that end by `most`.
 
     Args:
-        jobs: leave out all others, for a bound alone.
+        relaxation: solve this, for a bound alone.
+        suggest: gets the bookings of a relaxation that is counted in moments, if it has a solution.
         hint: a schedule that ends by `most`, to start from.
         outdated: whether to give up, given the largest makespan that the solver still looks for.
     """
-    source = "CP-SAT" if jobs is None else f"CP-SAT on the {len(jobs)} largest jobs"
+    scope = relaxation or Relaxation(run.problem, range(len(run.problem.jobs)))
+    is_whole = len(scope.jobs) == len(run.problem.jobs)
+    source = "CP-SAT" if is_whole else f"CP-SAT on the {len(scope.jobs)} largest jobs"
     deadline, looking_for = run.seconds + seconds, most
 
     def should_stop() -> bool:
@@ -48,22 +57,27 @@ def solve_within(
 
     def offer_bound(bound: float) -> None:
         # The model leaves out all that ends after `most`, so its bound says nothing beyond that.
-        run.offer_bound(min(most + 1, math.ceil(bound - 1e-6)), source)
+        if scope.moments is None:
+            run.offer_bound(min(most + 1, math.ceil(bound - 1e-6)), source)
 
     def offer_schedule(value: Values) -> None:
         nonlocal looking_for
         looking_for = value(model.makespan) - 1
-        if jobs is None:
+        if relaxation is None:
             run.offer_schedule(model.schedule(value))
+        elif scope.moments is not None:
+            tick_at = Moments(most, scope.moments).tick_at
+            found = {job: variables.booking(value) for job, variables in model.jobs.items()}
+            suggest({job: scope.problem.book(job, tick_at(b.start), b.footprint) for job, b in found.items()})
 
     least = min(most, run.lower_bound or 0)
     try:
-        model = build_model(run.problem, least, most, [prices] if prices.supply else [], should_stop, jobs)
+        model = build_model(scope, least, most, [prices] if prices and prices.supply else [], should_stop)
     except NothingFits:
-        offer_bound(most + 1)
-        return Answer.NONE_EXISTS
+        run.offer_bound(most + 1, source)
+        return Verdict.NONE_EXISTS
     except OutOfTime:
-        return Answer.UNKNOWN
+        return Verdict.UNKNOWN
     if hint is not None:
         hint_schedule(model, hint)
     outcome = solve_cpsat(
@@ -79,8 +93,8 @@ def solve_within(
     if outcome.infeasible and hint is not None:
         raise UnsoundResult("CP-SAT found no schedule in a model that holds one")
     if outcome.infeasible:
-        offer_bound(most + 1)
-        return Answer.NONE_EXISTS
+        run.offer_bound(most + 1, source)
+        return Verdict.NONE_EXISTS
     if outcome.bound is not None:
         offer_bound(outcome.bound)
-    return Answer.SOLVED if outcome.optimal else Answer.UNKNOWN
+    return Verdict.SOLVED if outcome.optimal else Verdict.UNKNOWN

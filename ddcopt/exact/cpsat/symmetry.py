@@ -17,6 +17,7 @@ Choice = tuple[int, Mode]  # a job's start and mode
 
 
 def twin_jobs(model: Model) -> list[list[int]]:
+    """The groups of jobs that can take each other's place in any schedule."""
     problem, durations = model.problem, class_table(model.problem).durations
     alike = defaultdict(list)
     for job in model.jobs:
@@ -34,6 +35,7 @@ def twin_subtrees(topology: Topology, parent: int) -> list[list[int]]:
 
 
 def touched_nodes(topology: Topology, mode: Mode) -> set[int]:
+    """The nodes on which a mode puts a load, and all nodes above them."""
     return {node for resource, _ in mode.loads for node in topology.lineage[topology.node_of(resource)]}
 
 
@@ -80,9 +82,8 @@ def order_twin_subtrees(model: Model) -> None:
 def in_symmetry_order(model: Model, choices: Sequence[Choice], makespan: int) -> list[Choice]:
     """An equally good schedule that keeps all the rules. The modes must be among the model's."""
     problem, topology, ordered = model.problem, model.problem.topology, list(choices)
-    if (pivot := mirrored_job(model)) is not None and 2 * choices[pivot][0] + choices[pivot][
-        1
-    ].duration > makespan:
+    pivot = mirrored_job(model)
+    if pivot is not None and 2 * choices[pivot][0] + choices[pivot][1].duration > makespan:
         ordered = [(makespan - start - mode.duration, mode) for start, mode in choices]
     for jobs in twin_jobs(model):
         for job, choice in zip(jobs, sorted((ordered[job] for job in jobs), key=lambda c: c[0]), strict=True):

@@ -14,8 +14,10 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 class JobVariables:
+    """One job's start, end and choice of mode, within its window from `earliest` to `latest_end`."""
+
     def __init__(self, cp: CpModel, modes: Sequence[Mode], earliest: int, latest_end: int) -> None:
-        self._cp, self.modes = cp, modes
+        self._cp, self.modes, self.earliest, self.latest_end = cp, modes, earliest, latest_end
         durations = [mode.duration for mode in modes]
         self.start = cp.new_int_var(earliest, latest_end - min(durations), "")
         self.end = cp.new_int_var(earliest + min(durations), latest_end, "")
@@ -68,7 +70,7 @@ class JobVariables:
 
 
 class Model:
-    """`jobs` is filled by job number; a relaxation leaves some out."""
+    """The CP-SAT model and its variables. `jobs` is by job number; a relaxation leaves some out."""
 
     def __init__(self, problem: Problem, least: int, most: int) -> None:
         self.problem, self.horizon = problem, most
@@ -78,4 +80,5 @@ class Model:
         self.starts_at: dict[int, dict[int, IntVar]] = {}  # see `start_at_events`
 
     def schedule(self, value: Values) -> list[Booking]:
+        """A solution of a model that has all the jobs."""
         return [self.jobs[job].booking(value) for job in range(len(self.problem.jobs))]

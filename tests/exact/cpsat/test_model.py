@@ -5,13 +5,14 @@ from ortools.sat.python import cp_model
 
 import ddcopt
 from ddcopt import Datacenter, Instance, Job, Pool
-from ddcopt.bounds.ladder import Ladder
+from ddcopt.bounds.sequence import BoundSequence
+from ddcopt.checking.schedules import check_schedule
 from ddcopt.exact.cpsat import event_starts
-from ddcopt.exact.cpsat.building import build_model, hint_schedule
+from ddcopt.exact.cpsat.building import Relaxation, build_model, hint_schedule
 from ddcopt.exact.cpsat.proving import Prover
-from ddcopt.exact.cpsat.solving import Answer, solve_within
+from ddcopt.exact.cpsat.solving import Verdict, solve_within
 from ddcopt.methods.warm_start import start_at_once
-from ddcopt.problem.checker import check_schedule
+from ddcopt.problem.rounding import Rounding
 from ddcopt.problem.schedule import rows_of, schedule_of
 from tests.support.brute_force import brute_force
 from tests.support.cases import CASES, on_one_pool
@@ -21,14 +22,22 @@ from tests.support.runs import feasible_cases, new_run
 SEEDS = range(150)
 
 
+def bounds_of(instance):
+    """The LP's prices, in a run that has no bound and no schedule."""
+    bounds = BoundSequence(new_run(instance), thorough=True, rounding=Rounding())
+    bounds.area(600)
+    bounds.patterns(600)
+    bounds.run.lower_bound = None
+    return bounds
+
+
 def prices_of(instance):
-    """A run with no bound and no schedule, and the LP's prices."""
-    run = new_run(instance)
-    ladder = Ladder(run, thorough=True)
-    ladder.area(600)
-    ladder.patterns(600)
-    run.lower_bound = None
-    return run, ladder.prices
+    bounds = bounds_of(instance)
+    return bounds.run, bounds.prices
+
+
+def whole(run):
+    return Relaxation(run.problem, range(len(run.problem.jobs)))
 
 
 @pytest.fixture(params=["as it is", "with starts at events"])
@@ -50,7 +59,7 @@ def test_nothing_ends_before_the_optimum():
     for instance, optimum in feasible_cases(SEEDS[:60]):
         if optimum:
             run, prices = prices_of(instance)
-            assert solve_within(run, prices, optimum - 1, seconds=600) is Answer.NONE_EXISTS
+            assert solve_within(run, prices, optimum - 1, seconds=600) is Verdict.NONE_EXISTS
             assert run.lower_bound == optimum
 
 
@@ -59,7 +68,7 @@ def test_leaving_jobs_out_gives_the_bound_of_those_that_stay(any_model):
     for instance, optimum in feasible_cases(SEEDS[:90]):
         run, prices = prices_of(instance)
         jobs = rng.sample(range(len(instance.jobs)), max(1, len(instance.jobs) - 1))
-        solve_within(run, prices, optimum + 9, seconds=600, jobs=jobs)
+        solve_within(run, prices, optimum + 9, seconds=600, relaxation=Relaxation(run.problem, jobs))
         alone = brute_force(instance.replace(jobs=[instance.jobs[job].replace(after=[]) for job in jobs]))
         assert alone <= run.lower_bound <= optimum, instance.name
         assert run.schedule is None
@@ -68,10 +77,10 @@ def test_leaving_jobs_out_gives_the_bound_of_those_that_stay(any_model):
 def test_the_climb_alone_is_sound_and_gains():
     gained = 0
     for instance, optimum in feasible_cases(SEEDS[:60]):
-        run, prices = prices_of(instance)
-        start_at_once(run)
+        bounds = bounds_of(instance)
+        start_at_once(run := bounds.run)
         before = run.lower_bound
-        Prover(run, prices).climb(600)
+        Prover(bounds).climb(600)
         assert run.lower_bound <= optimum <= run.makespan, instance.name
         gained += run.lower_bound > before
     assert gained >= 10
@@ -80,9 +89,9 @@ def test_the_climb_alone_is_sound_and_gains():
 def test_the_largest_jobs_bound_a_large_instance():
     # No two of the five long jobs fit side by side with a third, so one pool's half takes three in a row.
     instance = on_one_pool(100, *[(1000, 50)] * 5, *[(1, 1)] * 200)
-    run, prices = prices_of(instance)
-    start_at_once(run)
-    Prover(run, prices).bound_by_largest_jobs(600)
+    bounds = bounds_of(instance)
+    start_at_once(run := bounds.run)
+    Prover(bounds).bound_by_largest_jobs(600)
     assert run.lower_bound == 3000
     assert "largest jobs" in run.bound_source
 
@@ -93,7 +102,7 @@ def test_a_policys_schedule_becomes_a_complete_and_valid_hint(any_model):
     for number, instance in enumerate(instances):
         run, prices = prices_of(instance)
         result = ddcopt.solve(instance, ["ff", "nalb", "risa"][number % 3])
-        model = build_model(run.problem, 0, result.makespan, [prices] if prices.supply else [], lambda: False)
+        model = build_model(whole(run), 0, result.makespan, [prices] if prices.supply else [], lambda: False)
         hint_schedule(model, schedule_of(run.problem, result.schedule))
         assert sorted(model.cp.proto.solution_hint.vars) == list(range(len(model.cp.proto.variables)))
         solver = cp_model.CpSolver()
@@ -105,7 +114,7 @@ def test_a_policys_schedule_becomes_a_complete_and_valid_hint(any_model):
 def test_no_optional_interval_has_a_variable_size():
     """With those, CP-SAT can call a wrong answer optimal."""
     run, prices = prices_of(ddcopt.load(CASES / "bench/cxl-12-2.json"))
-    constraints = build_model(run.problem, 0, 200, [prices], lambda: False).cp.proto.constraints
+    constraints = build_model(whole(run), 0, 200, [prices], lambda: False).cp.proto.constraints
     optional = [c.interval for c in constraints if c.has_interval() and len(c.enforcement_literal)]
     assert optional
     assert not any(len(interval.size.vars) for interval in optional)

@@ -1,28 +1,27 @@
-"""A schedule forced into a target makespan, on a grid of time, where jobs may for now overfill resources."""
+"""A schedule forced into a target makespan, on a grid of time, where jobs may for now overload resources."""
 
 import numpy as np
 
-from ddcopt.search.drawing_kernel import CLASS, FIRST_CLASS, LAST_CLASS, PACE, START
+from ddcopt.backends.tuning import PARAMETERS
+from ddcopt.search.drawing_kernel import CLASS, START
 from ddcopt.search.layout import Layout
-from ddcopt.search.overlap_kernel import Grid, Scratch, Tuning, book_all, untangle
+from ddcopt.search.overload_kernel import MoveSettings, Scratch, TimeGrid, book_all, resolve_overloads
 
-_CELLS_PER_JOB = 160, 1000  # for a job of typical length; rounding up then wastes at most a few thousandths
-_CELLS_PER_GAP = 20
 _MOST_CELLS_PER_JOB = 8000
-_MOST_CELLS = 30_000_000  # over all resources
-_JUMP = 0.15  # of the capacity: a slight overfill is nearly as hard to mend as a large one
+_MOST_CELLS = 20_000_000  # over all resources
+_CELLS_PER_CALL = 200_000_000  # a kernel cannot be interrupted, and each sweep reads the whole grid
 
 
-class Tangle:
-    """`target`, `least` and `most` are in cells."""
+class OverloadGrid:
+    """One worker's plans and penalties. `target`, `least` and `most` count cells of `cell` ticks."""
 
     def __init__(self, layout: Layout, plans: np.ndarray, bound: int, rng: np.random.Generator) -> None:
         self.layout = layout
         lengths, makespan = layout.lengths(plans), layout.makespan(plans)
         typical = float(np.average(lengths, weights=lengths * layout.catalogue.price[plans[:, CLASS]] + 1e-9))
-        coarse, fine = (round(typical / cells) for cells in _CELLS_PER_JOB)
+        coarse, fine = (round(typical / cells) for cells in PARAMETERS.cells_per_job)
         self.cell = max(
-            min(max((makespan - bound) // _CELLS_PER_GAP, fine), coarse),
+            min(max((makespan - bound) // PARAMETERS.cells_per_gap, fine), coarse),
             int(lengths.max()) // _MOST_CELLS_PER_JOB,
             makespan * (1 + len(layout.resources)) // _MOST_CELLS + 1,
         )
@@ -32,11 +31,11 @@ class Tangle:
         self.target = -(-makespan // self.cell)
         self.most = max(self.least, self.target + self.target // 4) + 1
         free, base = np.zeros((len(layout.resources), self.most), np.float32), 1 / layout.grid_capacity
-        self._grid = Grid(
+        self._grid = TimeGrid(
             free=free,
             weight=free + base[:, None],
             base_weight=base,
-            jump=_JUMP * layout.grid_capacity,
+            surcharge=PARAMETERS.overload_surcharge * layout.grid_capacity,
             durations=durations,
             window=np.zeros((len(plans), 2), np.int64),
             order_weight=np.ones(len(plans)),
@@ -50,7 +49,18 @@ class Tangle:
             running_sum=np.zeros(self.most + 1, np.int64),
             queue=np.zeros(len(plans), np.int64),
             rng=rng.integers(2**62, size=1),
-            tuning=Tuning(reach=max(Tuning().reach, int(typical / self.cell / 3))),
+            settings=MoveSettings(
+                draws=PARAMETERS.relocation_draws,
+                swaps=PARAMETERS.swaps,
+                reach=max(PARAMETERS.reach, int(typical / self.cell / 3)),
+                loyalty=float(PARAMETERS.loyalty),
+                area_cost=float(PARAMETERS.area_cost),
+                growth=float(PARAMETERS.penalty_growth),
+                decay=float(PARAMETERS.penalty_decay),
+            ),
+        )
+        self._sweeps = 1 + _CELLS_PER_CALL // (
+            free.size + 5 * int(layout.lengths(plans, durations).sum()) + 1
         )
 
     def aim(self, target: int) -> None:
@@ -58,17 +68,17 @@ class Tangle:
         layout, grid, plans = self.layout, self._grid, self.plans
         target = min(max(target, self.least), self.most)
         earliest, latest_end = grid.window[:, 0], grid.window[:, 1] = self._heads, target - self._tails
-        for job in np.flatnonzero(layout.lengths(plans, grid.durations) > latest_end - earliest):
-            first, last = layout.catalogue.jobs[job, [FIRST_CLASS, LAST_CLASS]]
-            fastest = first + grid.durations[job, layout.catalogue.classes[first : last + 1, PACE]].argmin()
-            plans[job, CLASS:] = layout.plans_in(np.array([fastest]))[0, CLASS:]
+        for job in np.flatnonzero(layout.lengths(plans, grid.durations) > latest_end - earliest).tolist():
+            plans[job] = layout.fastest_plan(job, plans[job, START], grid.durations)
         lengths = layout.lengths(plans, grid.durations)
         plans[:, START] = np.clip(plans[:, START], earliest, latest_end - lengths)
         grid.free[:] = layout.grid_capacity[:, None]
         book_all(layout.catalogue, grid)
         self.target = target
 
-    def untangle(self, moves: int) -> tuple[int, int]:
+    def resolve(self, moves: int) -> tuple[int, int]:
         """About `moves` moves. Gives (moves made, jobs still in conflict)."""
-        layout = self.layout
-        return untangle(layout.catalogue, self._grid, self._scratch, layout.alike, self.target, moves)
+        catalogue, alike = self.layout.catalogue, self.layout.alike
+        return resolve_overloads(
+            catalogue, self._grid, self._scratch, alike, self.target, moves, self._sweeps
+        )

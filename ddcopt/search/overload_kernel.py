@@ -1,4 +1,4 @@
-"""Guided local search at a fixed makespan: jobs may overfill a resource, at a cost that keeps growing."""
+"""Guided local search at a fixed makespan: jobs may overload a resource, at a cost that keeps growing."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,7 @@ import numpy as np
 from ddcopt.search.compiling import helper, kernel, routine
 from ddcopt.search.drawing_kernel import (
     CLASS,
+    ENDS,
     FIRST_AFTER,
     FIRST_BEFORE,
     FIRST_CLASS,
@@ -15,7 +16,6 @@ from ddcopt.search.drawing_kernel import (
     LAST_CLASS,
     PACE,
     START,
-    STRUCTURE,
     USE_COUNT,
     Catalogue,
     amount_of,
@@ -30,28 +30,30 @@ NO_FIT = 1e30
 _FIXED_POINT = 2.0**20
 _ZERO = np.float32(0)
 _MOST_WEIGHT = 1e6
-_LONGEST_SWEEP = 20_000  # a kernel cannot be interrupted
+_LONGEST_SWEEP = 5_000  # a kernel cannot be interrupted
 _SWAP_DRAWS = 2
 _SWAP_LEEWAY = 4  # cells by which a swapped job may stick out of the other's time
 
 
-class Tuning(NamedTuple):
-    draws: int = 8  # placements tried for a job in conflict
-    swaps: int = 12  # jobs that it then tries to change places with
-    reach: int = 60  # cells by which a drawn placement may slide, beyond the job's length
-    loyalty: float = 0.7  # the chance of keeping each pool
-    thrift: float = 0.03  # the cost of priced area, beside that of overfill
-    growth: float = 1.15  # of an overfull cell's weight, in each sweep
-    decay: float = 0.98  # of every other weight
+class MoveSettings(NamedTuple):
+    """The entries of `AutoParameters` that the moves read."""
+
+    draws: int
+    swaps: int
+    reach: int
+    loyalty: float
+    area_cost: float
+    growth: float
+    decay: float
 
 
-class Grid(NamedTuple):
+class TimeGrid(NamedTuple):
     """Time in cells of one or more ticks. Amounts are whole numbers, which float32 holds exactly."""
 
     free: np.ndarray  # by resource and cell; below 0 where it is overfull
     weight: np.ndarray  # likewise: the cost of a unit too many
     base_weight: np.ndarray  # by resource
-    jump: np.ndarray  # by resource: what any overfill counts as, beyond its amount
+    surcharge: np.ndarray  # by resource: what any overload counts as, beyond its amount
     durations: np.ndarray  # by job and pace
     window: np.ndarray  # by job: the earliest start and the latest end
     order_weight: np.ndarray  # by job: the cost of a cell by which it starts before a predecessor ends
@@ -59,12 +61,14 @@ class Grid(NamedTuple):
 
 
 class Scratch(NamedTuple):
+    """One thread's working memory, since kernels allocate nothing."""
+
     rows: np.ndarray
     cell_cost: np.ndarray
     running_sum: np.ndarray
     queue: np.ndarray
     rng: np.ndarray
-    tuning: Tuning
+    settings: MoveSettings
 
 
 @routine
@@ -79,18 +83,18 @@ def _hold(
 
 
 @helper
-def _book(catalogue: Catalogue, grid: Grid, job: int, sign: int) -> None:
+def _book(catalogue: Catalogue, grid: TimeGrid, job: int, sign: int) -> None:
     row = catalogue.classes[grid.plans[job, CLASS]]
     _hold(row, catalogue.nodes, grid.free, grid.plans[job], grid.durations[job, row[PACE]], sign)
 
 
 @helper
-def _end(catalogue: Catalogue, grid: Grid, job: int) -> int:
+def _end(catalogue: Catalogue, grid: TimeGrid, job: int) -> int:
     return grid.plans[job, START] + grid.durations[job, catalogue.classes[grid.plans[job, CLASS], PACE]]
 
 
 @helper
-def _disorder(catalogue: Catalogue, grid: Grid, job: int, start: int, end: int) -> float:
+def _disorder(catalogue: Catalogue, grid: TimeGrid, job: int, start: int, end: int) -> float:
     cost = 0.0
     for at in range(catalogue.jobs[job, FIRST_BEFORE], catalogue.jobs[job, LAST_AFTER]):
         other = catalogue.related[at]
@@ -102,17 +106,17 @@ def _disorder(catalogue: Catalogue, grid: Grid, job: int, start: int, end: int) 
 
 
 @helper
-def _excess(over: np.float32, amount: np.float32, jump: np.float32) -> np.float32:
-    return min(over, amount) + jump if over > _ZERO else _ZERO
+def _excess(over: np.float32, amount: np.float32, surcharge: np.float32) -> np.float32:
+    return min(over, amount) + surcharge if over > _ZERO else _ZERO
 
 
 @routine
-def _overfill(
+def _overload(
     row: np.ndarray,
     nodes: np.ndarray,
     free: np.ndarray,
     weight: np.ndarray,
-    jumps: np.ndarray,
+    surcharges: np.ndarray,
     plan: np.ndarray,
     end: int,
 ) -> np.float32:
@@ -121,29 +125,29 @@ def _overfill(
     for use in range(row[USE_COUNT]):
         resource, amount = resource_of(row, nodes, plan, use), np.float32(amount_of(row, use, GRID_AMOUNT))
         room, price = free[resource, plan[START] : end], weight[resource, plan[START] : end]
-        jump = jumps[resource]
+        surcharge = surcharges[resource]
         for cell in range(len(room)):
-            cost += price[cell] * _excess(-room[cell], amount, jump)
+            cost += price[cell] * _excess(-room[cell], amount, surcharge)
     return cost
 
 
 @helper
-def _conflict(catalogue: Catalogue, grid: Grid, job: int) -> float:
+def _conflict(catalogue: Catalogue, grid: TimeGrid, job: int) -> float:
     plan, end = grid.plans[job], _end(catalogue, grid, job)
-    overfill = _overfill(
-        catalogue.classes[plan[CLASS]], catalogue.nodes, grid.free, grid.weight, grid.jump, plan, end
+    overload = _overload(
+        catalogue.classes[plan[CLASS]], catalogue.nodes, grid.free, grid.weight, grid.surcharge, plan, end
     )
-    return overfill + _disorder(catalogue, grid, job, plan[START], end)
+    return overload + _disorder(catalogue, grid, job, plan[START], end)
 
 
 @helper
-def _area(catalogue: Catalogue, grid: Grid, job: int, number: int) -> float:
+def _area(catalogue: Catalogue, grid: TimeGrid, job: int, number: int) -> float:
     return catalogue.price[number] * grid.durations[job, catalogue.classes[number, PACE]]
 
 
 @routine
 def _slide(
-    catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, trial: np.ndarray, begin: int, end: int
+    catalogue: Catalogue, grid: TimeGrid, scratch: Scratch, job: int, trial: np.ndarray, begin: int, end: int
 ) -> float:
     """Start the trial where the unbooked job is cheapest in [begin, end), and give that cost."""
     row = catalogue.classes[trial[CLASS]]
@@ -158,9 +162,9 @@ def _slide(
         resource = resource_of(row, catalogue.nodes, trial, use)
         amount = np.float32(amount_of(row, use, GRID_AMOUNT))
         room, price = grid.free[resource, begin:end], grid.weight[resource, begin:end]
-        jump = grid.jump[resource]
+        surcharge = grid.surcharge[resource]
         for cell in range(len(cell_cost)):
-            cell_cost[cell] += price[cell] * _excess(amount - room[cell], amount, jump)
+            cell_cost[cell] += price[cell] * _excess(amount - room[cell], amount, surcharge)
     # In integers the sums are exact, so that a free stretch costs exactly nothing.
     running, sums = np.int64(0), total[1:]
     total[0] = 0
@@ -187,25 +191,36 @@ def _slide(
 
 
 @routine
-def _relocate(catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, begin: int, end: int) -> float:
+def _relocate(
+    catalogue: Catalogue, grid: TimeGrid, scratch: Scratch, job: int, begin: int, end: int
+) -> float:
     """Move the job to the cheapest of some drawn placements, at the cheapest start; give the cost there."""
-    plan, trial, rng, tuning = grid.plans[job], scratch.rows[0], scratch.rng, scratch.tuning
+    plan, trial, rng, settings = grid.plans[job], scratch.rows[0], scratch.rng, scratch.settings
     first, last = catalogue.jobs[job, FIRST_CLASS], catalogue.jobs[job, LAST_CLASS]
     best = conflict = _conflict(catalogue, grid, job)
-    best += tuning.thrift * _area(catalogue, grid, job, plan[CLASS])
+    best += settings.area_cost * _area(catalogue, grid, job, plan[CLASS])
     _book(catalogue, grid, job, -1)
     copy_row(plan, trial)
-    reach = tuning.reach + _end(catalogue, grid, job) - plan[START]
-    for draw in range(tuning.draws + 1):
+    reach = settings.reach + _end(catalogue, grid, job) - plan[START]
+    for draw in range(settings.draws + 1):
         nearby = draw == 0 or below(rng, 2) == 0
         if draw:
             trial[CLASS] = draw_class(catalogue.odds, first, last, rng)
-        area = tuning.thrift * _area(catalogue, grid, job, trial[CLASS])
+        area = settings.area_cost * _area(catalogue, grid, job, trial[CLASS])
         if area > best:
             continue
         if draw:
-            loyalty = tuning.loyalty if nearby else 0.0
-            draw_nodes(catalogue.classes, catalogue.nodes, catalogue.children, trial, plan, loyalty, rng)
+            loyalty = settings.loyalty if nearby else 0.0
+            draw_nodes(
+                catalogue.classes,
+                catalogue.nodes,
+                catalogue.children,
+                catalogue.groups,
+                trial,
+                plan,
+                loyalty,
+                rng,
+            )
         middle = (
             (plan[START] + _end(catalogue, grid, job)) // 2 if nearby else begin + below(rng, end - begin)
         )
@@ -220,23 +235,25 @@ def _relocate(catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, begi
 
 @routine
 def _take_over(
-    catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, place: np.ndarray, until: int
+    catalogue: Catalogue, grid: TimeGrid, scratch: Scratch, job: int, place: np.ndarray, until: int
 ) -> float:
     """Plan the unbooked job about where and when `place` was; give the cost."""
     plan, trial, rng = grid.plans[job], scratch.rows[0], scratch.rng
     first, last = catalogue.jobs[job, FIRST_CLASS], catalogue.jobs[job, LAST_CLASS]
     begin, end = grid.window[job, 0], grid.window[job, 1]
-    structure, best, previous = catalogue.classes[place[CLASS], STRUCTURE], NO_FIT, -1
+    ends, best, previous = catalogue.classes[place[CLASS], ENDS], NO_FIT, -1
     for _ in range(_SWAP_DRAWS):
         for _attempt in range(12):
             trial[CLASS] = draw_class(catalogue.odds, first, last, rng)
-            if catalogue.classes[trial[CLASS], STRUCTURE] == structure:
+            if catalogue.classes[trial[CLASS], ENDS] == ends:
                 break
-        area = scratch.tuning.thrift * _area(catalogue, grid, job, trial[CLASS])
+        area = scratch.settings.area_cost * _area(catalogue, grid, job, trial[CLASS])
         if trial[CLASS] == previous or area > best:
             continue
         previous = trial[CLASS]
-        draw_nodes(catalogue.classes, catalogue.nodes, catalogue.children, trial, place, 1.0, rng)
+        draw_nodes(
+            catalogue.classes, catalogue.nodes, catalogue.children, catalogue.groups, trial, place, 1.0, rng
+        )
         duration = grid.durations[job, catalogue.classes[trial[CLASS], PACE]]
         left = max(begin, min(place[START], until - duration) - _SWAP_LEEWAY)
         right = min(end, max(until, place[START] + duration) + _SWAP_LEEWAY)
@@ -248,15 +265,15 @@ def _take_over(
 
 
 @routine
-def _swap(catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, other: int) -> bool:
+def _swap(catalogue: Catalogue, grid: TimeGrid, scratch: Scratch, job: int, other: int) -> bool:
     """Let two jobs change places if that is cheaper."""
-    mine, theirs, thrift = scratch.rows[1], scratch.rows[2], scratch.tuning.thrift
+    mine, theirs, area_cost = scratch.rows[1], scratch.rows[2], scratch.settings.area_cost
     copy_row(grid.plans[job], mine)
     copy_row(grid.plans[other], theirs)
     my_end, their_end = _end(catalogue, grid, job), _end(catalogue, grid, other)
-    budget = _conflict(catalogue, grid, other) + thrift * _area(catalogue, grid, other, theirs[CLASS])
+    budget = _conflict(catalogue, grid, other) + area_cost * _area(catalogue, grid, other, theirs[CLASS])
     _book(catalogue, grid, other, -1)
-    budget += _conflict(catalogue, grid, job) + thrift * _area(catalogue, grid, job, mine[CLASS])
+    budget += _conflict(catalogue, grid, job) + area_cost * _area(catalogue, grid, job, mine[CLASS])
     _book(catalogue, grid, job, -1)
     budget -= _take_over(catalogue, grid, scratch, job, theirs, their_end)
     if budget > 0:
@@ -273,9 +290,9 @@ def _swap(catalogue: Catalogue, grid: Grid, scratch: Scratch, job: int, other: i
 
 
 @routine
-def _reweigh(catalogue: Catalogue, grid: Grid, tuning: Tuning, end: int) -> None:
+def _reweigh(catalogue: Catalogue, grid: TimeGrid, settings: MoveSettings, end: int) -> None:
     """Raise the cost of what is still overfull, and let all other costs sink back."""
-    growth, decay = np.float32(tuning.growth), np.float32(tuning.decay)
+    growth, decay = np.float32(settings.growth), np.float32(settings.decay)
     for resource in range(len(grid.free)):
         room, price, base = grid.free[resource, :end], grid.weight[resource, :end], grid.base_weight[resource]
         most = base * np.float32(_MOST_WEIGHT)
@@ -290,10 +307,19 @@ def _reweigh(catalogue: Catalogue, grid: Grid, tuning: Tuning, end: int) -> None
 
 
 @kernel
-def untangle(
-    catalogue: Catalogue, grid: Grid, scratch: Scratch, alike: np.ndarray, end: int, moves: int
+def resolve_overloads(
+    catalogue: Catalogue,
+    grid: TimeGrid,
+    scratch: Scratch,
+    alike: np.ndarray,
+    end: int,
+    moves: int,
+    sweeps: int,
 ) -> tuple[int, int]:
-    """Move jobs within the cells before `end`. Gives (moves made, jobs in conflict)."""
+    """Move jobs within the cells before `end`. Gives (moves made, jobs in conflict).
+
+    A sweep tries to move every job that is in conflict, and then raises the penalties.
+    """
     queue, rng, made = scratch.queue, scratch.rng, 0
     while True:
         count = 0
@@ -302,22 +328,24 @@ def untangle(
                 at = below(rng, count + 1)
                 queue[count], queue[at] = queue[at], job
                 count += 1
-        if count == 0 or made >= moves:
+        if count == 0 or made >= moves or sweeps == 0:
             return made, count
+        sweeps -= 1
         for job in queue[: min(count, _LONGEST_SWEEP)]:
             if _conflict(catalogue, grid, job) <= 0:
                 continue
             made += 1
             if _relocate(catalogue, grid, scratch, job, grid.window[job, 0], grid.window[job, 1]) <= 0:
                 continue
-            for _ in range(scratch.tuning.swaps):
+            for _ in range(scratch.settings.swaps):
                 other = alike[job, below(rng, alike.shape[1])]
                 if other != job and _swap(catalogue, grid, scratch, job, other):
                     break
-        _reweigh(catalogue, grid, scratch.tuning, end)
+        _reweigh(catalogue, grid, scratch.settings, end)
 
 
 @kernel
-def book_all(catalogue: Catalogue, grid: Grid) -> None:
+def book_all(catalogue: Catalogue, grid: TimeGrid) -> None:
+    """Take every plan's amounts from the grid's free amounts."""
     for job in range(len(grid.plans)):
         _book(catalogue, grid, job, 1)

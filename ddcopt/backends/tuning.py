@@ -1,0 +1,104 @@
+"""The numbers that steer `auto` and the search. None of them can make a bound or a schedule invalid."""
+
+from dataclasses import dataclass
+
+
+@dataclass
+class AutoParameters:
+    """They were tuned on the instances of benchmarks/, where ablation.py changes one at a time.
+
+    A share is a fraction of the time that is left when the step begins.
+    """
+
+    # Which instances CP-SAT tries to prove.
+    most_jobs_to_prove: int = 25
+    """Up to this many jobs a proof is likely, and CP-SAT works on it for the whole run."""
+    most_plain_jobs_to_prove: int = 150
+    """The same, where a job has hardly a choice of placement."""
+    most_jobs_to_try: int = 45
+    """Up to this many jobs, or long jobs, CP-SAT gets a part of the time."""
+    quick_placements: int = 10_000
+    """A CP-SAT model with at most this many placements is built in a moment."""
+    first_proof_seconds: float = 0.5
+    """CP-SAT's first attempt, which takes about as long as loading the search would."""
+    unlikely_proof_share: float = 0.2
+    """CP-SAT's share where a proof is possible but not likely."""
+
+    # How the time is divided before the search.
+    list_schedule_share: float = 0.15
+    """What one list schedule may take. Beyond it, fewer waiting jobs are tried after one is blocked."""
+    policy_share: float = 0.2
+    """For all the policies together."""
+    fewest_seconds_for_search: float = 3.0
+    """With less time than this, the policies run before the bounds and the search."""
+    area_share: float = 0.25
+    """For the area LP."""
+    pattern_share: float = 0.2
+    """For the pattern LP."""
+    moment_share: float = 0.1
+    """For the moment LPs, and again for the packing of long jobs."""
+    long_job_share: float = 0.7
+    """For CP-SAT on the long jobs, on one worker, where those are few and hold most of the work."""
+
+    # Rounding unequal nodes and jobs into classes.
+    seconds_per_class: float = 2e-4
+    """About what the tables of the bounds and the search take for each class of placement."""
+    gap_per_preparation: float = 0.04
+    """The gap that is lost, by estimate, when tables take as long as all the rest."""
+
+    # Where the search looks.
+    plain_price_weight: float = 0.03
+    """The part of a class's price that comes from its plain amounts, since the LP prices many at 0."""
+    area_tolerance: float = 0.05
+    """A class whose priced area is this much above the least is drawn e times less often."""
+    area_tolerance_times_jobs: float = 5
+    """Divided by the number of jobs, it adds to that, since prices say less about few jobs."""
+    lp_draws: tuple[float, float] = (1.0, 0.7)
+    """The part of the draws that follow the LP's solution, in the dispatcher and in the moves."""
+    blind_draws: float = 0.03
+    """The part of the draws that ignore the price."""
+    swap_neighbours: int = 64
+    """A job swaps only with so many of the most similar jobs."""
+
+    # The dispatcher, which builds the search's first schedule.
+    dispatch_draws: int = 1500
+    """Placements drawn for each place that comes free."""
+    hurried_dispatch_draws: int = 30
+    """The same, once half of the time is gone."""
+    sets_tried: int = 20
+    """Sets of jobs that are tried for each place."""
+    fairness: float = 0.5
+    """The weight that favours the shapes that have fallen behind."""
+    urgency: float = 0.5
+    """The weight that favours the jobs that are long beside the time left."""
+
+    # The guided local search.
+    relocation_draws: int = 8
+    """Placements tried for a job that overloads a resource."""
+    swaps: int = 12
+    """Jobs that it then tries to change places with."""
+    reach: int = 60
+    """Cells by which a drawn placement may slide, beyond the job's length."""
+    loyalty: float = 0.7
+    """The chance that a drawn placement keeps each of the job's pools."""
+    area_cost: float = 0.03
+    """The cost of priced area, beside that of overload."""
+    penalty_growth: float = 1.15
+    """The factor on an overloaded cell's penalty in each sweep over the jobs."""
+    penalty_decay: float = 0.98
+    """The factor on every other penalty."""
+    overload_surcharge: float = 0.15
+    """Any overload counts as this much more of the capacity: a slight one is nearly as hard to mend."""
+    cells_per_job: tuple[int, int] = (160, 1000)
+    """The fewest and the most cells of the time grid for a job of typical length."""
+    cells_per_gap: int = 20
+    """Cells between the bound and the best makespan, as far as that range allows."""
+    first_step: float = 0.25
+    """The part of the way to the bound by which the target makespan is first lowered."""
+    patience: int = 30
+    """Moves for each job at one target, before that step is halved."""
+    cycle_growth: int = 4
+    """Each cycle of the search lasts this many times as long as the one before."""
+
+
+PARAMETERS = AutoParameters()

@@ -1,0 +1,190 @@
+"""The bounds of one run, cheapest first. Each starts from the prices of the one before."""
+
+import time
+from bisect import bisect_left
+from functools import cached_property
+
+import numpy as np
+
+from ddcopt.backends.run import Run
+from ddcopt.bounds.certificate import moment_certificate, path_certificate, price_certificate
+from ddcopt.bounds.coarsening import choose_rounding
+from ddcopt.bounds.critical_path import critical_path, earliest_starts
+from ddcopt.bounds.moments import Moments, work_after
+from ddcopt.bounds.pattern_lp import PatternLP, packed_blocks
+from ddcopt.bounds.prices import Block, Prices
+from ddcopt.problem.classes import OutOfTime, class_table
+from ddcopt.problem.rounding import Rounding, rounded_problem
+
+_MOST_START_TIMES = 64
+_ANY_ROUNDS = 10**6
+_HOPELESS = 0.99  # of the bound to beat; nearer to it, the pattern LP's prices still help the search
+_ALWAYS_TRIED, _MOST_MOMENTS, _BEST_TRIED = (1, 2, 3), 48, 4
+_PROMISING = 0.8  # of the supply; what the long jobs must be worth before patterns are tried
+
+
+class BoundSequence:
+    """The bounds that have a certificate. Each step offers its bound to the run and returns it.
+
+    The LPs work on `problem`, the run's problem relaxed by `rounding`; those two are set by `prepare`.
+    Unless `thorough`, an LP that cannot beat the run's bound ends early.
+    """
+
+    def __init__(self, run: Run, thorough: bool = False, rounding: Rounding | None = None) -> None:
+        self.run, self.problem, self._thorough = run, run.problem, thorough
+        self.rounding, self._chosen_rounding = Rounding(), rounding
+        self.prices = Prices(self.problem, True, {})  # the best so far
+        self.mix: np.ndarray | None = None  # see `PatternLP.time_by_class`
+        self.since = 0  # the prices prove most from the work after this tick
+        self._value, self._prepared = 0, False
+
+    def prepare(self) -> bool:
+        """Round the problem and list its classes of placement. Says whether there was time for that."""
+        run = self.run
+        if not self._prepared and run.problem.jobs and not run.should_stop():
+            try:
+                rounding = self._chosen_rounding
+                if rounding is None:
+                    rounding = choose_rounding(run.problem, run.options.time_limit, run.should_stop)
+                relaxed = rounded_problem(run.problem, rounding, relax=True)
+                class_table(relaxed, run.should_stop)
+            except OutOfTime:
+                return False
+            path = critical_path(relaxed)
+            run.offer_bound(path, "critical path", path_certificate(path))
+            self.problem, self.rounding, self.prices = relaxed, rounding, Prices(relaxed, True, {})
+            self._prepared = True
+        return self._prepared and not run.should_stop()
+
+    def area(self, seconds: float) -> int:
+        """The area LP: amount times duration, summed, must fit each group of resources."""
+        self.run.announce("area LP")
+        if self.prepare():
+            deadline = time.monotonic() + seconds
+            self._improve({}, seconds, 0)
+            for _ in range(2):  # late releases can make the prices of a later stretch prove more
+                if self.run.should_stop() or (since := self._best_start()) == self.since:
+                    break
+                self._keep(self.prices, since)
+                self._improve({}, deadline - time.monotonic(), since)
+        return self._value
+
+    def patterns(self, seconds: float, rounds: int = _ANY_ROUNDS) -> int:
+        """The pattern LP, which also sees which sizes of job fit together on one node."""
+        if self.prepare() and self._blocks:
+            self.run.announce("pattern LP")
+            self._improve(self._blocks, seconds, self.since, rounds)
+            if not self.run.should_stop() and (since := self._best_start()) != self.since:
+                self._keep(self.prices, since)
+        return self._value
+
+    def moments(self, seconds: float) -> int:
+        """The moment LPs: the same LPs for the long jobs alone, which cannot be interrupted."""
+        deadline, best = time.monotonic() + seconds, self._value
+        if self.prepare():
+            for count in self.promising_counts():
+                while time.monotonic() < deadline and (refuted := self._refute(count, deadline)):
+                    best = refuted + 1
+        return best
+
+    def promising_counts(self) -> list[int]:
+        """The numbers of moments that are worth a try: the fewest, and those that suit the durations."""
+        horizon = self.run.lower_bound or 0
+        if horizon <= self.since:
+            return []
+        areas, durations = [], []
+        for (shape, lengths), jobs in work_after(self.problem, self.since).items():
+            areas.append(float(jobs * min(map(int.__mul__, self.prices.cheapest[shape], lengths))))
+            durations.append(float(min(lengths)))
+        weights, ticks = np.array(areas), np.maximum(1, durations)
+
+        def area_seen(count: int) -> float:
+            covered = np.ceil(ticks * (count + 1) / (horizon - self.since)) - 1
+            return float(weights @ (covered / ticks)) * (horizon - self.since) / count
+
+        ranked = sorted(range(1, _MOST_MOMENTS + 1), key=area_seen, reverse=True)
+        best = [count for count in ranked[:_BEST_TRIED] if area_seen(count) > _PROMISING * weights.sum()]
+        return list(dict.fromkeys([*_ALWAYS_TRIED, *best]))
+
+    @cached_property
+    def _blocks(self) -> dict[int, Block]:
+        return packed_blocks(self.problem)
+
+    def _refute(self, count: int, deadline: float) -> int | None:
+        """Try to refute the run's bound as a makespan. Gives the latest horizon that was refuted, if any."""
+        run, moments = self.run, Moments(self.run.lower_bound or 0, count, self.since)
+        workload = moments.workload(work_after(self.problem, self.since))
+        for blocks in ({}, self._blocks) if self._blocks else ({},):
+            if not workload or run.should_stop():
+                return None
+            lp = PatternLP(self.problem, blocks, workload, alone=True)
+            prices = lp.improve(
+                deadline - time.monotonic(), run.should_stop, _ANY_ROUNDS, count * bool(blocks)
+            )
+            if prices.refutes(moments):
+                moments = self._latest_refuted(prices, moments)
+                run.offer_bound(
+                    moments.horizon + 1, "moment LP", moment_certificate(prices, self.rounding, moments)
+                )
+                return moments.horizon
+            if prices.worth(workload) < _PROMISING * count * prices.supply and not self._thorough:
+                break
+        return None
+
+    def _latest_refuted(self, prices: Prices, moments: Moments) -> Moments:
+        """A later horizon leaves each job fewer moments, so bisection finds where the refutation ends."""
+        ticks = work_after(self.problem, self.since)
+        longest = max(max(durations) for _, durations in ticks)
+        horizons = range(moments.horizon, self.since + longest * (moments.number + 1))
+
+        def survives(horizon: int) -> bool:
+            worth = prices.worth(moments._replace(horizon=horizon).workload(ticks))
+            return self.run.should_stop() or worth <= moments.number * prices.supply
+
+        first_survivor = bisect_left(
+            range(min(len(horizons), 2**62)), True, key=lambda n: survives(horizons[n])
+        )
+        return moments._replace(horizon=moments.horizon + max(0, first_survivor - 1))
+
+    def _improve(
+        self, blocks: dict[int, Block], seconds: float, since: int, rounds: int = _ANY_ROUNDS
+    ) -> None:
+        workload = work_after(self.problem, since)
+        if workload and not self.run.should_stop():
+            lp = PatternLP(self.problem, blocks, workload)
+            to_beat = (self.run.lower_bound or 0) - since if blocks and not self._thorough else 0
+            prices = lp.improve(seconds, self.run.should_stop, rounds, _HOPELESS * to_beat)
+            self._keep(prices, since)
+            if self.prices is prices and not prices.merged:
+                self.mix = lp.time_by_class()
+
+    def _keep(self, prices: Prices, since: int) -> None:
+        certificate = price_certificate(prices, self.rounding, since)
+        if certificate["bound"] >= max(1, self._value):
+            self.prices, self.since, self._value = prices, since, certificate["bound"]
+            self.run.offer_bound(self._value, certificate["kind"], certificate)
+
+    def _best_start(self) -> int:
+        """An estimate, in floats, of the `since` at which the best prices prove most."""
+        heads = np.array(earliest_starts(self.problem))
+        if not self.prices.supply or not heads.any():
+            return 0
+        table, cheapest = class_table(self.problem), self.prices.cheapest
+        width = max(map(len, cheapest))
+        durations = np.array([row + row[:1] * (width - len(row)) for row in table.durations], float)
+        price = np.array([row + row[:1] * (width - len(row)) for row in cheapest], float) / self.prices.supply
+        price = price[[shape.number for shape in self.problem.shape_of]]
+
+        def proves(since: int) -> float:
+            left = np.maximum(0, durations - np.maximum(0, since - heads)[:, None])
+            return since + (price * left).min(axis=1).sum()
+
+        # Between two releases the work left falls ever more slowly, so the best start is a release.
+        releases = np.unique(heads)
+        for _ in range(2):  # a coarse look at all of them, then a close one around the best
+            tried = np.unique(np.quantile(releases, np.linspace(0, 1, _MOST_START_TIMES), method="nearest"))
+            best = int(np.argmax([proves(since) for since in tried]))
+            if len(tried) == len(releases):
+                break
+            releases = releases[(tried[max(0, best - 1)] <= releases) & (releases <= tried[: best + 2][-1])]
+        return int(tried[best])

@@ -1,0 +1,105 @@
+"""Every optimiser of the makespan works on a clock that starts at 0, whatever the instance's clock says."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from ddcopt.backends.run import Run
+from ddcopt.bounds.certificate import on_instance_clock
+from ddcopt.problem.clock import Clock, jobs_on_clock, last_idle_release, on_clock, time_unit
+from ddcopt.problem.schedule import Schedule
+from ddcopt.problem.tables import Booking, Problem
+
+
+def on_own_clock(run: Run) -> Run:
+    """A run for the same optimum, with the origin shifted and the unit of time enlarged, where that helps.
+
+    The run must have a schedule. The jobs that it finishes before the origin stay as they are.
+    """
+    origin = last_idle_release(run.problem, run.best()[0])
+    shifted = on_clock(run.problem, Clock(origin))
+    clock = Clock(origin, time_unit(shifted))
+    return run if clock == Clock() else _ShiftedRun(run, clock, on_clock(shifted, Clock(0, clock.unit)))
+
+
+def clock_of(run: Run) -> Clock:
+    """The clock on which a run counts."""
+    return run.clock if isinstance(run, _ShiftedRun) else Clock()
+
+
+class _ShiftedRun(Run):
+    """It passes all that it finds on to the outer run, and stops when that one does."""
+
+    def __init__(self, outer: Run, clock: Clock, problem: Problem) -> None:
+        self._outer, self.clock = outer, clock
+        super().__init__(problem, outer.options, started=outer.started)
+        self.deadline, self.notes, self.details = outer.deadline, outer.notes, outer.details
+        self._jobs, self._first = jobs_on_clock(outer.problem, clock), outer.best()[0]
+        # Rounding the starts down to whole units keeps a schedule valid, since all durations are whole units.
+        starts = [(self._first[job].start - clock.origin) // clock.unit for job in self._jobs]
+        bookings = [_moved(self._first[job], problem, n, starts[n]) for n, job in enumerate(self._jobs)]
+        self.offer_schedule(bookings)
+        known = max(0, -(-((outer.lower_bound or 0) - clock.origin) // clock.unit))
+        self.offer_bound(known, outer.bound_source or "")
+
+    @property
+    def interrupted(self) -> bool:
+        return self._outer.interrupted
+
+    @interrupted.setter
+    def interrupted(self, value: bool) -> None:
+        if value:
+            self._outer.interrupted = True
+
+    @property
+    def gap_closed(self) -> bool:
+        return self._outer.gap_closed
+
+    def should_stop(self) -> bool:
+        return self._outer.should_stop()
+
+    def announce(self, activity: str) -> None:
+        self._outer.announce(activity)
+
+    def offer_schedule(self, schedule: Schedule, value: int | None = None) -> bool:
+        with self._lock:
+            is_best = super().offer_schedule(schedule, value)
+            if is_best:
+                whole = _OnInstanceClock(lambda: self._with_earlier_jobs(schedule), len(self._first))
+                self._outer.offer_schedule(whole, self.clock.to_instance(self.best()[1]))
+            return is_best
+
+    def offer_bound(self, value: int, source: str, certificate: Mapping[str, Any] | None = None) -> None:
+        with self._lock:
+            super().offer_bound(value, source)
+            moved = certificate and on_instance_clock(certificate, self.clock)
+            self._outer.offer_bound(self.clock.to_instance(value), source, moved)
+
+    def _with_earlier_jobs(self, schedule: Schedule) -> list[Booking]:
+        bookings = list(self._first)
+        for job, booking in zip(self._jobs, schedule, strict=True):
+            bookings[job] = _moved(booking, self._outer.problem, job, self.clock.to_instance(booking.start))
+        return bookings
+
+
+def _moved(booking: Booking, problem: Problem, job: int, start: int) -> Booking:
+    """The same placement, for a job of another problem on the same data centre."""
+    split = problem.shape_of[job].split(booking.footprint.split.share)
+    return problem.book(job, start, problem.footprint(split, booking.footprint.pools))
+
+
+class _OnInstanceClock(Sequence[Booking]):
+    """Bookings that are converted when first read; most schedules are outdone before that."""
+
+    def __init__(self, convert: Callable[[], list[Booking]], length: int) -> None:
+        self._convert, self._length = convert, length
+
+    @cached_property
+    def _bookings(self) -> list[Booking]:
+        return self._convert()
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, job: Any) -> Any:
+        return self._bookings[job]

@@ -1,0 +1,210 @@
+"""A problem in which nearly equal nodes and jobs are made equal, so that few classes of placement remain.
+
+Rounded in the jobs' favour it is a relaxation, and its lower bounds hold for the true problem. Rounded
+against them it is a restriction, and its placements are allowed in the true problem.
+Stored certificates name a `Rounding`, so the groups that it forms must never change.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple, TypeVar
+
+from frozendict import frozendict
+from pydantic import BaseModel
+
+from ddcopt.problem.instance import Instance
+from ddcopt.problem.job import Job
+from ddcopt.problem.tables import Problem
+from ddcopt.problem.topology import NONE
+
+Model = TypeVar("Model", bound=BaseModel)
+Numbers = Mapping[Any, Decimal]  # the numbers of one node or job, by field
+_MORE_IS_EASIER = {"capacity", "local_memory", "bandwidth", "speed", "max_latency", "hot_access"}
+_SETS_DURATIONS = {"speed", "local_latency", "latency", "background"}
+_NODE_FIELDS = ("capacity", "local_memory", "bandwidth", "speed", "local_latency", "latency", "background")
+FINEST = 3  # thousandths; this joins values that lie a thousandth above and below the same number
+
+
+class Rounding(NamedTuple):
+    """By how many thousandths the values in one group may exceed its smallest. None rounds nothing.
+
+    What sets durations, such as a speed, is rounded four times as finely as a capacity.
+    """
+
+    nodes: int | None = None
+    jobs: int | None = None
+
+
+def rounded_problem(problem: Problem, rounding: Rounding, *, relax: bool) -> Problem:
+    """The relaxation, or else the restriction. Nodes, resources and jobs keep their numbers.
+
+    Its `topology.orbit` gives the groups of nodes. Those of one group offer the same classes of placement,
+    but need not have the same number of children, and `true_capacity` keeps what each of them really holds.
+    """
+    if rounding == Rounding():
+        return problem
+    if (rounding, relax) not in problem.derived:
+        problem.derived[rounding, relax] = round_with_jobs(problem, rounding, problem.jobs, relax=relax)
+    return problem.derived[rounding, relax]
+
+
+def round_with_jobs(problem: Problem, rounding: Rounding, jobs: Sequence[Job], *, relax: bool) -> Problem:
+    """As `rounded_problem`, with other jobs. A few of them are enough to estimate the number of classes."""
+    topology, datacenter = problem.topology, problem.instance.datacenter
+    groups = topology.orbit if rounding.nodes is None else node_groups(problem, rounding.nodes)
+    if rounding.nodes is not None:
+        extremes = _extremes([_node_numbers(node) for node in topology.nodes], groups, relax)
+        nodes = []
+        for node, group in zip(topology.nodes, groups, strict=True):
+            fields = extremes[group]
+            if "bandwidth" in fields:
+                fields["background"] = min(fields["background"], fields["bandwidth"])
+            nodes.append(_changed(node, fields))
+        pools, switches = tuple(nodes[: topology.pool_count]), tuple(nodes[topology.pool_count :])
+        datacenter = _changed(datacenter, {"pools": pools, "switches": switches})
+    if rounding.jobs is not None:
+        jobs = _rounded_jobs(problem, rounding.jobs, relax)
+    rounded = Problem(with_parts(problem.instance, jobs, datacenter))
+    rounded.topology.orbit = groups
+    rounded.true_capacity = problem.true_capacity
+    return rounded
+
+
+def with_parts(instance: Instance, jobs: Iterable[Job], datacenter: Any = None) -> Instance:
+    """The instance with other jobs, and perhaps another data centre, which are not validated again."""
+    return Instance.model_construct(
+        name=instance.name, tick=instance.tick, datacenter=datacenter or instance.datacenter, jobs=tuple(jobs)
+    )
+
+
+def changed_job(job: Job, **fields: Any) -> Job:
+    """A copy of the job with other values, which are not validated again."""
+    return _changed(job, fields)
+
+
+def node_groups(problem: Problem, tolerance: int) -> list[int]:
+    """For each node, the first of its group: nearly equal nodes with the same groups above and below."""
+    if ("node groups", tolerance) in problem.derived:
+        return problem.derived["node groups", tolerance]
+    topology = problem.topology
+    kinds = [pool.kind for pool in topology.pools] + [None] * (len(topology.nodes) - topology.pool_count)
+    numbers = [
+        {(kind, field): value for field, value in _node_numbers(node).items()}
+        for kind, node in zip(kinds, topology.nodes, strict=True)
+    ]
+    for_durations = min(tolerance, max(FINEST, tolerance // 4))
+    levels = _levels(numbers, lambda key: for_durations if key[1] in _SETS_DURATIONS else tolerance)
+    required = {
+        label for shape in problem.shapes for any_of in shape.job.requires.values() for label in any_of
+    }
+    types: dict[int, int] = {}
+    known: dict[Hashable, int] = {}
+    for node in topology.bottom_up:
+        fields: Any = topology.nodes[node]
+        if node < topology.pool_count:
+            within = topology.within[node]
+            reach = NONE if within == NONE else topology.lineage[node].index(within)
+            traits: Hashable = (frozenset(required.intersection(fields.labels)), reach)
+        else:
+            # A job takes one pool of each kind, so further copies of a subtree add no class of placement.
+            children = topology.children.get(node, ())
+            copies = Counter(types[child] for child in children if child >= topology.pool_count)
+            enough = frozenset((t, min(count, len(topology.pools_of_kind))) for t, count in copies.items())
+            traits = (fields.level, enough, frozenset(types[child] for child in children))
+        types[node] = known.setdefault((kinds[node], levels[node], traits), len(known))
+    first: dict[Hashable, int] = {}
+    problem.derived["node groups", tolerance] = groups = [
+        first.setdefault(tuple(types[above] for above in lineage), node)
+        for node, lineage in enumerate(topology.lineage)
+    ]
+    return groups
+
+
+def shape_groups(problem: Problem, tolerance: int) -> list[int]:
+    """For each shape, the first shape of its group: those whose needs are nearly equal."""
+    if ("shape groups", tolerance) not in problem.derived:
+        levels, first = _levels(_shape_numbers(problem), lambda _: tolerance), dict[Hashable, int]()
+        hot_pages_vary = _remote_is_never_faster(problem)
+        groups = problem.derived["shape groups", tolerance] = []
+        for shape, level in zip(problem.shapes, levels, strict=True):
+            hot_pages = None if hot_pages_vary else (shape.job.hot_share, shape.job.hot_access)
+            groups.append(first.setdefault((level, shape.job.requires, hot_pages), shape.number))
+    return problem.derived["shape groups", tolerance]
+
+
+def _remote_is_never_faster(problem: Problem) -> bool:
+    """Only then do fewer remote accesses always make a job easier, so that its hot pages can be rounded."""
+    topology = problem.topology
+    slowest_local = max((pool.local_latency for pool in topology.pools), default=0)
+    above_memory = {n for p in topology.pools_of_kind.get("memory", ()) for n in topology.lineage[p][1:]}
+    above_hosts = {n for p in topology.pools_of_kind.get("cpu", ()) for n in topology.lineage[p][1:]}
+    return all(topology.round_trip[switch] >= slowest_local for switch in above_memory & above_hosts)
+
+
+def _rounded_jobs(problem: Problem, tolerance: int, relax: bool) -> list[Job]:
+    groups = shape_groups(problem, tolerance)
+    changes = {}
+    for group, numbers in _extremes(_shape_numbers(problem), groups, relax).items():
+        by_kind: dict[str, dict[str, Decimal]] = {"demand": {}, "bandwidth": {}}
+        for key in [key for key in numbers if isinstance(key, tuple)]:
+            by_kind[key[0]][key[1]] = numbers.pop(key)
+        changes[group] = numbers | {field: frozendict(amounts) for field, amounts in by_kind.items()}
+    return [
+        _changed(job, changes[groups[shape.number]])
+        for job, shape in zip(problem.jobs, problem.shape_of, strict=True)
+    ]
+
+
+def _node_numbers(node: BaseModel) -> Numbers:
+    values = node.__dict__
+    return {field: values[field] for field in _NODE_FIELDS if values.get(field) is not None}
+
+
+def _shape_numbers(problem: Problem) -> list[Numbers]:
+    if "shape numbers" not in problem.derived:
+        listed = problem.derived["shape numbers"] = []
+        for shape in problem.shapes:
+            job, numbers = shape.job, dict[Any, Decimal]()
+            for field in ("demand", "bandwidth"):
+                for kind, amount in getattr(job, field).items():
+                    numbers[field, kind] = amount
+            for field in ("max_latency", "hot_share", "hot_access"):
+                if getattr(job, field) is not None:
+                    numbers[field] = getattr(job, field)
+            listed.append(numbers)
+    return problem.derived["shape numbers"]
+
+
+def _levels(listed: Sequence[Numbers], tolerance: Callable[[Any], int]) -> list[Hashable]:
+    """For each entry, the level of each of its numbers. A level's values lie within the tolerance."""
+    values = defaultdict(set)
+    for numbers in listed:
+        for field, value in numbers.items():
+            values[field].add(value)
+    level_of: dict[Any, dict[Decimal, int]] = defaultdict(dict)
+    level = 0
+    for field, distinct in values.items():
+        ceiling = None
+        for value in sorted(distinct):
+            if ceiling is None or value > ceiling:
+                level, ceiling = level + 1, value * (1000 + tolerance(field)) / 1000
+            level_of[field][value] = level
+    return [frozenset([level_of[field][value] for field, value in numbers.items()]) for numbers in listed]
+
+
+def _extremes(listed: Sequence[Numbers], groups: Sequence[int], relax: bool) -> dict[int, dict[Any, Any]]:
+    """By group and field, the value that is easiest for the jobs, or else the hardest."""
+    extremes: dict[int, dict[Any, Any]] = {}
+    for numbers, group in zip(listed, groups, strict=True):
+        kept = extremes.setdefault(group, dict(numbers))
+        for field, value in numbers.items():
+            if (value > kept[field]) == ((field in _MORE_IS_EASIER) == relax):
+                kept[field] = value
+    return extremes
+
+
+def _changed(part: Model, fields: Mapping[str, Any]) -> Model:
+    copy = part.__copy__()
+    copy.__dict__.update(fields)
+    return copy
