@@ -1,6 +1,6 @@
 """Arguments that several commands take."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,3 +10,27 @@ InstanceArgument = Annotated[
 TimeLimit = Annotated[float, typer.Option(metavar="S", help="Wall seconds, model building included.")]
 Workers = Annotated[int | None, typer.Option(metavar="N", help="Threads; by default one for each core.")]
 Seed = Annotated[int, typer.Option(metavar="N", help="Seed of all random choices.")]
+
+
+def _queue_option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="A policy's queue")
+
+
+Order = Annotated[
+    str,
+    _queue_option(
+        "NAME", "own, arrival, longest, shortest, area, critical-path, due, random, or FILE.py:FUNCTION."
+    ),
+]
+Queue = Annotated[
+    str,
+    _queue_option(
+        "NAME", "Who may pass a blocked job: greedy (any job), fcfs (none), easy (if it causes no delay)."
+    ),
+]
+Durations = Annotated[
+    str,
+    _queue_option(
+        "WHAT", "What policies see of a job's work: exact, unknown, or estimated:F (up to F times)."
+    ),
+]

@@ -16,6 +16,7 @@ from ddcopt.checking.results import broken_rules
 from ddcopt.checking.schedules import check_schedule
 from ddcopt.errors import InputError, UnsoundResult
 from ddcopt.files import PathLike, require_writable, write_or_rescue
+from ddcopt.heuristics.orders import OrderChoice
 from ddcopt.methods.checkpoints import checkpoints
 from ddcopt.methods.method import Method
 from ddcopt.methods.solver_options import notes_on_solver_options, with_solver_options
@@ -27,6 +28,7 @@ from ddcopt.problem.placements import placements_of
 from ddcopt.problem.result import Result, Status
 from ddcopt.problem.schedule import DROPPED, makespan_of, rows_of, schedule_of
 from ddcopt.problem.tables import Problem
+from ddcopt.simulation.rules import QueueRules
 
 DEFAULT_TIME_LIMIT = 60.0
 _CHECKING_SECONDS_PER_JOB = 1e-4
@@ -45,6 +47,9 @@ def solve(
     start: Result | None = None,
     progress: Callable[[Progress], None] | None = None,
     objective: str = "makespan",
+    order: OrderChoice = "own",
+    queue: str = "greedy",
+    durations: str = "exact",
     out: PathLike | None = None,
     solver_options: Mapping[str, object] | None = None,
     log: PathLike | None = None,
@@ -57,13 +62,18 @@ def solve(
         method: "auto", "search", "cpsat", "milp", "milp-time", "milp-flow", or a policy.
         time_limit: wall seconds, model building included.
         workers: threads; by default one for each core.
-        seed: for the search and the solvers.
+        seed: for the search, the solvers, the random order and the estimates.
         gap: stop once (makespan - bound) / bound is at most this fraction.
         iterations: the number of moves for each worker of "search", which makes it repeat exactly.
         solver: the MILP solver, by its name in Pyomo.
         start: a result whose schedule to improve on; its bound is not taken on trust. Policies ignore it.
         progress: called with each better schedule or bound.
         objective: "makespan", or "blocking", where each job starts at its release or is dropped.
+        order: of a policy's queue: "own", "arrival", "longest", "shortest", "area", "critical-path", "due",
+            "random", "FILE.py:NAME", a sort key or a function of (jobs, free).
+        queue: "greedy" lets any job pass a blocked one, "fcfs" none, and "easy" those that do not delay it.
+        durations: what the order and the policy see of a job's work: "exact", "unknown" or "estimated:F".
+            Optimisers have no queue and know all durations, so they ignore these three.
         out: a file for the result, which holds the best one so far while the solve goes on.
         solver_options: options for CP-SAT or for the MILP solver, by that solver's own names.
         log: a file for the log of CP-SAT or of the MILP solver.
@@ -75,7 +85,7 @@ def solve(
     started = time.monotonic()
     minimised = find_objective(objective)
     minimised.require_valid(instance)
-    chosen = find_method(method, minimised)
+    chosen = find_method(method, minimised, QueueRules(order, queue, durations, seed))
     options = Options(
         time_limit, available_cores() if workers is None else workers, seed, gap, iterations, solver
     )

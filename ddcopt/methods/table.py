@@ -5,9 +5,11 @@ from pkgutil import resolve_name
 from typing import Any
 
 from ddcopt.errors import InputError, did_you_mean
+from ddcopt.heuristics.lookup import POLICIES
 from ddcopt.methods.method import Method
-from ddcopt.methods.policies import POLICY_NAMES, policy_method
+from ddcopt.methods.policy_method import policy_method
 from ddcopt.objectives import MAKESPAN, Objective
+from ddcopt.simulation.rules import QueueRules
 
 MethodChoice = str | Callable[..., Any]
 
@@ -37,8 +39,10 @@ _FOR_BLOCKING = {
 _BY_OBJECTIVE = {"makespan": OPTIMISERS, "blocking": _FOR_BLOCKING}
 
 
-def find_method(choice: MethodChoice, objective: Objective = MAKESPAN) -> Method:
-    """The optimiser of this name for the objective, or else the policy."""
+def find_method(
+    choice: MethodChoice, objective: Objective = MAKESPAN, rules: QueueRules | None = None
+) -> Method:
+    """The optimiser of this name for the objective, or else the policy under the rules."""
     if isinstance(choice, str):
         name, optimisers = choice.strip().lower(), _BY_OBJECTIVE[objective.name]
         if name in optimisers:
@@ -47,10 +51,10 @@ def find_method(choice: MethodChoice, objective: Objective = MAKESPAN) -> Method
             raise InputError(
                 f"the optimum for {objective.name} is found by {', '.join(optimisers)}, not by {name}"
             )
-        if name not in POLICY_NAMES and not any(mark in name for mark in (":", "(", ".py")):
-            known = [*optimisers, *POLICY_NAMES]
+        if name not in POLICIES and not any(mark in name for mark in (":", "(", ".py")):
+            known = [*optimisers, *POLICIES]
             raise InputError(
                 f"unknown method {choice!r}: choose from {', '.join(known)}, or FILE.py:FUNCTION"
                 + did_you_mean(choice, known)
             )
-    return policy_method(choice)
+    return policy_method(choice, rules)

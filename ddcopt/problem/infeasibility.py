@@ -41,11 +41,21 @@ def explain_infeasibility(problem: Problem) -> str | None:
 
 
 def _without_placement(problem: Problem) -> list[int]:
-    placements = placements_of(problem)
-    placeable = [
-        placements.fastest(problem.job_index[shape.job.name]) is not None for shape in problem.shapes
-    ]
-    return [job for job, shape in enumerate(problem.shape_of) if not placeable[shape.number]]
+    empty, unplaceable = placements_of(problem).empty, set()
+    last: dict[object, Footprint] = {}  # by the kinds and labels that a shape asks for
+    for shape in problem.shapes:
+        asks_for = (*shape.job.demand, shape.job.requires)
+        # The pools that served the last such shape mostly serve this one too, which saves a search.
+        if asks_for in last:
+            footprint = problem.footprint(shape.split(last[asks_for].split.share), last[asks_for].pools)
+            if footprint.pace.within_limit and empty.overfull(footprint.uses) is None:
+                continue
+        found = _any_usable(empty, shape)
+        if found is None:
+            unplaceable.add(shape)
+        else:
+            last[asks_for] = found
+    return [job for job, shape in enumerate(problem.shape_of) if shape in unplaceable]
 
 
 def _any_usable(ledger: Ledger, shape: Shape) -> Footprint | None:

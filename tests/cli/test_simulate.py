@@ -96,3 +96,19 @@ def test_bad_input_exits_with_2_before_anything_is_written(cli, tmp_path, option
     code, out, err = cli("simulate", "two.json", "--jobs-csv", "jobs.csv", *options)
     assert (code, out, message in err) == (2, "", True), err
     assert [path.name for path in tmp_path.iterdir()] == ["two.json"]
+
+
+def test_solve_and_simulate_take_the_same_rules_for_the_queue(cli, tmp_path):
+    rules = ["--order", "longest", "--queue", "easy", "--durations", "estimated:2", "--seed", "3"]
+    solved, simulated = tmp_path / "solved.json", tmp_path / "simulated.json"
+    assert cli("solve", "cxl-small", "--method", "nalb", *rules, "--out", solved)[0] == 0
+    _, out, _ = cli(
+        "simulate", "cxl-small", "--policy", "nalb", "--on-block", "wait", *rules, "--out", simulated
+    )
+    assert "easy, order longest; durations estimated:2, used" in out
+    result, run = json.loads(solved.read_text()), json.loads(simulated.read_text())
+    assert result["schedule"] == run["schedule"]
+    assert result["makespan"] != ddcopt.solve("cxl-small", "nalb").makespan
+    assert all(
+        result["options"][name] == run[name] for name in ("order", "queue", "durations", "used_durations")
+    )

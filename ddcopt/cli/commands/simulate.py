@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import ddcopt
-from ddcopt.cli.options import InstanceArgument, Seed
+from ddcopt.cli.options import Durations, InstanceArgument, Order, Queue, Seed
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.terminal import complain, say, show_table
 from ddcopt.errors import InputError
@@ -33,11 +33,16 @@ def simulate(
     instance: InstanceArgument,
     policy: Annotated[
         str,
-        typer.Option(metavar="P", help="ff, bf, nulb, nalb, risa, risa-bf, score, or FILE.py:FUNCTION."),
+        typer.Option(
+            metavar="P", help="ff, bf, nulb, nalb, risa, risa-bf, score, align, guided, or FILE.py:FUNCTION."
+        ),
     ] = "risa",
     on_block: Annotated[
         str, typer.Option(metavar="drop|wait", help="What becomes of a job that the policy cannot place.")
     ] = "drop",
+    order: Order = "own",
+    queue: Queue = "greedy",
+    durations: Durations = "exact",
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save it all as JSON.")] = None,
     jobs_csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Save a row for each job.")] = None,
     series_csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the time series.")] = None,
@@ -78,7 +83,8 @@ def simulate(
     from ddcopt.simulation import Energy, Resizing, Tiering
     from ddcopt.simulation.simulator import WaitsForEver
 
-    require_writable(out, jobs_csv, series_csv, plot, inputs=[instance, policy.rpartition(":")[0]])
+    own_files = [choice.rpartition(":")[0] for choice in (policy, order)]
+    require_writable(out, jobs_csv, series_csv, plot, inputs=[instance, *own_files])
     if plot is not None:
         from ddcopt.reports.style import figure_format
 
@@ -96,6 +102,10 @@ def simulate(
             live_congestion=live_congestion,
             tiering=Tiering(**tiers) if tiering or tiers else None,
             resizing=Resizing(seed=seed, **sizes) if resizing or sizes else None,
+            order=order,
+            queue=queue,
+            durations=durations,
+            seed=seed,
         )
     except WaitsForEver as error:
         complain(error)
@@ -146,6 +156,8 @@ _FATE = {"drop": "are dropped", "wait": "wait"}
 
 def _lines(outcome: "Simulation") -> list[tuple[str, str]]:
     lines = [("admitted", f"{outcome.admitted} of {outcome.offered}")]
+    used = "used" if outcome.used_durations else "not used"
+    lines.append(("queue", f"{outcome.queue}, order {outcome.order}; durations {outcome.durations}, {used}"))
     if outcome.on_block == "drop":
         causes = ", ".join(f"{cause} {share:.2%}" for cause, share in outcome.blocking_by_cause.items())
         lines.append(("blocking", f"{outcome.blocking:.2%}" + f" ({causes})" * bool(causes)))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import ddcopt
-from ddcopt.cli.options import InstanceArgument, Seed, TimeLimit, Workers
+from ddcopt.cli.options import Durations, InstanceArgument, Order, Queue, Seed, TimeLimit, Workers
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.terminal import say, say_lines, show_table
 from ddcopt.errors import InputError
@@ -58,6 +58,9 @@ def solve(
     log: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the log of CP-SAT or the MILP solver.")
     ] = None,
+    order: Order = "own",
+    queue: Queue = "greedy",
+    durations: Durations = "exact",
 ) -> None:
     """Schedule an instance. Ctrl-C or SIGTERM stops early and keeps the best schedule."""
     from ddcopt.cli.live import solve_progress
@@ -85,6 +88,9 @@ def solve(
                 solver=solver,
                 start=earlier,
                 progress=progress,
+                order=order,
+                queue=queue,
+                durations=durations,
                 out=out,
                 solver_options=_by_key(solver_options or []),
                 log=log,
