@@ -1,9 +1,9 @@
 """Loading: growth with the number of jobs, the memory of a window of a trace, and refusals past the limits.
 
-python benchmarks/loading.py [--jobs 25000 250000] [--rows 2000000]
+python benchmarks/loading.py [--jobs 25000 250000] [--rows 2000000] [--readers import_slurm import_swf]
 
 Each figure comes from a fresh process: its CPU seconds, without Python's start and the imports, and its
-peak resident memory, with them. Linux only. The files are synthetic, and take 350 MB in the temporary folder.
+peak resident memory, with them. Linux only. The files are synthetic, and take 700 MB in the temporary folder.
 """
 
 import argparse
@@ -17,11 +17,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
-from ddcopt import InputError, import_azure, import_table, load, load_datacenter
+from ddcopt import InputError, import_azure, import_slurm, import_swf, import_table, load, load_datacenter
 from ddcopt.problem import limits
 
 CAP_BYTES, CAP_SECONDS = 2**30, 10
@@ -44,9 +45,17 @@ TASKS: dict[str, Callable[[str], object]] = {
     "csv.reader": count_rows,
     "load": lambda path: len(load(path).jobs),
     "import_table": lambda path: len(import_table(path, "cxl").jobs),
+    "import_slurm": lambda path: len(import_slurm(path, "cxl").jobs),
+    "import_swf": lambda path: len(import_swf(path).jobs),
     "import_azure": lambda path: len(import_azure(path, "cxl", window=WINDOW).jobs),
     "import_azure, whole": lambda path: len(import_azure(path, "cxl").jobs),
     "load_datacenter": lambda path: len(load_datacenter(path).pools),
+}
+READERS = {  # the suffix of its file, and its baseline
+    "load": ("json", "json.loads"),
+    "import_table": ("csv", "csv.reader"),
+    "import_slurm": ("sacct", "csv.reader"),
+    "import_swf": ("swf", "csv.reader"),
 }
 
 
@@ -76,7 +85,29 @@ def job_rows(count: int) -> Iterator[tuple[str, float, int, int, float, int]]:
         yield f"j{n}", 10 + n * 7919 % 5000 / 10, 1 + n % 16, 4 + 4 * (n % 31), n % 50 / 1000, n // 3
 
 
-def growth(folder: Path, sizes: list[int]) -> None:
+def sacct_lines(count: int) -> Iterator[str]:
+    """Each job with three steps, and an energy figure that makes its AllocTRES unlike any other's."""
+    yield "JobID|JobName|User|State|Submit|Start|End|Elapsed|Timelimit|AllocTRES\n"
+    for n in range(count):
+        work, submit = 60 + n * 7919 % 80_000, datetime(2024, 1, 1) + timedelta(seconds=97 * n)
+        start = submit + timedelta(seconds=n % 1000)
+        times = "|".join(moment.isoformat() for moment in (submit, start, start + timedelta(seconds=work)))
+        resources = f"billing=1,cpu={1 + n % 32},energy={n},mem={500 * (1 + n % 251)}M,node=1"
+        rest = f"COMPLETED|{times}|{timedelta(seconds=work)}|1-00:00:00|{resources}\n"
+        for step in ("", ".batch", ".extern", ".0"):
+            yield f"{10**6 + n}{step}|scan-{n}|user{n % 90}|{rest}"
+
+
+def swf_lines(count: int) -> Iterator[str]:
+    """Jobs that nearly all differ in the memory that they used, as in real logs."""
+    yield "; MaxProcs: 1024\n"
+    for n in range(1, count + 1):
+        work, cores, kilobytes = n * 7919 % 80_000, 2 ** (n % 9), 1000 + n * 104_729 % 2_000_000
+        used = f"{work} {cores} {work}.5 {kilobytes}"
+        yield f"{n} {97 * n} {n % 1000} {used} {cores} 86400 -1 1 7 1 -1 1 -1 -1 -1\n"
+
+
+def growth(folder: Path, sizes: list[int], readers: list[str]) -> None:
     print("| Reader | Jobs | Seconds | µs a job | Peak MB | Baseline | Its seconds |\n" + "|---" * 7 + "|")
     site = json.loads(json.dumps(load("cxl-small").to_dict()["datacenter"], default=float))
     for size in sizes:
@@ -87,7 +118,11 @@ def growth(folder: Path, sizes: list[int]) -> None:
         (folder / f"{size}.json").write_text(json.dumps({"datacenter": site, "jobs": jobs}))
         rows = (",".join(map(str, row)) for row in job_rows(size))
         (folder / f"{size}.csv").write_text("\n".join(["name,work,cpu,memory,sensitivity,release", *rows]))
-    for task, suffix, baseline in (("load", "json", "json.loads"), ("import_table", "csv", "csv.reader")):
+        for suffix, lines in (("sacct", sacct_lines), ("swf", swf_lines)):
+            with (folder / f"{size}.{suffix}").open("w") as file:
+                file.writelines(lines(size))
+    for task in readers:
+        suffix, baseline = READERS[task]
         for size in sizes:
             ours, plain = (measure(name, folder / f"{size}.{suffix}") for name in (task, baseline))
             print(
@@ -139,6 +174,13 @@ def past_the_limits(folder: Path) -> Iterator[tuple[str, str, Path]]:
     yield "table rows", "import_table", saved("rows.csv", rows)
     vms = b"vm,s,d,0,900,99.1,3.4,10.2,Unknown,1,3.5\n" * (limits.MAX_TABLE_ROWS + 1)
     yield "VMs, with no window", "import_azure, whole", saved("vmtable.csv", vms)
+    allocations = b"JobID|NCPUS|Elapsed\n" + b"1|1|4:00\n1.batch|1|4:00\n" * (limits.MAX_TABLE_ROWS + 1)
+    yield "Slurm jobs, with no window", "import_slurm", saved("sacct.txt", allocations)
+    jobs = b"; MaxProcs: 1\n" + (b"1 0 0 1 1" + b" -1" * 13 + b"\n") * (limits.MAX_TABLE_ROWS + 1)
+    yield "SWF jobs, with no window", "import_swf", saved("log.swf", jobs)
+    with (folder / "large.swf").open("wb") as file:
+        file.truncate(limits.MAX_TRACE_BYTES + 1)
+    yield "size of a log", "import_swf", folder / "large.swf"
     counts = b"[rack]\ncount = 1_000_000\n[rack.host]\ncount = 1_000_000\ncores = 64\n"
     yield "pools by count", "load_datacenter", saved("counts.toml", counts)
 
@@ -155,6 +197,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, nargs="+", default=[25_000, 250_000])
     parser.add_argument("--rows", type=int, default=2_000_000)
+    parser.add_argument("--readers", nargs="+", choices=READERS, help="measure only the growth of these")
     parser.add_argument("--task", nargs=2, help=argparse.SUPPRESS)
     parser.add_argument("--capped", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -162,9 +205,10 @@ def main() -> None:
         run_task(arguments.task[0], arguments.task[1], arguments.capped)
         return
     with tempfile.TemporaryDirectory() as folder:
-        growth(Path(folder), arguments.jobs)
-        window(Path(folder), arguments.rows)
-        refusals(Path(folder))
+        growth(Path(folder), arguments.jobs, arguments.readers or list(READERS))
+        if not arguments.readers:
+            window(Path(folder), arguments.rows)
+            refusals(Path(folder))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,8 @@ from .formats.result_json import read_result as read_result
 from .generators import generate as generate
 from .importers.alibaba import import_alibaba as import_alibaba
 from .importers.azure import import_azure as import_azure
+from .importers.slurm import import_slurm as import_slurm
+from .importers.swf import import_swf as import_swf
 from .importers.table import import_table as import_table
 from .methods.audit import check as check
 from .methods.bounding import bound as bound

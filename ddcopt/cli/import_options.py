@@ -30,6 +30,8 @@ def _shared(
     clip: Annotated[bool, _which(None, "Cut those jobs short instead.", "--clip")] = False,
     keep_unfit: Annotated[bool, _which(None, "Keep jobs that fit nowhere.", "--keep-unfit")] = False,
     skip_bad_rows: Annotated[bool, _which(None, "Count and drop bad rows.", "--skip-bad-rows")] = False,
+    flat: Annotated[bool, _which(None, "Merge all hosts, to keep jobs that span several.", "--flat")] = False,
+    ignore: Annotated[str | None, _which("KIND,...", "Leave out the demands for these, as in gpu.")] = None,
     batch: Annotated[bool, _time(None, "Release all jobs at 0.", "--batch")] = False,
     rebase: Annotated[bool | None, _time(None, "Make the first arrival time 0, as for traces.")] = None,
     tick: Annotated[str | None, _time("S", "The length of a tick; 1 s by default.")] = None,

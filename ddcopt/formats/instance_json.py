@@ -14,7 +14,8 @@ from ddcopt.problem.instance import FORMAT, Instance, plain_json
 
 _OTHER_FILES = {
     **dict.fromkeys((".csv", ".tsv", ".xlsx"), "`ddcopt import table` makes one from a table of jobs"),
-    ".sm": "`ddcopt import psplib` makes one from this file",
+    **dict.fromkeys((".sm", ".rcp"), "`ddcopt import psplib` makes one from this file"),
+    ".swf": "`ddcopt import swf` makes one from this log",
     ".toml": "`ddcopt import table JOBS.csv --datacenter FILE` puts jobs on a data centre",
 }
 
@@ -24,7 +25,7 @@ def read_instance(path: PathLike) -> Instance:
     try:
         document = read_json(path)
     except InputError:
-        if advice := _OTHER_FILES.get(Path(path).suffix.lower()):
+        if advice := _OTHER_FILES.get(Path(str(path).lower().removesuffix(".gz")).suffix):
             raise InputError(f"{path}: is not an instance in JSON; {advice}") from None
         raise
     require_format(document, FORMAT, path)

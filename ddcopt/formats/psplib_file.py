@@ -1,4 +1,4 @@
-"""Single-mode project scheduling instances from PSPLIB."""
+"""Single-mode project scheduling instances in the formats of PSPLIB (.sm) and Patterson (.rcp)."""
 
 import re
 from pathlib import Path
@@ -16,7 +16,10 @@ from ddcopt.problem.limits import MAX_SMALL_FILE_BYTES
 
 
 def read_psplib(path: PathLike) -> Instance:
-    """A `.sm` file as an instance: resources become the root pools R1, R2, ... and activities j1, j2, ..."""
+    """A `.sm` or `.rcp` file as an instance.
+
+    Resources become the root pools R1, R2, ..., and activities the jobs j1, j2, ...
+    """
     project = _parse(path)
     if any(activity.num_modes != 1 for activity in project.activities):
         raise InputError(f"{path}: an activity has several modes; only single-mode (.sm) files can be read")
@@ -47,13 +50,33 @@ def _parse(path: PathLike) -> psplib.ProjectInstance:
         text = read_bytes(path, MAX_SMALL_FILE_BYTES).decode("utf-8-sig")
         copy = Path(folder, "project")
         copy.write_text(text, "ascii", errors="replace", newline="")
+        is_patterson = "PRECEDENCE" not in text and text.lstrip()[:1].isdigit()  # it has nothing but numbers
         try:
-            project = psplib.parse(copy)
-            _check_rows(text.splitlines(), project)
-        except (IndexError, ValueError) as error:
+            project = psplib.parse(copy, "patterson" if is_patterson else "psplib")
+            if is_patterson:
+                _check_count_of_numbers(text, project)
+            else:
+                _check_rows(text.splitlines(), project)
+        except (IndexError, StopIteration, ValueError) as error:
             cause = error if isinstance(error, ValueError) else "a section is cut short"
-            raise InputError(f"{path}: not a PSPLIB .sm file: {cause}") from None
+            kind = "Patterson .rcp" if is_patterson else "PSPLIB .sm"
+            raise InputError(f"{path}: not a {kind} file: {cause}") from None
     return project
+
+
+def _check_count_of_numbers(text: str, project: psplib.ProjectInstance) -> None:
+    """The library stops after the last activity, so a number too many would shift the others unseen."""
+    resources = int(text.split(maxsplit=2)[1])
+    if resources != project.num_resources:
+        raise ValueError(f"it has {project.num_resources} capacities for {resources} resources")
+    expected = (
+        2 + resources + sum(2 + resources + len(activity.successors) for activity in project.activities)
+    )
+    found = len(re.findall(r"\d+", text))
+    if found != expected:
+        raise ValueError(
+            f"it has {found} numbers, and its {project.num_activities} activities take {expected}"
+        )
 
 
 def _check_rows(lines: list[str], project: psplib.ProjectInstance) -> None:

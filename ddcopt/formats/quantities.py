@@ -17,9 +17,17 @@ class Measure(NamedTuple):
         """The factor from `unit` to ddcopt's own. An unknown unit raises `ValueError`."""
         if self is RATE and re.search("B(/s|ps)$", unit) and not unit.endswith("BPS"):
             return 8 * self.factor(unit.lower())
+        if self is BYTES and unit == "m":
+            return _MILLIBYTE
         if unit.lower() not in self.factors:
             raise ValueError(f"has the unknown unit {reprlib.repr(unit)}; known here: {self.examples}")
         return self.factors[unit.lower()]
+
+    def convert(self, number: Decimal, factor: Decimal) -> Decimal:
+        """`number` times a factor of this measure. It refuses 512m of memory, surely meant as MB."""
+        if self is BYTES and factor == _MILLIBYTE and 0 < number < 10**6:
+            raise ValueError("is under a kilobyte, as m is a thousandth of a byte; write M for megabytes")
+        return number * factor
 
 
 def _measure(examples: str, factors: Mapping[str, int | str | Decimal]) -> Measure:
@@ -33,6 +41,7 @@ BYTES = _measure(
     {"b byte bytes": Decimal(1024) ** -3}
     | {f"{p} {p}b {p}i {p}ib": Decimal(1024) ** power for power, p in enumerate("kmgtp", -2)},
 )
+_MILLIBYTE = BYTES.factors["b"] / 1000  # Kubernetes writes 0.8 GiB as 858993459200m
 CORES = _measure(
     "cores, or m for thousandths",
     {"core cores cpu cpus vcpu vcpus count": 1, "m milli millicore millicores millicpu": "0.001"},
@@ -108,4 +117,4 @@ def decimal_mark_shown_by(text: str) -> str | None:
 def quantity(text: str, measure: Measure) -> Decimal:
     """A number with a decimal point and perhaps a unit, in ddcopt's own unit."""
     number, unit = split_quantity(text.strip(), lambda: None if "," in text else ".")
-    return number * measure.factor(unit) if unit else number
+    return measure.convert(number, measure.factor(unit)) if unit else number

@@ -12,7 +12,7 @@ from typing import cast
 
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
-from ddcopt.problem.limits import MAX_TRACE_BYTES, MAX_TRACE_LINE
+from ddcopt.problem.limits import MAX_LINE_LENGTH, MAX_TRACE_BYTES
 
 _GZIP_START = b"\x1f\x8b"
 
@@ -59,10 +59,11 @@ def read_lines(path: PathLike) -> Iterator[str]:
     """The lines of a trace, one at a time. A byte that is not Unicode is shown as an escape."""
     with opened(path) as file:
         text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), "backslashreplace")
+        _require_within(os.path.getsize(path), MAX_TRACE_BYTES, path)
         size = 0
-        while line := text.readline(MAX_TRACE_LINE):
-            if len(line) == MAX_TRACE_LINE:
-                raise InputError(f"{path}: a line has over {MAX_TRACE_LINE:,} characters, past the limit")
+        while line := text.readline(MAX_LINE_LENGTH):
+            if len(line) == MAX_LINE_LENGTH:
+                raise InputError(f"{path}: a line has over {MAX_LINE_LENGTH:,} characters, past the limit")
             size += len(line)
             _require_within(size, MAX_TRACE_BYTES, path)
             yield line

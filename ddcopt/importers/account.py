@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from typing import Any, Literal, get_args
 
 from ddcopt.errors import InputError
+from ddcopt.problem.logged import show_share
 
 Action = Literal["dropped", "unfit", "adjusted", "rounded", "merged", "assumed", "unused"]
 Note = tuple[Action, str]  # what was done, and to which rows or to what
@@ -24,6 +25,7 @@ class Account:
         self.rows = 0
         self.counts: Counter[Note] = Counter()
         self.examples: dict[Note, list[str]] = defaultdict(list)
+        self.core_hour_shares: dict[Note, float] = {}  # the part of the load that a note's rows lost
         self.unfit: dict[str, str] = {}
         self._faults: list[str] = []
 
@@ -69,7 +71,8 @@ class Account:
         """The notes as JSON, the gravest first."""
         notes = []
         for note in sorted(self.counts, key=lambda note: get_args(Action).index(note[0])):
-            details = {"count": self.counts[note], "examples": self.examples[note]}
+            details: dict[str, Any] = {"count": self.counts[note], "examples": self.examples[note]}
+            details["core_hour_share"] = self.core_hour_shares.get(note)
             notes.append({"action": note[0], "what": note[1]} | {k: v for k, v in details.items() if v})
         return notes
 
@@ -81,6 +84,8 @@ def report_lines(record: dict[str, Any], unfit_shown: int = 10) -> list[str]:
         line = f"{note['action']:<9}{note['what']}"
         if "count" in note:
             line += f": {note['count']:,}"
+        if "core_hour_share" in note:
+            line += f", with {show_share(note['core_hour_share'])} of the core-hours"
         if "examples" in note:
             more = "; ..." if note["count"] > len(note["examples"]) else ""
             line += f" ({'; '.join(note['examples'])}{more})"

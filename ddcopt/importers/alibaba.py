@@ -6,13 +6,13 @@ from typing import Any, Unpack
 
 from frozendict import frozendict
 
-from ddcopt.datacenters import DatacenterSource, load_datacenter
+from ddcopt.datacenters import DatacenterSource
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.quantities import PLAIN, SECONDS
 from ddcopt.formats.reading import input_errors
 from ddcopt.importers.account import Note
-from ddcopt.importers.alibaba_nodes import DEFAULT_RACK_SIZE, pooled_by_rack, read_nodes, servers_in_racks
+from ddcopt.importers.alibaba_nodes import DEFAULT_RACK_SIZE, pooled_by_rack, read_nodes, separate_servers
 from ddcopt.importers.assembly import InstanceBuilder
 from ddcopt.importers.cells import CellReader, read_fixed_columns, split_list
 from ddcopt.importers.options import ImportOptions
@@ -48,7 +48,7 @@ def import_alibaba(
         datacenter: a preset, a TOML or JSON file, or a `Datacenter`. Give this or `nodes`.
         nodes: the trace's list of nodes, to build its real servers.
         servers: use only so many nodes, in the mix of the whole list.
-        rack_size: servers in a rack, 16 by default; the trace does not say.
+        rack_size: servers in a rack of the pooled layout, 16 by default; the trace does not say.
         pooled: move each rack's memory and GPUs into pools. The jobs are the same either way.
         options: those of every importer, such as `jobs`, `max_duration` and `batch`.
     """
@@ -62,11 +62,12 @@ def import_alibaba(
         if nodes is not None:
             size = DEFAULT_RACK_SIZE if rack_size is None else rack_size
             racks = read_nodes(nodes, servers, size, account)
-            hardware = servers_in_racks(racks)  # jobs must fit these, so that both layouts get the same jobs
-            site = pooled_by_rack(racks, account) if pooled else hardware
+            # Jobs must fit the real servers, so that both layouts get the same jobs.
+            hardware = builder.load_datacenter(separate_servers(racks))
+            site = builder.load_datacenter(pooled_by_rack(racks, account)) if pooled else hardware
             builder.meta["nodes"] = {"servers": sum(map(len, racks)), "rack_size": size, "pooled": pooled}
         elif datacenter is not None:
-            site = hardware = load_datacenter(datacenter)
+            site = hardware = builder.load_datacenter(datacenter)
         has_models = bool(nodes) or any(pool.labels for pool in site.pools if pool.kind == "accelerator")
         cells = read_fixed_columns(pods, _COLUMNS, "gpu_spec", "an Alibaba pod list", account)
         account.state("assumed", "a pod is released when created, and works from scheduling to deletion")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from decimal import ROUND_FLOOR, Decimal
+from itertools import chain
 from typing import Any, NamedTuple
 
 from ddcopt.errors import InputError
@@ -77,19 +78,16 @@ def read_nodes(
     return [found[first : first + rack_size] for first in range(0, len(found), rack_size)]
 
 
-def servers_in_racks(racks: list[list[AlibabaServer]]) -> Datacenter:
-    """Each server keeps its memory and its GPUs to itself."""
-    switches: list[dict[str, Any]] = []
-    pools: list[dict[str, Any]] = []
-    for number, servers in enumerate(racks):
-        switches.append({"name": f"rack{number}", "level": "rack"})
-        for server in servers:
-            switches.append({"name": server.name, "level": "server", "parent": f"rack{number}"})
-            memory = {"local_memory": server.memory, "local_latency": LOCAL_NS}
-            pools.append(_pool(f"{server.name}-cpu", "cpu", server.cores, server.name) | memory)
-            if server.gpus:
-                gpus = _pool(f"{server.name}-gpu", "accelerator", server.gpus, server.name, server.model)
-                pools.append(gpus | {"within": server.name})
+def separate_servers(racks: list[list[AlibabaServer]]) -> Datacenter:
+    """Each server as a tree of its own, so that a policy looks for a job's cores and GPUs in one server."""
+    switches, pools = [], []
+    for server in chain.from_iterable(racks):
+        switches.append({"name": server.name, "level": "server"})
+        memory = {"local_memory": server.memory, "local_latency": LOCAL_NS}
+        pools.append(_pool(f"{server.name}-cpu", "cpu", server.cores, server.name) | memory)
+        if server.gpus:
+            gpus = _pool(f"{server.name}-gpu", "accelerator", server.gpus, server.name, server.model)
+            pools.append(gpus | {"within": server.name})
     return validate(Datacenter, {"switches": switches, "pools": pools, "remote_shares": [0]}, "--nodes")
 
 

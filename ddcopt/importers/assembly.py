@@ -3,47 +3,46 @@
 import hashlib
 import heapq
 import math
+import os
+import re
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
-from functools import lru_cache, partial
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
+from ddcopt.datacenters import DatacenterSource, load_datacenter
 from ddcopt.errors import InputError
+from ddcopt.files import PathLike
 from ddcopt.formats.json_document import validate
-from ddcopt.formats.reading import name_after
+from ddcopt.formats.reading import name_after, opened
 from ddcopt.importers.account import Account, Note, report_lines
+from ddcopt.importers.flat import flatten
 from ddcopt.importers.options import ImportOptions, check_options
-from ddcopt.importers.records import JobRecord, Requirements, Seconds
+from ddcopt.importers.precedence import inherit_predecessors
+from ddcopt.importers.records import JobRecord, Seconds
+from ddcopt.importers.requirements import RequirementsChecker
 from ddcopt.importers.times import Clock, show_moment
 from ddcopt.problem.datacenter import Datacenter
-from ddcopt.problem.faults import first_fault
 from ddcopt.problem.fields import THOUSANDTH
-from ddcopt.problem.infeasibility import why_unplaceable
 from ddcopt.problem.instance import Instance
-from ddcopt.problem.job import Job
-from ddcopt.problem.limits import MAX_JOBS
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.limits import MAX_JOBS, MAX_LINE_LENGTH, MAX_TABLE_ROWS, MAX_TIME, MAX_TRACE_LINES
 
-TOO_MANY_JOBS = (
+_TOO_MANY_JOBS = (
     f"has more than {MAX_JOBS:,} jobs, past the limit; take a part with --window, --jobs or --sample"
 )
+_TOO_LONG: Note = ("dropped", "jobs that run longer than --max-duration")
+_CLIPPED: Note = ("adjusted", "jobs cut short at --max-duration")
+_UNFIT: Note = ("dropped", "jobs that fit nowhere")
 
 
 class RowsDropped(UserWarning):
     """An import left out rows that no option asked it to."""
-
-
-class _CheckedRequirements(NamedTuple):
-    fields: dict[str, Any]  # as a job has them
-    notes: tuple[Note, ...] = ()
-    fault: str | None = None  # why no job can have them
-    unfit: str | None = None  # why such a job fits nowhere
 
 
 class InstanceBuilder:
@@ -60,8 +59,33 @@ class InstanceBuilder:
         given = {key: value for key, value in options.items() if value or (key, value) == ("rebase", False)}
         self.meta: dict[str, Any] = {"reader": reader, "source": Path(str(source)).name}
         self.meta["options"] = to_jsonable_python(given, fallback=str)
-        self._checked = lru_cache(maxsize=2**14)(self._check)
+        self.predecessors: dict[str, tuple[str, ...]] = {}  # by name, of dropped jobs too
+        self.ignore_option = "--ignore {}"  # how a user leaves a kind of resource out
+        self._core_seconds: dict[Note | None, Seconds] = defaultdict(int)  # by why they are lost; None if not
         self._eligible_count = 0
+
+    def load_datacenter(self, source: DatacenterSource) -> Datacenter:
+        """The data centre that `--datacenter` names, merged into one machine if `--flat` asks for that."""
+        datacenter = load_datacenter(source)
+        return flatten(datacenter, self.account) if self.settings.flat else datacenter
+
+    def refuse_too_many_lines(self, path: PathLike, no_job: re.Pattern[bytes] | None = None) -> None:
+        """Refuse a trace by its count of lines, long before its jobs would fill the memory.
+
+        `no_job` matches the end of a line that is no job. A pipe is not counted, as it can be read only once.
+        """
+        if not os.path.isfile(path):
+            return
+        takes_all = not self.settings.model_fields_set & {"window", "jobs", "sample", "max_duration"}
+        lines = other_lines = 0
+        with opened(path) as file:
+            while b"\n" in (chunk := file.read(MAX_LINE_LENGTH) + file.readline(MAX_LINE_LENGTH)):
+                lines += chunk.count(b"\n")
+                other_lines += len(no_job.findall(chunk)) if no_job and takes_all else 0
+                if takes_all and lines - other_lines > MAX_TABLE_ROWS:
+                    raise InputError(f"{path}: {_TOO_MANY_JOBS}")
+                if lines > MAX_TRACE_LINES:
+                    raise InputError(f"{path}: has more than {MAX_TRACE_LINES:,} lines, past the limit")
 
     def in_window(self, release: Seconds | None) -> bool:
         """Whether `--window` keeps this arrival. If not, the row is counted as dropped."""
@@ -76,7 +100,7 @@ class InstanceBuilder:
         settings = self.settings
         for kind in settings.bandwidth.keys() - {pool.kind for pool in datacenter.pools} - {"memory"}:
             raise InputError(f"--bandwidth {kind}: the data centre has no {kind} pool")
-        self._problem = Problem(Instance(datacenter=datacenter))
+        self._checker = RequirementsChecker(datacenter, settings)
         eligible = self._eligible(records)
         wanted = min(settings.jobs or settings.sample or MAX_JOBS + 1, MAX_JOBS + 1)
         if settings.jobs:
@@ -87,8 +111,9 @@ class InstanceBuilder:
             kept = list(islice(eligible, wanted))
         self.account.raise_faults()
         if len(kept) > MAX_JOBS:
-            raise InputError(f"{self.account.source}: {TOO_MANY_JOBS}")
+            raise InputError(f"{self.account.source}: {_TOO_MANY_JOBS}")
         option = "--jobs" if settings.jobs else "--sample"
+        self._account_for_load(kept)
         passed_over = self._eligible_count - len(kept)
         if passed_over:
             self.account.count("dropped", f"rows not taken by {option}", times=passed_over)
@@ -99,6 +124,7 @@ class InstanceBuilder:
     def build(self, kept: list[JobRecord], datacenter: Datacenter) -> Instance:
         """The instance of the selected records, with the account in its `meta["import"]`."""
         account, settings = self.account, self.settings
+        self._explain_unfit_jobs(datacenter)
         if not kept:
             what = f"none of its {account.rows:,} rows is left as a job" if account.rows else "has no rows"
             raise InputError(self._report(what, account.notes()))
@@ -107,12 +133,15 @@ class InstanceBuilder:
             mismatch = f"its times are {self.clock}, and those of --window are {clock}"
             raise InputError(f"{account.source}: {mismatch}")
         origin, names = self._origin(kept), {record.name for record in kept}
-        jobs = [self._job(record, origin, names) for record in kept]
+        predecessors = inherit_predecessors(self.predecessors, names, account)
+        jobs = [self._job(record, origin, predecessors.get(record.name)) for record in kept]
         self._state_assumptions(kept)
         notes = account.notes()
         self.meta |= {"rows": account.rows, "jobs": len(jobs), "notes": notes}
         if account.unfit:
             self.meta["unfit"] = account.unfit
+        if kept[0].fields:
+            self.meta["fields"] = {record.name: record.fields for record in kept}
         document = {"name": settings.name or name_after(account.source), "tick": settings.tick}
         document |= {"meta": {"import": self.meta}, "datacenter": datacenter, "jobs": jobs}
         instance = validate(Instance, document, account.source)
@@ -128,45 +157,58 @@ class InstanceBuilder:
         return "\n  ".join([f"{self.account.source}: {heading}", *lines])
 
     def _eligible(self, records: Iterable[JobRecord]) -> Iterator[JobRecord]:
-        account, longest = self.account, self.settings.max_duration
+        account, longest, core_seconds = self.account, self.settings.max_duration, self._core_seconds
         for record in records:
-            checked = self._checked(record.requirements)
-            if checked.fault:
-                account.reject(f"row {record.row}: {checked.fault}")
+            checked = self._checker.check(record.requirements)
+            fault = checked.fault or _time_fault(record)
+            if fault:
+                account.reject(f"row {record.row}: {fault}")
                 continue
             if longest is not None and record.work > longest:
                 if not self.settings.clip:
-                    account.count("dropped", "jobs that run longer than --max-duration", record.name)
+                    account.count(*_TOO_LONG, record.name)
+                    core_seconds[_TOO_LONG] += record.work * _cores(record)
                     continue
-                clipped: Note = ("adjusted", "jobs cut short at --max-duration")
-                record = record._replace(work=longest, notes=(*record.notes, clipped))
+                core_seconds[_CLIPPED] += (record.work - longest) * _cores(record)
+                record = record._replace(work=longest, notes=(*record.notes, _CLIPPED), logged=None)
             if checked.unfit and not self.settings.keep_unfit:
-                account.count("dropped", "jobs that fit nowhere")
+                account.count(*_UNFIT)
                 account.name_unfit(record.name, checked.unfit)
+                core_seconds[_UNFIT] += record.work * _cores(record)
                 continue
             self._eligible_count += 1
+            core_seconds[None] += record.work * _cores(record)
             yield record
 
-    def _check(self, requirements: Requirements) -> _CheckedRequirements:
-        """Fill in what the options add, and try the requirements on a job."""
-        settings, demand = self.settings, requirements.demand
-        fields = {key: value for key, value in requirements._asdict().items() if value is not None}
-        if settings.max_latency is not None and demand.get("memory"):
-            fields.setdefault("max_latency", settings.max_latency)
-        if settings.bandwidth and demand.get("cpu"):
-            rates = {kind: rate * demand[kind] for kind, rate in settings.bandwidth.items() if kind in demand}
-            fields["bandwidth"] = rates | dict(requirements.bandwidth)
-        try:
-            job = Job.model_validate({"name": "job", "work": 0} | fields, context=[])  # [] mutes rounding
-        except ValidationError as error:
-            return _CheckedRequirements({}, fault=first_fault(error))
-        notes: list[Note] = []
-        for field, label in (("demand", ""), ("bandwidth", " bandwidth")):
-            for kind, amount in getattr(job, field).items():
-                if amount != fields[field][kind]:
-                    notes.append(("rounded", f"jobs whose {kind}{label} was rounded up to a thousandth"))
-        exact = {key: getattr(job, key) for key in fields if getattr(job, key) != {}}
-        return _CheckedRequirements(exact, tuple(notes), unfit=why_unplaceable(self._problem, job))
+    def _account_for_load(self, kept: list[JobRecord]) -> None:
+        """Give each loss as a share of the core-hours that reached its step; `--max-duration` comes first."""
+        seconds = {why: float(amount) for why, amount in self._core_seconds.items() if amount}
+        total = sum(seconds.values())
+        if not total:
+            return
+        for note in (_TOO_LONG, _CLIPPED):
+            self.account.core_hour_shares[note] = seconds.get(note, 0) / total
+        unfit_share = seconds[_UNFIT] / (seconds[_UNFIT] + seconds.get(None, 0)) if _UNFIT in seconds else 0
+        self.account.core_hour_shares[_UNFIT] = unfit_share
+        kept_seconds = float(sum(record.work * _cores(record) for record in kept))
+        self.meta["core_hours"] = {
+            "read": total / 3600,
+            "kept": kept_seconds / 3600,
+            "unfit_share": unfit_share,
+        }
+
+    def _explain_unfit_jobs(self, datacenter: Datacenter) -> None:
+        """Name the options that would keep jobs that fit nowhere."""
+        lacking = self._checker.kinds_of_unfit_jobs - {pool.kind for pool in datacenter.pools}
+        if any(pool.local_memory for pool in datacenter.pools):
+            lacking.discard("memory")
+        for kind in sorted(lacking):
+            option = self.ignore_option.format(kind)
+            self.account.state("assumed", f"the data centre has no {kind} pool; {option} ignores {kind}")
+        if self.account.unfit and not lacking and sum(pool.kind == "cpu" for pool in datacenter.pools) > 1:
+            self.account.state(
+                "assumed", "a job runs on one host; --flat merges the hosts, to keep larger jobs"
+            )
 
     def _draw(self, purpose: str, record: JobRecord) -> int:
         """A random number that follows from the seed and the job's name, whatever else is in the file."""
@@ -194,10 +236,10 @@ class InstanceBuilder:
             account.state("assumed", wait)
         return first if rebase else 0
 
-    def _job(self, record: JobRecord, origin: Seconds, names: set[str]) -> dict[str, Any]:
+    def _job(self, record: JobRecord, origin: Seconds, after: tuple[str, ...] | None) -> dict[str, Any]:
         """The fields of a job, with its times in ticks from `origin`."""
         account, settings = self.account, self.settings
-        checked = self._checked(record.requirements)
+        checked = self._checker.check(record.requirements)
         for action, what in record.notes + checked.notes:
             account.count(action, what)
         if checked.unfit:
@@ -221,10 +263,12 @@ class InstanceBuilder:
             low, high = settings.slowdown
             loss_per_100_ns = low + (high - low) * (self._draw("slowdown", record) % 1001) / 1000
             job["sensitivity"] = job["work"] * loss_per_100_ns / 100
-        if record.after:
-            job["after"] = [name for name in record.after if name in names]
-            if len(job["after"]) < len(record.after):
-                account.count("adjusted", "jobs that no longer wait for a dropped job", record.name)
+        if record.logged and not settings.batch:  # real waits say nothing about jobs released together
+            start = max(arrival, record.logged[0] - origin)  # local clocks go back once a year
+            job["logged_start"] = math.ceil(start / settings.tick)
+            job["logged_end"] = math.ceil(max(start, record.logged[1] - origin) / settings.tick)
+        if after:
+            job["after"] = after
         return job
 
     def _ticks(self, seconds: Seconds, field: str, direction: str = "up") -> Seconds:
@@ -243,6 +287,12 @@ class InstanceBuilder:
         settings, assume = self.settings, partial(self.account.state, "assumed")
         if settings.batch:
             assume("every job is released at 0 (--batch)")
+        unlogged = sum(record.logged is None for record in kept)
+        if 0 < unlogged < len(kept) and not settings.batch:
+            what = "jobs with no logged start and end, so the real scheduler's figures cannot be shown"
+            self.account.count("unused", what, times=unlogged)
+        for kind in sorted(settings.ignore):
+            assume(f"no job needs {kind} (--ignore)")
         if settings.slowdown is not None:
             span = " to ".join(dict.fromkeys(f"{float(end):.2%}" for end in settings.slowdown))
             assume(f"a job without a sensitivity loses {span} of its work for each 100 ns of latency")
@@ -258,3 +308,13 @@ class InstanceBuilder:
 
 def _arrival(record: JobRecord) -> tuple[Seconds, int]:
     return record.release or 0, record.row
+
+
+def _cores(record: JobRecord) -> Decimal | int:
+    return record.requirements.demand.get("cpu", 0)
+
+
+def _time_fault(record: JobRecord) -> str | None:
+    if max(record.work, record.estimate or 0) > MAX_TIME:
+        return f"a duration is above the limit of {MAX_TIME:,} s"
+    return None

@@ -1,6 +1,5 @@
 """The raw vmtable.csv of the Azure Public Dataset, V1 and V2, streamed row by row."""
 
-import os
 import re
 import reprlib
 from collections.abc import Iterator
@@ -12,19 +11,19 @@ from typing import Unpack
 
 from frozendict import frozendict
 
-from ddcopt.datacenters import DatacenterSource, load_datacenter
+from ddcopt.datacenters import DatacenterSource
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.quantities import split_quantity
-from ddcopt.formats.reading import input_errors, opened, read_lines
+from ddcopt.formats.reading import input_errors, read_lines
 from ddcopt.importers.account import Account, Note
-from ddcopt.importers.assembly import TOO_MANY_JOBS, InstanceBuilder
+from ddcopt.importers.assembly import InstanceBuilder
 from ddcopt.importers.cells import totals_fault
 from ddcopt.importers.options import ImportOptions
 from ddcopt.importers.raw_table import NumberedRows, split_lines
 from ddcopt.importers.records import JobRecord, Requirements, Seconds, run_time
 from ddcopt.problem.instance import Instance
-from ddcopt.problem.limits import MAX_TABLE_ROWS, MAX_TIME
+from ddcopt.problem.limits import MAX_TIME
 
 _WIDTH = 11
 _ID, _CREATED, _DELETED, _CORES, _MEMORY = 0, 3, 4, 9, 10
@@ -43,25 +42,13 @@ def import_azure(
 
     The file may be gzipped. Only the VMs that `window`, `jobs` or `sample` select are held in memory.
     """
-    builder, site = InstanceBuilder("azure", vmtable, options), load_datacenter(datacenter)
+    builder = InstanceBuilder("azure", vmtable, options)
+    site = builder.load_datacenter(datacenter)
     builder.account.state("assumed", "a VM is released when created, and works until it is deleted")
     builder.account.state("unused", "the columns for subscription, deployment, CPU use and category")
-    if not builder.settings.model_fields_set & {"window", "jobs", "sample", "max_duration"}:
-        _refuse_too_many_rows(vmtable)
     with input_errors(vmtable):
+        builder.refuse_too_many_lines(vmtable)  # both published files are past the limit on jobs
         return builder.build(builder.select(_records(vmtable, builder), site), site)
-
-
-def _refuse_too_many_rows(path: PathLike) -> None:
-    """Both published files are past the limit. Counting lines says so without holding two million VMs."""
-    if not os.path.isfile(path):
-        return  # a pipe can be read only once
-    lines = 0
-    with opened(path) as file:
-        while line_ends := file.read(2**20).count(b"\n"):
-            lines += line_ends
-            if lines > MAX_TABLE_ROWS:
-                raise InputError(f"{path}: {TOO_MANY_JOBS}")
 
 
 def _records(path: PathLike, builder: InstanceBuilder) -> Iterator[JobRecord]:

@@ -12,13 +12,13 @@ from typing import Any
 
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
-from ddcopt.formats.quantities import BYTES, SECONDS, Measure, decimal_mark_shown_by, split_quantity
+from ddcopt.formats.quantities import BYTES, FRACTION, SECONDS, Measure, decimal_mark_shown_by, split_quantity
 from ddcopt.importers.account import Account
 from ddcopt.importers.columns import MOMENTS, Column, list_titles, plain_title, short_name
-from ddcopt.importers.raw_table import UNCOMPUTED, RawTable, cell_text, read_table
+from ddcopt.importers.raw_table import UNCOMPUTED, Percentage, RawTable, cell_text, read_table
 from ddcopt.importers.times import (
-    DATE_ORDERS,
     Clock,
+    check_date_order,
     date_order_shown_by,
     parse_duration,
     parse_timestamp,
@@ -55,26 +55,35 @@ class CellReader:
     ) -> None:
         if decimal not in (None, *_MARKS):
             raise InputError(f"--decimal must be comma or point, not {decimal!r}")
-        if date_order not in (None, *DATE_ORDERS):
-            raise InputError(f"--date-order must be one of {', '.join(DATE_ORDERS)}, not {date_order!r}")
         self.table, self.columns, self.account = table, columns, account
         self.clock: Clock | None = None
         self._whole_numbers = whole_numbers
         # The whole table is searched for a convention only when a cell is unclear.
         self._marks = cache(partial(self._conventions, decimal_mark_shown_by, columns))
         self._date_orders = cache(partial(self._conventions, date_order_shown_by, MOMENTS))
-        self._given_mark, self._given_order = _MARKS.get(decimal or ""), date_order
+        self._given_mark, self._given_order = _MARKS.get(decimal or ""), check_date_order(date_order)
         # By field, a time that could be a spreadsheet's date; None once any time could not.
         self._serial_dates: dict[str, Decimal] | None = {}
         self._readers = [(column, self._reader(column)) for column in columns.values()]
 
-    def rows(self, required: tuple[str, ...] = ()) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Each good row's number, and its values by field without the empty ones. Bad rows are rejected."""
+    def rows(
+        self,
+        required: tuple[str, ...] = (),
+        on_bad_row: Callable[[dict[str, Any]], object] = lambda values: None,
+    ) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each good row's number, and its values by field without the empty ones.
+
+        A row with a bad cell is rejected, and `on_bad_row` gets the values of its other cells.
+        """
         account, delimiter = self.account, self.table.delimiter
         titles = [plain_title(title) for title in self.table.header]
         for row, cells in self.table.rows():
             as_titles = (plain_title(cell_text(cell)) for cell in cells)
-            if len(cells) == len(titles) and all(map(str.__eq__, as_titles, titles)):
+            if (
+                self.table.has_header
+                and len(cells) == len(titles)
+                and all(map(str.__eq__, as_titles, titles))
+            ):
                 account.count("unused", "rows that repeat the header", f"row {row}")
                 continue
             if delimiter and cells[0].startswith("#") and not any(cells[1:]) and titles[1:]:
@@ -90,6 +99,7 @@ class CellReader:
             values, faults = self._read_row(row, cells + [""] * (len(titles) - len(cells)), required)
             if faults:
                 account.reject(*faults)
+                on_bad_row(values)
             else:
                 yield row, values
         self._refuse_serial_dates()
@@ -185,10 +195,12 @@ class CellReader:
             # Otherwise 475.00000000000006 s would be rounded up to 476 ticks.
             self.account.state("rounded", "the noise of binary floats, as in 0.30000000000000004, is removed")
             number = meant
+        if isinstance(cell, Percentage) and column.measure is FRACTION:
+            return number  # the cell's own unit wins over the title's
         factor = column.measure.factor(unit) if unit else column.unit
         if column.measure is BYTES and factor not in (None, 1):
             self.account.state("assumed", "sizes go in steps of 1024, and GB and GiB are the same")
-        return number if factor is None else number * factor
+        return number if factor is None else column.measure.convert(number, factor)
 
     def _duration(self, column: Column, cell: Any) -> Decimal:
         if isinstance(cell, time):

@@ -4,11 +4,21 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from difflib import get_close_matches
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ddcopt.errors import InputError, did_you_mean
-from ddcopt.formats.quantities import FRACTION, NANOSECONDS, PLAIN, RATE, SECONDS, Measure, measure_of_kind
+from ddcopt.formats.quantities import (
+    FRACTION,
+    NANOSECONDS,
+    PLAIN,
+    RATE,
+    SECONDS,
+    Measure,
+    measure_of_kind,
+    quantity,
+)
 from ddcopt.importers.account import Account
+from ddcopt.problem.limits import MAX_TIME
 
 PLAIN_KINDS = ("cpu", "memory", "storage", "accelerator")
 MOMENTS = ("release", "start", "end", "due")
@@ -34,6 +44,10 @@ _OTHER_TITLES = {
 }
 _IN_BRACKETS = re.compile(r"(.+?)\s*[(\[]\s*(?:in )?(.*?)\s*[)\]]", re.DOTALL)
 _LAST_WORD = re.compile(r"(.+?)[\s_-]+(?:in[\s_])?([^\s_-]+)", re.DOTALL)
+
+_NUMBERED = re.compile(r"#[1-9]\d{0,4}")
+# A number with perhaps a short unit, a duration or a timestamp; not a title such as "95th percentile".
+_VALUE = re.compile(r"(?:[-+.,]|PT?)?\d[\d\s.,:/+-]*(?:[^\W\d]{1,3}[\d\s.,:/+-]+){0,4}(?:[^\W\d]{1,7}|%)?")
 
 
 class Column(NamedTuple):
@@ -66,7 +80,7 @@ class ColumnFinder:
     titles, and `synonyms` for the titles of other tools.
     """
 
-    def __init__(self, kinds: Iterable[str], mapped: Mapping[str, str], units: Mapping[str, str]) -> None:
+    def __init__(self, kinds: Iterable[str], mapped: Mapping[str, str], units: Mapping[str, Any]) -> None:
         self.names: dict[str, str] = {}
         for kind in (*sorted(kinds), *PLAIN_KINDS):
             self.names[plain_title(kind)] = f"demand.{kind}"
@@ -76,13 +90,29 @@ class ColumnFinder:
         self.names |= {plain_title(field): field for field in _MEASURES}
         self.names.pop("", None)
         self.synonyms = {title: field for field, titles in _OTHER_TITLES.items() for title in titles.split()}
-        self.mapped = {self._option_field("--column", field): title for field, title in mapped.items()}
+        self.mapped = {self._option_field("--column", field): title or "" for field, title in mapped.items()}
         self.units = {self._option_field("--unit", field): unit for field, unit in units.items()}
 
-    def count_titles(self, cells: list[str]) -> int:
-        """How many of a row's cells are titles of job fields."""
-        mapped = {plain_title(title) for title in self.mapped.values() if title}
-        return sum(1 for cell in set(cells) if plain_title(cell) in mapped or self._any_field(cell))
+    def count_titles(self, cells: list[str]) -> int | None:
+        """How many of a row's cells are titles of job fields; None for a row that is surely data.
+
+        Only a table whose work is given by position, as in `--column 'work=#3'`, can do without a header.
+        """
+        numbered = {
+            field: int(title[1:]) - 1 for field, title in self.mapped.items() if _NUMBERED.fullmatch(title)
+        }
+        mapped = {
+            plain_title(title) for field, title in self.mapped.items() if title and field not in numbered
+        }
+        count = sum(1 for cell in set(cells) if plain_title(cell) in mapped or self._any_field(cell))
+        numbers_the_columns = len(cells) > 1 and cells == [
+            str(at) for at in range(len(cells))
+        ]  # as pandas does
+        if numbered.keys().isdisjoint(("work", "end")) or numbers_the_columns:
+            return count
+        filled = {field: cells[at] for field, at in numbered.items() if at < len(cells) and measure_of(field)}
+        with_values = {field for field, cell in filled.items() if _VALUE.fullmatch(cell[:200])}
+        return None if with_values & {"work", "end"} or (with_values and not count) else count
 
     def find(self, header: Sequence[str], account: Account) -> dict[str, Column]:
         """Each field's column. An option wins over a field's name, and its name over a synonym."""
@@ -162,7 +192,7 @@ class ColumnFinder:
             if field in MOMENTS and unit and unit.upper() in ("UTC", "GMT", "LOCAL"):
                 unit = None
         try:
-            factor = None if unit in (None, "", "-", "s/ns") else measure.factor(unit or "")
+            factor = _factor(str(unit), measure, field in self.units) if unit is not None else None
         except ValueError as error:
             if field in self.units:
                 raise InputError(f"--unit {short_name(field)}={unit} {error}") from None
@@ -180,6 +210,18 @@ def short_name(field: str) -> str:
     return field.removeprefix("demand.")
 
 
+def _factor(unit: str, measure: Measure, is_option: bool) -> Decimal | None:
+    """The factor of a unit; None for no unit. An option may also give a plain factor, as in 0.01 or 4KiB."""
+    if unit in ("", "-", "s/ns"):
+        return None
+    if not (is_option and re.match(r"[-+.\d]", unit)):
+        return measure.factor(unit)
+    factor = quantity(unit, measure)
+    if not 0 < factor <= MAX_TIME:
+        raise ValueError(f"must be a factor above 0 and at most {MAX_TIME:,}")
+    return factor
+
+
 def _unit_in(title: str, measure: Measure) -> str | None:
     if bracketed := _IN_BRACKETS.fullmatch(title[:200]):
         return bracketed[2]
@@ -192,7 +234,7 @@ def _position(title: str, header: Sequence[str], source: str) -> int:
     matches = [at for at, other in enumerate(header) if other == title] or [
         at for at, other in enumerate(header) if other and plain_title(other) == plain_title(title)
     ]
-    if re.fullmatch(r"#[1-9]\d{0,4}", title) and int(title[1:]) <= len(header) and title not in header:
+    if _NUMBERED.fullmatch(title) and int(title[1:]) <= len(header) and title not in header:
         return int(title[1:]) - 1
     if not matches:
         raise InputError(

@@ -1,6 +1,7 @@
 """The options that all importers share."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -37,6 +38,8 @@ class ImportOptions(TypedDict, total=False):
     bandwidth: Mapping[str, Quantity] | None
     keep_unfit: bool
     skip_bad_rows: bool
+    flat: bool
+    ignore: str | Sequence[str] | None
 
 
 class ArrivalWindow(NamedTuple):
@@ -85,6 +88,20 @@ def _slowdown(value: Any) -> tuple[Decimal, Decimal]:
     return numbers[0], numbers[-1]
 
 
+def names_in(option: str | Sequence[str] | None) -> list[str]:
+    """The names in an option that is a list of them, or text with commas between them."""
+    text = option if isinstance(option, str) else ",".join(option or ())
+    return [name.strip() for name in re.split("[,|]", text) if name.strip()]
+
+
+def _ignored_kinds(value: Any) -> frozenset[str]:
+    synonyms = {"gpu": "accelerator", "gpus": "accelerator", "mem": "memory"}
+    kinds = frozenset(synonyms.get(kind.lower(), kind) for kind in names_in(value))
+    if "cpu" in kinds:
+        raise ValueError("cannot leave out cpu, which memory and bandwidth need")
+    return kinds
+
+
 class ImportSettings(BaseModel):
     """The `ImportOptions`, checked and in ddcopt's units."""
 
@@ -103,6 +120,8 @@ class ImportSettings(BaseModel):
     bandwidth: dict[str, Annotated[Decimal, PlainValidator(partial(_number, RATE))]] = {}
     keep_unfit: bool = False
     skip_bad_rows: bool = False
+    flat: bool = False
+    ignore: Annotated[frozenset[str], PlainValidator(_ignored_kinds)] = frozenset()
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import charset_normalizer
 
@@ -22,7 +23,8 @@ from ddcopt.importers.account import Account
 from ddcopt.problem.limits import MAX_FILE_BYTES, MAX_TABLE_COLUMNS, MAX_TABLE_ROWS
 
 NumberedRows = Iterator[tuple[int, list[Any]]]
-TitleCounter = Callable[[list[str]], int]  # how many cells of a row are titles that the reader knows
+# How many cells of a row are titles that the reader knows; None for a row that is surely data.
+TitleCounter = Callable[[list[str]], int | None]
 UNCOMPUTED = "a formula without a stored value"
 _HEADER_AMONG = 100
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # a short file fits dozens of others by chance
@@ -40,23 +42,43 @@ class RawTable:
     header_row: int = 0
     header: Sequence[str] = ()
     known_titles: int = 0
+    has_header: bool = True  # if not, `header` numbers the columns: #1, #2, ...
 
     def rows(self) -> NumberedRows:
         """The rows below the header."""
         return ((row, cells) for row, cells in self.every_row() if row > self.header_row)
 
-    def find_header(self, count_titles: TitleCounter, given_row: int | None) -> Self:
-        """Take `given_row` as the header, or else the first row with the most known titles, or the widest."""
+    def find_header(self, count_titles: TitleCounter, given_row: int | None) -> None:
+        """Take `given_row` as the header, or else the first row with the most known titles, or the widest.
+
+        The header stands above the first row that is surely data. Row 0 means that there is no header.
+        """
         top: dict[int, list[str]] = {}
         with suppress(InputError):  # a fault further down, or a wrong delimiter; `rows` raises it again
             for row, cells in islice(self.every_row(), max(_HEADER_AMONG, given_row or 0)):
-                if given_row in (None, row):
-                    top[row] = [cell_text(cell) for cell in cells]
-        if top:
-            known = {row: count_titles(cells) for row, cells in top.items()}
-            self.header_row = max(top, key=lambda row: known[row] if any(known.values()) else len(top[row]))
+                top[row] = [cell_text(cell) for cell in cells]
+        known: dict[int, int] = {}  # by row that could be the header
+        first_data_row = 1 if given_row == 0 else None
+        for row, cells in top.items():
+            count = count_titles(cells) if given_row in (None, row) else 0
+            if count is None and given_row is None:
+                first_data_row = row
+                # A lone cell above wider data is a title line.
+                known = {above: n for above, n in known.items() if len(top[above]) >= min(2, len(cells))}
+                break
+            if given_row in (None, row):
+                known[row] = count or 0
+        if known:
+            has_titles = any(known.values())
+            self.header_row = max(known, key=lambda row: known[row] if has_titles else len(top[row]))
             self.header, self.known_titles = top[self.header_row], known[self.header_row]
-        return self
+        elif first_data_row and top:
+            self.header_row, self.has_header = first_data_row - 1, False
+            self.header = [f"#{number + 1}" for number in range(max(map(len, top.values())))]
+
+
+class Percentage(float):
+    """A number that a workbook shows as a percentage: 0.2 for 20%."""
 
 
 def cell_text(cell: Any) -> str:
@@ -99,9 +121,11 @@ def read_table(
             table.find_header(count_titles, header_row)
         table = max(readings, key=lambda table: (table.known_titles, len(table.header)))
     for row, cells in table.every_row():
-        if row >= table.header_row:
+        if row > table.header_row or (row == table.header_row and table.has_header):
             break
         account.count("unused", "rows above the header", " ".join(map(cell_text, filter(None, cells)))[:60])
+    if not table.has_header:
+        account.state("assumed", "the table has no header; --header-row names one")
     if not table.header:
         what = f"row {header_row}" if header_row else "the table"
         raise InputError(f"{source}: {what} is empty")
@@ -152,7 +176,7 @@ def _frame_table(frame: Any, count_titles: TitleCounter) -> RawTable:
         return _filled("DataFrame", (list(map(_frame_cell, row)) for row in cells.to_numpy()))
 
     header = [str(title).strip() for title in frame.columns]
-    return RawTable(every_row, header=header, known_titles=count_titles(header))
+    return RawTable(every_row, header=header, known_titles=count_titles(header) or 0)
 
 
 def _frame_cell(cell: Any) -> Any:
@@ -244,6 +268,9 @@ def _sheet_cell(cell: Any, source: Any) -> Any:
     value = cell.value
     if value is None:
         return UNCOMPUTED if source.data_type == "f" and cell.data_type != "str" else ""
+    # A percent sign in quotes or after a backslash is mere text, and does not scale the number.
+    if type(value) in (int, float) and "%" in re.sub(r'"[^"]*"|[\\_*].', "", cell.number_format or ""):
+        return Percentage(f"{value:.15g}")
     if isinstance(value, float) and math.isfinite(value):
         return float(f"{value:.15g}")  # what Excel shows: the digits beyond are noise of its arithmetic
     return value.strip() if isinstance(value, str) else value

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from frozendict import frozendict
 
@@ -35,7 +36,15 @@ class JobRecord(NamedTuple):
     sensitivity: Decimal | None = None
     due: Seconds | None = None
     estimate: Seconds | None = None
-    after: tuple[str, ...] = ()
+    logged: tuple[Seconds, Seconds] | None = None  # its start and end under the real scheduler
+    fields: Mapping[str, Any] | None = None  # what --keep-fields asks for
+
+
+@lru_cache(maxsize=2**14)
+def plain_requirements(cores: Decimal, gigabytes: Decimal, gpus: Decimal = Decimal(0)) -> Requirements:
+    """The requirements of a job that states only these amounts. Equal jobs share one object."""
+    demand = {"cpu": cores, "memory": gigabytes, "accelerator": gpus}
+    return Requirements(frozendict((kind, amount) for kind, amount in demand.items() if amount))
 
 
 def run_time(start: Seconds | None, end: Seconds | None, example: str, account: Account) -> Seconds | None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from frozendict import frozendict
 
-from ddcopt.datacenters import DatacenterSource, load_datacenter
+from ddcopt.datacenters import DatacenterSource
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.files import PathLike
 from ddcopt.formats.reading import input_errors
@@ -14,6 +14,7 @@ from ddcopt.importers.account import Account, Note
 from ddcopt.importers.assembly import InstanceBuilder
 from ddcopt.importers.cells import CellReader, split_list
 from ddcopt.importers.columns import Column, ColumnFinder, list_titles, short_name
+from ddcopt.importers.log_detection import naming_log_importers, refuse_misread_sacct
 from ddcopt.importers.options import ImportOptions
 from ddcopt.importers.raw_table import RawTable, read_table
 from ddcopt.importers.records import NO_RUN_TIME, JobRecord, Requirements, Seconds, run_time
@@ -32,7 +33,7 @@ def import_table(
     datacenter: DatacenterSource,
     *,
     columns: Mapping[str, str] | None = None,
-    units: Mapping[str, str] | None = None,
+    units: Mapping[str, str | float] | None = None,
     sheet: str | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
@@ -47,28 +48,28 @@ def import_table(
         table: a .csv, .tsv or .xlsx file, or a DataFrame.
         datacenter: a preset, a TOML or JSON file, or a `Datacenter`.
         columns: by job field, the title of its column, as in {"work": "duration_s"}.
-        units: by job field, the unit of bare numbers, as in {"memory": "MiB"}.
+        units: by job field, the unit of bare numbers or their factor, as in {"memory": "MiB", "cpu": 0.01}.
         sheet, delimiter, decimal, date_order, header_row, encoding: settle what a file leaves open.
         options: those of every importer, such as `jobs`, `window` and `tick`.
     """
     if not isinstance(table, str | os.PathLike) and not hasattr(table, "itertuples"):
         raise InputError(f"the table must be a file's path or a DataFrame, not a {type(table).__name__}")
     builder = InstanceBuilder("table", "DataFrame" if hasattr(table, "itertuples") else table, options)
-    account, site = builder.account, load_datacenter(datacenter)
-    kinds = {pool.kind for pool in site.pools}
-    finder = ColumnFinder(kinds, columns or {}, units or {})
+    builder.ignore_option = "--column {}="
+    account, site = builder.account, builder.load_datacenter(datacenter)
+    finder = ColumnFinder({pool.kind for pool in site.pools}, columns or {}, units or {})
     with input_errors(account.source):
         raw = read_table(table, finder.count_titles, account, sheet, delimiter, header_row, encoding)
-        found = _usable(finder.find(raw.header, account), raw, account)
-        _list_unused(raw, found, finder, account)
-        builder.is_trace = "start" in found
-        builder.meta["columns"] = {short_name(field): column.title for field, column in found.items()}
-        reader = _JobReader(CellReader(raw, found, account, decimal, date_order), builder, site)
-        kept = reader.with_predecessors(builder.select(reader.records(), site))
+        with naming_log_importers(raw, account.source):
+            found = _usable(finder.find(raw.header, account), raw, account)
+            refuse_misread_sacct(raw, found, bool(columns), account.source)
+            _list_unused(raw, found, finder, account)
+            builder.is_trace = "start" in found
+            builder.meta["columns"] = {short_name(field): column.title for field, column in found.items()}
+            reader = _JobReader(CellReader(raw, found, account, decimal, date_order), builder, site)
+            kept = builder.select(reader.records(), site)
+        builder.predecessors = reader.predecessors(kept)
         builder.clock = reader.cells.clock or "numbers"
-        for kind in _kinds_in(found, "demand"):
-            if account.unfit and kind not in (*kinds, "memory"):
-                account.state("assumed", f"the data centre has no {kind} pool; --column {kind}= ignores them")
         return builder.build(kept, site)
 
 
@@ -84,6 +85,10 @@ def _usable(found: dict[str, Column], raw: RawTable, account: Account) -> dict[s
         )
     if "start" in found and "release" not in found:
         account.state("assumed", "a job is released when it started")
+    if raw.has_header and raw.header_row and not raw.known_titles:
+        account.state(
+            "assumed", f"row {raw.header_row} is the header; --header-row 0 says that there is none"
+        )
     if "name" not in found:
         account.state("assumed", "no column holds names, so the jobs are j1, j2, ... in the table's order")
     if not any(field.startswith("demand.") for field in found):
@@ -117,14 +122,15 @@ class _JobReader:
     def __init__(self, cells: CellReader, builder: InstanceBuilder, site: Datacenter) -> None:
         self.cells, self.builder, self.account = cells, builder, builder.account
         self.row_of_name: dict[str, int] = {}
+        self.names: set[str] = set()  # those of bad rows too
         self.after_cells: dict[str, Any] = {}  # by job name
         self.labels = {label for pool in site.pools for label in pool.labels}
         self.kinds = {group: in_kind_order(_kinds_in(cells.columns, group)) for group in _KIND_GROUPS}
 
     def records(self) -> Iterator[JobRecord]:
         account = self.account
-        for row, values in self.cells.rows(required=("name", "work")):
-            name = str(values.get("name", f"j{account.rows}"))
+        for row, values in self.cells.rows(required=("name", "work"), on_bad_row=self._note_job):
+            name = self._note_job(values)
             if self.row_of_name.setdefault(name, row) != row:
                 account.reject(
                     f"row {row}, column {self.cells.columns['name'].title!r}: {name!r} is also the name in "
@@ -138,11 +144,17 @@ class _JobReader:
                 work = run_time(values.get("start"), values.get("end"), name, account)
             if work is None:
                 continue
-            if "after" in values:
-                self.after_cells[name] = values["after"]
             times: Any = {field: values.get(field) for field in ("sensitivity", "due", "estimate")}
             requirements, notes = self._requirements(values), self._notes(values, work)
             yield JobRecord(row, name, release, work, requirements, notes, **times)
+
+    def _note_job(self, values: dict[str, Any]) -> str:
+        """The job's name. Its predecessors are noted too, as others inherit them if it is dropped."""
+        name = str(values.get("name", f"j{self.account.rows}"))
+        self.names.add(name)
+        if "after" in values:
+            self.after_cells.setdefault(name, values["after"])
+        return name
 
     def _notes(self, values: dict[str, Any], work: Seconds) -> tuple[Note, ...]:
         notes: list[Note] = []
@@ -169,20 +181,17 @@ class _JobReader:
         mappings = frozendict(by_kind("demand")), frozendict(by_kind("bandwidth")), frozendict(requires)
         return Requirements(*mappings, *map(values.get, ("max_latency", "hot_share", "hot_access")))
 
-    def with_predecessors(self, kept: list[JobRecord]) -> list[JobRecord]:
-        """Only now are all names known, which tells the list `a b` from the name `a b`."""
+    def predecessors(self, kept: list[JobRecord]) -> dict[str, tuple[str, ...]]:
+        """By job name, those in its `after` cell. Only all names tell the list `a b` from the name `a b`."""
+        predecessors = {name: split_list(cell, self.names) for name, cell in self.after_cells.items()}
         faults: list[str] = []
-        for position, record in enumerate(kept):
-            if record.name not in self.after_cells:
-                continue
-            after = split_list(self.after_cells[record.name], self.row_of_name)
-            kept[position] = record._replace(after=after)
-            for name in after:
-                if name not in self.row_of_name and not self.account.skip_bad_rows:
+        for record in kept:
+            for name in predecessors.get(record.name, ()):
+                if name not in self.names and not self.account.skip_bad_rows:
                     hint = did_you_mean(name, self.row_of_name) if len(faults) < 3 else ""
                     title = self.cells.columns["after"].title
                     faults.append(f"row {record.row}, column {title!r}: no job is named {name!r}{hint}")
         if faults:
             self.account.reject(*faults)
             self.account.raise_faults()
-        return kept
+        return predecessors

@@ -11,6 +11,7 @@ from typing import Literal
 
 import dateutil.parser
 
+from ddcopt.errors import InputError
 from ddcopt.formats.quantities import SECONDS
 
 Clock = Literal["numbers", "timestamps", "timestamps with a time zone"]
@@ -43,6 +44,13 @@ def parse_duration(text: str, unit: Decimal | None = None) -> Decimal | None:
     if parts and not _PART.sub("", text.lower()) and all(word in SECONDS.factors for _, word in parts):
         return sum((Decimal(number) * SECONDS.factors[word] for number, word in parts), Decimal(0))
     return None
+
+
+def check_date_order(order: str | None) -> str | None:
+    """The option `--date-order`, which must be one of `DATE_ORDERS` if it is given."""
+    if order not in (None, *DATE_ORDERS):
+        raise InputError(f"--date-order must be one of {', '.join(DATE_ORDERS)}, not {order!r}")
+    return order
 
 
 def date_order_shown_by(text: str) -> str | None:

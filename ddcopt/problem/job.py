@@ -47,6 +47,8 @@ class Job(Part):
     after: tuple[Name, ...] = Field((), description="Jobs that must end first.")
     due: Time | None = Field(None, description="Ending later is counted as a QoS violation.")
     estimate: Time | None = Field(None, description="The user's estimate of the run time, in ticks.")
+    logged_start: Tick | None = Field(None, description="When the real scheduler started it; never checked.")
+    logged_end: Tick | None = Field(None, description="When it ended under the real scheduler.")
 
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import ddcopt
 from tests.support.cases import CASES
+from tests.support.logs import SACCT, SWF
 from tests.support.samples import NODES, PODS, PROJECT, SITE, TABLE, VMS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -35,6 +36,10 @@ STAMPED = """job;start;end;due;cpu;mem (MiB);hot_share;hot_access;sensitivity
 a;13.03.2024 08:00;2024-03-13T09:00;14 March 2024;500m;1,5;20%;0,9;0,1
 b;14.03.2024 08:00;2024-03-14 09:30:00;;2;2GiB;;;
 """
+OLD_SACCT = """JobName|JobID|NCPUS|ReqMem|NodeList|Start|End|Suspended|TimelimitRaw|Comment|
+a|1|4|8Gn|n[1-2]|1709280000|1709283600|00:00:10|60|x|y|
+b|1|2|500Mc|n1|1709290000|1709293600|00:00:00|UNLIMITED||
+"""
 
 
 def with_nodes(path):
@@ -52,6 +57,11 @@ READERS = {
     "pods.csv": (lambda path: ddcopt.import_alibaba(path, SITE), PODS),
     "nodes.csv": (with_nodes, NODES),
     "vmtable.csv": (lambda path: ddcopt.import_azure(path, SITE), VMS),
+    "sacct.txt": (lambda path: ddcopt.import_slurm(path, SITE, tick=7), SACCT),
+    "old-sacct.txt": (lambda path: ddcopt.import_slurm(path, SITE), OLD_SACCT),
+    "log.swf": (ddcopt.import_swf, SWF),
+    "project.rcp": (ddcopt.formats.read_psplib, "3 1\n2\n0 0 1 2\n4 2 1 3\n0 0 0\n"),
+    "bare.csv": (lambda path: ddcopt.import_table(path, SITE, columns={"work": "#2"}), "a,1\nb,2\n"),
 }
 AWKWARD = [
     *("", " ", "\n", "\0", '"', ",", ";", "-1", "0", "0.0001", "1e999", "1e-999", "1e99999999", "9" * 40),

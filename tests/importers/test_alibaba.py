@@ -71,8 +71,15 @@ def test_pooling_frees_stranded_gpus(on_nodes):
 
 
 def test_fewer_servers_and_smaller_racks(on_nodes):
-    switches = on_nodes(servers=3, rack_size=2).datacenter.switches
-    assert Counter(switch.level for switch in switches) == {"rack": 2, "server": 3}
+    real, pooled = (on_nodes(servers=3, rack_size=2, pooled=pooled).datacenter for pooled in (False, True))
+    assert [(switch.level, switch.parent) for switch in real.switches] == [("server", None)] * 3
+    assert [switch.level for switch in pooled.switches] == ["rack"] * 2
+
+
+def test_a_blind_policy_finds_the_servers_that_have_gpus(on_nodes):
+    pods = PODS.splitlines()[0] + "".join(f"\np{n},1000,1024,1,1000,,LS,Running,0,10,0" for n in range(5))
+    result = ddcopt.solve(on_nodes(pods), "ff")  # the first server has no GPU
+    assert (result.makespan, result.rescued) == (10, 0)
 
 
 @pytest.mark.parametrize(

@@ -138,3 +138,26 @@ def test_every_import_command_takes_them(cli, saved, tmp_path, reader, content):
 def test_a_wrong_option_is_named(table, options, message):
     with pytest.raises(InputError, match=message):
         table(TEN, **options)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_each_loss_of_load_is_given_in_core_hours(table):
+    instance = table("work,cpu\n10h,50\n1h,75\n1h,25\n", max_duration="1h")
+    shares = {note["what"]: note.get("core_hour_share") for note in instance.meta["import"]["notes"]}
+    assert shares["jobs that run longer than --max-duration"] == pytest.approx(5 / 6)
+    assert shares["jobs that fit nowhere"] == 0.75  # of what --max-duration left
+    assert instance.meta["import"]["core_hours"] == {"read": 600, "kept": 25, "unfit_share": 0.75}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_job_that_fits_vouches_only_for_those_with_less_memory(table):
+    instance = table("name,work,cpu,memory\na,1,1,4000\nb,1,1,9000\nc,1,1,8\nd,1,65,8\ne,1,1,4096\n")
+    assert names(instance) == ["a", "c", "e"]
+
+
+def test_flat_keeps_the_totals_and_the_nearest_latency(saved):
+    instance = ddcopt.import_table(saved("work,cpu,memory,gpu\n1,1000,4000,100"), "cxl", flat=True)
+    host, memory, gpus = instance.datacenter.pools
+    assert (host.capacity, host.local_memory, host.speed) == (1024, 4096, Decimal("1.0625"))
+    assert (memory.capacity, memory.latency, gpus.capacity) == (3072, 190, 128)
+    assert ddcopt.solve(instance, "ff").makespan == 1

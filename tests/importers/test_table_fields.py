@@ -15,7 +15,7 @@ def test_every_job_field_has_a_column(table):
         **{"storage_bandwidth": "500 Mb/s", "requires.accelerator": "A 10|T4", "estimate": "1min"},
     }
     job = table(f"{','.join(cells)}\na,1\n{','.join(cells.values())}\n").jobs[1]
-    assert job.model_fields_set == set(Job.model_fields)
+    assert job.model_fields_set == set(Job.model_fields) - {"logged_start", "logged_end"}
     assert job == Job(
         name="b",
         work=7.7,

@@ -21,8 +21,10 @@ _DATACENTER = typer.Option(
 
 def register(app: typer.Typer) -> None:
     """Add the `import` commands to the program."""
-    group = typer.Typer(no_args_is_help=True, help="Make an instance from a job table or a public trace.")
-    for command in (table, alibaba, azure):
+    group = typer.Typer(
+        no_args_is_help=True, help="Make an instance from a job table, a log or a public trace."
+    )
+    for command in (table, slurm, swf, alibaba, azure):
         group.command()(with_import_options(command))
     group.command()(psplib)
     app.add_typer(group, name="import")
@@ -36,9 +38,9 @@ def table(
     datacenter: Annotated[str, _DATACENTER],
     out: Out,
     column: Annotated[list[str] | None, _reading("FIELD=TITLE", "The column that holds a field.")] = None,
-    unit: Annotated[list[str] | None, _reading("FIELD=UNIT", "The unit of a field's bare numbers.")] = None,
+    unit: Annotated[list[str] | None, _reading("FIELD=UNIT", "A bare number's unit, or a factor.")] = None,
     sheet: Annotated[str | None, _reading("NAME", "The workbook's sheet.")] = None,
-    header_row: Annotated[int | None, _reading("N", "The row with the titles.")] = None,
+    header_row: Annotated[int | None, _reading("N", "The row with the titles; 0 for none.")] = None,
     delimiter: Annotated[str | None, _reading("CHAR", "What separates cells; tab for a tab.")] = None,
     decimal: Annotated[str | None, _reading("comma|point", "The decimal mark.")] = None,
     date_order: Annotated[str | None, _reading("dmy|mdy|ymd", "How to read 01/02/2024.")] = None,
@@ -55,6 +57,36 @@ def table(
         "date_order": date_order,
     }
     _save(lambda: ddcopt.import_table(file, datacenter, encoding=encoding, **options), out)
+
+
+def slurm(
+    file: Annotated[Path, typer.Argument(metavar="SACCT.txt[.gz]")],
+    datacenter: Annotated[str, _DATACENTER],
+    out: Out,
+    fields: Annotated[str | None, _reading("NAME,...", "The columns of a dump without a header.")] = None,
+    keep_fields: Annotated[str | None, _reading("NAME,...", "Columns to keep, such as User.")] = None,
+    date_order: Annotated[str | None, _reading("dmy|mdy|ymd", "How to read 01/02/2024.")] = None,
+    **options: Any,
+) -> None:
+    """A Slurm cluster's jobs, from `sacct -P`.
+
+    sacct -aXDP --noconvert -S FROM -o JobID,State,Submit,Start,End,Elapsed,Timelimit,AllocTRES
+    """
+    require_writable(out, inputs=[file, datacenter])
+    options |= {"fields": fields, "keep_fields": keep_fields, "date_order": date_order}
+    _save(lambda: ddcopt.import_slurm(file, datacenter, **options), out)
+
+
+def swf(
+    file: Annotated[Path, typer.Argument(metavar="LOG.swf[.gz]")],
+    out: Out,
+    datacenter: Annotated[str | None, _DATACENTER] = None,
+    keep_fields: Annotated[str | None, _reading("NAME,...", "Fields to keep, such as user.")] = None,
+    **options: Any,
+) -> None:
+    """A log in the Standard Workload Format, by default on the machine that its header describes."""
+    require_writable(out, inputs=filter(None, [file, datacenter]))
+    _save(lambda: ddcopt.import_swf(file, datacenter, keep_fields=keep_fields, **options), out)
 
 
 def alibaba(
@@ -84,8 +116,8 @@ def azure(
     _save(lambda: ddcopt.import_azure(file, datacenter, **options), out)
 
 
-def psplib(file: Annotated[Path, typer.Argument(metavar="FILE.sm")], out: Out) -> None:
-    """A single-mode project scheduling instance from PSPLIB."""
+def psplib(file: Annotated[Path, typer.Argument(metavar="FILE.sm|.rcp")], out: Out) -> None:
+    """A single-mode project scheduling instance, in the format of PSPLIB or Patterson."""
     require_writable(out, inputs=[file])
     instance = ddcopt.formats.read_psplib(file)
     instance.write(out)
@@ -95,12 +127,16 @@ def psplib(file: Annotated[Path, typer.Argument(metavar="FILE.sm")], out: Out) -
 def _save(read: Callable[[], "ddcopt.Instance"], out: Path) -> None:
     from ddcopt.importers.account import report_lines
     from ddcopt.importers.assembly import RowsDropped
+    from ddcopt.problem.logged import show_share
 
     with warnings.catch_warnings(action="ignore", category=RowsDropped):  # the whole account follows
         instance = read()
     instance.write(out)
     record = instance.meta["import"]
-    say(f"{record['source']}: {record['rows']:,} rows gave {record['jobs']:,} jobs")
+    load = record.get("core_hours")
+    is_partial = load and load["kept"] < load["read"]
+    share = f", with {show_share(load['kept'] / load['read'])} of the core-hours" if is_partial else ""
+    say(f"{record['source']}: {record['rows']:,} rows gave {record['jobs']:,} jobs{share}")
     for line in report_lines(record):
         say(f"  {line}")
     say(f"wrote {out}")

@@ -1,0 +1,252 @@
+"""Logs in the Standard Workload Format (SWF) 2.2 of the Parallel Workloads Archive."""
+
+import math
+import re
+import reprlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from itertools import chain, groupby
+from typing import Any, NamedTuple, Unpack
+
+from ddcopt.datacenters import DatacenterSource
+from ddcopt.errors import InputError
+from ddcopt.files import PathLike
+from ddcopt.formats.json_document import validate
+from ddcopt.formats.reading import input_errors, read_lines
+from ddcopt.importers.account import Account, Note
+from ddcopt.importers.assembly import InstanceBuilder
+from ddcopt.importers.options import ImportOptions, names_in
+from ddcopt.importers.records import JobRecord, Seconds, plain_requirements
+from ddcopt.problem.datacenter import Datacenter
+from ddcopt.problem.instance import Instance
+from ddcopt.problem.limits import MAX_AMOUNT
+
+_NUMBER = re.compile(r"-?(?:\d{1,15}(?:\.\d{0,20})?|\.\d{1,20})(?:[eE][-+]?0?\d)?")
+_MACHINE_SIZE = re.compile(r"\s*;+\s*(MaxProcs|MaxNodes)\s*:\s*([1-9]\d{0,8})\b", re.IGNORECASE)
+_PARTIAL_STATUSES = (2, 3, 4)  # to be continued; the last part, completed; the last part, failed
+_CANCELLED = 5
+_KB_IN_A_GB = 2**20
+_KEEPABLE = ("user", "group", "executable", "queue", "partition", "status")
+
+NumberedLines = Iterator[tuple[int, str]]
+
+
+class _SwfLine(NamedTuple):
+    """The 18 fields of a line, after its row in the file. None stands for the format's -1, unknown."""
+
+    row: int
+    number: int
+    submit: Seconds | None
+    wait: Seconds | None
+    run_time: Seconds | None
+    processors: int | None
+    cpu_time: Seconds | None
+    used_memory: Decimal | None
+    requested_processors: int | None
+    requested_time: Seconds | None
+    requested_memory: Decimal | None
+    status: int | None
+    user: int | None
+    group: int | None
+    executable: int | None
+    queue: int | None
+    partition: int | None
+    preceding_job: int | None
+    think_time: Seconds | None
+
+
+_FIELDS = _SwfLine._fields[1:]
+
+
+def import_swf(
+    log: PathLike,
+    datacenter: DatacenterSource | None = None,
+    *,
+    keep_fields: str | Sequence[str] | None = None,
+    **options: Unpack[ImportOptions],
+) -> Instance:
+    """An instance with one job for each job of the log that ran. `meta["import"]` has the account.
+
+    Args:
+        log: a file in the Standard Workload Format, perhaps gzipped.
+        datacenter: a preset, a TOML or JSON file, or a `Datacenter`. By default it is one pool of cores,
+            as many as the header's MaxProcs or MaxNodes.
+        keep_fields: which of user, group, executable, queue, partition and status to keep for each job,
+            in `meta["import"]["fields"]`.
+        options: those of every importer, such as `window`, `sample` and `flat`.
+    """
+    builder = InstanceBuilder("swf", log, options)
+    kept_fields = [field.lower() for field in names_in(keep_fields)]
+    for field in set(kept_fields).difference(_KEEPABLE):
+        raise InputError(f"--keep-fields: {field!r} is not one of {', '.join(_KEEPABLE)}")
+    with input_errors(log):
+        builder.refuse_too_many_lines(log, no_job=re.compile(rb";.*"))
+        sizes, lines = _read_header(enumerate(read_lines(log), 1), builder.account)
+        records = _SwfReader(builder, kept_fields).records(_parsed(lines, builder.account))
+        if datacenter is not None:
+            site = builder.load_datacenter(datacenter)
+            return builder.build(builder.select(records, site), site)
+        cores = sizes.get("maxprocs") or sizes.get("maxnodes")
+        if not cores:
+            raise InputError(f"{log}: its header has no MaxProcs or MaxNodes; give a --datacenter")
+        title = "MaxProcs" if "maxprocs" in sizes else "MaxNodes"
+        builder.account.state("assumed", f"the machine is one pool of {cores:,} cores, the header's {title}")
+        kept = builder.select(records, _machine(cores, MAX_AMOUNT))
+        return builder.build(kept, _machine(cores, _ample_memory(kept, cores, builder.account)))
+
+
+def _machine(cores: int, memory: int) -> Datacenter:
+    pool = {"name": "machine", "kind": "cpu", "capacity": cores, "local_memory": memory}
+    return validate(Datacenter, {"pools": [pool], "remote_shares": [0]}, "the header")
+
+
+def _ample_memory(kept: list[JobRecord], cores: int, account: Account) -> int:
+    """The GB with which no job waits for memory. The format does not say how much the machine had."""
+    demands = (record.requirements.demand for record in kept)
+    per_core = max((math.ceil(demand.get("memory", 0) / demand["cpu"]) for demand in demands), default=0)
+    if per_core:
+        account.state("assumed", f"the machine has {per_core:,} GB a core, so that no job waits for memory")
+    return min(per_core * cores, MAX_AMOUNT)
+
+
+def _read_header(lines: NumberedLines, account: Account) -> tuple[dict[str, int], NumberedLines]:
+    """The sizes of the machine by their labels in lower case, and the lines from the first job on."""
+    sizes: dict[str, int] = {}
+    for row, line in lines:
+        words = line.partition(";")[0].split()
+        if len(words) > 1 and all(map(_NUMBER.fullmatch, words[:2])):
+            return sizes, chain([(row, line)], lines)
+        if size := _MACHINE_SIZE.match(line):
+            sizes.setdefault(size[1].lower(), int(size[2]))
+        elif words:
+            account.count("unused", "lines that are no jobs, such as a prompt", f"row {row}")
+    raise InputError(
+        f"{account.source}: has no line of 18 numbers, as a job in the Standard Workload Format is; "
+        "`ddcopt import table` reads other tables of jobs"
+    )
+
+
+def _parsed(lines: NumberedLines, account: Account) -> Iterator[_SwfLine]:
+    for row, line in lines:
+        words = line.partition(";")[0].split()
+        if not words:
+            continue
+        if len(words) < len(_FIELDS) and not _NUMBER.fullmatch(words[0]):
+            account.count("unused", "lines that are no jobs, such as a prompt", f"row {row}")
+            continue
+        if len(words) > len(_FIELDS):
+            account.count(
+                "unused", "lines with more than 18 fields, whose last ones are left out", f"row {row}"
+            )
+        try:
+            yield _parse_line(row, words)
+        except ValueError as error:
+            account.rows += 1
+            account.reject(f"row {row}{error}")
+
+
+def _parse_line(row: int, words: list[str]) -> _SwfLine:
+    if len(words) < len(_FIELDS):
+        raise ValueError(f": has {len(words)} fields, and a job has {len(_FIELDS)}")
+    values: list[Any] = [row]
+    for position, word in enumerate(words[: len(_FIELDS)]):
+        if word == "-1":
+            values.append(None)
+        elif word.isdecimal() and len(word) <= 15:
+            values.append(int(word))
+        elif _NUMBER.fullmatch(word):
+            number = Decimal(word)
+            values.append(None if number < 0 else number if number % 1 else int(number))
+        else:
+            field = _FIELDS[position].replace("_", " ")
+            raise ValueError(f", field {position + 1} ({field}): {reprlib.repr(word)} is not a number")
+    if values[1] is None:
+        raise ValueError(": has no job number")
+    return _SwfLine._make(values)
+
+
+class _SwfReader:
+    """Makes one job record of all lines with one job number.
+
+    A job that was swapped out has a line that sums it up, lines for its partial executions, or both.
+    """
+
+    def __init__(self, builder: InstanceBuilder, kept_fields: list[str]) -> None:
+        self.builder, self.account, self.kept_fields = builder, builder.account, kept_fields
+        self.row_of_job: dict[int, int] = {}  # of the jobs inside the window
+
+    def records(self, lines: Iterator[_SwfLine]) -> Iterator[JobRecord]:
+        unsummed: dict[int, list[_SwfLine]] = defaultdict(list)
+        for number, group in groupby(lines, key=lambda line: line.number):
+            summaries, parts = [], []
+            for line in group:
+                if line.status in _PARTIAL_STATUSES:
+                    parts.append(line)
+                    self.account.count("merged", "lines of partial executions, each into its one job")
+                else:
+                    summaries.append(line)
+            if not summaries:
+                unsummed[number] += parts  # other jobs' lines may come between its parts
+            for line in summaries:
+                yield from self._record(line, parts)
+        for number, parts in unsummed.items():
+            if number not in self.row_of_job:
+                yield from self._record(_summed(parts), parts)
+
+    def _record(self, line: _SwfLine, parts: list[_SwfLine]) -> Iterator[JobRecord]:
+        """The job's record, or nothing if the job is dropped."""
+        account, name = self.account, str(line.number)
+        account.rows += 1
+        notes: list[Note] = []
+        if line.preceding_job and line.preceding_job != line.number:
+            self.builder.predecessors[name] = (str(line.preceding_job),)
+            if line.think_time:
+                notes.append(
+                    ("unused", "think times; such a job waits for its preceding job and its submit time")
+                )
+        if not self.builder.in_window(line.submit):
+            return
+        cores = line.processors or line.requested_processors
+        if self.row_of_job.setdefault(line.number, line.row) != line.row:
+            account.reject(
+                f"row {line.row}: the job number {name} is also in row {self.row_of_job[line.number]}"
+            )
+        elif (
+            line.status == _CANCELLED and not line.run_time and (line.run_time is None or not line.processors)
+        ):
+            account.count("dropped", "jobs that never ran", name)
+        elif line.run_time is None or not cores:
+            account.count("dropped", f"jobs with no {'run time' if cores else 'count of processors'}", name)
+        else:
+            if not line.processors:
+                notes.append(("assumed", "jobs with no allocated processors, given those they requested"))
+            if line.submit is None:
+                notes.append(("assumed", "jobs with no submit time, released at 0"))
+            if not line.run_time:
+                notes.append(("assumed", "jobs that ran for 0 s, kept with no work"))
+            kilobytes = (line.requested_memory or line.used_memory or 0) * cores
+            requirements = plain_requirements(Decimal(cores), Decimal(kilobytes) / _KB_IN_A_GB)
+            extras: Any = {"estimate": line.requested_time or None, "logged": _logged(line, parts)}
+            if self.kept_fields:
+                extras["fields"] = {field: getattr(line, field) for field in self.kept_fields}
+            yield JobRecord(line.row, name, line.submit, line.run_time, requirements, tuple(notes), **extras)
+
+
+def _summed(parts: list[_SwfLine]) -> _SwfLine:
+    """The line that would sum up these partial executions. Only the first of them has a submit time."""
+    run_times = [part.run_time for part in parts if part.run_time is not None]
+    return parts[0]._replace(
+        run_time=sum(run_times) if run_times else None,
+        processors=max(part.processors or 0 for part in parts),
+        status=parts[-1].status,
+    )
+
+
+def _logged(line: _SwfLine, parts: list[_SwfLine]) -> tuple[Seconds, Seconds] | None:
+    """The job's real start and end. A later partial execution waits from the end of the one before."""
+    if line.submit is None or line.wait is None:
+        return None
+    start = line.submit + line.wait
+    swapped_out = sum(part.wait or 0 for part in parts[1:])
+    return start, start + (line.run_time or 0) + swapped_out

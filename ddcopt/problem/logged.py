@@ -1,0 +1,44 @@
+"""What an imported instance remembers of its log: how the real scheduler did, and what load is missing."""
+
+from typing import NamedTuple
+
+from ddcopt.problem.instance import Instance
+
+
+class LoggedFigures(NamedTuple):
+    """The real scheduler's makespan, and its mean wait from release to start, in ticks.
+
+    Nothing checks them: the real machine had other hardware, other rules and perhaps other jobs beside these.
+    """
+
+    makespan: int
+    mean_wait: float
+
+
+def logged_figures(instance: Instance) -> LoggedFigures | None:
+    """The figures of the logged schedule; None unless every job has a `logged_start` and a `logged_end`."""
+    makespan = total_wait = 0
+    for job in instance.jobs:
+        if job.logged_start is None or job.logged_end is None:
+            return None
+        makespan = max(makespan, job.logged_end)
+        total_wait += max(0, job.logged_start - job.release)
+    return LoggedFigures(makespan, total_wait / len(instance.jobs)) if instance.jobs else None
+
+
+def missing_load_note(instance: Instance) -> str | None:
+    """A warning to show beside results, if the import dropped jobs that fit nowhere; else None."""
+    try:
+        share = float(instance.meta["import"]["core_hours"]["unfit_share"])
+    except (LookupError, TypeError, ValueError):  # meta is free JSON
+        return None
+    if not share > 0:
+        return None
+    return f"the import dropped {show_share(share)} of the core-hours, in jobs that fit nowhere"
+
+
+def show_share(share: float) -> str:
+    """A share in whole percent, which reads 0% or 100% only if it is exactly that."""
+    if 0 < share < 0.01:
+        return "under 1%"
+    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"
