@@ -25,7 +25,7 @@ class AutoParameters:
     """CP-SAT's share where a proof is possible but not likely."""
 
     # How the time is divided before the search.
-    list_schedule_share: float = 0.15
+    list_schedule_share: float = 0.04
     """What one list schedule may take. Beyond it, fewer waiting jobs are tried after one is blocked."""
     policy_share: float = 0.2
     """For all the policies together."""

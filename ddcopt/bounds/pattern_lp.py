@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from math import log
 
 import numpy as np
 from scipy import sparse
@@ -24,7 +25,8 @@ from ddcopt.problem.classes import class_table
 from ddcopt.problem.tables import Footprint, Problem
 
 SCALE = 10**15  # the supply, once prices are integers
-_MOST_GROUPS = 600  # beyond it, the jobs of one shape share one mix of placements
+_MOST_GROUPS, _MOST_CHOICES = 600, 30_000
+_SLOWDOWN_STEPS = 8  # jobs are grouped by how much their slowest placement slows them, in steps of 13%
 _MOST_ITEMS = 3000
 _MOST_JOBS_IN_A_BLOCK = 16  # more small jobs than this fill a node almost as well as a fluid
 _PATTERNS_PER_ROUND = 25
@@ -47,6 +49,27 @@ def packed_blocks(problem: Problem) -> dict[int, Block]:
             budget -= len(copies)
             chosen[node] = Block(node, blocks[node].parts, choose_units(capacity, [*copies]))
     return chosen
+
+
+def _job_groups(problem: Problem, workload: Workload) -> dict[tuple[int, object], np.ndarray]:
+    """By shape and group, the summed lengths at each pace. The jobs of a group share one mix of placements.
+
+    Larger groups make the LP quicker, and its prices hardly worse: the bound still counts each job alone.
+    """
+    classes = class_table(problem).classes
+    keys: list[Callable[[tuple[int, ...]], object]] = [
+        lambda lengths: lengths,
+        lambda lengths: round(_SLOWDOWN_STEPS * log((1 + max(lengths)) / (1 + min(lengths)))),
+        lambda lengths: None,
+    ]
+    for key in keys:
+        groups = {(shape, key(lengths)) for shape, lengths in workload}
+        if len(groups) <= _MOST_GROUPS and sum(len(classes[shape]) for shape, _ in groups) <= _MOST_CHOICES:
+            break
+    summed: dict[tuple[int, object], np.ndarray] = {}
+    for (shape, lengths), jobs in workload.items():
+        summed[shape, key(lengths)] = summed.get((shape, key(lengths)), 0) + jobs * np.array(lengths, float)
+    return summed
 
 
 class PatternLP:
@@ -101,11 +124,7 @@ class PatternLP:
         return column
 
     def _add_jobs(self, workload: Workload) -> None:
-        table, apart = class_table(self.problem), len(workload) <= _MOST_GROUPS
-        late: dict[tuple[int, object], np.ndarray] = {}  # the lengths by pace, summed over a group of jobs
-        for (shape, lengths), jobs in workload.items():
-            key = (shape, lengths if apart else None)
-            late[key] = late.get(key, 0) + jobs * np.array(lengths, float)
+        table, late = class_table(self.problem), _job_groups(self.problem, workload)
         # A class of the sample represents all placements of its pace, and those cost the same.
         listed = [[*{f.pace: f for f in shape}.values()] if self.merged else shape for shape in table.classes]
         present = {shape for shape, _ in late}

@@ -20,7 +20,7 @@ _MOST_START_TIMES = 64
 _ANY_ROUNDS = 10**6
 _HOPELESS = 0.99  # of the bound to beat; nearer to it, the pattern LP's prices still help the search
 _ALWAYS_TRIED, _MOST_MOMENTS, _BEST_TRIED = (1, 2, 3), 48, 4
-_PROMISING = 0.8  # of the supply; what the long jobs must be worth before patterns are tried
+_PROMISING = 0.9  # of the supply; what the long jobs must be worth before patterns are tried
 
 
 class BoundSequence:
@@ -103,7 +103,7 @@ class BoundSequence:
             return float(weights @ (covered / ticks)) * (horizon - self.since) / count
 
         ranked = sorted(range(1, _MOST_MOMENTS + 1), key=area_seen, reverse=True)
-        best = [count for count in ranked[:_BEST_TRIED] if area_seen(count) > _PROMISING * weights.sum()]
+        best = [count for count in ranked[:_BEST_TRIED] if area_seen(count) > weights.sum()]
         return list(dict.fromkeys([*_ALWAYS_TRIED, *best]))
 
     @cached_property
@@ -119,7 +119,7 @@ class BoundSequence:
                 return None
             lp = PatternLP(self.problem, blocks, workload, alone=True)
             prices = lp.improve(
-                deadline - time.monotonic(), run.should_stop, _ANY_ROUNDS, count * bool(blocks)
+                (deadline - time.monotonic()) / 2, run.should_stop, _ANY_ROUNDS, count * bool(blocks)
             )
             if prices.refutes(moments):
                 moments = self._latest_refuted(prices, moments)

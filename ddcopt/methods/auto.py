@@ -49,19 +49,24 @@ def _prove(bounds: BoundSequence, likely: bool) -> None:
     if not search_is_loaded():
         prover.close_gap(PARAMETERS.first_proof_seconds, 1)
 
+    climbs_beside = prover.long_jobs_decide and not likely
+
     def proofs() -> None:
-        if prover.long_jobs_decide and not likely:
+        if climbs_beside:
             prover.close_gap(run.time_left / 20, provers)
             pack_long_jobs(bounds, run.time_left * PARAMETERS.moment_share, search.suggest)
             prover.climb(run.time_left * PARAMETERS.long_job_share)
         prover.close_gap(run.time_left * (1 if likely else PARAMETERS.unlikely_proof_share), provers)
 
+    bounds.moments(run.time_left * PARAMETERS.moment_share / 4)
     bound_share = 0.4
     with _beside(run, proofs if workers > 1 else None) as busy:
         for seconds in cycle_lengths(run):
             proof_share = 0 if busy() else 0.5 if likely else 0.05
             search.for_seconds(seconds * (1 - proof_share) * (1 - bound_share), workers - provers * busy())
             prover.close_gap(seconds * proof_share, workers)
+            if climbs_beside and busy():
+                continue
             gained = prover.raise_bound(seconds * (1 - proof_share) * bound_share)
             bound_share = 0.4 if gained or likely or seconds < 2 else 0.1
 
@@ -73,6 +78,7 @@ def _narrow(bounds: BoundSequence, with_policies: bool) -> None:
     search.load()  # Python code in two threads at once runs far slower than in turn
 
     def policies_and_proofs() -> None:
+        bounds.moments(run.time_left * PARAMETERS.moment_share)
         pack_long_jobs(bounds, run.time_left * PARAMETERS.moment_share, search.suggest)
         if with_policies:
             offer_policy_schedules(run, run.time_left * PARAMETERS.policy_share)

@@ -26,7 +26,7 @@ def start_at_once(run: Run) -> Run:
         )
         if schedule is not None:
             run.offer_schedule(schedule)
-        if run.should_stop() or run.seconds - began > seconds:
+        if run.should_stop() or run.seconds - began > max(seconds, run.time_left / 4):
             break
     return run if run.should_stop() else on_own_clock(run)
 
@@ -41,8 +41,7 @@ def warm_start(run: Run) -> BoundSequence:
 
 
 def offer_lp_bounds(bounds: BoundSequence) -> None:
-    """Each LP bound, in its share of the time."""
+    """The area LP and the pattern LP, whose prices the search and CP-SAT need."""
     run = bounds.run
     bounds.area(run.time_left * PARAMETERS.area_share)
     bounds.patterns(run.time_left * PARAMETERS.pattern_share)
-    bounds.moments(run.time_left * PARAMETERS.moment_share)

@@ -14,7 +14,7 @@ from ddcopt.problem.tables import Booking, Footprint, Problem, Shape
 
 MOST_JOBS_TO_TIME = 3000  # beyond it, finding every job's fastest placement beforehand takes too long
 # How far down the queue a pass looks, and how many refusals end it.
-_THOROUGH, _HURRIED = (3000, 60), (40, 1)
+_THOROUGH, _HURRIED = (2000, 20), (100, 2)
 _HEAD_START = 0.15  # of the time, before progress is compared with the clock
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate
 
 from ddcopt.backends.tuning import PARAMETERS
 from ddcopt.bounds.critical_path import least_durations
@@ -17,8 +16,9 @@ _SETTLING_SECONDS = 0.1  # at first the search improves faster than a model can 
 _FIRST_STEP = 8  # parts of the gap
 _FEWEST_JOBS, _MOST_JOBS = 6, 40
 _LONG_MAKESPAN = 2000  # ticks; above it, a refutation is quicker on a few hundred moments
-_MOMENTS_IN_THE_GAP, _FEWEST_MOMENTS, _MOST_MOMENTS = 12, 100, 1000
-_DECIDING_AREA, _NEARLY_ALL_AREA = 0.85, 0.99
+_MOMENTS_IN_THE_GAP, _FEWEST_MOMENTS, _MOST_MOMENTS = 4, 100, 1000
+_LONG_SHARE = 0.04  # of the makespan; shorter jobs fill gaps, and would only slow a refutation
+_DECIDING_AREA = 0.85
 
 
 class Prover:
@@ -134,6 +134,5 @@ class Prover:
 
     @cached_property
     def _long_jobs(self) -> list[int]:
-        jobs, enough = self._largest_first[: PARAMETERS.most_jobs_to_try], _NEARLY_ALL_AREA * sum(self._areas)
-        before = accumulate((self._areas[job] for job in jobs), initial=0.0)
-        return [job for job, area in zip(jobs, before, strict=False) if area < enough]
+        durations, shortest = least_durations(self._bounds.problem), (self.run.lower_bound or 0) * _LONG_SHARE
+        return [job for job in self._largest_first if durations[job] >= shortest][: PARAMETERS.most_jobs_to_try]
