@@ -1,6 +1,5 @@
 """`milp`, `milp-time` and `milp-flow`: a warm start, and then a MILP solver in a child process."""
 
-import time
 from typing import Any
 
 from ddcopt.backends.child import ChildDied, run_in_child
@@ -10,15 +9,12 @@ from ddcopt.exact.milp.task import Task, refuse_too_many_placements
 from ddcopt.methods.warm_start import warm_start
 from ddcopt.problem.schedule import rows_of, schedule_of
 
-_GRACE_SECONDS = 2.0  # for a solver that reports its schedule only when it ends
-_PARTING_SECONDS = 0.2  # a child that ends its task by itself can be used again
-
 
 def run_milp(run: Run, method: str = "milp") -> None:
     """Solve from the best policy's schedule with the formulation `method`; "milp" chooses by size."""
     installed_solver(run.options.solver)
     refuse_too_many_placements(run.problem, method)
-    warm_start(run)
+    run = warm_start(run).run
     if not run.should_stop():
         improve_by_milp(run, method)
 
@@ -36,8 +32,7 @@ def run_milp_flow(run: Run) -> None:
 def improve_by_milp(run: Run, method: str) -> None:
     """Let the MILP solver improve the run's schedule and bound."""
     assert run.schedule is not None and run.makespan is not None
-    problem, options, solver = run.problem, run.options, installed_solver(run.options.solver)
-    settings = Settings(solver, time.time() + run.time_left, options.workers, options.seed)
+    problem, settings = run.problem, Settings.of(run)
     start = rows_of(problem, run.schedule)
     task = Task(problem.instance, method, start, run.makespan, run.lower_bound or 0, settings)
     exact = True
@@ -47,16 +42,11 @@ def improve_by_milp(run: Run, method: str) -> None:
         match message:
             case ("model", name, variables, exact):
                 run.details |= {"formulation": name, "variables": variables}
-                run.announce(f"{name} with {solver}")
+                run.announce(f"{name} with {settings.solver}")
             case ("schedule", rows):
                 run.offer_schedule(schedule_of(problem, rows))
             case ("bound", ticks):
                 run.offer_bound(ticks, run.details["formulation"])
-
-    def grace() -> float:
-        if run.interrupted and solver != "highs":
-            return _GRACE_SECONDS
-        return min(_PARTING_SECONDS, run.time_left) if run.gap_closed else 0.0
 
     run.announce("building the MILP")
     try:
@@ -64,8 +54,8 @@ def improve_by_milp(run: Run, method: str) -> None:
             "ddcopt.exact.milp.solving:solve_task",
             task,
             on_message=receive,
-            should_stop=run.should_stop,
-            grace=grace,
+            should_stop=lambda: settings.should_stop(run),
+            grace=lambda: settings.grace(run),
         )
     except ChildDied as death:
         run.notes.append(

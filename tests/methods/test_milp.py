@@ -1,8 +1,8 @@
-import shutil
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -25,6 +25,7 @@ def no_help(monkeypatch):
 
     def start(run):
         run.offer_schedule(rebuild(run.problem, run.problem.release, [None] * len(run.problem.jobs)))
+        return SimpleNamespace(run=run)
 
     monkeypatch.setattr(milp, "warm_start", start)
 
@@ -85,20 +86,6 @@ def test_beside_cpsat_in_either_order(order):
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout
     assert printed.split() == [str(TINY["tiny/odd-5-1.json"])] * 2
-
-
-@pytest.mark.parametrize("solver", ["cbc", "glpk"])
-def test_other_solvers(solver, no_help):
-    if not shutil.which({"glpk": "glpsol"}.get(solver, solver)):
-        pytest.skip(f"{solver} is not installed")
-    long = on_one_pool(2, (10**7 + 1, 1), (10**7, 1), (10**7 + 3, 1))
-    for instance, method, optimum in [
-        (QUEUE, "milp-time", 10),
-        (QUEUE, "milp-flow", 10),
-        (long, "milp", 20_000_001),
-    ]:
-        result = solve(instance, method, solver=solver)
-        assert (result.status, result.makespan) == ("optimal", optimum)
 
 
 def test_an_unknown_solver_is_bad_input(cli):

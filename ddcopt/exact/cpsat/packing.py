@@ -89,6 +89,7 @@ class _Packing:
             seconds=deadline - run.seconds,
             workers=1,
             seed=run.options.seed,
+            options=run.options,
             on_solution=self._keep,
             should_stop=should_stop,
             parameters=_PARAMETERS,

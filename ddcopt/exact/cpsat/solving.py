@@ -85,6 +85,7 @@ def solve_within(
         seconds=deadline - run.seconds,
         workers=workers,
         seed=run.options.seed,
+        options=run.options,
         on_solution=offer_schedule,
         on_bound=offer_bound,
         should_stop=should_stop,
