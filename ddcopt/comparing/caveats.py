@@ -2,13 +2,20 @@
 
 import pandas as pd
 
+from ddcopt.comparing.rule_sets import labelled
+
 RESCUE_MARK = "†"
+GAP_IN_TWO_PARTS = (
+    "The gap has two parts: what a better order of the queue would recover, and what remains with the best "
+    "order found. The second is an upper limit on what placement costs, since a still better order may exist."
+)
 _LATE_SHARE = 0.1  # of the best makespan; from there on, gaps from tick 0 are smaller by a tenth or more
 
 
 def caveats(table: pd.DataFrame) -> list[str]:
     """A sentence for each way in which the figures of a table from `compare` or `bench` could mislead."""
-    return [*_late_clock(table), *_rescues(table)]
+    table = labelled(table)
+    return [*_late_clock(table), *_rescues(table), *_durations(table), *_orders(table)]
 
 
 def starts_late(table: pd.DataFrame) -> pd.Series:
@@ -21,6 +28,11 @@ def starts_late(table: pd.DataFrame) -> pd.Series:
 def marked(method: str, rescued: float | None) -> str:
     """A method's name, with a mark if the rescue rule started some of its jobs."""
     return f"{method} {RESCUE_MARK}" if pd.notna(rescued) and rescued else method
+
+
+def yes_or_no(answer: bool | None) -> str:
+    """A cell for a fact that older results did not record."""
+    return "?" if pd.isna(answer) else "yes" if answer else "no"
 
 
 def rescue_note(method: str, instance: str, rescued: int, jobs: int) -> str:
@@ -55,3 +67,23 @@ def _rescues(table: pd.DataFrame) -> list[str]:
             f"{RESCUE_MARK} {note}" + (f" Other instances with rescues: {others}." if others else "")
         )
     return notes
+
+
+def _durations(table: pd.DataFrame) -> list[str]:
+    used = table.dropna(subset="used_durations").groupby("method", sort=False)["used_durations"].any()
+    if used.all():
+        return []
+    return [f"The optimum uses every job's duration. These used none: {', '.join(used.index[~used])}."]
+
+
+def _orders(table: pd.DataFrame) -> list[str]:
+    if "best_order" not in table:
+        return []
+    cut_short = table[table["orders_cut_short"].fillna(False)]
+    if cut_short.empty:
+        return [GAP_IN_TWO_PARTS]
+    return [
+        GAP_IN_TWO_PARTS,
+        f"The search for an order was cut short in {len(cut_short)} of {table['best_order'].count()} runs, "
+        f"after as few as {cut_short['shuffles'].min()} random orders. A higher time limit gives it more.",
+    ]

@@ -3,27 +3,39 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from ddcopt.backends.run import Options, Progress
 from ddcopt.backends.signals import stop_signals
 from ddcopt.catalog import Source, load_all
-from ddcopt.comparing.benchmark.policy_code import PortableMethod, is_users_code, pack
+from ddcopt.comparing.benchmark.policy_code import PortableMethod, pack
 from ddcopt.comparing.benchmark.process import RunTask, run_in_process
 from ddcopt.comparing.caveats import caveats
 from ddcopt.comparing.checkpoints import Checkpoints
 from ddcopt.comparing.gaps import REFERENCE_SOLVE, Reference
-from ddcopt.comparing.method_list import Methods, is_optimiser, name_methods
+from ddcopt.comparing.method_list import Methods, is_optimiser, is_users_code, name_methods
 from ddcopt.comparing.outcomes import RunOutcome, attempt, gap_row, gap_table
 from ddcopt.comparing.records import RECORD, best_known
+from ddcopt.comparing.rule_sets import Choices, Orders, RuleSet, check_shuffles, label, rule_sets
 from ddcopt.methods.policies import POLICY_NAMES
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, available_cores, check_options
 from ddcopt.methods.table import MethodChoice, find_method
 from ddcopt.objectives import MAKESPAN, Objective, find_objective
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result
+from ddcopt.simulation.rules import QueueRules
+
+
+class _Entry(NamedTuple):
+    """What a row runs. `code` and `order_code` are there if it runs in a process of its own."""
+
+    name: str
+    method: MethodChoice
+    rules: RuleSet = RuleSet()
+    code: PortableMethod | None = None
+    order_code: PortableMethod | None = None
 
 
 def compare(
@@ -35,6 +47,10 @@ def compare(
     seed: int = 0,
     solver: str = "highs",
     objective: str = "makespan",
+    order: Orders = "own",
+    queue: Choices = "greedy",
+    durations: Choices = "exact",
+    orders: int = 0,
     records: bool = True,
     isolate: bool = False,
     checkpoint: Callable[[pd.DataFrame], None] | None = None,
@@ -52,6 +68,13 @@ def compare(
         methods: as for `solve`, in a list or separated by commas; by default all policies and "auto".
         time_limit: wall seconds for each method on each instance.
         objective: "blocking" compares the share of dropped jobs instead, with columns of its own.
+        order: of the policies' queues, as for `solve`. Several, in a list or separated by commas, give each
+            policy a row for each.
+        queue: the discipline of those queues, likewise.
+        durations: what orders and policies see of a job's work, likewise.
+        orders: also run each policy under this many random orders (`shuffled_mean`), and search for its
+            `best_order`. That splits its gap into what a better order would recover (`order_gap_min`, `_max`)
+            and the rest (`placement_gap_min`, `_max`), which is an upper limit on what placement costs.
         records: use the library's best known schedule and bound, where it has them.
         isolate: run your own policies in processes of their own, as the command does. A crash or a hang is
             then a row like any other, but a debugger cannot follow.
@@ -61,12 +84,11 @@ def compare(
     check_options(Options(time_limit, workers, seed))
     minimised = find_objective(objective)
     named = name_methods(POLICY_NAMES if methods is None and minimised.shows_optimum else methods)
-    isolated = {}
+    check_shuffles(orders, minimised)
+    rules, entries = rule_sets(order, queue, durations, minimised), {}
     for name, method in named.items():
-        if isolate and is_users_code(method):
-            isolated[name] = pack(name, method, Path())
-        else:
-            find_method(method, minimised)
+        for own_rules in [RuleSet()] if is_optimiser(method) else rules:
+            entries[label(name, own_rules.changed)] = _entry(name, method, own_rules, minimised, isolate)
     loaded = load_all(instances)
     for instance in loaded:
         minimised.require_valid(instance)
@@ -76,6 +98,7 @@ def compare(
         "seed": seed,
         "solver": solver,
         "objective": objective,
+        "orders": orders,
     }
     comparisons: list[_Comparison] = []
     checkpoints = Checkpoints(lambda: checkpoint and checkpoint(_table_of(comparisons, minimised)))
@@ -83,7 +106,7 @@ def compare(
     with stop_signals():
         try:
             for instance in loaded:
-                comparisons.append(_Comparison(instance, named, isolated, options, progress))
+                comparisons.append(_Comparison(instance, entries, options, progress))
                 comparisons[-1].run(records and minimised is MAKESPAN, checkpoints.note_change)
         except KeyboardInterrupt:
             interrupted = True
@@ -91,6 +114,15 @@ def compare(
             table = _table_of(comparisons, minimised)
     table.attrs["interrupted"] = interrupted
     return table
+
+
+def _entry(name: str, method: MethodChoice, rules: RuleSet, objective: Objective, isolate: bool) -> _Entry:
+    """Wrong names are refused here, before any run. Code that is to be isolated is not loaded."""
+    if isolate and (is_users_code(method) or is_users_code(rules.order)):
+        order_code = pack(rules.changed["order"], rules.order, Path()) if is_users_code(rules.order) else None
+        return _Entry(name, method, rules, pack(name, method, Path()), order_code)
+    find_method(method, objective, QueueRules(rules.order))
+    return _Entry(name, method, rules)
 
 
 def _table_of(comparisons: list["_Comparison"], objective: Objective) -> pd.DataFrame:
@@ -101,18 +133,16 @@ def _table_of(comparisons: list["_Comparison"], objective: Objective) -> pd.Data
 
 
 class _Comparison:
-    """All the methods on one instance."""
+    """All the methods on one instance. Entries and outcomes go by their labels."""
 
     def __init__(
         self,
         instance: Instance,
-        methods: dict[str, MethodChoice],
-        isolated: dict[str, PortableMethod],
+        entries: dict[str, _Entry],
         options: dict[str, Any],
         progress: Callable[[Progress], None] | None,
     ) -> None:
-        self.instance, self.methods, self.options, self.progress = instance, methods, options, progress
-        self.isolated = isolated
+        self.instance, self.entries, self.options, self.progress = instance, entries, options, progress
         self.reference = Reference(objective=find_objective(options["objective"]), jobs=len(instance.jobs))
         self.outcomes: dict[str, RunOutcome] = {}
         self.best_of_policies: Result | None = None
@@ -120,41 +150,47 @@ class _Comparison:
     def run(self, records: bool, after_each: Callable[[], None]) -> None:
         reference = self.reference
         try:
-            for name in sorted(self.methods, key=lambda name: is_optimiser(self.methods[name])):
-                self._attempt(name, self.methods[name])
+            for name, entry in sorted(self.entries.items(), key=lambda item: is_optimiser(item[1].method)):
+                self._attempt(name, entry)
                 after_each()
         finally:
             if records and (record := best_known(self.instance)) is not None:
                 reference.learn(record.value, record.value_bound, RECORD)
         wanted = reference.best_known is not None or reference.objective.shows_optimum
         if wanted and reference.lower_bound is None:
-            self._attempt(REFERENCE_SOLVE, "auto")
+            self._attempt(REFERENCE_SOLVE, _Entry(REFERENCE_SOLVE, "auto"))
             after_each()
 
-    def _attempt(self, name: str, method: MethodChoice) -> None:
+    def _attempt(self, name: str, entry: _Entry) -> None:
         def report(moment: Progress) -> None:
             if self.progress is not None:
                 self.progress(replace(moment, activity=f"{self.instance.name}, {name}: {moment.activity}"))
 
         report(Progress(0, None, None, "starting"))
-        if name in self.isolated:
-            task = RunTask(self.instance, self.isolated[name], self.options, must_load=True)
-            result, outcome = run_in_process(task)
+        if entry.code is not None:
+            options = self.options | dict(entry.rules.changed)
+            made = run_in_process(
+                RunTask(self.instance, entry.code, options, entry.order_code, must_load=True)
+            )
         else:
-            start = self.best_of_policies if method == "auto" else None
-            result, outcome = attempt(self.instance, method, start=start, progress=report, **self.options)
-        self.outcomes[name] = outcome
-        outcome.teach(self.reference, name)
-        if self.reference.best_from == name and not is_optimiser(method):
-            self.best_of_policies = result
-        if result.stop_reason == "interrupted":
+            start = self.best_of_policies if entry.method == "auto" else None
+            options = self.options | entry.rules.keywords
+            made = attempt(self.instance, entry.method, start=start, progress=report, **options)
+        best_before, self.outcomes[name] = self.reference.best_known, made.outcome
+        made.outcome.teach(self.reference, name)
+        if self.reference.best_known != best_before and not is_optimiser(entry.method):
+            self.best_of_policies = made.best_order or made.result
+        if made.result.stop_reason == "interrupted":
             raise KeyboardInterrupt
 
     def rows(self) -> list[dict[str, Any]]:
-        shown = {name: self.outcomes[name] for name in self.methods if name in self.outcomes}
+        shown = {name: entry for name, entry in self.entries.items() if name in self.outcomes}
         if self.reference.objective.shows_optimum and REFERENCE_SOLVE in self.outcomes:
-            shown["optimum" if self.reference.proven else "best known"] = self.outcomes[REFERENCE_SOLVE]
-        return [gap_row(self.instance.name, name, outcome, self.reference) for name, outcome in shown.items()]
+            shown[REFERENCE_SOLVE] = _Entry("optimum" if self.reference.proven else "best known", "auto")
+        return [
+            gap_row(self.instance.name, entry.name, self.outcomes[name], self.reference, entry.rules.changed)
+            for name, entry in shown.items()
+        ]
 
     def notes(self) -> list[str]:
         """What is known of the optimum, and what the best runs noted."""

@@ -1,12 +1,15 @@
 """The methods of a study, as users list them."""
 
+import re
 from collections.abc import Iterable
 
 from ddcopt.errors import InputError
+from ddcopt.heuristics.lookup import POLICIES
 from ddcopt.methods.policies import POLICY_NAMES
 from ddcopt.methods.table import OPTIMISERS, MethodChoice
 
 Methods = MethodChoice | Iterable[MethodChoice] | None
+USERS_CODE = re.compile(r"(?P<place>.+?):(?P<function>[^\W\d][\w.]*\s*(\(.*\))?)", re.DOTALL)
 DEFAULT_METHODS = (*POLICY_NAMES, "auto")
 
 
@@ -24,7 +27,7 @@ def name_methods(methods: Methods) -> dict[str, MethodChoice]:
             name = choice = choice.strip() if ":" in choice or "(" in choice else choice.strip().lower()
         else:
             name = getattr(choice, "__name__", type(choice).__name__)
-            if name in OPTIMISERS or name in POLICY_NAMES:
+            if name in OPTIMISERS or name in POLICIES:
                 name += " (yours)"
         unique, copies = name, 1
         while named.get(unique, choice) != choice:
@@ -53,3 +56,8 @@ def split_methods(text: str) -> list[str]:
 def is_optimiser(method: MethodChoice) -> bool:
     """Whether a method seeks the optimum and proves bounds, as opposed to being a policy."""
     return isinstance(method, str) and method in OPTIMISERS
+
+
+def is_users_code(choice: object) -> bool:
+    """Whether a policy or an order is a callable or names a file or a module, and so is not built in."""
+    return not isinstance(choice, str) or USERS_CODE.fullmatch(choice) is not None

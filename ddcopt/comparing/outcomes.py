@@ -1,12 +1,18 @@
 """What came of one run, a failure included, and the gap table that such outcomes make."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from math import isfinite
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
+from ddcopt.backends.signals import stop_signals
 from ddcopt.comparing.gaps import Reference
+from ddcopt.comparing.method_list import is_optimiser
+from ddcopt.comparing.order_search import OrderSearch
+from ddcopt.comparing.rule_sets import DEFAULT_RULES
 from ddcopt.errors import InputError, MethodRefused
+from ddcopt.heuristics.lookup import find_policy
 from ddcopt.methods.solving import solve
 from ddcopt.methods.table import MethodChoice
 from ddcopt.objectives import Objective
@@ -16,6 +22,7 @@ from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result, Status
 from ddcopt.problem.schedule import booking_of
 from ddcopt.problem.tables import Problem
+from ddcopt.simulation.rules import QueueRules
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,6 +31,8 @@ Failure = Literal["refused", "error", "timeout", "crashed"]
 FAILURES = get_args(Failure)
 Loss = Literal["missing", "damaged"]  # of a run's file
 LOST = get_args(Loss)
+ORDER_GAPS = ["order_gap_min", "order_gap_max", "placement_gap_min", "placement_gap_max"]
+ORDER_GAPS += ["shuffled_gap_min", "shuffled_gap_max"]
 _COMMON_COLUMNS = (
     dict.fromkeys(["gap_min", "gap_max", "seconds"], "float")
     | {"status": None, "inter_rack": "Int64", "mean_latency": "float"}
@@ -45,16 +54,21 @@ class RunOutcome(Frozen):
     rescued: int | None = None
     mean_wait: float | None = None
     first_release: int = 0
+    used_durations: bool | None = None
+    best_order: int | None = None  # the least makespan under any order of the queue that was tried
+    shuffled: tuple[int, ...] = ()  # the makespans under random orders
+    orders_cut_short: bool | None = None  # by the time limit
     notes: tuple[str, ...] = ()
 
     @property
     def best(self) -> int | None:
         """The least value of any schedule that the run made."""
-        return self.value
+        return self.value if self.best_order is None else self.best_order
 
     def teach(self, reference: Reference, method: str) -> None:
         """Add this run's schedule and bound to what is known of the optimum."""
         reference.learn(self.value, self.lower_bound, method)
+        reference.learn(self.best_order, None, f"{method} with its best order")
 
 
 class Attempt(NamedTuple):
@@ -62,17 +76,50 @@ class Attempt(NamedTuple):
 
     result: Result
     outcome: RunOutcome
+    best_order: Result | None = None  # a policy's schedule under the best order, if orders were searched
 
 
-def attempt(instance: Instance, method: MethodChoice, **options: Any) -> Attempt:
-    """Call `solve`, and make a failed attempt of a refusal or of a policy's fault."""
-    started = time.monotonic()
+def attempt(instance: Instance, method: MethodChoice, orders: int = 0, **options: Any) -> Attempt:
+    """Call `solve`, and make a failed attempt of a refusal or of a policy's fault.
+
+    With `orders`, a policy then runs under that many random orders and others, within the same time limit.
+    """
+    started, when = time.monotonic(), ""
     try:
-        result = solve(instance, method, **options)
+        result, problem = solve(instance, method, **options), Problem(instance)
+        made = Attempt(result, outcome_of(problem, result))
+        if orders and result.value is not None and not is_optimiser(method):
+            when = " (under another order of the queue)"
+            return _with_other_orders(made, problem, method, orders, started + options["time_limit"], options)
     except InputError as error:
         status: Failure = "refused" if isinstance(error, MethodRefused) else "error"
-        return failed_attempt(status, str(error), time.monotonic() - started)
-    return Attempt(result, outcome_of(Problem(instance), result))
+        return failed_attempt(status, f"{error}{when}", time.monotonic() - started)
+    return made
+
+
+def _with_other_orders(
+    made: Attempt,
+    problem: Problem,
+    method: MethodChoice,
+    orders: int,
+    deadline: float,
+    options: dict[str, Any],
+) -> Attempt:
+    rules = QueueRules(**{name: options[name] for name in (*DEFAULT_RULES, "seed") if name in options})
+    result, outcome, _ = made
+    with stop_signals(on_stop=lambda: None) as stop:
+        search = OrderSearch(
+            problem,
+            find_policy(method),
+            rules,
+            result,
+            lambda: bool(stop.signal) or time.monotonic() > deadline,
+        )
+        is_complete, best = search.run(orders), search.best()
+    outcome = outcome.replace(
+        best_order=best.makespan, shuffled=search.shuffled, orders_cut_short=not is_complete
+    )
+    return Attempt(result.replace(stop_reason="interrupted") if stop.signal else result, outcome, best)
 
 
 def failed_attempt(status: Failure, reason: str, seconds: float) -> Attempt:
@@ -96,12 +143,15 @@ def outcome_of(problem: Problem, result: Result) -> RunOutcome:
         mean_wait=fmean(
             [row.start - problem.release[problem.job_index[row.job]] for row in result.schedule] or [0]
         ),
+        used_durations=is_optimiser(result.method) or result.options.get("used_durations"),
         first_release=min(problem.release, default=0),
     )
 
 
-def gap_row(instance: str, method: str, outcome: RunOutcome, reference: Reference) -> dict[str, Any]:
-    """One run's row of a gap table."""
+def gap_row(
+    instance: str, method: str, outcome: RunOutcome, reference: Reference, rules: Mapping[str, str] = {}
+) -> dict[str, Any]:
+    """One run's row of a gap table. `rules` are those of a policy's queue that are not at their default."""
     gap_min, gap_max = reference.gaps(outcome.value)
     row = outcome.model_dump() | {
         "instance": instance,
@@ -114,7 +164,22 @@ def gap_row(instance: str, method: str, outcome: RunOutcome, reference: Referenc
         "bound_from": reference.bound_from,
         "best_from": reference.best_from,
     }
+    if not is_optimiser(method) and outcome.lower_bound is None:
+        row |= DEFAULT_RULES | dict(rules)
+    if outcome.best_order is not None:
+        row |= _gap_in_two_parts(outcome, reference)
     return row | reference.objective.figures(row, reference.jobs)
+
+
+def _gap_in_two_parts(outcome: RunOutcome, reference: Reference) -> dict[str, Any]:
+    """What a better order would recover, and what remains. The two add up to the gap at each of its ends."""
+    parts: dict[str, Any] = {"shuffled_mean": fmean(outcome.shuffled) if outcome.shuffled else None}
+    parts["shuffled_gap_min"], parts["shuffled_gap_max"] = reference.gaps(parts["shuffled_mean"])
+    ends = zip(("min", "max"), reference.gaps(outcome.value), reference.gaps(outcome.best_order), strict=True)
+    for end, whole, placement in ends:
+        parts[f"order_gap_{end}"] = whole - placement if isfinite(placement) else whole
+        parts[f"placement_gap_{end}"] = placement
+    return parts | {"shuffles": len(outcome.shuffled)}
 
 
 def gap_table(rows: list[dict[str, Any]], objective: Objective, more: Iterable[str] = ()) -> "pd.DataFrame":
@@ -122,6 +187,10 @@ def gap_table(rows: list[dict[str, Any]], objective: Objective, more: Iterable[s
     import pandas as pd  # a run's own process has no use for it
 
     later = {"value": "Int64", "jobs": "int64", **objective.later_columns}
+    later |= dict.fromkeys(DEFAULT_RULES, "") | {"used_durations": "boolean"}
+    if any(row["best_order"] is not None for row in rows):
+        later |= {"shuffles": "Int64", "shuffled_mean": "float", "best_order": "Int64"}
+        later |= dict.fromkeys(ORDER_GAPS, "float") | {"orders_cut_short": "boolean"}
     columns = dict.fromkeys(["instance", "method", *objective.columns, *_COMMON_COLUMNS, *more, *later])
     types = {**_COMMON_COLUMNS, **objective.columns, **later}
     table = pd.DataFrame(rows, columns=list(columns))

@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from ddcopt.comparing.outcomes import ORDER_GAPS
+from ddcopt.comparing.rule_sets import labelled
+
 SIGNIFICANCE = 0.05
 _FEWEST_FOR_A_BOOTSTRAP = 5
 _AVERAGED = ["value", "makespan", "gap_min", "gap_max", "seconds", "inter_rack", "mean_latency", "rescued"]
-_AVERAGED += ["gap_min_from_release", "gap_max_from_release"]
+_AVERAGED += ["gap_min_from_release", "gap_max_from_release", *ORDER_GAPS]
 _SIZES = {30: "up to 30 jobs", 200: "31 to 200 jobs", 1000: "201 to 1,000 jobs", np.inf: "over 1,000 jobs"}
 _PAIR_COLUMNS = ["first", "second", "instances", "difference", "low", "high", "wins", "ties", "losses"]
 _PAIR_COLUMNS += ["median", "bootstrap_low", "bootstrap_high", "p", "p_holm", "verdict"]
@@ -19,10 +22,11 @@ _PAIR_COLUMNS += ["median", "bootstrap_low", "bootstrap_high", "p", "p_holm", "v
 def by_instance(table: pd.DataFrame) -> pd.DataFrame:
     """One row for each instance and method, with the means over its seeds.
 
+    A policy under other rules than the default counts as a method of its own, such as `risa [order=area]`.
     `failed_runs` counts the seeds without a schedule. Where that is all of them, the means are NaN.
     """
     averaged, failed = [column for column in _AVERAGED if column in table], table["value"].isna()
-    runs = table.astype(dict.fromkeys(averaged, float))
+    runs = labelled(table).astype(dict.fromkeys(averaged, float))
     runs.loc[failed, averaged] = nan
     runs["failed_runs"] = failed.astype(int)
     runs["proven"] = (runs["optimum_min"] == runs["optimum_max"]).fillna(False).astype(bool)
@@ -48,6 +52,7 @@ def gap_summary(table: pd.DataFrame) -> pd.DataFrame:
             | {"open_instances": len(bounded), "open_gap_min": bounded["gap_min"].mean()}
             | {"open_gap_max": bounded["gap_max"].mean(), "optimal": int((own["gap_max"] == 0).sum())}
             | {"median_gap_min": own["gap_min"].median(), "median_gap_max": own["gap_max"].median()}
+            | {"used_durations": own["used_durations"].max()}
             | {column: own[column].mean() for column in _AVERAGED[8:] if column in own}
         )
     return pd.DataFrame(rows)

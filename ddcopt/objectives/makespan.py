@@ -36,5 +36,6 @@ MAKESPAN = Objective(
         "inter-rack": "{inter_rack}",
         "latency ns": "{mean_latency:.0f}",
         "rescued": "{rescued}",
+        "uses durations": "{used_durations}",
     },
 )

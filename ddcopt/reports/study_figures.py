@@ -78,6 +78,35 @@ def _gap_bars(axes: Axes, gaps: pd.DataFrame, count: int) -> float:
     return max(ends)
 
 
+def order_figure(summary: pd.DataFrame) -> Figure:
+    """Each policy's mean gap as a bar in two parts, placement and order, from the rows of `gap_summary`."""
+    policies = summary.dropna(subset="order_gap_min").sort_values("gap_min", kind="stable")
+    places, placement, whole = np.arange(len(policies)), policies["placement_gap_min"], policies["gap_min"]
+    open_part = (policies["gap_max"] - whole).replace(np.inf, 0)
+    with plot_style():
+        figure = new_figure(7.5, 1.4 + 0.3 * len(policies))
+        axes = figure.subplots()
+        axes.barh(places, placement, 0.7, color=PALETTE[0], label="placement, at most")
+        axes.barh(places, whole - placement, 0.7, placement, color=PALETTE[1], label="order")
+        if open_part.any():
+            axes.barh(places, open_part, 0.7, whole, label="open: up to the bound", **_POSSIBLE)
+        shuffled = policies["shuffled_gap_min"]
+        axes.plot(shuffled, places, "D", mfc="white", mec="black", ms=5, label="mean of random orders")
+        names = []
+        for row in policies.itertuples():
+            left_out = f" (runs left out: {row.failed_runs})" if row.failed_runs else ""
+            names.append(as_text(marked(row.method, row.rescued), 36) + left_out)
+        axes.set_yticks(places, names)
+        axes.invert_yaxis()
+        axes.set_xlim(0, max(0.01, axes.get_xlim()[1]))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+        axes.set_xlabel("mean makespan above the best known")
+        axes.tick_params(axis="y", length=0)
+        axes.grid(axis="x")
+        figure.legend(loc="outside upper right", ncols=4)
+    return figure
+
+
 def profile_figure(table: pd.DataFrame) -> Figure:
     """Dolan and Moré's performance profile. A run without a schedule never counts as within reach."""
     runs = table[table["optimum_max"].notna()]

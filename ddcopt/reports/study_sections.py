@@ -8,11 +8,13 @@ from matplotlib.figure import Figure
 
 from ddcopt.comparing.benchmark.folder import StudyFolder
 from ddcopt.comparing.benchmark.results import read_folder, study_table
-from ddcopt.comparing.caveats import starts_late
+from ddcopt.comparing.caveats import GAP_IN_TWO_PARTS, starts_late
 from ddcopt.comparing.gaps import gap_text
 from ddcopt.comparing.method_list import is_optimiser
+from ddcopt.comparing.rule_sets import labelled
 from ddcopt.comparing.statistics import by_instance, gap_summary, paired
 from ddcopt.formats.instance_json import read_instance
+from ddcopt.formats.json_document import read_json
 from ddcopt.formats.result_json import read_result
 from ddcopt.objectives import find_objective
 from ddcopt.problem.result import Result
@@ -49,7 +51,7 @@ class StudyReport:
         self.folder = folder
         self.plan, self.outcomes = read_folder(folder, all_runs)
         self.objective = find_objective(self.plan.objective)
-        self.table = study_table(self.plan, self.outcomes)
+        self.table = labelled(study_table(self.plan, self.outcomes))
         self.solved = by_instance(self.table)
 
     def sections(self) -> Iterator[Section]:
@@ -81,6 +83,11 @@ class StudyReport:
         if starts_late(self.table).any():
             text = "The same gaps, with the first release taken off the makespan and off the optimum."
             yield Section("Gaps from the first release", text, tables=(tables.from_release_table(summary),))
+        if "best_order" in self.table:
+            picture = Picture(
+                "order-and-placement", figures.order_figure(summary), "Mean gap in its two parts."
+            )
+            yield Section("Order and placement", GAP_IN_TWO_PARTS, (picture,), (tables.order_table(summary),))
         text = "Means over instances. A job is rescued when a blind policy refuses it on an idle data centre."
         yield Section("Placements", text, tables=(tables.placements_table(summary),))
 
@@ -91,7 +98,7 @@ class StudyReport:
         for number, parameter in enumerate(shown, 1):
             own = self.solved[self.solved[parameter].notna()]
             if parameter.startswith("policy."):
-                own = own.assign(method=own["method"].str.partition("(")[0])
+                own = own.assign(method=own["method"].str.replace(r"\(.*\)", "", regex=True))
             name, text = f"sweep-{number}", "Mean gap at each value, over the values of all other parameters."
             pictures = []
             if pd.api.types.is_numeric_dtype(own[parameter]):
@@ -151,5 +158,6 @@ class StudyReport:
 
     def _best(self, instance: str, value: int) -> Result:
         made = (run for run in (*self.plan.runs, *self.plan.record_runs()) if run.key in self.outcomes)
-        best = next(run for run in made if run.instance == instance and self.outcomes[run.key].value == value)
-        return read_result(self.folder.run_file(best))
+        best = next(run for run in made if run.instance == instance and self.outcomes[run.key].best == value)
+        document = read_json(self.folder.run_file(best))
+        return Result.model_validate(document.get("best_order", document))

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ddcopt.comparing.caveats import marked
+from ddcopt.comparing.caveats import marked, yes_or_no
 from ddcopt.comparing.gaps import gap_text, mean_gap_text
+from ddcopt.comparing.outcomes import ORDER_GAPS
 from ddcopt.comparing.statistics import gaps_by
 
 
@@ -37,11 +38,29 @@ def gaps_table(summary: pd.DataFrame) -> Table:
             gap_text(row.worst_gap_min, row.worst_gap_max),
             f"{gap_text(row.proven_gap, row.proven_gap)} ({row.proven_instances})",
             f"{gap_text(row.open_gap_min, row.open_gap_max)} ({row.open_instances})",
-            *(row.optimal, row.failed_runs),
+            *(row.optimal, row.failed_runs, yes_or_no(row.used_durations)),
         )
         for row in summary.itertuples()
     )
-    return Table("gaps", summary, _cells([*header, "mean where open", "optimal", "failed runs"], rows))
+    header += ["mean where open", "optimal", "failed runs", "uses durations"]
+    return Table("gaps", summary, _cells(header, rows))
+
+
+def order_table(summary: pd.DataFrame) -> Table:
+    """Each policy's mean gap in its two parts, and under random orders, from the rows of `gap_summary`."""
+    policies = summary.dropna(subset="order_gap_min")
+    figures = policies[["method", "instances", "gap_min", "gap_max", *ORDER_GAPS, "failed_runs"]]
+    rows = (
+        (
+            *(marked(row.method, row.rescued), row.instances, gap_text(row.gap_min, row.gap_max)),
+            gap_text(row.order_gap_min, row.order_gap_max),
+            gap_text(row.placement_gap_min, row.placement_gap_max),
+            *(gap_text(row.shuffled_gap_min, row.shuffled_gap_max), row.failed_runs),
+        )
+        for row in policies.itertuples()
+    )
+    header = ["method", "instances", "mean gap", "order", "placement, at most", "gap when shuffled"]
+    return Table("order-and-placement", figures, _cells([*header, "failed runs"], rows))
 
 
 def from_release_table(summary: pd.DataFrame) -> Table:

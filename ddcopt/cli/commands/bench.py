@@ -1,12 +1,13 @@
 """`ddcopt bench`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
 import ddcopt
-from ddcopt.cli.commands.compare import OBJECTIVE_HELP, MethodsOption, RecordsOption
+from ddcopt.cli.commands.compare import OBJECTIVE_HELP, ORDERS_OPTION, MethodsOption, RecordsOption
+from ddcopt.cli.options import Durations, Order, Queue
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.stopping import INTERRUPTED
 from ddcopt.cli.terminal import say, say_lines, show_table
@@ -37,6 +38,10 @@ def bench(
     workers: Annotated[int | None, typer.Option(metavar="N", help="Threads a run; by default 1.")] = None,
     solver: Annotated[str | None, typer.Option(metavar="NAME", help="The MILP solver, as for solve.")] = None,
     objective: Annotated[str | None, typer.Option(metavar="NAME", help=OBJECTIVE_HELP)] = None,
+    order: Annotated[str | None, get_args(Order)[1]] = None,
+    queue: Annotated[str | None, get_args(Queue)[1]] = None,
+    durations: Annotated[str | None, get_args(Durations)[1]] = None,
+    orders: Annotated[int | None, ORDERS_OPTION] = None,
     parallel: Annotated[
         int | None, typer.Option(metavar="N", help="Runs at a time; by default as many as the cores hold.")
     ] = None,
@@ -59,6 +64,10 @@ def bench(
             workers=workers,
             solver=solver,
             objective=objective,
+            order=order,
+            queue=queue,
+            durations=durations,
+            orders=orders,
             parallel=parallel,
             cluster=cluster,
             records=records,
@@ -76,23 +85,28 @@ def bench(
 
 
 def _show(table: "pd.DataFrame") -> None:
-    from ddcopt.comparing.caveats import marked, starts_late
+    from ddcopt.comparing.caveats import marked, starts_late, yes_or_no
     from ddcopt.comparing.gaps import gap_text
+    from ddcopt.comparing.rule_sets import labelled
     from ddcopt.comparing.statistics import gap_summary
 
     is_late, rows = starts_late(table).any(), []
     for row in gap_summary(table).itertuples():
         cells = {"method": marked(row.method, row.rescued), "instances": row.instances}
         cells["mean gap"] = gap_text(row.gap_min, row.gap_max)
+        if "best_order" in table:
+            cells["= order"] = gap_text(row.order_gap_min, row.order_gap_max)
+            cells["+ placement, at most"] = gap_text(row.placement_gap_min, row.placement_gap_max)
         if is_late:
             cells["from first release"] = gap_text(row.gap_min_from_release, row.gap_max_from_release)
         cells["median gap"] = gap_text(row.median_gap_min, row.median_gap_max)
         cells["worst gap"] = gap_text(row.worst_gap_min, row.worst_gap_max)
-        rows.append(cells | {"optimal": row.optimal, "failed runs": row.failed_runs})
+        cells |= {"optimal": row.optimal, "failed runs": row.failed_runs}
+        rows.append(cells | {"uses durations": yes_or_no(row.used_durations)})
     if rows:
         show_table(list(rows[0]), [list(cells.values()) for cells in rows])
     say()
-    failed = table[table["value"].isna()].itertuples()
+    failed = labelled(table)[table["value"].isna()].itertuples()
     failures = list(dict.fromkeys(f"{r.instance}, {r.method}: {r.status}: {r.reason}" for r in failed))
     for lines, rest in ((failures, "results.csv"), (table.attrs["notes"], "the report")):
         for line in lines[:_MOST_LINES]:

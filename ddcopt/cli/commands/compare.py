@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import ddcopt
-from ddcopt.cli.options import Seed, TimeLimit, Workers
+from ddcopt.cli.options import Durations, Order, Queue, Seed, TimeLimit, Workers
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.stopping import INTERRUPTED, checkpoint_to, save_finally
 from ddcopt.cli.terminal import say, say_lines, show_table
@@ -23,7 +23,20 @@ MethodsOption = Annotated[
     ),
 ]
 RecordsOption = Annotated[bool, typer.Option(help="Use the library's best known schedules and bounds.")]
+ORDERS_OPTION = typer.Option(
+    metavar="N",
+    help="Split each policy's gap into order and placement, by N random orders and a search.",
+    rich_help_panel="A policy's queue",
+)
 OBJECTIVE_HELP = "makespan, or blocking: each job is offered once, and dropped if it does not fit."
+_GAP_IN_TWO_PARTS = {
+    "makespan": "{makespan}",
+    "shuffled mean": "{shuffled_mean:.1f}",
+    "best order": "{best_order}",
+    "gap": "{gap}",
+    "= order": "{order_gap}",
+    "+ placement, at most": "{placement_gap}",
+}
 
 
 def register(app: typer.Typer) -> None:
@@ -43,6 +56,10 @@ def compare(
         str, typer.Option(metavar="NAME", help="The MILP solver, by its Pyomo name.")
     ] = "highs",
     objective: Annotated[str, typer.Option(metavar="NAME", help=OBJECTIVE_HELP)] = "makespan",
+    order: Order = "own",
+    queue: Queue = "greedy",
+    durations: Durations = "exact",
+    orders: Annotated[int, ORDERS_OPTION] = 0,
     records: RecordsOption = True,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the table.")] = None,
 ) -> None:
@@ -60,6 +77,10 @@ def compare(
             seed=seed,
             solver=solver,
             objective=objective,
+            order=order,
+            queue=queue,
+            durations=durations,
+            orders=orders,
             records=records,
             isolate=True,
             checkpoint=checkpoint_to(csv, write_csv),
@@ -80,27 +101,38 @@ def compare(
 
 
 def _show(table: "pd.DataFrame", objective: str) -> None:
-    from ddcopt.comparing.caveats import marked, starts_late
-    from ddcopt.comparing.gaps import gap_text
+    from ddcopt.comparing.caveats import starts_late
+    from ddcopt.comparing.rule_sets import labelled
     from ddcopt.objectives import find_objective
 
-    formats, rows = dict(find_objective(objective).printed), []
+    notes, table, formats = table.attrs["notes"], labelled(table), dict(find_objective(objective).printed)
     if starts_late(table).any():
         formats["gap from first release"] = "{gap_from_release}"
+    _show_rows(table, formats)
+    if "best_order" in table:
+        _show_rows(table.dropna(subset="best_order"), _GAP_IN_TWO_PARTS)
+    for (instance, reason), runs in table.groupby(["instance", "reason"], sort=False):
+        say_lines(f"{instance}, {', '.join(runs['method'])}: {reason}")
+    for note in notes:
+        say(note)
+
+
+def _show_rows(table: "pd.DataFrame", formats: dict[str, str]) -> None:
+    """In `formats`, each pair of columns such as gap_min and gap_max has one name, such as gap."""
+    from ddcopt.comparing.caveats import marked, yes_or_no
+    from ddcopt.comparing.gaps import gap_text
+
+    rows, lows = [], [column for column in table if "gap_min" in column]
     for run in table.to_dict("records"):
         if run["value"] is None:
             cells = dict.fromkeys(formats, "-") | {"seconds": f"{run['seconds']:.2f}"}
             cells[next(iter(formats))] = run["status"]
         else:
-            lows = [column for column in run if "gap_min" in column]
-            gaps = {
+            texts = {
                 low.replace("_min", ""): gap_text(run[low], run[low.replace("_min", "_max")]) for low in lows
             }
-            cells = {title: text.format(**run, **gaps) for title, text in formats.items()}
+            texts["used_durations"] = yes_or_no(run["used_durations"])
+            cells = {title: text.format_map(run | texts) for title, text in formats.items()}
         rows.append([run["instance"], marked(run["method"], run["rescued"]), *cells.values()])
     show_table(["instance", "method", *formats], rows, text_columns=2)
     say()
-    for (instance, reason), runs in table.groupby(["instance", "reason"], sort=False):
-        say_lines(f"{instance}, {', '.join(runs['method'])}: {reason}")
-    for note in table.attrs["notes"]:
-        say(note)

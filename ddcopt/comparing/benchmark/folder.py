@@ -13,6 +13,7 @@ from pydantic import Field, field_validator
 
 from ddcopt.comparing.outcomes import Attempt
 from ddcopt.comparing.records import RECORD
+from ddcopt.comparing.rule_sets import label
 from ddcopt.errors import InputError
 from ddcopt.files import write_json, write_or_rescue
 from ddcopt.formats.json_document import read_json, require_format, validate
@@ -56,8 +57,14 @@ class StudyRun(_Swept):
     instance: str
     method: str
     seed: int
+    rules: Mapping[str, str] = {}  # a policy's order, queue and durations, where they are not the default
     pending: bool = False  # it had not been made when the plan was last written
     outdated: bool = False  # of an earlier run: today's policy, instance or options would give another key
+
+    @property
+    def label(self) -> str:
+        """The method's name with its rules."""
+        return label(self.method, self.rules)
 
     @property
     def file(self) -> str:
@@ -78,7 +85,7 @@ class Plan(Frozen):
     objective: str = "makespan"
     earlier_instances: Mapping[str, StudyInstance] = {}
     earlier_runs: tuple[StudyRun, ...] = ()
-    fingerprints: Mapping[str, str] = {}  # of each method's code, as it was last seen
+    fingerprints: Mapping[str, str] = {}  # of each method's and order's code, as it was last seen
 
     def with_earlier_runs(self) -> "Plan":
         """The plan as if the last command had also asked for all the earlier runs that still hold."""
@@ -167,6 +174,8 @@ class StudyFolder:
         names = {"instance": run.instance, "method": run.method}
         outcome = attempt.outcome.model_dump() | {"makespan": attempt.result.makespan}
         document = attempt.result.to_dict() | names | {"outcome": outcome}
+        if attempt.best_order is not None:
+            document["best_order"] = attempt.best_order.to_dict()
         write_or_rescue(self.run_file(run), lambda path: write_json(path, document))
 
     def finished_files(self) -> list[Path]:

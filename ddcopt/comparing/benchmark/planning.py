@@ -14,15 +14,17 @@ from ddcopt.comparing.benchmark.policy_code import pack
 from ddcopt.comparing.benchmark.process import RunTask
 from ddcopt.comparing.benchmark.sweep import MAX_RUNS, Parameters, Sweep, read_sweep
 from ddcopt.comparing.gaps import REFERENCE_SOLVE
-from ddcopt.comparing.method_list import Methods, is_optimiser, name_methods
+from ddcopt.comparing.method_list import Methods, is_optimiser, is_users_code, name_methods
 from ddcopt.comparing.outcomes import RunOutcome
 from ddcopt.comparing.records import best_known
+from ddcopt.comparing.rule_sets import DEFAULT_RULES, RuleSet, check_shuffles, rule_sets
 from ddcopt.errors import InputError
 from ddcopt.methods.solving import check_options
 from ddcopt.objectives import MAKESPAN, find_objective
 from ddcopt.problem.instance import Instance
 
 _VERSION = version("ddcopt")
+_ORDER = "the order "  # before the name of an order among the fingerprints
 
 
 class StudyDesign:
@@ -58,6 +60,22 @@ class StudyDesign:
         }
         self.methods[REFERENCE_SOLVE] = pack(REFERENCE_SOLVE, "auto", home)
         self.fingerprints = {name: method.fingerprint for name, method in self.methods.items()}
+        self.orders = self.settings["orders"]
+        check_shuffles(self.orders, self.objective)
+        self.rule_sets = rule_sets(*(self.settings[name] for name in DEFAULT_RULES), self.objective)
+        self.order_code = {
+            rules.changed["order"]: pack(
+                rules.changed["order"], rules.order, Path() if "order" in given else home
+            )
+            for rules in self.rule_sets
+            if is_users_code(rules.order)
+        }
+        self.fingerprints |= {_ORDER + name: code.fingerprint for name, code in self.order_code.items()}
+        self.variants = [
+            (method, rules.changed)
+            for method in self.named
+            for rules in ([RuleSet()] if is_optimiser(method) else self.rule_sets)
+        ]
         listed += [home / name if os.path.isfile(home / name) else name for name in sweep.instances]
         cases: list[tuple[Instance, Parameters]] = [(instance, {}) for instance in load_all(listed)]
         self._require_sane_size(len(cases) + sweep.generated_count)
@@ -68,7 +86,7 @@ class StudyDesign:
         self.parameters = [parameters for _, parameters in cases]
 
     def _require_sane_size(self, instance_count: int) -> None:
-        runs = instance_count * len(self.named) * self.settings["seeds"]
+        runs = instance_count * len(self.variants) * self.settings["seeds"]
         if runs == 0:
             raise InputError("the study has no instances")
         if runs > MAX_RUNS:
@@ -90,9 +108,9 @@ class StudyDesign:
             if record is not None:
                 record.write(folder.record_file(case))
         runs = [
-            self._run(name, case, method, seed)
+            self._run(name, case, method, seed, rules)
             for name, case in cases.items()
-            for method in self.named
+            for method, rules in self.variants
             for seed in range(self.settings["seeds"])
         ]
         plan = Plan(
@@ -109,14 +127,17 @@ class StudyDesign:
             if run.key not in planned and (not run.pending or folder.run_file(run).exists())
         ]
         fingerprints = {**before.fingerprints, **self.fingerprints}
-        for method in {run.method for run in made} - set(self.fingerprints):
+        names = {run.method for run in made} | {_ORDER + run.rules.get("order", "own") for run in made}
+        for name in names - set(self.fingerprints):
             # A callable, or a policy whose file is gone, is taken to be as it was last seen.
             with suppress(InputError):
-                fingerprints[method] = pack(method, method, self.home, self.objective).fingerprint
+                fingerprints[name] = pack(
+                    name, name.removeprefix(_ORDER), self.home, self.objective
+                ).fingerprint
         cases = {**before.earlier_instances, **before.instances, **plan.instances}
         earlier_runs = []
         for run in made:
-            key_today = self._key(cases[run.instance], run, fingerprints.get(run.method))
+            key_today = self._key(cases[run.instance], run, fingerprints)
             earlier_runs.append(run.replace(pending=False, outdated=run.key != key_today))
         earlier = {name: case for name, case in cases.items() if name not in plan.instances}
         return plan.replace(earlier_runs=earlier_runs, earlier_instances=earlier, fingerprints=fingerprints)
@@ -131,26 +152,35 @@ class StudyDesign:
             if run.method == REFERENCE_SOLVE or (outcome is None and is_optimiser(run.method)):
                 served.add(run.instance)
         lacking = ((name, case) for name, case in plan.instances.items() if name not in served)
-        added = [self._run(name, case, REFERENCE_SOLVE, 0) for name, case in lacking]
+        added = [self._run(name, case, REFERENCE_SOLVE, 0, {}) for name, case in lacking]
         keys = {run.key for run in added}
         earlier_runs = [run for run in plan.earlier_runs if run.key not in keys]
         return plan.replace(runs=[*plan.runs, *added], earlier_runs=earlier_runs)
 
-    def _run(self, instance: str, case: StudyInstance, method: str, seed: int) -> StudyRun:
-        swept = self.swept.get(method, {})
-        run = StudyRun(
-            key=case.key, instance=instance, method=method, seed=seed, parameters=swept, pending=True
-        )
-        return run.replace(key=self._key(case, run, self.fingerprints[method]))
+    def _run(
+        self, instance: str, case: StudyInstance, method: str, seed: int, rules: Mapping[str, str]
+    ) -> StudyRun:
+        run = StudyRun(key=case.key, instance=instance, method=method, seed=seed, rules=rules, pending=True)
+        return run.replace(key=self._key(case, run, self.fingerprints), parameters=self.swept.get(method, {}))
 
-    def _key(self, case: StudyInstance, run: StudyRun, fingerprint: str | None) -> str:
-        return key_of(case.key, run.method, fingerprint, self.options, run.seed, _VERSION)
+    def _key(self, case: StudyInstance, run: StudyRun, fingerprints: Mapping[str, str]) -> str:
+        options = self._options(run)
+        if "order" in run.rules:
+            options["order_code"] = fingerprints.get(_ORDER + run.rules["order"])
+        return key_of(case.key, run.method, fingerprints.get(run.method), options, run.seed, _VERSION)
+
+    def _options(self, run: StudyRun) -> dict[str, Any]:
+        """Options at their default are left out, so that the keys of older studies stay valid."""
+        is_policy = not is_optimiser(run.method) and run.method != REFERENCE_SOLVE
+        return self.options | dict(run.rules) | ({"orders": self.orders} if self.orders and is_policy else {})
 
     def task(self, run: StudyRun) -> RunTask:
         """What a process needs in order to make a run."""
-        return RunTask(
-            self.instances[run.instance], self.methods[run.method], self.options | {"seed": run.seed}
+        options, order = (
+            self._options(run) | {"seed": run.seed},
+            self.order_code.get(run.rules.get("order", "")),
         )
+        return RunTask(self.instances[run.instance], self.methods[run.method], options, order)
 
 
 def family_of(instance: Instance) -> str:

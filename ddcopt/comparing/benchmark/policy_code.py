@@ -4,7 +4,6 @@ import ast
 import hashlib
 import io
 import os
-import re
 import sys
 from dataclasses import dataclass, field
 from importlib.machinery import PathFinder
@@ -14,11 +13,11 @@ from typing import Any
 
 import cloudpickle
 
+from ddcopt.comparing.method_list import USERS_CODE
 from ddcopt.errors import InputError
 from ddcopt.methods.table import MethodChoice, find_method
 from ddcopt.objectives import MAKESPAN, Objective
 
-_OWN_POLICY = re.compile(r"(?P<place>.+?):(?P<function>[^\W\d][\w.]*\s*(\(.*\))?)", re.DOTALL)
 _INSTALLED = ("site-packages", "dist-packages")
 
 
@@ -49,22 +48,17 @@ class PortableMethod:
             sys.path.insert(0, str(folder))
         if isinstance(self.choice, bytes):
             return cloudpickle.loads(self.choice)
-        match = _OWN_POLICY.fullmatch(self.choice)
+        match = USERS_CODE.fullmatch(self.choice)
         if match and _is_file_name(match["place"]):
             return f"{folder / Path(match['place']).name}:{match['function']}"
         return self.choice
-
-
-def is_users_code(choice: object) -> bool:
-    """Whether a policy is a callable or names a file or a module, and so is none of the built-in names."""
-    return not isinstance(choice, str) or _OWN_POLICY.fullmatch(choice) is not None
 
 
 def pack(name: str, choice: MethodChoice, home: Path, objective: Objective = MAKESPAN) -> PortableMethod:
     """Gather a method's code without running any, since it could hang or crash. Paths start at `home`."""
     if not isinstance(choice, str):
         return _pack_callable(name, choice)
-    if (match := _OWN_POLICY.fullmatch(choice)) is None:
+    if (match := USERS_CODE.fullmatch(choice)) is None:
         find_method(choice, objective)
         return PortableMethod(choice)
     if not _is_file_name(match["place"]):

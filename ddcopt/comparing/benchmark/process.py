@@ -21,6 +21,7 @@ from ddcopt.errors import UnsoundResult
 from ddcopt.methods.table import find_method
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.job import Job
+from ddcopt.simulation.rules import QueueRules
 
 _POLICY_GRACE = 3.0
 _OPTIMISER_GRACE = 30.0
@@ -35,12 +36,18 @@ class RunTask:
     instance: Instance
     method: PortableMethod
     options: dict[str, Any]
+    order: PortableMethod | None = None  # if it is the user's own
     must_load: bool = False  # a policy that cannot be loaded raises, and is not just a failed attempt
 
     @property
     def is_optimiser(self) -> bool:
         """Whether the method is an optimiser, and not a policy."""
         return isinstance(self.method.choice, str) and is_optimiser(self.method.choice)
+
+    @property
+    def code(self) -> list[PortableMethod]:
+        """The method and, if it is the user's own, the order."""
+        return [self.method] if self.order is None else [self.method, self.order]
 
     @property
     def deadline(self) -> float:
@@ -65,8 +72,8 @@ def run_in_process(task: RunTask, cancelled: Callable[[], bool] = lambda: False)
         with ChildProcess(threads) as child:
             child.call(f"{__name__}:make_run", task, on_message=heard.append, should_stop=should_stop)
     except ChildDied as death:
-        lines = death.error_output.splitlines()
-        frames = [line for line in lines if any(f'{name}", line' in line for name in task.method.files)]
+        lines, files = death.error_output.splitlines(), [name for code in task.code for name in code.files]
+        frames = [line for line in lines if any(f'{name}", line' in line for name in files)]
         place = f", at {frames[-1].strip()}" if frames else ""
         if any(line.startswith("Timeout (") for line in lines):
             heard.append(task.timed_out(place))
@@ -94,15 +101,19 @@ def make_run(task: RunTask, send: Send) -> None:
     ).start()
     # Compiled code can keep Python's threads from running; this watchdog needs none of them.
     faulthandler.dump_traceback_later(task.deadline + _WATCHDOG_GRACE, exit=True)
-    method = task.method.unpack(scratch / "policy")
+    method, options = task.method.unpack(scratch / "policy"), dict(task.options)
+    if task.order is not None:
+        options["order"] = task.order.unpack(scratch / "order")
     if task.must_load:
-        find_method(method)
-    result, outcome = attempt(instance, method, **task.options)
-    if (reason := outcome.reason) is not None:
-        for folder in filter(None, (scratch / "policy", task.method.folder)):
+        find_method(method, rules=QueueRules(options.get("order", "own")))
+    made = attempt(instance, method, **options)
+    if (reason := made.outcome.reason) is not None:
+        for folder in filter(
+            None, (scratch / "policy", scratch / "order", *(code.folder for code in task.code))
+        ):
             reason = reason.replace(f"{folder}{os.sep}", "")  # a report is for other people's eyes
-        result, outcome = result.replace(reason=reason), outcome.replace(reason=reason)
-    send(Attempt(result, outcome))
+        made = Attempt(made.result.replace(reason=reason), made.outcome.replace(reason=reason))
+    send(made)
 
 
 def _place_of(frame: FrameType) -> str:

@@ -39,13 +39,13 @@ def study_table(plan: Plan, outcomes: Mapping[str, RunOutcome]) -> pd.DataFrame:
     known = {name: Reference(objective=objective, jobs=case.jobs) for name, case in plan.instances.items()}
     for run in (*plan.runs, *plan.record_runs()):
         if run.key in outcomes:
-            outcomes[run.key].teach(known[run.instance], run.method)
+            outcomes[run.key].teach(known[run.instance], run.label)
     for run in plan.runs:
         if run.key in outcomes and run.method != REFERENCE_SOLVE:
             case = plan.instances[run.instance]
             swept = {name: _cell(value) for name, value in {**case.parameters, **run.parameters}.items()}
             parameters.update(swept)
-            row = gap_row(run.instance, run.method, outcomes[run.key], known[run.instance])
+            row = gap_row(run.instance, run.method, outcomes[run.key], known[run.instance], run.rules)
             place = {"seed": run.seed, "family": case.family, "jobs": case.jobs, "file": run.file}
             rows.append(row | place | swept)
     table = gap_table(rows, objective, ["seed", "family", "jobs", *sorted(parameters), "file"])
@@ -89,9 +89,7 @@ def _left_out(plan: Plan, outcomes: Mapping[str, RunOutcome]) -> list[str]:
     for run in (*plan.runs, *plan.record_runs()):
         if run.key in outcomes and outcomes[run.key].status in LOST:
             reason = outcomes[run.key].reason
-            notes.append(
-                f"{run.instance}, {run.method}: {reason}; it is left out until bench makes it again."
-            )
+            notes.append(f"{run.instance}, {run.label}: {reason}; it is left out until bench makes it again.")
     return notes
 
 

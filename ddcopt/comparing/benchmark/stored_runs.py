@@ -78,12 +78,26 @@ def _read_run(folder: StudyFolder, plan: Plan, problem: Problem, run: StudyRun) 
             raise InputError(f"its objective is {result.objective}, and the study's is {plan.objective}")
         if violations := broken_rules(problem.instance, result):
             raise InputError(violations[0])
+        outcome = outcome_of(problem, result)
+        if "best_order" in document and run.method != RECORD:
+            outcome = _with_orders(outcome, problem, document, path)
     except InputError as error:
         return _lost(run, folder, str(error).removeprefix(f"{path}: "))
-    outcome = outcome_of(problem, result)
     if result.status == "unknown" and noted and noted.get("status") in FAILURES:
         outcome = outcome.replace(status=noted["status"])
     return StoredRun(run, outcome, problem, result, noted)
+
+
+def _with_orders(outcome: RunOutcome, problem: Problem, document: dict[str, Any], path: Path) -> RunOutcome:
+    """Of the runs under other orders, only the best one's schedule is stored."""
+    best = validate(Result, document["best_order"], path)
+    if violations := broken_rules(problem.instance, best):
+        raise InputError(f"under the best order: {violations[0]}")
+    noted = {name: document["outcome"].get(name) for name in ("shuffled", "orders_cut_short")}
+    outcome = validate(RunOutcome, outcome.model_dump() | noted | {"best_order": best.makespan}, path)
+    if best.makespan is None or best.makespan > min([outcome.value or 0, *outcome.shuffled]):
+        raise InputError("the best order is worse than another")
+    return outcome
 
 
 def _lost(run: StudyRun, folder: StudyFolder, cause: str) -> StoredRun:

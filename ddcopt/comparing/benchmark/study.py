@@ -18,6 +18,7 @@ from ddcopt.comparing.checkpoints import Checkpoints
 from ddcopt.comparing.gaps import REFERENCE_SOLVE
 from ddcopt.comparing.method_list import Methods
 from ddcopt.comparing.outcomes import FAILURES, LOST, RunOutcome
+from ddcopt.comparing.rule_sets import Choices, Orders
 from ddcopt.comparing.time_left import OnProgress, TimeLeft
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
@@ -36,6 +37,10 @@ def bench(
     workers: int | None = None,
     solver: str | None = None,
     objective: str | None = None,
+    order: Orders | None = None,
+    queue: Choices | None = None,
+    durations: Choices | None = None,
+    orders: int | None = None,
     parallel: int | None = None,
     cluster: str | None = None,
     records: bool = True,
@@ -56,6 +61,7 @@ def bench(
         time_limit: wall seconds for each run; by default 60.
         workers: threads for each run; by default 1.
         objective: "makespan", the default, or "blocking".
+        order: as for `compare`, and so are `queue`, `durations` and `orders`.
         parallel: runs at a time; by default as many as the cores, or the cluster's threads, hold.
         cluster: the address of a Dask scheduler to run on.
         records: use the library's best known schedule and bound, where it has them.
@@ -74,6 +80,10 @@ def bench(
         "workers": workers,
         "solver": solver,
         "objective": objective,
+        "order": order,
+        "queue": queue,
+        "durations": durations,
+        "orders": orders,
     }
     design = StudyDesign(instances, methods, settings)
     interrupted = False

@@ -34,8 +34,14 @@ class Sweep(Frozen):
     workers: StrictInt = 1
     solver: str = "highs"
     objective: str = "makespan"
+    order: tuple[str, ...] = ("own",)
+    queue: tuple[str, ...] = ("greedy",)
+    durations: tuple[str, ...] = ("exact",)
+    orders: StrictInt = 0
 
-    @field_validator("instances", "generate", "methods", "policy", mode="before")
+    @field_validator(
+        "instances", "generate", "methods", "policy", "order", "queue", "durations", mode="before"
+    )
     @classmethod
     def _one_is_a_list(cls, value: Any) -> Any:
         return [value] if isinstance(value, str | dict) else value
@@ -49,6 +55,11 @@ class Sweep(Frozen):
     @classmethod
     def _check_policies(cls, tables: Any) -> Any:
         return _checked(tables, "name")
+
+    @field_validator("order", "queue", "durations")
+    @classmethod
+    def _split_at_commas(cls, choices: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(part for text in choices for part in split_methods(text))
 
     @property
     def generated_count(self) -> int:
@@ -101,6 +112,10 @@ def _checked(tables: tuple[Mapping[str, Any], ...], required: str) -> tuple[Para
             if values == []:
                 raise ValueError(f"{name} is an empty list, which leaves nothing to run")
             if name in ("instances", "methods", "seeds", "time_limit", "workers", "solver", "objective"):
+                raise ValueError(f"{name} is a setting of the study: put it above the first [table]")
+        # A user's policy may have a parameter of one of these names.
+        if ":" not in str(table.get("name")):
+            for name in {"order", "queue", "durations", "orders"} & set(table):
                 raise ValueError(f"{name} is a setting of the study: put it above the first [table]")
     if (size := sum(map(_size, tables))) > MAX_RUNS:
         raise ValueError(f"makes {size:,} combinations, past the limit of {MAX_RUNS:,} runs")

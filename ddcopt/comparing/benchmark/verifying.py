@@ -9,7 +9,7 @@ from ddcopt.comparing.benchmark.stored_runs import StoredRun, stored_runs
 from ddcopt.files import PathLike
 from ddcopt.methods.audit import check
 
-_NOTED_FIGURES = ("status", "value", "lower_bound", "inter_rack", "mean_latency", "rescued")
+_NOTED_FIGURES = ("status", "value", "lower_bound", "inter_rack", "mean_latency", "rescued", "best_order")
 
 
 def check_study(folder: PathLike, *, strict: bool = False) -> dict[str, list[str]]:
@@ -27,7 +27,7 @@ def check_study(folder: PathLike, *, strict: bool = False) -> dict[str, list[str
 
 
 def _name_of(run: StudyRun) -> str:
-    return f"{run.instance}, {run.method}, seed {run.seed} ({run.file})"
+    return f"{run.instance}, {run.label}, seed {run.seed} ({run.file})"
 
 
 def _violations(stored: StoredRun, strict: bool) -> list[str]:
