@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -26,6 +26,7 @@ class Outcome:
     optimal: bool
     infeasible: bool
     bound: float | None
+    stats: Mapping[str, float] = field(default_factory=dict)  # for `Run.add_stats`
 
 
 class _Listener(cp_model.CpSolverSolutionCallback):
@@ -91,14 +92,21 @@ def solve_cpsat(
         raise listener.error
     if status == cp_model.MODEL_INVALID:
         raise UnsoundResult(f"CP-SAT rejected the model: {model.validate()}")
+    stats = {
+        "variables": len(model.proto.variables),
+        "constraints": len(model.proto.constraints),
+        "solve_seconds": solver.wall_time,
+        "nodes": solver.num_branches,
+        "conflicts": solver.num_conflicts,
+    }
     if not trusted:
-        return Outcome(False, False, None)
+        return Outcome(False, False, None, stats)
     # After UNKNOWN the response's numbers may never have been set.
     solved = status in (cp_model.OPTIMAL, cp_model.FEASIBLE) and model.has_objective()
     bound = solver.best_objective_bound if solved and math.isfinite(solver.best_objective_bound) else None
     # With a user's gap, the status is OPTIMAL although the bound does not reach the solution.
     optimal = status == cp_model.OPTIMAL and bound in (None, solver.objective_value)
-    return Outcome(optimal, status == cp_model.INFEASIBLE, bound)
+    return Outcome(optimal, status == cp_model.INFEASIBLE, bound, stats)
 
 
 def check_parameters(given: Mapping[str, str]) -> None:

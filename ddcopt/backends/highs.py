@@ -30,6 +30,7 @@ def solve_with_highs(
     warm: bool,
     on_solution: Callable[[], None],
     on_bound: Callable[[float | None], None],
+    on_stats: Callable[[Mapping[str, float]], None],
 ) -> Ending:
     """Solve the model, and report each better solution and bound as it is found."""
     highspy.Highs.resetGlobalScheduler(True)  # or a new thread count silently gives no solution
@@ -46,15 +47,28 @@ def solve_with_highs(
             column.set_value(float(value), skip_validation=True)
         on_solution()
 
+    counted_nodes, root_bound = 0, -math.inf
+
+    def report(progress: Any, at_root: bool) -> None:
+        nonlocal counted_nodes, root_bound
+        if at_root and root_bound < progress.mip_dual_bound < math.inf:
+            root_bound = progress.mip_dual_bound
+            on_stats({"root_bound": root_bound})
+        if progress.mip_node_count > counted_nodes:
+            on_stats({"nodes": progress.mip_node_count - counted_nodes})
+            counted_nodes = progress.mip_node_count
+        on_bound(progress.mip_dual_bound)
+
+    on_stats({"nodes": 0})
     highs.cbMipImprovingSolution.subscribe(lambda event: take(event.data_out.mip_solution))
-    highs.cbMipInterrupt.subscribe(lambda event: on_bound(event.data_out.mip_dual_bound))
+    highs.cbMipInterrupt.subscribe(lambda event: report(event.data_out, not event.data_out.mip_node_count))
     highs.setOptionValue("time_limit", settings.time_left)
     highs.run()
     if highs.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible:
         take(highs.getSolution().col_value)
     status, known = highs.getModelStatus(), highspy.HighsModelStatus
     if status in (known.kOptimal, known.kTimeLimit):
-        on_bound(highs.getInfo().mip_dual_bound)
+        report(highs.getInfo(), highs.getInfo().mip_node_count <= 1)
     endings: dict[Any, Ending] = {known.kOptimal: "optimal", known.kInfeasible: "infeasible"}
     return endings.get(status, "stopped")
 

@@ -5,8 +5,9 @@ Call `minimise` in a child process (see `child`): only that gives a hard deadlin
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from typing import Any
 
 import pyomo.environ as pyo
@@ -33,6 +34,7 @@ def minimise(
     warm: bool,
     on_solution: Callable[[], None],
     on_bound: Callable[[int], None],
+    on_stats: Callable[[Mapping[str, float]], None] = lambda stats: None,
 ) -> Ending:
     """Solve the model, and say how that ended. A solver that is not trusted gives solutions alone.
 
@@ -40,6 +42,7 @@ def minimise(
         warm: whether all variables hold a solution to start from.
         on_solution: called with the variables set, within tolerances.
         on_bound: called with each better lower bound on the objective.
+        on_stats: called with the `nodes` since the last call, or with a better `root_bound` (HiGHS only).
     """
     best, trusted = -math.inf, why_not_trusted(settings.solver, settings.options) is None
 
@@ -54,7 +57,7 @@ def minimise(
             best = math.ceil(bound - _ROUNDING_MARGIN)
             on_bound(best)
 
-    solve = _with_highs if settings.solver == "highs" else solve_through_pyomo
+    solve = partial(_with_highs, on_stats=on_stats) if settings.solver == "highs" else solve_through_pyomo
     with _output_into(settings.log or os.devnull):
         ending = solve(model, settings, warm, on_solution, report)
     # With a user's gap, a solver says "optimal" of a solution that its bound does not reach.

@@ -11,8 +11,13 @@ from typing import Any, Self
 from ddcopt.backends.signals import StopRequest, stop_signals
 from ddcopt.errors import UnsoundResult
 from ddcopt.objectives import MAKESPAN, Objective
+from ddcopt.problem.result import Milestone
 from ddcopt.problem.schedule import Schedule
 from ddcopt.problem.tables import Problem
+
+_LARGEST_OF_ALL = ("variables", "constraints", "root_bound")  # the other statistics add up
+_EARLY_MILESTONES = 50  # all kept, however close together
+_MILESTONE_SPACING = 1.05  # later ones lie at least this factor apart in time, which keeps a history short
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class Options:
     solver: str = "highs"
     solver_options: Mapping[str, str] = field(default_factory=dict)
     log: str | None = None
+    cold: bool = False
 
 
 class Run:
@@ -64,6 +70,9 @@ class Run:
         self.second_value = self.second_bound = 0
         self.lower_bound: int | None = None
         self.bound_source: str | None = None
+        self.schedule_source: str | None = None
+        self.history: list[Milestone] = []
+        self.stats: dict[str, float] = {}
         self.certificate: Mapping[str, Any] | None = None
         self.rescued = 0
         self.notes: list[str] = []
@@ -101,14 +110,20 @@ class Run:
             assert self.schedule is not None and self.value is not None
             return self.schedule, self.value
 
-    def offer_schedule(self, schedule: Schedule, value: int | None = None) -> bool:
-        """Keep the schedule if it is the best so far, and say whether it was."""
+    def offer_schedule(self, schedule: Schedule, value: int | None = None, source: str | None = None) -> bool:
+        """Keep the schedule if it is the best so far, and say whether it was.
+
+        `source` names what found it. By default that is the announced activity, which is right only while
+        no other thread is at work.
+        """
         value = self.objective.value(self.problem, schedule) if value is None else value
         second_value = self.objective.second_value(self.problem, schedule)
         with self._lock:
             if self.value is not None and (value, second_value) >= (self.value, self.second_value):
                 return False
             self.schedule, self.value, self.second_value = schedule, value, second_value
+            self.schedule_source = source or self._activity
+            self._add_milestone()
             self._changed()
             return True
 
@@ -119,6 +134,7 @@ class Run:
                 self.certificate = certificate
             if self.lower_bound is None or value > self.lower_bound:
                 self.lower_bound, self.bound_source = value, source
+                self._add_milestone()
                 self._changed()
 
     def offer_second_bound(self, second_value: int) -> None:
@@ -126,6 +142,29 @@ class Run:
         with self._lock:
             self.second_bound = max(self.second_bound, second_value)
             self._changed()
+
+    def add_stats(self, stats: Mapping[str, float]) -> None:
+        """Count a solver's work. Over several models the largest size is kept, and the work adds up."""
+        with self._lock:
+            for name, figure in stats.items():
+                earlier = self.stats.get(name, 0)
+                self.stats[name] = max(earlier, figure) if name in _LARGEST_OF_ALL else earlier + figure
+
+    def _add_milestone(self) -> None:
+        history = self.history
+        if (
+            len(history) > _EARLY_MILESTONES
+            and history[-1].seconds <= _MILESTONE_SPACING * history[-2].seconds
+        ):
+            history.pop()
+        milestone = Milestone.model_construct(
+            seconds=round(self.seconds, 4),
+            value=None if self.value is None else int(self.value),  # the search counts in numpy's integers
+            bound=None if self.lower_bound is None else int(self.lower_bound),
+            schedule_source=self.schedule_source,
+            bound_source=self.bound_source,
+        )
+        history.append(milestone)
 
     def announce(self, activity: str) -> None:
         with self._lock:
@@ -167,4 +206,5 @@ class Run:
         with self._lock:
             moment = copy(self)
             moment.notes, moment.details = list(self.notes), dict(self.details)
+            moment.history, moment.stats = list(self.history), dict(self.stats)
             return moment

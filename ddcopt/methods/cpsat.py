@@ -5,21 +5,26 @@ from ddcopt.errors import MethodRefused
 from ddcopt.exact.cpsat.building import why_too_large
 from ddcopt.exact.cpsat.proving import Prover
 from ddcopt.exact.cpsat.solving import solve_within
-from ddcopt.methods.warm_start import warm_start
+from ddcopt.methods.warm_start import cold_start, warm_start
 
 
 def run_cpsat(run: Run) -> None:
-    """Solve the model once, with the best first schedule as its hint."""
+    """Solve the model once, with the best first schedule as its hint unless the run is cold."""
     _refuse_if_too_large(run, 0)
-    bounds = warm_start(run)
-    run = bounds.run
-    if not bounds.prepare():
-        return
-    schedule, makespan = run.best()
-    _refuse_if_too_large(run, makespan)
+    if run.options.cold:
+        run, horizon = cold_start(run)
+        hint, prices = None, None
+    else:
+        bounds = warm_start(run)
+        run = bounds.run
+        if not bounds.prepare():
+            return
+        hint, horizon = run.best()
+        prices = Prover(bounds).prices
+    _refuse_if_too_large(run, horizon)
     run.announce("CP-SAT")
     workers = run.details["cpsat_workers"] = run.options.workers
-    solve_within(run, Prover(bounds).prices, makespan, seconds=run.time_left, workers=workers, hint=schedule)
+    solve_within(run, prices, horizon, seconds=run.time_left, workers=workers, hint=hint)
 
 
 def _refuse_if_too_large(run: Run, horizon: int) -> None:

@@ -6,7 +6,7 @@ from ddcopt.backends.child import ChildDied, run_in_child
 from ddcopt.backends.milp_settings import RESOLUTION, Settings, installed_solver
 from ddcopt.backends.run import Run
 from ddcopt.exact.milp.task import Task, refuse_too_many_placements
-from ddcopt.methods.warm_start import warm_start
+from ddcopt.methods.warm_start import cold_start, warm_start
 from ddcopt.problem.schedule import rows_of, schedule_of
 
 
@@ -14,9 +14,9 @@ def run_milp(run: Run, method: str = "milp") -> None:
     """Solve from the best policy's schedule with the formulation `method`; "milp" chooses by size."""
     installed_solver(run.options.solver)
     refuse_too_many_placements(run.problem, method)
-    run = warm_start(run).run
+    run, horizon = cold_start(run) if run.options.cold else (warm_start(run).run, None)
     if not run.should_stop():
-        improve_by_milp(run, method)
+        improve_by_milp(run, method, horizon)
 
 
 def run_milp_time(run: Run) -> None:
@@ -29,22 +29,27 @@ def run_milp_flow(run: Run) -> None:
     run_milp(run, "milp-flow")
 
 
-def improve_by_milp(run: Run, method: str) -> None:
-    """Let the MILP solver improve the run's schedule and bound."""
-    assert run.schedule is not None and run.makespan is not None
+def improve_by_milp(run: Run, method: str, horizon: int | None = None) -> None:
+    """Let the MILP solver improve the run's schedule and bound. A run without a schedule needs a horizon."""
     problem, settings = run.problem, Settings.of(run)
-    start = rows_of(problem, run.schedule)
-    task = Task(problem.instance, method, start, run.makespan, run.lower_bound or 0, settings)
-    exact = True
+    start = None if run.schedule is None else rows_of(problem, run.schedule)
+    horizon = run.best()[1] if horizon is None else horizon
+    task = Task(problem.instance, method, start, horizon, run.lower_bound or 0, settings)
+    exact, phase, phase_began = True, "build_seconds", run.seconds
 
     def receive(message: tuple[Any, ...]) -> None:
-        nonlocal exact
+        nonlocal exact, phase, phase_began
         match message:
             case ("model", name, variables, exact):
                 run.details |= {"formulation": name, "variables": variables}
                 run.announce(f"{name} with {settings.solver}")
+            case ("built", stats):
+                run.add_stats(stats)
+                phase, phase_began = "solve_seconds", run.seconds
+            case ("stats", stats):
+                run.add_stats(stats)
             case ("schedule", rows):
-                run.offer_schedule(schedule_of(problem, rows))
+                run.offer_schedule(schedule_of(problem, rows), source=run.details["formulation"])
             case ("bound", ticks):
                 run.offer_bound(ticks, run.details["formulation"])
 
@@ -61,6 +66,7 @@ def improve_by_milp(run: Run, method: str) -> None:
         run.notes.append(
             f"the solver's process {death}, perhaps for lack of memory; this is the best schedule until then"
         )
+    run.add_stats({phase: run.seconds - phase_began})
     if not exact and not run.gap_closed:
         run.notes.append(
             f"times or amounts are finer than the 1 part in {RESOLUTION:,} that a MILP solver can tell "

@@ -14,9 +14,13 @@ from ddcopt.problem.tables import Booking, Problem
 def on_own_clock(run: Run) -> Run:
     """A run for the same optimum, with the origin shifted and the unit of time enlarged, where that helps.
 
-    The run must have a schedule. The jobs that it finishes before the origin stay as they are.
+    The jobs that the run's schedule finishes before the origin stay as they are. Without a schedule, the
+    origin is the first release.
     """
-    origin = last_idle_release(run.problem, run.best()[0])
+    if run.schedule is None:
+        origin = min(run.problem.release, default=0)
+    else:
+        origin = last_idle_release(run.problem, run.schedule)
     shifted = on_clock(run.problem, Clock(origin))
     clock = Clock(origin, time_unit(shifted))
     return run if clock == Clock() else _ShiftedRun(run, clock, on_clock(shifted, Clock(0, clock.unit)))
@@ -34,11 +38,13 @@ class _ShiftedRun(Run):
         self._outer, self.clock = outer, clock
         super().__init__(problem, outer.options, started=outer.started)
         self.deadline, self.notes, self.details = outer.deadline, outer.notes, outer.details
-        self._jobs, self._first = jobs_on_clock(outer.problem, clock), outer.best()[0]
+        self._jobs, self._first = jobs_on_clock(outer.problem, clock), outer.schedule or ()
+        if outer.schedule is None:
+            return
         # Rounding the starts down to whole units keeps a schedule valid, since all durations are whole units.
         starts = [(self._first[job].start - clock.origin) // clock.unit for job in self._jobs]
         bookings = [_moved(self._first[job], problem, n, starts[n]) for n, job in enumerate(self._jobs)]
-        self.offer_schedule(bookings)
+        self.offer_schedule(bookings, source=outer.schedule_source)
         known = max(0, -(-((outer.lower_bound or 0) - clock.origin) // clock.unit))
         self.offer_bound(known, outer.bound_source or "")
 
@@ -61,12 +67,19 @@ class _ShiftedRun(Run):
     def announce(self, activity: str) -> None:
         self._outer.announce(activity)
 
-    def offer_schedule(self, schedule: Schedule, value: int | None = None) -> bool:
+    def add_stats(self, stats: Mapping[str, float]) -> None:
+        if "root_bound" in stats:
+            stats = {**stats, "root_bound": self.clock.origin + stats["root_bound"] * self.clock.unit}
+        self._outer.add_stats(stats)
+
+    def offer_schedule(self, schedule: Schedule, value: int | None = None, source: str | None = None) -> bool:
         with self._lock:
-            is_best = super().offer_schedule(schedule, value)
+            is_best = super().offer_schedule(schedule, value, source)
             if is_best:
-                whole = _OnInstanceClock(lambda: self._with_earlier_jobs(schedule), len(self._first))
-                self._outer.offer_schedule(whole, self.clock.to_instance(self.best()[1]))
+                whole = _OnInstanceClock(
+                    lambda: self._with_earlier_jobs(schedule), len(self._outer.problem.jobs)
+                )
+                self._outer.offer_schedule(whole, self.clock.to_instance(self.best()[1]), source)
             return is_best
 
     def offer_bound(self, value: int, source: str, certificate: Mapping[str, Any] | None = None) -> None:
@@ -76,10 +89,10 @@ class _ShiftedRun(Run):
             self._outer.offer_bound(self.clock.to_instance(value), source, moved)
 
     def _with_earlier_jobs(self, schedule: Schedule) -> list[Booking]:
-        bookings = list(self._first)
+        bookings = dict(enumerate(self._first))
         for job, booking in zip(self._jobs, schedule, strict=True):
             bookings[job] = _moved(booking, self._outer.problem, job, self.clock.to_instance(booking.start))
-        return bookings
+        return [bookings[job] for job in range(len(bookings))]
 
 
 def _moved(booking: Booking, problem: Problem, job: int, start: int) -> Booking:

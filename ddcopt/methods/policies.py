@@ -42,4 +42,4 @@ def offer_policy_schedules(run: Run, seconds: float) -> None:
             return
         loop = EventLoop(run.problem, find_policy(name))
         if loop.run(cannot_gain):
-            run.offer_schedule(loop.schedule())
+            run.offer_schedule(loop.schedule(), source=name)

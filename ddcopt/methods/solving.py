@@ -32,6 +32,8 @@ from ddcopt.simulation.rules import QueueRules
 
 DEFAULT_TIME_LIMIT = 60.0
 _CHECKING_SECONDS_PER_JOB = 1e-4
+_FORMULATIONS = ("cpsat", "milp", "milp-time", "milp-flow")
+_NO_MODEL = {"variables": 0, "constraints": 0, "build_seconds": 0.0, "solve_seconds": 0.0}
 
 
 def solve(
@@ -53,6 +55,7 @@ def solve(
     out: PathLike | None = None,
     solver_options: Mapping[str, object] | None = None,
     log: PathLike | None = None,
+    cold: bool = False,
 ) -> Result:
     """Schedule an instance (or a path, or a bundled name).
 
@@ -77,6 +80,7 @@ def solve(
         out: a file for the result, which holds the best one so far while the solve goes on.
         solver_options: options for CP-SAT or for the MILP solver, by that solver's own names.
         log: a file for the log of CP-SAT or of the MILP solver.
+        cold: run "cpsat" or a MILP alone, with a horizon but no first schedule and no bound from outside.
 
     Raises:
         ResultNotSaved: if `out` could be written at the start but not at the end. The error holds the result.
@@ -87,9 +91,17 @@ def solve(
     minimised.require_valid(instance)
     chosen = find_method(method, minimised, QueueRules(order, queue, durations, seed))
     options = Options(
-        time_limit, available_cores() if workers is None else workers, seed, gap, iterations, solver
+        time_limit,
+        available_cores() if workers is None else workers,
+        seed,
+        gap,
+        iterations,
+        solver,
+        cold=cold,
     )
     check_options(options)
+    if cold:
+        _check_cold(chosen, minimised.name, start)
     if out is not None:
         require_writable(out)
     options = with_solver_options(options, chosen, solver_options or {}, log)
@@ -162,6 +174,16 @@ def check_options(options: Options) -> None:
         raise InputError(f"iterations must be at least 0, not {options.iterations}")
 
 
+def _check_cold(method: Method, objective: str, start: Result | None) -> None:
+    if method.name not in _FORMULATIONS:
+        known = ", ".join(_FORMULATIONS)
+        raise InputError(f"a cold solve runs one formulation alone: choose from {known}, not {method.name}")
+    if objective != MAKESPAN.name:
+        raise InputError(f"a cold solve is for the makespan, not for {objective}")
+    if start is not None:
+        raise InputError("a cold solve takes no starting schedule")
+
+
 def _start_from(run: Run, start: Result) -> None:
     if start.objective != run.objective.name:
         raise InputError(f"the starting schedule is for {start.objective}, not for {run.objective.name}")
@@ -171,7 +193,7 @@ def _start_from(run: Run, start: Result) -> None:
         violations = check_schedule(run.problem.instance, start.schedule)
     if violations:
         raise InputError(f"the starting schedule is not valid for this instance: {violations[0]}")
-    run.offer_schedule(schedule_of(run.problem, start.schedule))
+    run.offer_schedule(schedule_of(run.problem, start.schedule), source="the starting schedule")
 
 
 def _result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
@@ -199,6 +221,9 @@ def _result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
         reason=reason,
         stop_reason=stop_reason,
         bound_source=run.bound_source,
+        schedule_source=run.schedule_source,
+        stats={} if method.is_policy else _NO_MODEL | {name: round(x, 4) for name, x in run.stats.items()},
+        history=run.history,
         rescued=run.rescued,
         notes=[*run.notes, *_long_job_note(run)],
         digest=run.problem.instance.digest,
@@ -214,6 +239,8 @@ def _recorded(options: Options) -> dict[str, object]:
     del recorded["log"]  # a path of this machine, which has no bearing on the result
     if not options.solver_options:
         del recorded["solver_options"]
+    if not options.cold:
+        del recorded["cold"]
     return recorded
 
 

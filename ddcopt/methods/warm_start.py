@@ -1,11 +1,13 @@
 """What every optimiser starts from: a schedule to beat and a bound to reach."""
 
+from dataclasses import replace
+
 from ddcopt.backends.run import Run
 from ddcopt.backends.tuning import PARAMETERS
 from ddcopt.bounds.certificate import path_certificate
 from ddcopt.bounds.critical_path import critical_path, quick_critical_path
 from ddcopt.bounds.sequence import BoundSequence
-from ddcopt.methods.own_clock import on_own_clock
+from ddcopt.methods.own_clock import clock_of, on_own_clock
 from ddcopt.methods.policies import offer_policy_schedules
 from ddcopt.search.list_scheduling import MOST_JOBS_TO_TIME, ListScheduler, list_orders
 
@@ -38,6 +40,26 @@ def warm_start(run: Run) -> BoundSequence:
     bounds = BoundSequence(run)
     offer_lp_bounds(bounds)
     return bounds
+
+
+def cold_start(run: Run) -> tuple[Run, int]:
+    """The run to go on with, which has no schedule and no bound, and a horizon on that run's clock.
+
+    The horizon is the best makespan of the list schedules and the policies.
+    """
+    run.announce("finding a horizon")
+    aside = Run(run.problem, replace(run.options, time_limit=run.time_left))
+    with aside.catching_ctrl_c():
+        offer_policy_schedules(start_at_once(aside), run.time_left * PARAMETERS.policy_share)
+    horizon = run.details["horizon"] = aside.best()[1]
+    if aside.interrupted:
+        run.interrupt()
+    if not run.problem.jobs:
+        run.offer_schedule([], source="no jobs")
+        run.offer_bound(0, "no jobs")
+    run = on_own_clock(run)
+    clock = clock_of(run)
+    return run, (horizon - clock.origin) // clock.unit
 
 
 def offer_lp_bounds(bounds: BoundSequence) -> None:

@@ -27,6 +27,18 @@ class ScheduledJob(Frozen):
     remote_share: Share = ZERO
 
 
+class Milestone(Frozen):
+    """The best value and the best bound that a solve had after so many seconds, and where each came from."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    seconds: FiniteFloat
+    value: Ticks | None = None
+    bound: Ticks | None = None
+    schedule_source: str | None = None
+    bound_source: str | None = None
+
+
 class Result(Frozen):
     """The outcome of one method on one instance."""
 
@@ -42,6 +54,9 @@ class Result(Frozen):
     reason: str | None = Field(None, description="Why there is no schedule.")
     stop_reason: str | None = Field(None, description="proved, gap, time limit, interrupted or finished.")
     bound_source: str | None = None
+    schedule_source: str | None = Field(None, description="What found the schedule.")
+    stats: Mapping[str, Any] = Field({}, description="The size of the solver's model, and the solver's work.")
+    history: tuple[Milestone, ...] = Field((), description="How the value and the bound improved over time.")
     rescued: int = Field(0, description="Jobs that a blind policy refused on an idle data centre.")
     notes: tuple[str, ...] = ()
     digest: str | None = None
@@ -64,7 +79,7 @@ class Result(Frozen):
             self._settle("value_bound", self.lower_bound)
         return self
 
-    @field_validator("options", "certificate")
+    @field_validator("options", "stats", "certificate")
     @classmethod
     def _check_json(cls, value: Any) -> Any:
         return plain_json(value)

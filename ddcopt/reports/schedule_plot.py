@@ -13,11 +13,13 @@ from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result
 from ddcopt.problem.tables import Problem
 from ddcopt.reports.gantt import Gantt
+from ddcopt.reports.history_plot import draw_history
 from ddcopt.reports.style import PALETTE, as_text, new_figure, plot_style, save_figure
 from ddcopt.reports.usage import UsageChart
 
 _WIDTH = 10.0
 _LABEL_WIDTH = 2.0
+_HISTORY_HEIGHT = 2.4
 
 
 def plot(
@@ -27,9 +29,11 @@ def plot(
     *,
     title: str | None = None,
     usage: bool = True,
+    history: bool = False,
 ) -> Figure:
     """A Gantt chart by pool, with the use of pools and links against capacity unless `usage` is False.
 
+    `history` adds a panel with the best value and the bound against the solve's wall time.
     With a `path` (.png, .pdf or .svg) the figure is saved too.
     """
     instance = load(instance)
@@ -37,9 +41,13 @@ def plot(
     gantt = Gantt(instance, result.schedule)
     use = UsageChart(Problem(instance), result.schedule if usage else ())
     heights = [gantt.inches, *([use.inches] if use.strips else [])]
+    shared_time = len(heights)
+    heights += [_HISTORY_HEIGHT] if history else []
     with plot_style():
         figure = new_figure(_WIDTH, sum(heights) + 0.6 + 0.4 * len(heights))
-        panels = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
+        panels = figure.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+        if use.strips:
+            panels[1].sharex(panels[0])
         gantt.draw(panels[0], result.makespan or 0, _WIDTH - _LABEL_WIDTH, gantt.inches)
         panels[0].set_title(as_text(title or f"{instance.name}: {_headline(result)}", 110))
         if not gantt.every_pool:
@@ -48,8 +56,10 @@ def plot(
             panels[0].axvline(result.lower_bound, color=PALETTE[3], linestyle=":")
         if use.strips:
             use.draw(panels[1])
-            panels[0].tick_params(labelbottom=True)
-        label_time(panels[-1], instance)
+        label_time(panels[shared_time - 1], instance)
+        if history:
+            draw_history(panels[-1], [result])
+            panels[-1].set_title("Best schedule (solid) and lower bound (dashed) during the solve")
     return save_figure(figure, path)
 
 

@@ -20,10 +20,12 @@ from ddcopt.objectives import find_objective
 from ddcopt.problem.result import Result
 from ddcopt.reports import study_figures as figures
 from ddcopt.reports import study_tables as tables
+from ddcopt.reports.history_plot import history_figure
 from ddcopt.reports.schedule_plot import plot_side_by_side
 from ddcopt.reports.study_tables import Table
 
 _MOST_WORST_CASES = 8
+_MOST_HISTORIES = 6
 _MOST_GROUPS = 12  # within which pairs are tested
 
 
@@ -60,6 +62,7 @@ class StudyReport:
             yield from self._sweeps()
             yield from self._rankings()
             yield self._proofs()
+            yield from self._histories()
             yield self._worst_cases()
         if self.table["value"].isna().any():
             text = "These runs have no schedule, or a lost file. They are in no mean, but counted beside it."
@@ -138,6 +141,20 @@ class StudyReport:
             "An instance counts once a method has proved its own schedule optimal, without any stored record."
         )
         return Section(title, text, (picture,), (tables.proofs_table(runs),))
+
+    def _histories(self) -> Iterator[Section]:
+        runs = self.table[self.table["method"].map(is_optimiser) & self.table["value"].notna()]
+        runs = runs.drop_duplicates(["instance", "method"])
+        slowest = runs.groupby("instance")["seconds"].sum().nlargest(_MOST_HISTORIES).index
+        panels: dict[str, list[Result]] = {}
+        for run in runs[runs["instance"].isin(slowest)].itertuples():
+            result = read_result(self.folder.path / run.file)
+            if result.history:
+                panels.setdefault(run.instance, []).append(result)
+        if panels:
+            text = "The instances on which the optimisers spent the most time, with each method's first seed."
+            caption = "The best schedule and the lower bound during each solve."
+            yield Section("Progress over time", text, (Picture("history", history_figure(panels), caption),))
 
     def _worst_cases(self) -> Section:
         policies = self.table[~self.table["method"].map(is_optimiser) & (self.table["gap_min"] > 0)]

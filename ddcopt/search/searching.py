@@ -93,7 +93,9 @@ class Search:
     def _offer(self, plans: np.ndarray) -> None:
         if self.layout.makespan(plans) < self.layout.makespan(self._own_best):
             self._own_best = plans
-        self.run.offer_schedule(PlannedSchedule(self.layout, plans), self.layout.true_makespan(plans))
+        self.run.offer_schedule(
+            PlannedSchedule(self.layout, plans), self.layout.true_makespan(plans), "search"
+        )
 
     def _worker(self, number: int) -> _Worker:
         while len(self._workers) <= number:

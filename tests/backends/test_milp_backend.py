@@ -74,7 +74,7 @@ def test_an_infeasible_model_gives_no_solution_and_no_exception():
     ],
 )
 def test_bounds_are_rounded_on_the_safe_side(monkeypatch, raw, whole):
-    monkeypatch.setattr(milp, "_with_highs", lambda *arguments: arguments[-1](raw))
+    monkeypatch.setattr(milp, "_with_highs", lambda *arguments, **_: arguments[-1](raw))
     assert solve(None)[2] == whole
 
 

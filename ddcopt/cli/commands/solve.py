@@ -49,6 +49,13 @@ def solve(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save a Gantt chart (.png, .pdf or .svg).")
     ] = None,
+    plot_history: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Save a chart of the schedule and the bound over time."),
+    ] = None,
+    cold: Annotated[
+        bool, typer.Option("--cold", help="Run cpsat or a MILP alone: no first schedule, no outside bound.")
+    ] = False,
     solver_options: Annotated[
         list[str] | None,
         typer.Option(
@@ -67,12 +74,14 @@ def solve(
     from ddcopt.methods.solving import ResultNotSaved
 
     inputs = [instance, method.rpartition(":")[0]]
-    require_writable(out, plot, log, inputs=inputs)
-    require_writable(plot, log, inputs=[start or ""])  # --out may replace the file that --start names
-    if plot is not None:
+    require_writable(out, plot, plot_history, log, inputs=inputs)
+    require_writable(
+        plot, plot_history, log, inputs=[start or ""]
+    )  # --out may replace the file that --start names
+    for figure in filter(None, (plot, plot_history)):
         from ddcopt.reports.style import figure_format
 
-        figure_format(plot)
+        figure_format(figure)
     loaded = ddcopt.load(instance)
     earlier = None if start is None else ddcopt.read_result(start)
     try:
@@ -94,6 +103,7 @@ def solve(
                 out=out,
                 solver_options=_by_key(solver_options or []),
                 log=log,
+                cold=cold,
             )
     except ResultNotSaved as error:  # a full disk must not cost the answer too
         _show(error.result, saved=True)
@@ -101,6 +111,9 @@ def solve(
     _show(result, saved=out is not None)
     if out is not None:
         say(f"wrote {out}")
+    if plot_history is not None and result.history:
+        ddcopt.reports.plot_history(result, plot_history)
+        say(f"wrote {plot_history}")
     if result.makespan is None:
         raise typer.Exit(1)
     if plot is not None:
@@ -126,12 +139,17 @@ def _show(result: "ddcopt.Result", saved: bool) -> None:
     say(f"{result.instance}, {result.method}: {result.status}")
     if result.makespan is not None:
         say(f"  makespan     {result.makespan}")
+    if result.schedule_source not in (None, result.method):
+        say(f"  found by     {result.schedule_source}")
     if result.lower_bound is not None:
         say(f"  lower bound  {result.lower_bound} ({result.bound_source})")
     if result.gap is not None:
         say(f"  gap          {gap_text(0, result.gap)}")
     if result.rescued:
         say(f"  rescued      {result.rescued} of {len(result.schedule)} jobs")
+    if result.options.get("cold"):
+        for name, figure in result.stats.items():
+            say(f"  {name.replace('_seconds', ' time').replace('_', ' '):<12} {round(figure, 2):,}")
     say(f"  seconds      {result.seconds:.2f} ({result.stop_reason})")
     if result.reason:
         say_lines(result.reason)

@@ -14,6 +14,7 @@ from ddcopt.exact.admission.packing import Packing, Terms
 def minimise_by_cpsat(run: Run, goal: Goal) -> None:
     """Minimise one goal among the schedules that admit no fewer jobs than the run's best."""
     best, dropped = run.best()
+    began = run.seconds
     packing, model = Packing(run.problem, run.should_stop), cp_model.CpModel()
     x = [model.new_bool_var("") for _ in packing.options]
 
@@ -33,18 +34,20 @@ def minimise_by_cpsat(run: Run, goal: Goal) -> None:
     def on_bound(bound: float) -> None:
         goal.offer_bound(run, ceil(bound - 1e-6), "cpsat")
 
+    run.add_stats({"build_seconds": run.seconds - began})
     outcome = solve_cpsat(
         model,
         seconds=run.time_left,
         workers=run.options.workers,
         seed=run.options.seed,
         on_solution=lambda value: run.offer_schedule(
-            packing.schedule(n for n in range(len(x)) if value(x[n]))
+            packing.schedule(n for n in range(len(x)) if value(x[n])), source="cpsat"
         ),
         on_bound=on_bound,
         should_stop=lambda: run.should_stop() or goal.is_proven(run),
         parameters="linearization_level: 2",
     )
+    run.add_stats(outcome.stats)
     if outcome.infeasible:
         raise UnsoundResult("CP-SAT calls the admission model infeasible, though it has a solution")
     if outcome.bound is not None:

@@ -26,7 +26,7 @@ def run_admission(run: Run, method: str) -> None:
     """Minimise blocking by `method`, which is "auto", "cpsat" or "milp"."""
     if method != "auto":
         refuse_too_many_arcs(run.problem)
-    run.offer_schedule([DROPPED] * len(run.problem.jobs))
+    run.offer_schedule([DROPPED] * len(run.problem.jobs), source="dropping every job")
     run.offer_bound(0, "the number of jobs")
     for name in sorted(BUILT_IN, key=lambda name: name != "risa-bf"):
         _offer_policy(run, run.problem, name, _after_share(run, 1 / 8 if _admitted(run) else 1))
@@ -93,7 +93,8 @@ def _offer_policy(run: Run, offered: Problem, name: str, out_of_time: Callable[[
     loop = EventLoop(offered, find_policy(name), drop=True)
     if loop.run(out_of_time) and len(offered.jobs) - len(loop.dropped) >= _admitted(run):
         rows = [row_of(offered, job, booking) for job, booking in loop.running.bookings.items()]
-        run.offer_schedule(schedule_of(run.problem, rows))
+        source = name if offered is run.problem else f"{name} on the jobs that the LP admits"
+        run.offer_schedule(schedule_of(run.problem, rows), source=source)
 
 
 def _minimise_by_milp(run: Run, goal: Goal) -> None:
@@ -106,7 +107,7 @@ def _minimise_by_milp(run: Run, goal: Goal) -> None:
         if kind == "bound":
             goal.offer_bound(run, content, "milp")
         else:
-            run.offer_schedule(schedule_of(problem, content))
+            run.offer_schedule(schedule_of(problem, content), source="milp")
 
     try:
         run_in_child(

@@ -64,13 +64,13 @@ def solve_within(
         nonlocal looking_for
         looking_for = value(model.makespan) - 1
         if relaxation is None:
-            run.offer_schedule(model.schedule(value))
+            run.offer_schedule(model.schedule(value), source=source)
         elif scope.moments is not None:
             tick_at = Moments(most, scope.moments).tick_at
             found = {job: variables.booking(value) for job, variables in model.jobs.items()}
             suggest({job: scope.problem.book(job, tick_at(b.start), b.footprint) for job, b in found.items()})
 
-    least = min(most, run.lower_bound or 0)
+    least, began = min(most, run.lower_bound or 0), run.seconds
     try:
         model = build_model(scope, least, most, [prices] if prices and prices.supply else [], should_stop)
     except NothingFits:
@@ -80,6 +80,7 @@ def solve_within(
         return Verdict.UNKNOWN
     if hint is not None:
         hint_schedule(model, hint)
+    run.add_stats({"build_seconds": run.seconds - began})
     outcome = solve_cpsat(
         model.cp,
         seconds=deadline - run.seconds,
@@ -91,7 +92,8 @@ def solve_within(
         should_stop=should_stop,
         parameters=_ALONE if workers == 1 else _TOGETHER,
     )
-    if outcome.infeasible and hint is not None:
+    run.add_stats(outcome.stats)
+    if outcome.infeasible and (hint is not None or run.options.cold):
         raise UnsoundResult("CP-SAT found no schedule in a model that holds one")
     if outcome.infeasible:
         run.offer_bound(most + 1, source)

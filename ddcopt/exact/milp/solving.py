@@ -1,7 +1,11 @@
 """Choose, build and solve a MILP. This is the part that runs in the child process."""
 
+import time
+from collections.abc import Mapping
+
 from ddcopt.backends.child import Send
 from ddcopt.backends.milp import minimise
+from ddcopt.backends.milp_settings import Ending
 from ddcopt.errors import MethodRefused
 from ddcopt.exact.milp.continuous_time import ContinuousTime
 from ddcopt.exact.milp.cuts import Cuts
@@ -36,15 +40,19 @@ def choose_formulation(grid: Grid, method: str) -> type[Formulation]:
 def solve_task(task: Task, send: Send) -> None:
     """Build and solve the task's MILP.
 
-    It sends ("model", name, variables, exact), then any number of ("schedule", rows) and ("bound", ticks).
+    It sends ("model", name, variables, exact) and ("built", stats), and then any number of
+    ("schedule", rows), ("bound", ticks) and ("stats", stats).
     """
-    problem = Problem(task.instance)
+    began, problem = time.monotonic(), Problem(task.instance)
     grid = Grid(problem, task.makespan, task.lower_bound)
     kind = choose_formulation(grid, task.method)
     send(("model", kind.name, kind.size(grid), grid.exact))
     milp = kind(grid)
-    milp.start_from(schedule_of(problem, task.start))
-    best, proven = task.makespan, task.lower_bound
+    if task.start is not None:
+        milp.start_from(schedule_of(problem, task.start))
+    size = {"variables": milp.model.nvariables(), "constraints": milp.model.nconstraints()}
+    send(("built", size | {"build_seconds": time.monotonic() - began}))
+    best, proven = task.makespan + (task.start is None), task.lower_bound
 
     def on_schedule(schedule: Schedule) -> None:
         nonlocal best
@@ -61,10 +69,26 @@ def solve_task(task: Task, send: Send) -> None:
         proven = max(proven, ticks)
         send(("bound", ticks))
 
+    def on_stats(stats: Mapping[str, float]) -> None:
+        if "root_bound" not in stats:
+            send(("stats", stats))
+        elif not len(cuts.rows):
+            send(("stats", {"root_bound": stats["root_bound"] * grid.tick}))
+
+    def solve(warm: bool) -> Ending:
+        return minimise(
+            milp.model,
+            task.settings,
+            warm=warm,
+            on_solution=on_solution,
+            on_bound=on_bound,
+            on_stats=on_stats,
+        )
+
     cuts = Cuts(milp, on_schedule)
-    ending = minimise(milp.model, task.settings, warm=True, on_solution=on_solution, on_bound=on_bound)
+    ending = solve(warm=task.start is not None)
     while ending == "optimal" and proven < best and cuts.exclude_solution(best):
         milp.model.makespan.bounds = (max(grid.lower_bound, proven // grid.tick), (best - 1) // grid.tick)
-        ending = minimise(milp.model, task.settings, warm=False, on_solution=on_solution, on_bound=on_bound)
+        ending = solve(warm=False)
         if ending == "infeasible":
             send(("bound", best))

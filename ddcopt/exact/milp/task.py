@@ -14,11 +14,14 @@ MAX_ARCS = 200_000
 
 @dataclass(frozen=True)
 class Task:
-    """An instance for a MILP solver, with the schedule to start from and the bound that is known."""
+    """An instance for a MILP solver, with the schedule to start from and the bound that is known.
+
+    Without a `start`, `makespan` is only a horizon, by which some schedule ends.
+    """
 
     instance: Instance
     method: str
-    start: tuple[ScheduledJob, ...]
+    start: tuple[ScheduledJob, ...] | None
     makespan: int
     lower_bound: int
     settings: Settings
