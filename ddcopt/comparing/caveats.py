@@ -9,13 +9,18 @@ GAP_IN_TWO_PARTS = (
     "The gap has two parts: what a better order of the queue would recover, and what remains with the best "
     "order found. The second is an upper limit on what placement costs, since a still better order may exist."
 )
+REAL_SCHEDULER = "real scheduler (logged, not checked)"
+LOGGED_IN_NO_GAP = (
+    "The real scheduler's figures are logged and not checked, and they enter no gap: the real machine had "
+    "other hardware and rules, and also ran the jobs that the import left out."
+)
 _LATE_SHARE = 0.1  # of the best makespan; from there on, gaps from tick 0 are smaller by a tenth or more
 
 
 def caveats(table: pd.DataFrame) -> list[str]:
     """A sentence for each way in which the figures of a table from `compare` or `bench` could mislead."""
     table = labelled(table)
-    return [*_late_clock(table), *_rescues(table), *_durations(table), *_orders(table)]
+    return [*_late_clock(table), *_rescues(table), *_durations(table), *_orders(table), *_logged(table)]
 
 
 def starts_late(table: pd.DataFrame) -> pd.Series:
@@ -33,6 +38,17 @@ def marked(method: str, rescued: float | None) -> str:
 def yes_or_no(answer: bool | None) -> str:
     """A cell for a fact that older results did not record."""
     return "?" if pd.isna(answer) else "yes" if answer else "no"
+
+
+def beside_the_log(table: pd.DataFrame) -> pd.DataFrame:
+    """For each instance from a log: the real scheduler's makespan and mean wait, then each method's."""
+    columns = ["makespan", "mean_wait"]
+    parts = []
+    for instance, runs in labelled(table).dropna(subset="logged_makespan").groupby("instance", sort=False):
+        logged = runs[["logged_makespan", "logged_mean_wait"]].head(1).set_axis(columns, axis="columns")
+        ours = runs.groupby("method", sort=False)[columns].mean().reset_index()
+        parts.append(pd.concat([logged.assign(method=REAL_SCHEDULER), ours]).assign(instance=instance))
+    return pd.concat(parts, ignore_index=True)[["instance", "method", *columns]]
 
 
 def rescue_note(method: str, instance: str, rescued: int, jobs: int) -> str:
@@ -74,6 +90,10 @@ def _durations(table: pd.DataFrame) -> list[str]:
     if used.all():
         return []
     return [f"The optimum uses every job's duration. These used none: {', '.join(used.index[~used])}."]
+
+
+def _logged(table: pd.DataFrame) -> list[str]:
+    return [LOGGED_IN_NO_GAP] if "logged_makespan" in table else []
 
 
 def _orders(table: pd.DataFrame) -> list[str]:

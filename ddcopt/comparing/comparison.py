@@ -15,8 +15,15 @@ from ddcopt.comparing.benchmark.process import RunTask, run_in_process
 from ddcopt.comparing.caveats import caveats
 from ddcopt.comparing.checkpoints import Checkpoints
 from ddcopt.comparing.gaps import REFERENCE_SOLVE, Reference
-from ddcopt.comparing.method_list import Methods, is_optimiser, is_users_code, name_methods
-from ddcopt.comparing.outcomes import RunOutcome, attempt, gap_row, gap_table
+from ddcopt.comparing.method_list import (
+    Methods,
+    check_cold,
+    is_formulation,
+    is_optimiser,
+    is_users_code,
+    name_methods,
+)
+from ddcopt.comparing.outcomes import RunOutcome, attempt, gap_row, gap_table, notes_of_the_best
 from ddcopt.comparing.records import RECORD, best_known
 from ddcopt.comparing.rule_sets import Choices, Orders, RuleSet, check_shuffles, label, rule_sets
 from ddcopt.methods.policies import POLICY_NAMES
@@ -51,6 +58,7 @@ def compare(
     queue: Choices = "greedy",
     durations: Choices = "exact",
     orders: int = 0,
+    cold: bool = False,
     records: bool = True,
     isolate: bool = False,
     checkpoint: Callable[[pd.DataFrame], None] | None = None,
@@ -75,6 +83,7 @@ def compare(
         orders: also run each policy under this many random orders (`shuffled_mean`), and search for its
             `best_order`. That splits its gap into what a better order would recover (`order_gap_min`, `_max`)
             and the rest (`placement_gap_min`, `_max`), which is an upper limit on what placement costs.
+        cold: run "cpsat" and the MILPs alone, as for `solve`. The other methods run as usual.
         records: use the library's best known schedule and bound, where it has them.
         isolate: run your own policies in processes of their own, as the command does. A crash or a hang is
             then a row like any other, but a debugger cannot follow.
@@ -85,6 +94,7 @@ def compare(
     minimised = find_objective(objective)
     named = name_methods(POLICY_NAMES if methods is None and minimised.shows_optimum else methods)
     check_shuffles(orders, minimised)
+    check_cold(cold, named.values(), minimised)
     rules, entries = rule_sets(order, queue, durations, minimised), {}
     for name, method in named.items():
         for own_rules in [RuleSet()] if is_optimiser(method) else rules:
@@ -99,6 +109,7 @@ def compare(
         "solver": solver,
         "objective": objective,
         "orders": orders,
+        "cold": cold,
     }
     comparisons: list[_Comparison] = []
     checkpoints = Checkpoints(lambda: checkpoint and checkpoint(_table_of(comparisons, minimised)))
@@ -167,14 +178,15 @@ class _Comparison:
                 self.progress(replace(moment, activity=f"{self.instance.name}, {name}: {moment.activity}"))
 
         report(Progress(0, None, None, "starting"))
+        options = self.options | {"cold": self.options["cold"] and is_formulation(entry.method)}
         if entry.code is not None:
-            options = self.options | dict(entry.rules.changed)
+            options |= entry.rules.changed
             made = run_in_process(
                 RunTask(self.instance, entry.code, options, entry.order_code, must_load=True)
             )
         else:
             start = self.best_of_policies if entry.method == "auto" else None
-            options = self.options | entry.rules.keywords
+            options |= entry.rules.keywords
             made = attempt(self.instance, entry.method, start=start, progress=report, **options)
         best_before, self.outcomes[name] = self.reference.best_known, made.outcome
         made.outcome.teach(self.reference, name)
@@ -194,8 +206,5 @@ class _Comparison:
 
     def notes(self) -> list[str]:
         """What is known of the optimum, and what the best runs noted."""
-        lines = [self.reference.describe()]
-        for outcome in self.outcomes.values():
-            if outcome.value == self.reference.best_known:
-                lines += outcome.notes
-        return [f"{self.instance.name}: {line}" for line in dict.fromkeys(lines) if line]
+        lines = [self.reference.describe(), *notes_of_the_best(self.outcomes.values())]
+        return [f"{self.instance.name}: {line}" for line in lines if line]

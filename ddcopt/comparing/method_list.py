@@ -7,6 +7,7 @@ from ddcopt.errors import InputError
 from ddcopt.heuristics.lookup import POLICIES
 from ddcopt.methods.policies import POLICY_NAMES
 from ddcopt.methods.table import OPTIMISERS, MethodChoice
+from ddcopt.objectives import MAKESPAN, Objective
 
 Methods = MethodChoice | Iterable[MethodChoice] | None
 USERS_CODE = re.compile(r"(?P<place>.+?):(?P<function>[^\W\d][\w.]*\s*(\(.*\))?)", re.DOTALL)
@@ -56,6 +57,19 @@ def split_methods(text: str) -> list[str]:
 def is_optimiser(method: MethodChoice) -> bool:
     """Whether a method seeks the optimum and proves bounds, as opposed to being a policy."""
     return isinstance(method, str) and method in OPTIMISERS
+
+
+def is_formulation(method: MethodChoice) -> bool:
+    """Whether a method gives one model to one solver, and so can run cold."""
+    return is_optimiser(method) and method not in ("auto", "search")
+
+
+def check_cold(cold: bool, methods: Iterable[MethodChoice], objective: Objective) -> None:
+    """Refuse `cold` where it would change nothing, or where it cannot be had."""
+    if cold and not any(map(is_formulation, methods)):
+        raise InputError("cold is for cpsat and the MILPs, and none of them is among the methods")
+    if cold and objective is not MAKESPAN:
+        raise InputError(f"a cold solve is for the makespan, not for {objective.name}")
 
 
 def is_users_code(choice: object) -> bool:

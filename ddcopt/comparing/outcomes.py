@@ -1,14 +1,14 @@
 """What came of one run, a failure included, and the gap table that such outcomes make."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from math import isfinite
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from ddcopt.backends.signals import stop_signals
 from ddcopt.comparing.gaps import Reference
-from ddcopt.comparing.method_list import is_optimiser
+from ddcopt.comparing.method_list import is_formulation, is_optimiser
 from ddcopt.comparing.order_search import OrderSearch
 from ddcopt.comparing.rule_sets import DEFAULT_RULES
 from ddcopt.errors import InputError, MethodRefused
@@ -16,9 +16,10 @@ from ddcopt.heuristics.lookup import find_policy
 from ddcopt.methods.solving import solve
 from ddcopt.methods.table import MethodChoice
 from ddcopt.objectives import Objective
-from ddcopt.objectives.blocking import inter_rack_jobs
+from ddcopt.objectives.blocking import BLOCKING, inter_rack_jobs
 from ddcopt.problem.fields import Frozen
 from ddcopt.problem.instance import Instance
+from ddcopt.problem.logged import logged_figures
 from ddcopt.problem.result import Result, Status
 from ddcopt.problem.schedule import booking_of
 from ddcopt.problem.tables import Problem
@@ -33,6 +34,14 @@ Loss = Literal["missing", "damaged"]  # of a run's file
 LOST = get_args(Loss)
 ORDER_GAPS = ["order_gap_min", "order_gap_max", "placement_gap_min", "placement_gap_max"]
 ORDER_GAPS += ["shuffled_gap_min", "shuffled_gap_max"]
+_OCCASIONAL_COLUMNS = (  # each group is in a table only if a row has its first column
+    {"shuffles": "Int64", "shuffled_mean": "float", "best_order": "Int64"}
+    | dict.fromkeys(ORDER_GAPS, "float")
+    | {"orders_cut_short": "boolean"},
+    {"logged_makespan": "Int64", "logged_mean_wait": "float"},
+    dict.fromkeys(["variables", "constraints", "nodes", "conflicts"], "Int64")
+    | dict.fromkeys(["root_bound", "build_seconds", "solve_seconds"], "float"),
+)
 _COMMON_COLUMNS = (
     dict.fromkeys(["gap_min", "gap_max", "seconds"], "float")
     | {"status": None, "inter_rack": "Int64", "mean_latency": "float"}
@@ -58,6 +67,9 @@ class RunOutcome(Frozen):
     best_order: int | None = None  # the least makespan under any order of the queue that was tried
     shuffled: tuple[int, ...] = ()  # the makespans under random orders
     orders_cut_short: bool | None = None  # by the time limit
+    logged_makespan: int | None = None  # of the real scheduler, if the instance comes from a log
+    logged_mean_wait: float | None = None
+    stats: Mapping[str, float] = {}  # a formulation's size, and its solver's work
     notes: tuple[str, ...] = ()
 
     @property
@@ -131,8 +143,13 @@ def failed_attempt(status: Failure, reason: str, seconds: float) -> Attempt:
 def outcome_of(problem: Problem, result: Result) -> RunOutcome:
     """The figures of a result that has passed the checker."""
     outcome = RunOutcome(**result.model_dump(include={"status", "seconds", "reason", "notes"}))
+    if is_formulation(result.method):
+        outcome = outcome.replace(stats=result.stats)
     if result.value is None:
         return outcome
+    logged = logged_figures(problem.instance)
+    if logged is not None and result.objective != BLOCKING.name:
+        outcome = outcome.replace(logged_makespan=logged.makespan, logged_mean_wait=logged.mean_wait)
     bookings = [booking_of(problem, row) for row in result.schedule]
     return outcome.replace(
         value=result.value,
@@ -148,12 +165,19 @@ def outcome_of(problem: Problem, result: Result) -> RunOutcome:
     )
 
 
+def notes_of_the_best(outcomes: Collection[RunOutcome]) -> list[str]:
+    """What the runs of one instance that reached the least value noted, each note once."""
+    least = min((outcome.value for outcome in outcomes if outcome.value is not None), default=None)
+    notes = (note for outcome in outcomes if outcome.value == least for note in outcome.notes)
+    return list(dict.fromkeys(notes))
+
+
 def gap_row(
     instance: str, method: str, outcome: RunOutcome, reference: Reference, rules: Mapping[str, str] = {}
 ) -> dict[str, Any]:
     """One run's row of a gap table. `rules` are those of a policy's queue that are not at their default."""
     gap_min, gap_max = reference.gaps(outcome.value)
-    row = outcome.model_dump() | {
+    row = {**outcome.stats, **outcome.model_dump()} | {
         "instance": instance,
         "method": method,
         "jobs": reference.jobs,
@@ -188,9 +212,9 @@ def gap_table(rows: list[dict[str, Any]], objective: Objective, more: Iterable[s
 
     later = {"value": "Int64", "jobs": "int64", **objective.later_columns}
     later |= dict.fromkeys(DEFAULT_RULES, "") | {"used_durations": "boolean"}
-    if any(row["best_order"] is not None for row in rows):
-        later |= {"shuffles": "Int64", "shuffled_mean": "float", "best_order": "Int64"}
-        later |= dict.fromkeys(ORDER_GAPS, "float") | {"orders_cut_short": "boolean"}
+    for group in _OCCASIONAL_COLUMNS:
+        if any(row.get(next(iter(group))) is not None for row in rows):
+            later |= group
     columns = dict.fromkeys(["instance", "method", *objective.columns, *_COMMON_COLUMNS, *more, *later])
     types = {**_COMMON_COLUMNS, **objective.columns, **later}
     table = pd.DataFrame(rows, columns=list(columns))

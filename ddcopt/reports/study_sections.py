@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from ddcopt.comparing.benchmark.folder import StudyFolder
 from ddcopt.comparing.benchmark.results import read_folder, study_table
-from ddcopt.comparing.caveats import GAP_IN_TWO_PARTS, starts_late
+from ddcopt.comparing.caveats import GAP_IN_TWO_PARTS, LOGGED_IN_NO_GAP, starts_late
 from ddcopt.comparing.gaps import gap_text
 from ddcopt.comparing.method_list import is_optimiser
 from ddcopt.comparing.rule_sets import labelled
@@ -91,6 +91,8 @@ class StudyReport:
                 "order-and-placement", figures.order_figure(summary), "Mean gap in its two parts."
             )
             yield Section("Order and placement", GAP_IN_TWO_PARTS, (picture,), (tables.order_table(summary),))
+        if "logged_makespan" in self.table:
+            yield Section("The real scheduler", LOGGED_IN_NO_GAP, tables=(tables.logged_table(self.table),))
         text = "Means over instances. A job is rescued when a blind policy refuses it on an idle data centre."
         yield Section("Placements", text, tables=(tables.placements_table(summary),))
 

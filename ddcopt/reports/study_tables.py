@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from ddcopt.comparing.caveats import marked, yes_or_no
+from ddcopt.comparing.caveats import beside_the_log, marked, yes_or_no
 from ddcopt.comparing.gaps import gap_text, mean_gap_text
 from ddcopt.comparing.outcomes import ORDER_GAPS
 from ddcopt.comparing.statistics import gaps_by
@@ -69,6 +69,13 @@ def from_release_table(summary: pd.DataFrame) -> Table:
     rows = ((method, gap_text(low, high), failed) for method, low, high, failed in figures.to_numpy())
     header = ["method", "mean gap from the first release", "failed runs"]
     return Table("gaps-from-release", figures, _cells(header, rows))
+
+
+def logged_table(table: pd.DataFrame) -> Table:
+    """The real scheduler's makespan and mean wait beside each method's."""
+    figures = beside_the_log(table)
+    rows = ((*names, f"{makespan:.0f}", f"{wait:.1f}") for *names, makespan, wait in figures.to_numpy())
+    return Table("logged", figures, _cells(["instance", "method", "makespan", "mean wait"], rows), 2)
 
 
 def placements_table(summary: pd.DataFrame) -> Table:

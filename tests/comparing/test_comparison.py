@@ -118,6 +118,26 @@ def test_a_far_clock_is_pointed_out_and_gaps_count_from_the_first_release(empty_
     assert "first release" not in cli("compare", "five", "--methods", "ff", "--workers", 1).out
 
 
+def test_the_real_scheduler_stands_beside_the_rest_and_enters_no_gap(empty_library, cli):
+    logged = five().replace(
+        jobs=[job.replace(logged_start=1, logged_end=4) for job in five().jobs],
+        meta={"import": {"core_hours": {"unfit_share": 0.4}}},
+    )
+    (row,) = ddcopt.compare(logged, "ff", workers=1).itertuples()
+    assert (row.logged_makespan, row.logged_mean_wait, row.optimum_max, row.mean_wait) == (4, 1, 6, 2.2)
+    logged.write("log.json")
+    printed = cli("compare", "log.json", "--methods", "ff,bf", "--workers", 1).out
+    assert "real scheduler (logged, not checked) 4 1.0" in " ".join(printed.split())
+    assert "logged_makespan" not in ddcopt.compare("five", "auto", workers=1)
+
+
+def test_cold_reaches_the_formulations_alone(library):
+    table = ddcopt.compare("five", "ff,cpsat", cold=True, workers=1).set_index("method")
+    assert list(table["makespan"]) == [7, 6] and table["variables"]["cpsat"] > 0
+    with pytest.raises(ddcopt.InputError, match="none of them"):
+        ddcopt.compare("five", "ff", cold=True)
+
+
 def test_rescues_are_marked_and_explained(library, cli):
     Path("mine.py").write_text("def place(job, free):\n    return None\n")
     printed = cli("compare", "five", "--methods", "ff,mine.py:place").out

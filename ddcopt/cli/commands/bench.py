@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Annotated, get_args
 import typer
 
 import ddcopt
-from ddcopt.cli.commands.compare import OBJECTIVE_HELP, ORDERS_OPTION, MethodsOption, RecordsOption
+from ddcopt.cli.commands.compare import (
+    COLD_OPTION,
+    OBJECTIVE_HELP,
+    ORDERS_OPTION,
+    MethodsOption,
+    RecordsOption,
+    show_logged,
+)
 from ddcopt.cli.options import Durations, Order, Queue
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.stopping import INTERRUPTED
@@ -42,6 +49,7 @@ def bench(
     queue: Annotated[str | None, get_args(Queue)[1]] = None,
     durations: Annotated[str | None, get_args(Durations)[1]] = None,
     orders: Annotated[int | None, ORDERS_OPTION] = None,
+    cold: Annotated[bool, COLD_OPTION] = False,
     parallel: Annotated[
         int | None, typer.Option(metavar="N", help="Runs at a time; by default as many as the cores hold.")
     ] = None,
@@ -68,6 +76,7 @@ def bench(
             queue=queue,
             durations=durations,
             orders=orders,
+            cold=cold or None,
             parallel=parallel,
             cluster=cluster,
             records=records,
@@ -106,6 +115,7 @@ def _show(table: "pd.DataFrame") -> None:
     if rows:
         show_table(list(rows[0]), [list(cells.values()) for cells in rows])
     say()
+    show_logged(table)
     failed = labelled(table)[table["value"].isna()].itertuples()
     failures = list(dict.fromkeys(f"{r.instance}, {r.method}: {r.status}: {r.reason}" for r in failed))
     for lines, rest in ((failures, "results.csv"), (table.attrs["notes"], "the report")):

@@ -28,6 +28,9 @@ ORDERS_OPTION = typer.Option(
     help="Split each policy's gap into order and placement, by N random orders and a search.",
     rich_help_panel="A policy's queue",
 )
+COLD_OPTION = typer.Option(
+    "--cold", help="Run cpsat and the MILPs alone: no first schedule, no outside bound."
+)
 OBJECTIVE_HELP = "makespan, or blocking: each job is offered once, and dropped if it does not fit."
 _GAP_IN_TWO_PARTS = {
     "makespan": "{makespan}",
@@ -60,6 +63,7 @@ def compare(
     queue: Queue = "greedy",
     durations: Durations = "exact",
     orders: Annotated[int, ORDERS_OPTION] = 0,
+    cold: Annotated[bool, COLD_OPTION] = False,
     records: RecordsOption = True,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the table.")] = None,
 ) -> None:
@@ -81,6 +85,7 @@ def compare(
             queue=queue,
             durations=durations,
             orders=orders,
+            cold=cold,
             records=records,
             isolate=True,
             checkpoint=checkpoint_to(csv, write_csv),
@@ -111,10 +116,21 @@ def _show(table: "pd.DataFrame", objective: str) -> None:
     _show_rows(table, formats)
     if "best_order" in table:
         _show_rows(table.dropna(subset="best_order"), _GAP_IN_TWO_PARTS)
+    show_logged(table)
     for (instance, reason), runs in table.groupby(["instance", "reason"], sort=False):
         say_lines(f"{instance}, {', '.join(runs['method'])}: {reason}")
     for note in notes:
         say(note)
+
+
+def show_logged(table: "pd.DataFrame") -> None:
+    """Print the real scheduler beside the methods, for the instances that come from a log."""
+    from ddcopt.reports.study_tables import logged_table
+
+    if "logged_makespan" in table:
+        cells = logged_table(table).cells
+        show_table(list(cells.columns), cells.to_numpy(), text_columns=2)
+        say()
 
 
 def _show_rows(table: "pd.DataFrame", formats: dict[str, str]) -> None:

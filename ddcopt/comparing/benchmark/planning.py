@@ -14,7 +14,14 @@ from ddcopt.comparing.benchmark.policy_code import pack
 from ddcopt.comparing.benchmark.process import RunTask
 from ddcopt.comparing.benchmark.sweep import MAX_RUNS, Parameters, Sweep, read_sweep
 from ddcopt.comparing.gaps import REFERENCE_SOLVE
-from ddcopt.comparing.method_list import Methods, is_optimiser, is_users_code, name_methods
+from ddcopt.comparing.method_list import (
+    Methods,
+    check_cold,
+    is_formulation,
+    is_optimiser,
+    is_users_code,
+    name_methods,
+)
 from ddcopt.comparing.outcomes import RunOutcome
 from ddcopt.comparing.records import best_known
 from ddcopt.comparing.rule_sets import DEFAULT_RULES, RuleSet, check_shuffles, rule_sets
@@ -62,6 +69,7 @@ class StudyDesign:
         self.fingerprints = {name: method.fingerprint for name, method in self.methods.items()}
         self.orders = self.settings["orders"]
         check_shuffles(self.orders, self.objective)
+        check_cold(self.settings["cold"], self.named.values(), self.objective)
         self.rule_sets = rule_sets(*(self.settings[name] for name in DEFAULT_RULES), self.objective)
         self.order_code = {
             rules.changed["order"]: pack(
@@ -171,15 +179,17 @@ class StudyDesign:
 
     def _options(self, run: StudyRun) -> dict[str, Any]:
         """Options at their default are left out, so that the keys of older studies stay valid."""
-        is_policy = not is_optimiser(run.method) and run.method != REFERENCE_SOLVE
-        return self.options | dict(run.rules) | ({"orders": self.orders} if self.orders and is_policy else {})
+        options = self.options | dict(run.rules)
+        if self.orders and not is_optimiser(run.method) and run.method != REFERENCE_SOLVE:
+            options["orders"] = self.orders
+        if self.settings["cold"] and is_formulation(run.method):
+            options["cold"] = True
+        return options
 
     def task(self, run: StudyRun) -> RunTask:
         """What a process needs in order to make a run."""
-        options, order = (
-            self._options(run) | {"seed": run.seed},
-            self.order_code.get(run.rules.get("order", "")),
-        )
+        options = self._options(run) | {"seed": run.seed}
+        order = self.order_code.get(run.rules.get("order", ""))
         return RunTask(self.instances[run.instance], self.methods[run.method], options, order)
 
 

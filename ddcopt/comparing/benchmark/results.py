@@ -1,5 +1,6 @@
 """The table of a study, from its folder."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from ddcopt.comparing.benchmark.folder import Plan, StudyFolder
 from ddcopt.comparing.benchmark.stored_runs import stored_outcomes
 from ddcopt.comparing.caveats import caveats
 from ddcopt.comparing.gaps import REFERENCE_SOLVE, Reference
-from ddcopt.comparing.outcomes import LOST, RunOutcome, gap_row, gap_table
+from ddcopt.comparing.outcomes import LOST, RunOutcome, gap_row, gap_table, notes_of_the_best
 from ddcopt.comparing.records import RECORD
 from ddcopt.files import PathLike
 from ddcopt.objectives import find_objective
@@ -57,7 +58,7 @@ def study_table(plan: Plan, outcomes: Mapping[str, RunOutcome]) -> pd.DataFrame:
         *_left_out(plan, outcomes),
         *caveats(table),
         *objective.remarks,
-        *_noted_by_the_best(plan, outcomes, known),
+        *_noted_by_the_best(plan, outcomes),
     ]
     return table
 
@@ -93,11 +94,9 @@ def _left_out(plan: Plan, outcomes: Mapping[str, RunOutcome]) -> list[str]:
     return notes
 
 
-def _noted_by_the_best(
-    plan: Plan, outcomes: Mapping[str, RunOutcome], known: Mapping[str, Reference]
-) -> list[str]:
-    notes = []
+def _noted_by_the_best(plan: Plan, outcomes: Mapping[str, RunOutcome]) -> list[str]:
+    by_instance = defaultdict(list)
     for run in plan.runs:
-        if run.key in outcomes and outcomes[run.key].value == known[run.instance].best_known:
-            notes += [f"{run.instance}: {note}" for note in outcomes[run.key].notes]
-    return list(dict.fromkeys(notes))
+        if run.key in outcomes:
+            by_instance[run.instance].append(outcomes[run.key])
+    return [f"{name}: {note}" for name, own in by_instance.items() for note in notes_of_the_best(own)]

@@ -41,6 +41,7 @@ def bench(
     queue: Choices | None = None,
     durations: Choices | None = None,
     orders: int | None = None,
+    cold: bool | None = None,
     parallel: int | None = None,
     cluster: str | None = None,
     records: bool = True,
@@ -61,7 +62,7 @@ def bench(
         time_limit: wall seconds for each run; by default 60.
         workers: threads for each run; by default 1.
         objective: "makespan", the default, or "blocking".
-        order: as for `compare`, and so are `queue`, `durations` and `orders`.
+        order: as for `compare`, and so are `queue`, `durations`, `orders` and `cold`.
         parallel: runs at a time; by default as many as the cores, or the cluster's threads, hold.
         cluster: the address of a Dask scheduler to run on.
         records: use the library's best known schedule and bound, where it has them.
@@ -84,6 +85,7 @@ def bench(
         "queue": queue,
         "durations": durations,
         "orders": orders,
+        "cold": cold,
     }
     design = StudyDesign(instances, methods, settings)
     interrupted = False

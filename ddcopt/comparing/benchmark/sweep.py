@@ -7,7 +7,7 @@ from math import prod
 from pathlib import Path
 from typing import Any, Final, Literal
 
-from pydantic import StrictInt, field_validator
+from pydantic import StrictBool, StrictInt, field_validator
 
 from ddcopt.comparing.method_list import split_methods
 from ddcopt.errors import InputError
@@ -38,6 +38,7 @@ class Sweep(Frozen):
     queue: tuple[str, ...] = ("greedy",)
     durations: tuple[str, ...] = ("exact",)
     orders: StrictInt = 0
+    cold: StrictBool = False
 
     @field_validator(
         "instances", "generate", "methods", "policy", "order", "queue", "durations", mode="before"
@@ -115,7 +116,7 @@ def _checked(tables: tuple[Mapping[str, Any], ...], required: str) -> tuple[Para
                 raise ValueError(f"{name} is a setting of the study: put it above the first [table]")
         # A user's policy may have a parameter of one of these names.
         if ":" not in str(table.get("name")):
-            for name in {"order", "queue", "durations", "orders"} & set(table):
+            for name in {"order", "queue", "durations", "orders", "cold"} & set(table):
                 raise ValueError(f"{name} is a setting of the study: put it above the first [table]")
     if (size := sum(map(_size, tables))) > MAX_RUNS:
         raise ValueError(f"makes {size:,} combinations, past the limit of {MAX_RUNS:,} runs")
