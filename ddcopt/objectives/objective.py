@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ddcopt.objectives.job_cost import JobCost
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.schedule import Schedule
 from ddcopt.problem.tables import Problem
@@ -29,6 +30,10 @@ class Objective:
         shows_optimum: `compare` gives the optimum a row of its own, unless an optimiser is listed.
         require_valid: raises `InputError` for an instance on which the objective has no meaning.
         remarks: what a reader of any table must know.
+        cost: what each job adds to the value, if the value is a sum over the jobs.
+        counts_jobs: the value is a number of jobs, so two values are compared by their difference.
+        parameters: the numbers that the value depends on beside the instance, as a result stores them.
+        notes: what the user of one solve should know, given the problem and the deadline.
     """
 
     name: str
@@ -45,3 +50,7 @@ class Objective:
     shows_optimum: bool = False
     require_valid: Callable[[Instance], None] = lambda instance: None
     remarks: tuple[str, ...] = ()
+    cost: JobCost | None = None
+    counts_jobs: bool = False
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    notes: Callable[[Problem, int | None], list[str]] = lambda problem, finish_by: []

@@ -1,31 +1,12 @@
 """Kabir's model of what the optical switches and the transceivers draw."""
 
-from dataclasses import dataclass, fields
 from functools import cache
 from math import log2
 
 import numpy as np
 
-from ddcopt.simulation.parameters import check_number_field
+from ddcopt.problem.optics import Energy as Energy
 from ddcopt.simulation.trace import Trace
-
-
-@dataclass(frozen=True)
-class Energy:
-    """The parameters of the energy model.
-
-    The first four defaults are assumptions; the transceivers' figure is in Kabir's slides.
-    """
-
-    switching_mw: float = 13.75  # P_swcell
-    trimming_mw: float = 22.67  # P_trimcell
-    sharing: float = 0.9  # α: two paths can share a cell
-    switching_ns: float = 10.0  # lat_sw
-    pj_per_bit: float = 22.5  # on each link crossed
-
-    def __post_init__(self) -> None:
-        for field in fields(self):
-            check_number_field(self, field.name, most=1 if field.name == "sharing" else 10**9)
 
 
 def joules(trace: Trace, model: Energy) -> np.ndarray:

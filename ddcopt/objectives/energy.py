@@ -1,0 +1,79 @@
+"""The optical energy of docs/simulator.md. Each flow's energy is rounded up to whole millijoules."""
+
+from dataclasses import asdict
+from fractions import Fraction
+from functools import cache, partial
+from math import lcm, log2
+
+from ddcopt.objectives.job_cost import JobCost, Route, Tariff
+from ddcopt.objectives.objective import Objective
+from ddcopt.objectives.sums import sum_objective, trivial_without_deadline
+from ddcopt.problem.optics import Energy
+from ddcopt.problem.tables import Problem
+
+_NANO = Fraction(1, 10**9)
+_SHORT_JOB_SECONDS = 0.1  # a flow draws about a watt, so rounding it to millijoules then adds 1%
+
+
+def energy_objective(model: Energy) -> Objective:
+    """The objective for these parameters of the energy model."""
+    cost = JobCost("energy", tariff=partial(_tariff, model), follows_from_pace=False)
+    return sum_objective(cost, " mJ", parameters={"energy": asdict(model)}, notes=_notes)
+
+
+def _tariff(model: Energy, problem: Problem, route: Route) -> Tariff:
+    if model not in problem.derived:
+        problem.derived[model] = _Meter(problem, model)
+    charges = (problem.derived[model].charge(*flow) for flow in route.flows)
+    return Tariff(0, tuple([charge for charge in charges if charge[0] or charge[1]]))
+
+
+class _Meter:
+    """The energy of flows in one problem, in exact millijoules."""
+
+    def __init__(self, problem: Problem, model: Energy) -> None:
+        self._topology = topology = problem.topology
+        exact = {name: Fraction(repr(value)) for name, value in asdict(model).items()}
+        seconds = Fraction(problem.instance.tick)
+        self._switching = exact["switching_mw"] * exact["switching_ns"] * _NANO / 2  # for a cell
+        self._trimming = exact["sharing"] * exact["trimming_mw"] * seconds  # for a cell and a tick
+        self._carrying = exact["pj_per_bit"] / 1000 * seconds  # for 1 Mb/s, a link and a tick
+        # In a rounded problem one switch stands for a group whose radices may differ, so it gets the least.
+        self._ports: dict[int, int] = {}
+        for node, switch in enumerate(topology.datacenter.switches, topology.pool_count):
+            group, ports = topology.orbit[node], switch.ports or 0
+            self._ports[group] = min(self._ports.get(group, ports), ports)
+        self._path, self._charge = cache(self._path_between), cache(self._charge_on)
+
+    def charge(self, one: int, other: int, rate: int) -> tuple[int, int, int]:
+        """A flow's charge, as `Tariff` has it."""
+        return self._charge(*self._path(one, other), rate)
+
+    def _path_between(self, one: int, other: int) -> tuple[int, int]:
+        """The Beneš cells between two pools, in billionths, and the links."""
+        topology, links = self._topology, self._topology.links(one, other)
+        switches = {topology.parent[topology.node_of(link)] for link in links}
+        radices = (self._ports[topology.orbit[switch]] for switch in switches)
+        return sum(2 * round(Fraction(log2(ports)) * 10**9) - 10**9 for ports in radices if ports), len(links)
+
+    def _charge_on(self, billionths: int, links: int, rate: int) -> tuple[int, int, int]:
+        cells = billionths * _NANO
+        once, per_tick = cells * self._switching, cells * self._trimming + links * rate * self._carrying
+        divisor = lcm(once.denominator, per_tick.denominator)
+        return int(once * divisor), int(per_tick * divisor), divisor
+
+
+def _notes(problem: Problem, finish_by: int | None) -> list[str]:
+    notes = trivial_without_deadline(problem, finish_by)
+    works = [job.work for job in problem.jobs if job.bandwidth]
+    if not works:
+        notes.append("no job has a `bandwidth`, so none has a flow that costs energy")
+    elif sum(works) * problem.instance.tick / len(works) < _SHORT_JOB_SECONDS:
+        notes.append(
+            f"the jobs last less than {_SHORT_JOB_SECONDS} s on average, so rounding each flow up to whole "
+            "millijoules may make up much of the value"
+        )
+    return notes
+
+
+ENERGY = energy_objective(Energy())

@@ -1,0 +1,14 @@
+"""The number of jobs that end after their `due`."""
+
+from ddcopt.objectives.job_cost import JobCost
+from ddcopt.objectives.sums import sum_objective
+from ddcopt.problem.tables import Problem
+
+
+def _notes(problem: Problem, finish_by: int | None) -> list[str]:
+    if any(job.due is not None for job in problem.jobs):
+        return []
+    return ["no job has a `due`, so none can be late"]
+
+
+LATE = sum_objective(JobCost("late", if_late=1), " of {jobs} jobs late", counts_jobs=True, notes=_notes)

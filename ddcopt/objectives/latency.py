@@ -1,0 +1,15 @@
+"""The sum of the jobs' effective latencies, each rounded up to whole picoseconds."""
+
+from ddcopt.objectives.job_cost import JobCost, Route, Tariff
+from ddcopt.objectives.sums import sum_objective, trivial_without_deadline
+from ddcopt.problem.tables import Problem
+
+PICOSECONDS_PER_NS = 1000
+
+
+def _tariff(problem: Problem, route: Route) -> Tariff:
+    numerator, denominator = route.latency.as_integer_ratio()
+    return Tariff(-(-PICOSECONDS_PER_NS * numerator // denominator))
+
+
+LATENCY = sum_objective(JobCost("latency", tariff=_tariff), " ps", notes=trivial_without_deadline)
