@@ -12,7 +12,7 @@ from ddcopt.backends.signals import StopRequest, stop_signals
 from ddcopt.errors import UnsoundResult
 from ddcopt.objectives import MAKESPAN, Objective
 from ddcopt.problem.result import Milestone
-from ddcopt.problem.schedule import Schedule
+from ddcopt.problem.schedule import Schedule, makespan_of
 from ddcopt.problem.tables import Problem
 
 _LARGEST_OF_ALL = ("variables", "constraints", "root_bound")  # the other statistics add up
@@ -22,12 +22,14 @@ _MILESTONE_SPACING = 1.05  # later ones lie at least this factor apart in time, 
 
 @dataclass(frozen=True)
 class Progress:
-    """A moment of a solve, for a progress display."""
+    """A moment of a solve, for a progress display. `value` and `value_bound` are those of the objective."""
 
     seconds: float
     makespan: int | None
     lower_bound: int | None
     activity: str
+    value: int | None = None
+    value_bound: int | None = None
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,11 @@ class Options:
 class Run:
     """The best schedule, its `value` under the objective, and a `lower_bound` on the value of any schedule.
 
-    Between schedules of equal value the objective's `second_value` decides, and `second_bound` holds for the
-    schedules whose value is no worse than the best. A run is safe to use from several threads.
+    Between schedules of equal value the second objective `then` decides, or else the objective's
+    `second_value`. `second_bound` holds for the schedules whose value is no worse than the best.
+
+    With `finish_by`, only the schedules that end by then count. `too_late` is the shortest of the others, and
+    `refutation` is a run whose bound on the makespan lies beyond it. Several threads may use one run.
     """
 
     def __init__(
@@ -63,6 +68,10 @@ class Run:
         self.problem = problem
         self.options = options
         self.objective = objective
+        self.then: Objective | None = None
+        self.finish_by: int | None = None
+        self.too_late: Schedule | None = None
+        self.refutation: Run | None = None
         self.started = time.monotonic() if started is None else started
         self.deadline = self.started + options.time_limit
         self.schedule: Schedule | None = None
@@ -79,7 +88,7 @@ class Run:
         self.details: dict[str, Any] = {}  # what a method chose by itself; stored among the result's options
         self.interrupted = False
         self._activity = "starting"
-        self._progress = progress
+        self.progress = progress
         self._lock = threading.RLock()
 
     @property
@@ -117,7 +126,10 @@ class Run:
         no other thread is at work.
         """
         value = self.objective.value(self.problem, schedule) if value is None else value
-        second_value = self.objective.second_value(self.problem, schedule)
+        if self._misses_deadline(schedule, value):
+            return False
+        second_of = self.objective.second_value if self.then is None else self.then.value
+        second_value = second_of(self.problem, schedule)
         with self._lock:
             if self.value is not None and (value, second_value) >= (self.value, self.second_value):
                 return False
@@ -126,6 +138,14 @@ class Run:
             self._add_milestone()
             self._changed()
             return True
+
+    def _misses_deadline(self, schedule: Schedule, value: int) -> bool:
+        if self.finish_by is None:
+            return False
+        makespan = value if self.objective is MAKESPAN else makespan_of(schedule)
+        if makespan > self.finish_by and (self.too_late is None or makespan < makespan_of(self.too_late)):
+            self.too_late = schedule
+        return makespan > self.finish_by
 
     def offer_bound(self, value: int, source: str, certificate: Mapping[str, Any] | None = None) -> None:
         """Keep a bound that is proven for the whole problem. The best certificate is kept beside it."""
@@ -180,9 +200,9 @@ class Run:
             raise UnsoundResult(
                 f"the second bound {self.second_bound} exceeds a value of {self.second_value}"
             )
-        if self._progress is not None:
+        if self.progress is not None:
             figures = (self.value, self.lower_bound) if self.objective is MAKESPAN else (None, None)
-            self._progress(Progress(self.seconds, *figures, self._activity))
+            self.progress(Progress(self.seconds, *figures, self._activity, self.value, self.lower_bound))
 
     @contextmanager
     def stopping_on_error(self) -> Iterator[None]:

@@ -62,7 +62,7 @@ def _false_claims(values: "Values", result: Result) -> Iterator[str]:
             yield f"the bound {bound} for {objective} is above the schedule's value {value}"
     if (result.status == "optimal") != all(claimed == bound for _, claimed, bound in claims):
         figures = " and ".join(f"{name} {claimed} with the bound {bound}" for name, claimed, bound in claims)
-        yield f"the status is {result.status} for {figures}; it is optimal exactly when value and bound are equal"
+        yield f"the status is {result.status} for {figures}; it is optimal exactly when they are equal"
 
 
 class Values:
@@ -120,5 +120,7 @@ class Values:
         optics = self._optics
         cells = sum((2 * round(Fraction(log2(ports)), 9) - 1 for ports in radices if ports), Fraction(0))
         switching = cells / 2 * optics["switching_mw"] * optics["switching_ns"] / 10**9
-        milliwatts = optics["sharing"] * cells * optics["trimming_mw"] + optics["pj_per_bit"] * megabits / 1000
+        milliwatts = (
+            optics["sharing"] * cells * optics["trimming_mw"] + optics["pj_per_bit"] * megabits / 1000
+        )
         return switching, milliwatts * self._tick

@@ -61,14 +61,16 @@ def solve_progress() -> Iterator[Callable[["run.Progress"], None] | None]:
 
 
 def describe_progress(moment: "run.Progress") -> str:
-    """One line with the best makespan, the bound, the gap and what the solve is doing."""
+    """One line with the best value, the bound, the gap and what the solve is doing."""
     parts = []
-    if moment.makespan is not None:
-        parts.append(f"best {moment.makespan}")
-    if moment.lower_bound is not None:
-        parts.append(f"bound {moment.lower_bound}")
-        if moment.makespan is not None:
-            parts.append(f"gap {relative_gap(moment.makespan, moment.lower_bound):.2%}")
+    best = moment.makespan if moment.value is None else moment.value
+    bound = moment.lower_bound if moment.value_bound is None else moment.value_bound
+    if best is not None:
+        parts.append(f"best {best}")
+    if bound is not None:
+        parts.append(f"bound {bound}")
+        if best is not None and (bound or not best):
+            parts.append(f"gap {relative_gap(best, bound):.2%}")
     return "  ".join([*parts, moment.activity])
 
 

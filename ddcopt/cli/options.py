@@ -34,3 +34,12 @@ Durations = Annotated[
         "WHAT", "What policies see of a job's work: exact, unknown, or estimated:F (up to F times)."
     ),
 ]
+ObjectiveName = Annotated[
+    str, typer.Option(metavar="NAME", help="makespan, flow, late, inter-rack, latency or energy.")
+]
+FinishBy = Annotated[
+    str | None,
+    typer.Option(
+        metavar="T", help="Every job must end by this tick or time (90min), or 5% above the best makespan."
+    ),
+]

@@ -1,13 +1,17 @@
 """`check`: which of a result's claims can be verified without a solver, and which are false."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from ddcopt.bounds.certificate import verify_certificate
+from ddcopt.bounds.cost_certificate import verify_cost_certificate
 from ddcopt.catalog import load
 from ddcopt.checking.results import broken_rules
+from ddcopt.checking.values import energy_of
 from ddcopt.files import PathLike
 from ddcopt.formats.result_json import read_result
-from ddcopt.objectives import MAKESPAN
+from ddcopt.objectives import BLOCKING, MAKESPAN, find_objective
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result
@@ -43,48 +47,88 @@ def audit(instance: Instance, result: Result) -> Audit:
     """Sort a result's claims into false, verified and not verified."""
     if violations := _violations(instance, result):
         return Audit(violations)
-    if result.status == "infeasible":
-        return Audit(verified=["the instance is infeasible"])
     found = Audit()
     if result.value is not None:
-        figure = (
-            f"makespan {result.value}"
-            if result.objective == MAKESPAN.name
-            else f"{result.value} jobs dropped"
-        )
-        found.verified.append(f"the schedule is valid, with {figure}")
+        found.verified.append(f"the schedule is valid, with {_figures(result)}")
     if result.certificate is not None:
         kind, found.certified_bound = result.certificate["kind"], result.certificate["bound"]
+        claim = (
+            "ends before"
+            if _bounds_makespan(result)
+            else f"in time has a lower {result.objective} value than"
+        )
         found.verified.append(
-            f"the certificate ({kind}) proves that no schedule ends before {found.certified_bound}"
+            f"the certificate ({kind}) proves that no schedule {claim} {found.certified_bound}"
         )
     proven = found.certified_bound or 0
     source = result.bound_source or "the tool that wrote the file"
     lacking = f"that rests on {source}, whose proof the file does not hold"
+    if result.status == "infeasible":
+        if result.finish_by is None or explain_infeasibility(Problem(instance)) is not None:
+            return Audit(verified=["the instance is infeasible"])
+        if proven > result.finish_by:
+            found.verified.append(f"no schedule meets the deadline {result.finish_by}")
+        else:
+            found.not_verified.append(f"that no schedule meets the deadline {result.finish_by}; {lacking}")
+        return found
     if result.value == proven:
-        found.optimal = True
-        found.verified.append("the schedule is optimal")
+        found.optimal = not result.second_value
+        found.verified.append(
+            "the schedule is optimal" + ("" if found.optimal else f" for {result.objective}")
+        )
     elif (result.value_bound or 0) > proven:
         claim = (
             "that it is optimal" if result.status == "optimal" else f"the lower bound {result.value_bound}"
         )
         found.not_verified.append(f"{claim}; {lacking}")
-    if result.second_bound:
+    if result.then is not None and result.second_bound:
+        found.not_verified.append(
+            f"the bound {result.second_bound} for {result.then}; the file holds no proof of a second bound"
+        )
+    elif result.second_bound:
         found.not_verified.append(f"the bound of {result.second_bound} inter-rack jobs; {lacking}")
+    if result.objective != MAKESPAN.name and result.lower_bound:
+        found.not_verified.append(f"the bound {result.lower_bound} on the makespan; {lacking}")
     return found
+
+
+def _figures(result: Result) -> str:
+    if result.objective == BLOCKING.name:
+        return f"{result.value} jobs dropped"
+    figures = f"{result.objective} {result.value}"
+    if result.then is not None:
+        figures += f" and {result.then} {result.second_value}"
+    return figures if result.finish_by is None else f"{figures}, and it ends by {result.finish_by}"
+
+
+def _bounds_makespan(result: Result) -> bool:
+    """Whether the result's certificate is about the makespan, as that of a refuted deadline is."""
+    return result.objective == MAKESPAN.name or result.status == "infeasible"
 
 
 def _violations(instance: Instance, result: Result) -> list[str]:
     violations = broken_rules(instance, result)
-    if result.objective != MAKESPAN.name:
+    if result.objective == BLOCKING.name or (violations and result.objective != MAKESPAN.name):
         return violations
     if result.status == "infeasible" or result.certificate is not None:
         problem = Problem(instance)
         feasible = explain_infeasibility(problem) is None
-        if feasible and result.status == "infeasible":
-            violations.append("the result says infeasible, but every job has an allowed placement")
+        is_refuted = result.finish_by is not None and (result.lower_bound or 0) > result.finish_by
+        if feasible and result.status == "infeasible" and not is_refuted:
+            violations.append(
+                "the result says infeasible, but every job has an allowed placement"
+                + ("" if result.finish_by is None else " and no bound lies beyond the deadline")
+            )
         if result.certificate is not None and feasible:
-            violations += verify_certificate(problem, result.certificate)
+            violations += _certificate_faults(problem, result, result.certificate)
         elif result.certificate is not None and result.status != "infeasible":
             violations.append("the result has a certificate, but the instance is infeasible")
     return violations
+
+
+def _certificate_faults(problem: Problem, result: Result, certificate: Mapping[str, Any]) -> list[str]:
+    if _bounds_makespan(result):
+        return verify_certificate(problem, certificate)
+    cost = find_objective(result.objective, energy_of(result)).cost
+    assert cost is not None
+    return verify_cost_certificate(problem, cost, result.finish_by, certificate)

@@ -43,7 +43,7 @@ class _ShiftedRun(Run):
             return
         # Rounding the starts down to whole units keeps a schedule valid, since all durations are whole units.
         starts = [(self._first[job].start - clock.origin) // clock.unit for job in self._jobs]
-        bookings = [_moved(self._first[job], problem, n, starts[n]) for n, job in enumerate(self._jobs)]
+        bookings = [problem.rebook(n, starts[n], self._first[job]) for n, job in enumerate(self._jobs)]
         self.offer_schedule(bookings, source=outer.schedule_source)
         known = max(0, -(-((outer.lower_bound or 0) - clock.origin) // clock.unit))
         self.offer_bound(known, outer.bound_source or "")
@@ -91,14 +91,8 @@ class _ShiftedRun(Run):
     def _with_earlier_jobs(self, schedule: Schedule) -> list[Booking]:
         bookings = dict(enumerate(self._first))
         for job, booking in zip(self._jobs, schedule, strict=True):
-            bookings[job] = _moved(booking, self._outer.problem, job, self.clock.to_instance(booking.start))
+            bookings[job] = self._outer.problem.rebook(job, self.clock.to_instance(booking.start), booking)
         return [bookings[job] for job in range(len(bookings))]
-
-
-def _moved(booking: Booking, problem: Problem, job: int, start: int) -> Booking:
-    """The same placement, for a job of another problem on the same data centre."""
-    split = problem.shape_of[job].split(booking.footprint.split.share)
-    return problem.book(job, start, problem.footprint(split, booking.footprint.pools))
 
 
 class _OnInstanceClock(Sequence[Booking]):

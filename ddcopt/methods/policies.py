@@ -5,6 +5,7 @@ import time
 from ddcopt.backends.run import Run
 from ddcopt.heuristics.lookup import BUILT_IN, PolicyChoice, find_policy
 from ddcopt.methods.method import Method
+from ddcopt.objectives import MAKESPAN
 from ddcopt.problem.schedule import DROPPED
 from ddcopt.simulation.loop import EventLoop
 
@@ -35,7 +36,8 @@ def offer_policy_schedules(run: Run, seconds: float) -> None:
         return run.should_stop() or time.monotonic() >= deadline
 
     def cannot_gain() -> bool:
-        return out_of_time() or (run.makespan is not None and loop.ledger.now >= run.makespan)
+        latest_end = run.value - 1 if run.objective is MAKESPAN and run.value is not None else run.finish_by
+        return out_of_time() or (latest_end is not None and loop.ledger.now > latest_end)
 
     for name in _USUALLY_BEST_FIRST:
         if out_of_time():

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
+from fractions import Fraction
 from importlib.metadata import version
 
 from ddcopt.backends.run import Options, Progress, Run
@@ -18,15 +19,17 @@ from ddcopt.errors import InputError, UnsoundResult
 from ddcopt.files import PathLike, require_writable, write_or_rescue
 from ddcopt.heuristics.orders import OrderChoice
 from ddcopt.methods.checkpoints import checkpoints
+from ddcopt.methods.deadlines import Deadline, read_deadline
 from ddcopt.methods.method import Method
 from ddcopt.methods.solver_options import notes_on_solver_options, with_solver_options
 from ddcopt.methods.table import MethodChoice, find_method
-from ddcopt.objectives import MAKESPAN, find_objective
+from ddcopt.objectives import MAKESPAN, Objective, find_objective
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
+from ddcopt.problem.optics import Energy
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.result import Result, Status
-from ddcopt.problem.schedule import DROPPED, makespan_of, rows_of, schedule_of
+from ddcopt.problem.schedule import DROPPED, Schedule, makespan_of, rows_of, schedule_of
 from ddcopt.problem.tables import Problem
 from ddcopt.simulation.rules import QueueRules
 
@@ -56,6 +59,9 @@ def solve(
     solver_options: Mapping[str, object] | None = None,
     log: PathLike | None = None,
     cold: bool = False,
+    finish_by: Deadline = None,
+    then: str | None = None,
+    energy: Energy | None = None,
 ) -> Result:
     """Schedule an instance (or a path, or a bundled name).
 
@@ -66,12 +72,13 @@ def solve(
         time_limit: wall seconds, model building included.
         workers: threads; by default one for each core.
         seed: for the search, the solvers, the random order and the estimates.
-        gap: stop once (makespan - bound) / bound is at most this fraction.
+        gap: stop once (value - bound) / bound is at most this fraction.
         iterations: the number of moves for each worker of "search", which makes it repeat exactly.
         solver: the MILP solver, by its name in Pyomo.
         start: a result whose schedule to improve on; its bound is not taken on trust. Policies ignore it.
         progress: called with each better schedule or bound.
-        objective: "makespan", or "blocking", where each job starts at its release or is dropped.
+        objective: "makespan", "flow", "late", "inter-rack", "latency", "energy", or "blocking", where each
+            job starts at its release or is dropped. A policy runs unchanged, and its schedule is valued.
         order: of a policy's queue: "own", "arrival", "longest", "shortest", "area", "critical-path", "due",
             "random", "FILE.py:NAME", a sort key or a function of (jobs, free).
         queue: "greedy" lets any job pass a blocked one, "fcfs" none, and "easy" those that do not delay it.
@@ -81,14 +88,21 @@ def solve(
         solver_options: options for CP-SAT or for the MILP solver, by that solver's own names.
         log: a file for the log of CP-SAT or of the MILP solver.
         cold: run "cpsat" or a MILP alone, with a horizon but no first schedule and no bound from outside.
+        finish_by: every job must end by this tick, or by a time such as "90min". "5%" means that much above
+            the best makespan that a third of the time limit finds.
+        then: a second objective, to minimise among the schedules that are best under the first.
+        energy: the parameters of the objective "energy", if not the simulator's defaults.
 
     Raises:
         ResultNotSaved: if `out` could be written at the start but not at the end. The error holds the result.
     """
     instance = load(instance)
     started = time.monotonic()
-    minimised = find_objective(objective)
+    minimised = find_objective(objective, energy)
     minimised.require_valid(instance)
+    second = None if then is None else find_objective(then, energy)
+    deadline = read_deadline(instance, finish_by)
+    _check_objectives(minimised, second, deadline is not None, energy)
     chosen = find_method(method, minimised, QueueRules(order, queue, durations, seed))
     options = Options(
         time_limit,
@@ -102,17 +116,31 @@ def solve(
     check_options(options)
     if cold:
         _check_cold(chosen, minimised.name, start)
+        if second is not None or deadline is not None:
+            raise InputError("a cold solve takes no deadline and no second objective")
     if out is not None:
         require_writable(out)
     options = with_solver_options(options, chosen, solver_options or {}, log)
     run = Run(Problem(instance), options, progress, started, minimised)
-    run.deadline -= min(time_limit / 4, _CHECKING_SECONDS_PER_JOB * len(instance.jobs))
+    run.then, run.finish_by = second, None if isinstance(deadline, Fraction) else deadline
+    objectives = [minimised] if second is None else [minimised, second]
+    checks = 1 + sum(each.cost is not None for each in objectives)
+    run.deadline -= min(time_limit / 4, checks * _CHECKING_SECONDS_PER_JOB * len(instance.jobs))
+    for each in objectives:
+        run.details |= each.parameters
     run.notes += notes_on_solver_options(options, chosen)
     with stop_signals(run.interrupt) as stop:
         reason = None if minimised.drops_jobs else explain_infeasibility(run.problem)
         if reason is None:
-            if start is not None and not chosen.is_policy:
-                _start_from(run, start)
+            first = None if start is None or chosen.is_policy else _starting_schedule(run, start)
+            if isinstance(deadline, Fraction):
+                from ddcopt.methods.stages import set_deadline_above_best
+
+                set_deadline_above_best(run, chosen, deadline, first)
+            if first is not None:
+                run.offer_schedule(first, source="the starting schedule")
+            if not chosen.is_policy:
+                run.notes += _notes_on_objectives(run)
             with checkpoints(run, out, lambda moment: _checked_result(moment, chosen, None)):
                 _run_method(run, chosen, stop)
         result = _checked_result(run, chosen, reason)
@@ -143,7 +171,13 @@ def _run_method(run: Run, method: Method, stop: StopRequest) -> None:
             raise _Abandoned  # a user's policy may never return, and half of its run is no schedule
 
     with suppress(_Abandoned), stop_signals(on_stop):
-        method.run(run)
+        is_plain = run.objective.cost is None and run.then is None and run.finish_by is None
+        if is_plain or method.is_policy:
+            method.run(run)
+        else:
+            from ddcopt.methods.stages import run_in_stages
+
+            run_in_stages(run, method)
 
 
 class _Abandoned(KeyboardInterrupt):
@@ -174,6 +208,25 @@ def check_options(options: Options) -> None:
         raise InputError(f"iterations must be at least 0, not {options.iterations}")
 
 
+def _check_objectives(
+    first: Objective, second: Objective | None, has_deadline: bool, energy: Energy | None
+) -> None:
+    if first.drops_jobs and (second is not None or has_deadline):
+        raise InputError(f"{first.name} takes no deadline and no second objective: no job may wait")
+    if second is not None and (second.drops_jobs or second.name == first.name):
+        raise InputError(f"{second.name} cannot be the second objective after {first.name}")
+    if energy is not None and "energy" not in (first.name, second and second.name):
+        raise InputError("the parameters of the energy model are for the objective energy")
+
+
+def _notes_on_objectives(run: Run) -> list[str]:
+    notes = run.objective.notes(run.problem, run.finish_by is not None)
+    if run.then is not None:
+        is_pressed = run.finish_by is not None or not run.objective.is_of_placements
+        notes += [note for note in run.then.notes(run.problem, is_pressed) if note not in notes]
+    return notes
+
+
 def _check_cold(method: Method, objective: str, start: Result | None) -> None:
     if method.name not in _FORMULATIONS:
         known = ", ".join(_FORMULATIONS)
@@ -184,8 +237,8 @@ def _check_cold(method: Method, objective: str, start: Result | None) -> None:
         raise InputError("a cold solve takes no starting schedule")
 
 
-def _start_from(run: Run, start: Result) -> None:
-    if start.objective != run.objective.name:
+def _starting_schedule(run: Run, start: Result) -> Schedule:
+    if (start.objective == "blocking") != run.objective.drops_jobs:
         raise InputError(f"the starting schedule is for {start.objective}, not for {run.objective.name}")
     if run.objective.drops_jobs:
         violations = check_admission(run.problem.instance, start)
@@ -193,7 +246,7 @@ def _start_from(run: Run, start: Result) -> None:
         violations = check_schedule(run.problem.instance, start.schedule)
     if violations:
         raise InputError(f"the starting schedule is not valid for this instance: {violations[0]}")
-    run.offer_schedule(schedule_of(run.problem, start.schedule), source="the starting schedule")
+    return schedule_of(run.problem, start.schedule)
 
 
 def _result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
@@ -201,26 +254,38 @@ def _result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
     reason, stop_reason = infeasibility, _stop_reason(run, method)
     if infeasibility is not None:
         status, stop_reason = "infeasible", "proved"
+    elif run.refutation is not None:
+        status, stop_reason = "infeasible", "proved"
+        reason = (
+            f"no schedule ends by the deadline {run.finish_by}: none is shorter than "
+            f"{run.refutation.lower_bound} ({run.refutation.bound_source})"
+        )
     elif run.schedule is None:
-        status, reason = "unknown", f"stopped before a schedule was found ({stop_reason})"
+        status, reason = "unknown", _why_no_schedule(run, method, stop_reason)
     else:
-        status = "optimal" if run.value == run.lower_bound else "feasible"
+        second_is_proven = run.then is None or run.second_value == run.second_bound
+        status = "optimal" if run.value == run.lower_bound and second_is_proven else "feasible"
+    proof = run.refutation or run
+    has_second = run.then is not None and run.schedule is not None
     return Result(
         instance=run.problem.instance.name,
         method=method.name,
         status=status,
         makespan=None if run.schedule is None else makespan_of(run.schedule),
-        lower_bound=run.lower_bound if run.objective is MAKESPAN else None,
+        lower_bound=proof.lower_bound if proof.objective is MAKESPAN else None,
         objective=run.objective.name,
         value=run.value,
         value_bound=run.lower_bound,
-        second_bound=run.second_bound or None,
+        finish_by=run.finish_by,
+        then=None if run.then is None else run.then.name,
+        second_value=run.second_value if has_second else None,
+        second_bound=run.second_bound if has_second and not method.is_policy else run.second_bound or None,
         dropped=[
             run.problem.jobs[job].name for job, each in enumerate(run.schedule or ()) if each is DROPPED
         ],
         reason=reason,
         stop_reason=stop_reason,
-        bound_source=run.bound_source,
+        bound_source=proof.bound_source,
         schedule_source=run.schedule_source,
         stats={} if method.is_policy else _NO_MODEL | {name: round(x, 4) for name, x in run.stats.items()},
         history=run.history,
@@ -230,7 +295,19 @@ def _result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
         options=_recorded(run.options) | run.details,
         versions={package: version(package) for package in ("ddcopt", *method.packages)},
         schedule=rows_of(run.problem, run.schedule or ()),
-        certificate=run.certificate,
+        certificate=proof.certificate,
+    )
+
+
+def _why_no_schedule(run: Run, method: Method, stop_reason: str) -> str:
+    if run.too_late is None:
+        return f"stopped before a schedule was found ({stop_reason})"
+    end = makespan_of(run.too_late)
+    if method.is_policy:
+        return f"{method.name} misses the deadline {run.finish_by}: its last job ends at {end}"
+    return (
+        f"the deadline {run.finish_by} was neither met nor refuted ({stop_reason}); "
+        f"the best schedule ends at {end}"
     )
 
 
@@ -249,7 +326,7 @@ def _stop_reason(run: Run, method: Method) -> str:
         return "interrupted"
     if run.gap_closed:
         return "proved" if run.value == run.lower_bound else "gap"
-    if method.is_policy and run.schedule is not None:
+    if method.is_policy and (run.schedule is not None or run.too_late is not None):
         return "finished"
     # Solvers give up a moment before their limit.
     return "time limit" if run.time_left <= 0.05 * run.options.time_limit else "finished"

@@ -36,7 +36,6 @@ _FOR_BLOCKING = {
 } | dict.fromkeys(
     ["milp", "milp-time", "milp-flow"], _method("milp", _ADMISSION, "pyomo", "highspy", method="milp")
 )
-_BY_OBJECTIVE = {"makespan": OPTIMISERS, "blocking": _FOR_BLOCKING}
 
 
 def find_method(
@@ -44,7 +43,7 @@ def find_method(
 ) -> Method:
     """The optimiser of this name for the objective, or else the policy under the rules."""
     if isinstance(choice, str):
-        name, optimisers = choice.strip().lower(), _BY_OBJECTIVE[objective.name]
+        name, optimisers = choice.strip().lower(), _FOR_BLOCKING if objective.drops_jobs else OPTIMISERS
         if name in optimisers:
             return optimisers[name]
         if name in OPTIMISERS:

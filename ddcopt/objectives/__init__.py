@@ -21,7 +21,8 @@ def find_objective(name: str, energy: Energy | None = None) -> Objective:
     key = str(name).strip().lower().replace("_", "-")
     if key not in OBJECTIVES:
         raise InputError(
-            f"the objective must be one of {', '.join(OBJECTIVES)}, not {name!r}{did_you_mean(key, OBJECTIVES)}"
+            f"the objective must be one of {', '.join(OBJECTIVES)}, not {name!r}"
+            + did_you_mean(key, OBJECTIVES)
         )
     if energy is not None and not isinstance(energy, Energy):
         raise InputError(f"energy must be a ddcopt.simulation.Energy, not {energy!r}")

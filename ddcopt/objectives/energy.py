@@ -18,7 +18,9 @@ _SHORT_JOB_SECONDS = 0.1  # a flow draws about a watt, so rounding it to millijo
 def energy_objective(model: Energy) -> Objective:
     """The objective for these parameters of the energy model."""
     cost = JobCost("energy", tariff=partial(_tariff, model), follows_from_pace=False)
-    return sum_objective(cost, " mJ", parameters={"energy": asdict(model)}, notes=_notes)
+    return sum_objective(
+        cost, " mJ", readable_unit=("J", 1000), parameters={"energy": asdict(model)}, notes=_notes
+    )
 
 
 def _tariff(model: Energy, problem: Problem, route: Route) -> Tariff:
@@ -63,8 +65,8 @@ class _Meter:
         return int(once * divisor), int(per_tick * divisor), divisor
 
 
-def _notes(problem: Problem, finish_by: int | None) -> list[str]:
-    notes = trivial_without_deadline(problem, finish_by)
+def _notes(problem: Problem, has_deadline: bool) -> list[str]:
+    notes = trivial_without_deadline(problem, has_deadline)
     works = [job.work for job in problem.jobs if job.bandwidth]
     if not works:
         notes.append("no job has a `bandwidth`, so none has a flow that costs energy")

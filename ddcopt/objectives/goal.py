@@ -37,3 +37,6 @@ class Goal(NamedTuple):
         if self.finish_by is not None and makespan_of(schedule) > self.finish_by:
             return False
         return self.limited is None or self.limited.total(problem, schedule) <= self.limit
+
+
+LEAST_MAKESPAN = Goal()

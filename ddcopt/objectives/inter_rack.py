@@ -11,7 +11,7 @@ def _tariff(problem: Problem, route: Route) -> Tariff:
 
 INTER_RACK = sum_objective(
     JobCost("inter-rack", tariff=_tariff, follows_from_pace=False),
-    " of {jobs} jobs inter-rack",
+    " of {jobs} jobs",
     counts_jobs=True,
     notes=trivial_without_deadline,
 )

@@ -5,10 +5,10 @@ from ddcopt.objectives.sums import sum_objective
 from ddcopt.problem.tables import Problem
 
 
-def _notes(problem: Problem, finish_by: int | None) -> list[str]:
+def _notes(problem: Problem, has_deadline: bool) -> list[str]:
     if any(job.due is not None for job in problem.jobs):
         return []
     return ["no job has a `due`, so none can be late"]
 
 
-LATE = sum_objective(JobCost("late", if_late=1), " of {jobs} jobs late", counts_jobs=True, notes=_notes)
+LATE = sum_objective(JobCost("late", if_late=1), " of {jobs} jobs", counts_jobs=True, notes=_notes)

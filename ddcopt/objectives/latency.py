@@ -12,4 +12,9 @@ def _tariff(problem: Problem, route: Route) -> Tariff:
     return Tariff(-(-PICOSECONDS_PER_NS * numerator // denominator))
 
 
-LATENCY = sum_objective(JobCost("latency", tariff=_tariff), " ps", notes=trivial_without_deadline)
+LATENCY = sum_objective(
+    JobCost("latency", tariff=_tariff),
+    " ps",
+    readable_unit=("ns", PICOSECONDS_PER_NS),
+    notes=trivial_without_deadline,
+)

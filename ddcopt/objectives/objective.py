@@ -32,8 +32,9 @@ class Objective:
         remarks: what a reader of any table must know.
         cost: what each job adds to the value, if the value is a sum over the jobs.
         counts_jobs: the value is a number of jobs, so two values are compared by their difference.
+        readable_unit: the unit in which people think of the value, and how many of its own make one.
         parameters: the numbers that the value depends on beside the instance, as a result stores them.
-        notes: what the user of one solve should know, given the problem and the deadline.
+        notes: what the user of one solve should know, given whether anything limits its time.
     """
 
     name: str
@@ -52,5 +53,11 @@ class Objective:
     remarks: tuple[str, ...] = ()
     cost: JobCost | None = None
     counts_jobs: bool = False
+    readable_unit: tuple[str, int] = ("ticks", 1)
     parameters: Mapping[str, Any] = field(default_factory=dict)
-    notes: Callable[[Problem, int | None], list[str]] = lambda problem, finish_by: []
+    notes: Callable[[Problem, bool], list[str]] = lambda problem, has_deadline: []
+
+    @property
+    def is_of_placements(self) -> bool:
+        """Whether the value depends on the placements alone, so that it is trivial without a deadline."""
+        return self.cost is not None and not self.cost.depends_on_time

@@ -18,11 +18,18 @@ def sum_objective(cost: JobCost, unit: str, *, counts_jobs: bool = False, **fiel
     usual: dict[str, Any] = {
         "gap_definition": f"({cost.name} − optimum) / {'jobs' if counts_jobs else 'optimum'}",
         "columns": dict.fromkeys(["value", "excess_min", "excess_max"], "Int64"),
+        "readable_unit": ("jobs" if counts_jobs else "ticks", 1),
         "figures": _excess,
         "printed": {cost.name: "{value}", "gap": "{gap}", "seconds": "{seconds:.2f}"},
     }
     return Objective(
-        name=cost.name, value=cost.total, gap=gap, unit=unit, cost=cost, counts_jobs=counts_jobs, **usual | fields
+        name=cost.name,
+        value=cost.total,
+        gap=gap,
+        unit=unit,
+        cost=cost,
+        counts_jobs=counts_jobs,
+        **usual | fields,
     )
 
 
@@ -35,11 +42,11 @@ def _excess(row: Mapping[str, Any], jobs: int) -> dict[str, Any]:
     }
 
 
-def trivial_without_deadline(problem: Problem, finish_by: int | None) -> list[str]:
+def trivial_without_deadline(problem: Problem, has_deadline: bool) -> list[str]:
     """The note for an objective that depends on the placements alone."""
-    if finish_by is not None:
+    if has_deadline:
         return []
     return [
-        "without a deadline this objective is trivial, as the jobs can run one at a time, each in its cheapest "
-        "placement; give one with finish_by (--finish-by)"
+        "without a deadline this objective is trivial, as the jobs can run one at a time, each in its "
+        "cheapest placement; give one with finish_by (--finish-by)"
     ]

@@ -48,6 +48,14 @@ def result_html(result: "Result") -> str:
     if result.lower_bound is not None:
         source = f" ({result.bound_source})" if result.bound_source else ""
         facts.append(f"lower bound {result.lower_bound:,}{source}")
+    if result.objective != "makespan" and result.value is not None:
+        facts.append(f"{result.objective} {result.value:,}")
+        if result.value_bound is not None:
+            facts.append(f"bound {result.value_bound:,}")
+    if result.second_value is not None:
+        facts.append(f"then {result.then} {result.second_value:,}")
+    if result.finish_by is not None:
+        facts.append(f"deadline {result.finish_by:,}")
     if (gap := result.gap) and isfinite(gap):
         facts.append(f"at most {ceil(round(1000 * gap, 9)) / 10}% above the optimum")
     if result.rescued:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 Status = Literal["optimal", "feasible", "infeasible", "unknown"]
 Ticks = Annotated[StrictInt, Field(ge=0)]
+_COUNTS_OF_JOBS = ("late", "inter-rack", "blocking")
 
 
 class ScheduledJob(Frozen):
@@ -65,10 +66,15 @@ class Result(Frozen):
     schedule: tuple[ScheduledJob, ...] = ()
     certificate: Mapping[str, Any] | None = Field(None, description="Prices that prove a lower bound.")
     objective: str = Field("makespan", description="What was minimised.")
-    value: Ticks | None = Field(None, description="The objective's value: the makespan, or the dropped jobs.")
-    value_bound: Ticks | None = Field(None, description="No schedule has a lower value.")
+    value: Ticks | None = Field(None, description="The objective's value, in its whole unit.")
+    value_bound: Ticks | None = Field(None, description="No schedule in time has a lower value.")
+    finish_by: Ticks | None = Field(None, description="The deadline by which every job had to end.")
+    then: str | None = Field(None, description="What was minimised among the schedules of equal value.")
+    second_value: Ticks | None = Field(None, description="The value under the objective `then`.")
     second_bound: Ticks | None = Field(
-        None, description="For blocking: no schedule of this value or a lower one has fewer inter-rack jobs."
+        None,
+        description="No schedule of this value or a lower one has a lower second value. "
+        "For blocking, that is the number of inter-rack jobs.",
     )
     dropped: tuple[Name, ...] = Field((), description="For blocking: the jobs that never run.")
 
@@ -86,10 +92,13 @@ class Result(Frozen):
 
     @property
     def gap(self) -> float | None:
-        """(makespan - lower_bound) / lower_bound: the most that the schedule can be above the optimum."""
-        if self.makespan is None or self.lower_bound is None:
+        """(value - value_bound) / value_bound: the most that the schedule can be above the optimum.
+
+        It is None where the value is a number of jobs. There the difference says more than a ratio.
+        """
+        if self.value is None or self.value_bound is None or self.objective in _COUNTS_OF_JOBS:
             return None
-        return relative_gap(self.makespan, self.lower_bound)
+        return relative_gap(self.value, self.value_bound)
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump()

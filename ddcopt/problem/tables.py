@@ -230,6 +230,11 @@ class Problem:
     def book(self, job: int, start: int, footprint: Footprint) -> Booking:
         return Booking(start, start + self.duration(job, footprint.pace), footprint)
 
+    def rebook(self, job: int, start: int, booking: Booking) -> Booking:
+        """A job in the placement of a booking, which may be of another problem on the same data centre."""
+        split = self.shape_of[job].split(booking.footprint.split.share)
+        return self.book(job, start, self.footprint(split, booking.footprint.pools))
+
 
 Derived = TypeVar("Derived")
 

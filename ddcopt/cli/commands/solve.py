@@ -1,12 +1,23 @@
 """`ddcopt solve`."""
 
+from math import isfinite
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import ddcopt
-from ddcopt.cli.options import Durations, InstanceArgument, Order, Queue, Seed, TimeLimit, Workers
+from ddcopt.cli.options import (
+    Durations,
+    FinishBy,
+    InstanceArgument,
+    ObjectiveName,
+    Order,
+    Queue,
+    Seed,
+    TimeLimit,
+    Workers,
+)
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.terminal import say, say_lines, show_table
 from ddcopt.errors import InputError
@@ -68,6 +79,11 @@ def solve(
     order: Order = "own",
     queue: Queue = "greedy",
     durations: Durations = "exact",
+    objective: ObjectiveName = "makespan",
+    finish_by: FinishBy = None,
+    then: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A second objective, among the optima of the first.")
+    ] = None,
 ) -> None:
     """Schedule an instance. Ctrl-C or SIGTERM stops early and keeps the best schedule."""
     from ddcopt.cli.live import solve_progress
@@ -103,6 +119,9 @@ def solve(
                 out=out,
                 solver_options=_by_key(solver_options or []),
                 log=log,
+                objective=objective,
+                finish_by=finish_by,
+                then=then,
                 cold=cold,
             )
     except ResultNotSaved as error:  # a full disk must not cost the answer too
@@ -143,8 +162,19 @@ def _show(result: "ddcopt.Result", saved: bool) -> None:
         say(f"  found by     {result.schedule_source}")
     if result.lower_bound is not None:
         say(f"  lower bound  {result.lower_bound} ({result.bound_source})")
-    if result.gap is not None:
+    if result.finish_by is not None:
+        say(f"  deadline     {result.finish_by}")
+    if result.value is not None and result.objective != "makespan":
+        say(f"  {result.objective:<13}{_with_unit(result, result.objective, result.value)}")
+        if result.value_bound is not None:
+            say(f"  its bound    {result.value_bound} ({result.bound_source})")
+    if result.gap is not None and isfinite(result.gap):
         say(f"  gap          {gap_text(0, result.gap)}")
+    elif result.value is not None and result.value_bound is not None and result.status != "optimal":
+        say(f"  gap          at most {result.value - result.value_bound}")
+    if result.then is not None and result.second_value is not None:
+        bound = "" if result.second_bound is None else f", bound {result.second_bound}"
+        say(f"  then         {result.then} {_with_unit(result, result.then, result.second_value)}{bound}")
     if result.rescued:
         say(f"  rescued      {result.rescued} of {len(result.schedule)} jobs")
     if result.options.get("cold"):
@@ -155,6 +185,12 @@ def _show(result: "ddcopt.Result", saved: bool) -> None:
         say_lines(result.reason)
     for note in result.notes:
         say(f"note: {note}")
+
+
+def _with_unit(result: "ddcopt.Result", objective: str, value: int) -> str:
+    from ddcopt.objectives import find_objective
+
+    return f"{value}{find_objective(objective).unit.format(jobs=len(result.schedule) + len(result.dropped))}"
 
 
 def _show_schedule(result: "ddcopt.Result", saved: bool) -> None:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from ddcopt.bounds.critical_path import earliest_starts, tails
 from ddcopt.bounds.moments import Moments
 from ddcopt.bounds.prices import Prices
-from ddcopt.exact.cpsat import constraints, event_starts, redundant, symmetry
+from ddcopt.exact.cpsat import constraints, event_starts, goals, redundant, symmetry
 from ddcopt.exact.cpsat.modes import Mode, count_placements, modes_of, undominated
 from ddcopt.exact.cpsat.variables import JobVariables, Model
+from ddcopt.objectives.goal import LEAST_MAKESPAN, Goal
 from ddcopt.problem.classes import OutOfTime, class_table
 from ddcopt.problem.schedule import Schedule, makespan_of
 from ddcopt.problem.tables import Problem
@@ -49,7 +50,12 @@ def why_too_large(problem: Problem, horizon: int = 0, jobs: Sequence[int] | None
 
 
 def build_model(
-    scope: Relaxation, least: int, most: int, prices: Sequence[Prices], should_stop: Callable[[], bool]
+    scope: Relaxation,
+    least: int,
+    most: int,
+    prices: Sequence[Prices],
+    should_stop: Callable[[], bool],
+    goal: Goal = LEAST_MAKESPAN,
 ) -> Model:
     """All schedules of the scope's jobs, up to symmetry and dominance, with a makespan of at most `most`."""
     problem, modes, windows = scope.problem, {}, {}
@@ -59,7 +65,8 @@ def build_model(
         if should_stop():
             raise OutOfTime
         earliest, latest_end = earliest_starts(problem)[job], most - tails(problem)[job]
-        in_time = [mode for mode in modes_of(problem).of_job(job) if earliest + mode.duration <= latest_end]
+        options = modes_of(problem, goal.placement_costs).of_job(job)
+        in_time = [mode for mode in options if earliest + mode.duration <= latest_end]
         if not in_time:
             raise NothingFits
         if moments is not None:
@@ -70,7 +77,11 @@ def build_model(
             if not min(mode.duration for mode in in_time):
                 continue
         modes[job], windows[job] = in_time, (earliest, latest_end)
-    model = Model(problem, least, most) if moments is None else Model(problem, moments.number, moments.number)
+    model = (
+        Model(problem, least, most, goal)
+        if moments is None
+        else Model(problem, moments.number, moments.number)
+    )
     for job in _largest_first(modes, prices):
         model.jobs[job] = JobVariables(model.cp, modes[job], *windows[job])
     steps: list[Callable[[Model], None]] = [
@@ -78,6 +89,8 @@ def build_model(
         constraints.respect_precedence,
         constraints.respect_capacities,
         constraints.minimise_makespan,
+        goals.minimise_total_cost,
+        goals.limit_first_objective,
         redundant.share_each_kind,
         redundant.share_each_resource,
         redundant.limit_areas,
@@ -108,7 +121,7 @@ def _largest_first(modes: dict[int, list[Mode]], prices: Sequence[Prices]) -> li
 
 def hint_schedule(model: Model, schedule: Schedule) -> None:
     """Hint every variable, once, with a schedule as good as this one that the model allows."""
-    modes = modes_of(model.problem)
+    modes = modes_of(model.problem, model.goal.placement_costs)
 
     def stand_in(job: int, mode: Mode) -> int:
         return next(n for n, listed in enumerate(model.jobs[job].modes) if listed.serves_for(mode))
@@ -123,4 +136,5 @@ def hint_schedule(model: Model, schedule: Schedule) -> None:
         event_starts.hint_events(model, choices)
     for job, (start, mode) in enumerate(choices):
         model.jobs[job].hint(start, stand_in(job, mode))
+    goals.hint_lateness(model, choices)
     model.cp.add_hint(model.makespan, makespan_of(schedule))

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ddcopt.objectives.job_cost import JobCost
 from ddcopt.problem.classes import class_table
 from ddcopt.problem.placements import placements_of
-from ddcopt.problem.tables import Footprint, Problem, Shape, shared_by_methods
+from ddcopt.problem.tables import Footprint, Problem, Shape
 from ddcopt.problem.topology import NONE
 
 Loads = frozenset[tuple[int, int]]  # (resource, amount), for the resources that can bind
@@ -17,15 +18,21 @@ _MOST_COMPARED = 2000  # comparing modes takes quadratic time
 
 
 class Mode(NamedTuple):
-    """One way to run a job: a placement, its loads on the resources that can bind, and its duration."""
+    """One way to run a job: a placement, its loads on the resources that can bind, and its duration.
+
+    `costs` has what it adds to each objective that depends on the placements.
+    """
 
     footprint: Footprint
     loads: Loads
     duration: int
+    costs: tuple[int, ...] = ()
 
     def serves_for(self, other: "Mode") -> bool:
         """Whether this mode can stand in for the other in any schedule."""
         amounts = dict(other.loads)
+        if any(own > others for own, others in zip(self.costs, other.costs, strict=True)):
+            return False
         return self.duration <= other.duration and all(amounts.get(r, 0) >= a for r, a in self.loads)
 
 
@@ -52,23 +59,29 @@ def count_placements(problem: Problem, jobs: Sequence[int] | None = None) -> int
 class Modes:
     """The modes of a problem's jobs, listed on first use."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.table = problem, class_table(problem)
+    def __init__(self, problem: Problem, costs: Sequence[JobCost] = ()) -> None:
+        self.problem, self.table, self._costs = problem, class_table(problem), costs
         self._of_job: dict[tuple[Shape, tuple[int, ...]], list[Mode]] = {}
         self._of_shape: dict[Shape, list[tuple[Footprint, Loads]]] = {}
 
     def of_footprint(self, job: int, footprint: Footprint) -> Mode:
         """The mode of a job in a placement."""
         duration = self.problem.duration(job, footprint.pace)
-        return Mode(footprint, self._loads(footprint) if duration else frozenset(), duration)
+        return self._mode(footprint, self._loads(footprint), duration)
+
+    def _mode(self, footprint: Footprint, loads: Loads, duration: int) -> Mode:
+        costs = tuple([cost.tariff_of(self.problem, footprint).cost(duration) for cost in self._costs])
+        return Mode(footprint, loads if duration else frozenset(), duration, costs)
 
     def of_job(self, job: int) -> list[Mode]:
         """A symmetry of the data centre maps this list's loads onto themselves."""
         shape, durations = key = self.problem.shape_of[job], self.table.durations[job]
         if key not in self._of_job:
             pace_number = self.table.paces[shape.number]
-            modes = [Mode(f, loads, durations[pace_number[f.pace]]) for f, loads in self.of_shape(shape)]
-            instant = [mode._replace(loads=frozenset()) for mode in modes if not mode.duration]
+            modes = [
+                self._mode(f, loads, durations[pace_number[f.pace]]) for f, loads in self.of_shape(shape)
+            ]
+            instant = [mode for mode in modes if not mode.duration and not any(mode.costs)]
             self._of_job[key] = instant[:1] or undominated(modes)
         return self._of_job[key]
 
@@ -76,12 +89,13 @@ class Modes:
         return frozenset(use for use in footprint.uses.items() if self.table.binding[use[0]])
 
     def of_shape(self, shape: Shape) -> list[tuple[Footprint, Loads]]:
-        """One placement for each pace and each set of loads."""
+        """One placement for each pace, each set of loads and each tariff."""
         if shape not in self._of_shape:
             first: dict[object, tuple[Footprint, Loads]] = {}
             for footprint in placements_of(self.problem).every(shape):
                 loads = self._loads(footprint)
-                first.setdefault((footprint.pace, loads), (footprint, loads))
+                tariffs = tuple([cost.tariff_of(self.problem, footprint) for cost in self._costs])
+                first.setdefault((footprint.pace, loads, tariffs), (footprint, loads))
             self._of_shape[shape] = list(first.values())
         return self._of_shape[shape]
 
@@ -91,11 +105,16 @@ def undominated(modes: list[Mode]) -> list[Mode]:
     if len(modes) > _MOST_COMPARED:
         return modes
     column = {r: at for at, r in enumerate({resource for mode in modes for resource, _ in mode.loads})}
-    modes = sorted(modes, key=lambda mode: (mode.duration, sum(amount for _, amount in mode.loads)))
-    kept, needs = list[Mode](), np.zeros((len(modes), len(column)), np.int64)
+    modes = sorted(
+        modes, key=lambda mode: (mode.duration, mode.costs, sum(amount for _, amount in mode.loads))
+    )
+    cost_rank = {cost: rank for rank, cost in enumerate(sorted({c for mode in modes for c in mode.costs}))}
+    width = len(column) + max((len(mode.costs) for mode in modes), default=0)
+    kept, needs = list[Mode](), np.zeros((len(modes), width), np.int64)
     for mode in modes:  # in this order, only an earlier mode can beat a later one
         row = needs[len(kept)]
         row[:] = 0
+        row[len(column) :] = [cost_rank[cost] for cost in mode.costs]
         for resource, amount in mode.loads:
             row[column[resource]] = amount
         if not (needs[: len(kept)] <= row).all(axis=1).any():
@@ -103,7 +122,8 @@ def undominated(modes: list[Mode]) -> list[Mode]:
     return kept
 
 
-@shared_by_methods
-def modes_of(problem: Problem) -> Modes:
-    """The problem's one `Modes`."""
-    return Modes(problem)
+def modes_of(problem: Problem, costs: tuple[JobCost, ...] = ()) -> Modes:
+    """The problem's one `Modes` for these costs of placements."""
+    if (Modes, costs) not in problem.derived:
+        problem.derived[Modes, costs] = Modes(problem, costs)
+    return problem.derived[Modes, costs]

@@ -10,6 +10,7 @@ from itertools import groupby, pairwise
 
 from ddcopt.exact.cpsat.modes import Mode, modes_of
 from ddcopt.exact.cpsat.variables import Model
+from ddcopt.objectives.job_cost import due_ticks
 from ddcopt.problem.classes import class_table
 from ddcopt.problem.topology import NONE, Topology
 
@@ -19,10 +20,11 @@ Choice = tuple[int, Mode]  # a job's start and mode
 def twin_jobs(model: Model) -> list[list[int]]:
     """The groups of jobs that can take each other's place in any schedule."""
     problem, durations = model.problem, class_table(model.problem).durations
-    alike = defaultdict(list)
+    alike, lateness_counts = defaultdict(list), any(cost.if_late for cost in model.goal.costs)
     for job in model.jobs:
         relations = problem.release[job], problem.predecessors[job], tuple(problem.successors[job])
-        alike[problem.shape_of[job], durations[job], relations].append(job)
+        due = due_ticks(problem)[job] if lateness_counts else None
+        alike[problem.shape_of[job], durations[job], relations, due].append(job)
     return [jobs for jobs in alike.values() if len(jobs) > 1]
 
 
@@ -42,7 +44,7 @@ def touched_nodes(topology: Topology, mode: Mode) -> set[int]:
 def mirrored_job(model: Model) -> int | None:
     """The job whose place tells a schedule from its mirror image, if time can run backwards."""
     problem, twins = model.problem, {job for jobs in twin_jobs(model) for job in jobs}
-    if any(problem.release) or any(problem.predecessors):
+    if any(problem.release) or any(problem.predecessors) or any(c.depends_on_time for c in model.goal.costs):
         return None
     # A job that must cover the middle of the schedule would say little.
     off_centre = (
@@ -103,5 +105,5 @@ def in_symmetry_order(model: Model, choices: Sequence[Choice], makespan: int) ->
             waiting += twins
     for job, (start, mode) in enumerate(ordered):
         moved = problem.footprint(mode.footprint.split, tuple(image[pool] for pool in mode.footprint.pools))
-        ordered[job] = start, modes_of(problem).of_footprint(job, moved)
+        ordered[job] = start, modes_of(problem, model.goal.placement_costs).of_footprint(job, moved)
     return ordered

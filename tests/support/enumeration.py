@@ -1,0 +1,124 @@
+"""The optimum of any objectives by exhaustion, with placements and values read through the checker alone."""
+
+import random
+from functools import cache
+from math import inf, prod
+
+from ddcopt import Datacenter, Instance, Job, Pool, Switch
+from ddcopt.checking.schedules import _Site
+from ddcopt.checking.values import Values
+from ddcopt.simulation import Energy
+from tests.support.brute_force import allowed_placements
+from tests.support.random_instances import random_instance
+
+SUMS = ("flow", "late", "inter-rack", "latency", "energy")
+
+
+@cache
+def optimum(instance, objectives, finish_by=None):
+    """The least values of the objectives, the first before the second; None if no schedule ends in time.
+
+    No objective gains from a later end, so it tries the jobs in every order of rising start, in every
+    placement, each as early as it fits.
+    """
+    capacity, jobs = _Site(instance.datacenter).capacity, instance.jobs
+    values, number = Values(instance, Energy()), {job.name: index for index, job in enumerate(jobs)}
+    options = [list(allowed_placements(instance, job)) for job in jobs]
+    after = [{number[name] for name in job.after} for job in jobs]
+    best, seen = (inf,), {}
+
+    @cache
+    def costs(job, option, start):
+        row = options[job][option][0]
+        row = row.model_copy(update={"start": start, "end": start + row.end})
+        return tuple(
+            row.end if name == "makespan" else values.of_job[name](jobs[job], row) for name in objectives
+        )
+
+    def added(so_far, more):
+        pairs = zip(objectives, so_far, more, strict=True)
+        return tuple(max(a, b) if name == "makespan" else a + b for name, a, b in pairs)
+
+    @cache
+    def least_costs(job, start):
+        return tuple(map(min, zip(*(costs(job, n, start) for n in range(len(options[job]))), strict=True)))
+
+    def extend(ends, running, now, so_far):
+        nonlocal best
+        waiting, least = [job for job in range(len(jobs)) if job not in ends], so_far
+        for job in waiting:
+            least = added(least, least_costs(job, max(now, jobs[job].release)))
+        state = (frozenset(ends), running, now, so_far)
+        if least >= best or state in seen:
+            return
+        seen[state] = True
+        if not waiting:
+            best = so_far
+        for job in (job for job in waiting if after[job] <= ends.keys()):
+            ready = max(now, jobs[job].release, *(ends[other] for other in after[job]))
+            for option, (row, loads) in enumerate(options[job]):
+                for start in sorted({ready, *(end for end, _, _ in running if end > ready)}):
+                    others = [options[j][n][1] for end, j, n in running if end > start and row.end]
+                    if all(a + sum(o.get(r, 0) for o in others) <= capacity[r] for r, a in loads.items()):
+                        break
+                if finish_by is None or start + row.end <= finish_by:
+                    held = frozenset(h for h in {*running, (start + row.end, job, option)} if h[0] > start)
+                    extend(
+                        ends | {job: start + row.end}, held, start, added(so_far, costs(job, option, start))
+                    )
+
+    if all(options):
+        extend({}, frozenset(), 0, (0,) * len(objectives))
+    return None if best == (inf,) else best
+
+
+@cache
+def small_instance(seed, stretch=1, origin=0):
+    """A feasible instance in which most jobs are due, and the objectives pull in different directions."""
+    rng = random.Random(seed)
+    instance = _contended(rng, stretch) if seed % 2 else _with_every_field(seed, stretch)
+    jobs = []
+    for job in instance.jobs:
+        due = job.release + rng.choice([3, 6, 8.5, 12]) * stretch + origin if rng.random() < 0.8 else None
+        jobs.append(job.replace(release=job.release + origin, due=due))
+    return instance.replace(name=f"small-{seed}", jobs=jobs)
+
+
+def _with_every_field(seed, stretch):
+    for attempt in range(1000):
+        instance = random_instance(1000 * seed + attempt, jobs=4, stretch=stretch)
+        if 8 <= prod(len(list(allowed_placements(instance, job))) for job in instance.jobs) <= 600:
+            return instance
+    raise AssertionError(f"no small instance for the seed {seed}")
+
+
+def _contended(rng, stretch):
+    """Two racks, where the cheap placements are few and the fast host is far from the memory."""
+    switches, pools = [Switch(name="core", latency=rng.choice([90, 400]), ports=rng.choice([48, 256]))], []
+    twins = rng.random() < 0.4
+    for rack in ("a", "b"):
+        switches.append(Switch(name=rack, level="rack", parent="core", latency=150, ports=16, bandwidth=8))
+        speed, local = (1, 3) if twins or rack == "a" else (2, 0)
+        host = {"capacity": 4, "speed": speed, "local_memory": local, "local_latency": 80.5}
+        pools.append(Pool(name=f"host-{rack}", kind="cpu", parent=rack, **host))
+        if twins or rack == "a":
+            pools.append(Pool(name=f"memory-{rack}", kind="memory", capacity=6, parent=rack))
+    jobs = []
+    for number in range(4):
+        job = Job(
+            name=f"j{number}",
+            work=rng.choice([0, 3, 4, 6, 7]) * stretch,
+            demand={"cpu": rng.choice([2, 3, 4]), "memory": rng.choice([2, 3, 4])},
+            bandwidth={"memory": rng.choice([2, 4, 5])},
+            sensitivity=rng.choice([0, 0, 0.01]) * stretch,
+            release=rng.choice([0, 0, 0, 2]) * stretch,
+            after=[jobs[0].name] if jobs and rng.random() < 0.15 else [],
+        )
+        jobs.append(jobs[-1].replace(name=job.name) if jobs and rng.random() < 0.3 else job)
+    return Instance(datacenter=Datacenter(switches=switches, pools=pools, remote_shares=[0, 1]), jobs=jobs)
+
+
+def deadlines(instance):
+    """No deadline, the least makespan, and a little more."""
+    least = optimum(instance, ("makespan",))[0]
+    return None, least, least + (least - min(job.release for job in instance.jobs)) // 4 + 1
