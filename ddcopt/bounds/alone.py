@@ -29,7 +29,7 @@ def cost_of_earliest_ends(problem: Problem, cost: JobCost) -> int:
     return sum(cost.of_end(problem, job, end) for job, end in enumerate(earliest_ends(problem)))
 
 
-def useful_horizon(problem: Problem, goal: Goal, known: Schedule) -> int:
+def useful_horizon(problem: Problem, goal: Goal, known: Schedule | None) -> int:
     """A tick by which an optimal schedule ends, and so does the `known` one, which the goal must allow."""
     paced = placements_of(problem).paced
     slowest = (
@@ -38,9 +38,11 @@ def useful_horizon(problem: Problem, goal: Goal, known: Schedule) -> int:
     )
     # Once shifted left, a schedule is never idle after the last release.
     horizons = [max(problem.release, default=0) + sum(slowest)]
-    value = goal.value(problem, known)
     if goal.finish_by is not None:
         horizons.append(goal.finish_by)
+    if known is None:
+        return min(horizons)
+    value = goal.value(problem, known)
     if goal.cost is None:
         horizons.append(value)
     for cost, most in ((goal.cost, value), (goal.limited, goal.limit)):

@@ -1,13 +1,16 @@
 """`milp`, `milp-time` and `milp-flow`: a warm start, and then a MILP solver in a child process."""
 
+from collections.abc import Callable
 from typing import Any
 
 from ddcopt.backends.child import ChildDied, run_in_child
 from ddcopt.backends.milp_settings import RESOLUTION, Settings, installed_solver
 from ddcopt.backends.run import Run
+from ddcopt.bounds.alone import useful_horizon
 from ddcopt.exact.milp.task import Task, refuse_too_many_placements
 from ddcopt.methods.warm_start import cold_start, warm_start
-from ddcopt.problem.schedule import rows_of, schedule_of
+from ddcopt.objectives.goal_clock import GoalClock
+from ddcopt.problem.schedule import Schedule, rows_of, schedule_of
 
 
 def run_milp(run: Run, method: str = "milp") -> None:
@@ -35,6 +38,21 @@ def improve_by_milp(run: Run, method: str, horizon: int | None = None) -> None:
     start = None if run.schedule is None else rows_of(problem, run.schedule)
     horizon = run.best()[1] if horizon is None else horizon
     task = Task(problem.instance, method, start, horizon, run.lower_bound or 0, settings)
+    _solve_in_child(run, task, lambda rows: schedule_of(problem, rows), lambda bound: bound)
+
+
+def improve_goal_by_milp(run: Run, method: str, clock: GoalClock) -> None:
+    """The same for the goal of a clock. The run must have a schedule that the goal allows."""
+    problem, goal, known = clock.problem, clock.goal, clock.own_schedule(run.best()[0])
+    horizon, bound = useful_horizon(problem, goal, known), clock.own_bound(run.lower_bound or 0)
+    task = Task(problem.instance, method, rows_of(problem, known), horizon, bound, Settings.of(run), goal)
+    _solve_in_child(run, task, lambda rows: clock.true_schedule(schedule_of(problem, rows)), clock.true_value)
+
+
+def _solve_in_child(
+    run: Run, task: Task, true_schedule: Callable[[Any], Schedule], true_bound: Callable[[int], int]
+) -> None:
+    settings = task.settings
     exact, phase, phase_began = True, "build_seconds", run.seconds
 
     def receive(message: tuple[Any, ...]) -> None:
@@ -49,9 +67,9 @@ def improve_by_milp(run: Run, method: str, horizon: int | None = None) -> None:
             case ("stats", stats):
                 run.add_stats(stats)
             case ("schedule", rows):
-                run.offer_schedule(schedule_of(problem, rows), source=run.details["formulation"])
-            case ("bound", ticks):
-                run.offer_bound(ticks, run.details["formulation"])
+                run.offer_schedule(true_schedule(rows), source=run.details["formulation"])
+            case ("bound", bound):
+                run.offer_bound(true_bound(bound), run.details["formulation"])
 
     run.announce("building the MILP")
     try:

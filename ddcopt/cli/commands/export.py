@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ddcopt.cli.options import InstanceArgument
+from ddcopt.cli.options import FinishBy, InstanceArgument, ObjectiveName
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.terminal import complain, say
 
@@ -19,15 +19,21 @@ def export_model(
     instance: InstanceArgument,
     out: Annotated[Path, typer.Option(metavar="MODEL.mps|.lp", help="The file to write.")],
     method: Annotated[str, typer.Option(metavar="M", help="milp-time, milp-flow, or milp by size.")] = "milp",
+    objective: ObjectiveName = "makespan",
+    finish_by: FinishBy = None,
 ) -> None:
     """Write the MILP of an instance as a file for any solver."""
     from ddcopt.methods.bounding import InfeasibleInstance
     from ddcopt.methods.exporting import export
+    from ddcopt.objectives import find_objective
 
     require_writable(out, inputs=[instance])
     try:
-        written = export(instance, out, method=method)
+        written = export(instance, out, method=method, objective=objective, finish_by=finish_by)
     except InfeasibleInstance as error:
         complain(error)
         raise typer.Exit(1) from None
-    say(f"wrote the {written} model to {out}; its objective is the makespan in ticks")
+    minimised = find_objective(objective)
+    unit = "jobs" if minimised.counts_jobs else minimised.unit.strip() or "ticks"
+    what = "the makespan" if minimised.cost is None else minimised.name
+    say(f"wrote the {written} model to {out}; its objective is {what} in {unit}")

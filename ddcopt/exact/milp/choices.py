@@ -6,9 +6,12 @@ picks the pool of one more kind. A node remembers only what later kinds depend o
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from fractions import Fraction
 from itertools import product
 from typing import Any, NamedTuple
 
+from ddcopt.objectives.job_cost import Flow, JobCost, Route, route_of
+from ddcopt.objectives.job_cost import is_inter_rack as is_inter_rack
 from ddcopt.problem.placements import Pools, placements_of
 from ddcopt.problem.tables import Footprint, Pace, Problem, Shape, Split
 from ddcopt.problem.topology import NONE
@@ -26,11 +29,12 @@ class Arc(NamedTuple):
     pace: Pace
     uses: dict[int, int]  # what those pools and the flows to them add, by resource
     leaves_rack: bool  # true on at most one arc of a path
+    flows: tuple[Flow, ...] = ()  # those that end at the pools it adds
 
-
-def is_inter_rack(problem: Problem, pools: Pools) -> bool:
-    """Whether the pools lie in more than one rack."""
-    return len({problem.topology.rack[pool] for pool in pools} - {NONE}) > 1
+    def costs(self, problem: Problem, costs: Sequence[JobCost], duration: int) -> tuple[int, ...]:
+        """Its part of each cost of a placement. `leaves_rack` needs a graph that counts racks."""
+        route = Route(self.pace.latency if self.tail == SOURCE else Fraction(0), self.leaves_rack, self.flows)
+        return tuple([cost.tariff(problem, route).cost(duration) for cost in costs if cost.tariff])
 
 
 def estimate_arcs(problem: Problem) -> int:
@@ -85,6 +89,19 @@ class Choices:
             found = next((other for other in instant if not self._inter_rack(other.pools)), found)
         return Arc(SOURCE, SINK, found.split, found.pools, found.pace, {}, self._inter_rack(found.pools))
 
+    def cheapest_instants(self, job: int, costs: Sequence[JobCost]) -> list[Arc]:
+        """Allowed placements that take no time, among which each other such one has a match in all costs."""
+        if self.instant(job) is None:
+            return []
+        problem, by_costs = self.problem, dict[tuple[int, ...], Arc]()
+        for found in self._placements.classes(problem.shape_of[job]):
+            if not problem.duration(job, found.pace):
+                _, inter_rack, flows = route_of(problem, found)
+                arc = Arc(SOURCE, SINK, found.split, found.pools, found.pace, {}, inter_rack, flows)
+                by_costs.setdefault(arc.costs(problem, costs, 0), arc)
+        cheapest = min(by_costs)
+        return [by_costs[key] for key in sorted(by_costs) if key == cheapest or key[-1] < cheapest[-1]]
+
     def _inter_rack(self, pools: Pools) -> bool:
         return self.count_racks and is_inter_rack(self.problem, pools)
 
@@ -95,7 +112,11 @@ class Choices:
         def add(tail: int, before: Pools, pools: Pools, pace: Pace, uses: dict[int, int]) -> None:
             head = self._node(split, pools, pace)
             leaves = self._inter_rack(pools) and not self._inter_rack(before)
-            arcs.append(Arc(tail, head, split, pools[len(before) :], pace, uses, leaves))
+            added = range(len(before), len(pools))
+            flows = tuple(
+                [(pools[one], pools[other], rate) for one, other, rate in split.flows if other in added]
+            )
+            arcs.append(Arc(tail, head, split, pools[len(before) :], pace, uses, leaves, flows))
             reached.setdefault(head, (pools, pace))
 
         for pools in self._hosts_and_memories(split):
@@ -160,7 +181,9 @@ class Choices:
             uses = dict(Counter(one.uses) + Counter(other.uses))
             if fits_empty(self.problem, uses):
                 pools, leaves = one.pools + other.pools, one.leaves_rack or other.leaves_rack
-                yield Arc(one.tail, other.head, one.split, pools, one.pace, uses, leaves)
+                yield Arc(
+                    one.tail, other.head, one.split, pools, one.pace, uses, leaves, one.flows + other.flows
+                )
 
 
 def fits_empty(problem: Problem, uses: dict[int, int]) -> bool:

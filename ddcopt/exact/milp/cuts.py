@@ -4,7 +4,7 @@ A solution is replayed in exact integers. What is wrong with it becomes a row th
 true schedule shorter than the best one keeps. A model that is then infeasible proves the best one optimal.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations, pairwise, permutations
 from typing import Any
@@ -17,6 +17,7 @@ from ddcopt.exact.milp.continuous_time import ContinuousTime
 from ddcopt.exact.milp.formulation import Formulation, Terms, negated
 from ddcopt.exact.milp.overloads import Holding, overloads
 from ddcopt.exact.milp.time_indexed import TimeIndexed
+from ddcopt.objectives.job_cost import JobCost
 from ddcopt.problem.schedule import Schedule
 
 _LARGEST_CLIQUE = 12  # its transitivity takes a cubic number of rows
@@ -34,16 +35,19 @@ class Cuts:
         self.rows: pyo.ConstraintList = milp.constraints("cuts")
         self.transitive: set[tuple[int, ...]] = set()
 
-    def exclude_solution(self, best: int) -> bool:
-        """Cut off what the variables hold, given a schedule that ends at `best`. False if that failed."""
+    def exclude_solution(self, best: int, limits: Mapping[JobCost, int] | None = None) -> bool:
+        """Cut off what the variables hold, and say whether that worked.
+
+        Only the schedules are wanted that end before `best`, and whose sums of costs keep the `limits`.
+        """
         count = len(self.rows)
         if isinstance(self.milp, ContinuousTime):
-            self._replay_order(self.milp, best)
+            self._replay_order(self.milp, best, limits or {})
         elif isinstance(self.milp, TimeIndexed):
             forbid_overload_at_any_tick(self.milp, self.rows)
         return len(self.rows) > count
 
-    def _replay_order(self, milp: ContinuousTime, best: int) -> None:
+    def _replay_order(self, milp: ContinuousTime, best: int, limits: Mapping[JobCost, int]) -> None:
         problem = milp.grid.problem
         taken = [[(step, x) for step, x in steps if _is_set(x)] for steps in milp.steps_taken]
         duration = [problem.duration(job, steps[0][0].arc.pace) for job, steps in enumerate(taken)]
@@ -74,8 +78,12 @@ class Cuts:
         for holders in overloaded:
             order_overloading_jobs(milp, self.rows, holders)
         if not overloaded and max(end.values()) < best:
-            best = max(end.values())
+            best = best if limits else max(end.values())
             self.on_schedule(milp.schedule([end[job] - duration[job] for job in milp.grid.jobs]))
+        for cost, most in limits.items():
+            if sum(cost.of_end(problem, job, end[job]) for job in order) > most:
+                paying = [job for job in order if cost.of_end(problem, job, end[job])]
+                forbid_costly_chains(milp, self.rows, [chain[job] for job in paying], duration)
         for job in order:
             if end[job] >= best and all(end[other] < best for other in chain[job][:-1]):
                 forbid_long_chain(milp, self.rows, chain[job], duration)
@@ -86,6 +94,16 @@ def forbid_long_chain(milp: ContinuousTime, rows: Any, chain: list[int], duratio
     """These jobs cannot follow each other in this order, unless one of them runs faster."""
     links = _links(milp, chain)
     rows.add(weighted_sum(links + _no_faster(milp, chain, duration)) <= len(links) + len(chain) - 1)
+
+
+def forbid_costly_chains(
+    milp: ContinuousTime, rows: Any, chains: list[list[int]], duration: list[int]
+) -> None:
+    """The last jobs of these chains cost too much together, unless a chain breaks or a job runs faster."""
+    pairs = sorted({pair for chain in chains for pair in pairwise(chain)})
+    links = [link for pair in pairs for link in _links(milp, list(pair))]
+    jobs = sorted({job for chain in chains for job in chain})
+    rows.add(weighted_sum(links + _no_faster(milp, jobs, duration)) <= len(links) + len(jobs) - 1)
 
 
 def forbid_long_clique(

@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 from ddcopt.backends.milp_settings import RESOLUTION
 from ddcopt.exact.milp.choices import SINK, SOURCE, Arc, Choices, heaviest_uses, path_of
+from ddcopt.objectives import INTER_RACK
+from ddcopt.objectives.goal import LEAST_MAKESPAN, Goal
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.schedule import Schedule
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import Booking, Problem
 
 
 class Step(NamedTuple):
@@ -22,6 +24,7 @@ class Step(NamedTuple):
     arc: Arc
     duration: int
     loads: dict[int, int]
+    costs: tuple[int, ...] = ()  # for the goal's costs of placements, in their own units
 
 
 def unit_for(largest: int, values: Iterable[int], resolution: float) -> tuple[int, bool]:
@@ -63,9 +66,14 @@ class Grid:
     """
 
     def __init__(
-        self, problem: Problem, horizon: int, lower_bound: int, resolution: float = RESOLUTION
+        self,
+        problem: Problem,
+        horizon: int,
+        lower_bound: int,
+        resolution: float = RESOLUTION,
+        goal: Goal = LEAST_MAKESPAN,
     ) -> None:
-        self.problem = problem
+        self.problem, self.resolution, self.goal = problem, resolution, goal
         self.jobs = range(len(problem.jobs))
         options = self._options_within(horizon)
         times = {*problem.release, *(duration for of_job in options for duration, _ in of_job)}
@@ -73,10 +81,15 @@ class Grid:
         amounts = Amounts(problem, [[arc for _, arc in of_job] for of_job in options], resolution)
         self.exact = exact_times and amounts.exact
         self.capacity, self.heaviest = amounts.capacity, amounts.heaviest
-        self.steps = [
-            [Step(arc, d // self.tick, amounts.loads(arc.uses, held=d >= self.tick)) for d, arc in of_job]
-            for of_job in options
-        ]
+        costs = goal.placement_costs
+
+        def step(duration: int, arc: Arc) -> Step:
+            loads = amounts.loads(arc.uses, held=duration >= self.tick)
+            return Step(
+                arc, duration // self.tick, loads, arc.costs(problem, costs, duration) if costs else ()
+            )
+
+        self.steps = [[step(*option) for option in of_job] for of_job in options]
         self.horizon = horizon // self.tick
         self.lower_bound = -(-lower_bound // self.tick) if exact_times else lower_bound // self.tick
         self.shortest = [min(step.duration for step in steps) for steps in self.steps]
@@ -85,13 +98,17 @@ class Grid:
         self.latest_end = [self.horizon - tail for tail in tails]
 
     def _options_within(self, horizon: int) -> list[list[tuple[int, Arc]]]:
-        problem, choices = self.problem, Choices(self.problem)
+        problem, costs = self.problem, self.goal.placement_costs
+        choices = Choices(problem, count_racks=INTER_RACK.cost in costs)
         heads, tails = _windows(problem, problem.release, placements_of(problem).least_durations)
         options = []
         for job in self.jobs:
             instant, window = choices.instant(job), horizon - heads[job] - tails[job]
-            # No other placement can do better than one that takes no time.
-            options.append([(0, instant)] if instant else [o for o in choices.lasting(job) if o[0] <= window])
+            instants = choices.cheapest_instants(job, costs) if costs else [instant] if instant else []
+            options.append([(0, arc) for arc in instants])
+            # No other placement can do better than one that takes no time and costs nothing.
+            if not instants or any(instants[0].costs(problem, costs, 0)):
+                options[-1] += [option for option in choices.lasting(job) if option[0] <= window]
         return options
 
     def starts(self, job: int, step: Step) -> range:
@@ -99,12 +116,18 @@ class Grid:
 
     def locate(self, schedule: Schedule) -> list[tuple[int, list[int]]]:
         """For each job, its start on the grid and the positions of its steps."""
-        located = []
-        for steps, booking in zip(self.steps, schedule, strict=True):
-            arcs = [step.arc for step in steps]
-            only = len(arcs) == 1 and (arcs[0].tail, arcs[0].head) == (SOURCE, SINK)
-            located.append((booking.start // self.tick, [0] if only else path_of(arcs, booking.footprint)))
-        return located
+        pairs = zip(self.steps, schedule, strict=True)
+        return [(booking.start // self.tick, self._path(steps, booking)) for steps, booking in pairs]
+
+    def _path(self, steps: list[Step], booking: Booking) -> list[int]:
+        arcs = [step.arc for step in steps]
+        if len(arcs) == 1 and (arcs[0].tail, arcs[0].head) == (SOURCE, SINK):
+            return [0]
+        if booking.end > booking.start:
+            return path_of(arcs, booking.footprint)
+        # The placements that take no time come first, and one of them costs no more than this one.
+        paid = [cost.tariff_of(self.problem, booking.footprint).cost(0) for cost in self.goal.placement_costs]
+        return [next(n for n, step in enumerate(steps) if all(map(int.__le__, step.costs, paid)))]
 
 
 def _windows(problem: Problem, release: list[int], shortest: list[int]) -> tuple[list[int], list[int]]:

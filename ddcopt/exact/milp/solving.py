@@ -10,10 +10,11 @@ from ddcopt.errors import MethodRefused
 from ddcopt.exact.milp.continuous_time import ContinuousTime
 from ddcopt.exact.milp.cuts import Cuts
 from ddcopt.exact.milp.formulation import Formulation
+from ddcopt.exact.milp.goals import GoalRows
 from ddcopt.exact.milp.grid import Grid
 from ddcopt.exact.milp.task import Task
 from ddcopt.exact.milp.time_indexed import TimeIndexed
-from ddcopt.problem.schedule import Schedule, makespan_of, rows_of, schedule_of
+from ddcopt.problem.schedule import Schedule, rows_of, schedule_of
 from ddcopt.problem.tables import Problem
 
 MAX_VARIABLES = 500_000
@@ -41,23 +42,29 @@ def solve_task(task: Task, send: Send) -> None:
     """Build and solve the task's MILP.
 
     It sends ("model", name, variables, exact) and ("built", stats), and then any number of
-    ("schedule", rows), ("bound", ticks) and ("stats", stats).
+    ("schedule", rows), ("bound", value) and ("stats", stats).
     """
-    began, problem = time.monotonic(), Problem(task.instance)
-    grid = Grid(problem, task.makespan, task.lower_bound)
+    began, problem, goal = time.monotonic(), Problem(task.instance), task.goal
+    grid = Grid(problem, task.makespan, task.lower_bound if goal.cost is None else 0, goal=goal)
     kind = choose_formulation(grid, task.method)
     send(("model", kind.name, kind.size(grid), grid.exact))
     milp = kind(grid)
+    objective, best, proven = GoalRows(milp), task.makespan + 1, task.lower_bound
+    objective.require_at_least(proven)
     if task.start is not None:
-        milp.start_from(schedule_of(problem, task.start))
+        start = schedule_of(problem, task.start)
+        milp.start_from(start)
+        objective.complete_start()
+        best = goal.value(problem, start)
     size = {"variables": milp.model.nvariables(), "constraints": milp.model.nconstraints()}
     send(("built", size | {"build_seconds": time.monotonic() - began}))
-    best, proven = task.makespan + (task.start is None), task.lower_bound
+    is_first_solve = True
 
     def on_schedule(schedule: Schedule) -> None:
         nonlocal best
-        best = min(best, makespan_of(schedule))
-        send(("schedule", rows_of(problem, schedule)))
+        if goal.allows(problem, schedule):
+            best = min(best, goal.value(problem, schedule))
+            send(("schedule", rows_of(problem, schedule)))
 
     def on_solution() -> None:
         on_schedule(milp.schedule())
@@ -65,15 +72,15 @@ def solve_task(task: Task, send: Send) -> None:
     def on_bound(bound: int) -> None:
         nonlocal proven
         # Once there are cuts, the bound holds only for schedules that beat the best.
-        ticks = min(bound * grid.tick, best) if len(cuts.rows) else bound * grid.tick
-        proven = max(proven, ticks)
-        send(("bound", ticks))
+        value = objective.true_value(bound) if is_first_solve else min(objective.true_value(bound), best)
+        proven = max(proven, value)
+        send(("bound", value))
 
     def on_stats(stats: Mapping[str, float]) -> None:
         if "root_bound" not in stats:
             send(("stats", stats))
-        elif not len(cuts.rows):
-            send(("stats", {"root_bound": stats["root_bound"] * grid.tick}))
+        elif is_first_solve:
+            send(("stats", {"root_bound": objective.true_value(stats["root_bound"])}))
 
     def solve(warm: bool) -> Ending:
         return minimise(
@@ -85,10 +92,19 @@ def solve_task(task: Task, send: Send) -> None:
             on_stats=on_stats,
         )
 
+    def exclude_solution() -> bool:
+        limits = {} if goal.limited is None else {goal.limited: goal.limit}
+        if goal.cost is not None:
+            has_cut = cuts.exclude_solution(task.makespan + 1, limits | {goal.cost: best - 1})
+            return proven < best and (objective.require_below(best) or has_cut)
+        has_cut = cuts.exclude_solution(best, limits)
+        milp.model.makespan.bounds = (max(grid.lower_bound, proven // grid.tick), (best - 1) // grid.tick)
+        return has_cut
+
     cuts = Cuts(milp, on_schedule)
     ending = solve(warm=task.start is not None)
-    while ending == "optimal" and proven < best and cuts.exclude_solution(best):
-        milp.model.makespan.bounds = (max(grid.lower_bound, proven // grid.tick), (best - 1) // grid.tick)
+    while ending == "optimal" and proven < best and exclude_solution():
+        is_first_solve = False
         ending = solve(warm=False)
         if ending == "infeasible":
             send(("bound", best))
