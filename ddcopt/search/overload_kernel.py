@@ -45,6 +45,7 @@ class MoveSettings(NamedTuple):
     area_cost: float
     growth: float
     decay: float
+    fixed_starts: bool = False  # each job starts where its window begins, and only its placement moves
 
 
 class TimeGrid(NamedTuple):
@@ -152,6 +153,8 @@ def _slide(
     """Start the trial where the unbooked job is cheapest in [begin, end), and give that cost."""
     row = catalogue.classes[trial[CLASS]]
     duration = grid.durations[job, row[PACE]]
+    if scratch.settings.fixed_starts:
+        begin, end = grid.window[job, 0], grid.window[job, 0] + duration
     starts = end - begin - duration + 1
     if starts <= 0:
         return NO_FIT
