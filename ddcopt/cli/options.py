@@ -43,3 +43,12 @@ FinishBy = Annotated[
         metavar="T", help="Every job must end by this tick or time (90min), or 5% above the best makespan."
     ),
 ]
+_DATACENTER = "a TOML or JSON file, or a preset. Set values as in rack.toml:rack.host.count=16."
+DatacenterOption = Annotated[
+    str | None,
+    typer.Option("--datacenter", metavar="DC", help=f"Run the jobs on other hardware: {_DATACENTER}"),
+]
+DatacentersOption = Annotated[
+    list[str] | None,
+    typer.Option("--datacenter", metavar="DC", help=f"Run the jobs on each of these instead: {_DATACENTER}"),
+]

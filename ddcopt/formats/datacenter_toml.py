@@ -3,6 +3,7 @@
 import tomllib
 import warnings
 from collections import Counter
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ _KIND_OF_TABLE = {
     "memory": "memory",
     "storage": "storage",
 }
+_OTHER_NAME = {"capacity": "cores", "cores": "capacity", "local_memory": "memory", "memory": "local_memory"}
 _MEASURES = {
     **dict.fromkeys(("bandwidth", "background"), RATE),
     **dict.fromkeys(("latency", "local_latency"), NANOSECONDS),
@@ -59,9 +61,14 @@ class _NodeGroup(NamedTuple):
         return self.copies * (itself + sum(member.total(pools) for member in self.members))
 
 
-def read_datacenter_toml(path: PathLike) -> Datacenter:
-    """The data centre of a TOML file. A table with tables inside is a switch, and any other is a pool."""
+def read_datacenter_toml(path: PathLike, changes: Mapping[str, Any] | None = None) -> Datacenter:
+    """The data centre of a TOML file. A table with tables inside is a switch, and any other is a pool.
+
+    `changes` has values that replace the file's, under dotted keys such as `rack.host.count`.
+    """
     document = _parse(path)
+    for key, value in (changes or {}).items():
+        _change(document, key.split("."), value, f"{path}: cannot set {key}")
     settings, tables = _settings_and_tables(document)
     require_format(settings, FORMAT, path)
     top = validate(_TopLevel, _with_numbers(settings, str(path)), path)
@@ -95,6 +102,28 @@ def _parse(path: PathLike) -> dict[str, Any]:
         raise InputError(
             f'{path}: not TOML: {error}. Words and amounts with a unit need quotes, as in memory = "256 GB"'
         ) from None
+
+
+def _change(table: dict[str, Any], words: list[str], value: Any, place: str) -> None:
+    """Of repeated tables, a number after their name chooses one, from 0. Without it, all of them change."""
+    word, *rest = words
+    tables = _settings_and_tables(table)[1]
+    inner = [item for name, item in tables if name == word]
+    if not rest:
+        if inner:
+            raise InputError(f"{place}: it is a table; name one of its keys, such as {word}.count")
+        other_name = _OTHER_NAME.get(word, word)
+        table[other_name if other_name in table else word] = value
+        return
+    if not inner:
+        raise InputError(f"{place}: there is no table {word!r}" + did_you_mean(word, dict(tables)))
+    if len(rest) > 1 and rest[0].isdecimal():
+        chosen = [item for number, item in enumerate(inner) if str(number) == rest[0]]
+        if not chosen:
+            raise InputError(f"{place}: the tables {word!r} are numbered from 0 to {len(inner) - 1}")
+        inner, rest = chosen, rest[1:]
+    for item in inner:
+        _change(item, rest, value, place)
 
 
 def _settings_and_tables(table: dict[str, Any]) -> tuple[dict[str, Any], list[tuple[str, dict[str, Any]]]]:

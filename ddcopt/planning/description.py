@@ -2,18 +2,21 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cache, reduce
 from itertools import accumulate, islice
 from math import prod
 from operator import and_
+from random import Random
 from typing import Any
 
 import pandas as pd
 
 from ddcopt.bounds.critical_path import earliest_starts
-from ddcopt.catalog import Source, load
+from ddcopt.catalog import Source
+from ddcopt.datacenters import DatacenterSource, load_on
+from ddcopt.planning.scarcity import Scarcity, node_type, scarcity_of
 from ddcopt.problem.datacenter import Node, Pool, Switch
 from ddcopt.problem.infeasibility import unplaceable_jobs
 from ddcopt.problem.instance import Instance
@@ -22,12 +25,15 @@ from ddcopt.problem.tables import Footprint, Pace, Problem, Shape
 from ddcopt.problem.topology import NONE, UNLIMITED, in_kind_order
 
 _CLASSES_WALKED = 60_000  # over all shapes
+_MOST_PAIRS_TO_TIME = 200_000  # of a host and a memory pool that differ from the others, over all shapes
+_AS_BUSY = 0.98  # of the area LP's bound
+_MEMORY_NAMES = {"memory, local": "local memory", "memory, pooled": "pooled memory"}
 _LOAD_COLUMNS = ["resource", "capacity", "jobs", "peak_load", "mean_load", "busy_until"]
 
 
 @dataclass(frozen=True, eq=False)
 class Description:
-    """What `describe` finds, without solving. docs/importing.md explains the columns."""
+    """What `describe` finds, without solving. docs/sizing.md explains the columns."""
 
     summary: str
     hardware: pd.DataFrame
@@ -35,6 +41,7 @@ class Description:
     bottleneck: str
     options: pd.DataFrame  # every job, by rising number of allowed placements
     infeasible: dict[str, str]  # by job, why it fits nowhere
+    weights: dict[str, float] = field(default_factory=dict)  # of the resources that make the bottleneck
 
     def __repr__(self) -> str:
         tables = (self.hardware, self.load.round(2), self.options.head(5))
@@ -42,9 +49,12 @@ class Description:
         return "\n\n".join([self.summary, *shown, self.bottleneck])
 
 
-def describe(instance: Source) -> Description:
-    """The hardware, the offered load by kind, the likely bottleneck and the jobs with the fewest options."""
-    instance = load(instance)
+def describe(instance: Source, *, datacenter: DatacenterSource | None = None) -> Description:
+    """The hardware, the offered load by kind, the likely bottleneck and the jobs with the fewest options.
+
+    With `datacenter`, the jobs are described on that hardware instead of their own.
+    """
+    instance = load_on(instance, datacenter)
     problem = Problem(instance)
     infeasible = {instance.jobs[job].name: cause for job, cause in unplaceable_jobs(problem).items()}
     if infeasible:
@@ -61,14 +71,16 @@ def describe(instance: Source) -> Description:
         start + least for start, least in zip(starts, placements_of(problem).least_durations, strict=True)
     ]
     offered = _offered_load(problem, classes, starts, ends)
-    datacenter = instance.datacenter
+    scarcity = _limiting_resources(problem, offered, max(ends, default=0)) if not infeasible else None
+    site = instance.datacenter
     return Description(
         _summary(instance),
-        _hardware((*datacenter.pools, *datacenter.switches)),
+        _hardware((*site.pools, *site.switches)),
         offered,
-        _bottleneck(problem, offered, ends, len(infeasible)),
+        _bottleneck(problem, offered, ends, scarcity, len(infeasible)),
         _options(problem, classes, most, infeasible),
         infeasible,
+        {} if scarcity is None else scarcity.weights,
     )
 
 
@@ -118,17 +130,11 @@ def uplink_text(node: Node) -> str:
     return f"{node.bandwidth} Gb/s" + (f" ({node.background} taken)" if node.background else "")
 
 
-def _type_of(node: Node) -> str:
-    if isinstance(node, Pool):
-        return f"{node.kind} pool"
-    return f"{getattr(node, 'level', '') or ''} switch".strip()
-
-
 def _hardware(nodes: Iterable[Node]) -> pd.DataFrame:
     alike: dict[tuple[str, ...], list[Node]] = defaultdict(list)
     for node in nodes:
         size = pool_size(node) if isinstance(node, Pool) else ""
-        alike[_type_of(node), size, uplink_text(node), "; ".join(node_traits(node))].append(node)
+        alike[node_type(node), size, uplink_text(node), "; ".join(node_traits(node))].append(node)
     rows: list[tuple[Any, ...]] = []
     for (what, size, *rest), group in alike.items():
         total = pool_size(group[0], len(group)) if isinstance(group[0], Pool) else ""
@@ -154,7 +160,7 @@ def _groups(problem: Problem) -> dict[str, list[int]]:
     for number, node in enumerate(topology.nodes):
         link = topology.uplink(number)
         if problem.capacity[link] < UNLIMITED:
-            groups.setdefault(f"uplink of {_type_of(node)}", []).append(link)
+            groups.setdefault(f"uplink of {node_type(node)}", []).append(link)
     return groups
 
 
@@ -168,10 +174,19 @@ def _offered_load(
         for resource in resources:
             groups_of[resource].append(group)
 
+    placements, topology = placements_of(problem), problem.topology
+    unlike = [len({topology.orbit[p] for p in topology.pools_of_kind.get(k, ())}) for k in ("cpu", "memory")]
+    has_every_pace = len(problem.shapes) * unlike[0] * max(1, unlike[1]) <= _MOST_PAIRS_TO_TIME
+
+    def examples(shape: Shape) -> Iterable[Footprint]:
+        if has_every_pace:
+            return placements.paced(shape)
+        return filter(None, (placements.sample(split, Random(0)) for split in shape.splits))
+
     @cache
     def least_by_pace(shape: Shape) -> dict[Pace, Counter[str]]:
         least: dict[Pace, Counter[str]] = {}
-        for footprint in (*classes[shape.number], *placements_of(problem).paced(shape)):
+        for footprint in (*classes[shape.number], *examples(shape)):
             use: Counter[str] = Counter()
             for resource, amount in footprint.uses.items():
                 for group in groups_of[resource]:
@@ -188,7 +203,10 @@ def _offered_load(
     for job, shape in enumerate(problem.shape_of):
         timed = [(problem.duration(job, pace), use) for pace, use in least_by_pace(shape).items()]
         for group, amount in unavoidable(shape):
-            area = min(duration * use[group] for duration, use in timed)
+            if has_every_pace:
+                area = min(duration * use[group] for duration, use in timed)
+            else:
+                area = (ends[job] - starts[job]) * amount
             users[group].append((starts[job], ends[job], amount, area))
     span = max(1, max(ends, default=0) - min(starts, default=0))
     rows = []
@@ -211,7 +229,20 @@ def _load_row(
     return group, capacity / 1000, len(users), peak / capacity, area / capacity / span, busy_until
 
 
-def _bottleneck(problem: Problem, offered: pd.DataFrame, ends: list[int], unplaceable: int) -> str:
+def _limiting_resources(problem: Problem, offered: pd.DataFrame, last_end: int) -> Scarcity | None:
+    """The resources that keep the jobs from ending by `last_end`, if any are known to."""
+    found = scarcity_of(problem)
+    # The LP rounds unequal hosts and jobs, and may be cut short, so one resource alone can prove more.
+    if len(offered) and offered.busy_until.max() > 1.01 * found.bound:
+        busiest = offered.loc[offered.busy_until.idxmax()]
+        name = _MEMORY_NAMES.get(busiest.resource, busiest.resource)
+        found = Scarcity(int(busiest.busy_until), {name: 1.0})
+    return found if found.bound > last_end and found.weights else None
+
+
+def _bottleneck(
+    problem: Problem, offered: pd.DataFrame, ends: list[int], scarcity: Scarcity | None, unplaceable: int
+) -> str:
     if unplaceable:
         return f"The instance is infeasible: no placement is allowed for {unplaceable:,} of its jobs."
     if not any(ends):
@@ -221,12 +252,12 @@ def _bottleneck(problem: Problem, offered: pd.DataFrame, ends: list[int], unplac
     if problem.predecessors[last]:
         cause = "the chain of jobs before it"
     chain = f"job {name} cannot end before {ends[last]:,}, because of {cause}"
-    if (offered.busy_until > ends[last]).any():
-        busiest = offered.loc[offered.busy_until.idxmax()]
+    if scarcity is not None:
+        subject = "it is" if len(scarcity.weights) == 1 else "they are"
         return (
-            f"Likely bottleneck: {busiest.resource}. Even perfectly packed, it is busy until "
-            f"{busiest.busy_until:,}; with room for everything the last job would end at {ends[last]:,}."
-        )
+            f"Likely bottleneck: {scarcity.names()}. Even perfectly packed, {subject} busy until "
+            f"{scarcity.bound:,}; with room for everything the last job would end at {ends[last]:,}."
+        ) + _just_as_busy(offered, scarcity)
     if (offered.peak_load > 1).any():
         fullest = offered.loc[offered.peak_load.idxmax()]
         return (
@@ -237,6 +268,16 @@ def _bottleneck(problem: Problem, offered: pd.DataFrame, ends: list[int], unplac
         f"Likely bottleneck: {chain}. No kind of resource is overloaded as a whole, "
         "so this instance may not tell heuristics apart."
     )
+
+
+def _just_as_busy(offered: pd.DataFrame, scarcity: Scarcity) -> str:
+    """Of two resources that are equally short, the LP may price only one."""
+    busy = offered.resource[offered.busy_until >= _AS_BUSY * scarcity.bound]
+    priced = {*scarcity.weights, *(name.partition(" labelled")[0] for name in scarcity.weights)}
+    if priced & set(_MEMORY_NAMES.values()):
+        priced.add("memory")
+    others = [_MEMORY_NAMES.get(name, name) for name in busy if _MEMORY_NAMES.get(name, name) not in priced]
+    return f" About as busy: {', '.join(others)}." if others else ""
 
 
 def _options(

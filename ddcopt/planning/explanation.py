@@ -11,9 +11,10 @@ import pandas as pd
 from ddcopt.backends.run import Options, Progress
 from ddcopt.backends.signals import stop_signals
 from ddcopt.bounds.critical_path import critical_path
-from ddcopt.catalog import Source, load
+from ddcopt.catalog import Source
 from ddcopt.comparing.caveats import rescue_note
 from ddcopt.comparing.gaps import gap_text
+from ddcopt.datacenters import DatacenterSource, load_on
 from ddcopt.errors import InputError, UnsoundResult
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_options, solve
 from ddcopt.methods.table import MethodChoice
@@ -32,7 +33,7 @@ _LEAST_SECONDS = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """What `explain` finds. docs/importing.md explains the columns."""
+    """What `explain` finds. docs/sizing.md explains the columns."""
 
     result: Result  # of the instance as it is
     summary: str
@@ -54,10 +55,12 @@ def explain(
     workers: int | None = None,
     seed: int = 0,
     progress: Callable[[Progress], None] | None = None,
+    datacenter: DatacenterSource | None = None,
 ) -> Explanation:
     """Solve the instance, then again with more of each kind, more bandwidth and no latency limits.
 
-    `more` is the fraction added. `time_limit` is shared among all the solves.
+    `more` is the fraction added. `time_limit` is shared among all the solves. With `datacenter`, the jobs
+    run on that hardware instead of their own.
     Ctrl-C, SIGTERM or SIGHUP keeps what is proven.
     """
     try:
@@ -65,7 +68,7 @@ def explain(
     except ValueError as error:
         raise InputError(f"more, a fraction such as 0.1, {error}") from None
     check_options(Options(time_limit))
-    instance = load(instance)
+    instance = load_on(instance, datacenter)
     upgrades = upgrades_of(instance, fraction)
     singles = len(upgrades)
     if singles > 1:

@@ -59,3 +59,44 @@ def test_the_tree_shows_equal_nodes_once_and_names_as_text(tmp_path):
     figure = ddcopt.reports.plot_datacenter(site, tmp_path / "tree.png")
     boxes = [text.get_text() for text in figure.axes[0].texts if text.get_text()]
     assert boxes == ["top", "\\$\\h0\\$  × 3\n8 cores", "\\$\\h3\\$\n9 cores"]
+
+
+def rack(cores=64, local=64, pool=512, pool_link=400, host_link=400, gpus=16, rack_link=400):
+    """Two hosts in one rack and their pools in another, with 24 equal jobs of which about 8 fit at a time."""
+    host = {"kind": "cpu", "capacity": cores, "local_memory": local, "bandwidth": host_link, "parent": "left"}
+    pools = [{"name": f"host{n}"} | host for n in range(2)]
+    pools += [{"name": "cxl", "kind": "memory", "capacity": pool, "bandwidth": pool_link, "parent": "top"}]
+    pools += [{"name": "gpus", "kind": "accelerator", "capacity": gpus, "parent": "top"}]
+    switches = [{"name": "top"}, {"name": "left", "level": "rack", "parent": "top", "bandwidth": rack_link}]
+    job = {"work": 10, "demand": {"cpu": 4, "memory": 16, "accelerator": 1}, "bandwidth": {"memory": 10}}
+    site = Datacenter(switches=switches, pools=pools, remote_shares=[0, 1])
+    return Instance(datacenter=site, jobs=[Job(name=f"j{n}", **job) for n in range(24)])
+
+
+@pytest.mark.parametrize(
+    ("short", "named", "upgrades"),
+    [
+        ({"cores": 8}, {"cpu"}, {"cpu"}),
+        ({"gpus": 4}, {"accelerator"}, {"accelerator"}),
+        ({"local": 32, "pool": 0}, {"local memory"}, {"local memory"}),
+        ({"local": 0, "pool": 64}, {"pooled memory"}, {"pooled memory"}),
+        ({"local": 16, "pool": 32}, {"local memory", "pooled memory"}, {"local memory", "pooled memory"}),
+        (
+            {"local": 16, "pool_link": 20},
+            {"local memory", "uplink of memory pool"},
+            {"local memory", "bandwidth"},
+        ),
+        ({"local": 0, "host_link": 20}, {"uplink of cpu pool"}, {"bandwidth"}),
+        ({"local": 0, "rack_link": 40}, {"uplink of rack switch"}, {"bandwidth"}),
+    ],
+)
+def test_the_bottleneck_is_what_explain_finds_worth_an_upgrade(short, named, upgrades):
+    instance = rack(**short)
+    found, gains = ddcopt.describe(instance), ddcopt.explain(instance, more=1, workers=1).gains[:-1]
+    assert set(found.weights) == named and all(name in found.bottleneck for name in named)
+    assert set(gains.upgrade[gains.saved_max > 0].str.removeprefix("+100% ")) == upgrades
+
+
+def test_a_resource_that_is_just_as_short_is_named_too():
+    bottleneck = ddcopt.describe(rack(cores=8, gpus=4)).bottleneck
+    assert "cpu" in bottleneck and "accelerator" in bottleneck

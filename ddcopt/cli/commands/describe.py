@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import ddcopt
-from ddcopt.cli.options import InstanceArgument
+from ddcopt.cli.options import DatacenterOption, InstanceArgument
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.terminal import say, show_table
 
@@ -23,17 +23,20 @@ def describe(
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the data centre's tree (.png, .pdf or .svg).")
     ] = None,
+    datacenter: DatacenterOption = None,
 ) -> None:
-    """Show an instance's hardware, load and likely bottleneck, without solving it.
+    """Show an instance's hardware, load and likely bottleneck, without scheduling it.
 
     INSTANCE may also be a data centre alone: a TOML file or a preset.
     """
-    require_writable(plot, inputs=[instance])
+    from ddcopt.datacenters import datacenter_file, load_on
+
+    require_writable(plot, inputs=[datacenter_file(instance), datacenter_file(datacenter)])
     if plot is not None:
         from ddcopt.reports.style import figure_format
 
         figure_format(plot)
-    loaded = _instance_or_hardware(instance)
+    loaded = load_on(_instance_or_hardware(instance), datacenter)
     found = ddcopt.describe(loaded)
     say(found.summary)
     say()
@@ -52,11 +55,12 @@ def describe(
 
 
 def _instance_or_hardware(source: str) -> "ddcopt.Instance":
+    from ddcopt.datacenters import datacenter_file
     from ddcopt.formats.reading import name_after
 
     is_preset = source.partition(":")[0] in ddcopt.generators.PRESETS and not Path(source).is_file()
-    if is_preset or source.lower().endswith(".toml"):
-        name = source if is_preset else name_after(source)
+    if is_preset or datacenter_file(source).lower().endswith(".toml"):
+        name = source if is_preset else name_after(datacenter_file(source))
         return ddcopt.Instance(name=name, datacenter=ddcopt.load_datacenter(source))
     return ddcopt.load(source)
 
@@ -71,6 +75,10 @@ def _show_load_and_options(found: "ddcopt.studies.Description") -> None:
             for name, capacity, jobs, peak, mean, until in found.load.itertuples(index=False)
         ),
     )
+    if found.weights:
+        say()
+        say("What limits the makespan, by the prices of the area LP")
+        show_table(["resource", "weight"], ((name, f"{part:.0%}") for name, part in found.weights.items()))
     say()
     say("Jobs with the fewest options")
     show_table(

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import ddcopt
-from ddcopt.cli.options import InstanceArgument, Seed, Workers
+from ddcopt.cli.options import DatacenterOption, InstanceArgument, Seed, Workers
 from ddcopt.cli.terminal import say, say_lines, show_table
 
 _RESOURCES_SHOWN = 8
@@ -23,6 +23,7 @@ def explain(
     time_limit: Annotated[float, typer.Option(metavar="S", help="Wall seconds for all solves.")] = 60.0,
     workers: Workers = None,
     seed: Seed = 0,
+    datacenter: DatacenterOption = None,
 ) -> None:
     """Say what holds the makespan back, and what more of each kind would gain."""
     from ddcopt.cli.live import solve_progress
@@ -37,6 +38,7 @@ def explain(
             workers=workers,
             seed=seed,
             progress=progress,
+            datacenter=datacenter,
         )
     if len(found.binding):
         say(f"What binds in the best schedule found, of makespan {found.result.makespan:,}")

@@ -1,0 +1,66 @@
+"""Which resources limit the makespan, by the prices of the area LP."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from ddcopt.backends.run import Options, Run
+from ddcopt.bounds.sequence import BoundSequence
+from ddcopt.problem.datacenter import Node, Pool
+from ddcopt.problem.tables import Problem
+
+_SECONDS = 10.0  # most instances take far less than one
+_REAL_WEIGHT = 0.01
+
+
+class Scarcity(NamedTuple):
+    """The area LP's bound on the makespan, and each resource's share of the priced capacity.
+
+    One percent more of a resource lowers that bound by at most about its weight, in percent.
+    """
+
+    bound: int
+    weights: dict[str, float]  # the heaviest first
+
+    def names(self) -> str:
+        """The resources as a phrase, with their weights if there are several."""
+        if len(self.weights) == 1:
+            return next(iter(self.weights))
+        *others, last = (f"{name} ({weight:.0%})" for name, weight in self.weights.items())
+        return f"{', '.join(others)} and {last}"
+
+
+def scarcity_of(problem: Problem, seconds: float = _SECONDS) -> Scarcity:
+    """Solve the area LP of a feasible problem. It has no weights if nothing can be overfilled."""
+    bounds = BoundSequence(Run(problem, Options(seconds)), thorough=True)
+    bound, prices = bounds.area(seconds / 2), bounds.prices
+    required = {
+        label for shape in problem.shapes for any_of in shape.job.requires.values() for label in any_of
+    }
+    worth: Counter[str] = Counter()
+    for resource, group in enumerate(prices.groups):
+        if group in prices.per_amount:
+            name = _resource_name(problem, group, required)
+            worth[name] += prices.per_amount[group] * problem.capacity[resource]
+    total = worth.total()
+    weights = {name: part / total for name, part in worth.most_common() if part > _REAL_WEIGHT * total}
+    return Scarcity(bound, weights)
+
+
+def node_type(node: Node) -> str:
+    """Such as "memory pool" or "rack switch"."""
+    if isinstance(node, Pool):
+        return f"{node.kind} pool"
+    return f"{getattr(node, 'level', '') or ''} switch".strip()
+
+
+def _resource_name(problem: Problem, resource: int, required_labels: set[str]) -> str:
+    topology = problem.topology
+    node = topology.node_of(resource)
+    if resource == topology.uplink(node):
+        return f"uplink of {node_type(topology.nodes[node])}"
+    if resource != node:
+        return "local memory"
+    pool = topology.pools[node]
+    name = "pooled memory" if pool.kind == "memory" else pool.kind
+    labels = sorted(required_labels.intersection(pool.labels))
+    return f"{name} labelled {' and '.join(labels)}" if labels else name
