@@ -34,3 +34,4 @@ from .studies import bench as bench
 from .studies import compare as compare
 from .studies import describe as describe
 from .studies import explain as explain
+from .studies import size as size

@@ -15,5 +15,6 @@ _NAMES_BY_MODULE = {
     "papers": ["reproduce"],
     "planning.description": ["Description", "describe"],
     "planning.explanation": ["Explanation", "explain"],
+    "planning.sizing.study": ["size"],
 }
 __getattr__, __dir__, __all__ = lazy_loader.attach("ddcopt", submod_attrs=_NAMES_BY_MODULE)

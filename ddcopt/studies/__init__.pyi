@@ -16,3 +16,4 @@ from ddcopt.planning.description import Description as Description
 from ddcopt.planning.description import describe as describe
 from ddcopt.planning.explanation import Explanation as Explanation
 from ddcopt.planning.explanation import explain as explain
+from ddcopt.planning.sizing.study import size as size

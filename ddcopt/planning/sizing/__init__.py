@@ -1,0 +1,1 @@
+"""`size`: the least hardware that meets a requirement. models/sizing.md has the mathematics."""

@@ -1,0 +1,183 @@
+"""The LP that has the size as its variable. It only suggests prices, and `_is_refuted` says what they prove.
+
+A *window* is a stretch of time, or some moments, in which each job must spend a known length. In each window
+the jobs' loads times those lengths must fit each *stock*, which is a set of resources that are added up.
+"""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Hashable
+
+import numpy as np
+from scipy import sparse
+
+from ddcopt.backends.linear import INFINITY, LinearProgramme
+from ddcopt.bounds.prices import resource_groups
+from ddcopt.planning.sizing.windows import Stay, Windows
+from ddcopt.problem.classes import OutOfTime, class_table
+from ddcopt.problem.datacenter import Datacenter
+from ddcopt.problem.tables import Problem
+from ddcopt.problem.topology import UNLIMITED, Topology
+
+_MOST_STOCKS = 40
+_BUNDLES = 32  # each column of the LP places all the jobs of one bundle
+_OVERLOAD_COST = 1e4  # it keeps the LP feasible where no size is enough
+_MOST_ROUNDS = 300
+_CLOSE_ENOUGH = 1e-6
+# Each side of the proof is a sum of products of numbers that are not negative, so floats err by far less.
+_MARGIN = 1e-8
+
+
+class CapacityLP:
+    """For the sizes up to that of `problem`, which must be feasible and may be rounded in the jobs' favour.
+
+    A smaller size allows no other placements, and makes none faster. Up to `most_dropped` jobs may stay out:
+    they then load the last stock in the last window, and nothing else. Building it raises `OutOfTime` once
+    `should_stop` says so.
+    """
+
+    def __init__(
+        self, problem: Problem, windows: Windows, most_dropped: int, should_stop: Callable[[], bool]
+    ) -> None:
+        self._topology, self._most_dropped, self._should_stop = problem.topology, most_dropped, should_stop
+        self._stock_of = _stocks(problem)
+        self._stock_count = max(self._stock_of.values(), default=-1) + 2
+        self._lengths = np.append(windows.lengths, 1.0)
+        self._list_options(problem, windows)
+
+    def _list_options(self, problem: Problem, windows: Windows) -> None:
+        """An option is a row of `_loads` with a row of `_stays`. Equal jobs share their options."""
+        table, is_dropped = class_table(problem), np.eye(1, self._stock_count, self._stock_count - 1)[0]
+        loads, paces_of_shape, first_load = [is_dropped], [], []
+        for footprints, pace_number in zip(table.classes, table.paces, strict=True):
+            self._watch_clock()
+            distinct = {(pace_number[f.pace], self._by_stock(f.uses)): None for f in footprints}
+            first_load.append(len(loads))
+            paces_of_shape.append(np.array([pace for pace, _ in distinct]))
+            loads += [np.array(load, float) for _, load in distinct]
+        stays = [np.eye(1, len(self._lengths), len(self._lengths) - 1)[0]]
+        load_rows, stay_rows = [], []
+        jobs: Counter[tuple[int, tuple[Stay, ...]]] = Counter()
+        for job, durations in enumerate(table.durations):
+            self._watch_clock()
+            jobs[problem.shape_of[job].number, tuple(windows.stay(job, ticks) for ticks in durations)] += 1
+        self._jobs, self.is_hopeless = np.array(list(jobs.values()), float), False
+        for shape, by_pace in jobs:
+            paces = paces_of_shape[shape]
+            in_time = np.flatnonzero(np.array([stay is not None for stay in by_pace])[paces])
+            self.is_hopeless |= not len(in_time)
+            dropped = [0] if self._most_dropped else []
+            load_rows.append(np.append(first_load[shape] + in_time, dropped).astype(int))
+            stay_rows.append(np.append(len(stays) + paces[in_time], dropped).astype(int))
+            stays += [np.append(stay or np.zeros(len(self._lengths) - 1), 0) for stay in by_pace]
+        self._loads, self._stays = np.array(loads), np.array(stays)
+        self._load_row, self._stay_row = np.concatenate(load_rows), np.concatenate(stay_rows)
+        counts = [len(rows) for rows in load_rows]
+        self._firsts, self._owner = np.cumsum([0, *counts[:-1]]), np.repeat(np.arange(len(counts)), counts)
+
+    def _watch_clock(self) -> None:
+        if self._should_stop():
+            raise OutOfTime
+
+    def _by_stock(self, uses: dict[int, int]) -> tuple[int, ...]:
+        load = [0] * self._stock_count
+        for resource, amount in uses.items():
+            if resource in self._stock_of:
+                load[self._stock_of[resource]] += amount
+        return tuple(load)
+
+    def _supply(self, datacenter: Datacenter) -> np.ndarray:
+        """By stock and window, what a data centre offers. Its nodes must all be in the problem's."""
+        smaller, own = Topology(datacenter), self._topology
+        amounts = [0] * (self._stock_count - 1) + [self._most_dropped]
+        for number, node in enumerate(smaller.nodes):
+            same = own.index[node.name]
+            parts = {own.uplink(same): smaller.uplink(number)}
+            if number < smaller.pool_count:
+                parts |= {same: number, own.local_memory(same): smaller.local_memory(number)}
+            for resource, theirs in parts.items():
+                if resource in self._stock_of:
+                    amounts[self._stock_of[resource]] += smaller.capacity[theirs]
+        return np.outer(np.array(amounts, float), self._lengths)
+
+    def least_size(self, datacenter: Callable[[int], Datacenter], low: int, high: int) -> int:
+        """The least size from `low` to `high`, the problem's own, that is not refuted; else `high` + 1."""
+        if self.is_hopeless:
+            return high + 1
+        prices = self._find_prices(self._supply(datacenter(low)), self._supply(datacenter(high)))
+        worth = self._jobs @ np.minimum.reduceat(self._costs(prices), self._firsts)
+
+        def survives(steps: int) -> bool:
+            return not _is_refuted(worth, prices, self._supply(datacenter(steps)))
+
+        return bisect_left(range(high + 1), True, lo=low, key=survives)
+
+    def _costs(self, prices: np.ndarray) -> np.ndarray:
+        """What each option costs at these prices, which are by stock and window."""
+        costs = np.zeros(len(self._owner))
+        for window in np.flatnonzero(prices.any(axis=0)):
+            costs += (self._loads @ prices[:, window])[self._load_row] * self._stays[self._stay_row, window]
+        return costs
+
+    def _find_prices(self, least: np.ndarray, most: np.ndarray) -> np.ndarray:
+        """Dantzig-Wolfe decomposition, with a supply that grows evenly from `least` to `most`."""
+        heaviest = np.maximum.reduceat(self._loads[self._load_row], self._firsts)
+        longest = np.maximum.reduceat(self._stays[self._stay_row], self._firsts)
+        scale = (heaviest.T * self._jobs) @ longest
+        rows = scale > least  # the others can never be overfilled
+        best, best_value, count = np.zeros(scale.shape), 0.0, int(rows.sum())
+        if not count:
+            return best
+        scale = np.where(least > 0, np.sqrt(scale * least), scale)[rows]
+        bundles = min(_BUNDLES, len(self._jobs))
+        lp = LinearProgramme([-INFINITY] * count + [1] * bundles, [*least[rows] / scale, *[1] * bundles])
+        growth = (most - least)[rows] / scale
+        size_and_overload = np.zeros((count + bundles, 2))
+        size_and_overload[:count] = -np.column_stack([growth / (growth.max() or 1), np.ones(count)])
+        lp.add_columns(sparse.csc_array(size_and_overload), [1, _OVERLOAD_COST])
+        prices, objective = np.zeros(rows.shape), np.inf
+        prices[rows] = 1 / scale
+        for is_first in [True] + [False] * _MOST_ROUNDS:
+            costs = self._costs(prices)
+            cheapest = np.minimum.reduceat(costs, self._firsts)
+            value = self._jobs @ cheapest - (prices * least).sum()
+            if value > best_value and not is_first:  # the first prices are a guess, and not the LP's
+                best, best_value = prices.copy(), value
+            if self._should_stop() or best_value >= objective - _CLOSE_ENOUGH * max(1, best_value):
+                break
+            ties = np.flatnonzero(costs == cheapest[self._owner])
+            chosen = ties[np.unique(self._owner[ties], return_index=True)[1]]
+            used = [self._use(chosen[bundle::bundles])[rows] / scale for bundle in range(bundles)]
+            lp.add_columns(sparse.csc_array(np.vstack([np.transpose(used), np.eye(bundles)])))
+            if not lp.solve(seconds=1):
+                break
+            prices[rows], objective = lp.prices[:count] / scale, lp.objective
+        return best
+
+    def _use(self, options: np.ndarray) -> np.ndarray:
+        """By stock and window, what these options take together."""
+        loads = self._loads[self._load_row[options]].T * self._jobs[self._owner[options]]
+        return loads @ self._stays[self._stay_row[options]]
+
+
+def _is_refuted(worth: float, prices: np.ndarray, supply: np.ndarray) -> bool:
+    """Whether the jobs, each in its cheapest option, are worth more than all that a size offers."""
+    return bool(worth * (1 - _MARGIN) > (prices * supply).sum() * (1 + _MARGIN))
+
+
+def _stocks(problem: Problem) -> dict[int, int]:
+    """The stock of each limited resource. All placements of a class put the same load on a stock."""
+    topology, is_sample = problem.topology, not class_table(problem).complete
+    groups = resource_groups(topology, merged=is_sample)
+    # A sample of the classes has every share and pace, but not every path through the network.
+    resources = range(topology.uplink(0) if is_sample else len(groups))
+    limited = [resource for resource in resources if problem.capacity[resource] < UNLIMITED]
+    are_many = len({groups[resource] for resource in limited}) > _MOST_STOCKS
+
+    def stock(group: int) -> Hashable:
+        node = topology.node_of(group)
+        kind = topology.pools[node].kind if node < topology.pool_count else len(topology.lineage[node])
+        return (kind, group - node) if are_many else group
+
+    numbers: dict[Hashable, int] = {}
+    return {resource: numbers.setdefault(stock(groups[resource]), len(numbers)) for resource in limited}

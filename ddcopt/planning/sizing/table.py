@@ -1,0 +1,177 @@
+"""The table that `size` returns, and the sentences that go with it."""
+
+from math import inf, isfinite, isnan, nan
+from typing import Any
+
+import pandas as pd
+
+from ddcopt.comparing.gaps import gap_text
+from ddcopt.planning.sizing.narrowing import Narrowing
+from ddcopt.planning.sizing.question import Question
+from ddcopt.planning.sizing.scanning import Scan
+from ddcopt.planning.sizing.turns import Entry
+from ddcopt.problem.instance import Instance
+
+OBJECT_COLUMNS = ["sized_instance", "result"]
+_COLUMNS = [
+    *("method", "status", "capacity", "capacity_bound", "total", "total_bound", "today", "saving_min"),
+    *("saving_max", "excess_min", "excess_max", "makespan", "dropped", "fails_again", "untried", "seconds"),
+    *("reason", *OBJECT_COLUMNS),
+]
+_POOLING_COLUMNS = ["pooling_saving_min", "pooling_saving_max"]
+
+
+def size_table(entries: list[Entry], today: Instance, interrupted: bool) -> pd.DataFrame:
+    """One row for each entry. `today` is the instance as the user gave it."""
+    reasons: dict[Question, str] = {}
+    rows = [_row(entry, entries, reasons) for entry in entries]
+    question, is_pooling = entries[0].work.question, entries[0].pooled is not None
+    table = pd.DataFrame(rows, columns=["pooled", *_COLUMNS] if is_pooling else _COLUMNS)
+    table = table.astype(dict.fromkeys(["makespan", "dropped", "untried"], "Int64"))
+    notes = _notes(entries, today)
+    if is_pooling:
+        notes = _add_pooling_savings(table) + notes
+    dimension, requirement = question.dimension, question.requirement
+    table.attrs = {
+        "instance": today.name,
+        "what": dimension.name,
+        "unit": dimension.unit,
+        "step": float(dimension.step),
+        "copies": dimension.copies,
+        "requirement": requirement.text,
+        "objective": requirement.objective.name,
+        "limit": requirement.limit,
+        "jobs": len(today.jobs),
+        "trials": [] if is_pooling else _trials(entries),
+        "notes": notes,
+        "interrupted": interrupted,
+    }
+    return table
+
+
+def _row(entry: Entry, entries: list[Entry], reasons: dict[Question, str]) -> dict[str, Any]:
+    work, question = entry.work, entry.work.question
+    dimension, best = question.dimension, work.best
+    peers = [other.work for other in entries if other.work.question is question]
+    for peer in peers:
+        if isinstance(peer, Narrowing):
+            peer.require_sound()
+
+    def amount(steps: int | None, copies: int = 1) -> float:
+        if steps is not None and steps > dimension.last and dimension.is_exhaustive:
+            return inf
+        return nan if steps is None else float(steps * dimension.step * copies)
+
+    steps, is_policy = None if best is None else best.steps, isinstance(work, Scan)
+    total, today = amount(steps, dimension.copies), nan if dimension.today is None else float(dimension.today)
+    least_total = amount(steps if is_policy else work.low, dimension.copies)
+    row = {
+        "pooled": nan if entry.pooled is None else float(entry.pooled),
+        "method": work.name,
+        "status": "unknown"
+        if best is None
+        else "optimal"
+        if steps == work.low and not is_policy
+        else "feasible",
+        "capacity": amount(steps),
+        "capacity_bound": nan if is_policy else amount(work.low),
+        "total": total,
+        "total_bound": nan if is_policy else least_total,
+        "today": today,
+        "saving_min": _saving(total, today),
+        "saving_max": _saving(least_total, today),
+        "excess_min": total
+        - amount(min((p.best.steps for p in peers if p.best), default=None), dimension.copies),
+        "excess_max": total - amount(max(peer.low for peer in peers), dimension.copies),
+        "fails_again": nan,
+        "seconds": round(entry.seconds, 3),
+        "reason": entry.failure,
+        "sized_instance": best and best.instance,
+        "result": best and best.result,
+    }
+    if best is not None:
+        row |= {"makespan": best.result.makespan, "dropped": len(best.result.dropped)}
+    if isinstance(work, Scan):
+        row |= {"fails_again": amount(work.fails_again), "untried": work.untried}
+    if best is None and work.low > dimension.last:
+        if question not in reasons:
+            reasons[question] = _why_none(question)
+        row |= {"status": "infeasible" if dimension.is_exhaustive else "unknown", "reason": reasons[question]}
+    elif best is None and entry.failure is None:
+        row["reason"] = _why_not_found(work)
+    return row
+
+
+def _saving(total: float, reference: float) -> float:
+    return 1 - total / reference if reference and isfinite(total) else nan
+
+
+def _why_none(question: Question) -> str:
+    dimension = question.dimension
+    which = "no amount" if dimension.is_exhaustive else f"no amount up to {dimension.text(dimension.last)}"
+    return f"{which} would do: {question.requirement.what_binds(question.problem(dimension.last))}"
+
+
+def _why_not_found(work: Narrowing | Scan) -> str:
+    runs = [trial for trial in work.trials if trial.value is not None]
+    if not runs:
+        return "the time ran out"
+    largest, best = max(trial.steps for trial in runs), min(trial.value or 0 for trial in runs)
+    figure = f"dropped {best:,}" if work.question.requirement.objective.drops_jobs else f"ended at {best:,}"
+    size = work.question.dimension.text(largest)
+    return f"no size that was tried would do, up to {size}; the best run {figure}"
+
+
+def _trials(entries: list[Entry]) -> list[dict[str, Any]]:
+    step = entries[0].work.question.dimension.step
+    return [
+        {"method": entry.work.name, "capacity": float(steps * step), "value": value, "bound": bound}
+        for entry in entries
+        for steps, value, bound in entry.work.trials
+    ]
+
+
+def _notes(entries: list[Entry], today: Instance) -> list[str]:
+    question, notes = entries[0].work.question, []
+    site, dimension = question.instance.datacenter, question.dimension
+    if site.remote_shares != today.datacenter.remote_shares:
+        notes.append(f"Jobs were allowed the remote shares {', '.join(map(str, site.remote_shares))}.")
+    adds_local_memory = entries[0].pooled is not None or dimension.name.startswith("local memory")
+    hosts = [pool for pool in site.pools if pool.kind == "cpu"]
+    if (
+        adds_local_memory
+        and any(job.sensitivity for job in today.jobs)
+        and not any(h.local_latency for h in hosts)
+    ):
+        notes.append("The hosts state no local_latency, so their own memory counts as taking 0 ns.")
+    if adds_local_memory and min(site.remote_shares) == 1:
+        notes.append("The only remote share is 1, so no job can use local memory.")
+    rescued = dict.fromkeys(e.work.name for e in entries if e.work.best and e.work.best.result.rescued)
+    if rescued:
+        notes.append(
+            f"{', '.join(rescued)}: refused jobs on an idle data centre, which were then placed for it."
+        )
+    return notes
+
+
+def _add_pooling_savings(table: pd.DataFrame) -> list[str]:
+    """Set each row against the same method without a pool. Gives a sentence for each method."""
+    least = table.total_bound.fillna(table.total)  # a policy's total is a measurement, not an interval
+    savings, sentences = pd.DataFrame(nan, table.index, _POOLING_COLUMNS), []
+    for method, rows in table.groupby("method", sort=False):
+        plain, *pooled = rows.index
+        for row in pooled:
+            savings.loc[row] = (
+                _saving(table.total[row], least[plain]),
+                _saving(least[row], table.total[plain]),
+            )
+        low, high = savings.loc[pooled].max()
+        if not isnan(low) and not isnan(high):
+            part = table.pooled[savings.pooling_saving_min[pooled].idxmax()]
+            sentences.append(
+                f"{method}: pooling saves {gap_text(low, high)} of the memory; "
+                f"the least known total with a pool has {100 * part:g}% in it."
+            )
+    for position, column in enumerate(_POOLING_COLUMNS, list(table.columns).index("today")):
+        table.insert(position, column, savings[column])
+    return sentences
