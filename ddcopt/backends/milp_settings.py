@@ -16,6 +16,7 @@ from ddcopt.errors import InputError, did_you_mean
 # Solvers take 0.999999 for 1, so one part in a million is noise. This keeps a factor of ten clear of it.
 RESOLUTION = 100_000
 Ending = Literal["optimal", "infeasible", "stopped"]
+HANDOVER_SECONDS_PER_VARIABLE = 2e-4  # for Pyomo to pass a model to a solver and to read the solution
 _OVERRUN_SECONDS = 0.5
 _GRACE_SECONDS = 1.0
 _PARTING_SECONDS = 0.2
@@ -60,6 +61,13 @@ class Settings:
         if run.gap_closed:  # a child that ends its task by itself can be used again
             return min(_PARTING_SECONDS, run.time_left)
         return 0.0 if self.solver == "highs" else _GRACE_SECONDS
+
+
+def seconds_held_back(run: Run) -> float:
+    """How long before the run's deadline its MILP solver may reach its own time limit."""
+    if "variables" not in run.details or solver_of(run.options.solver) == "highs":
+        return 0.0
+    return 1 + HANDOVER_SECONDS_PER_VARIABLE * run.details["variables"]  # GLPK takes whole seconds
 
 
 def installed_solver(name: str) -> str:

@@ -12,12 +12,11 @@ import pyomo.environ as pyo
 from pyomo.contrib.solver.common.base import LegacySolverWrapper
 from pyomo.opt.solver import SystemCallSolver
 
-from ddcopt.backends.milp_settings import Ending, Settings
+from ddcopt.backends.milp_settings import HANDOVER_SECONDS_PER_VARIABLE, Ending, Settings
 from ddcopt.backends.signals import stop_signals
 from ddcopt.backends.solver_table import SOLVERS, solver_of
 from ddcopt.errors import InputError
 
-_SECONDS_PER_VARIABLE = 2e-4  # for Pyomo to hand the model over and to read the solution
 _LARGEST_SEED = 2 * 10**9  # Gurobi's
 _INTEGER_TOLERANCE = 1e-3
 _INFINITY = 1e19  # solvers write 1e20 or more
@@ -33,7 +32,7 @@ def solve_through_pyomo(
     """Solve the model, and report the last solution and the bound, however the solver came to stop."""
     solver, known = pyo.SolverFactory(settings.solver), SOLVERS.get(solver_of(settings.solver))
     variables = list(model.component_data_objects(pyo.Var))
-    seconds = max(0.1, round(settings.time_left - _SECONDS_PER_VARIABLE * len(variables), 2))
+    seconds = max(0.1, round(settings.time_left - HANDOVER_SECONDS_PER_VARIABLE * len(variables), 2))
     if settings.solver == "glpk":
         seconds = max(1, int(seconds))
     # CBC takes the seed 0 for the time of day.
@@ -72,7 +71,7 @@ def _solve(solver: Any, model: Any, keywords: dict[str, Any], settings: Settings
         try:
             results = solver.solve(model, **keywords, **({"logfile": str(log)} if pattern else {}))
         except Exception as error:  # each of Pyomo's interfaces fails in its own way
-            raise InputError(f"the solver {settings.solver!r} failed on this MILP: {error}") from None
+            raise _failure(solver, settings.solver, error) from None
         if pattern is None:
             bounds = [results.problem.lower_bound]
         else:
@@ -81,6 +80,16 @@ def _solve(solver: Any, model: Any, keywords: dict[str, Any], settings: Settings
         if float(bounds[-1]) < _INFINITY:
             return results, float(bounds[-1])
     return results, None
+
+
+def _failure(solver: Any, name: str, error: Exception) -> BaseException:
+    """A refusal is bad input. A crash ends this child process, so that the parent keeps its best schedule."""
+    status, output = getattr(solver, "_rc", None) or 0, getattr(solver, "_log", None) or ""
+    if status < 0:  # CBC can crash when its time runs out in presolve
+        return SystemExit(f"{name} was killed by signal {-status}")
+    # Of a program that failed, Pyomo says only that it "did not exit normally".
+    last_lines = "; ".join(output.strip().splitlines()[-2:]) if status else ""
+    return InputError(f"the solver {name!r} failed on this MILP: {last_lines or error}")
 
 
 def _load_solution(model: Any, results: Any, variables: list[Any]) -> bool:

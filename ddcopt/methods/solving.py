@@ -9,6 +9,7 @@ from dataclasses import asdict
 from fractions import Fraction
 from importlib.metadata import version
 
+from ddcopt.backends.milp_settings import seconds_held_back
 from ddcopt.backends.run import Options, Progress, Run
 from ddcopt.backends.signals import StopRequest, stop_signals
 from ddcopt.catalog import load
@@ -329,7 +330,8 @@ def _stop_reason(run: Run, method: Method) -> str:
     if method.is_policy and (run.schedule is not None or run.too_late is not None):
         return "finished"
     # Solvers give up a moment before their limit.
-    return "time limit" if run.time_left <= 0.05 * run.options.time_limit else "finished"
+    margin = 0.05 * run.options.time_limit + seconds_held_back(run)
+    return "time limit" if run.time_left <= margin else "finished"
 
 
 def _long_job_note(run: Run) -> list[str]:

@@ -174,3 +174,41 @@ def test_a_value_cannot_smuggle_in_a_second_option():
 def test_bad_options_are_refused_before_any_work(cli, method, option, message):
     outcome = cli("solve", "cxl-small", "--method", method, "--solver-option", option)
     assert outcome.code == 2 and message in outcome.err
+
+
+def test_the_options_and_the_log_serve_blocking_too(tmp_path):
+    instance = on_one_pool(
+        10, *((5, cores, release // 3) for release, cores in enumerate([6, 3, 5, 4, 7] * 3))
+    )
+    log = tmp_path / "log"
+    ddcopt.solve(
+        instance, "cpsat", objective="blocking", solver_options={"use_lns": False}, log=log, workers=1
+    )
+    assert "use_lns: false" in log.read_text()
+
+
+@pytest.fixture
+def glpk_that_does(tmp_path, monkeypatch, no_help):
+    """Puts a stand-in for GLPK's program on the PATH of the next child process."""
+
+    def install(command):
+        program = tmp_path / "glpsol"
+        program.write_text(f'#!/bin/sh\n[ "$1" = --version ] && echo "GLPK 5.0" && exit\n{command}\n')
+        program.chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+        monkeypatch.setattr("ddcopt.backends.child._idle", {})
+        monkeypatch.setattr("ddcopt.backends.milp_settings._is_available", lambda interface: True)
+
+    return install
+
+
+def test_a_solver_that_crashes_costs_no_schedule(glpk_that_does):
+    glpk_that_does("kill -SEGV $$")
+    result = ddcopt.solve(THREE, "milp", solver="glpk")
+    assert result.status == "feasible" and "glpk was killed by signal 11" in result.notes[0]
+
+
+def test_a_solver_that_refuses_is_quoted(glpk_that_does):
+    glpk_that_does("echo Invalid option; exit 1")
+    with pytest.raises(ddcopt.InputError, match="failed on this MILP: Invalid option"):
+        ddcopt.solve(THREE, "milp", solver="glpk")

@@ -40,6 +40,7 @@ def minimise_by_cpsat(run: Run, goal: Goal) -> None:
         seconds=run.time_left,
         workers=run.options.workers,
         seed=run.options.seed,
+        options=run.options,
         on_solution=lambda value: run.offer_schedule(
             packing.schedule(n for n in range(len(x)) if value(x[n])), source="cpsat"
         ),
