@@ -34,4 +34,5 @@ from .studies import bench as bench
 from .studies import compare as compare
 from .studies import describe as describe
 from .studies import explain as explain
+from .studies import frontier as frontier
 from .studies import size as size

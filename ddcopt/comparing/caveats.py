@@ -1,5 +1,7 @@
 """What a reader must know before believing the rows of a gap table."""
 
+from math import inf
+
 import pandas as pd
 
 from ddcopt.comparing.rule_sets import labelled
@@ -20,7 +22,14 @@ _LATE_SHARE = 0.1  # of the best makespan; from there on, gaps from tick 0 are s
 def caveats(table: pd.DataFrame) -> list[str]:
     """A sentence for each way in which the figures of a table from `compare` or `bench` could mislead."""
     table = labelled(table)
-    return [*_late_clock(table), *_rescues(table), *_durations(table), *_orders(table), *_logged(table)]
+    return [
+        *_late_clock(table),
+        *_rescues(table),
+        *_durations(table),
+        *_orders(table),
+        *_logged(table),
+        *_no_ratio(table),
+    ]
 
 
 def starts_late(table: pd.DataFrame) -> pd.Series:
@@ -90,6 +99,17 @@ def _durations(table: pd.DataFrame) -> list[str]:
     if used.all():
         return []
     return [f"The optimum uses every job's duration. These used none: {', '.join(used.index[~used])}."]
+
+
+def _no_ratio(table: pd.DataFrame) -> list[str]:
+    names = table.loc[table["gap_min"] == inf, "instance"].unique()
+    if not len(names):
+        return []
+    others = f" and {len(names) - 1} more instances" if len(names) > 1 else ""
+    return [
+        f"On {names[0]}{others} the optimum is 0, so a gap has no ratio: read the difference (excess_min, "
+        "excess_max). Paired comparisons leave such runs out."
+    ]
 
 
 def _logged(table: pd.DataFrame) -> list[str]:

@@ -1,48 +1,32 @@
 """`compare`: each method's gap to the optimum, in this process."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 from ddcopt.backends.run import Options, Progress
 from ddcopt.backends.signals import stop_signals
 from ddcopt.catalog import Source, load_all
-from ddcopt.comparing.benchmark.policy_code import PortableMethod, pack
-from ddcopt.comparing.benchmark.process import RunTask, run_in_process
 from ddcopt.comparing.caveats import caveats
 from ddcopt.comparing.checkpoints import Checkpoints
-from ddcopt.comparing.gaps import REFERENCE_SOLVE, Reference
+from ddcopt.comparing.gaps import REFERENCE_SOLVE
+from ddcopt.comparing.instance_runs import Entry, InstanceRuns, entries_of
 from ddcopt.comparing.method_list import (
     Methods,
     check_cold,
-    is_formulation,
     is_optimiser,
-    is_users_code,
     name_methods,
 )
-from ddcopt.comparing.outcomes import RunOutcome, attempt, gap_row, gap_table, notes_of_the_best
+from ddcopt.comparing.outcomes import gap_row, gap_table, notes_of_the_best
 from ddcopt.comparing.records import RECORD, best_known
-from ddcopt.comparing.rule_sets import Choices, Orders, RuleSet, check_shuffles, label, rule_sets
+from ddcopt.comparing.rule_sets import Choices, Orders, check_shuffles, rule_sets
+from ddcopt.comparing.target import Target
+from ddcopt.methods.deadlines import Deadline
 from ddcopt.methods.policies import POLICY_NAMES
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, available_cores, check_options
-from ddcopt.methods.table import MethodChoice, find_method
-from ddcopt.objectives import MAKESPAN, Objective, find_objective
-from ddcopt.problem.instance import Instance
-from ddcopt.problem.result import Result
-from ddcopt.simulation.rules import QueueRules
-
-
-class _Entry(NamedTuple):
-    """What a row runs. `code` and `order_code` are there if it runs in a process of its own."""
-
-    name: str
-    method: MethodChoice
-    rules: RuleSet = RuleSet()
-    code: PortableMethod | None = None
-    order_code: PortableMethod | None = None
+from ddcopt.objectives import MAKESPAN
+from ddcopt.problem.optics import Energy
 
 
 def compare(
@@ -54,6 +38,9 @@ def compare(
     seed: int = 0,
     solver: str = "highs",
     objective: str = "makespan",
+    finish_by: Deadline = None,
+    then: str | None = None,
+    energy: Energy | None = None,
     order: Orders = "own",
     queue: Choices = "greedy",
     durations: Choices = "exact",
@@ -75,7 +62,10 @@ def compare(
         instances: instances, paths, bundled names or suites.
         methods: as for `solve`, in a list or separated by commas; by default all policies and "auto".
         time_limit: wall seconds for each method on each instance.
-        objective: "blocking" compares the share of dropped jobs instead, with columns of its own.
+        objective: as for `solve`, with columns of its own. For "inter-rack", "latency" and "energy", each
+            policy is set against the optimum under its own makespan, unless `finish_by` is given.
+        finish_by: the deadline, as for `solve`. A policy that ends later has the status "missed".
+        then: as for `solve`, and so is `energy`. The gaps are those of the first objective.
         order: of the policies' queues, as for `solve`. Several, in a list or separated by commas, give each
             policy a row for each.
         queue: the discipline of those queues, likewise.
@@ -91,120 +81,102 @@ def compare(
     """
     workers = available_cores() if workers is None else workers
     check_options(Options(time_limit, workers, seed))
-    minimised = find_objective(objective)
-    named = name_methods(POLICY_NAMES if methods is None and minimised.shows_optimum else methods)
-    check_shuffles(orders, minimised)
-    check_cold(cold, named.values(), minimised)
-    rules, entries = rule_sets(order, queue, durations, minimised), {}
-    for name, method in named.items():
-        for own_rules in [RuleSet()] if is_optimiser(method) else rules:
-            entries[label(name, own_rules.changed)] = _entry(name, method, own_rules, minimised, isolate)
+    target = Target(objective, then, finish_by, energy)
+    minimised = target.objective
+    policies_alone = minimised.shows_optimum or target.by_own_makespans
+    named = name_methods(POLICY_NAMES if methods is None and policies_alone else methods)
+    check_shuffles(orders, target)
+    check_cold(cold, named.values(), target)
+    entries = entries_of(named, rule_sets(order, queue, durations, minimised), minimised, isolate)
     loaded = load_all(instances)
     for instance in loaded:
-        minimised.require_valid(instance)
-    options = {
-        "time_limit": time_limit,
-        "workers": workers,
-        "seed": seed,
-        "solver": solver,
-        "objective": objective,
-        "orders": orders,
-        "cold": cold,
-    }
+        target.require_valid(instance)
+    options = {"time_limit": time_limit, "workers": workers, "seed": seed, "solver": solver}
+    options |= {"orders": orders, "cold": cold}
     comparisons: list[_Comparison] = []
-    checkpoints = Checkpoints(lambda: checkpoint and checkpoint(_table_of(comparisons, minimised)))
+    checkpoints = Checkpoints(lambda: checkpoint and checkpoint(_table_of(comparisons, target)))
     interrupted = False
     with stop_signals():
         try:
             for instance in loaded:
-                comparisons.append(_Comparison(instance, entries, options, progress))
-                comparisons[-1].run(records and minimised is MAKESPAN, checkpoints.note_change)
+                runs = InstanceRuns(instance, target, options, progress, checkpoints.note_change)
+                comparisons.append(_Comparison(runs, entries))
+                comparisons[-1].run(records and minimised is MAKESPAN)
         except KeyboardInterrupt:
             interrupted = True
         with stop_signals(on_stop=lambda: None):
-            table = _table_of(comparisons, minimised)
+            table = _table_of(comparisons, target)
     table.attrs["interrupted"] = interrupted
     return table
 
 
-def _entry(name: str, method: MethodChoice, rules: RuleSet, objective: Objective, isolate: bool) -> _Entry:
-    """Wrong names are refused here, before any run. Code that is to be isolated is not loaded."""
-    if isolate and (is_users_code(method) or is_users_code(rules.order)):
-        order_code = pack(rules.changed["order"], rules.order, Path()) if is_users_code(rules.order) else None
-        return _Entry(name, method, rules, pack(name, method, Path()), order_code)
-    find_method(method, objective, QueueRules(rules.order))
-    return _Entry(name, method, rules)
-
-
-def _table_of(comparisons: list["_Comparison"], objective: Objective) -> pd.DataFrame:
-    table = gap_table([row for comparison in comparisons for row in comparison.rows()], objective)
+def _table_of(comparisons: list["_Comparison"], target: Target) -> pd.DataFrame:
+    table = gap_table([row for comparison in comparisons for row in comparison.rows()], target.objective)
     notes = [note for comparison in comparisons for note in comparison.notes()]
-    table.attrs["notes"] = [*notes, *caveats(table), *objective.remarks]
+    table.attrs["notes"] = [*notes, *caveats(table), *target.remarks]
     return table
 
 
 class _Comparison:
-    """All the methods on one instance. Entries and outcomes go by their labels."""
+    """All the methods on one instance."""
 
-    def __init__(
-        self,
-        instance: Instance,
-        entries: dict[str, _Entry],
-        options: dict[str, Any],
-        progress: Callable[[Progress], None] | None,
-    ) -> None:
-        self.instance, self.entries, self.options, self.progress = instance, entries, options, progress
-        self.reference = Reference(objective=find_objective(options["objective"]), jobs=len(instance.jobs))
-        self.outcomes: dict[str, RunOutcome] = {}
-        self.best_of_policies: Result | None = None
+    def __init__(self, runs: InstanceRuns, entries: list[Entry]) -> None:
+        self.runs, self.entries, self.instance, self.target = runs, entries, runs.instance, runs.target
+        self.deadline = self.target.deadline(self.instance, None)
 
-    def run(self, records: bool, after_each: Callable[[], None]) -> None:
-        reference = self.reference
+    def run(self, records: bool) -> None:
+        runs, optimisers = self.runs, [entry for entry in self.entries if is_optimiser(entry.method)]
         try:
-            for name, entry in sorted(self.entries.items(), key=lambda item: is_optimiser(item[1].method)):
-                self._attempt(name, entry)
-                after_each()
+            for entry in self.entries:
+                if entry not in optimisers:
+                    runs.run(entry)
+            if self.target.needs_best_makespan(self.instance):
+                self.deadline = self.target.deadline(self.instance, runs.find_best_makespan().makespan)
+            for deadline in self._deadlines():
+                for entry in optimisers:
+                    runs.run(entry, deadline, share=entry.method == "auto")
         finally:
             if records and (record := best_known(self.instance)) is not None:
-                reference.learn(record.value, record.value_bound, RECORD)
-        wanted = reference.best_known is not None or reference.objective.shows_optimum
-        if wanted and reference.lower_bound is None:
-            self._attempt(REFERENCE_SOLVE, _Entry(REFERENCE_SOLVE, "auto"))
-            after_each()
+                runs.known.learn_schedule(record.value, record.makespan, RECORD)
+                runs.known.learn_bound(record.value_bound, None, RECORD)
+        for deadline in self._deadlines():
+            if self._needs_a_reference(deadline):
+                runs.run(Entry(REFERENCE_SOLVE, "auto"), deadline, share=True)
 
-    def _attempt(self, name: str, entry: _Entry) -> None:
-        def report(moment: Progress) -> None:
-            if self.progress is not None:
-                self.progress(replace(moment, activity=f"{self.instance.name}, {name}: {moment.activity}"))
+    def _deadlines(self) -> list[int | None]:
+        """The earliest comes first, so that its schedule can be the start under the next."""
+        ends = {outcome.makespan for entry, outcome in self.runs.made if not is_optimiser(entry.method)}
+        own = sorted(end for end in ends if end is not None)
+        return [*own] if self.target.by_own_makespans and own else [self.deadline]
 
-        report(Progress(0, None, None, "starting"))
-        options = self.options | {"cold": self.options["cold"] and is_formulation(entry.method)}
-        if entry.code is not None:
-            options |= entry.rules.changed
-            made = run_in_process(
-                RunTask(self.instance, entry.code, options, entry.order_code, must_load=True)
-            )
-        else:
-            start = self.best_of_policies if entry.method == "auto" else None
-            options |= entry.rules.keywords
-            made = attempt(self.instance, entry.method, start=start, progress=report, **options)
-        best_before, self.outcomes[name] = self.reference.best_known, made.outcome
-        made.outcome.teach(self.reference, name)
-        if self.reference.best_known != best_before and not is_optimiser(entry.method):
-            self.best_of_policies = made.best_order or made.result
-        if made.result.stop_reason == "interrupted":
-            raise KeyboardInterrupt
+    def _needs_a_reference(self, deadline: int | None) -> bool:
+        known = self.runs.known
+        if any(outcome.status == "infeasible" for _, outcome in self.runs.made):
+            return False
+        if not known.schedules and not known.objective.shows_optimum:
+            return False
+        is_solved = any(
+            entry.method == "auto" for entry, _ in self.runs.made if entry.name != REFERENCE_SOLVE
+        )
+        reference = known.under(deadline)
+        if reference.best_known is None:
+            return not is_solved
+        return reference.lower_bound is None
 
     def rows(self) -> list[dict[str, Any]]:
-        shown = {name: entry for name, entry in self.entries.items() if name in self.outcomes}
-        if self.reference.objective.shows_optimum and REFERENCE_SOLVE in self.outcomes:
-            shown[REFERENCE_SOLVE] = _Entry("optimum" if self.reference.proven else "best known", "auto")
-        return [
-            gap_row(self.instance.name, entry.name, self.outcomes[name], self.reference, entry.rules.changed)
-            for name, entry in shown.items()
-        ]
+        rows, places = [], {entry.label: place for place, entry in enumerate(self.entries)}
+        for entry, outcome in sorted(self.runs.made, key=lambda run: places.get(run[0].label, len(places))):
+            reference = self.runs.known.under(outcome.judged_by(self.target, self.deadline))
+            if entry.name != REFERENCE_SOLVE:
+                rows.append(gap_row(self.instance.name, entry.name, outcome, reference, entry.rules.changed))
+            elif reference.objective.shows_optimum:
+                name = "optimum" if reference.proven else "best known"
+                rows.append(gap_row(self.instance.name, name, outcome, reference))
+        return rows
 
     def notes(self) -> list[str]:
         """What is known of the optimum, and what the best runs noted."""
-        lines = [self.reference.describe(), *notes_of_the_best(self.outcomes.values())]
+        lines = [self.runs.known.under(deadline).describe() for deadline in self._deadlines()]
+        lines += [outcome.reason for entry, outcome in self.runs.made if entry.name == REFERENCE_SOLVE]
+        lines += notes_of_the_best([outcome for _, outcome in self.runs.made])
         return [f"{self.instance.name}: {line}" for line in lines if line]

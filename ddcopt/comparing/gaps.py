@@ -8,6 +8,7 @@ from ddcopt.errors import UnsoundResult
 from ddcopt.objectives import MAKESPAN, Objective
 
 REFERENCE_SOLVE = "a reference solve by auto"  # run when no method and no record gives a bound
+MAKESPAN_SOLVE = "a solve for the makespan"  # run when a deadline rests on the best makespan
 
 
 @dataclass
@@ -15,6 +16,7 @@ class Reference:
     """What is known of one instance's optimum: its value lies from `lower_bound` to `best_known`.
 
     `bound_from` and `best_from` name who found each end, and `jobs` is the instance's number of jobs.
+    Only the schedules count that end by `finish_by`.
     """
 
     best_known: int | None = None
@@ -23,6 +25,7 @@ class Reference:
     bound_from: str | None = None
     objective: Objective = MAKESPAN
     jobs: int = 0
+    finish_by: int | None = None
 
     def learn(self, value: int | None, lower_bound: int | None, source: str) -> None:
         """Take in the value of a checked schedule, and a proven bound. Either may be None."""
@@ -45,15 +48,16 @@ class Reference:
         """What is known of the optimum, as a sentence; None if there is no schedule."""
         if self.best_known is None:
             return None
+        under = "" if self.finish_by is None else f"under the deadline {self.finish_by}, "
         best = f"{self.best_known}{self.objective.unit.format(jobs=self.jobs)}"
         if self.lower_bound is None:
-            return f"no bound is known; the best schedule is {best}, from {self.best_from}"
+            return f"{under}no bound is known; the best schedule is {best}, from {self.best_from}"
         sources = f"bound from {self.bound_from}, schedule from {self.best_from}"
         if self.best_from == self.bound_from:
             sources = f"from {self.best_from}"
         if self.proven:
-            return f"the optimum is {best}, proven ({sources})"
-        return f"the optimum is not proven: it lies from {self.lower_bound} to {best} ({sources})"
+            return f"{under}the optimum is {best}, proven ({sources})"
+        return f"{under}the optimum is not proven: it lies from {self.lower_bound} to {best} ({sources})"
 
     def gaps(self, value: int | None) -> tuple[float, float]:
         """The least and the most that a schedule can be above the optimum."""
@@ -63,10 +67,54 @@ class Reference:
         return gap(value, self.best_known, self.jobs), gap(value, self.lower_bound or 0, self.jobs)
 
 
+class KnownOptima:
+    """What is known of one instance's optimum under every deadline.
+
+    A schedule counts under each deadline that it meets. A bound holds under its own deadline and every
+    earlier one, since those allow fewer schedules.
+    """
+
+    def __init__(self, objective: Objective, jobs: int) -> None:
+        self.objective, self.jobs = objective, jobs
+        self.schedules: list[tuple[int, int, str]] = []  # value, makespan, source
+        self._bounds: list[tuple[int, int | None, str]] = []  # bound, deadline, source
+
+    def learn_schedule(self, value: int | None, makespan: int | None, source: str) -> None:
+        """Take in a checked schedule, unless its value is None."""
+        if value is not None:
+            self.schedules.append((value, makespan or 0, source))
+
+    def learn_bound(self, bound: int | None, finish_by: int | None, source: str) -> None:
+        """Take in a bound that was proven under a deadline, or under none, unless the bound is None."""
+        if bound is not None:
+            self._bounds.append((bound, finish_by, source))
+
+    def under(self, finish_by: int | None) -> Reference:
+        """What is known under one deadline, or under none."""
+        reference = Reference(objective=self.objective, jobs=self.jobs, finish_by=finish_by)
+        schedules = sorted(self.schedules, key=lambda schedule: schedule[1])  # of equal values, the shortest
+        for value, makespan, source in self.schedules if self.objective.drops_jobs else schedules:
+            if finish_by is None or makespan <= finish_by:
+                reference.learn(value, None, source)
+        for bound, deadline, source in self._bounds:
+            if deadline is None or (finish_by is not None and finish_by <= deadline):
+                reference.learn(None, bound, source)
+        return reference
+
+
+def span_text(low: float, high: float, style: str = "") -> str:
+    """A figure that is known to lie from `low` to `high`, as text."""
+    if math.isnan(low):
+        return "-"
+    return format(low, style) if low == high else f"{low:{style}} to {high:{style}}"
+
+
 def gap_text(low: float, high: float) -> str:
     """A gap as text: one figure if it is proven, else two, rounded outward so that they differ."""
     if math.isnan(low):
         return "-"
+    if math.isinf(low):
+        return "no ratio"  # the optimum is 0
     if low == high:
         return "<0.1%" if 0 < low < 0.0005 else f"{low:.1%}"
     if math.isinf(high):

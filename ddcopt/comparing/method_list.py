@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable
 
+from ddcopt.comparing.target import Target
 from ddcopt.errors import InputError
 from ddcopt.heuristics.lookup import POLICIES
 from ddcopt.methods.policies import POLICY_NAMES
 from ddcopt.methods.table import OPTIMISERS, MethodChoice
-from ddcopt.objectives import MAKESPAN, Objective
 
 Methods = MethodChoice | Iterable[MethodChoice] | None
 USERS_CODE = re.compile(r"(?P<place>.+?):(?P<function>[^\W\d][\w.]*\s*(\(.*\))?)", re.DOTALL)
@@ -64,12 +64,12 @@ def is_formulation(method: MethodChoice) -> bool:
     return is_optimiser(method) and method not in ("auto", "search")
 
 
-def check_cold(cold: bool, methods: Iterable[MethodChoice], objective: Objective) -> None:
+def check_cold(cold: bool, methods: Iterable[MethodChoice], target: Target) -> None:
     """Refuse `cold` where it would change nothing, or where it cannot be had."""
     if cold and not any(map(is_formulation, methods)):
         raise InputError("cold is for cpsat and the MILPs, and none of them is among the methods")
-    if cold and objective is not MAKESPAN:
-        raise InputError(f"a cold solve is for the makespan, not for {objective.name}")
+    if cold and not target.is_plain_makespan:
+        raise InputError("a cold solve is for the makespan, with no deadline and no second objective")
 
 
 def is_users_code(choice: object) -> bool:

@@ -7,10 +7,11 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from ddcopt.backends.signals import stop_signals
-from ddcopt.comparing.gaps import Reference
+from ddcopt.comparing.gaps import KnownOptima, Reference
 from ddcopt.comparing.method_list import is_formulation, is_optimiser
 from ddcopt.comparing.order_search import OrderSearch
 from ddcopt.comparing.rule_sets import DEFAULT_RULES
+from ddcopt.comparing.target import Target
 from ddcopt.errors import InputError, MethodRefused
 from ddcopt.heuristics.lookup import find_policy
 from ddcopt.methods.solving import solve
@@ -34,7 +35,11 @@ Loss = Literal["missing", "damaged"]  # of a run's file
 LOST = get_args(Loss)
 ORDER_GAPS = ["order_gap_min", "order_gap_max", "placement_gap_min", "placement_gap_max"]
 ORDER_GAPS += ["shuffled_gap_min", "shuffled_gap_max"]
+MISSED = "missed"  # the status of a policy's row if its schedule ends after the deadline
+_SHORTEST_COUNTED_SECONDS = 10  # in the bounded slowdown, or very short jobs would carry the mean
 _OCCASIONAL_COLUMNS = (  # each group is in a table only if a row has its first column
+    {"finish_by": "Int64"},
+    {"then": "object", "second_value": "Int64", "second_bound": "Int64"},
     {"shuffles": "Int64", "shuffled_mean": "float", "best_order": "Int64"}
     | dict.fromkeys(ORDER_GAPS, "float")
     | {"orders_cut_short": "boolean"},
@@ -58,10 +63,17 @@ class RunOutcome(Frozen):
     reason: str | None = None
     value: int | None = None
     lower_bound: int | None = None
+    makespan: int | None = None
+    finish_by: int | None = None  # the deadline of an optimiser's run, under which its bound holds
+    then: str | None = None
+    second_value: int | None = None
+    second_bound: int | None = None
     inter_rack: int | None = None
     mean_latency: float | None = None
     rescued: int | None = None
+    mean_flow: float | None = None
     mean_wait: float | None = None
+    mean_bounded_slowdown: float | None = None
     first_release: int = 0
     used_durations: bool | None = None
     best_order: int | None = None  # the least makespan under any order of the queue that was tried
@@ -77,10 +89,18 @@ class RunOutcome(Frozen):
         """The least value of any schedule that the run made."""
         return self.value if self.best_order is None else self.best_order
 
-    def teach(self, reference: Reference, method: str) -> None:
+    def judged_by(self, target: Target, deadline: int | None) -> int | None:
+        """The deadline under which this run is set against the optimum, given that of its instance."""
+        if not target.by_own_makespans:
+            return deadline
+        is_policy = self.lower_bound is None and self.finish_by is None
+        return self.makespan if is_policy else self.finish_by
+
+    def teach(self, known: KnownOptima, method: str) -> None:
         """Add this run's schedule and bound to what is known of the optimum."""
-        reference.learn(self.value, self.lower_bound, method)
-        reference.learn(self.best_order, None, f"{method} with its best order")
+        known.learn_schedule(self.value, self.makespan, method)
+        known.learn_schedule(self.best_order, self.best_order, f"{method} with its best order")
+        known.learn_bound(self.lower_bound, self.finish_by, method)
 
 
 class Attempt(NamedTuple):
@@ -142,7 +162,9 @@ def failed_attempt(status: Failure, reason: str, seconds: float) -> Attempt:
 
 def outcome_of(problem: Problem, result: Result) -> RunOutcome:
     """The figures of a result that has passed the checker."""
-    outcome = RunOutcome(**result.model_dump(include={"status", "seconds", "reason", "notes"}))
+    outcome = RunOutcome(**result.model_dump(include={"status", "seconds", "reason", "notes", "finish_by"}))
+    if result.then is not None:
+        outcome = outcome.replace(**result.model_dump(include={"then", "second_value", "second_bound"}))
     if is_formulation(result.method):
         outcome = outcome.replace(stats=result.stats)
     if result.value is None:
@@ -151,15 +173,19 @@ def outcome_of(problem: Problem, result: Result) -> RunOutcome:
     if logged is not None and result.objective != BLOCKING.name:
         outcome = outcome.replace(logged_makespan=logged.makespan, logged_mean_wait=logged.mean_wait)
     bookings = [booking_of(problem, row) for row in result.schedule]
+    jobs = [(row, problem.jobs[problem.job_index[row.job]]) for row in result.schedule]
+    shortest = _SHORTEST_COUNTED_SECONDS / float(problem.instance.tick)
+    slowdowns = [max(1, (row.end - job.release) / max(float(job.work), shortest)) for row, job in jobs]
     return outcome.replace(
         value=result.value,
         lower_bound=result.value_bound,
+        makespan=result.makespan,
         rescued=result.rescued,
         inter_rack=inter_rack_jobs(problem, bookings),
         mean_latency=fmean([float(booking.footprint.pace.latency) for booking in bookings] or [0]),
-        mean_wait=fmean(
-            [row.start - problem.release[problem.job_index[row.job]] for row in result.schedule] or [0]
-        ),
+        mean_flow=fmean([row.end - job.release for row, job in jobs] or [0]),
+        mean_wait=fmean([row.start - job.release for row, job in jobs] or [0]),
+        mean_bounded_slowdown=fmean(slowdowns or [1]),
         used_durations=is_optimiser(result.method) or result.options.get("used_durations"),
         first_release=min(problem.release, default=0),
     )
@@ -175,12 +201,22 @@ def notes_of_the_best(outcomes: Collection[RunOutcome]) -> list[str]:
 def gap_row(
     instance: str, method: str, outcome: RunOutcome, reference: Reference, rules: Mapping[str, str] = {}
 ) -> dict[str, Any]:
-    """One run's row of a gap table. `rules` are those of a policy's queue that are not at their default."""
+    """One run's row of a gap table. `rules` are those of a policy's queue that are not at their default.
+
+    A schedule that ends after the reference's deadline keeps its makespan, but has no value and no gap.
+    """
+    deadline, end = reference.finish_by, outcome.makespan
+    has_missed = deadline is not None and end is not None and end > deadline
+    if has_missed:
+        reason = f"it misses the deadline {deadline}: its last job ends at {end}"
+        outcome = outcome.replace(value=None, best_order=None, reason=reason)
     gap_min, gap_max = reference.gaps(outcome.value)
     row = {**outcome.stats, **outcome.model_dump()} | {
         "instance": instance,
         "method": method,
+        "status": MISSED if has_missed else outcome.status,
         "jobs": reference.jobs,
+        "finish_by": deadline,
         "gap_min": gap_min,
         "gap_max": gap_max,
         "optimum_min": reference.lower_bound,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ddcopt.comparing.method_list import is_users_code, name_methods
 from ddcopt.comparing.order_search import MOST_SHUFFLES
+from ddcopt.comparing.target import Target
 from ddcopt.errors import InputError
 from ddcopt.heuristics.orders import ORDERS, OrderChoice
 from ddcopt.objectives import MAKESPAN, Objective
@@ -54,12 +55,16 @@ def rule_sets(order: Orders, queue: Choices, durations: Choices, objective: Obje
     return list(found.values())
 
 
-def check_shuffles(orders: int, objective: Objective) -> None:
+def check_shuffles(orders: int, target: Target) -> None:
     """Refuse a number of random orders that cannot be run."""
     if not isinstance(orders, int) or not 0 <= orders <= MOST_SHUFFLES:
         raise InputError(f"orders is a number of random orders from 0 to {MOST_SHUFFLES:,}, not {orders!r}")
-    if orders and objective is not MAKESPAN:
-        raise InputError(f"orders splits a gap in the makespan, and cannot be used for {objective.name}")
+    if orders and target.objective is not MAKESPAN:
+        raise InputError(
+            f"orders splits a gap in the makespan, and cannot be used for {target.objective.name}"
+        )
+    if orders and not target.is_plain_makespan:
+        raise InputError("orders cannot be used with a deadline or a second objective")
 
 
 def label(method: str, rules: Mapping[str, object]) -> str:

@@ -11,9 +11,10 @@ from ddcopt.comparing.outcomes import ORDER_GAPS
 from ddcopt.comparing.rule_sets import labelled
 
 SIGNIFICANCE = 0.05
+SUM_FIGURES = ["excess_min", "excess_max", "mean_flow", "mean_wait", "mean_bounded_slowdown"]
 _FEWEST_FOR_A_BOOTSTRAP = 5
 _AVERAGED = ["value", "makespan", "gap_min", "gap_max", "seconds", "inter_rack", "mean_latency", "rescued"]
-_AVERAGED += ["gap_min_from_release", "gap_max_from_release", *ORDER_GAPS]
+_AVERAGED += ["gap_min_from_release", "gap_max_from_release", *ORDER_GAPS, *SUM_FIGURES]
 _SIZES = {30: "up to 30 jobs", 200: "31 to 200 jobs", 1000: "201 to 1,000 jobs", np.inf: "over 1,000 jobs"}
 _PAIR_COLUMNS = ["first", "second", "instances", "difference", "low", "high", "wins", "ties", "losses"]
 _PAIR_COLUMNS += ["median", "bootstrap_low", "bootstrap_high", "p", "p_holm", "verdict"]
@@ -53,7 +54,7 @@ def gap_summary(table: pd.DataFrame) -> pd.DataFrame:
             | {"open_gap_max": bounded["gap_max"].mean(), "optimal": int((own["gap_max"] == 0).sum())}
             | {"median_gap_min": own["gap_min"].median(), "median_gap_max": own["gap_max"].median()}
             | {"used_durations": own["used_durations"].max()}
-            | {column: own[column].mean() for column in _AVERAGED[8:] if column in own}
+            | {column: own[column].mean() for column in [*_AVERAGED[8:], *_AVERAGED[:2]] if column in own}
         )
     return pd.DataFrame(rows)
 

@@ -103,7 +103,7 @@ def solve(
     minimised.require_valid(instance)
     second = None if then is None else find_objective(then, energy)
     deadline = read_deadline(instance, finish_by)
-    _check_objectives(minimised, second, deadline is not None, energy)
+    check_objectives(minimised, second, deadline is not None, energy)
     chosen = find_method(method, minimised, QueueRules(order, queue, durations, seed))
     options = Options(
         time_limit,
@@ -209,9 +209,10 @@ def check_options(options: Options) -> None:
         raise InputError(f"iterations must be at least 0, not {options.iterations}")
 
 
-def _check_objectives(
+def check_objectives(
     first: Objective, second: Objective | None, has_deadline: bool, energy: Energy | None
 ) -> None:
+    """Refuse objectives and a deadline that do not go together."""
     if first.drops_jobs and (second is not None or has_deadline):
         raise InputError(f"{first.name} takes no deadline and no second objective: no job may wait")
     if second is not None and (second.drops_jobs or second.name == first.name):

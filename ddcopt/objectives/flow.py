@@ -3,4 +3,12 @@
 from ddcopt.objectives.job_cost import JobCost
 from ddcopt.objectives.sums import sum_objective
 
-FLOW = sum_objective(JobCost("flow", per_tick=1), " ticks")
+FLOW = sum_objective(
+    JobCost("flow", per_tick=1),
+    " ticks",
+    also_printed={
+        "mean flow": "{mean_flow:.1f}",
+        "mean wait": "{mean_wait:.1f}",
+        "mean bounded slowdown": "{mean_bounded_slowdown:.2f}",
+    },
+)

@@ -58,6 +58,11 @@ class Objective:
     notes: Callable[[Problem, bool], list[str]] = lambda problem, has_deadline: []
 
     @property
+    def title(self) -> str:
+        """The heading of the first column on a terminal."""
+        return next(iter(self.printed))
+
+    @property
     def is_of_placements(self) -> bool:
         """Whether the value depends on the placements alone, so that it is trivial without a deadline."""
         return self.cost is not None and not self.cost.depends_on_time

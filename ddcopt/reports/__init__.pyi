@@ -1,3 +1,4 @@
+from .frontier_plot import plot_frontier as plot_frontier
 from .history_plot import plot_history as plot_history
 from .reproduction import write_reproduction as write_reproduction
 from .schedule_plot import plot as plot

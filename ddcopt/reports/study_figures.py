@@ -125,15 +125,16 @@ def profile_figure(table: pd.DataFrame) -> Figure:
 
 
 def proofs_figure(runs: pd.DataFrame, time_limit: float) -> Figure:
-    """Instances proved optimal by each moment, averaged over seeds."""
+    """Instances proved optimal by each moment, averaged over seeds and deadlines."""
     seconds = runs["seconds"].clip(lower=0.001)
     first, last = min(seconds.min(), time_limit) / 2, max(time_limit, seconds.max()) * 1.05
     total = runs["instance"].nunique()
     with plot_style():
         figure, axes = _line_chart("wall seconds, model building included", f"instances proved, of {total}")
         for (_, own), look in zip(runs.groupby("method", sort=False), _looks(), strict=False):
-            times = np.sort(seconds[own.index[own["status"] == "optimal"]])
-            counts = np.arange(len(times) + 1) / own["seed"].nunique()
+            times = seconds[own.index[own["status"] == "optimal"]].sort_values()
+            shares = 1 / own.groupby("instance")["seed"].transform("size")  # of its instance, for each run
+            counts = np.cumsum([0, *shares[times.index]])
             axes.step([first, *times, last], [*counts, counts[-1]], where="post", **look)
         axes.set(xscale="log", xlim=(first, last), ylim=(-0.02 * total, 1.04 * total))
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))

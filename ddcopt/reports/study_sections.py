@@ -1,7 +1,7 @@
 """What a study's report says, section by section."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from ddcopt.comparing.benchmark.folder import StudyFolder
 from ddcopt.comparing.benchmark.results import read_folder, study_table
 from ddcopt.comparing.caveats import GAP_IN_TWO_PARTS, LOGGED_IN_NO_GAP, starts_late
-from ddcopt.comparing.gaps import gap_text
+from ddcopt.comparing.gaps import MAKESPAN_SOLVE, gap_text
 from ddcopt.comparing.method_list import is_optimiser
 from ddcopt.comparing.rule_sets import labelled
 from ddcopt.comparing.statistics import by_instance, gap_summary, paired
@@ -65,7 +65,10 @@ class StudyReport:
             yield from self._histories()
             yield self._worst_cases()
         if self.table["value"].isna().any():
-            text = "These runs have no schedule, or a lost file. They are in no mean, but counted beside it."
+            text = (
+                "These runs have no schedule, miss the deadline or have a lost file. "
+                "They are in no mean, but counted beside it."
+            )
             yield Section("Failed runs", text, tables=(tables.failures_table(self.table),))
         text = "An optimum given as a range is not proven: it lies from the best bound to the best schedule."
         yield Section("Instances", text, tables=(tables.instances_table(self.table),))
@@ -83,6 +86,12 @@ class StudyReport:
             (Picture("gaps", figures.gaps_figure(self.solved, self.objective.name), caption),),
             (tables.gaps_table(summary), by_family, by_size),
         )
+        if tables.is_of_a_sum(self.table):
+            text = (
+                f"Means over instances. Values are {self.objective.title}, and times are in ticks. A job's "
+                "bounded slowdown is its flow time over its work, or over 10 s if that is more."
+            )
+            yield Section("Values", text, tables=(tables.values_table(summary),))
         if starts_late(self.table).any():
             text = "The same gaps, with the first release taken off the makespan and off the optimum."
             yield Section("Gaps from the first release", text, tables=(tables.from_release_table(summary),))
@@ -165,9 +174,11 @@ class StudyReport:
         for number, run in enumerate(worst.head(_MOST_WORST_CASES).itertuples(), 1):
             instance = read_instance(self.folder.instance_file(self.plan.instances[run.instance]))
             best = "optimum" if run.gap_min == run.gap_max else "best known, not proven optimal"
+            if pd.notna(getattr(run, "finish_by", None)):
+                best += f" by {run.finish_by}"
             unit = self.objective.unit.format(jobs=run.jobs) or " ticks"
             titles = f"{run.method}: {run.value}{unit}", f"{best}: {run.optimum_max}{unit}"
-            schedules = read_result(self.folder.path / run.file), self._best(run.instance, run.optimum_max)
+            schedules = read_result(self.folder.path / run.file), self._best(run)
             caption = f"{run.method} on {run.instance}: gap {gap_text(run.gap_min, run.gap_max)}."
             pictures.append(
                 Picture(f"worst-{number}", plot_side_by_side(instance, *schedules, titles), caption)
@@ -175,8 +186,11 @@ class StudyReport:
         text = "Each policy where its gap is largest, beside the best schedule. A job keeps its colour."
         return Section("Worst cases", text if pictures else "No policy was beaten.", tuple(pictures))
 
-    def _best(self, instance: str, value: int) -> Result:
-        made = (run for run in (*self.plan.runs, *self.plan.record_runs()) if run.key in self.outcomes)
-        best = next(run for run in made if run.instance == instance and self.outcomes[run.key].best == value)
+    def _best(self, row: Any) -> Result:
+        """The best known schedule for a row. Of equally good ones, the shortest meets the deadline."""
+        made = [run for run in (*self.plan.runs, *self.plan.record_runs()) if run.key in self.outcomes]
+        own = [run for run in made if run.instance == row.instance and run.method != MAKESPAN_SOLVE]
+        equal = [run for run in own if self.outcomes[run.key].best == row.optimum_max]
+        best = min(equal, key=lambda run: self.outcomes[run.key].makespan or 0)
         document = read_json(self.folder.run_file(best))
         return Result.model_validate(document.get("best_order", document))

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from ddcopt.comparing.caveats import beside_the_log, marked, yes_or_no
-from ddcopt.comparing.gaps import gap_text, mean_gap_text
+from ddcopt.comparing.gaps import gap_text, mean_gap_text, span_text
 from ddcopt.comparing.outcomes import ORDER_GAPS
-from ddcopt.comparing.statistics import gaps_by
+from ddcopt.comparing.statistics import SUM_FIGURES, gaps_by
 
 
 class Table(NamedTuple):
@@ -61,6 +61,27 @@ def order_table(summary: pd.DataFrame) -> Table:
     )
     header = ["method", "instances", "mean gap", "order", "placement, at most", "gap when shuffled"]
     return Table("order-and-placement", figures, _cells([*header, "failed runs"], rows))
+
+
+def is_of_a_sum(table: pd.DataFrame) -> bool:
+    """Whether a table of runs is for one of the objectives that add up over the jobs, and has a value."""
+    return "mean_flow" in table and bool(table["value"].notna().any())
+
+
+def values_table(summary: pd.DataFrame) -> Table:
+    """Each method's mean value, its difference from the optimum, and its times, from `gap_summary`."""
+    figures = summary[["method", "value", "makespan", *SUM_FIGURES, "failed_runs"]]
+    rows = (
+        (
+            *(marked(row.method, row.rescued), _number(row.value, ".1f")),
+            span_text(row.excess_min, row.excess_max, ".1f"),
+            *(_number(time, ".1f") for time in (row.makespan, row.mean_flow, row.mean_wait)),
+            *(_number(row.mean_bounded_slowdown, ".2f"), row.failed_runs),
+        )
+        for row in summary.itertuples()
+    )
+    header = ["method", "mean value", "above the optimum", "makespan", "mean flow", "mean wait"]
+    return Table("values", figures, _cells([*header, "mean bounded slowdown", "failed runs"], rows))
 
 
 def from_release_table(summary: pd.DataFrame) -> Table:
@@ -136,12 +157,15 @@ def proofs_table(runs: pd.DataFrame) -> Table:
 def instances_table(table: pd.DataFrame) -> Table:
     """What is known of each instance's optimum, and from whom."""
     columns = ["instance", "family", "bound_from", "best_from", "jobs", "optimum_min", "optimum_max"]
-    figures = table.drop_duplicates("instance")[columns]
-    rows = (
-        (*row[:5], row[5] if row[5] == row[6] else f"{row[5]} to {row[6]}")
-        for row in figures.astype(object).fillna("-").to_numpy()
-    )
     header = ["instance", "family", "bound from", "best schedule from", "jobs", "optimum"]
+    if "finish_by" in table:
+        columns.insert(5, "finish_by")
+        header.insert(5, "deadline")
+    figures = table[columns].drop_duplicates()
+    rows = (
+        (*cells, low if low == high else f"{low} to {high}")
+        for *cells, low, high in figures.astype(object).fillna("-").to_numpy()
+    )
     return Table("instances", figures, _cells(header, rows), text_columns=4)
 
 

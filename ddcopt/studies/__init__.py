@@ -16,5 +16,6 @@ _NAMES_BY_MODULE = {
     "planning.description": ["Description", "describe"],
     "planning.explanation": ["Explanation", "explain"],
     "planning.sizing.study": ["size"],
+    "planning.frontier": ["frontier"],
 }
 __getattr__, __dir__, __all__ = lazy_loader.attach("ddcopt", submod_attrs=_NAMES_BY_MODULE)

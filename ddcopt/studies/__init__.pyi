@@ -16,4 +16,5 @@ from ddcopt.planning.description import Description as Description
 from ddcopt.planning.description import describe as describe
 from ddcopt.planning.explanation import Explanation as Explanation
 from ddcopt.planning.explanation import explain as explain
+from ddcopt.planning.frontier import frontier as frontier
 from ddcopt.planning.sizing.study import size as size

@@ -9,7 +9,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from ddcopt import Result, ScheduledJob, catalog
+from ddcopt import Datacenter, Instance, Job, Pool, Result, ScheduledJob, Switch, catalog
+from ddcopt.heuristics import Placement
 from tests.support.cases import on_one_pool
 
 ODD_NAMES = ["<b>$x$ [red]", "=1+1", "<script>alert(1)</script>", "a|b_c & 50% \\ {x}", "$\\frac$ [/]"]
@@ -115,3 +116,24 @@ def has_ended(process_id):
     """An orphan stays a zombie where nothing reaps it, as in a container."""
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(process_id)], capture_output=True, text=True)
     return state.stdout.strip()[:1] in ("", "Z")
+
+
+def near_and_far():
+    """Three jobs, and room for one in the cores' rack. To end by 2, 4 or 6, two, one or none must leave it.
+
+    First fit sends all three to the far rack and ends at 2, and RISA sends two.
+    """
+    racks = [Switch(name=name, level="rack", parent="core", latency=100) for name in ("a", "b")]
+    pools = [
+        Pool(name="cpu", kind="cpu", capacity=3, parent="a"),
+        Pool(name="far", kind="memory", capacity=3, parent="b"),
+        Pool(name="near", kind="memory", capacity=1, parent="a"),
+    ]
+    jobs = [Job(name=f"j{number}", work=2, demand={"cpu": 1, "memory": 1}) for number in range(3)]
+    datacenter = Datacenter(switches=[Switch(name="core", latency=300), *racks], pools=pools)
+    return Instance(name="racks", datacenter=datacenter, jobs=jobs)
+
+
+def only_near(job, free):
+    """On `near_and_far`, this ends at 6 with no inter-rack job."""
+    return Placement({"cpu": "cpu", "memory": "near"}, 1) if free.amount("near") >= 1 else None

@@ -12,9 +12,10 @@ from ddcopt.cli.commands.compare import (
     ORDERS_OPTION,
     MethodsOption,
     RecordsOption,
+    ThenOption,
     show_logged,
 )
-from ddcopt.cli.options import Durations, Order, Queue
+from ddcopt.cli.options import Durations, FinishBy, Order, Queue
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.stopping import INTERRUPTED
 from ddcopt.cli.terminal import say, say_lines, show_table
@@ -45,6 +46,8 @@ def bench(
     workers: Annotated[int | None, typer.Option(metavar="N", help="Threads a run; by default 1.")] = None,
     solver: Annotated[str | None, typer.Option(metavar="NAME", help="The MILP solver, as for solve.")] = None,
     objective: Annotated[str | None, typer.Option(metavar="NAME", help=OBJECTIVE_HELP)] = None,
+    finish_by: FinishBy = None,
+    then: ThenOption = None,
     order: Annotated[str | None, get_args(Order)[1]] = None,
     queue: Annotated[str | None, get_args(Queue)[1]] = None,
     durations: Annotated[str | None, get_args(Durations)[1]] = None,
@@ -60,6 +63,7 @@ def bench(
 ) -> None:
     """Run each method on each instance, each in its own process. The same command resumes."""
     from ddcopt.cli.live import study_progress
+    from ddcopt.comparing.outcomes import MISSED
 
     require_writable(out / "results.csv")
     with study_progress() as progress:
@@ -72,6 +76,8 @@ def bench(
             workers=workers,
             solver=solver,
             objective=objective,
+            finish_by=finish_by,
+            then=then,
             order=order,
             queue=queue,
             durations=durations,
@@ -89,7 +95,7 @@ def bench(
     if table.attrs["interrupted"]:
         say(f"interrupted with {table.attrs['pending']} runs to go; the same command resumes")
         raise typer.Exit(INTERRUPTED)
-    if table["value"].isna().all():
+    if (table["value"].isna() & (table["status"] != MISSED)).all():
         raise typer.Exit(1)
 
 
@@ -98,9 +104,10 @@ def _show(table: "pd.DataFrame") -> None:
     from ddcopt.comparing.gaps import gap_text
     from ddcopt.comparing.rule_sets import labelled
     from ddcopt.comparing.statistics import gap_summary
+    from ddcopt.reports.study_tables import is_of_a_sum, values_table
 
-    is_late, rows = starts_late(table).any(), []
-    for row in gap_summary(table).itertuples():
+    is_late, summary, rows = starts_late(table).any(), gap_summary(table), []
+    for row in summary.itertuples():
         cells = {"method": marked(row.method, row.rescued), "instances": row.instances}
         cells["mean gap"] = gap_text(row.gap_min, row.gap_max)
         if "best_order" in table:
@@ -115,6 +122,10 @@ def _show(table: "pd.DataFrame") -> None:
     if rows:
         show_table(list(rows[0]), [list(cells.values()) for cells in rows])
     say()
+    if is_of_a_sum(table):
+        values = values_table(summary).cells
+        show_table(list(values.columns), values.to_numpy())
+        say()
     show_logged(table)
     failed = labelled(table)[table["value"].isna()].itertuples()
     failures = list(dict.fromkeys(f"{r.instance}, {r.method}: {r.status}: {r.reason}" for r in failed))

@@ -1,12 +1,13 @@
 """`ddcopt compare`."""
 
+from math import nan
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import ddcopt
-from ddcopt.cli.options import Durations, Order, Queue, Seed, TimeLimit, Workers
+from ddcopt.cli.options import Durations, FinishBy, Order, Queue, Seed, TimeLimit, Workers
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.stopping import INTERRUPTED, checkpoint_to, save_finally
 from ddcopt.cli.terminal import say, say_lines, show_table
@@ -31,7 +32,13 @@ ORDERS_OPTION = typer.Option(
 COLD_OPTION = typer.Option(
     "--cold", help="Run cpsat and the MILPs alone: no first schedule, no outside bound."
 )
-OBJECTIVE_HELP = "makespan, or blocking: each job is offered once, and dropped if it does not fit."
+OBJECTIVE_HELP = (
+    "makespan, flow, late, inter-rack, latency, energy, or blocking (jobs are dropped, not queued)."
+)
+ThenOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A second objective, among the optima of the first.")
+]
+_EVEN_IF_MISSED = {"makespan": "makespan", "deadline": "finish_by"}  # columns by their titles
 _GAP_IN_TWO_PARTS = {
     "makespan": "{makespan}",
     "shuffled mean": "{shuffled_mean:.1f}",
@@ -59,6 +66,8 @@ def compare(
         str, typer.Option(metavar="NAME", help="The MILP solver, by its Pyomo name.")
     ] = "highs",
     objective: Annotated[str, typer.Option(metavar="NAME", help=OBJECTIVE_HELP)] = "makespan",
+    finish_by: FinishBy = None,
+    then: ThenOption = None,
     order: Order = "own",
     queue: Queue = "greedy",
     durations: Durations = "exact",
@@ -69,6 +78,7 @@ def compare(
 ) -> None:
     """Show how far from optimal each method is. The time limit holds for each method on each instance."""
     from ddcopt.cli.live import solve_progress
+    from ddcopt.comparing.outcomes import MISSED
     from ddcopt.formats.safe_csv import write_csv
 
     require_writable(csv, inputs=instances)
@@ -81,6 +91,8 @@ def compare(
             seed=seed,
             solver=solver,
             objective=objective,
+            finish_by=finish_by,
+            then=then,
             order=order,
             queue=queue,
             durations=durations,
@@ -101,7 +113,7 @@ def compare(
     if table.attrs.get("interrupted"):
         say("interrupted: the table holds the runs so far")
         raise typer.Exit(INTERRUPTED)
-    if table["value"].isna().any():
+    if (table["value"].isna() & (table["status"] != MISSED)).any():
         raise typer.Exit(1)
 
 
@@ -113,6 +125,10 @@ def _show(table: "pd.DataFrame", objective: str) -> None:
     notes, table, formats = table.attrs["notes"], labelled(table), dict(find_objective(objective).printed)
     if starts_late(table).any():
         formats["gap from first release"] = "{gap_from_release}"
+    if "finish_by" in table:
+        formats["deadline"] = "{finish_by}"
+    if "then" in table:
+        formats[f"then {find_objective(table['then'].dropna().iloc[0]).title}"] = "{second_value}"
     _show_rows(table, formats)
     if "best_order" in table:
         _show_rows(table.dropna(subset="best_order"), _GAP_IN_TWO_PARTS)
@@ -136,19 +152,28 @@ def show_logged(table: "pd.DataFrame") -> None:
 def _show_rows(table: "pd.DataFrame", formats: dict[str, str]) -> None:
     """In `formats`, each pair of columns such as gap_min and gap_max has one name, such as gap."""
     from ddcopt.comparing.caveats import marked, yes_or_no
-    from ddcopt.comparing.gaps import gap_text
+    from ddcopt.comparing.gaps import gap_text, span_text
 
     rows, lows = [], [column for column in table if "gap_min" in column]
     for run in table.to_dict("records"):
         if run["value"] is None:
             cells = dict.fromkeys(formats, "-") | {"seconds": f"{run['seconds']:.2f}"}
+            cells |= {
+                title: str(run[column])
+                for title, column in _EVEN_IF_MISSED.items()
+                if title in cells and run.get(column) is not None
+            }
             cells[next(iter(formats))] = run["status"]
         else:
             texts = {
                 low.replace("_min", ""): gap_text(run[low], run[low.replace("_min", "_max")]) for low in lows
             }
             texts["used_durations"] = yes_or_no(run["used_durations"])
+            texts["optimum"] = span_text(run["optimum_min"] or 0, run["optimum_max"])
+            texts["excess"] = span_text(run.get("excess_min", nan), run.get("excess_max", nan))
             cells = {title: text.format_map(run | texts) for title, text in formats.items()}
-        rows.append([run["instance"], marked(run["method"], run["rescued"]), *cells.values()])
+        rows.append(
+            [run["instance"], marked(run["method"], run["rescued"]), *(cells[title] for title in formats)]
+        )
     show_table(["instance", "method", *formats], rows, text_columns=2)
     say()

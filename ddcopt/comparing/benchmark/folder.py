@@ -11,9 +11,12 @@ from typing import Any, Final, Literal
 from filelock import FileLock, Timeout
 from pydantic import Field, field_validator
 
+from ddcopt.comparing.gaps import MAKESPAN_SOLVE, REFERENCE_SOLVE
+from ddcopt.comparing.method_list import is_optimiser
 from ddcopt.comparing.outcomes import Attempt
 from ddcopt.comparing.records import RECORD
 from ddcopt.comparing.rule_sets import label
+from ddcopt.comparing.target import Target
 from ddcopt.errors import InputError
 from ddcopt.files import write_json, write_or_rescue
 from ddcopt.formats.json_document import read_json, require_format, validate
@@ -44,6 +47,7 @@ class StudyInstance(_Swept):
     key: str = _KEY
     family: str
     jobs: int
+    finish_by: int | None = None  # the study's deadline on this instance, once it is known
     record: tuple[int, int | None] | None = None  # the library's makespan and bound, if they are used
 
 
@@ -58,6 +62,7 @@ class StudyRun(_Swept):
     method: str
     seed: int
     rules: Mapping[str, str] = {}  # a policy's order, queue and durations, where they are not the default
+    finish_by: int | None = None  # a policy's makespan, if an optimiser runs under that
     pending: bool = False  # it had not been made when the plan was last written
     outdated: bool = False  # of an earlier run: today's policy, instance or options would give another key
 
@@ -65,6 +70,16 @@ class StudyRun(_Swept):
     def label(self) -> str:
         """The method's name with its rules."""
         return label(self.method, self.rules)
+
+    @property
+    def is_row(self) -> bool:
+        """Whether the user asked for this run. The others only serve to know the optimum or the deadline."""
+        return self.method not in (REFERENCE_SOLVE, MAKESPAN_SOLVE, RECORD)
+
+    @property
+    def is_policy(self) -> bool:
+        """Whether the method is a policy."""
+        return self.is_row and not is_optimiser(self.method)
 
     @property
     def file(self) -> str:
@@ -83,9 +98,16 @@ class Plan(Frozen):
     instances: Mapping[str, StudyInstance]
     runs: tuple[StudyRun, ...]
     objective: str = "makespan"
+    then: str | None = None
+    finish_by: str | None = None  # as the user gave it
     earlier_instances: Mapping[str, StudyInstance] = {}
     earlier_runs: tuple[StudyRun, ...] = ()
     fingerprints: Mapping[str, str] = {}  # of each method's and order's code, as it was last seen
+
+    @property
+    def target(self) -> Target:
+        """What the study's schedules are judged by."""
+        return Target(self.objective, self.then, self.finish_by)
 
     def with_earlier_runs(self) -> "Plan":
         """The plan as if the last command had also asked for all the earlier runs that still hold."""
@@ -172,7 +194,7 @@ class StudyFolder:
     def save(self, run: StudyRun, attempt: Attempt) -> None:
         """Write a run's file: a result like any other, with the outcome as one more field."""
         names = {"instance": run.instance, "method": run.method}
-        outcome = attempt.outcome.model_dump() | {"makespan": attempt.result.makespan}
+        outcome = attempt.outcome.model_dump()
         document = attempt.result.to_dict() | names | {"outcome": outcome}
         if attempt.best_order is not None:
             document["best_order"] = attempt.best_order.to_dict()

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from ddcopt.comparing.benchmark.folder import Plan, StudyFolder, StudyInstance, 
 from ddcopt.comparing.benchmark.policy_code import pack
 from ddcopt.comparing.benchmark.process import RunTask
 from ddcopt.comparing.benchmark.sweep import MAX_RUNS, Parameters, Sweep, read_sweep
-from ddcopt.comparing.gaps import REFERENCE_SOLVE
+from ddcopt.comparing.gaps import MAKESPAN_SOLVE, REFERENCE_SOLVE
 from ddcopt.comparing.method_list import (
     Methods,
     check_cold,
@@ -25,9 +26,11 @@ from ddcopt.comparing.method_list import (
 from ddcopt.comparing.outcomes import RunOutcome
 from ddcopt.comparing.records import best_known
 from ddcopt.comparing.rule_sets import DEFAULT_RULES, RuleSet, check_shuffles, rule_sets
+from ddcopt.comparing.target import Target
 from ddcopt.errors import InputError
+from ddcopt.methods.policies import POLICY_NAMES
 from ddcopt.methods.solving import check_options
-from ddcopt.objectives import MAKESPAN, find_objective
+from ddcopt.objectives import MAKESPAN
 from ddcopt.problem.instance import Instance
 
 _VERSION = version("ddcopt")
@@ -52,25 +55,28 @@ class StudyDesign:
         self.options = {key: self.settings[key] for key in ("time_limit", "workers", "solver")}
         self.options["time_limit"] = float(self.options["time_limit"])
         check_options(Options(**self.options))
-        self.objective = find_objective(self.settings["objective"])
-        if self.objective is not MAKESPAN:  # the keys of studies from before there was a choice stay valid
-            self.options["objective"] = self.objective.name
+        finish_by = None if self.settings["finish_by"] is None else str(self.settings["finish_by"]).strip()
+        self.target = Target(self.settings["objective"], self.settings["then"], finish_by)
+        self.objective = self.target.objective
+        self.target_options = self.target.keywords | ({} if finish_by is None else {"finish_by": finish_by})
         if self.settings["seeds"] < 1:
             raise InputError(
                 f"seeds is the number of runs of each method, at least 1, not {self.settings['seeds']}"
             )
         self.swept = dict(sweep.swept_methods()) if methods is None else {}
-        self.named = name_methods(list(self.swept) or methods)
+        default = POLICY_NAMES if self.target.by_own_makespans else None
+        self.named = name_methods(list(self.swept) or (default if methods is None else methods))
         self.home = home if self.swept else Path()
         self.methods = {
             name: pack(name, choice, self.home, self.objective) for name, choice in self.named.items()
         }
-        self.methods[REFERENCE_SOLVE] = pack(REFERENCE_SOLVE, "auto", home)
+        self.methods |= dict.fromkeys([REFERENCE_SOLVE, MAKESPAN_SOLVE], pack("auto", "auto", home))
         self.fingerprints = {name: method.fingerprint for name, method in self.methods.items()}
         self.orders = self.settings["orders"]
-        check_shuffles(self.orders, self.objective)
-        check_cold(self.settings["cold"], self.named.values(), self.objective)
-        self.rule_sets = rule_sets(*(self.settings[name] for name in DEFAULT_RULES), self.objective)
+        check_shuffles(self.orders, self.target)
+        check_cold(self.settings["cold"], self.named.values(), self.target)
+        order, queue, durations = (self.settings[name] for name in DEFAULT_RULES)
+        self.rule_sets = rule_sets(order, queue, durations, self.objective)
         self.order_code = {
             rules.changed["order"]: pack(
                 rules.changed["order"], rules.order, Path() if "order" in given else home
@@ -79,9 +85,14 @@ class StudyDesign:
             if is_users_code(rules.order)
         }
         self.fingerprints |= {_ORDER + name: code.fingerprint for name, code in self.order_code.items()}
+        # Under the policies' own makespans, the optimisers' runs are planned once those are known.
+        optimisers = [method for method in self.named if is_optimiser(method)]
+        self.follows_policies = self.target.by_own_makespans and len(optimisers) < len(self.named)
+        self.later_methods = optimisers if self.follows_policies else []
         self.variants = [
             (method, rules.changed)
             for method in self.named
+            if method not in self.later_methods
             for rules in ([RuleSet()] if is_optimiser(method) else self.rule_sets)
         ]
         listed += [home / name if os.path.isfile(home / name) else name for name in sweep.instances]
@@ -90,7 +101,7 @@ class StudyDesign:
         cases += sweep.generated(sweep_file) if sweep_file else ()
         self.instances = {each.name: each for each in under_own_names(instance for instance, _ in cases)}
         for instance in self.instances.values():
-            self.objective.require_valid(instance)
+            self.target.require_valid(instance)
         self.parameters = [parameters for _, parameters in cases]
 
     def _require_sane_size(self, instance_count: int) -> None:
@@ -110,20 +121,25 @@ class StudyDesign:
                 family=family_of(instance),
                 jobs=len(instance.jobs),
                 parameters=parameters,
+                finish_by=self.target.deadline(instance, None),
                 record=None if record is None else (record.makespan, record.lower_bound),
             )
             instance.write(folder.instance_file(case))
             if record is not None:
                 record.write(folder.record_file(case))
         runs = [
-            self._run(name, case, method, seed, rules)
+            self._run(name, case, method, seed, rules=rules)
             for name, case in cases.items()
             for method, rules in self.variants
             for seed in range(self.settings["seeds"])
         ]
-        plan = Plan(
-            **self.options, version=_VERSION, instances=cases, runs=runs, fingerprints=self.fingerprints
-        )
+        runs += [
+            self._run(name, case, MAKESPAN_SOLVE)
+            for name, case in cases.items()
+            if self.target.needs_best_makespan(self.instances[name])
+        ]
+        options = self.options | self.target_options
+        plan = Plan(**options, version=_VERSION, instances=cases, runs=runs, fingerprints=self.fingerprints)
         return self._remembering(plan, folder) if folder.plan_file.exists() else plan
 
     def _remembering(self, plan: Plan, folder: StudyFolder) -> Plan:
@@ -150,25 +166,50 @@ class StudyDesign:
         earlier = {name: case for name, case in cases.items() if name not in plan.instances}
         return plan.replace(earlier_runs=earlier_runs, earlier_instances=earlier, fingerprints=fingerprints)
 
+    def with_deadlines(self, plan: Plan, outcomes: Mapping[str, RunOutcome]) -> Plan:
+        """Fill in the deadlines that rest on a solve for the makespan, where that has been made."""
+        cases = dict(plan.instances)
+        for run in plan.runs:
+            if run.method == MAKESPAN_SOLVE and run.key in outcomes:
+                deadline = self.target.deadline(self.instances[run.instance], outcomes[run.key].makespan)
+                cases[run.instance] = cases[run.instance].replace(finish_by=deadline)
+        return plan.replace(instances=cases)
+
     def with_references(self, plan: Plan, outcomes: Mapping[str, RunOutcome]) -> Plan:
-        """Add a solve for each instance that no record and no run, finished or to come, gives a bound."""
+        """Add the solves that the gaps need, as far as the outcomes so far tell."""
+        planned = {run.key for run in plan.runs}
+        needed = self._under_own_makespans if self.follows_policies else self._where_no_bound_comes
+        added = [run for run in needed(plan, outcomes) if run.key not in planned]
+        keys = {run.key for run in added}
+        earlier_runs = [run for run in plan.earlier_runs if run.key not in keys]
+        return plan.replace(runs=[*plan.runs, *added], earlier_runs=earlier_runs)
+
+    def _under_own_makespans(self, plan: Plan, outcomes: Mapping[str, RunOutcome]) -> list[StudyRun]:
+        """Each optimiser, or else a reference solve, under each makespan that a policy has reached."""
+        made = [run for run in plan.runs if run.is_policy and run.key in outcomes]
+        ends = dict.fromkeys((run.instance, outcomes[run.key].makespan) for run in made)
+        solves = list(product(self.later_methods, range(self.settings["seeds"]))) or [(REFERENCE_SOLVE, 0)]
+        return [
+            self._run(name, plan.instances[name], method, seed, finish_by=end)
+            for name, end in ends
+            if end is not None
+            for method, seed in solves
+        ]
+
+    def _where_no_bound_comes(self, plan: Plan, outcomes: Mapping[str, RunOutcome]) -> list[StudyRun]:
+        """A solve for each instance that no record and no run, finished or to come, gives a bound."""
         served = {name for name, case in plan.instances.items() if case.record and case.record[1] is not None}
         for run in plan.runs:
-            outcome = outcomes.get(run.key)
+            outcome = None if run.method == MAKESPAN_SOLVE else outcomes.get(run.key)
             if outcome is not None and (outcome.lower_bound is not None or outcome.status == "infeasible"):
                 served.add(run.instance)
             if run.method == REFERENCE_SOLVE or (outcome is None and is_optimiser(run.method)):
                 served.add(run.instance)
         lacking = ((name, case) for name, case in plan.instances.items() if name not in served)
-        added = [self._run(name, case, REFERENCE_SOLVE, 0, {}) for name, case in lacking]
-        keys = {run.key for run in added}
-        earlier_runs = [run for run in plan.earlier_runs if run.key not in keys]
-        return plan.replace(runs=[*plan.runs, *added], earlier_runs=earlier_runs)
+        return [self._run(name, case, REFERENCE_SOLVE) for name, case in lacking]
 
-    def _run(
-        self, instance: str, case: StudyInstance, method: str, seed: int, rules: Mapping[str, str]
-    ) -> StudyRun:
-        run = StudyRun(key=case.key, instance=instance, method=method, seed=seed, rules=rules, pending=True)
+    def _run(self, instance: str, case: StudyInstance, method: str, seed: int = 0, **fields: Any) -> StudyRun:
+        run = StudyRun(key=case.key, instance=instance, method=method, seed=seed, pending=True, **fields)
         return run.replace(key=self._key(case, run, self.fingerprints), parameters=self.swept.get(method, {}))
 
     def _key(self, case: StudyInstance, run: StudyRun, fingerprints: Mapping[str, str]) -> str:
@@ -179,16 +220,20 @@ class StudyDesign:
 
     def _options(self, run: StudyRun) -> dict[str, Any]:
         """Options at their default are left out, so that the keys of older studies stay valid."""
-        options = self.options | dict(run.rules)
-        if self.orders and not is_optimiser(run.method) and run.method != REFERENCE_SOLVE:
+        options = self.options | dict(run.rules) | self.target_options
+        if run.finish_by is not None:
+            options["finish_by"] = run.finish_by
+        if self.orders and run.is_policy:
             options["orders"] = self.orders
         if self.settings["cold"] and is_formulation(run.method):
             options["cold"] = True
         return options
 
-    def task(self, run: StudyRun) -> RunTask:
-        """What a process needs in order to make a run."""
-        options = self._options(run) | {"seed": run.seed}
+    def task(self, run: StudyRun, deadline: int | None) -> RunTask:
+        """What a process needs in order to make a run. A policy is not told of the deadline."""
+        options = self._options(run) | {"seed": run.seed, "finish_by": None if run.is_policy else deadline}
+        if run.method == MAKESPAN_SOLVE:
+            options = dict(self.options)
         order = self.order_code.get(run.rules.get("order", ""))
         return RunTask(self.instances[run.instance], self.methods[run.method], options, order)
 

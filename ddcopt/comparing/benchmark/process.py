@@ -94,7 +94,8 @@ def make_run(task: RunTask, send: Send) -> None:
         wait_for_kernels()  # or a study's first runs would have no search
     if task.is_optimiser:
         # Loading a solver takes a second or two, which would drown the times of easy instances.
-        attempt(instance.replace(jobs=()), task.method.unpack(scratch / "policy"), **task.options)
+        for_no_jobs = {key: value for key, value in task.options.items() if key != "start"}
+        attempt(instance.replace(jobs=()), task.method.unpack(scratch / "policy"), **for_no_jobs)
     main_thread = threading.get_ident()
     threading.Timer(
         task.deadline, lambda: send(task.timed_out(_place_of(sys._current_frames()[main_thread])))

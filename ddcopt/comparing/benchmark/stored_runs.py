@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 from ddcopt.checking.results import broken_rules
 from ddcopt.comparing.benchmark.folder import Plan, StudyFolder, StudyRun, key_of
+from ddcopt.comparing.gaps import MAKESPAN_SOLVE, KnownOptima
 from ddcopt.comparing.outcomes import FAILURES, RunOutcome, outcome_of
 from ddcopt.comparing.records import RECORD
 from ddcopt.errors import InputError
 from ddcopt.formats.instance_json import read_instance
 from ddcopt.formats.json_document import read_json, require_format, validate
+from ddcopt.objectives import MAKESPAN
 from ddcopt.problem.result import Result
 from ddcopt.problem.tables import Problem
 
@@ -48,9 +50,13 @@ def stored_runs(folder: StudyFolder, plan: Plan, runs: Iterable[StudyRun]) -> It
             yield from (_lost(run, folder, f"its instance cannot be used: {error}") for run in own_runs)
             continue
         found = [_read_run(folder, plan, problem, run) for run in own_runs]
-        best = min((stored.outcome.best for stored in found if stored.outcome.best is not None), default=None)
+        known = KnownOptima(plan.target.objective, len(problem.jobs))
         for stored in found:
-            bound = stored.outcome.lower_bound
+            if stored.run.method != MAKESPAN_SOLVE:
+                stored.outcome.replace(lower_bound=None).teach(known, stored.run.label)
+        for stored in found:
+            bound = None if stored.run.method == MAKESPAN_SOLVE else stored.outcome.lower_bound
+            best = None if bound is None else known.under(stored.outcome.finish_by).best_known
             if best is not None and bound is not None and bound > best:
                 stored = _lost(stored.run, folder, f"its bound {bound} is above a checked schedule of {best}")
             yield stored
@@ -74,8 +80,9 @@ def _read_run(folder: StudyFolder, plan: Plan, problem: Problem, run: StudyRun) 
         result, noted = validate(Result, document, path), document.get("outcome")
         if run.method != RECORD and (result.method != run.method or not isinstance(noted, dict)):
             raise InputError("it is not the file that this run wrote")
-        if result.value is not None and result.objective != plan.objective:
-            raise InputError(f"its objective is {result.objective}, and the study's is {plan.objective}")
+        objective = MAKESPAN.name if run.method == MAKESPAN_SOLVE else plan.objective
+        if result.value is not None and result.objective != objective:
+            raise InputError(f"its objective is {result.objective}, and the study's is {objective}")
         if violations := broken_rules(problem.instance, result):
             raise InputError(violations[0])
         outcome = outcome_of(problem, result)

@@ -1,8 +1,10 @@
 """`bench`: many runs, each in a process of its own, into a folder from which the study resumes."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -12,17 +14,20 @@ from ddcopt.catalog import Source
 from ddcopt.comparing.benchmark.dispatch import Runner, cluster_runner, local_runner, run_all
 from ddcopt.comparing.benchmark.folder import Plan, StudyFolder, StudyRun
 from ddcopt.comparing.benchmark.planning import StudyDesign
+from ddcopt.comparing.benchmark.process import RunTask
 from ddcopt.comparing.benchmark.results import study_table
 from ddcopt.comparing.benchmark.stored_runs import stored_outcomes
 from ddcopt.comparing.checkpoints import Checkpoints
-from ddcopt.comparing.gaps import REFERENCE_SOLVE
+from ddcopt.comparing.gaps import MAKESPAN_SOLVE, REFERENCE_SOLVE
 from ddcopt.comparing.method_list import Methods
 from ddcopt.comparing.outcomes import FAILURES, LOST, RunOutcome
 from ddcopt.comparing.rule_sets import Choices, Orders
 from ddcopt.comparing.time_left import OnProgress, TimeLeft
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
+from ddcopt.formats.result_json import read_result
 from ddcopt.formats.safe_csv import write_csv
+from ddcopt.methods.deadlines import Deadline
 from ddcopt.methods.solving import available_cores
 from ddcopt.methods.table import OPTIMISERS
 
@@ -37,6 +42,8 @@ def bench(
     workers: int | None = None,
     solver: str | None = None,
     objective: str | None = None,
+    finish_by: Deadline = None,
+    then: str | None = None,
     order: Orders | None = None,
     queue: Choices | None = None,
     durations: Choices | None = None,
@@ -61,7 +68,7 @@ def bench(
         seeds: run each method with the seeds 0 to `seeds` - 1; by default once.
         time_limit: wall seconds for each run; by default 60.
         workers: threads for each run; by default 1.
-        objective: "makespan", the default, or "blocking".
+        objective: as for `compare`, and so are `finish_by` and `then`; by default "makespan".
         order: as for `compare`, and so are `queue`, `durations`, `orders` and `cold`.
         parallel: runs at a time; by default as many as the cores, or the cluster's threads, hold.
         cluster: the address of a Dask scheduler to run on.
@@ -81,6 +88,8 @@ def bench(
         "workers": workers,
         "solver": solver,
         "objective": objective,
+        "finish_by": finish_by,
+        "then": then,
         "order": order,
         "queue": queue,
         "durations": durations,
@@ -126,6 +135,10 @@ class _Study:
         self.repeated = (*LOST, *FAILURES, "unknown") if retry else LOST
         self.outcomes: dict[str, RunOutcome] = {}
         self.ran = 0
+        self._runs_by_instance = defaultdict(list)  # those whose schedules may be a start
+        for run in plan.runs:
+            if run.is_policy or run.method == MAKESPAN_SOLVE:
+                self._runs_by_instance[run.instance].append(run)
         shown = plan.with_earlier_runs() if all_runs else plan
         self.stored = stored_outcomes(folder, shown, [*shown.runs, *shown.record_runs()])
         self._reuse(plan.runs)
@@ -136,14 +149,14 @@ class _Study:
 
     def finish(self, runner: Runner, progress: OnProgress | None) -> None:
         checkpoints = Checkpoints(self.save)
-        guesses = dict.fromkeys([*OPTIMISERS, REFERENCE_SOLVE], self.plan.time_limit)
-        # A second round follows if the optimisers all failed on an instance and left it without a bound.
+        guesses = dict.fromkeys([*OPTIMISERS, REFERENCE_SOLVE, MAKESPAN_SOLVE], self.plan.time_limit)
+        # Some runs wait for others: for a deadline, for a schedule to start from, or to see if a bound lacks.
         while pending := self._pending():
             self.save()
             time_left = TimeLeft([run.method for run in pending], guesses)
             if progress is not None:
                 progress(self.done, len(self.plan.runs), None)
-            for run, attempt, seconds in run_all(runner, pending, self.design.task, checkpoints.catch_up):
+            for run, attempt, seconds in run_all(runner, pending, self._task, checkpoints.catch_up):
                 self.folder.save(run, attempt)
                 self.outcomes[run.key] = attempt.outcome
                 self.ran += 1
@@ -155,10 +168,31 @@ class _Study:
 
     def _pending(self) -> list[StudyRun]:
         planned = len(self.plan.runs)
+        self.plan = self.design.with_deadlines(self.plan, self.outcomes)
         self.plan = self.design.with_references(self.plan, self.outcomes)
         self.stored |= stored_outcomes(self.folder, self.plan, self.plan.runs[planned:])
         self._reuse(self.plan.runs[planned:])
-        return [run for run in self.plan.runs if run.key not in self.outcomes]
+        pending = [run for run in self.plan.runs if run.key not in self.outcomes]
+        if self.design.target.is_plain_makespan or self.design.objective.drops_jobs:
+            return pending
+        policies = [run for run in pending if run.is_policy]
+        return policies or [run for run in pending if run.method == MAKESPAN_SOLVE] or pending
+
+    def _task(self, run: StudyRun) -> RunTask:
+        """Under a deadline `auto` starts from a stored schedule that meets it, or it might find none."""
+        deadline = self.plan.instances[run.instance].finish_by if run.finish_by is None else run.finish_by
+        task = self.design.task(run, deadline)
+        if deadline is None or task.method.choice != "auto" or run.method == MAKESPAN_SOLVE:
+            return task
+        in_time = []
+        for other in self._runs_by_instance[run.instance]:
+            outcome = self.outcomes.get(other.key)
+            if outcome is not None and outcome.makespan is not None and outcome.makespan <= deadline:
+                in_time.append((other.method == MAKESPAN_SOLVE, outcome.value, other))
+        if not in_time:
+            return task
+        start = read_result(self.folder.run_file(min(in_time, key=lambda each: each[:2])[2]))
+        return replace(task, options=task.options | {"start": start})
 
     def _reuse(self, runs: Iterable[StudyRun]) -> None:
         for run in runs:

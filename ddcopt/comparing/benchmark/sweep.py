@@ -34,6 +34,8 @@ class Sweep(Frozen):
     workers: StrictInt = 1
     solver: str = "highs"
     objective: str = "makespan"
+    then: str | None = None
+    finish_by: StrictInt | str | None = None
     order: tuple[str, ...] = ("own",)
     queue: tuple[str, ...] = ("greedy",)
     durations: tuple[str, ...] = ("exact",)
@@ -116,7 +118,7 @@ def _checked(tables: tuple[Mapping[str, Any], ...], required: str) -> tuple[Para
                 raise ValueError(f"{name} is a setting of the study: put it above the first [table]")
         # A user's policy may have a parameter of one of these names.
         if ":" not in str(table.get("name")):
-            for name in {"order", "queue", "durations", "orders", "cold"} & set(table):
+            for name in {"order", "queue", "durations", "orders", "cold", "then", "finish_by"} & set(table):
                 raise ValueError(f"{name} is a setting of the study: put it above the first [table]")
     if (size := sum(map(_size, tables))) > MAX_RUNS:
         raise ValueError(f"makes {size:,} combinations, past the limit of {MAX_RUNS:,} runs")

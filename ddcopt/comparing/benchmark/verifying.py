@@ -9,7 +9,16 @@ from ddcopt.comparing.benchmark.stored_runs import StoredRun, stored_runs
 from ddcopt.files import PathLike
 from ddcopt.methods.audit import check
 
-_NOTED_FIGURES = ("status", "value", "lower_bound", "inter_rack", "mean_latency", "rescued", "best_order")
+_NOTED_FIGURES = (
+    "status",
+    "value",
+    "makespan",
+    "lower_bound",
+    "inter_rack",
+    "mean_latency",
+    "rescued",
+    "best_order",
+)
 
 
 def check_study(folder: PathLike, *, strict: bool = False) -> dict[str, list[str]]:
@@ -34,7 +43,7 @@ def _violations(stored: StoredRun, strict: bool) -> list[str]:
     if stored.problem is None or stored.result is None:
         return [str(stored.outcome.reason)]
     found = check(stored.problem.instance, stored.result, strict=strict)
-    figures = stored.outcome.model_dump(include=set(_NOTED_FIGURES)) | {"makespan": stored.result.makespan}
+    figures = stored.outcome.model_dump(include=set(_NOTED_FIGURES))
     for name, actual in figures.items():
         noted = (stored.noted or {}).get(name, actual)
         is_close = isinstance(noted, Decimal) and isinstance(actual, float) and isclose(noted, actual)

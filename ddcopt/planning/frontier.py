@@ -1,0 +1,199 @@
+"""`frontier`: the trade-off between the makespan and another objective, with a bound at each point."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import pairwise
+from math import isqrt, log
+from typing import Any
+
+import pandas as pd
+
+from ddcopt.backends.run import Options, Progress
+from ddcopt.backends.signals import stop_signals
+from ddcopt.catalog import Source, load
+from ddcopt.comparing.checkpoints import Checkpoints
+from ddcopt.comparing.instance_runs import Entry, InstanceRuns, entries_of
+from ddcopt.comparing.method_list import Methods, is_optimiser, name_methods
+from ddcopt.comparing.outcomes import notes_of_the_best
+from ddcopt.comparing.rule_sets import RuleSet
+from ddcopt.comparing.target import Target
+from ddcopt.errors import InputError
+from ddcopt.methods.deadlines import Deadline
+from ddcopt.methods.policies import POLICY_NAMES
+from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, available_cores, check_options
+from ddcopt.methods.table import OPTIMISERS
+from ddcopt.problem.optics import Energy
+
+_MOST_POINTS = 1000
+_LEAST_SECONDS = 0.05
+_COLUMNS = ["finish_by", "makespan", "value", "value_bound", "status", "best_from", "bound_from", "result"]
+
+
+def frontier(
+    instance: Source,
+    objective: str = "energy",
+    *,
+    points: int = 8,
+    finish_by: Deadline = None,
+    policies: Methods = None,
+    method: str = "auto",
+    time_limit: float = DEFAULT_TIME_LIMIT,
+    workers: int | None = None,
+    seed: int = 0,
+    solver: str = "highs",
+    energy: Energy | None = None,
+    isolate: bool = False,
+    checkpoint: Callable[[pd.DataFrame], None] | None = None,
+    progress: Callable[[Progress], None] | None = None,
+) -> pd.DataFrame:
+    """The least value of an objective under each of several deadlines, as one row for each.
+
+    Under the deadline `finish_by`, the optimum lies from `value_bound` to `value`. `result` holds the
+    schedule of that value, which ends at `makespan`. `attrs["policies"]` has a dictionary for each policy,
+    `attrs["makespan_bound"]` is the earliest deadline that could be met, and `attrs["notes"]` is worth
+    printing. `ddcopt.reports.plot_frontier` draws the table.
+    Ctrl-C, SIGTERM or SIGHUP returns what was found, with `attrs["interrupted"]` set.
+
+    Args:
+        objective: "energy", "latency", "inter-rack", "flow" or "late".
+        points: the most deadlines to solve for. They go where the frontier drops most.
+        finish_by: the last deadline, as for `solve`; by default the one past which nothing is gained.
+        policies: as `methods` for `compare`; by default the published ones.
+        method: the optimiser of every solve.
+        time_limit: wall seconds for all the solves. The policies run before them, each with this limit.
+        energy: as for `solve`.
+        isolate: as for `compare`.
+        checkpoint: called now and then with the table so far, so that it can be saved.
+    """
+    workers, method = available_cores() if workers is None else workers, method.strip().lower()
+    check_options(Options(time_limit, workers, seed))
+    target, loaded = Target(objective, None, finish_by, energy), load(instance)
+    if target.objective.cost is None:
+        raise InputError(
+            f"a frontier sets the makespan against energy, latency, inter-rack, flow or late, not {objective}"
+        )
+    if not isinstance(points, int) or not 2 <= points <= _MOST_POINTS:
+        raise InputError(f"a frontier has from 2 to {_MOST_POINTS:,} points, not {points!r}")
+    if not is_optimiser(method):
+        raise InputError(f"a frontier is traced by {', '.join(OPTIMISERS)}, not by {method!r}")
+    target.require_valid(loaded)
+    named = name_methods(POLICY_NAMES if policies is None else policies)
+    for name in filter(is_optimiser, named):
+        raise InputError(f"{name} is no policy; give it as the method")
+    entries = entries_of(named, [RuleSet()], target.objective, isolate)
+    options = {"time_limit": time_limit, "workers": workers, "seed": seed, "solver": solver}
+    checkpoints = Checkpoints(lambda: checkpoint and checkpoint(tracer.table()))
+    tracer = _Tracer(InstanceRuns(loaded, target, options, progress, checkpoints.note_change), method)
+    interrupted = False
+    with stop_signals():
+        try:
+            for entry in entries:
+                tracer.runs.run(entry)
+            tracer.trace(points, time_limit)
+        except KeyboardInterrupt:
+            interrupted = True
+        with stop_signals(on_stop=lambda: None):
+            table = tracer.table()
+    table.attrs["interrupted"] = interrupted
+    return table
+
+
+class _Tracer:
+    """Chooses the deadlines of one frontier, and solves under them."""
+
+    def __init__(self, runs: InstanceRuns, method: str) -> None:
+        self.runs, self._optimiser = runs, Entry(method, method)
+        self._first_release = min((job.release for job in runs.instance.jobs), default=0)
+        self._last: int | None = None  # the user's last deadline
+        self._solved: set[int] = set()
+        self._end_time = 0.0
+
+    def trace(self, points: int, time_limit: float) -> None:
+        """Find the two ends, and then fill in between them."""
+        runs, self._end_time = self.runs, time.monotonic() + time_limit
+        shortest = runs.find_best_makespan(self._optimiser.name, time_limit=self._share(points + 1)).makespan
+        if shortest is None:
+            return
+        self._last = runs.target.deadline(runs.instance, shortest)
+        if self._last is not None:
+            self._solve(self._last, points)
+        else:
+            # Without the second objective, this schedule might run its jobs one at a time.
+            self._solve(None, points, then="makespan")
+        if self._last is None or shortest < self._last:
+            self._solve(shortest, points - 1)
+        for left in range(points - 2, 0, -1):
+            deadline = self._next_deadline()
+            if deadline is None or time.monotonic() >= self._end_time:
+                return
+            self._solve(deadline, left)
+
+    def _share(self, solves_left: int) -> float:
+        return max(_LEAST_SECONDS, (self._end_time - time.monotonic()) / solves_left)
+
+    def _solve(self, deadline: int | None, solves_left: int, **changed: Any) -> None:
+        if deadline is not None:
+            self._solved.add(deadline)
+        if deadline is None or not self.runs.known.under(deadline).proven:
+            self.runs.run(self._optimiser, deadline, True, time_limit=self._share(solves_left), **changed)
+
+    def _deadlines(self) -> list[int]:
+        """Those solved for, and the makespans of the shortest and of the cheapest schedule."""
+        known = [
+            each[:2] for each in self.runs.known.schedules if self._last is None or each[1] <= self._last
+        ]
+        if not known:
+            return []
+        shortest = min(makespan for _, makespan in known)
+        ends = {shortest} if self._last in self._solved else {shortest, min(known)[1]}
+        return sorted(self._solved | ends)
+
+    def _next_deadline(self) -> int | None:
+        """The middle of the stretch in which most could be gained; None if no stretch is left.
+
+        A stretch lies between one deadline and the makespan of the next one's schedule. Its length is taken
+        as a ratio of times since the first release, because short schedules matter most.
+        """
+        stretches, origin = [], self._first_release - 1
+        for early, late in pairwise(self._deadlines()):
+            (before, _), (after, end) = self._best_by(early), self._best_by(late)
+            if end > early + 1:
+                middle = origin + isqrt((early + 1 - origin) * (end - 1 - origin))
+                stretches.append(((before - after) * log((end - origin) / (early - origin)), middle))
+        return max(stretches)[1] if stretches else None
+
+    def _best_by(self, deadline: int) -> tuple[int, int]:
+        return min(each[:2] for each in self.runs.known.schedules if each[1] <= deadline)
+
+    def table(self) -> pd.DataFrame:
+        """The frontier as far as it is known."""
+        runs, rows = self.runs, []
+        for deadline in self._deadlines():
+            known, result = runs.known.under(deadline), runs.best_by(deadline)
+            assert result is not None
+            figures = deadline, result.makespan, known.best_known, known.lower_bound or 0
+            status = "optimal" if known.best_known == (known.lower_bound or 0) else "feasible"
+            rows.append(
+                dict(
+                    zip(_COLUMNS, (*figures, status, known.best_from, known.bound_from, result), strict=True)
+                )
+            )
+        table = pd.DataFrame(rows, columns=_COLUMNS)
+        policies = [(entry, outcome) for entry, outcome in runs.made if entry != self._optimiser]
+        failed = defaultdict(list)
+        for entry, outcome in runs.made:
+            failed[outcome.reason].append(entry.name)
+        notes = [f"{', '.join(names)}: {reason}" for reason, names in failed.items() if reason]
+        notes += notes_of_the_best([outcome for _, outcome in runs.made if outcome.finish_by is not None])
+        table.attrs = {"instance": runs.instance.name, "objective": runs.target.objective.name}
+        table.attrs |= {"makespan_bound": runs.makespan_bound, "notes": notes, "policies": []}
+        for entry, outcome in policies:
+            if outcome.value is not None:
+                known = runs.known.under(outcome.makespan)
+                table.attrs["policies"].append(
+                    {"method": entry.name, "makespan": outcome.makespan, "value": outcome.value}
+                    | {"optimum_min": known.lower_bound or 0, "optimum_max": known.best_known}
+                    | {"rescued": outcome.rescued}
+                )
+        return table
