@@ -42,7 +42,8 @@ def _refute_horizons(bounds: BoundSequence, count: int, deadline: float, suggest
     for ticks in filter(first.covered, durations):
         for covered in range(1, min(first.covered(ticks), count + 1) + 1):
             horizons.add(first.last_horizon(ticks, covered))
-    rising = sorted({min(horizon, (run.makespan or horizon + 1) - 1) for horizon in horizons})
+    below_best = {min(horizon, (run.makespan or horizon + 1) - 1) for horizon in horizons}
+    rising = sorted(horizon for horizon in below_best if horizon >= first.horizon)
     fitting: list[dict[int, Booking]] = []
 
     def survives(horizon: int) -> bool:

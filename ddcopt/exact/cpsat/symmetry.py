@@ -5,27 +5,32 @@ pools moves no start, and comes last. So one schedule satisfies all three rules.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
 
 from ddcopt.exact.cpsat.modes import Mode, modes_of
 from ddcopt.exact.cpsat.variables import Model
 from ddcopt.objectives.job_cost import due_ticks
 from ddcopt.problem.classes import class_table
+from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import NONE, Topology
 
 Choice = tuple[int, Mode]  # a job's start and mode
 
 
 def twin_jobs(model: Model) -> list[list[int]]:
-    """The groups of jobs that can take each other's place in any schedule."""
-    problem, durations = model.problem, class_table(model.problem).durations
-    alike, lateness_counts = defaultdict(list), any(cost.if_late for cost in model.goal.costs)
-    for job in model.jobs:
+    """The groups of the model's jobs that can take each other's place in any schedule."""
+    return twin_jobs_among(model.problem, model.jobs, any(cost.if_late for cost in model.goal.costs))
+
+
+def twin_jobs_among(problem: Problem, jobs: Iterable[int], lateness_counts: bool = False) -> list[list[int]]:
+    """The groups of interchangeable jobs, each in the order given."""
+    alike, durations = defaultdict(list), class_table(problem).durations
+    for job in jobs:
         relations = problem.release[job], problem.predecessors[job], tuple(problem.successors[job])
         due = due_ticks(problem)[job] if lateness_counts else None
         alike[problem.shape_of[job], durations[job], relations, due].append(job)
-    return [jobs for jobs in alike.values() if len(jobs) > 1]
+    return [twins for twins in alike.values() if len(twins) > 1]
 
 
 def twin_subtrees(topology: Topology, parent: int) -> list[list[int]]:
