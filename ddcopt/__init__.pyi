@@ -19,6 +19,7 @@ from .importers.swf import import_swf as import_swf
 from .importers.table import import_table as import_table
 from .methods.audit import check as check
 from .methods.bounding import bound as bound
+from .methods.confirming import confirm as confirm
 from .methods.exporting import export as export
 from .methods.solving import solve as solve
 from .problem.datacenter import Datacenter as Datacenter

@@ -9,16 +9,27 @@ import pandas as pd
 
 from ddcopt import catalog
 from ddcopt.comparing.benchmark.folder import StudyFolder
-from ddcopt.comparing.records import CompactSchedule, Origin, Record, find_record, read_record, record_files
+from ddcopt.comparing.records import (
+    CompactSchedule,
+    Origin,
+    Record,
+    SecondProof,
+    best_known,
+    find_record,
+    read_record,
+    record_files,
+)
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.files import PathLike
 from ddcopt.formats.instance_json import read_instance
 from ddcopt.formats.result_json import read_result
 from ddcopt.methods.audit import check
+from ddcopt.methods.confirming import Confirmation, confirm
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result
 
 _COLUMNS = ["instance", "suites", "jobs", "pools", "best_known", "lower_bound", "certified_bound", "found_by"]
+_COLUMNS += ["proved_by", "confirmed_by"]
 
 
 class Verdict(NamedTuple):
@@ -30,7 +41,7 @@ class Verdict(NamedTuple):
 
 
 def list_instances(suite: str = "all") -> pd.DataFrame:
-    """One row for each bundled instance of a suite, with its best known makespan and bound."""
+    """One row for each bundled instance of a suite, with its best makespan and bound, and who gave them."""
     suites, paths = catalog.suites(), catalog.bundled()
     if suite not in suites and suite not in paths:
         raise InputError(f"no suite {suite!r}: choose from {', '.join(suites)}" + did_you_mean(suite, suites))
@@ -41,6 +52,7 @@ def list_instances(suite: str = "all") -> pd.DataFrame:
         row: list[Any] = [name, within, len(instance.jobs), len(instance.datacenter.pools)]
         if (best := find_record(instance)) is not None:
             row += [best.makespan, best.lower_bound, best.certified_bound, best.schedule_from.method]
+            row += [best.bound_source, best.second_opinion] if best.is_proven else []
         rows.append(dict(zip(_COLUMNS, row, strict=False)))
     return pd.DataFrame(rows, columns=_COLUMNS).astype(dict.fromkeys(_COLUMNS[2:7], "Int64"))
 
@@ -69,6 +81,21 @@ def improve_records(sources: Iterable[Result | PathLike], *, trust_solver: bool 
     return verdicts
 
 
+def confirm_record(instance: Instance, time_limit: float) -> Confirmation:
+    """Prove a record's optimum again, and store who did. A shorter schedule replaces the record's instead."""
+    result = best_known(instance)
+    if result is None or result.status != "optimal":
+        raise InputError(f"the library has no proven optimum of {instance.name}")
+    answer = confirm(instance, result, time_limit=time_limit)
+    record = find_record(instance)  # read anew, since the proof may have taken hours
+    if answer.shorter is not None:
+        take_in(instance, answer.shorter, trust_solver=False)
+    elif answer and record is not None and record.makespan == answer.makespan:
+        proof = SecondProof(prover=answer.by, seconds=answer.seconds, versions=answer.versions)
+        record.replace(confirmed_by=proof).write()
+    return answer
+
+
 def _results(sources: Iterable[Result | PathLike]) -> Iterator[Result]:
     for source in sources:
         if isinstance(source, Result):
@@ -89,6 +116,9 @@ def take_in(instance: Instance, result: Result, *, trust_solver: bool) -> Verdic
         return Verdict(instance.name, "rejected", violations[:5])
     stored = record = find_record(instance)
     remarks: list[str] = []
+    if result.constrained and result.lower_bound is not None:
+        remarks.append(f"the bound {result.lower_bound} holds only under side constraints, so it is left out")
+        result = result.replace(status="feasible", lower_bound=None, certificate=None)
     if record is None or result.makespan < record.makespan:
         record = _with_schedule(record, instance, result, remarks)
     if (result.lower_bound or 0) > record.makespan:
@@ -110,7 +140,7 @@ def _with_schedule(record: Record | None, instance: Instance, result: Result, re
     remarks.append(f"makespan {record.makespan if record else 'none'} -> {result.makespan} ({result.method})")
     if record is None:
         return Record.model_validate({"instance": instance.name, "digest": instance.digest} | schedule)
-    record = record.replace(**schedule)
+    record = record.replace(**schedule, confirmed_by=None)
     if (record.lower_bound or 0) <= record.makespan:
         return record
     remarks.append(

@@ -37,6 +37,14 @@ class Origin(Frozen):
         return cls(**{field: getattr(result, field) for field in cls.model_fields})
 
 
+class SecondProof(Frozen):
+    """The run of `confirm` that proved a record's makespan optimal again."""
+
+    prover: str
+    seconds: float
+    versions: Mapping[str, str]
+
+
 class CompactSchedule(Frozen):
     """A schedule in a tenth of a result's bytes: jobs and pools go by their position in the instance."""
 
@@ -76,7 +84,8 @@ class CompactSchedule(Frozen):
 class Record(Frozen):
     """The best known schedule and bound of one instance.
 
-    `lower_bound` may lie above the certificate's bound; then it rests on the word of `bound_source`.
+    `lower_bound` may lie above the certificate's bound; then it rests on the word of `bound_source`, and
+    on that of `confirmed_by` if a second prover agreed.
     """
 
     format: Literal["ddcopt-record/1"] = FORMAT
@@ -87,6 +96,7 @@ class Record(Frozen):
     bound_source: str | None = None
     schedule_from: Origin
     bound_from: Origin | None = None
+    confirmed_by: SecondProof | None = None
     schedule: CompactSchedule
     certificate: Mapping[str, Any] | None = None
 
@@ -99,10 +109,22 @@ class Record(Frozen):
     def certified_bound(self) -> int | None:
         return None if self.certificate is None else self.certificate.get("bound")
 
+    @property
+    def is_proven(self) -> bool:
+        """Whether the bound reaches the makespan."""
+        return self.lower_bound == self.makespan
+
+    @property
+    def second_opinion(self) -> str | None:
+        """What vouches for a proven optimum beside its first prover: a second one, or a full certificate."""
+        if self.confirmed_by is not None:
+            return self.confirmed_by.prover
+        return "certificate" if self.certified_bound == self.makespan else None
+
     def to_result(self, instance: Instance) -> Result:
         return Result(
             instance=instance.name,
-            status="optimal" if self.makespan == self.lower_bound else "feasible",
+            status="optimal" if self.is_proven else "feasible",
             makespan=self.makespan,
             lower_bound=self.lower_bound,
             bound_source=self.bound_source,

@@ -58,6 +58,10 @@ class Result(Frozen):
     schedule_source: str | None = Field(None, description="What found the schedule.")
     stats: Mapping[str, Any] = Field({}, description="The size of the solver's model, and the solver's work.")
     history: tuple[Milestone, ...] = Field((), description="How the value and the bound improved over time.")
+    constrained: bool = Field(
+        False,
+        description="The status and the bounds hold for a model that a user changed, not for the instance.",
+    )
     rescued: int = Field(0, description="Jobs that a blind policy refused on an idle data centre.")
     notes: tuple[str, ...] = ()
     digest: str | None = None

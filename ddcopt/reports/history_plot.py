@@ -60,9 +60,9 @@ def history_figure(panels: Mapping[str, Sequence[Result]]) -> Figure:
 
 def draw_history(axes: Axes, results: Sequence[Result], colours: Mapping[str, str] | None = None) -> None:
     """A solid line for each result's best value and a dashed one for its bound, with a dot at each step."""
+    if not any(result.history for result in results):
+        raise InputError(f"the result on {results[0].instance} holds no history of schedules or bounds")
     for result in results:
-        if not result.history:
-            raise InputError(f"the result of {result.method} on {result.instance} holds no history")
         colour = colours[_label(result)] if colours else PALETTE[0]
         for field, dashes in (("value", _VALUE_LINE), ("bound", _BOUND_LINE)):
             steps = _steps(result, field)
