@@ -14,11 +14,13 @@ import typer
 
 from ddcopt.backends.signals import stop_signals
 from ddcopt.cli import commands
+from ddcopt.cli.help import use_help_layout
 from ddcopt.cli.terminal import complain
 from ddcopt.errors import InputError
 
 
 def build_app() -> typer.Typer:
+    """The application, with the commands of every module in `commands`."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
     @app.callback(invoke_without_command=True)
@@ -32,6 +34,7 @@ def build_app() -> typer.Typer:
 
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    use_help_layout(app)
     return app
 
 
