@@ -18,7 +18,7 @@ REPEATS = 5
 
 def arrivals() -> None:
     print(
-        "`simulate` with risa on its preset, set-up and checker included. The target is 10,000 requests/s.\n"
+        "`simulate` with risa on its preset, set-up and checker included.\n"
     )
     print(f"| Requests | Blocking | Requests/s, median of {REPEATS} | Slowest to fastest | µs a decision |")
     print("|--:|--:|--:|--:|--:|")
