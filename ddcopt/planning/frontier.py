@@ -156,11 +156,15 @@ class _Tracer:
         as a ratio of times since the first release, because short schedules matter most.
         """
         stretches, origin = [], self._first_release - 1
+        value_before = None
         for early, late in pairwise(self._deadlines()):
             (before, _), (after, end) = self._best_by(early), self._best_by(late)
             if end > early + 1:
                 middle = origin + isqrt((early + 1 - origin) * (end - 1 - origin))
-                stretches.append(((before - after) * log((end - origin) / (early - origin)), middle))
+                # After a solve that gained nothing, one at the last tick can show that all the rest is flat.
+                deadline = end - 1 if before == value_before else middle
+                stretches.append(((before - after) * log((end - origin) / (early - origin)), deadline))
+            value_before = before
         return max(stretches)[1] if stretches else None
 
     def _best_by(self, deadline: int) -> tuple[int, int]:
