@@ -31,7 +31,7 @@ def code_of(path):
 def test_the_readme_lists_every_lesson():
     linked = re.findall(r"\]\((\S+\.ipynb)\)", (COURSE / "README.md").read_text(encoding="utf-8"))
     assert linked == [path.name for path in LESSONS]
-    assert len(linked) == 8
+    assert len(linked) == 9
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=name_of)
