@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from ddcopt.errors import InputError, RoundingWarning
 from ddcopt.files import PathLike
-from ddcopt.formats.reading import input_errors, read_bytes
+from ddcopt.formats.reading import input_errors, rare_garbage_collection, read_bytes
 from ddcopt.problem.faults import as_input_error
 from ddcopt.problem.limits import MAX_FILE_BYTES, MAX_JOBS, MAX_JSON_NESTING, MAX_JSON_VALUES, MAX_POOLS
 
@@ -79,7 +79,7 @@ def validate(model: type[Model], document: Any, source: PathLike) -> Model:
     """Build `model`, with one error that lists the faults and one warning for all that was rounded."""
     rounded: list[str] = []
     try:
-        with input_errors(source):
+        with input_errors(source), rare_garbage_collection():
             built = model.model_validate(document, context=rounded)
     except ValidationError as error:
         raise as_input_error(error, model, document, source) from None

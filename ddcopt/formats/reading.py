@@ -1,5 +1,6 @@
 """Reading a file's bytes or lines, gzipped or not, up to a limit."""
 
+import gc
 import gzip
 import io
 import json
@@ -30,6 +31,17 @@ def input_errors(source: object) -> Iterator[None]:
         raise InputError(f"{source}: byte {error.start} is not UTF-8 text; save the file as UTF-8") from None
     except MemoryError:
         raise InputError(f"{source}: too large for the memory that this process may use") from None
+
+
+@contextmanager
+def rare_garbage_collection() -> Iterator[None]:
+    """Run Python's cycle collector rarely, since it would search the growing list of jobs again and again."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 @contextmanager

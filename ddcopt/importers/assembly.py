@@ -8,6 +8,7 @@ import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from functools import partial
 from itertools import islice
@@ -20,7 +21,7 @@ from ddcopt.datacenters import DatacenterSource, load_datacenter
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import validate
-from ddcopt.formats.reading import name_after, opened
+from ddcopt.formats.reading import name_after, opened, rare_garbage_collection
 from ddcopt.importers.account import Account, Note, report_lines
 from ddcopt.importers.flat import flatten
 from ddcopt.importers.options import ImportOptions, check_options
@@ -95,6 +96,7 @@ class InstanceBuilder:
         self.account.count("dropped", "rows that arrive outside --window")
         return False
 
+    @rare_garbage_collection()
     def select(self, records: Iterable[JobRecord], datacenter: Datacenter) -> list[JobRecord]:
         """The records that fit the data centre and that the options keep, in the instance's order."""
         settings = self.settings
@@ -121,8 +123,9 @@ class InstanceBuilder:
             self.account.state("adjusted", f"{option} asks for {wanted:,} jobs, and there are {len(kept):,}")
         return sorted(kept, key=_arrival if self.is_trace else lambda record: record.row)
 
+    @rare_garbage_collection()
     def build(self, kept: list[JobRecord], datacenter: Datacenter) -> Instance:
-        """The instance of the selected records, with the account in its `meta["import"]`."""
+        """The instance of the selected records, with the account in `meta["import"]`. It empties `kept`."""
         account, settings = self.account, self.settings
         self._explain_unfit_jobs(datacenter)
         if not kept:
@@ -134,14 +137,18 @@ class InstanceBuilder:
             raise InputError(f"{account.source}: {mismatch}")
         origin, names = self._origin(kept), {record.name for record in kept}
         predecessors = inherit_predecessors(self.predecessors, names, account)
-        jobs = [self._job(record, origin, predecessors.get(record.name)) for record in kept]
         self._state_assumptions(kept)
+        if kept[0].fields:
+            self.meta["fields"] = {record.name: record.fields for record in kept}
+        jobs = []
+        kept.reverse()
+        while kept:  # each record's memory is free for the next job
+            record = kept.pop()
+            jobs.append(self._job(record, origin, predecessors.get(record.name)))
         notes = account.notes()
         self.meta |= {"rows": account.rows, "jobs": len(jobs), "notes": notes}
         if account.unfit:
             self.meta["unfit"] = account.unfit
-        if kept[0].fields:
-            self.meta["fields"] = {record.name: record.fields for record in kept}
         document = {"name": settings.name or name_after(account.source), "tick": settings.tick}
         document |= {"meta": {"import": self.meta}, "datacenter": datacenter, "jobs": jobs}
         instance = validate(Instance, document, account.source)
@@ -149,7 +156,7 @@ class InstanceBuilder:
         lost = [note for note in notes if note["action"] in ("dropped", "unfit") and "--" not in note["what"]]
         if lost:
             report = self._report("see the instance's meta['import'] for the whole account", lost)
-            warnings.warn(report, RowsDropped, stacklevel=3)
+            warnings.warn(report, RowsDropped, stacklevel=4)
         return instance
 
     def _report(self, heading: str, notes: list[dict[str, Any]]) -> str:
@@ -170,7 +177,7 @@ class InstanceBuilder:
                     core_seconds[_TOO_LONG] += record.work * _cores(record)
                     continue
                 core_seconds[_CLIPPED] += (record.work - longest) * _cores(record)
-                record = record._replace(work=longest, notes=(*record.notes, _CLIPPED), logged=None)
+                record = replace(record, work=longest, notes=(*record.notes, _CLIPPED), logged=None)
             if checked.unfit and not self.settings.keep_unfit:
                 account.count(*_UNFIT)
                 account.name_unfit(record.name, checked.unfit)
@@ -178,6 +185,7 @@ class InstanceBuilder:
                 continue
             self._eligible_count += 1
             core_seconds[None] += record.work * _cores(record)
+            record.checked = checked
             yield record
 
     def _account_for_load(self, kept: list[JobRecord]) -> None:
@@ -239,7 +247,8 @@ class InstanceBuilder:
     def _job(self, record: JobRecord, origin: Seconds, after: tuple[str, ...] | None) -> dict[str, Any]:
         """The fields of a job, with its times in ticks from `origin`."""
         account, settings = self.account, self.settings
-        checked = self._checker.check(record.requirements)
+        checked = record.checked
+        assert checked is not None
         for action, what in record.notes + checked.notes:
             account.count(action, what)
         if checked.unfit:
@@ -259,7 +268,7 @@ class InstanceBuilder:
             job["estimate"] = self._ticks(record.estimate, "estimate")
         if record.sensitivity is not None:
             job["sensitivity"] = record.sensitivity / settings.tick
-        elif settings.slowdown is not None and "memory" in job.get("demand", ()):
+        elif settings.slowdown is not None and job["demand"].get("memory"):
             low, high = settings.slowdown
             loss_per_100_ns = low + (high - low) * (self._draw("slowdown", record) % 1001) / 1000
             job["sensitivity"] = job["work"] * loss_per_100_ns / 100

@@ -1,6 +1,7 @@
 """What every reader makes of a row of its file: a job in the file's own terms."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -24,7 +25,17 @@ class Requirements(NamedTuple):
     hot_access: Decimal | None = None
 
 
-class JobRecord(NamedTuple):
+class CheckedRequirements(NamedTuple):
+    """Requirements as the fields of a job, with what the options add, and the verdict on them."""
+
+    fields: dict[str, Any]
+    notes: tuple[Note, ...] = ()
+    fault: str | None = None  # why no job can have them
+    unfit: str | None = None  # why such a job fits nowhere
+
+
+@dataclass(slots=True)
+class JobRecord:
     """A job as its file has it: times are in seconds, on the file's clock."""
 
     row: int
@@ -38,13 +49,14 @@ class JobRecord(NamedTuple):
     estimate: Seconds | None = None
     logged: tuple[Seconds, Seconds] | None = None  # its start and end under the real scheduler
     fields: Mapping[str, Any] | None = None  # what --keep-fields asks for
+    checked: CheckedRequirements | None = None  # filled in by `InstanceBuilder.select`
 
 
-@lru_cache(maxsize=2**14)
+@lru_cache(maxsize=2**13)
 def plain_requirements(cores: Decimal, gigabytes: Decimal, gpus: Decimal = Decimal(0)) -> Requirements:
     """The requirements of a job that states only these amounts. Equal jobs share one object."""
     demand = {"cpu": cores, "memory": gigabytes, "accelerator": gpus}
-    return Requirements(frozendict((kind, amount) for kind, amount in demand.items() if amount))
+    return Requirements(frozendict({kind: amount for kind, amount in demand.items() if amount}))
 
 
 def run_time(start: Seconds | None, end: Seconds | None, example: str, account: Account) -> Seconds | None:

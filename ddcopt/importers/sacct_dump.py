@@ -8,8 +8,8 @@ import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
-from functools import lru_cache, partial
 from itertools import chain, combinations_with_replacement, islice
 from typing import Any
 
@@ -43,6 +43,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 _MOMENTS = ("submit", "start", "end")
 _NO_VALUE = {"none", "unknown", "unlimited", "partition_limit", "invalid", "n/a"}
 _FREE_TEXT = re.compile(r"(job)?name|\w*comment|constraints|submitline|workdir|extra|std\w+|wckey|container")
+_STANDARD_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d")
 _HEADER_AMONG = 100
 _MOST_READINGS = 200
 _STEPS: Note = ("unused", "job steps, which run inside their job's allocation")
@@ -78,7 +79,7 @@ class SacctDump:
         self._kept = {title: self.positions[plain_title(title)] for title in kept_titles}
         parsers = _PARSERS | dict.fromkeys(_MOMENTS, self._moment)
         self._parsers = [
-            (field, position, lru_cache(maxsize=1024)(partial(_parse_cell, parsers[field])))
+            (field, position, parsers[field])
             for field, position in self.positions.items()
             if field in parsers
         ]
@@ -104,11 +105,12 @@ class SacctDump:
                 continue
             if not JOB_ID.fullmatch(job_id) and self._is_stray(row, cells):
                 continue
-            readings = [cells] if len(cells) == width else self._rejoined(cells)
-            ids = [reading[id_position].strip() for reading in readings]
-            if any(map(STEP_ID.fullmatch, ids)) and not any(map(JOB_ID.fullmatch, ids)):
-                account.count(*_STEPS)
-                continue
+            if len(cells) != width:
+                readings = self._rejoined(cells)
+                ids = [reading[id_position].strip() for reading in readings]
+                if any(map(STEP_ID.fullmatch, ids)) and not any(map(JOB_ID.fullmatch, ids)):
+                    account.count(*_STEPS)
+                    continue
             account.rows += 1
             try:
                 values = self._values(cells) if len(cells) == width else self._only_valid(readings, cells)
@@ -175,7 +177,7 @@ class SacctDump:
             text = cells[position].strip()
             try:
                 if text:
-                    values[field] = parse(text)
+                    values[field] = None if text.lower() in _NO_VALUE else parse(text)
             except ValueError as error:
                 # Skipped rows are quoted in the instance, and a shifted cell may hold a user's name.
                 shown = "" if self.account.skip_bad_rows else f"{reprlib.repr(text)} "
@@ -189,7 +191,9 @@ class SacctDump:
     def _moment(self, text: str) -> int:
         clock: Clock = "numbers"
         if text.isdecimal() and len(text) <= 11:  # SLURM_TIME_FORMAT=%s
-            seconds = Decimal(text)
+            seconds: Decimal | float = int(text)
+        elif _STANDARD_TIME.fullmatch(text):  # nearly all dumps have these, and this way is three times as fast
+            seconds, clock = datetime.fromisoformat(text + "Z").timestamp(), "timestamps"
         else:
             moment = parse_timestamp(text, lambda: self.date_order or date_order_shown_by(text))
             seconds, clock = seconds_and_clock(moment)
@@ -197,7 +201,3 @@ class SacctDump:
         if clock != self.clock:
             raise ValueError(f"does not go with the earlier times, which are {self.clock}")
         return int(seconds)
-
-
-def _parse_cell(parse: Callable[[str], Any], text: str) -> Any:
-    return None if text.lower() in _NO_VALUE else parse(text)

@@ -5,6 +5,7 @@ Each parser takes the text of one cell, and raises `ValueError` with a cause tha
 
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 # An array task is 71_3, pending tasks are 71_[4-9%2], and a part of a heterogeneous job is 71+1.
 JOB_ID = re.compile(r"\d+(?:_\d+|_\[[\d,:%.\]-]*|\+\d+)?")
@@ -21,6 +22,7 @@ def parse_job_id(text: str) -> str:
     return text
 
 
+@lru_cache(maxsize=4096)
 def parse_time_limit(text: str) -> int | Decimal:
     """The seconds in M, M:S, H:M:S, D-H, D-H:M or D-H:M:S."""
     match = _DURATION.fullmatch(text)
@@ -41,12 +43,14 @@ def parse_elapsed(text: str) -> int | Decimal:
     return parse_time_limit(text)
 
 
+@lru_cache(maxsize=4096)
 def parse_count(text: str) -> Decimal:
     """A count of cores, nodes or seconds. sacct shortens a count such as 2048 to 2K."""
     number, prefix = _amount(text)
     return round(number * 1024 ** (_PREFIXES.index(prefix) + 1), 0) if prefix else number
 
 
+@lru_cache(maxsize=4096)
 def parse_gigabytes(text: str) -> Decimal:
     """The GB in an amount of memory. A bare number is in MB."""
     number, prefix = _amount(text)
@@ -64,7 +68,7 @@ def parse_memory_request(text: str) -> tuple[Decimal, str]:
 def parse_resources(text: str) -> dict[str, Decimal]:
     """The `cpu`, `mem` (GB), `node` and `gpu` in a list such as `cpu=8,gres/gpu:a100=2,mem=32G,node=1`."""
     amounts: dict[str, Decimal] = {}
-    typed_gpus = Decimal(0)
+    typed_gpus: Decimal | int = 0
     for item in text.lower().split(","):
         name, equals, amount = item.strip().partition("=")
         if not equals:
@@ -76,7 +80,7 @@ def parse_resources(text: str) -> dict[str, Decimal]:
         elif name.startswith("gres/gpu:"):
             typed_gpus += parse_count(amount)
     if typed_gpus:  # the untyped count includes them
-        amounts["gpu"] = max(typed_gpus, amounts.get("gpu", typed_gpus))
+        amounts["gpu"] = max(Decimal(typed_gpus), amounts.get("gpu", Decimal(0)))
     return amounts
 
 
@@ -86,6 +90,7 @@ def parse_generic_gpus(text: str) -> Decimal:
     return Decimal(sum(map(int, counts)))
 
 
+@lru_cache(maxsize=4096)
 def parse_node_list(text: str) -> Decimal:
     """The number of nodes in a list such as `n[01-04,07],gpu1`."""
     if text.lower() == "none assigned":
@@ -100,6 +105,7 @@ def parse_node_list(text: str) -> Decimal:
     return Decimal(nodes)
 
 
+@lru_cache(maxsize=4096)
 def parse_state(text: str) -> str:
     """A job's state, without who cancelled it."""
     match = re.fullmatch(r"([A-Z_]+)(?:\+| BY \S+)?", text.upper())

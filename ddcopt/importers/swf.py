@@ -157,7 +157,8 @@ def _parse_line(row: int, words: list[str]) -> _SwfLine:
             values.append(int(word))
         elif _NUMBER.fullmatch(word):
             number = Decimal(word)
-            values.append(None if number < 0 else number if number % 1 else int(number))
+            exact = number if number % 1 else int(number)
+            values.append(exact if exact >= 0 else None)
         else:
             field = _FIELDS[position].replace("_", " ")
             raise ValueError(f", field {position + 1} ({field}): {reprlib.repr(word)} is not a number")

@@ -56,6 +56,8 @@ def exact_number(value: Any, most: int = MAX_TIME, *, positive: bool = False) ->
 
 def whole_number(value: Any, least: int = 0, most: int = MAX_TIME) -> int:
     """`value` as an integer from `least` to `most`; anything else raises `ValueError`."""
+    if type(value) is int and least <= value <= most:
+        return value
     number = exact_number(value, most)
     if number != int(number):
         raise ValueError(f"must be a whole number, not {number}")

@@ -19,7 +19,7 @@ def _shared_loads(given: tuple[tuple[str, Decimal], ...]) -> Mapping[str, Decima
     """One object for all jobs with these amounts, which saves time and memory. None if one needs rounding."""
     if any(1000 % amount.as_integer_ratio()[1] for _, amount in given):
         return None
-    return frozendict((kind, amount) for kind, amount in given if amount)
+    return frozendict({kind: amount for kind, amount in given if amount})
 
 
 class Job(Part):
@@ -53,6 +53,8 @@ class Job(Part):
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
         for field in ("demand", "bandwidth"):
+            if getattr(self, field) is _NOTHING:
+                continue
             given = tuple(getattr(self, field).items())
             loads = _shared_loads(given)
             if loads is None:
