@@ -1,6 +1,6 @@
 """Loading: growth with the number of jobs, the memory of a window of a trace, and refusals past the limits.
 
-python benchmarks/loading.py [--jobs 25000 250000] [--rows 2000000] [--readers import_slurm import_swf]
+python benchmarks/loading.py [--only growth] [--jobs 25000 250000] [--readers import_slurm import_swf]
 
 Each figure comes from a fresh process: its CPU seconds, without Python's start and the imports, and its
 peak resident memory, with them. Linux only. The files are synthetic, and take 700 MB in the temporary folder.
@@ -51,12 +51,6 @@ TASKS: dict[str, Callable[[str], object]] = {
     "import_azure, whole": lambda path: len(import_azure(path, "cxl").jobs),
     "load_datacenter": lambda path: len(load_datacenter(path).pools),
 }
-READERS = {  # the suffix of its file, and its baseline
-    "load": ("json", "json.loads"),
-    "import_table": ("csv", "csv.reader"),
-    "import_slurm": ("sacct", "csv.reader"),
-    "import_swf": ("swf", "csv.reader"),
-}
 
 
 def run_task(task: str, path: str, capped: bool) -> None:
@@ -85,6 +79,21 @@ def job_rows(count: int) -> Iterator[tuple[str, float, int, int, float, int]]:
         yield f"j{n}", 10 + n * 7919 % 5000 / 10, 1 + n % 16, 4 + 4 * (n % 31), n % 50 / 1000, n // 3
 
 
+def json_lines(count: int) -> Iterator[str]:
+    site = load("cxl-small").to_dict()["datacenter"]
+    jobs = [
+        {"name": name, "work": work, "demand": {"cpu": cpu, "memory": gb}, "sensitivity": s, "release": r}
+        for name, work, cpu, gb, s, r in job_rows(count)
+    ]
+    yield json.dumps({"datacenter": site, "jobs": jobs}, default=float)
+
+
+def csv_lines(count: int) -> Iterator[str]:
+    yield "name,work,cpu,memory,sensitivity,release\n"
+    for row in job_rows(count):
+        yield ",".join(map(str, row)) + "\n"
+
+
 def sacct_lines(count: int) -> Iterator[str]:
     """Each job with three steps, and an energy figure that makes its AllocTRES unlike any other's."""
     yield "JobID|JobName|User|State|Submit|Start|End|Elapsed|Timelimit|AllocTRES\n"
@@ -107,24 +116,22 @@ def swf_lines(count: int) -> Iterator[str]:
         yield f"{n} {97 * n} {n % 1000} {used} {cores} 86400 -1 1 7 1 -1 1 -1 -1 -1\n"
 
 
+READERS = {  # the lines of its file, and its baseline
+    "load": (json_lines, "json.loads"),
+    "import_table": (csv_lines, "csv.reader"),
+    "import_slurm": (sacct_lines, "csv.reader"),
+    "import_swf": (swf_lines, "csv.reader"),
+}
+
+
 def growth(folder: Path, sizes: list[int], readers: list[str]) -> None:
     print("| Reader | Jobs | Seconds | µs a job | Peak MB | Baseline | Its seconds |\n" + "|---" * 7 + "|")
-    site = json.loads(json.dumps(load("cxl-small").to_dict()["datacenter"], default=float))
-    for size in sizes:
-        jobs = [
-            {"name": name, "work": work, "demand": {"cpu": cpu, "memory": gb}, "sensitivity": s, "release": r}
-            for name, work, cpu, gb, s, r in job_rows(size)
-        ]
-        (folder / f"{size}.json").write_text(json.dumps({"datacenter": site, "jobs": jobs}))
-        rows = (",".join(map(str, row)) for row in job_rows(size))
-        (folder / f"{size}.csv").write_text("\n".join(["name,work,cpu,memory,sensitivity,release", *rows]))
-        for suffix, lines in (("sacct", sacct_lines), ("swf", swf_lines)):
-            with (folder / f"{size}.{suffix}").open("w") as file:
-                file.writelines(lines(size))
     for task in readers:
-        suffix, baseline = READERS[task]
+        lines, baseline = READERS[task]
         for size in sizes:
-            ours, plain = (measure(name, folder / f"{size}.{suffix}") for name in (task, baseline))
+            with (folder / "jobs").open("w") as file:
+                file.writelines(lines(size))
+            ours, plain = (measure(name, folder / "jobs") for name in (task, baseline))
             print(
                 f"| `{task}` | {ours.outcome} | {ours.seconds:.2f} | {ours.seconds / size * 1e6:.0f} "
                 f"| {ours.megabytes:.0f} | `{baseline}` | {plain.seconds:.2f} |"
@@ -197,7 +204,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, nargs="+", default=[25_000, 250_000])
     parser.add_argument("--rows", type=int, default=2_000_000)
-    parser.add_argument("--readers", nargs="+", choices=READERS, help="measure only the growth of these")
+    parser.add_argument("--readers", nargs="+", choices=READERS, default=list(READERS))
+    parser.add_argument("--only", choices=["growth", "window", "refusals"], help="measure one of the three")
     parser.add_argument("--task", nargs=2, help=argparse.SUPPRESS)
     parser.add_argument("--capped", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -205,9 +213,11 @@ def main() -> None:
         run_task(arguments.task[0], arguments.task[1], arguments.capped)
         return
     with tempfile.TemporaryDirectory() as folder:
-        growth(Path(folder), arguments.jobs, arguments.readers or list(READERS))
-        if not arguments.readers:
+        if arguments.only in (None, "growth"):
+            growth(Path(folder), arguments.jobs, arguments.readers)
+        if arguments.only in (None, "window"):
             window(Path(folder), arguments.rows)
+        if arguments.only in (None, "refusals"):
             refusals(Path(folder))
 
 

@@ -192,7 +192,7 @@ class SacctDump:
         clock: Clock = "numbers"
         if text.isdecimal() and len(text) <= 11:  # SLURM_TIME_FORMAT=%s
             seconds: Decimal | float = int(text)
-        elif _STANDARD_TIME.fullmatch(text):  # nearly all dumps have these, and this way is three times as fast
+        elif _STANDARD_TIME.fullmatch(text):  # nearly all dumps have these, so they take a quick way
             seconds, clock = datetime.fromisoformat(text + "Z").timestamp(), "timestamps"
         else:
             moment = parse_timestamp(text, lambda: self.date_order or date_order_shown_by(text))

@@ -27,6 +27,7 @@ from ddcopt.methods.table import MethodChoice, find_method
 from ddcopt.objectives import MAKESPAN, Objective, find_objective
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
+from ddcopt.problem.logged import notes_on_missing_load
 from ddcopt.problem.optics import Energy
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.result import Result, Status
@@ -129,7 +130,7 @@ def solve(
     run.deadline -= min(time_limit / 4, checks * _CHECKING_SECONDS_PER_JOB * len(instance.jobs))
     for each in objectives:
         run.details |= each.parameters
-    run.notes += notes_on_solver_options(options, chosen)
+    run.notes += notes_on_missing_load(instance) + notes_on_solver_options(options, chosen)
     with stop_signals(run.interrupt) as stop:
         reason = None if minimised.drops_jobs else explain_infeasibility(run.problem)
         if reason is None:

@@ -26,15 +26,15 @@ def logged_figures(instance: Instance) -> LoggedFigures | None:
     return LoggedFigures(makespan, total_wait / len(instance.jobs)) if instance.jobs else None
 
 
-def missing_load_note(instance: Instance) -> str | None:
-    """A warning to show beside results, if the import dropped jobs that fit nowhere; else None."""
+def notes_on_missing_load(instance: Instance) -> list[str]:
+    """A warning to show beside results, if the import dropped jobs that fit nowhere."""
     try:
         share = float(instance.meta["import"]["core_hours"]["unfit_share"])
     except (LookupError, TypeError, ValueError):  # meta is free JSON
-        return None
+        return []
     if not share > 0:
-        return None
-    return f"the import dropped {show_share(share)} of the core-hours, in jobs that fit nowhere"
+        return []
+    return [f"the import dropped {show_share(share)} of the core-hours, in jobs that fit nowhere"]
 
 
 def show_share(share: float) -> str:

@@ -11,7 +11,7 @@ import pytest
 import ddcopt
 from ddcopt import InputError, Job
 from ddcopt.importers.sacct_layout import SACCT_COMMAND
-from ddcopt.problem.logged import logged_figures, missing_load_note
+from ddcopt.problem.logged import logged_figures
 from tests.support.logs import SACCT
 from tests.support.samples import notes
 
@@ -230,12 +230,15 @@ def test_a_job_on_several_nodes_is_dropped_with_its_share_unless_flat(cli, saved
     text = "JobID|NCPUS|NNodes|ReqMem|Elapsed\n1|64|4|64Gn|01:00:00\n2|16|1|1G|01:00:00\n3|16|1|1G|01:00:00\n"
     with pytest.warns(UserWarning, match="jobs that fit nowhere: 1, with 67% of the core-hours"):
         instance = slurm(text, hosts(4))
-    assert [job.name for job in instance.jobs] == ["2", "3"] and "67%" in missing_load_note(instance)
+    assert [job.name for job in instance.jobs] == ["2", "3"]
     flat = slurm(text, hosts(4), flat=True)
-    assert len(flat.jobs) == 3 and optimum(flat) == 7200 and missing_load_note(flat) is None
+    assert len(flat.jobs) == 3 and optimum(flat) == 7200
+    assert "core-hours" not in str(ddcopt.solve(flat, "ff").notes)
     site, out = saved("[host]\ncount = 4\ncores = 16\nmemory = 64", "site.toml"), saved("", "out.json")
     report = cli("import", "slurm", saved(text), "--datacenter", site, "--out", out).out
     assert "3 rows gave 2 jobs, with 33% of the core-hours" in report and "--flat merges" in report
+    for command in (["solve", "--method", "ff"], ["compare", "--methods", "ff,bf"], ["simulate"]):
+        assert cli(*command, out).out.count("the import dropped 67% of the core-hours") == 1
 
 
 def test_gpus_that_the_data_centre_lacks_name_the_way_out(slurm):

@@ -178,7 +178,9 @@ def _lines(outcome: "Simulation") -> list[tuple[str, str]]:
 
 
 def _notes(outcome: "Simulation") -> list[str]:
-    notes = []
+    from ddcopt.problem.logged import notes_on_missing_load
+
+    notes = notes_on_missing_load(outcome.instance)
     # The split into local and pooled memory is the placement's choice, so it forces nothing.
     kinds = {pool.kind for pool in outcome.instance.datacenter.pools} | {"memory"}
     over = [kind for kind, load in outcome.offered_load.items() if load.peak > 1 and kind in kinds]
