@@ -44,7 +44,12 @@ class Layout:
     a class gets a menu of its own, pinned to the very pools that it has in the run's best schedule.
     """
 
-    def __init__(self, bounds: BoundSequence, should_stop: Callable[[], bool] = lambda: False) -> None:
+    def __init__(
+        self,
+        bounds: BoundSequence,
+        should_stop: Callable[[], bool] = lambda: False,
+        capacity_varies: bool = False,
+    ) -> None:
         self.problem, self._should_stop = bounds.run.problem, should_stop
         self.rounded = rounded_problem(self.problem, bounds.rounding, relax=False)
         self.topology, table = self.rounded.topology, class_table(self.rounded, should_stop)
@@ -60,16 +65,15 @@ class Layout:
             self.menu_of[job], durations[job] = len(menus), (booking.end - booking.start,)
             menus.append([booking.footprint])
             paces.append(0)
-        if len(paces) > self._first_pinned:  # their loads were not counted
+        if len(paces) > self._first_pinned or capacity_varies:  # then the table cannot tell what binds
             binding = [0 < amount < UNLIMITED for amount in self.problem.capacity]
         used, self.menu_of = np.unique(self.menu_of, return_inverse=True)
         self.footprints = [footprint for menu in menus for footprint in menu]
         self.firsts = np.cumsum([0, *(len(menus[menu]) for menu in used)])  # by menu, its first class
 
         self.binding, self.resources = binding, [resource for resource, binds in enumerate(binding) if binds]
-        self.capacity = np.array([self.problem.capacity[resource] for resource in self.resources], np.int64)
         self._units = self._grid_units()
-        self.grid_capacity = (self.capacity // [self._units[r] for r in self.resources]).astype(np.float32)
+        self.set_capacity(self.problem.capacity)
         width = max(map(len, durations))
         self.durations = np.array([row + row[:1] * (width - len(row)) for row in durations], np.int64)
         shortest = self.durations.min(axis=1).tolist()
@@ -85,6 +89,11 @@ class Layout:
         self.catalogue = Catalogue(classes, odds, price, *self._job_rows(), nodes, children, groups)
         self._watch_clock()
         self.alike = steering.similar_jobs(self)
+
+    def set_capacity(self, capacity: Sequence[int]) -> None:
+        """Use these capacities. With `capacity_varies`, they may be larger than those of the problem."""
+        self.capacity = np.array([capacity[resource] for resource in self.resources], np.int64)
+        self.grid_capacity = (self.capacity // [self._units[r] for r in self.resources]).astype(np.float32)
 
     def _watch_clock(self) -> None:
         if self._should_stop():

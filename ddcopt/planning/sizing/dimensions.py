@@ -44,6 +44,7 @@ class Dimension:
         today: the present total over them; None if a link has no limit.
         present: the fewest steps that hold all of the present hardware, as far as they can.
         is_exhaustive: whether no legal size does better than the last.
+        adds_nodes: whether sizes differ in their nodes, and not only in amounts.
         build: the data centre of a size.
     """
 
@@ -57,6 +58,7 @@ class Dimension:
     last: int
     build: Callable[[Decimal], Datacenter]
     is_exhaustive: bool = True
+    adds_nodes: bool = False
 
     def datacenter(self, steps: int) -> Datacenter:
         """The data centre of this many steps."""
@@ -229,4 +231,5 @@ def _count(instance: Instance, what: str, step: Step) -> Dimension:
         last=last,
         build=partial(with_count, topology, groups),
         is_exhaustive=last * amount >= enough,
+        adds_nodes=True,
     )

@@ -1,13 +1,17 @@
 """An optimiser's interval, narrowed from both ends. Schedules carry upwards, and refutations downwards."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from math import ceil
+from typing import Any
 
 from ddcopt.backends.run import Run
+from ddcopt.bounds.certificate import on_instance_clock, verify_certificate
 from ddcopt.errors import UnsoundResult
 from ddcopt.methods.method import Method
 from ddcopt.planning.sizing.question import Question, Trial, Witness
 from ddcopt.planning.sizing.requirements import DecidingRun, Rows, rebooked
+from ddcopt.problem.classes import OutOfTime
 from ddcopt.problem.schedule import rows_of
 
 _FIRST_EFFORT = 1 / 16  # of the method's time, for one size
@@ -15,6 +19,8 @@ _SECONDS_PER_JOB = 1.5e-3  # in less than this, a run hardly gets as far as the 
 _BOUND_SHARE = 0.25  # of the method's time, for the bounds that need no schedule
 _FIRST_REACH = 0.03  # of the size: how far above the bound the first schedule is sought
 _FIRST_JUMP, _FINEST_JUMP = 0.01, 0.003  # the same for refutations
+_FEWEST_JOBS_TO_DESCEND = 1000
+_PRICE_SHARE = 0.2  # of the method's time, for the LPs that steer the descent
 _MOST_JOBS_TO_REFUTE = 150  # with more, a whole run seldom refutes what the bounds alone did not
 
 
@@ -44,6 +50,8 @@ class Narrowing:
 
     def steps(self) -> Iterator[int]:
         """Work until the interval is closed. It pauses before each run, and gives the size of that run."""
+        if self._can_descend():
+            yield from self._descend()
         yield from self._find_a_schedule()
         yield from self._raise_bound()
         self._reach = ceil(_FIRST_REACH * self._high)
@@ -52,6 +60,69 @@ class Narrowing:
             yield steps
             if self.low <= steps < self._high:
                 self.try_size(steps, self._effort)
+
+    def _can_descend(self) -> bool:
+        question = self.question
+        if len(question.instance.jobs) < _FEWEST_JOBS_TO_DESCEND or self._method.name not in (
+            "auto",
+            "search",
+        ):
+            return False
+        if question.dimension.adds_nodes or question.requirement.objective.drops_jobs:
+            return False
+        from ddcopt.search.readiness import kernels_ready
+
+        return kernels_ready()
+
+    def _descend(self) -> Iterator[int]:
+        """Find prices at the capacity LP's bound, and lower the size within one search."""
+        from ddcopt.planning.sizing.descending import Descent
+
+        question = self.question
+        for steps in question.dimension.rising():
+            yield steps
+            question.relax(steps, 2 * self._effort)
+            if self.low <= steps:
+                break
+        if self.low >= self._high or question.cannot_place(self.low):
+            return
+        yield self.low
+        descent = Descent(question, self.low)
+        run = descent.run
+        with run.catching_ctrl_c():
+            descent.find_prices(_PRICE_SHARE * self._seconds)
+        _pass_on_interrupt(run)
+        if run.certificate is not None:
+            self._refute_by(on_instance_clock(run.certificate, descent.clock))
+        try:
+            search = descent.new_search(run.should_stop)
+        except OutOfTime:
+            return
+        while search is not None and self.low < self._high:
+            yield search.size
+            run.deadline = min(time.monotonic() + self._effort, question.deadline)
+            with run.catching_ctrl_c():
+                goes_on = search.run(self.low, run.should_stop)
+                if search.best is not None and search.best < self._high:
+                    self._require(self.offer(search.best, descent.rows(search.plans)))
+            _pass_on_interrupt(run)
+            if not goes_on:
+                return
+
+    def _refute_by(self, certificate: Mapping[str, Any]) -> None:
+        """Prices that refute one size often refute the next few too, which is much quicker to verify."""
+        question = self.question
+        if certificate["bound"] <= question.requirement.limit:
+            return
+        claim, survivor = {**certificate, "bound": question.requirement.limit + 1}, self._high
+        jump = 2 * ceil(_FIRST_JUMP * self.low)
+        while survivor - self.low > _FINEST_JUMP * self.low and question.time_left:
+            steps = min(self.low + jump, (self.low + survivor) // 2)
+            if verify_certificate(question.problem(steps), claim):
+                survivor = steps
+            else:
+                self._refute(steps)
+                jump *= 2
 
     def _find_a_schedule(self) -> Iterator[int]:
         question = self.question
@@ -134,8 +205,8 @@ class Narrowing:
                 self._schedules[steps] = run.value, rows_of(run.problem, run.schedule)
             if run.value is None or run.value > limit:
                 self._reach *= 2
-            elif not self.offer(steps, self._schedules[steps][1]):
-                raise UnsoundResult(f"{self.name} on {question.instance.name}: a schedule fails the checker")
+            else:
+                self._require(self.offer(steps, self._schedules[steps][1]))
         _pass_on_interrupt(run)
 
     def offer(self, steps: int, rows: Rows) -> bool:
@@ -152,6 +223,10 @@ class Narrowing:
             self.trials.append(Trial(found.steps, found.result.value))
             self.require_sound()
         return found is not None
+
+    def _require(self, passed: bool) -> None:
+        if not passed:
+            raise UnsoundResult(f"{self.name} on {self.question.instance.name}: a schedule fails the checker")
 
     def _refute(self, steps: int) -> None:
         self._low = max(self._low, steps + 1)

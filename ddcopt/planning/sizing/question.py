@@ -101,6 +101,8 @@ class Question:
         except OutOfTime:
             return
         self.low = lp.least_size(self.datacenter, self.low, steps)
+        if self.low < steps and self.cannot_place(self.low):
+            self.low = bisect_left(range(steps), True, lo=self.low, key=lambda n: not self.cannot_place(n))
 
     def witness(self, steps: int, rows: Rows, method: str) -> Witness | None:
         """The same starts and placements at this size, if they pass the checker and meet the requirement."""

@@ -32,6 +32,7 @@ from ddcopt.simulation.rules import QueueRules
 
 _TODAY_SHARE = 0.2  # of the time, for the makespan on today's hardware
 _CURVE_SHARE = 0.25
+_CHECKING_SECONDS_PER_JOB = 3e-4  # the last run's schedule is checked after its time is up
 
 
 def size(
@@ -115,7 +116,8 @@ def size(
         else:
             requirement = admission_of(fraction_of(blocking or 0, "blocking", most=1), instance)
         curve = curve and pooling is False
-        end = started + time_limit * (1 - _CURVE_SHARE * curve)
+        seconds = time_limit - min(time_limit / 4, _CHECKING_SECONDS_PER_JOB * len(instance.jobs))
+        end = started + seconds * (1 - _CURVE_SHARE * curve)
         for part, dimension in dimensions.items():
             question = Question(instance, dimension, requirement, options, end)
             study.add(question, chosen, part, question.time_left / len(dimensions))
@@ -126,7 +128,7 @@ def size(
             if not interrupted:
                 study.take_turns()
             if curve and not interrupted:
-                study.trace_curve(min(started + time_limit, time.monotonic() + _CURVE_SHARE * time_limit))
+                study.trace_curve(min(started + seconds, time.monotonic() + _CURVE_SHARE * time_limit))
         except KeyboardInterrupt:
             interrupted = True
         with stop_signals(on_stop=lambda: None):
