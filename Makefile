@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint notebooks benchmarks
+.PHONY: demo test lint docs notebooks benchmarks
 
 demo: .venv/with-core
 	$(BIN)/ddcopt compare cxl-small
@@ -15,6 +15,9 @@ lint: .venv/with-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/with-docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 notebooks: .venv/with-notebooks
 	$(BIN)/jupyter lab notebooks

@@ -1,0 +1,136 @@
+"""A hook of MkDocs that gathers the site's pages from all over the repository.
+
+Every page keeps its path, so the links of the plain Markdown hold. A notebook, a source file or a folder that
+a page links to becomes a page too. The reference is made from the docstrings and from `--help`.
+"""
+
+import importlib
+import inspect
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import typer
+from mkdocs.structure.files import File, Files, InclusionLevel
+from nbconvert import MarkdownExporter
+
+from ddcopt.cli.app import build_app
+from ddcopt.cli.help import EXAMPLES
+
+ROOT = Path(__file__).resolve().parents[2]
+PACKAGES = ["ddcopt"] + [
+    f"ddcopt.{name}" for name in ("heuristics", "simulation", "studies", "generators", "formats", "reports")
+]
+_FOUND_PAGES = {"Guides": "docs/*.md", "Formulations": "models/*.md", "Course": "notebooks/*.ipynb"}
+_CODE_OR_LINK = re.compile(r"(?s:```.*?```)|`[^`\n]*`|\]\((?![a-z]+:)([^)#\s]+)(#[^)\s]*)?\)")
+_PICTURES = (".png", ".svg")
+_NOT_SEARCHED = "---\nsearch:\n  exclude: true\n---\n"
+
+
+def on_config(config: Any) -> None:
+    """Add the reference, the notebooks and the pages that `mkdocs.yml` does not list to the navigation."""
+    sections = {title: entries for section in config.nav for title, entries in section.items()}
+    listed = set(_addresses(config.nav))
+    for title, pattern in _FOUND_PAGES.items():
+        found = (_address(path) for path in sorted(ROOT.glob(pattern)))
+        sections[title] += [address for address in found if address not in listed]
+    python_pages = [{package: f"reference/{package}.md"} for package in PACKAGES]
+    sections["Reference"][1:1] = ["reference/commands.md", {"Python": python_pages}]
+
+
+def on_files(files: Files, config: Any) -> Files:
+    """Add the pages of the navigation, and all that they link to."""
+    in_navigation = set(_addresses(config.nav))
+    contents: dict[str, str | bytes] = {"reference/commands.md": _commands_page(), **_python_pages()}
+    waiting = [ROOT / "README.md", ROOT / "instances" / "README.md", ROOT / "notebooks" / "README.md"]
+    waiting += [path for pattern in _FOUND_PAGES.values() for path in ROOT.glob(pattern)]
+    while waiting:
+        path = waiting.pop()
+        if _address(path) not in contents:
+            contents |= _contents_for(path, waiting)
+    for address, content in contents.items():
+        inclusion = InclusionLevel.INCLUDED if address in in_navigation else InclusionLevel.NOT_IN_NAV
+        files.append(File.generated(config, address, content=content, inclusion=inclusion))
+    return files
+
+
+def _addresses(entry: Any) -> Iterator[str]:
+    if isinstance(entry, str):
+        yield entry
+    else:
+        for part in entry.values() if isinstance(entry, dict) else entry:
+            yield from _addresses(part)
+
+
+def _address(path: Path) -> str:
+    """Where a file or a folder of the repository is among the site's sources."""
+    name = (path / "README.md" if path.is_dir() else path).relative_to(ROOT).as_posix()
+    name = re.sub(r"(^|/)\.", r"\1dot-", name)  # web servers hide names such as .ci
+    return name if name.endswith((".md", *_PICTURES)) else f"{name}.md"
+
+
+def _contents_for(path: Path, linked: list[Path]) -> dict[str, str | bytes]:
+    """The page for a path, and its pictures, by address. The paths that it links to are added to `linked`."""
+    address, name = _address(path), path.relative_to(ROOT).as_posix()
+    if path.suffix in _PICTURES:
+        return {address: path.read_bytes()}
+    if path.is_dir() and (path / "README.md").exists():
+        return _contents_for(path / "README.md", linked)
+    if path.is_dir():
+        members = sorted(each.name for each in path.iterdir() if each.suffix in (".py", ".ipynb"))
+        listing = "".join(f"- [`{member}`]({member})\n" for member in members)
+        return {address: f"{_NOT_SEARCHED}# {name}/\n\n{_relinked(listing, path, linked)}"}
+    if path.suffix == ".ipynb":
+        resources = {"unique_key": path.stem}
+        text, resources = MarkdownExporter().from_filename(str(path), resources)
+        pictures = {_address(path.parent / file): data for file, data in resources["outputs"].items()}
+        return {address: _relinked(text, path.parent, linked), **pictures}
+    text = path.read_text(encoding="utf-8")
+    if path.suffix == ".md":
+        return {address: _relinked(text, path.parent, linked)}
+    return {address: f"{_NOT_SEARCHED}# `{name}`\n\n`````{path.suffix[1:]}\n{text}\n`````\n"}
+
+
+def _relinked(text: str, folder: Path, linked: list[Path]) -> str:
+    def relink(match: re.Match[str]) -> str:
+        target = (folder / match[1]).resolve() if match[1] else None
+        if target is None or not target.exists():  # MkDocs reports a broken link
+            return match[0]
+        linked.append(target)
+        return f"]({Path(os.path.relpath(ROOT / _address(target), folder)).as_posix()}{match[2] or ''})"
+
+    return _CODE_OR_LINK.sub(relink, text)
+
+
+def _commands_page() -> str:
+    program: Any = typer.main.get_command(build_app())
+    parts = ["# Commands"]
+    for name in ["", *EXAMPLES]:
+        command = program
+        for word in name.split():
+            command = command.commands[word]
+        context = command.context_class(command, info_name=f"ddcopt {name}".strip(), terminal_width=90)
+        parts += [f"## `{context.info_name}`", f"```text\n{command.get_help(context)}\n```"]
+    return "\n\n".join(parts)
+
+
+def _python_pages() -> dict[str, str]:
+    """A page for each public package. A name that two of them export is described on the first."""
+    pages, described = {}, set()
+    for package in PACKAGES:
+        module = importlib.import_module(package)
+        parts = [f"# `{package}`", inspect.getdoc(module) or ""]
+        for name in sorted(module.__all__, key=str.lower):
+            value = getattr(module, name)
+            if inspect.ismodule(value):
+                continue
+            is_defined = hasattr(value, "__qualname__")
+            source = f"{value.__module__}.{value.__qualname__}" if is_defined else f"{package}.{name}"
+            parts.append(
+                f"## {name}\n\nSee [`{name}`][{source}]." if source in described else f"::: {source}"
+            )
+            described.add(source)
+        pages[f"reference/{package}.md"] = "\n\n".join(parts)
+    return pages
