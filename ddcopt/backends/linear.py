@@ -35,6 +35,12 @@ class LinearProgramme:
             matrix.data.astype(float),
         )
 
+    def set_upper_limits(self, upper: np.ndarray) -> None:
+        """Change the right side of all the rows, which must be `<=` rows."""
+        for row, limit in enumerate(upper.tolist()):
+            self._highs.changeRowBounds(row, -INFINITY, limit)
+        self._highs.setOptionValue("simplex_strategy", 1)  # dual: new limits keep the prices feasible
+
     def solve(self, seconds: float) -> bool:
         """Whether an optimum was reached. A later call goes on from this one's basis."""
         # HiGHS counts the limit over all the solves of one object.
