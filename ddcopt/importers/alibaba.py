@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from typing import Any, Unpack
 
-from frozendict import frozendict
-
 from ddcopt.datacenters import DatacenterSource
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
@@ -106,5 +104,5 @@ def _requirements(pod: Mapping[str, Any], has_models: bool) -> tuple[Requirement
         notes.append(("assumed", "pods with no creation time, released when they were scheduled"))
     if pod["start"] == pod["end"]:
         notes.append(NO_RUN_TIME)
-    requires = {"accelerator": models} if models and has_models else {}
-    return Requirements(frozendict(demand), requires=frozendict(requires)), tuple(notes)
+    requires = (("accelerator", models),) if models and has_models else ()
+    return Requirements(tuple(demand.items()), requires=requires), tuple(notes)

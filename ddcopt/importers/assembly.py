@@ -135,8 +135,8 @@ class InstanceBuilder:
         for clock in window_clocks - {self.clock, None}:
             mismatch = f"its times are {self.clock}, and those of --window are {clock}"
             raise InputError(f"{account.source}: {mismatch}")
-        origin, names = self._origin(kept), {record.name for record in kept}
-        predecessors = inherit_predecessors(self.predecessors, names, account)
+        origin = self._origin(kept)
+        predecessors = inherit_predecessors(self.predecessors, {record.name for record in kept}, account)
         self._state_assumptions(kept)
         if kept[0].fields:
             self.meta["fields"] = {record.name: record.fields for record in kept}
@@ -320,7 +320,7 @@ def _arrival(record: JobRecord) -> tuple[Seconds, int]:
 
 
 def _cores(record: JobRecord) -> Decimal | int:
-    return record.requirements.demand.get("cpu", 0)
+    return dict(record.requirements.demand).get("cpu", 0)
 
 
 def _time_fault(record: JobRecord) -> str | None:

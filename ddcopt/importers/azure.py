@@ -9,8 +9,6 @@ from functools import lru_cache
 from itertools import chain, islice
 from typing import Unpack
 
-from frozendict import frozendict
-
 from ddcopt.datacenters import DatacenterSource
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
@@ -115,7 +113,7 @@ def _requirements(cores: str, memory: str) -> tuple[Requirements, tuple[Note, ..
         if size:
             notes.append(("assumed", f"VMs whose {_TITLES[position]} {text} is read as {size}"))
         demand[kind] = Decimal(size) if size else _number(text, position, "," if "," in text else ".")
-    return Requirements(frozendict(demand)), tuple(notes)
+    return Requirements(tuple(demand.items())), tuple(notes)
 
 
 def _number(text: str, position: int, decimal_mark: str) -> Decimal:

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
-
-from frozendict import frozendict
 
 from ddcopt.importers.account import Account, Note
 
@@ -15,11 +14,14 @@ NO_RUN_TIME: Note = ("assumed", "jobs that end when they start, kept with no wor
 
 
 class Requirements(NamedTuple):
-    """The job fields that decide where a job can run. Many rows share them, so they are checked once."""
+    """The job fields that decide where a job can run. Many rows share them, so they are checked once.
 
-    demand: Mapping[str, Decimal]  # a frozendict, like the next two
-    bandwidth: Mapping[str, Decimal] = frozendict()
-    requires: Mapping[str, tuple[str, ...]] = frozendict()
+    The first three are pairs of a kind and its value, which are quicker to hash than a mapping.
+    """
+
+    demand: tuple[tuple[str, Decimal | int], ...]
+    bandwidth: tuple[tuple[str, Decimal], ...] = ()
+    requires: tuple[tuple[str, tuple[str, ...]], ...] = ()
     max_latency: Decimal | None = None
     hot_share: Decimal | None = None
     hot_access: Decimal | None = None
@@ -53,10 +55,10 @@ class JobRecord:
 
 
 @lru_cache(maxsize=2**13)
-def plain_requirements(cores: Decimal, gigabytes: Decimal, gpus: Decimal = Decimal(0)) -> Requirements:
+def plain_requirements(cores: Decimal | int, gigabytes: Decimal, gpus: Decimal | int = 0) -> Requirements:
     """The requirements of a job that states only these amounts. Equal jobs share one object."""
-    demand = {"cpu": cores, "memory": gigabytes, "accelerator": gpus}
-    return Requirements(frozendict({kind: amount for kind, amount in demand.items() if amount}))
+    demand = ("cpu", cores), ("memory", gigabytes), ("accelerator", gpus)
+    return Requirements(tuple(filter(itemgetter(1), demand)))
 
 
 def run_time(start: Seconds | None, end: Seconds | None, example: str, account: Account) -> Seconds | None:

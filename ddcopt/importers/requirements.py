@@ -18,6 +18,8 @@ from ddcopt.problem.job import Job
 from ddcopt.problem.limits import MAX_AMOUNT
 from ddcopt.problem.tables import Problem
 
+_NO_MORE_THAN_A_DEMAND = Requirements(())[1:]
+
 
 class RequirementsChecker:
     """`check` gives the `CheckedRequirements` of a row, and remembers them for the next equal row."""
@@ -52,13 +54,14 @@ class RequirementsChecker:
     def _with_options(self, requirements: Requirements) -> dict[str, Any]:
         """The requirements that are set, as the fields of a job, changed as the options ask."""
         settings = self.settings
-        fields: dict[str, Any] = {"demand": {}}
-        for key, value in zip(requirements._fields, requirements, strict=True):
-            if isinstance(value, Decimal):
-                fields[key] = value
-            elif value:
-                fields[key] = {kind: each for kind, each in value.items() if kind not in settings.ignore}
-        demand = fields["demand"]
+        demand = dict(requirements.demand)
+        fields: dict[str, Any] = {"demand": demand}
+        if requirements[1:] != _NO_MORE_THAN_A_DEMAND:
+            fields = {key: value for key, value in requirements._asdict().items() if value is not None}
+            fields |= {key: dict(fields[key]) for key in ("bandwidth", "requires")} | {"demand": demand}
+        for kind in settings.ignore:
+            for key in ("demand", "bandwidth", "requires"):
+                fields.get(key, {}).pop(kind, None)
         if settings.max_latency is not None and demand.get("memory"):
             fields.setdefault("max_latency", settings.max_latency)
         if settings.bandwidth and demand.get("cpu"):
@@ -71,7 +74,7 @@ def _round_up(amounts: dict[str, Decimal], label: str) -> tuple[Note, ...]:
     """Round the amounts up to thousandths in place, with a note for each one that changes."""
     notes: list[Note] = []
     for kind, amount in amounts.items():
-        if 0 < amount <= MAX_AMOUNT and amount % THOUSANDTH:
+        if isinstance(amount, Decimal) and 0 < amount <= MAX_AMOUNT and amount % THOUSANDTH:
             amounts[kind] = amount.quantize(THOUSANDTH, ROUND_CEILING)
             notes.append(("rounded", f"jobs whose {kind}{label} was rounded up to a thousandth"))
     return tuple(notes)

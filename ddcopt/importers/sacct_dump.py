@@ -17,7 +17,7 @@ from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.reading import read_lines
 from ddcopt.importers import slurm_values
-from ddcopt.importers.account import Account, Note
+from ddcopt.importers.account import Account
 from ddcopt.importers.columns import plain_title
 from ddcopt.importers.raw_table import NumberedRows, split_lines
 from ddcopt.importers.sacct_layout import find_layout, has_an_id, is_header
@@ -43,10 +43,9 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 _MOMENTS = ("submit", "start", "end")
 _NO_VALUE = {"none", "unknown", "unlimited", "partition_limit", "invalid", "n/a"}
 _FREE_TEXT = re.compile(r"(job)?name|\w*comment|constraints|submitline|workdir|extra|std\w+|wckey|container")
-_STANDARD_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d")
+_EPOCH = datetime(1970, 1, 1)
 _HEADER_AMONG = 100
 _MOST_READINGS = 200
-_STEPS: Note = ("unused", "job steps, which run inside their job's allocation")
 
 
 class SacctDump:
@@ -96,12 +95,13 @@ class SacctDump:
         """Each allocation's row and values. Steps and stray lines are counted, and bad rows rejected."""
         account, width, id_position = self.account, len(self.fields), self.positions[self.id_field]
         id_never_shifts = all(id_position < at for at in self._splittable)
+        steps = 0
         for row, cells in self._rows():
             if self.layout.ends_with_delimiter and not cells[-1].strip():
                 cells.pop()
             job_id = cells[id_position].strip() if id_position < len(cells) else ""
-            if STEP_ID.fullmatch(job_id) and (id_never_shifts or len(cells) == width):
-                account.count(*_STEPS)
+            if (id_never_shifts or len(cells) == width) and "." in job_id and STEP_ID.fullmatch(job_id):
+                steps += 1
                 continue
             if not JOB_ID.fullmatch(job_id) and self._is_stray(row, cells):
                 continue
@@ -109,7 +109,7 @@ class SacctDump:
                 readings = self._rejoined(cells)
                 ids = [reading[id_position].strip() for reading in readings]
                 if any(map(STEP_ID.fullmatch, ids)) and not any(map(JOB_ID.fullmatch, ids)):
-                    account.count(*_STEPS)
+                    steps += 1
                     continue
             account.rows += 1
             try:
@@ -118,6 +118,8 @@ class SacctDump:
                 account.reject(f"row {row}{error}")
             else:
                 yield row, values
+        if steps:
+            account.count("unused", "job steps, which run inside their job's allocation", times=steps)
 
     def _rows(self) -> NumberedRows:
         header_row = self.layout.header_row
@@ -192,8 +194,8 @@ class SacctDump:
         clock: Clock = "numbers"
         if text.isdecimal() and len(text) <= 11:  # SLURM_TIME_FORMAT=%s
             seconds: Decimal | float = int(text)
-        elif _STANDARD_TIME.fullmatch(text):  # nearly all dumps have these, so they take a quick way
-            seconds, clock = datetime.fromisoformat(text + "Z").timestamp(), "timestamps"
+        elif text[4::3] == "--T::" and len(text) == 19:  # Slurm's standard format takes a quick way
+            seconds, clock = (datetime.fromisoformat(text) - _EPOCH).total_seconds(), "timestamps"
         else:
             moment = parse_timestamp(text, lambda: self.date_order or date_order_shown_by(text))
             seconds, clock = seconds_and_clock(moment)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
 from typing import Any, NamedTuple, Unpack
 
 from ddcopt.datacenters import DatacenterSource
@@ -23,6 +22,7 @@ from ddcopt.importers.records import (
 from ddcopt.importers.sacct_dump import Allocation, SacctDump
 from ddcopt.importers.sacct_layout import SACCT_COMMAND
 from ddcopt.importers.times import check_date_order
+from ddcopt.problem.fields import ZERO
 from ddcopt.problem.instance import Instance
 
 _CORE_FIELDS = ("alloctres", "reqtres", "ncpus", "alloccpus", "reqcpus")
@@ -149,10 +149,11 @@ class _AllocationReader:
             notes.append(("adjusted", "jobs still running, whose work is their time so far"))
         if not work:
             notes.append(NO_RUN_TIME)
-        extras: dict[str, Any] = {"estimate": _time_limit(job), "fields": job.get("kept")}
+        record = JobRecord(row, name, _release(job), work, requirements, tuple(notes))
+        record.estimate, record.fields = _time_limit(job), job.get("kept")
         if job.get("submit") is not None and job.get("start") is not None:
-            extras["logged"] = job["start"], job.get("end") or job["start"] + work
-        yield JobRecord(row, name, _release(job), work, requirements, tuple(notes), **extras)
+            record.logged = job["start"], job.get("end") or job["start"] + work
+        yield record
 
     def _name_run(self, job: Allocation, notes: list[Note]) -> str:
         """The id for its first run, and ID#2, ID#3, ... for later ones. A requeued run waits for the last."""
@@ -216,4 +217,4 @@ def _requirements(job: Allocation) -> tuple[Requirements | None, list[Note]]:
     if nodes and nodes > 1:
         notes.append(("merged", "jobs on several nodes, which run on one host here"))
     gpus = resources.get("gpu") or job.get("allocgres")
-    return plain_requirements(cores, memory or Decimal(0), gpus or Decimal(0)), notes
+    return plain_requirements(cores, memory or ZERO, gpus or 0), notes

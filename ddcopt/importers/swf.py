@@ -6,8 +6,9 @@ import reprlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from itertools import chain, groupby
-from typing import Any, NamedTuple, Unpack
+from typing import NamedTuple, Unpack
 
 from ddcopt.datacenters import DatacenterSource
 from ddcopt.errors import InputError
@@ -103,7 +104,7 @@ def _machine(cores: int, memory: int) -> Datacenter:
 
 def _ample_memory(kept: list[JobRecord], cores: int, account: Account) -> int:
     """The GB with which no job waits for memory. The format does not say how much the machine had."""
-    demands = (record.requirements.demand for record in kept)
+    demands = (dict(record.requirements.demand) for record in kept)
     per_core = max((math.ceil(demand.get("memory", 0) / demand["cpu"]) for demand in demands), default=0)
     if per_core:
         account.state("assumed", f"the machine has {per_core:,} GB a core, so that no job waits for memory")
@@ -149,22 +150,27 @@ def _parsed(lines: NumberedLines, account: Account) -> Iterator[_SwfLine]:
 def _parse_line(row: int, words: list[str]) -> _SwfLine:
     if len(words) < len(_FIELDS):
         raise ValueError(f": has {len(words)} fields, and a job has {len(_FIELDS)}")
-    values: list[Any] = [row]
-    for position, word in enumerate(words[: len(_FIELDS)]):
-        if word == "-1":
-            values.append(None)
-        elif word.isdecimal() and len(word) <= 15:
-            values.append(int(word))
-        elif _NUMBER.fullmatch(word):
-            number = Decimal(word)
-            exact = number if number % 1 else int(number)
-            values.append(exact if exact >= 0 else None)
-        else:
-            field = _FIELDS[position].replace("_", " ")
-            raise ValueError(f", field {position + 1} ({field}): {reprlib.repr(word)} is not a number")
-    if values[1] is None:
+    try:
+        line = _SwfLine._make([row, *map(_number, words[: len(_FIELDS)])])
+    except ValueError:
+        position = next(at for at, word in enumerate(words) if not _NUMBER.fullmatch(word))
+        place = f"field {position + 1} ({_FIELDS[position].replace('_', ' ')})"
+        raise ValueError(f", {place}: {reprlib.repr(words[position])} is not a number") from None
+    if line.number is None:
         raise ValueError(": has no job number")
-    return _SwfLine._make(values)
+    return line
+
+
+@lru_cache(maxsize=4096)
+def _number(word: str) -> Seconds | None:
+    if word.isdecimal() and len(word) <= 15:
+        return int(word)
+    if not _NUMBER.fullmatch(word):
+        raise ValueError(word)
+    number = Decimal(word)
+    if number < 0:
+        return None
+    return number if number % 1 else int(number)
 
 
 class _SwfReader:
@@ -227,11 +233,12 @@ class _SwfReader:
             if not line.run_time:
                 notes.append(("assumed", "jobs that ran for 0 s, kept with no work"))
             kilobytes = (line.requested_memory or line.used_memory or 0) * cores
-            requirements = plain_requirements(Decimal(cores), Decimal(kilobytes) / _KB_IN_A_GB)
-            extras: Any = {"estimate": line.requested_time or None, "logged": _logged(line, parts)}
+            requirements = plain_requirements(cores, Decimal(kilobytes) / _KB_IN_A_GB)
+            record = JobRecord(line.row, name, line.submit, line.run_time, requirements, tuple(notes))
+            record.estimate, record.logged = line.requested_time or None, _logged(line, parts)
             if self.kept_fields:
-                extras["fields"] = {field: getattr(line, field) for field in self.kept_fields}
-            yield JobRecord(line.row, name, line.submit, line.run_time, requirements, tuple(notes), **extras)
+                record.fields = {field: getattr(line, field) for field in self.kept_fields}
+            yield record
 
 
 def _summed(parts: list[_SwfLine]) -> _SwfLine:

@@ -4,8 +4,6 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
-from frozendict import frozendict
-
 from ddcopt.datacenters import DatacenterSource
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.files import PathLike
@@ -171,15 +169,14 @@ class _JobReader:
         return tuple(notes)
 
     def _requirements(self, values: dict[str, Any]) -> Requirements:
-        def by_kind(group: str) -> dict[str, Any]:
-            return {
-                kind: values[f"{group}.{kind}"] for kind in self.kinds[group] if f"{group}.{kind}" in values
-            }
+        def by_kind(group: str) -> tuple[tuple[str, Any], ...]:
+            kinds = [kind for kind in self.kinds[group] if f"{group}.{kind}" in values]
+            return tuple((kind, values[f"{group}.{kind}"]) for kind in kinds)
 
-        labels = {kind: split_list(cell, self.labels) for kind, cell in by_kind("requires").items()}
-        requires = {kind: words for kind, words in labels.items() if words}
-        mappings = frozendict(by_kind("demand")), frozendict(by_kind("bandwidth")), frozendict(requires)
-        return Requirements(*mappings, *map(values.get, ("max_latency", "hot_share", "hot_access")))
+        labels = {kind: split_list(cell, self.labels) for kind, cell in by_kind("requires")}
+        requires = tuple((kind, words) for kind, words in labels.items() if words)
+        others = map(values.get, ("max_latency", "hot_share", "hot_access"))
+        return Requirements(by_kind("demand"), by_kind("bandwidth"), requires, *others)
 
     def predecessors(self, kept: list[JobRecord]) -> dict[str, tuple[str, ...]]:
         """By job name, those in its `after` cell. Only all names tell the list `a b` from the name `a b`."""

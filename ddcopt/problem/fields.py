@@ -80,13 +80,13 @@ def _schema(most: int, kind: str = "number", **lower: int) -> WithJsonSchema:
 
 
 _AS_FLOAT = PlainSerializer(float, when_used="json")
-Time = Annotated[Decimal, _number(MAX_TIME), _schema(MAX_TIME), _AS_FLOAT]
+Time = Annotated[Decimal, PlainValidator(exact_number), _schema(MAX_TIME), _AS_FLOAT]
 Amount = Annotated[Decimal, _number(MAX_AMOUNT), _schema(MAX_AMOUNT), _AS_FLOAT]
 Positive = Annotated[
     Decimal, _number(MAX_AMOUNT, positive=True), _schema(MAX_AMOUNT, exclusiveMinimum=0), _AS_FLOAT
 ]
 Share = Annotated[Decimal, _number(1), _schema(1), _AS_FLOAT]
-Tick = Annotated[int, whole_between(0), _schema(MAX_TIME, "integer")]
+Tick = Annotated[int, PlainValidator(whole_number), _schema(MAX_TIME, "integer")]
 Radix = Annotated[int, whole_between(2, MAX_AMOUNT), _schema(MAX_AMOUNT, "integer", minimum=2)]
 Name = Annotated[str, StringConstraints(min_length=1, strict=True)]
 
