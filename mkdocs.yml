@@ -7,6 +7,7 @@ use_directory_urls: false
 hooks: [docs/site/pages.py, docs/site/mathematics.py]
 watch: [docs, models, notebooks, README.md]
 extra_css: [style.css]
+extra_javascript: [{path: mathjax.js, defer: true}]
 extra: {generator: false}
 
 # A page of docs/ or models/ that is missing here is added to the end of "Guides" or "Formulations".
@@ -61,7 +62,8 @@ plugins:
           paths: [.]
           options:
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
-            filters: ["!^_", "!^model_", "^__call__$"]
+            filters: ["!^_", "!^model_", "!^misplaced$", "^__call__$"]
+            inherited_members: true
             members_order: source
             separate_signature: true
             show_bases: false

@@ -1,34 +1,22 @@
-"""A hook of MkDocs that typesets formulas as MathML while building, so that the pages need no script."""
+"""A hook of MkDocs that gives the site its own copy of MathJax, so that formulas need no network."""
 
-import html
 import re
+from importlib.metadata import distribution
 from typing import Any
 
-from latex2mathml.converter import convert
-from mkdocs.plugins import get_plugin_logger
+from mkdocs.structure.files import File, Files
 
-_log = get_plugin_logger("mathematics")
-_EQUIVALENTS = {"{aligned}": "{align*}", r"\arg": r"\operatorname{arg}"}
-_MARKED_FORMULA = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.DOTALL)
+# This package holds MathJax's files and nothing of Django. The one file has all extensions and fonts.
+_MATHJAX = distribution("django-static-mathjax").locate_file("mathjax/static/mathjax/es5/tex-svg-full.js")
+
+
+def on_files(files: Files, config: Any) -> Files:
+    """Add the script that `extra_javascript` names."""
+    files.append(File.generated(config, "mathjax.js", abs_src_path=str(_MATHJAX)))
+    return files
 
 
 def on_page_markdown(markdown: str, **_: Any) -> str:
-    """Turn GitHub's marks for formulas into the plain dollar signs that the notebooks use."""
+    """Turn GitHub's marks for formulas into those that the extension arithmatex knows."""
     markdown = re.sub(r"(?ms)^```math\n(.*?)\n```$", r"\n$$\n\1\n$$\n", markdown)
     return re.sub(r"\$`([^`]+)`\$", lambda formula: f"\\({formula[1]}\\)", markdown)
-
-
-def on_page_content(content: str, page: Any, **_: Any) -> str:
-    """Replace each formula that the extension arithmatex has marked."""
-
-    def typeset(formula: re.Match[str]) -> str:
-        element, latex = formula[1], html.unescape(formula[2])
-        for unknown_to_the_converter, equivalent in _EQUIVALENTS.items():
-            latex = latex.replace(unknown_to_the_converter, equivalent)
-        mathml = convert(latex, display="block" if element == "div" else "inline")
-        unknown = re.search(r">(\\[A-Za-z]+|&)<", mathml)
-        if unknown:
-            _log.warning("%s: cannot typeset %s in %s", page.file.src_uri, unknown[1], latex)
-        return f'<{element} class="formula">{mathml}</{element}>'
-
-    return _MARKED_FORMULA.sub(typeset, content)
