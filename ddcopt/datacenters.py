@@ -68,12 +68,19 @@ def load_on(source: Source, datacenter: DatacenterSource | None) -> Instance:
 
 def on_datacenters(instances: Iterable[Instance], sources: DatacenterSources) -> list[Instance]:
     """The jobs of each instance on each of the data centres; the instances as they are if there is none."""
-    if isinstance(sources, Datacenter | Instance | str | os.PathLike):
-        sources = [sources]
-    sites = [(load_datacenter(source), _label(source, n)) for n, source in enumerate(sources or (), 1)]
+    sites = labelled_datacenters(sources)
     if not sites:
         return list(instances)
     return under_own_names(moved_to(instance, *site) for instance in instances for site in sites)
+
+
+def labelled_datacenters(sources: DatacenterSources) -> list[tuple[Datacenter, str]]:
+    """One data centre, several or none, each with the words that stand for it in an instance's name."""
+    if isinstance(sources, Datacenter | Instance | str | os.PathLike):
+        sources = [sources]
+    return [
+        (load_datacenter(source), datacenter_label(source, n)) for n, source in enumerate(sources or (), 1)
+    ]
 
 
 def moved_to(instance: Instance, datacenter: Datacenter, label: str) -> Instance:
@@ -129,7 +136,8 @@ def _name_and_settings(source: PathLike) -> tuple[str, str]:
     return (name, settings) if name.lower() in generators.PRESETS or _is_file(name) else (text, "")
 
 
-def _label(source: DatacenterSource, number: int) -> str:
+def datacenter_label(source: DatacenterSource, number: int = 1) -> str:
+    """A file's or a preset's name with the values that were set; a `Datacenter` goes by its number."""
     if isinstance(source, Datacenter):
         return f"data centre {number}"
     if isinstance(source, Instance):

@@ -22,6 +22,7 @@ from ddcopt.comparing.outcomes import gap_row, gap_table, notes_of_the_best
 from ddcopt.comparing.records import RECORD, best_known
 from ddcopt.comparing.rule_sets import Choices, Orders, check_shuffles, rule_sets
 from ddcopt.comparing.target import Target
+from ddcopt.datacenters import DatacenterSources, on_datacenters
 from ddcopt.methods.deadlines import Deadline
 from ddcopt.methods.policies import POLICY_NAMES
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, available_cores, check_options
@@ -50,6 +51,7 @@ def compare(
     isolate: bool = False,
     checkpoint: Callable[[pd.DataFrame], None] | None = None,
     progress: Callable[[Progress], None] | None = None,
+    datacenter: DatacenterSources = None,
 ) -> pd.DataFrame:
     """One row for each instance and method, with its gap to the optimum from `gap_min` to `gap_max`.
 
@@ -78,6 +80,7 @@ def compare(
         isolate: run your own policies in processes of their own, as the command does. A crash or a hang is
             then a row like any other, but a debugger cannot follow.
         checkpoint: called now and then with the table so far, so that it can be saved.
+        datacenter: run each instance's jobs on this hardware instead, or on each of a list of data centres.
     """
     workers = available_cores() if workers is None else workers
     check_options(Options(time_limit, workers, seed))
@@ -88,7 +91,7 @@ def compare(
     check_shuffles(orders, target)
     check_cold(cold, named.values(), target)
     entries = entries_of(named, rule_sets(order, queue, durations, minimised), minimised, isolate)
-    loaded = load_all(instances)
+    loaded = on_datacenters(load_all(instances), datacenter)
     for instance in loaded:
         target.require_valid(instance)
     options = {"time_limit": time_limit, "workers": workers, "seed": seed, "solver": solver}

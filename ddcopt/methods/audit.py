@@ -6,9 +6,9 @@ from typing import Any
 
 from ddcopt.bounds.certificate import verify_certificate
 from ddcopt.bounds.cost_certificate import verify_cost_certificate
-from ddcopt.catalog import load
 from ddcopt.checking.results import broken_rules
 from ddcopt.checking.values import energy_of
+from ddcopt.datacenters import DatacenterSource, load_on
 from ddcopt.files import PathLike
 from ddcopt.formats.result_json import read_result
 from ddcopt.objectives import BLOCKING, MAKESPAN, find_objective
@@ -33,13 +33,22 @@ class Audit:
     optimal: bool = False
 
 
-def check(instance: Instance | PathLike, result: Result | PathLike, *, strict: bool = False) -> list[str]:
+def check(
+    instance: Instance | PathLike,
+    result: Result | PathLike,
+    *,
+    strict: bool = False,
+    datacenter: DatacenterSource | None = None,
+) -> list[str]:
     """Every violation in a result's schedule, status and certificate; an empty list if there is none.
 
     Args:
         strict: also list each claim that the result holds no proof of, such as a solver's lower bound.
+        datacenter: the hardware that `solve` was given, if it was not the instance's own.
     """
-    found = audit(load(instance), result if isinstance(result, Result) else read_result(result))
+    found = audit(
+        load_on(instance, datacenter), result if isinstance(result, Result) else read_result(result)
+    )
     return found.violations + [f"not verified: {claim}" for claim in found.not_verified if strict]
 
 

@@ -12,10 +12,10 @@ from importlib.metadata import version
 from ddcopt.backends.milp_settings import seconds_held_back
 from ddcopt.backends.run import Options, Progress, Run
 from ddcopt.backends.signals import StopRequest, stop_signals
-from ddcopt.catalog import load
 from ddcopt.checking.blocking import check_admission
 from ddcopt.checking.results import broken_rules
 from ddcopt.checking.schedules import check_schedule
+from ddcopt.datacenters import DatacenterSource, load_on
 from ddcopt.errors import InputError, UnsoundResult
 from ddcopt.files import PathLike, require_writable, write_or_rescue
 from ddcopt.heuristics.orders import OrderChoice
@@ -64,6 +64,7 @@ def solve(
     finish_by: Deadline = None,
     then: str | None = None,
     energy: Energy | None = None,
+    datacenter: DatacenterSource | None = None,
 ) -> Result:
     """Schedule an instance (or a path, or a bundled name).
 
@@ -94,11 +95,12 @@ def solve(
             the best makespan that a third of the time limit finds.
         then: a second objective, to minimise among the schedules that are best under the first.
         energy: the parameters of the objective "energy", if not the simulator's defaults.
+        datacenter: run the jobs on this hardware instead of their own; see `load_datacenter`.
 
     Raises:
         ResultNotSaved: if `out` could be written at the start but not at the end. The error holds the result.
     """
-    instance = load(instance)
+    instance = load_on(instance, datacenter)
     started = time.monotonic()
     minimised = find_objective(objective, energy)
     minimised.require_valid(instance)

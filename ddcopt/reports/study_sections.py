@@ -106,7 +106,9 @@ class StudyReport:
         yield Section("Placements", text, tables=(tables.placements_table(summary),))
 
     def _sweeps(self) -> Iterator[Section]:
-        swept = (column for column in self.solved if column.startswith(("generate.", "policy.")))
+        swept = (
+            column for column in self.solved if column.startswith(("generate.", "datacenter.", "policy."))
+        )
         varied = [column for column in swept if self.solved[column].nunique() > 1]
         shown = (column for column in varied if column not in ("generate.seed", "generate.family"))
         for number, parameter in enumerate(shown, 1):

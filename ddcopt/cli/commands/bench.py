@@ -15,7 +15,7 @@ from ddcopt.cli.commands.compare import (
     ThenOption,
     show_logged,
 )
-from ddcopt.cli.options import Durations, FinishBy, Order, Queue
+from ddcopt.cli.options import DatacentersOption, Durations, FinishBy, Order, Queue
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.stopping import INTERRUPTED
 from ddcopt.cli.terminal import say, say_lines, show_table
@@ -39,6 +39,7 @@ def bench(
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The study's folder.")],
     methods: MethodsOption = None,
+    datacenter: DatacentersOption = None,
     seeds: Annotated[int | None, typer.Option(metavar="N", help="Runs of each method; by default 1.")] = None,
     time_limit: Annotated[
         float | None, typer.Option(metavar="S", help="Wall seconds for each run; by default 60.")
@@ -89,6 +90,7 @@ def bench(
             retry=retry,
             all_runs=all_runs,
             progress=progress,
+            datacenter=datacenter,
         )
     _show(table)
     say(f"{table.attrs['ran']} runs made, {table.attrs['reused']} reused; wrote {out / 'results.csv'}")

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import ddcopt
+from ddcopt.cli.options import DatacenterOption
 from ddcopt.cli.terminal import say
 from ddcopt.errors import InputError
 
@@ -26,10 +27,15 @@ def check(
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail unless every claim was verified.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object, for scripts.")] = False,
+    datacenter: DatacenterOption = None,
 ) -> None:
     """Verify a result's schedule and certificate, or every run of a study, without a solver."""
+    from ddcopt.datacenters import load_on
+
+    if result is None and datacenter is not None:
+        raise InputError("--datacenter goes with INSTANCE RESULT.json; a study keeps its own data centres")
     if result is not None:
-        passed = _check_result(instance, result, strict, as_json)
+        passed = _check_result(load_on(instance, datacenter), result, strict, as_json)
     elif Path(instance).is_dir():
         passed = _check_study(instance, strict, as_json)
     else:
@@ -40,11 +46,11 @@ def check(
         raise typer.Exit(1)
 
 
-def _check_result(instance: str, path: Path, strict: bool, as_json: bool) -> bool:
+def _check_result(instance: "ddcopt.Instance", path: Path, strict: bool, as_json: bool) -> bool:
     from ddcopt.methods.audit import audit
 
-    loaded, result = ddcopt.load(instance), ddcopt.read_result(path)
-    found = audit(loaded, result)
+    result = ddcopt.read_result(path)
+    found = audit(instance, result)
     passed = not found.violations and result.value is not None and not (strict and found.not_verified)
     if as_json:
         claimed = result.model_dump(include={"status", "makespan", "lower_bound", "objective", "value"})

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import ddcopt
-from ddcopt.cli.options import Durations, FinishBy, Order, Queue, Seed, TimeLimit, Workers
+from ddcopt.cli.options import DatacentersOption, Durations, FinishBy, Order, Queue, Seed, TimeLimit, Workers
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.stopping import INTERRUPTED, checkpoint_to, save_finally
 from ddcopt.cli.terminal import say, say_lines, show_table
@@ -59,6 +59,7 @@ def compare(
         list[str], typer.Argument(metavar="INSTANCE...", help="Instance files, bundled names or suites.")
     ],
     methods: MethodsOption = None,
+    datacenter: DatacentersOption = None,
     time_limit: TimeLimit = 60.0,
     workers: Workers = None,
     seed: Seed = 0,
@@ -79,9 +80,10 @@ def compare(
     """Show how far from optimal each method is. The time limit holds for each method on each instance."""
     from ddcopt.cli.live import solve_progress
     from ddcopt.comparing.outcomes import MISSED
+    from ddcopt.datacenters import datacenter_file
     from ddcopt.formats.safe_csv import write_csv
 
-    require_writable(csv, inputs=instances)
+    require_writable(csv, inputs=[*instances, *map(datacenter_file, datacenter or ())])
     with solve_progress() as progress:
         table = ddcopt.compare(
             instances,
@@ -102,6 +104,7 @@ def compare(
             isolate=True,
             checkpoint=checkpoint_to(csv, write_csv),
             progress=progress,
+            datacenter=datacenter,
         )
     try:
         if csv is not None:

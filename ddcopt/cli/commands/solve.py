@@ -8,6 +8,7 @@ import typer
 
 import ddcopt
 from ddcopt.cli.options import (
+    DatacenterOption,
     Durations,
     FinishBy,
     InstanceArgument,
@@ -42,6 +43,7 @@ def solve(
     time_limit: TimeLimit = 60.0,
     workers: Workers = None,
     seed: Seed = 0,
+    datacenter: DatacenterOption = None,
     gap: Annotated[
         float, typer.Option(metavar="F", help="Stop within this fraction of the bound (0.02 for 2%).")
     ] = 0.0,
@@ -87,9 +89,10 @@ def solve(
 ) -> None:
     """Schedule an instance. Ctrl-C or SIGTERM stops early and keeps the best schedule."""
     from ddcopt.cli.live import solve_progress
+    from ddcopt.datacenters import datacenter_file, load_on
     from ddcopt.methods.solving import ResultNotSaved
 
-    inputs = [instance, method.rpartition(":")[0]]
+    inputs = [instance, datacenter_file(datacenter), method.rpartition(":")[0]]
     require_writable(out, plot, plot_history, log, inputs=inputs)
     require_writable(
         plot, plot_history, log, inputs=[start or ""]
@@ -98,7 +101,7 @@ def solve(
         from ddcopt.reports.style import figure_format
 
         figure_format(figure)
-    loaded = ddcopt.load(instance)
+    loaded = load_on(instance, datacenter)
     earlier = None if start is None else ddcopt.read_result(start)
     try:
         with solve_progress() as progress:

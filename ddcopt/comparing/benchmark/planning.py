@@ -27,6 +27,7 @@ from ddcopt.comparing.outcomes import RunOutcome
 from ddcopt.comparing.records import best_known
 from ddcopt.comparing.rule_sets import DEFAULT_RULES, RuleSet, check_shuffles, rule_sets
 from ddcopt.comparing.target import Target
+from ddcopt.datacenters import DatacenterSources, labelled_datacenters, moved_to
 from ddcopt.errors import InputError
 from ddcopt.methods.policies import POLICY_NAMES
 from ddcopt.methods.solving import check_options
@@ -44,7 +45,11 @@ class StudyDesign:
     """
 
     def __init__(
-        self, sources: Source | Iterable[Source], methods: Methods, settings: dict[str, Any]
+        self,
+        sources: Source | Iterable[Source],
+        methods: Methods,
+        settings: dict[str, Any],
+        datacenter: DatacenterSources = None,
     ) -> None:
         listed = [sources] if isinstance(sources, Instance | str | os.PathLike) else list(sources)
         sweep_file = _take_sweep_file(listed)
@@ -97,8 +102,21 @@ class StudyDesign:
         ]
         listed += [home / name if os.path.isfile(home / name) else name for name in sweep.instances]
         cases: list[tuple[Instance, Parameters]] = [(instance, {}) for instance in load_all(listed)]
-        self._require_sane_size(len(cases) + sweep.generated_count)
-        cases += sweep.generated(sweep_file) if sweep_file else ()
+        sites = [
+            (site, label, {"datacenter.source": label}) for site, label in labelled_datacenters(datacenter)
+        ]
+        self._require_sane_size(
+            (len(cases) + sweep.generated_count) * (len(sites) or sweep.datacenter_count or 1)
+        )
+        if sweep_file is not None:
+            cases += sweep.generated(sweep_file)
+            sites = sites or list(sweep.datacenters(sweep_file))
+        if sites:
+            cases = [
+                (moved_to(instance, site, label), parameters | values)
+                for instance, parameters in cases
+                for site, label, values in sites
+            ]
         self.instances = {each.name: each for each in under_own_names(instance for instance, _ in cases)}
         for instance in self.instances.values():
             self.target.require_valid(instance)

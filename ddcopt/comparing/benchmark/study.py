@@ -23,6 +23,7 @@ from ddcopt.comparing.method_list import Methods
 from ddcopt.comparing.outcomes import FAILURES, LOST, RunOutcome
 from ddcopt.comparing.rule_sets import Choices, Orders
 from ddcopt.comparing.time_left import OnProgress, TimeLeft
+from ddcopt.datacenters import DatacenterSources
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.result_json import read_result
@@ -55,6 +56,7 @@ def bench(
     retry: bool = False,
     all_runs: bool = False,
     progress: OnProgress | None = None,
+    datacenter: DatacenterSources = None,
 ) -> pd.DataFrame:
     """Run each method on each instance, and return the table that is also saved as `out`/results.csv.
 
@@ -77,6 +79,7 @@ def bench(
         all_runs: also show the runs of earlier calls, unless a changed policy, instance or option outdates
             them.
         progress: called with the runs done, the runs in all, and an estimate of the seconds left.
+        datacenter: as for `compare`. It replaces the data centres of a sweep file.
     """
     if parallel is not None and not 1 <= parallel <= 10_000:
         raise InputError(f"parallel must be from 1 to 10,000, not {parallel}")
@@ -96,7 +99,7 @@ def bench(
         "orders": orders,
         "cold": cold,
     }
-    design = StudyDesign(instances, methods, settings)
+    design = StudyDesign(instances, methods, settings, datacenter)
     interrupted = False
     with stop_signals(), _runner(cluster, parallel, design.options["workers"]) as runner, folder.locked():
         study = _Study(design, folder, design.lay_out(folder, records), retry, all_runs)

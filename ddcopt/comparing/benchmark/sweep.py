@@ -1,5 +1,6 @@
-"""Sweep files: a study in TOML, in which every list of a generator's or a policy's parameter is swept."""
+"""Sweep files: a study in TOML, which sweeps the parameters of generators, data centres and policies."""
 
+import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from itertools import product
@@ -10,9 +11,11 @@ from typing import Any, Final, Literal
 from pydantic import StrictBool, StrictInt, field_validator
 
 from ddcopt.comparing.method_list import split_methods
+from ddcopt.datacenters import datacenter_file, datacenter_label, dotted_keys, load_datacenter
 from ddcopt.errors import InputError
 from ddcopt.formats.json_document import require_format, validate
 from ddcopt.generators import generate
+from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.fields import Frozen
 from ddcopt.problem.instance import Instance, plain_json
 
@@ -27,6 +30,7 @@ class Sweep(Frozen):
     format: Literal["ddcopt-sweep/1"] = FORMAT
     instances: tuple[str, ...] = ()
     generate: tuple[Mapping[str, Any], ...] = ()
+    datacenter: tuple[Mapping[str, Any], ...] = ()
     methods: tuple[str, ...] = ()
     policy: tuple[Mapping[str, Any], ...] = ()
     seeds: StrictInt = 1
@@ -53,6 +57,16 @@ class Sweep(Frozen):
     @classmethod
     def _check_generators(cls, tables: Any) -> Any:
         return _checked(tables, "family")
+
+    @field_validator("datacenter", mode="before")
+    @classmethod
+    def _source_is_a_table(cls, value: Any) -> Any:
+        return [{"source": each} if isinstance(each, str) else each for each in _values(value)]
+
+    @field_validator("datacenter")
+    @classmethod
+    def _check_datacenters(cls, tables: Any) -> Any:
+        return _checked(tuple(map(dotted_keys, tables)), "source")
 
     @field_validator("policy")
     @classmethod
@@ -81,6 +95,28 @@ class Sweep(Frozen):
                 settings = [f"{name}={chosen[name]}" for name in varied]
                 name = " ".join([chosen["family"].lower(), *settings]) if varied else instance.name
                 yield instance.replace(name=name), {f"generate.{k}": v for k, v in chosen.items()}
+
+    @property
+    def datacenter_count(self) -> int:
+        """On how many data centres each instance's jobs will run; 0 if they keep their own."""
+        return sum(map(_size, self.datacenter))
+
+    def datacenters(self, sweep_file: Path) -> Iterator[tuple[Datacenter, str, Parameters]]:
+        """Each data centre, with a label of the values that tell it from the others."""
+        for table in self.datacenter:
+            varied = [key for key, values in table.items() if key != "source" and len(_values(values)) > 1]
+            for chosen in _combinations(table):
+                changes, source = dict(chosen), str(chosen["source"])
+                del changes["source"]
+                beside = str(sweep_file.parent / source)
+                try:
+                    site = load_datacenter(
+                        beside if os.path.isfile(datacenter_file(beside)) else source, changes
+                    )
+                except InputError as error:
+                    raise InputError(f"{sweep_file}: datacenter {_spelled(chosen)}: {error}") from None
+                label = " ".join([datacenter_label(source), *(f"{key}={chosen[key]}" for key in varied)])
+                yield site, label, {f"datacenter.{key}": value for key, value in chosen.items()}
 
     def swept_methods(self) -> Iterator[tuple[str, Parameters]]:
         """Each method as users would type it, with the parameters that were swept to make it."""
