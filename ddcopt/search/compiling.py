@@ -4,6 +4,7 @@ Every function is cached by itself, so a compilation that is cut short goes on f
 """
 
 import hashlib
+import re
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -13,9 +14,6 @@ from typing import Any
 
 from numba import config, njit
 
-# numba's cache notices a change in a function's own file only, so each name carries a digest of them all.
-_SOURCES = sorted(Path(__file__).parent.glob("*_kernel.py"))
-_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
 # Kernels allocate nothing, so they can do without reference counts, which would double their time.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True}
 
@@ -36,7 +34,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def _compiled(function: Callable[..., Any], **options: bool) -> Any:
-    function.__qualname__ += f"_{_DIGEST}"
+    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename))}"
     compiled = njit(**options, **_OPTIONS)(function)
     try:
         compiled.enable_caching()
@@ -44,6 +42,15 @@ def _compiled(function: Callable[..., Any], **options: bool) -> Any:
         config.CACHE_DIR = _temporary_cache().name
         compiled.enable_caching()
     return compiled
+
+
+@cache
+def _digest(source: Path) -> str:
+    """numba's cache notices a change in a function's own file, but not in the kernels that it imports."""
+    text = source.read_text(encoding="utf-8")
+    imported = re.findall(r"^from ddcopt\.search\.(\w+_kernel) import", text, re.MULTILINE)
+    digests = [_digest(source.with_stem(name)) for name in imported]
+    return hashlib.sha256("".join([text, *digests]).encode()).hexdigest()[:10]
 
 
 @cache

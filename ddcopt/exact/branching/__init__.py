@@ -1,0 +1,1 @@
+"""A compiled branch and bound for small instances in which few jobs run at once."""

@@ -1,0 +1,39 @@
+"""Example arguments, which give each kernel its types. A solve compiles only the groups that it needs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ddcopt.search.branching_kernel import Choices, Tree, branch
+from ddcopt.search.dispatch_kernel import JobColumns, Offers, Queues, dispatch
+from ddcopt.search.drawing_kernel import Catalogue
+from ddcopt.search.overload_kernel import MoveSettings, Scratch, TimeGrid, book_all, resolve_overloads
+from ddcopt.search.timeline_kernel import Timelines, place_in_order
+
+Examples = dict[Any, tuple[Any, ...]]  # by kernel
+
+
+def _for_makespan() -> Examples:
+    row, table, floats = np.zeros(1, np.int64), np.zeros((1, 1), np.int64), np.zeros(1)
+    cells, cell_table = np.zeros(1, np.float32), np.zeros((1, 1), np.float32)
+    catalogue = Catalogue(table, floats, floats, table, row, table, row, table)
+    grid = TimeGrid(cell_table, cell_table, cells, cells, table, table, floats, table)
+    scratch = Scratch(table, cells, row, row, row, MoveSettings(0, 0, 0, 0.0, 0.0, 0.0, 0.0))
+    work = JobColumns(table, row, row, row, floats, row, 0.0, 0.0)
+    queues = Queues(row, row, row, row, row, row, row, row, np.zeros((1, 1)), table)
+    return {
+        dispatch: (catalogue, work, queues, Offers(table, row, floats, table, row, 0), 0.0, 0, 0),
+        place_in_order: (catalogue, Timelines(table, table), table, row, table, row, True),
+        book_all: (catalogue, grid),
+        resolve_overloads: (catalogue, grid, scratch, table, 0, 0, 0),
+    }
+
+
+def _for_branching() -> Examples:
+    row, table = np.zeros(1, np.int64), np.zeros((1, 1), np.int64)
+    choices = Choices(table, table, table, row, row, table, table)
+    return {branch: (choices, Tree(row, table, table, table, table, row, row, table, row, row, row), 0, 0)}
+
+
+KERNEL_GROUPS: dict[str, Callable[[], Examples]] = {"makespan": _for_makespan, "branching": _for_branching}
