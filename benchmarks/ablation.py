@@ -6,7 +6,6 @@ Rewrites its tables in docs/performance.md.
 """
 
 from contextlib import ExitStack
-from functools import partial
 from statistics import geometric_mean
 from unittest.mock import patch
 
@@ -14,7 +13,6 @@ from measuring import auto, measure, publish
 from neighbourhoods import Neighbourhoods
 
 import ddcopt
-from ddcopt.search.overlap_kernel import Tuning
 from ddcopt.search.searching import Search
 
 GAP_CASES, GAP_SECONDS = ("dredbox-30-2", "cxl-100-1", "cxl-500-1"), 6
@@ -31,16 +29,16 @@ def with_neighbourhoods(search: Search, seconds: float, workers: int, cycle=Sear
 
 
 FOR_GAPS = {
-    "no pattern LP": {"ddcopt.bounds.ladder.Ladder.patterns": nothing},
-    "search ignores the LP's solution": {"ddcopt.search.steering._MIX_SHARES": (0, 0)},
-    "dispatcher alone, no moves": {"ddcopt.search.searching.squeeze": lambda *_, **__: ()},
-    "no swaps": {"ddcopt.search.tangle.Tuning": partial(Tuning, swaps=0)},
+    "no pattern LP": {"ddcopt.bounds.sequence.BoundSequence.patterns": nothing},
+    "search ignores the LP's solution": {"ddcopt.backends.tuning.PARAMETERS.lp_draws": (0, 0)},
+    "dispatcher alone, no moves": {"ddcopt.search.searching.shorter_plans": lambda *_, **__: ()},
+    "no swaps": {"ddcopt.backends.tuning.PARAMETERS.swaps": 0},
     "half the search's time to CP-SAT on neighbourhoods": {
         "ddcopt.search.searching.Search.for_seconds": with_neighbourhoods
     },
 }
 FOR_PROOFS = {
-    "no search": {"ddcopt.methods.auto.why_not_searchable": lambda _: "switched off"},
+    "no search": {"ddcopt.methods.search.why_not_searchable": lambda _: "switched off"},
     "no redundant constraints": {
         f"ddcopt.exact.cpsat.redundant.{name}": nothing
         for name in (

@@ -17,9 +17,7 @@ REPEATS = 5
 
 
 def arrivals() -> None:
-    print(
-        "`simulate` with risa on its preset, set-up and checker included.\n"
-    )
+    print("`simulate` with risa on its preset, set-up and checker included.\n")
     print(f"| Requests | Blocking | Requests/s, median of {REPEATS} | Slowest to fastest | µs a decision |")
     print("|--:|--:|--:|--:|--:|")
     for count in (2_500, 25_000, 250_000):

@@ -108,7 +108,7 @@ def warn_of_jobs_left_out(instance: Instance) -> None:
 
 def dotted_keys(table: Mapping[str, Any]) -> dict[str, Any]:
     """Nested tables as one, with keys such as `rack.host.count`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         if isinstance(value, Mapping):
             flat |= {f"{key}.{inner}": item for inner, item in dotted_keys(value).items()}

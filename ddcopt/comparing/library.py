@@ -116,10 +116,11 @@ def take_in(instance: Instance, result: Result, *, trust_solver: bool) -> Verdic
         return Verdict(instance.name, "rejected", violations[:5])
     stored = record = find_record(instance)
     remarks: list[str] = []
+    makespan = result.makespan
     if result.constrained and result.lower_bound is not None:
         remarks.append(f"the bound {result.lower_bound} holds only under side constraints, so it is left out")
         result = result.replace(status="feasible", lower_bound=None, certificate=None)
-    if record is None or result.makespan < record.makespan:
+    if record is None or makespan < record.makespan:
         record = _with_schedule(record, instance, result, remarks)
     if (result.lower_bound or 0) > record.makespan:
         fault = f"its bound {result.lower_bound} is above the record's checked schedule of {record.makespan}"

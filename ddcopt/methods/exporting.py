@@ -76,12 +76,12 @@ def export(
             f"{problem.instance.name} has no model with the deadline {deadline}, "
             f"as its critical path ends at {critical_path(problem)}"
         )
-    goal, known = Goal(minimised.cost, deadline), _best_policy(problem, minimised)
-    horizon = useful_horizon(problem, goal, known if goal.allows(problem, known) else None)
+    goal, start = Goal(minimised.cost, deadline), _best_policy(problem, minimised)
+    horizon = useful_horizon(problem, goal, start if goal.allows(problem, start) else None)
     grid = Grid(problem, horizon, 0, math.inf, goal)
     milp = choose_formulation(grid, method)(grid)
     rows = GoalRows(milp)
-    is_too_fine = goal.cost is not None and goal.value(problem, known) > RESOLUTION * rows.total.unit
+    is_too_fine = goal.cost is not None and goal.value(problem, start) > RESOLUTION * rows.total.unit
     if is_too_fine or not Grid(problem, horizon, 0).exact:
         warnings.warn(
             "the model is exact, but its numbers are too fine for the usual tolerances of a MILP solver, "

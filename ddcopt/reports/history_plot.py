@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from math import ceil
+from typing import Final
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,7 +18,8 @@ from ddcopt.reports.style import PALETTE, as_text, new_figure, plot_style, save_
 
 _COLOURS = [colour for colour in PALETTE if colour != "#F0E442"]  # yellow lines vanish on white
 _EARLIEST_SECONDS = 0.001  # the time axis is logarithmic
-_VALUE_LINE, _BOUND_LINE = "-", "--"
+_VALUE_LINE: Final = "-"
+_BOUND_LINE: Final = "--"
 
 
 def plot_history(

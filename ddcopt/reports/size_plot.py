@@ -1,5 +1,7 @@
 """The charts of `size`: the objective against the size, or the total memory against its pooled part."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -36,7 +38,7 @@ def plot_size(table: pd.DataFrame, path: PathLike | None = None) -> Figure:
     return save_figure(figure, path)
 
 
-def _policies(table: pd.DataFrame) -> list[tuple[str, dict[str, str]]]:
+def _policies(table: pd.DataFrame) -> list[tuple[str, dict[str, Any]]]:
     """Each policy with its style. The first colour is the optimum's."""
     names = table.method[table.untried.notna()].unique()
     colours = PALETTE[1:]
@@ -60,7 +62,7 @@ def _draw_curves(axes: Axes, table: pd.DataFrame) -> None:
     is_blocking = facts["objective"] == "blocking"
     scale = 1 / max(1, facts["jobs"]) if is_blocking else 1
     answers = pd.concat([table.capacity, table.capacity_bound, table.fails_again]).replace(np.inf, np.nan)
-    if table.capacity.notna().any():  # the leaps in search of a first schedule would squeeze the rest
+    if table.capacity.notna().any():  # the leaps in search of a first schedule would crowd the rest
         trials = trials[trials.capacity <= 3 * answers.max() + 3 * facts["step"]]
     optimisers = table[table.untried.isna()]
     if len(optimisers):
@@ -71,7 +73,8 @@ def _draw_curves(axes: Axes, table: pd.DataFrame) -> None:
         axes.plot(runs.capacity, runs.value * scale, linewidth=1, markersize=size, **style)
         found = table[table.method == name].iloc[0]
         at_least_size = runs[runs.capacity == found.capacity]
-        axes.plot(at_least_size.capacity, at_least_size.value * scale, markersize=8, **style | {"label": "_"})
+        style["label"] = "_"  # the curve is in the legend already
+        axes.plot(at_least_size.capacity, at_least_size.value * scale, markersize=8, **style)
     axes.axhline(facts["limit"] * scale, color="black", linestyle="--", linewidth=1, label="requirement")
     if optimisers.capacity.notna().any():
         low, high = optimisers.capacity_bound.max(), optimisers.capacity.min()

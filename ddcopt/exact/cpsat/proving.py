@@ -135,4 +135,5 @@ class Prover:
     @cached_property
     def _long_jobs(self) -> list[int]:
         durations, shortest = least_durations(self._bounds.problem), (self.run.lower_bound or 0) * _LONG_SHARE
-        return [job for job in self._largest_first if durations[job] >= shortest][: PARAMETERS.most_jobs_to_try]
+        long_jobs = [job for job in self._largest_first if durations[job] >= shortest]
+        return long_jobs[: PARAMETERS.most_jobs_to_try]

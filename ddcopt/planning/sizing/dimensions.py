@@ -14,7 +14,7 @@ from typing import TypeVar
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.formats.quantities import BYTES, PLAIN, RATE, Measure, measure_of_kind, quantity
 from ddcopt.planning.sizing.counts import hosts_by_rack, racks_of, subtree, with_count
-from ddcopt.problem.datacenter import Datacenter, Node, Pool
+from ddcopt.problem.datacenter import Datacenter, Node
 from ddcopt.problem.fields import THOUSANDTH, ZERO, exact_number
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.limits import MAX_AMOUNT, MAX_POOLS, MAX_SWITCHES
@@ -167,9 +167,12 @@ def _local_memory(instance: Instance, step: Step) -> Dimension:
 def _link_classes(site: Datacenter) -> dict[str, list[Node]]:
     """The nodes that have an uplink, by the pool's kind or the switch's level."""
     classes: dict[str, list[Node]] = defaultdict(list)
-    for node in (*site.pools, *site.switches):
-        if node.parent is not None:
-            classes[node.kind if isinstance(node, Pool) else node.level or "switch"].append(node)
+    for pool in site.pools:
+        if pool.parent is not None:
+            classes[pool.kind].append(pool)
+    for switch in site.switches:
+        if switch.parent is not None:
+            classes[switch.level or "switch"].append(switch)
     return dict(classes)
 
 

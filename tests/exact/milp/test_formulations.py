@@ -8,13 +8,13 @@ import pytest
 
 import ddcopt
 from ddcopt.backends.milp_settings import Settings
+from ddcopt.checking.schedules import check_schedule
 from ddcopt.exact.milp import solving
 from ddcopt.exact.milp.choices import SINK, SOURCE, Choices, footprint_of, is_inter_rack
 from ddcopt.exact.milp.grid import Grid
 from ddcopt.exact.milp.rebuild import rebuild
 from ddcopt.exact.milp.solving import FORMULATIONS, choose_formulation, solve_task
 from ddcopt.exact.milp.task import Task
-from ddcopt.checking.schedules import check_schedule
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.schedule import makespan_of, rows_of
 from ddcopt.problem.tables import Problem
