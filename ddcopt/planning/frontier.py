@@ -12,6 +12,7 @@ import pandas as pd
 from ddcopt.backends.run import Options, Progress
 from ddcopt.backends.signals import stop_signals
 from ddcopt.catalog import Source, load
+from ddcopt.comparing.caveats import RESCUE_MARK, rescue_note
 from ddcopt.comparing.checkpoints import Checkpoints
 from ddcopt.comparing.instance_runs import Entry, InstanceRuns, entries_of
 from ddcopt.comparing.method_list import Methods, is_optimiser, name_methods
@@ -193,6 +194,9 @@ class _Tracer:
         table.attrs = {"instance": runs.instance.name, "objective": runs.target.objective.name}
         table.attrs |= {"makespan_bound": runs.makespan_bound, "notes": notes, "policies": []}
         for entry, outcome in policies:
+            if outcome.rescued:
+                note = rescue_note(entry.name, runs.instance.name, outcome.rescued, len(runs.instance.jobs))
+                notes.append(f"{RESCUE_MARK} {note}")
             if outcome.value is not None:
                 known = runs.known.under(outcome.makespan)
                 table.attrs["policies"].append(

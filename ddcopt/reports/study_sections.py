@@ -12,7 +12,7 @@ from ddcopt.comparing.caveats import GAP_IN_TWO_PARTS, LOGGED_IN_NO_GAP, starts_
 from ddcopt.comparing.gaps import MAKESPAN_SOLVE, gap_text
 from ddcopt.comparing.method_list import is_optimiser
 from ddcopt.comparing.rule_sets import labelled
-from ddcopt.comparing.statistics import by_instance, gap_summary, paired
+from ddcopt.comparing.statistics import by_instance, gap_summary
 from ddcopt.formats.instance_json import read_instance
 from ddcopt.formats.json_document import read_json
 from ddcopt.formats.result_json import read_result
@@ -125,9 +125,10 @@ class StudyReport:
             yield Section(f"Sweep of {parameter}", text, tuple(pictures), (table,))
 
     def _rankings(self) -> Iterator[Section]:
-        if len(pairs := paired(self.table)):
+        pairs = tables.pairs_table(self.table)
+        if len(pairs.figures):
             groupings = [by for by in ("family", "size") if 1 < self.solved[by].nunique() <= _MOST_GROUPS]
-            within_groups = [tables.pairs_table(paired(self.table, by), by) for by in groupings]
+            within_groups = [tables.pairs_table(self.table, by) for by in groupings]
             yield Section(
                 "Paired comparisons",
                 "A difference is the first method's gap to the best known schedule less the second's, on an "
@@ -135,7 +136,7 @@ class StudyReport:
                 "bootstrap's for the mean. p is that of Wilcoxon's two-sided signed-rank test, with Holm's "
                 "correction for the pairs in the table, or in the family or size. A method is called better "
                 "if p is below 0.05. With too few instances, even a win on each would not be enough.",
-                tables=(tables.pairs_table(pairs), *within_groups),
+                tables=(pairs, *within_groups),
             )
         yield Section(
             "Performance profile",

@@ -8,7 +8,7 @@ import pandas as pd
 from ddcopt.comparing.caveats import beside_the_log, marked, yes_or_no
 from ddcopt.comparing.gaps import gap_text, mean_gap_text, span_text
 from ddcopt.comparing.outcomes import ORDER_GAPS
-from ddcopt.comparing.statistics import SUM_FIGURES, gaps_by
+from ddcopt.comparing.statistics import SUM_FIGURES, gaps_by, paired
 
 
 class Table(NamedTuple):
@@ -123,13 +123,17 @@ def grouped_table(name: str, means: pd.DataFrame, column: str) -> Table:
             median_cells[row.method] = gap_text(row.median_gap_min, row.median_gap_max)
         rows.append((value, "mean", counts.loc[value], *mean_cells.values()))
         rows.append((value, "median", counts.loc[value], *median_cells.values()))
-    return Table(name, figures, _cells([column, "gap", "instances", *methods], rows), text_columns=2)
+    rescued = means.groupby("method")["rescued"].sum()
+    header = [column, "gap", "instances", *(marked(method, rescued[method]) for method in methods)]
+    return Table(name, figures, _cells(header, rows), text_columns=2)
 
 
-def pairs_table(pairs: pd.DataFrame, by: str | None = None) -> Table:
-    """The rows of `paired`, which was called with this `by`."""
+def pairs_table(table: pd.DataFrame, by: str | None = None) -> Table:
+    """The rows of `paired` for a table of runs whose methods are labelled."""
+    pairs, rescued = paired(table, by), table.groupby("method")["rescued"].sum()
     names, rows = [*filter(None, [by]), "first", "second"], []
     for pair in pairs.to_dict("records"):
+        pair |= {side: marked(pair[side], rescued[pair[side]]) for side in ("first", "second")}
         low, high = pair["bootstrap_low"], pair["bootstrap_high"]
         rows.append(
             [pair[column] for column in (*names, "instances")]

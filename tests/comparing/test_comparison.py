@@ -128,6 +128,7 @@ def test_the_real_scheduler_stands_beside_the_rest_and_enters_no_gap(empty_libra
     logged.write("log.json")
     printed = cli("compare", "log.json", "--methods", "ff,bf", "--workers", 1).out
     assert "real scheduler (logged, not checked) 4 1.0" in " ".join(printed.split())
+    assert printed.count("dropped 40% of the core-hours") == 1
     assert "logged_makespan" not in ddcopt.compare("five", "auto", workers=1)
 
 

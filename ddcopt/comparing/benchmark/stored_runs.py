@@ -80,6 +80,8 @@ def _read_run(folder: StudyFolder, plan: Plan, problem: Problem, run: StudyRun) 
         result, noted = validate(Result, document, path), document.get("outcome")
         if run.method != RECORD and (result.method != run.method or not isinstance(noted, dict)):
             raise InputError("it is not the file that this run wrote")
+        if result.constrained and result.value_bound is not None:
+            raise InputError("its bound holds only under a user's side constraints")
         objective = MAKESPAN.name if run.method == MAKESPAN_SOLVE else plan.objective
         if result.value is not None and result.objective != objective:
             raise InputError(f"its objective is {result.objective}, and the study's is {objective}")
