@@ -13,6 +13,9 @@ from ddcopt.comparing.gaps import gap_text
 from ddcopt.generators.vm_requests import RisaRequests
 from ddcopt.papers.azure_vms import first_vms
 
+HEADER = ["Requests", "Policy", "Makespan", "Mean wait", "Across racks", "The least"]
+HEADER += ["Energy, MJ", "Above the least"]
+
 
 def rows(name: str, instance: ddcopt.Instance, policies: str, time_limit: float) -> list[list[str]]:
     """One for each policy."""
@@ -44,7 +47,7 @@ def main() -> None:
     if options.azure is not None:
         site = ddcopt.generate("risa").datacenter
         cases["Azure, 3,000 VMs"] = first_vms(options.azure, site, 3000, RisaRequests())
-    print("| Requests | Policy | Makespan | Mean wait | Across racks | The least | Energy, MJ | Above the least |")
+    print(f"| {' | '.join(HEADER)} |")
     print("|---|---|" + "--:|" * 6)
     for name, instance in cases.items():
         for row in rows(name, instance, options.policies, options.time_limit):

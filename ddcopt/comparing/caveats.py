@@ -55,7 +55,8 @@ def beside_the_log(table: pd.DataFrame) -> pd.DataFrame:
     parts = []
     for instance, runs in labelled(table).dropna(subset="logged_makespan").groupby("instance", sort=False):
         logged = runs[["logged_makespan", "logged_mean_wait"]].head(1).set_axis(columns, axis="columns")
-        ours = runs.groupby("method", sort=False)[columns].mean().reset_index()
+        ours = runs.groupby("method", sort=False)[[*columns, "rescued"]].mean().reset_index()
+        ours["method"] = list(map(marked, ours["method"], ours["rescued"]))
         parts.append(pd.concat([logged.assign(method=REAL_SCHEDULER), ours]).assign(instance=instance))
     return pd.concat(parts, ignore_index=True)[["instance", "method", *columns]]
 

@@ -120,7 +120,7 @@ def profile_figure(table: pd.DataFrame) -> Figure:
         axes.set(xlim=(-reach / 100, reach), ylim=(0, 1.02))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        _legend(figure, axes, runs["method"].unique())
+        _legend(figure, axes, _marked_methods(runs))
     return figure
 
 
@@ -148,7 +148,7 @@ def proofs_figure(runs: pd.DataFrame, time_limit: float) -> Figure:
 def sweep_figure(solved: pd.DataFrame, parameter: str) -> Figure:
     """Mean gap against a numeric parameter: a line at the proven gap, and a band up to the bound."""
     gaps = gaps_by(solved, parameter).sort_values(parameter, kind="stable")
-    methods = gaps["method"].unique()
+    methods = solved["method"].unique()
     with plot_style():
         figure, axes = _line_chart(as_text(parameter), "mean gap (band: up to the bound)")
         for method, look in zip(methods, _looks(), strict=False):
@@ -158,8 +158,12 @@ def sweep_figure(solved: pd.DataFrame, parameter: str) -> Figure:
             axes.fill_between(*band, color=look["color"], alpha=0.15, linewidth=0)
         axes.set_ylim(0, 1.08 * max(0.01, axes.get_ylim()[1]))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        _legend(figure, axes, methods)
+        _legend(figure, axes, _marked_methods(solved))
     return figure
+
+
+def _marked_methods(runs: pd.DataFrame) -> list[str]:
+    return [marked(*each) for each in runs.groupby("method", sort=False)["rescued"].sum().items()]
 
 
 def _line_chart(across: str, up: str) -> tuple[Figure, Axes]:

@@ -15,19 +15,24 @@ from ddcopt.reports.typeset import as_latex, as_markdown
 
 
 def report(
-    folder: PathLike, out: PathLike = "report.html", *, figures: str = "pdf", all_runs: bool = False
+    folder: PathLike,
+    out: PathLike = "report.html",
+    *,
+    figures: str = "pdf",
+    all_runs: bool = False,
+    objective: str | None = None,
 ) -> Path:
     """Write the page `out` on the study in `folder`, and return the folder of its tables and figures.
 
     For report.html that is report-files, with each table as CSV, Markdown and LaTeX, and each figure
-    in the format `figures`: "pdf", "svg" or "png". `all_runs` is as for `read_study`.
+    in the format `figures`: "pdf", "svg" or "png". `all_runs` and `objective` are as for `read_study`.
     """
     page, figures = Path(out), figures.lower()
     if figures not in ("pdf", "svg", "png"):
         raise InputError(f"figures must be pdf, svg or png, not {figures!r}")
     if page.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out}: the report is a web page, so its name must end in .html")
-    study = StudyReport(StudyFolder(Path(folder)), all_runs)
+    study = StudyReport(StudyFolder(Path(folder)), all_runs, objective)
     if study.table.empty:
         raise InputError(f"{folder}: no run has finished yet; repeat the `ddcopt bench` command to resume")
     sections, files = list(study.sections()), page.with_name(f"{page.stem}-files")

@@ -49,9 +49,9 @@ class Section(NamedTuple):
 class StudyReport:
     """A study's results, and the sections that report on them."""
 
-    def __init__(self, folder: StudyFolder, all_runs: bool) -> None:
+    def __init__(self, folder: StudyFolder, all_runs: bool, objective: str | None) -> None:
         self.folder = folder
-        self.plan, self.outcomes = read_folder(folder, all_runs)
+        self.plan, self.outcomes = read_folder(folder, all_runs, objective)
         self.objective = find_objective(self.plan.objective)
         self.table = labelled(study_table(self.plan, self.outcomes))
         self.solved = by_instance(self.table)

@@ -87,7 +87,10 @@ def values_table(summary: pd.DataFrame) -> Table:
 def from_release_table(summary: pd.DataFrame) -> Table:
     """Each method's mean gap when time is counted from each instance's first release."""
     figures = summary[["method", "gap_min_from_release", "gap_max_from_release", "failed_runs"]]
-    rows = ((method, gap_text(low, high), failed) for method, low, high, failed in figures.to_numpy())
+    rows = (
+        (marked(method, rescued), gap_text(low, high), failed)
+        for (method, low, high, failed), rescued in zip(figures.to_numpy(), summary["rescued"], strict=True)
+    )
     header = ["method", "mean gap from the first release", "failed runs"]
     return Table("gaps-from-release", figures, _cells(header, rows))
 

@@ -102,6 +102,24 @@ def test_a_study_finds_its_deadline_once_and_counts_a_miss_beside_the_mean(in_th
     assert ddcopt.bench(five(), "ff,cpsat", **options).attrs["ran"] == 0
 
 
+def test_a_folder_keeps_its_study_of_each_objective(cli, in_this_process):
+    flow = ddcopt.bench(five(), "ff,cpsat", out="study", objective="flow", parallel=1)
+    makespan = ddcopt.bench(five(), "ff,cpsat", out="study", parallel=1)
+    figures = ["method", "value", "optimum_min", "optimum_max"]
+    assert read_study("study", objective="Flow")[figures].equals(flow[figures])
+    assert read_study("study", all_runs=True)[figures].equals(makespan[figures])
+    assert flow["optimum_min"][0] > makespan["optimum_min"][0] == 6
+    outcome = cli("report", "study", "--objective", "energy")
+    assert outcome.code == 2 and "no runs for the objective energy" in outcome.err
+
+
+def test_earlier_runs_are_never_shown_under_another_deadline(in_this_process):
+    other = five().replace(name="other")
+    for instance, deadline in ((five(), 6), (five(), 9), (other, 6)):
+        options = {"objective": "flow", "finish_by": deadline, "parallel": 1, "all_runs": True}
+        assert set(ddcopt.bench(instance, "cpsat", out="study", **options)["finish_by"]) == {deadline}
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -23,8 +23,12 @@ def report(
         str, typer.Option(metavar="pdf|svg|png", help="Format of the figures' files.")
     ] = "pdf",
     all_runs: AllRunsOption = False,
+    objective: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Which of the folder's objectives; by default the last."),
+    ] = None,
 ) -> None:
     """Write one self-contained page on a study and, in a folder beside it, its tables and figures."""
     require_writable(out)
-    files = ddcopt.reports.report(folder, out, figures=figures, all_runs=all_runs)
+    files = ddcopt.reports.report(folder, out, figures=figures, all_runs=all_runs, objective=objective)
     say(f"wrote {out}, and its tables (CSV, Markdown, LaTeX) and figures in {files}")

@@ -20,6 +20,7 @@ from ddcopt.comparing.target import Target
 from ddcopt.errors import InputError
 from ddcopt.files import write_json, write_or_rescue
 from ddcopt.formats.json_document import read_json, require_format, validate
+from ddcopt.objectives import find_objective
 from ddcopt.problem.fields import Frozen
 from ddcopt.problem.instance import plain_json
 
@@ -47,6 +48,7 @@ class StudyInstance(_Swept):
     key: str = _KEY
     family: str
     jobs: int
+    target: Mapping[str, str] = {}  # the objective, `then` and `finish_by` that the next two fields are for
     finish_by: int | None = None  # the study's deadline on this instance, once it is known
     record: tuple[int, int | None] | None = None  # the library's makespan and bound, if they are used
 
@@ -127,6 +129,17 @@ class Plan(Frozen):
         ]
 
 
+def _read_plan(path: Path) -> Plan:
+    document = read_json(path)
+    require_format(document, FORMAT, path)
+    plan = validate(Plan, document, path)
+    unknown = {run.instance for run in plan.runs} - set(plan.instances)
+    unknown |= {run.instance for run in plan.earlier_runs} - {*plan.instances, *plan.earlier_instances}
+    if unknown:
+        raise InputError(f"{path}: a run names the unknown instance {min(unknown)!r}")
+    return plan
+
+
 class StudyFolder:
     """The files of one study."""
 
@@ -157,19 +170,29 @@ class StudyFolder:
                 f"{self.table_file}: is not from a study and would be lost; choose another folder"
             )
 
-    def read_plan(self) -> Plan:
+    def read_plan(self, objective: str | None = None) -> Plan:
+        """The plan of the last command, or of the last one that had this objective."""
         if not os.path.isfile(self.plan_file):
             raise InputError(
                 f"{self.path}: not the folder of a study: it has no study.json from `ddcopt bench`"
             )
-        document = read_json(self.plan_file)
-        require_format(document, FORMAT, self.plan_file)
-        plan = validate(Plan, document, self.plan_file)
-        unknown = {run.instance for run in plan.runs} - set(plan.instances)
-        unknown |= {run.instance for run in plan.earlier_runs} - {*plan.instances, *plan.earlier_instances}
-        if unknown:
-            raise InputError(f"{self.plan_file}: a run names the unknown instance {min(unknown)!r}")
-        return plan
+        plan = _read_plan(self.plan_file)
+        wanted = plan.objective if objective is None else find_objective(objective).name
+        if wanted == plan.objective:
+            return plan
+        if not os.path.isfile(self._plan_file_for(wanted)):
+            raise InputError(
+                f"{self.path}: has no runs for the objective {wanted}, and its last ones are for "
+                f"{plan.objective}; make them with `ddcopt bench --objective {wanted}`"
+            )
+        return _read_plan(self._plan_file_for(wanted))
+
+    def set_aside(self, plan: Plan) -> None:
+        """Keep the last plan of an objective readable, now that a plan for another takes its place."""
+        write_json(self._plan_file_for(plan.target.objective.name), plan.model_dump())
+
+    def _plan_file_for(self, objective: str) -> Path:
+        return self.path / "objectives" / f"{objective}.json"
 
     def write_plan(self, plan: Plan) -> None:
         write_json(self.plan_file, plan.model_dump())

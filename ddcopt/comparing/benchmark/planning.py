@@ -139,6 +139,7 @@ class StudyDesign:
                 family=family_of(instance),
                 jobs=len(instance.jobs),
                 parameters=parameters,
+                target=self.target_options,
                 finish_by=self.target.deadline(instance, None),
                 record=None if record is None else (record.makespan, record.lower_bound),
             )
@@ -163,6 +164,8 @@ class StudyDesign:
     def _remembering(self, plan: Plan, folder: StudyFolder) -> Plan:
         """Add the runs that earlier commands made, and mark those that would come out differently today."""
         before, planned = folder.read_plan(), {run.key for run in plan.runs}
+        if before.objective != plan.objective:
+            folder.set_aside(before)
         made = [
             run
             for run in (*before.earlier_runs, *before.runs)
@@ -179,8 +182,9 @@ class StudyDesign:
         cases = {**before.earlier_instances, **before.instances, **plan.instances}
         earlier_runs = []
         for run in made:
-            key_today = self._key(cases[run.instance], run, fingerprints)
-            earlier_runs.append(run.replace(pending=False, outdated=run.key != key_today))
+            case = cases[run.instance]
+            holds = run.key == self._key(case, run, fingerprints) and case.target == self.target_options
+            earlier_runs.append(run.replace(pending=False, outdated=not holds))
         earlier = {name: case for name, case in cases.items() if name not in plan.instances}
         return plan.replace(earlier_runs=earlier_runs, earlier_instances=earlier, fingerprints=fingerprints)
 

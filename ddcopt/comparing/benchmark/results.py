@@ -15,7 +15,7 @@ from ddcopt.comparing.records import RECORD
 from ddcopt.files import PathLike
 
 
-def read_study(folder: PathLike, *, all_runs: bool = False) -> pd.DataFrame:
+def read_study(folder: PathLike, *, all_runs: bool = False, objective: str | None = None) -> pd.DataFrame:
     """The table that `bench` returned for this folder: one row for each run that has been made.
 
     The figures are worked out from the stored schedules. A run whose file is lost or fails the checker has
@@ -23,13 +23,17 @@ def read_study(folder: PathLike, *, all_runs: bool = False) -> pd.DataFrame:
 
     Args:
         all_runs: add the runs of earlier commands, unless a changed policy, instance or option outdates them.
+        objective: read the last command that had this objective, and not the last of all.
     """
-    return study_table(*read_folder(StudyFolder(Path(folder)), all_runs))
+    return study_table(*read_folder(StudyFolder(Path(folder)), all_runs, objective))
 
 
-def read_folder(folder: StudyFolder, all_runs: bool) -> tuple[Plan, dict[str, RunOutcome]]:
+def read_folder(
+    folder: StudyFolder, all_runs: bool, objective: str | None
+) -> tuple[Plan, dict[str, RunOutcome]]:
     """A study's plan, and the outcomes of its runs and records by their keys."""
-    plan = folder.read_plan().with_earlier_runs() if all_runs else folder.read_plan()
+    plan = folder.read_plan(objective)
+    plan = plan.with_earlier_runs() if all_runs else plan
     return plan, stored_outcomes(folder, plan, [*plan.runs, *plan.record_runs()])
 
 
