@@ -1,12 +1,16 @@
+from .align import Align as Align
 from .answers import Blocked as Blocked
+from .answers import Option as Option
 from .answers import Placement as Placement
 from .best_fit import bf as bf
 from .declarations import filter_queue as filter_queue
 from .declarations import ignores_durations as ignores_durations
 from .first_fit import ff as ff
+from .guided import Guided as Guided
 from .network_aware import nalb as nalb
 from .network_unaware import nulb as nulb
 from .request import Request as Request
+from .resources import Resource as Resource
 from .risa import Risa as Risa
 from .risa_best_fit import RisaBestFit as RisaBestFit
 from .score import Score as Score

@@ -1,8 +1,11 @@
-"""What a policy answers."""
+"""What a policy answers, and the options that it may choose its answer from."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import NamedTuple
+
+from ddcopt.heuristics.resources import Resource
 
 Choice = Mapping[str, str]  # the name of a pool for each kind, or for some of them so far
 
@@ -26,3 +29,11 @@ class Blocked:
 
 
 Answer = Placement | Blocked
+
+
+class Option(NamedTuple):
+    """A usable placement, with the job's duration on it and the amount that it takes of each resource."""
+
+    placement: Placement
+    duration: int
+    needs: tuple[tuple[Resource, float], ...]

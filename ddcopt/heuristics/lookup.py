@@ -19,8 +19,10 @@ from types import ModuleType
 from typing import Any, cast
 
 from ddcopt.errors import InputError, PolicyError, did_you_mean
+from ddcopt.heuristics.align import Align
 from ddcopt.heuristics.best_fit import bf
 from ddcopt.heuristics.first_fit import ff
+from ddcopt.heuristics.guided import Guided
 from ddcopt.heuristics.network_aware import nalb
 from ddcopt.heuristics.network_unaware import nulb
 from ddcopt.heuristics.risa import Risa
@@ -37,7 +39,7 @@ BUILT_IN: dict[str, Callable[..., Any]] = {  # the published policies, which `co
     "risa-bf": RisaBestFit,
     "score": Score,
 }
-POLICIES = BUILT_IN | {}
+POLICIES = BUILT_IN | {"align": Align, "guided": Guided}
 _CHOICE = re.compile(r"(?:(?P<place>.+?):)?\s*(?P<name>[^\W\d][\w.-]*)\s*(?P<arguments>\(.*\))?", re.DOTALL)
 _NOT_THE_USERS = (str(Path(__file__).parents[1]) + os.sep, "<frozen", contextlib.__file__, importlib.__file__)
 

@@ -3,12 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from functools import cache, partial
+from itertools import islice
 from math import ceil, inf
 from types import MappingProxyType
 from typing import Any
 
-from ddcopt.heuristics.answers import Answer, Blocked, Choice, Placement
+import numpy as np
+
+from ddcopt.heuristics.answers import Answer, Blocked, Choice, Option, Placement
 from ddcopt.heuristics.pairs import PairSearch
+from ddcopt.heuristics.shortlist import promising_choices
 from ddcopt.heuristics.state import RunState
 from ddcopt.problem.fastest import tiers
 from ddcopt.problem.fit import Chosen
@@ -34,6 +38,8 @@ class Request:
         self._ledger, self._split, self._fit = ledger, split, ledger.fit(split)
         self._problem, self._names = ledger.problem, ledger.names
         self._amounts = dict(zip(split.kinds, split.amounts, strict=True))
+        self._shortlist: list[Chosen] = []
+        self._shortlist_of = (-1, 0)  # the ledger's version and the length that was asked for
 
     def __repr__(self) -> str:
         amounts = ", ".join(f"{self.amount(kind):g} {kind}" for kind in self.kinds)
@@ -82,6 +88,7 @@ class Request:
 
     def dead_end(self, kind: str, chosen: Choice) -> str | None:
         """Why no pool of the kind can join the chosen ones: the kind, "latency" or "network"; else None."""
+        self._ledger.stop_if_told()
         pools = self._numbered(chosen)
         with_room = self._with_room(kind, pools)
         if not with_room:
@@ -105,8 +112,39 @@ class Request:
         for pools in wired.values():
             if not pools & scope:
                 return iter(())
+        self._ledger.stop_if_told()
         by_number = None if key is None else lambda pool: key(self._names.name[pool])
         return map(self._named, self._fit.usable(self._numbered(chosen), scope, by_number))
+
+    def options(self, job: Job, count: int = 4) -> list[Option]:
+        """Up to `count` usable placements: the fastest pools first, then the fullest, each with near others.
+
+        The list is empty only if no placement is usable.
+        """
+        ledger, fit = self._ledger, self._fit
+        if fit.wired() is None:
+            return []
+        if self._shortlist_of != (ledger.version, count):
+            self._shortlist = list(islice(promising_choices(fit, ledger.stop_if_told), count))
+            self._shortlist_of = ledger.version, count
+        found = []
+        for chosen in self._shortlist:
+            placement, needs = ledger.described(self._split, tuple(map(chosen.__getitem__, self.kinds)))
+            found.append(Option(placement, self.duration(job, placement.pools), needs))
+        return found
+
+    def vectors(self, kind: str) -> tuple[tuple[str, ...], np.ndarray, np.ndarray]:
+        """The pools with room, the job's demand on each, and what each has free, as fractions of capacity.
+
+        The two arrays have a row for each pool. Their columns are the pool itself, its local memory and its
+        own uplink. A resource that the pool lacks, or that is unlimited, has no demand.
+        """
+        ledger, pools = self._ledger, self._with_room(kind, {})
+        indices = ledger.resources_by_pool[ledger.sets.flags(pools).nonzero()[0]]
+        local_memory = self._split.local_memory if kind == "cpu" else 0
+        demand = np.array([self._amounts[kind], local_memory, self._fit.own_traffic()[kind]])
+        scale = ledger.inverse_capacity[indices]
+        return self._names.of_set(pools), demand * scale, ledger.free_array[indices] * scale
 
     def cause(self) -> str:
         """Why the job is blocked, if no choice will do. "network" if any can fail on bandwidth alone."""

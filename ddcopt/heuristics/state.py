@@ -1,16 +1,22 @@
 """The state of one run of a policy. The event loop writes it; policies read it through `FreeCapacity`."""
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import cache, lru_cache
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Mapping
+from functools import cache, cached_property, lru_cache
 from itertools import compress
-from math import ceil
+from math import ceil, inf
+from types import MappingProxyType
+
+import numpy as np
 
 from ddcopt.errors import did_you_mean
+from ddcopt.heuristics.answers import Placement
+from ddcopt.heuristics.resources import Resource, limited_resources, resources_by_pool
 from ddcopt.problem.ledger import Ledger
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.pool_sets import PoolSet, pool_sets, set_of
-from ddcopt.problem.tables import Footprint, Problem, shared_by_methods
-from ddcopt.problem.topology import NONE
+from ddcopt.problem.tables import Footprint, Problem, Split, shared_by_methods
+from ddcopt.problem.topology import NONE, UNLIMITED
 
 _DIGITS_TO_FLAGS = bytes.maketrans(b"01", b"\0\1")
 
@@ -63,12 +69,36 @@ class RunState(Ledger):
         self.live_congestion = live_congestion
         self.now = 0
         self.seen = problem
+        self.knowledge_ends: float = inf  # in a rehearsal, the tick after which no release is known
         self.running: dict[int, tuple[int, Footprint]] = {}  # by job, its start and what it holds now
-        self.waiting: Iterable[int] = ()  # the ready jobs, in the order of the queue
+        self.waiting: Collection[int] = ()  # the ready jobs, in the order of the queue
         self.least_expected_duration = cache(self._least_expected_duration)
+        self.described = lru_cache(maxsize=2**14)(self._described)
+        self.rehearse: Callable[..., float] | None = None  # the event loop sets it
+        self._chains: dict[int, float] = {}
+        self._chains_at = -1  # how many jobs with predecessors had been released when the chains were found
         self.should_stop: Callable[[], bool] = lambda: False
         by_kind = self.topology.pools_of_kind.items()
         self.total = {kind: sum(self.free[pool] for pool in pools) for kind, pools in by_kind}
+
+    @cached_property
+    def resources(self) -> dict[int, Resource]:
+        """By their index in the ledger, the resources that policies see."""
+        return limited_resources(self)
+
+    @cached_property
+    def resources_by_pool(self) -> np.ndarray:
+        """For each pool, the indices of its capacity, its local memory and its own uplink."""
+        return resources_by_pool(self)
+
+    @cached_property
+    def inverse_capacity(self) -> np.ndarray:
+        """One over each resource's capacity; 0 where that is 0 or unlimited."""
+        return np.array([1 / amount if 0 < amount < UNLIMITED else 0 for amount in self.problem.capacity])
+
+    @cached_property
+    def _dependent_releases(self) -> list[int]:
+        return sorted(job.release for job in self.problem.jobs if job.after)
 
     def take(self, uses: Mapping[int, int], sign: int = 1) -> None:
         super().take(uses, sign)
@@ -95,6 +125,34 @@ class RunState(Ledger):
     def expected_end(self, job: int, start: int, footprint: Footprint) -> int:
         """A running job that has outlasted its expected duration is expected to end at the next tick."""
         return max(self.now + 1, start + self.expected_duration(job, footprint))
+
+    def work_after(self, job: int) -> float:
+        """The most work along a chain of the job's successors, of those that are released."""
+        problem, known_at = self.problem, min(self.now, self.knowledge_ends)
+        released = bisect_right(self._dependent_releases, known_at)
+        if released != self._chains_at:
+            self._chains, self._chains_at = {}, released
+        chains, stack = self._chains, [job]
+        while job not in chains:
+            successors = [
+                later for later in problem.successors[stack[-1]] if problem.release[later] <= known_at
+            ]
+            unknown = [later for later in successors if later not in chains]
+            if unknown:
+                stack += unknown
+            else:
+                lengths = (float(self.seen.jobs[later].work) + chains[later] for later in successors)
+                chains[stack.pop()] = max(lengths, default=0)
+        return chains[job]
+
+    def _described(
+        self, split: Split, pools: tuple[int, ...]
+    ) -> tuple[Placement, tuple[tuple[Resource, float], ...]]:
+        """A placement in the terms of policies, with what it needs of each limited resource."""
+        names = dict(zip(split.kinds, map(self.names.name.__getitem__, pools), strict=True))
+        resources, uses = self.resources, self.problem.uses(split, pools)
+        needs = tuple((resources[index], use / 1000) for index, use in uses.items() if index in resources)
+        return Placement(MappingProxyType(names), split.share), needs
 
     def _least_expected_duration(self, job: int) -> int:
         fastest = self.fastest_allowed(job)

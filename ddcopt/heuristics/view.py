@@ -4,13 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import inf
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from ddcopt.heuristics.answers import Answer
+from ddcopt.heuristics.answers import Answer, Option
 from ddcopt.heuristics.request import Request
+from ddcopt.heuristics.resources import Resource
 from ddcopt.heuristics.state import RunState
 from ddcopt.problem.datacenter import Pool
 from ddcopt.problem.instance import Instance
@@ -69,6 +70,11 @@ class FreeCapacity:
         return tuple(map(self._ledger.seen.jobs.__getitem__, self._ledger.waiting))
 
     @property
+    def queue_length(self) -> int:
+        """The number of `waiting` jobs, at no cost."""
+        return len(self._ledger.waiting)
+
+    @property
     def running(self) -> tuple[RunningJob, ...]:
         """The jobs that are running, in the order in which they started."""
         ledger, found = self._ledger, []
@@ -79,12 +85,51 @@ class FreeCapacity:
             found.append(RunningJob(ledger.seen.jobs[job], pools, footprint.split.share, start, end))
         return tuple(found)
 
+    @cached_property
+    def resources(self) -> tuple[Resource, ...]:
+        """Every pool, local memory and limited uplink, unless its capacity is 0."""
+        return tuple(self._ledger.resources.values())
+
+    @cached_property
+    def idle(self) -> "FreeCapacity":
+        """The same data centre with nothing running, to see what a job could get at best."""
+        empty = RunState(self._problem)
+        empty.seen, empty.should_stop = self._ledger.seen, self._ledger.should_stop
+        return FreeCapacity(empty)
+
     def requests(self, job: Job) -> tuple[Request, ...]:
         """The job at each remote share from the smallest up, less those that no host has the memory for.
 
         The largest share is always among them.
         """
         return self._requests(self._problem.shape_of[self._problem.job_index[job.name]])
+
+    def options(self, job: Job, per_share: int = 4) -> list[Option]:
+        """A few promising placements at each remote share. The list is empty only if none is usable."""
+        return [option for request in self.requests(job) for option in request.options(job, per_share)]
+
+    def work_after(self, job: Job) -> float:
+        """The most work along any chain of released jobs that wait for this one, through `after`."""
+        return self._ledger.work_after(self._problem.job_index[job.name])
+
+    def rehearse(
+        self,
+        place: Callable[[Job, "FreeCapacity"], Any],
+        rank: Callable[[Job, "FreeCapacity"], Any] | None = None,
+        give_up_at: float = inf,
+    ) -> float:
+        """The tick at which all released jobs would have ended if `place` took over now. Nothing changes.
+
+        Jobs last as long as the work that policies see says, and no further job arrives.
+
+        Args:
+            place: a function of (job, free). It is run with the queue filter, as by `filter_queue`.
+            rank: a sort key of (job, free) for the queue. It is ignored if the run was given an order.
+            give_up_at: the answer is inf as soon as some job would end at this tick or later.
+        """
+        if self._ledger.rehearse is None:
+            raise LookupError("only the view that a policy is given in a run can rehearse")
+        return self._ledger.rehearse(place, rank, give_up_at)
 
     def by_rising_share(self, job: Job, choose: Callable[[Request, "FreeCapacity"], Answer]) -> Answer:
         """The first placement that `choose` finds, from the smallest share up; else its last answer."""
@@ -147,6 +192,7 @@ class FreeCapacity:
         return f"<Free at tick {self.now}: {totals or 'no pools'}>"
 
     def _requests_of(self, shape: Shape) -> tuple[Request, ...]:
+        self._ledger.stop_if_told()
         splits = [split for split in shape.splits if split.local_memory <= self._most_local_memory]
         return tuple(Request(self._ledger, split) for split in splits or shape.splits[-1:])
 

@@ -26,9 +26,9 @@ class _Invalid(Exception):
 class PolicyCaller:
     """Calls one policy throughout one run, checks its answers, and counts its calls and its time."""
 
-    def __init__(self, policy: Policy, ledger: RunState) -> None:
+    def __init__(self, policy: Policy, ledger: RunState, view: FreeCapacity | None = None) -> None:
         self.policy, self.ledger, self.problem = policy, ledger, ledger.problem
-        self.view = FreeCapacity(ledger)
+        self.view = view or FreeCapacity(ledger)
         self.place = policy.fresh()
         self.calls = 0
         self.seconds = 0.0  # within the policy's own calls

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from heapq import heapify, heappop, heappush
-from typing import NamedTuple
+from math import inf
+from typing import Any, NamedTuple
 
 from ddcopt.errors import InputError
 from ddcopt.heuristics.answers import Blocked
@@ -11,6 +12,7 @@ from ddcopt.heuristics.declarations import declares, filter_queue
 from ddcopt.heuristics.lookup import Policy
 from ddcopt.heuristics.orders import find_order
 from ddcopt.heuristics.state import RunState, RunStopped
+from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Booking, Footprint, Problem
 from ddcopt.problem.topology import NONE
@@ -18,6 +20,7 @@ from ddcopt.simulation.asking import PolicyCaller
 from ddcopt.simulation.backfilling import Reservation
 from ddcopt.simulation.rules import QueueRules
 from ddcopt.simulation.running import RunningJobs
+from ddcopt.simulation.stage import Stage
 from ddcopt.simulation.waiting import FilteredJobQueue, JobQueue
 
 
@@ -34,7 +37,7 @@ class EventLoop:
 
     With `drop`, a blocked job is dropped. Without, it waits, and the instance must be feasible. With
     `ask_about_all`, the queue is not filtered even for a policy that asks for it. An `order` of all
-    job numbers replaces that of the `rules`.
+    job numbers replaces that of the `rules`. A `view` of the ledger can be passed on, with its caches.
     """
 
     def __init__(
@@ -46,6 +49,7 @@ class EventLoop:
         ask_about_all: bool = False,
         rules: QueueRules | None = None,
         order: Sequence[int] | None = None,
+        view: FreeCapacity | None = None,
     ) -> None:
         self.rules = rules or QueueRules()
         if drop and self.rules.queue != "greedy":
@@ -62,13 +66,13 @@ class EventLoop:
         self.problem, self.drop = problem, drop
         self.running = running or RunningJobs(RunState(problem))
         self.ledger = self.running.ledger
-        self.caller = PolicyCaller(policy, self.ledger)
+        self.caller = PolicyCaller(policy, self.ledger, view)
         self.dropped: dict[int, str] = {}  # the cause, by job
         self.rescued: list[int] = []
         self._filtered = declares(policy.source, filter_queue) and not drop and not ask_about_all
         self._given_order = order
-        has_own_order = order is None and self.rules.order == "own"
-        self._reorders = has_own_order and getattr(self.caller.place, "reorder", None) is not None
+        self._has_own_order = order is None and self.rules.order == "own"
+        self._reorders = self._has_own_order and getattr(self.caller.place, "reorder", None) is not None
         self._unmet = [len(earlier) for earlier in problem.predecessors]
         self._arrivals = [(problem.release[job], job) for job, count in enumerate(self._unmet) if not count]
         # Every release causes a pass, that of a job which still waits for others too.
@@ -113,7 +117,7 @@ class EventLoop:
     def steps(self) -> Iterator[LoopStep]:
         """Run, and pause at each decision before it takes effect."""
         arrivals, queue, running = self._arrivals, self.queue, self.running
-        self.ledger.waiting = queue
+        self.ledger.waiting, self.ledger.rehearse = queue, self._rehearse
         while True:
             now = running.next_event()
             if arrivals and (now is None or arrivals[0][0] < now):
@@ -159,6 +163,42 @@ class EventLoop:
             self.rescued.append(job)
             self._start(job, fastest)
             self._needs_pass = True
+
+    @cached_property
+    def _stage(self) -> Stage:
+        return Stage(self.ledger)
+
+    def _rehearse(self, place: Callable[..., Any], rank: Callable[..., Any] | None, limit: float) -> float:
+        """`FreeCapacity.rehearse`: the last end in a second loop, or inf if that reaches the limit."""
+        stage, running = self._stage.ledger, self._stage.reset()
+        last_end = max([stage.now, *running.ends()])
+        if last_end >= limit:
+            return inf
+        for job, answer, _ in self._continuation(running, place, rank).steps():
+            stage.stop_if_told()
+            if not isinstance(answer, Blocked):
+                last_end = max(last_end, stage.now + stage.problem.duration(job, answer.pace))
+                if last_end >= limit:
+                    return inf
+        return last_end
+
+    def _continuation(
+        self, running: RunningJobs, place: Callable[..., Any], rank: Callable[..., Any] | None
+    ) -> "EventLoop":
+        """A loop on the stage that goes on from the present, with the released jobs alone."""
+        now, ready, seen, view = self.ledger.now, list(self.queue), self.ledger.seen, self._stage.view
+        held_back = [job for job, unmet in enumerate(self._unmet) if unmet and seen.release[job] <= now]
+        known = sorted(ready + held_back, key=self.queue.rank_of.__getitem__)
+        if rank is not None and self._has_own_order:
+            known.sort(key=lambda job: rank(seen.jobs[job], view))
+        policy = Policy(self.caller.policy.name, filter_queue(lambda job, free: place(job, free)))
+        rules = QueueRules(queue=self.rules.queue)
+        loop = EventLoop(seen, policy, self.drop, running, rules=rules, order=known, view=view)
+        loop._arrivals = sorted((now, job) for job in ready)
+        loop._unmet = [len(seen.jobs)] * len(seen.jobs)  # too many ever to be met
+        for job in held_back:
+            loop._unmet[job] = self._unmet[job]
+        return loop
 
     def _seen_problem(self) -> Problem:
         problem, key = self.problem, (self.rules.durations, self.rules.seed)

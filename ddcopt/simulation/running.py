@@ -20,10 +20,18 @@ class RunningJobs:
         booking = self.bookings[job] = self.problem.book(job, self.ledger.now, footprint)
         if booking.end == booking.start:
             return False
-        self.ledger.take(footprint.uses)
-        self.ledger.running[job] = booking.start, footprint
-        heappush(self._ends, (booking.end, job))
+        self.hold(job, booking.start, booking.end, footprint)
         return True
+
+    def hold(self, job: int, start: int, end: int, footprint: Footprint) -> None:
+        """Reserve the footprint for a job until its end."""
+        self.ledger.take(footprint.uses)
+        self.ledger.running[job] = start, footprint
+        heappush(self._ends, (end, job))
+
+    def ends(self) -> list[int]:
+        """When each of the running jobs ends."""
+        return [end for end, _ in self._ends]
 
     def next_event(self) -> int | None:
         """When something next happens to a running job; None if nothing runs."""

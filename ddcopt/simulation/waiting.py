@@ -24,6 +24,9 @@ class JobQueue:
     def __len__(self) -> int:
         return len(self.ranks)
 
+    def __contains__(self, job: object) -> bool:
+        return job in iter(self)
+
     def __iter__(self) -> Iterator[int]:
         return map(self.order.__getitem__, self.ranks[:])
 

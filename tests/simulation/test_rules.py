@@ -122,7 +122,7 @@ def test_easy_never_delays_the_head_beyond_its_start_without_the_jobs_behind_it(
     assert delayed_if_greedy
 
 
-@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("policy", [name.replace("guided", "guided(rehearsals=1)") for name in POLICIES])
 def test_every_policy_runs_under_all_rules_and_the_filter_changes_nothing(policy, monkeypatch):
     monkeypatch.setattr(waiting, "_CALLS_PER_FILTERING", -1)
     instances = feasible([thin_tree(0), ddcopt.load(CROWDED), *(random_instance(s, 14) for s in range(22))])
