@@ -23,6 +23,12 @@ class AutoParameters:
     """CP-SAT's first attempt, which takes about as long as loading the search would."""
     unlikely_proof_share: float = 0.2
     """CP-SAT's share where a proof is possible but not likely."""
+    dearest_nodes_share: float = 0.3
+    """For CP-SAT on the relaxation in which only the nodes that the LP prices have limits."""
+    dear_weight: float = 0.03
+    """Twin nodes count there if they hold at least this part of the priced supply."""
+    branching_share: float = 0.75
+    """The branch and bound's part of the search's time, where few sets of jobs can run at once."""
 
     # How the time is divided before the search.
     list_schedule_share: float = 0.04

@@ -128,6 +128,14 @@ class Prices:
             twins[node] * value for node, value in self.best_patterns.items()
         )
 
+    def supply_by_twins(self) -> Counter[int]:
+        """By the first node of each group of twins, their part of the supply."""
+        topology, twins = self.problem.topology, twin_counts(self.problem)
+        parts = Counter({node: twins[node] * value for node, value in self.best_patterns.items()})
+        for resource, (group, amount) in enumerate(zip(self.groups, self.problem.true_capacity, strict=True)):
+            parts[topology.orbit[topology.node_of(resource)]] += self.per_amount.get(group, 0) * amount
+        return parts
+
     def of(self, uses: Mapping[int, int]) -> int:
         """The price of a placement with these loads."""
         topology, groups, per_amount = self.problem.topology, self.groups, self.per_amount

@@ -11,6 +11,7 @@ from ddcopt.exact.cpsat.building import why_too_large
 from ddcopt.exact.cpsat.modes import count_placements
 from ddcopt.exact.cpsat.packing import pack_long_jobs
 from ddcopt.exact.cpsat.proving import Prover
+from ddcopt.methods.branching import LazyBranching
 from ddcopt.methods.policies import offer_policy_schedules
 from ddcopt.methods.search import LazySearch, cycle_lengths, search_is_loaded
 from ddcopt.methods.warm_start import offer_lp_bounds, start_at_once
@@ -56,12 +57,17 @@ def _prove(bounds: BoundSequence, likely: bool) -> None:
             prover.close_gap(run.time_left / 20, provers)
             pack_long_jobs(bounds, run.time_left * PARAMETERS.moment_share, search.suggest)
             prover.climb(run.time_left * PARAMETERS.long_job_share)
+        else:
+            prover.close_gap(PARAMETERS.first_proof_seconds * likely, provers)
+            prover.on_dearest_nodes(run.time_left * PARAMETERS.dearest_nodes_share, provers)
         prover.close_gap(run.time_left * (1 if likely else PARAMETERS.unlikely_proof_share), provers)
 
     bounds.moments(run.time_left * PARAMETERS.moment_share / 4)
-    bound_share = 0.4
+    bound_share, branching = 0.4, LazyBranching(run, prover.prices)
     with _beside(run, proofs if workers > 1 else None) as busy:
         for seconds in cycle_lengths(run):
+            if branching.for_seconds(seconds * PARAMETERS.branching_share):
+                seconds *= 1 - PARAMETERS.branching_share
             proof_share = 0 if busy() else 0.5 if likely else 0.05
             search.for_seconds(seconds * (1 - proof_share) * (1 - bound_share), workers - provers * busy())
             prover.close_gap(seconds * proof_share, workers)

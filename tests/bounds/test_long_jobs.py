@@ -116,3 +116,19 @@ def test_bound_shows_the_long_jobs_where_they_prove_more():
     bounds = ddcopt.bound(on_one_pool(2, (1000, 1), (1001, 1), (1003, 1), (7, 1))).set_index("bound")["value"]
     assert bounds["pattern LP"] == 1506
     assert bounds["moment LP"] == 2000
+
+
+def test_limits_on_some_nodes_alone_never_refute_the_optimum():
+    refuted = 0
+    for number, (instance, optimum) in enumerate(cases(24)):
+        bounds = after_the_area_lp(instance)
+        bounds.patterns(600)
+        problem, orbit = bounds.run.problem, bounds.run.problem.topology.orbit
+        chosen = random.Random(number).sample(sorted(set(orbit)), (len(set(orbit)) + 1) // 2)
+        nodes = frozenset(node for node, first in enumerate(orbit) if first in chosen)
+        relaxation = Relaxation(problem, range(len(problem.jobs)), nodes=nodes)
+        before = bounds.run.lower_bound
+        solve_within(bounds.run, bounds.prices, optimum + 3, seconds=600, relaxation=relaxation)
+        assert bounds.run.lower_bound <= optimum, instance.name
+        refuted += bounds.run.lower_bound > before
+    assert refuted >= 3

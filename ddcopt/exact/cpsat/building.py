@@ -8,7 +8,7 @@ from ddcopt.bounds.critical_path import earliest_starts, tails
 from ddcopt.bounds.moments import Moments
 from ddcopt.bounds.prices import Prices
 from ddcopt.exact.cpsat import constraints, event_starts, goals, redundant, symmetry
-from ddcopt.exact.cpsat.modes import Mode, count_placements, modes_of, undominated
+from ddcopt.exact.cpsat.modes import Mode, count_placements, modes_of, on_nodes, undominated
 from ddcopt.exact.cpsat.variables import JobVariables, Model
 from ddcopt.objectives.goal import LEAST_MAKESPAN, Goal
 from ddcopt.problem.classes import OutOfTime, class_table
@@ -28,11 +28,13 @@ class Relaxation(NamedTuple):
     """Some jobs of a problem that is no harder than the run's. Its model gives a bound but no schedule.
 
     With `moments`, time is counted in so many evenly spaced moments before the horizon, and not in ticks.
+    With `nodes`, the other nodes have no limits. It must hold every twin of its members.
     """
 
     problem: Problem
     jobs: Sequence[int]
     moments: int | None = None
+    nodes: frozenset[int] | None = None
 
 
 def why_too_large(problem: Problem, horizon: int = 0, jobs: Sequence[int] | None = None) -> str | None:
@@ -69,6 +71,8 @@ def build_model(
         in_time = [mode for mode in options if earliest + mode.duration <= latest_end]
         if not in_time:
             raise NothingFits
+        if scope.nodes is not None:
+            in_time = on_nodes(problem, in_time, scope.nodes)
         if moments is not None:
             in_time = undominated(
                 [mode._replace(duration=moments.covered(mode.duration)) for mode in in_time]

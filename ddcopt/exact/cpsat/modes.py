@@ -122,6 +122,13 @@ def undominated(modes: list[Mode]) -> list[Mode]:
     return kept
 
 
+def on_nodes(problem: Problem, modes: list[Mode], nodes: frozenset[int]) -> list[Mode]:
+    """The modes that remain to choose from if only these nodes have limits."""
+    node_of = problem.topology.node_of
+    kept = (frozenset(load for load in mode.loads if node_of(load[0]) in nodes) for mode in modes)
+    return undominated([mode._replace(loads=loads) for mode, loads in zip(modes, kept, strict=True)])
+
+
 def modes_of(problem: Problem, costs: tuple[JobCost, ...] = ()) -> Modes:
     """The problem's one `Modes` for these costs of placements."""
     if (Modes, costs) not in problem.derived:

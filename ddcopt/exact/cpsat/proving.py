@@ -1,13 +1,15 @@
-"""Three ways to spend CP-SAT's time on the bound: from the top, from the bottom, and on the largest jobs."""
+"""CP-SAT's ways to a bound: from the top, from the bottom, on the dearest nodes and on the largest jobs."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from math import inf
 
 from ddcopt.backends.tuning import PARAMETERS
 from ddcopt.bounds.critical_path import least_durations
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.exact.cpsat.building import Relaxation, why_too_large
-from ddcopt.exact.cpsat.modes import count_placements
+from ddcopt.exact.cpsat.modes import count_placements, modes_of, on_nodes
 from ddcopt.exact.cpsat.packing import Suggest
 from ddcopt.exact.cpsat.solving import Verdict, solve_within
 from ddcopt.problem.tables import Problem
@@ -35,17 +37,46 @@ class Prover:
         self.prices = replace(bounds.prices, blocks={}, per_item={}) if is_rounded else bounds.prices
         same_capacities = bounds.problem.capacity == bounds.problem.true_capacity
         self._relaxed_prices = bounds.prices if same_capacities else None
+        self._dearest_nodes_fit_in = inf  # a makespan that they alone cannot refute
 
     def close_gap(self, seconds: float, workers: int) -> None:
         """Look for a better schedule than the best, anew whenever someone else finds one."""
-        run, deadline = self.run, self.run.seconds + seconds
+        self._descend(seconds, workers, None, lambda _: False)
+
+    def on_dearest_nodes(self, seconds: float, workers: int) -> None:
+        """Ask the same where only the nodes that the LP prices have limits. That gives a bound alone."""
+
+        def is_too_easy(looking_for: int) -> bool:
+            return 2 * (looking_for + 1) < (self.run.lower_bound or 0) + self.run.best()[1]
+
+        if not self.run.should_stop() and self._dearest_nodes is not None:
+            self._descend(seconds, workers, self._dearest_nodes, is_too_easy)
+
+    def _descend(
+        self, seconds: float, workers: int, relaxation: Relaxation | None, give_up: Callable[[int], bool]
+    ) -> None:
+        """`give_up` gets the largest makespan that CP-SAT still looks for, once it has found a solution."""
+        run, deadline, is_over = self.run, self.run.seconds + seconds, False
 
         def outdated(looking_for: int) -> bool:
-            return run.best()[1] <= looking_for and run.seconds > began + _SETTLING_SECONDS
+            nonlocal is_over
+            is_over = looking_for < most and give_up(looking_for)
+            return is_over or (run.best()[1] <= looking_for and run.seconds > began + _SETTLING_SECONDS)
 
-        while not run.should_stop() and (began := run.seconds) < deadline:
-            most = run.best()[1] - 1
-            solve_within(run, self.prices, most, seconds=deadline - began, workers=workers, outdated=outdated)
+        while not is_over and not run.should_stop() and (began := run.seconds) < deadline:
+            most, left = run.best()[1] - 1, deadline - began
+            verdict = solve_within(
+                run,
+                self.prices,
+                most,
+                seconds=left,
+                workers=workers,
+                relaxation=relaxation,
+                outdated=outdated,
+            )
+            if verdict is Verdict.SOLVED:
+                self._dearest_nodes_fit_in = min(self._dearest_nodes_fit_in, run.lower_bound or 0)
+                return
 
     def raise_bound(self, seconds: float) -> bool:
         """Use both ways that cannot close the gap, and say whether the bound rose."""
@@ -78,6 +109,8 @@ class Prover:
             relaxation = Relaxation(problem, self._long_jobs, count)
         elif problem is not self.run.problem:
             relaxation = Relaxation(problem, range(len(problem.jobs)))
+        elif most < self._dearest_nodes_fit_in:
+            relaxation = self._dearest_nodes
         verdict = solve_within(
             self.run,
             self._relaxed_prices,
@@ -86,6 +119,8 @@ class Prover:
             relaxation=relaxation,
             suggest=self._suggest,
         )
+        if verdict is Verdict.SOLVED:
+            self._dearest_nodes_fit_in = min(self._dearest_nodes_fit_in, self.run.lower_bound or 0)
         return verdict is Verdict.NONE_EXISTS
 
     def bound_by_largest_jobs(self, seconds: float) -> None:
@@ -118,6 +153,19 @@ class Prover:
     def _is_quick(self, problem: Problem, jobs: list[int] | None) -> bool:
         is_small = count_placements(problem, jobs) <= PARAMETERS.quick_placements
         return is_small and not why_too_large(problem, self.run.best()[1], jobs)
+
+    @cached_property
+    def _dearest_nodes(self) -> Relaxation | None:
+        """The relaxation to the nodes that the LP prices, if it leaves far fewer modes to choose from."""
+        problem, prices = self.run.problem, self._bounds.prices
+        if self._bounds.problem is not problem or not prices.supply or not self.is_quick_to_build():
+            return None
+        weight, least = prices.supply_by_twins(), PARAMETERS.dear_weight * prices.supply
+        nodes = frozenset(node for node, first in enumerate(problem.topology.orbit) if weight[first] >= least)
+        jobs = range(len(problem.jobs))
+        modes = [modes_of(problem).of_job(job) for job in jobs]
+        left = sum(len(on_nodes(problem, of_job, nodes)) for of_job in modes)
+        return Relaxation(problem, jobs, nodes=nodes) if 2 * left <= sum(map(len, modes)) else None
 
     @cached_property
     def _areas(self) -> list[float]:

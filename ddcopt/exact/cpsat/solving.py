@@ -50,6 +50,8 @@ def solve_within(
     scope = relaxation or Relaxation(run.problem, range(len(run.problem.jobs)))
     is_whole = len(scope.jobs) == len(run.problem.jobs)
     source = "CP-SAT" if is_whole else f"CP-SAT on the {len(scope.jobs)} largest jobs"
+    if scope.nodes is not None:
+        source += " on the dearest nodes"
     deadline, looking_for = run.seconds + seconds, most
 
     def should_stop() -> bool:
