@@ -208,7 +208,7 @@ def gap_row(
     deadline, end = reference.finish_by, outcome.makespan
     has_missed = deadline is not None and end is not None and end > deadline
     if has_missed:
-        reason = f"it misses the deadline {deadline}: its last job ends at {end}"
+        reason = f"the schedule misses the deadline {deadline}: its last job ends at {end}"
         outcome = outcome.replace(value=None, best_order=None, reason=reason)
     gap_min, gap_max = reference.gaps(outcome.value)
     row = {**outcome.stats, **outcome.model_dump()} | {

@@ -164,7 +164,7 @@ class StudyReport:
         for run in runs[runs["instance"].isin(slowest)].itertuples():
             result = read_result(self.folder.path / run.file)
             if result.history:
-                panels.setdefault(run.instance, []).append(result)
+                panels.setdefault(run.instance + _by_deadline(run), []).append(result)
         if panels:
             text = "The instances on which the optimisers spent the most time, with each method's first seed."
             caption = "The best schedule and the lower bound during each solve."
@@ -176,9 +176,8 @@ class StudyReport:
         pictures = []
         for number, run in enumerate(worst.head(_MOST_WORST_CASES).itertuples(), 1):
             instance = read_instance(self.folder.instance_file(self.plan.instances[run.instance]))
-            best = "optimum" if run.gap_min == run.gap_max else "best known, not proven optimal"
-            if pd.notna(getattr(run, "finish_by", None)):
-                best += f" by {run.finish_by}"
+            by = _by_deadline(run)
+            best = f"optimum{by}" if run.gap_min == run.gap_max else f"best known{by}, not proven optimal"
             unit = self.objective.unit.format(jobs=run.jobs) or " ticks"
             titles = f"{run.method}: {run.value}{unit}", f"{best}: {run.optimum_max}{unit}"
             schedules = read_result(self.folder.path / run.file), self._best(run)
@@ -197,3 +196,7 @@ class StudyReport:
         best = min(equal, key=lambda run: self.outcomes[run.key].makespan or 0)
         document = read_json(self.folder.run_file(best))
         return Result.model_validate(document.get("best_order", document))
+
+
+def _by_deadline(row: Any) -> str:
+    return f" by {row.finish_by}" if pd.notna(getattr(row, "finish_by", None)) else ""

@@ -108,6 +108,7 @@ def test_a_folder_keeps_its_study_of_each_objective(cli, in_this_process):
     figures = ["method", "value", "optimum_min", "optimum_max"]
     assert read_study("study", objective="Flow")[figures].equals(flow[figures])
     assert read_study("study", all_runs=True)[figures].equals(makespan[figures])
+    assert len(check_study("study")) == len(flow) + len(makespan)
     assert flow["optimum_min"][0] > makespan["optimum_min"][0] == 6
     outcome = cli("report", "study", "--objective", "energy")
     assert outcome.code == 2 and "no runs for the objective energy" in outcome.err

@@ -106,6 +106,7 @@ def _show(table: "pd.DataFrame") -> None:
     from ddcopt.comparing.gaps import gap_text
     from ddcopt.comparing.rule_sets import labelled
     from ddcopt.comparing.statistics import gap_summary
+    from ddcopt.objectives import MAKESPAN, find_objective
     from ddcopt.reports.study_tables import is_of_a_sum, values_table
 
     is_late, summary, rows = starts_late(table).any(), gap_summary(table), []
@@ -124,11 +125,14 @@ def _show(table: "pd.DataFrame") -> None:
     if rows:
         show_table(list(rows[0]), [list(cells.values()) for cells in rows])
     say()
+    objective = find_objective(table.attrs["objective"])
     if is_of_a_sum(table):
         values = values_table(summary).cells
-        show_table(list(values.columns), values.to_numpy())
+        show_table([values.columns[0], objective.title, *values.columns[2:]], values.to_numpy())
         say()
     show_logged(table)
+    if objective is not MAKESPAN:
+        say(f"A gap is {objective.gap_definition}.")
     failed = labelled(table)[table["value"].isna()].itertuples()
     failures = list(dict.fromkeys(f"{r.instance}, {r.method}: {r.status}: {r.reason}" for r in failed))
     for lines, rest in ((failures, "results.csv"), (table.attrs["notes"], "the report")):

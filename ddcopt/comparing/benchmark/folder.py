@@ -187,6 +187,12 @@ class StudyFolder:
             )
         return _read_plan(self._plan_file_for(wanted))
 
+    def read_plans(self) -> list[Plan]:
+        """The last plan of each objective."""
+        last = self.read_plan()
+        others = map(_read_plan, sorted((self.path / "objectives").glob("*.json")))
+        return [last, *(plan for plan in others if plan.objective != last.objective)]
+
     def set_aside(self, plan: Plan) -> None:
         """Keep the last plan of an objective readable, now that a plan for another takes its place."""
         write_json(self._plan_file_for(plan.target.objective.name), plan.model_dump())

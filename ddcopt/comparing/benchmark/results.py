@@ -54,6 +54,7 @@ def study_table(plan: Plan, outcomes: Mapping[str, RunOutcome]) -> pd.DataFrame:
             place = {"seed": run.seed, "family": case.family, "jobs": case.jobs, "file": run.file}
             rows.append(row | place | swept)
     table = gap_table(rows, target.objective, ["seed", "family", "jobs", *sorted(parameters), "file"])
+    table.attrs["objective"] = target.objective.name
     table.attrs["pending"] = sum(
         run.key not in outcomes or outcomes[run.key].status in LOST for run in plan.runs
     )

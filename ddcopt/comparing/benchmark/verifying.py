@@ -4,7 +4,7 @@ from decimal import Decimal
 from math import isclose
 from pathlib import Path
 
-from ddcopt.comparing.benchmark.folder import StudyFolder, StudyRun
+from ddcopt.comparing.benchmark.folder import Plan, StudyFolder, StudyRun
 from ddcopt.comparing.benchmark.stored_runs import StoredRun, stored_runs
 from ddcopt.files import PathLike
 from ddcopt.methods.audit import check
@@ -24,14 +24,16 @@ _NOTED_FIGURES = (
 def check_study(folder: PathLike, *, strict: bool = False) -> dict[str, list[str]]:
     """The violations of each run and record of a study, by a name for it; an empty list if it verifies.
 
-    The earlier runs that `all_runs` would show are checked too. `strict` is as for `ddcopt.check`.
+    The earlier runs that `all_runs` or `objective` would show are checked too.
+    `strict` is as for `ddcopt.check`.
     """
     study = StudyFolder(Path(folder))
-    plan = study.read_plan().with_earlier_runs()
-    runs = [*plan.runs, *plan.record_runs()]
-    found = {_name_of(run): ["it has not been made yet"] for run in runs}
-    for stored in stored_runs(study, plan, runs):
-        found[_name_of(stored.run)] = _violations(stored, strict)
+    found: dict[str, list[str]] = {}
+    for plan in map(Plan.with_earlier_runs, study.read_plans()):
+        runs = [*plan.runs, *plan.record_runs()]
+        found |= {_name_of(run): ["it has not been made yet"] for run in runs}
+        for stored in stored_runs(study, plan, runs):
+            found[_name_of(stored.run)] = _violations(stored, strict)
     return found
 
 
