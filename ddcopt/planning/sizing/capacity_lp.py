@@ -7,6 +7,7 @@ the jobs' loads times those lengths must fit each *stock*, which is a set of res
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Hashable
+from math import gcd
 
 import numpy as np
 from scipy import sparse
@@ -43,7 +44,9 @@ class CapacityLP:
         self._stock_of = _stocks(problem)
         self._stock_count = max(self._stock_of.values(), default=-1) + 2
         self._lengths = np.append(windows.lengths, 1.0)
+        self._units = [0] * self._stock_count  # each divides every load on a resource of its stock
         self._list_options(problem, windows)
+        self._units = [unit or 1 for unit in self._units]
 
     def _list_options(self, problem: Problem, windows: Windows) -> None:
         """An option is a row of `_loads` with a row of `_stays`. Equal jobs share their options."""
@@ -83,11 +86,16 @@ class CapacityLP:
         load = [0] * self._stock_count
         for resource, amount in uses.items():
             if resource in self._stock_of:
-                load[self._stock_of[resource]] += amount
+                stock = self._stock_of[resource]
+                load[stock] += amount
+                self._units[stock] = gcd(self._units[stock], amount)
         return tuple(load)
 
-    def _supply(self, datacenter: Datacenter) -> np.ndarray:
-        """By stock and window, what a data centre offers. Its nodes must all be in the problem's."""
+    def _supply(self, datacenter: Datacenter, usable: bool = False) -> np.ndarray:
+        """By stock and window, what a data centre offers. Its nodes must all be in the problem's.
+
+        What is `usable` leaves out the part of each resource that no sum of the jobs' loads can fill.
+        """
         smaller, own = Topology(datacenter), self._topology
         amounts = [0] * (self._stock_count - 1) + [self._most_dropped]
         for number, node in enumerate(smaller.nodes):
@@ -97,7 +105,8 @@ class CapacityLP:
                 parts |= {same: number, own.local_memory(same): smaller.local_memory(number)}
             for resource, theirs in parts.items():
                 if resource in self._stock_of:
-                    amounts[self._stock_of[resource]] += smaller.capacity[theirs]
+                    stock, room = self._stock_of[resource], smaller.capacity[theirs]
+                    amounts[stock] += room - room % self._units[stock] if usable else room
         return np.outer(np.array(amounts, float), self._lengths)
 
     def least_size(self, datacenter: Callable[[int], Datacenter], low: int, high: int) -> int:
@@ -108,7 +117,7 @@ class CapacityLP:
         worth = self._jobs @ np.minimum.reduceat(self._costs(prices), self._firsts)
 
         def survives(steps: int) -> bool:
-            return not _is_refuted(worth, prices, self._supply(datacenter(steps)))
+            return not _is_refuted(worth, prices, self._supply(datacenter(steps), usable=True))
 
         return bisect_left(range(high + 1), True, lo=low, key=survives)
 
