@@ -62,11 +62,16 @@ def _draw_curves(axes: Axes, table: pd.DataFrame) -> None:
     is_blocking = facts["objective"] == "blocking"
     scale = 1 / max(1, facts["jobs"]) if is_blocking else 1
     answers = pd.concat([table.capacity, table.capacity_bound, table.fails_again]).replace(np.inf, np.nan)
+    today, most = table.today.iloc[0] / facts["copies"], answers.max()
     if table.capacity.notna().any():  # the leaps in search of a first schedule would crowd the rest
-        trials = trials[trials.capacity <= 3 * answers.max() + 3 * facts["step"]]
+        towards_today = np.fmin(today, 3 * most) if most else today
+        trials = trials[trials.capacity <= np.fmax(1.5 * most, towards_today) + 3 * facts["step"]]
     optimisers = table[table.untried.isna()]
-    if len(optimisers):
-        _draw_band(axes, trials, scale)
+    if len(optimisers) and len(trials):
+        last_refuted = min(optimisers.capacity_bound.max() - facts["step"], trials.capacity.max())
+        refutation = pd.DataFrame({"capacity": [last_refuted], "bound": [facts["limit"] + 1.0]})
+        is_in_view = last_refuted >= trials.capacity.min()
+        _draw_band(axes, pd.concat([trials, refutation]) if is_in_view else trials, scale)
     for name, style in _policies(table):
         runs = trials[trials.method == name].sort_values("capacity")
         size = 3 if len(runs) <= _MOST_MARKERS else 0
@@ -78,8 +83,9 @@ def _draw_curves(axes: Axes, table: pd.DataFrame) -> None:
     axes.axhline(facts["limit"] * scale, color="black", linestyle="--", linewidth=1, label="requirement")
     if optimisers.capacity.notna().any():
         low, high = optimisers.capacity_bound.max(), optimisers.capacity.min()
-        axes.axvspan(low, high, color=PALETTE[0], alpha=0.45, linewidth=1.5, label="least possible size")
-    today, (left, right) = table.today.iloc[0] / facts["copies"], axes.get_xlim()
+        ends, height = [low, high], [facts["limit"] * scale] * 2
+        axes.plot(ends, height, "k|-", linewidth=3, markersize=14, markeredgewidth=2, label="least size")
+    left, right = axes.get_xlim()
     if left <= today <= right:
         axes.axvline(today, color="grey", linestyle=":", label="today")
     unit = f" ({as_text(facts['unit'])})" if facts["unit"] not in ("", "hosts", "racks") else ""

@@ -10,7 +10,7 @@ import ddcopt
 from ddcopt.cli.commands.compare import MethodsOption
 from ddcopt.cli.options import DatacenterOption, Durations, InstanceArgument, Order, Queue, Seed, Workers
 from ddcopt.cli.outputs import require_writable
-from ddcopt.cli.stopping import INTERRUPTED, is_terminated, save_finally
+from ddcopt.cli.stopping import INTERRUPTED, checkpoint_to, is_terminated, save_finally
 from ddcopt.cli.terminal import say, say_lines, show_table
 from ddcopt.errors import InputError
 
@@ -87,6 +87,14 @@ def size(
         figure_format(plot)
     if pooled is not None and not pooling:
         raise InputError("--pooled goes with --pooling")
+    files = [(csv, _write_table), (out, _write_instance), (schedule, _write_schedule)]
+    outputs = [(path, write) for path, write in files if path is not None]
+    savers = [checkpoint_to(path, write) for path, write in outputs]
+
+    def save_so_far(so_far: "pd.DataFrame") -> None:
+        for save in filter(None, savers):
+            save(so_far)
+
     with solve_progress() as progress:
         table = ddcopt.size(
             instance,
@@ -107,10 +115,18 @@ def size(
             order=order,
             queue=queue,
             durations=durations,
+            isolate=True,
+            checkpoint=save_so_far if outputs else None,
             progress=progress,
         )
-    _show(table)
-    _save(table, csv, out, schedule)
+    try:
+        for path, write in outputs:
+            save_finally(table, path, write)
+    finally:
+        _show(table)
+    for path, write in outputs:
+        is_written = write is _write_table or table.total.notna().any()
+        say(f"wrote {path}" if is_written else f"no size was found, so {path} was not written")
     if plot is not None and not is_terminated():
         ddcopt.reports.plot_size(table, plot)
         say(f"wrote {plot}")
@@ -121,19 +137,21 @@ def size(
         raise typer.Exit(1)
 
 
-def _save(table: "pd.DataFrame", csv: Path | None, out: Path | None, schedule: Path | None) -> None:
+def _write_table(table: "pd.DataFrame", path: Path) -> None:
     from ddcopt.formats.safe_csv import write_csv
     from ddcopt.planning.sizing.table import OBJECT_COLUMNS
 
-    if csv is not None:
-        save_finally(table.drop(columns=OBJECT_COLUMNS), csv, write_csv)
-        say(f"wrote {csv}")
-    for path, column in zip((out, schedule), OBJECT_COLUMNS, strict=True):
-        if path is not None and table.total.isna().all():
-            say(f"no size was found, so {path} was not written")
-        elif path is not None:
-            save_finally(table[column][table.total.idxmin()], path, lambda content, to: content.write(to))
-            say(f"wrote {path}")
+    write_csv(table.drop(columns=OBJECT_COLUMNS), path)
+
+
+def _write_instance(table: "pd.DataFrame", path: Path) -> None:
+    if table.total.notna().any():
+        table.sized_instance[table.total.idxmin()].write(path)
+
+
+def _write_schedule(table: "pd.DataFrame", path: Path) -> None:
+    if table.total.notna().any():
+        table.result[table.total.idxmin()].write(path)
 
 
 def _show(table: "pd.DataFrame") -> None:

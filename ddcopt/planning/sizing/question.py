@@ -3,7 +3,7 @@
 import time
 from bisect import bisect_left
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from ddcopt.backends.run import Options, Run
@@ -64,6 +64,11 @@ class Question:
     def time_left(self) -> float:
         """The seconds until the deadline."""
         return max(0.0, self.deadline - time.monotonic())
+
+    @cached_property
+    def what_binds(self) -> str:
+        """What keeps the largest size from meeting the requirement, once that is refuted."""
+        return self.requirement.what_binds(self.problem(self.dimension.last))
 
     def cannot_place(self, steps: int) -> bool:
         """Whether more jobs fit nowhere than may be dropped."""

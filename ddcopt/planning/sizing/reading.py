@@ -29,7 +29,7 @@ def deadline_within(slowdown: Fraction, today: Result, instance: Instance) -> De
     tick = deadline_above(instance, today.makespan, slowdown)
     best = "optimum" if today.status == "optimal" else "best known makespan"
     words = f"within {float(slowdown * 100):g}% of today's {best}, {today.makespan:,}"
-    return Deadline(tick, f"the last job ends by {tick:,} ({words})")
+    return Deadline(tick, f"the last job ends by {tick:,} ({words})", is_relative=True)
 
 
 def admission_of(blocking: Decimal, instance: Instance) -> Admission:

@@ -85,10 +85,12 @@ class DecidingRun(Run):
         return self.is_refuted or (self.value is not None and self.value <= self.limit)
 
 
+@dataclass(frozen=True)
 class Deadline(Requirement):
-    """The last job ends by the tick `limit`."""
+    """The last job ends by the tick `limit`, which `is_relative` if it comes from today's makespan."""
 
     objective = MAKESPAN
+    is_relative: bool = False
 
     def windows(self, problem: Problem) -> Windows:
         return windows_before(problem, self.limit)

@@ -1,10 +1,10 @@
 """A policy's least size. More hardware can make a policy worse, so no size speaks for any other."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import count, pairwise
 
 from ddcopt.backends.run import Run
-from ddcopt.errors import UnsoundResult
+from ddcopt.errors import PolicyError, UnsoundResult
 from ddcopt.methods.method import Method
 from ddcopt.planning.sizing.narrowing import Narrowing
 from ddcopt.planning.sizing.question import Question, Trial, Witness
@@ -41,6 +41,11 @@ class Scan:
         """How many sizes below the least one found are neither refuted nor tried."""
         sizes = range(self.low, self._top + 1 if self.best is None else self.best.steps)
         return len(sizes) - sum(steps in sizes for steps in self._values)
+
+    @property
+    def least_possible(self) -> int:
+        """The least size that is not refuted, and at which the policy has not been seen to fail."""
+        return next(steps for steps in count(self.low) if steps not in self._values or self._meets(steps))
 
     @property
     def fails_again(self) -> int | None:
@@ -98,9 +103,12 @@ class Scan:
         if question.cannot_place(steps):
             self._values[steps], question.low = None, max(question.low, steps + 1)
             return
-        run = question.new_run(steps, question.time_left, to_the_end=True)
+        # A policy that never ends must leave some time to the others.
+        run = question.new_run(steps, max(self._seconds, question.time_left / 2), to_the_end=True)
         self._method.run(run)
         if run.schedule is None or run.value is None:
+            if question.time_left:
+                raise PolicyError(f"one run took over {run.options.time_limit:.3g} s, more than its share")
             return
         if run.value <= question.requirement.limit:
             self._keep(steps, run)

@@ -2,24 +2,29 @@
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
 
 import pandas as pd
 
 from ddcopt.backends.run import Options, Progress
 from ddcopt.backends.signals import stop_signals
 from ddcopt.catalog import Source
+from ddcopt.comparing.checkpoints import Checkpoints
+from ddcopt.comparing.instance_runs import Entry, InstanceRuns, entries_of
 from ddcopt.comparing.method_list import Methods, is_optimiser, name_methods
+from ddcopt.comparing.rule_sets import rule_sets
+from ddcopt.comparing.target import Target
 from ddcopt.datacenters import DatacenterSource, load_on, warn_of_jobs_left_out
 from ddcopt.errors import InputError
 from ddcopt.heuristics.orders import OrderChoice
 from ddcopt.methods.deadlines import read_deadline
-from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, available_cores, check_options, solve
-from ddcopt.methods.table import MethodChoice, find_method
+from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, available_cores, check_options
+from ddcopt.methods.table import find_method
 from ddcopt.objectives import BLOCKING, MAKESPAN
 from ddcopt.planning.sizing.dimensions import Dimension, Step, find_dimension
+from ddcopt.planning.sizing.isolation import isolated_policy
 from ddcopt.planning.sizing.pooling import pooled_parts, total_memory, with_all_shares
 from ddcopt.planning.sizing.question import Question
 from ddcopt.planning.sizing.reading import admission_of, deadline_within, fraction_of
@@ -55,6 +60,8 @@ def size(
     order: OrderChoice = "own",
     queue: str = "greedy",
     durations: str = "exact",
+    isolate: bool = False,
+    checkpoint: Callable[[pd.DataFrame], None] | None = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> pd.DataFrame:
     """The least hardware on which each method meets a requirement. docs/sizing.md explains the columns.
@@ -78,6 +85,8 @@ def size(
         curve: spend a quarter of the time on sizes far from the answer, for `reports.plot_size`.
         time_limit: wall seconds for everything.
         workers, seed, solver, order, queue, durations: as for `solve`.
+        isolate: as for `compare`.
+        checkpoint: called now and then with the table so far, so that it can be saved.
         progress: called before each run, with a line of text as its `activity`.
     """
     options = Options(time_limit, available_cores() if workers is None else workers, seed, solver=solver)
@@ -98,18 +107,25 @@ def size(
         dimensions = {part: total_memory(instance, part, step) for part in pooled_parts(pooling)}
     objective = BLOCKING if no_wait or blocking is not None else MAKESPAN
     objective.require_valid(instance)
-    choices, rules = name_methods(methods), QueueRules(order, queue, durations, seed)
-    chosen = {name: find_method(choice, objective, rules) for name, choice in choices.items()}
+    rules, *other_rules = rule_sets(order, queue, durations, objective)
+    if other_rules:
+        raise InputError("size takes one order, one queue and one kind of durations")
+    listed = entries_of(name_methods(methods), [rules], objective, isolate)
     deadline = read_deadline(instance, finish_by)
     if within is not None:
         deadline = Fraction(fraction_of(within, "within", most=1000))
-    study, baseline = Turns(started, progress), None
+    checkpoints = Checkpoints(lambda: checkpoint and checkpoint(size_table(study.entries, today, False)))
+    study, baseline = Turns(started, progress, checkpoints), None
     requirement: Requirement
-    with stop_signals():
+    with stop_signals(), ExitStack() as children:
+        chosen = {
+            entry.name: find_method(entry.method, objective, QueueRules(**rules.keywords, seed=seed))
+            if entry.code is None
+            else isolated_policy(entry, children)
+            for entry in listed
+        }
         if isinstance(deadline, Fraction):
-            settings = {"workers": workers, "seed": seed, "solver": solver, "progress": progress}
-            settings |= {"order": order, "queue": queue, "durations": durations}
-            baseline = _best_today(today, choices, _TODAY_SHARE * time_limit, **settings)
+            baseline = _best_today(today, listed, options, progress)
             requirement = deadline_within(deadline, baseline, today)
         elif deadline is not None:
             requirement = Deadline(deadline, f"the last job ends by {deadline:,}")
@@ -136,23 +152,29 @@ def size(
 
 
 def _best_today(
-    instance: Instance, methods: dict[str, MethodChoice], time_limit: float, **settings: Any
+    instance: Instance, listed: list[Entry], options: Options, progress: Callable[[Progress], None] | None
 ) -> Result:
     """The best result of the methods on today's hardware. An optimiser starts from the policies' best."""
-    deadline, best = time.monotonic() + time_limit, None
-    for method in sorted(methods.values(), key=is_optimiser):
-        seconds = deadline - time.monotonic()
-        if best is not None and best.makespan is not None and (seconds <= 0 or best.status == "optimal"):
-            break
-        start = best if best is not None and best.makespan is not None else None
-        seconds = (
-            max(seconds, time_limit / 10) if is_optimiser(method) or start else time_limit / _TODAY_SHARE
-        )
-        result = solve(instance, method, time_limit=seconds, start=start, **settings)
-        if start is None or (result.makespan is not None and result.makespan <= (start.makespan or 0)):
-            best = result
-        assert best is not None
-        if result.stop_reason == "interrupted":
-            return best.replace(stop_reason="interrupted")
-    assert best is not None
-    return best
+    share = _TODAY_SHARE * options.time_limit
+    end, settings = time.monotonic() + share, {"workers": options.workers, "seed": options.seed}
+    runs = InstanceRuns(instance, Target(), settings | {"solver": options.solver}, progress, lambda: None)
+    stop_reason = "finished"
+    try:
+        for entry in sorted(listed, key=lambda entry: is_optimiser(entry.method)):
+            if runs.known.under(None).proven:
+                break
+            if is_optimiser(entry.method):
+                runs.run(entry, share=True, time_limit=max(end - time.monotonic(), share / 2))
+            elif runs.best_by(None) is None or time.monotonic() < end - share / 2:
+                runs.run(entry, time_limit=share)
+    except KeyboardInterrupt:
+        if runs.best_by(None) is None:
+            raise
+        stop_reason = "interrupted"
+    best = runs.best_by(None)
+    if best is None:
+        return Result(status="unknown", reason=runs.made[0][1].reason)
+    status = "optimal" if runs.known.under(None).proven else "feasible"
+    return best.replace(
+        status=status, lower_bound=runs.known.under(None).lower_bound, stop_reason=stop_reason
+    )

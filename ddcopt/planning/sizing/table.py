@@ -8,6 +8,7 @@ import pandas as pd
 from ddcopt.comparing.gaps import gap_text
 from ddcopt.planning.sizing.narrowing import Narrowing
 from ddcopt.planning.sizing.question import Question
+from ddcopt.planning.sizing.requirements import Deadline
 from ddcopt.planning.sizing.scanning import Scan
 from ddcopt.planning.sizing.turns import Entry
 from ddcopt.problem.instance import Instance
@@ -23,14 +24,13 @@ _POOLING_COLUMNS = ["pooling_saving_min", "pooling_saving_max"]
 
 def size_table(entries: list[Entry], today: Instance, interrupted: bool) -> pd.DataFrame:
     """One row for each entry. `today` is the instance as the user gave it."""
-    reasons: dict[Question, str] = {}
-    rows = [_row(entry, entries, reasons) for entry in entries]
+    rows = [_row(entry, entries) for entry in entries]
     question, is_pooling = entries[0].work.question, entries[0].pooled is not None
     table = pd.DataFrame(rows, columns=["pooled", *_COLUMNS] if is_pooling else _COLUMNS)
     table = table.astype(dict.fromkeys(["makespan", "dropped", "untried"], "Int64"))
     notes = _notes(entries, today)
     if is_pooling:
-        notes = _add_pooling_savings(table) + notes
+        notes = _add_pooling_savings(table, pd.Series([row["least_possible"] for row in rows])) + notes
     dimension, requirement = question.dimension, question.requirement
     table.attrs = {
         "instance": today.name,
@@ -49,7 +49,7 @@ def size_table(entries: list[Entry], today: Instance, interrupted: bool) -> pd.D
     return table
 
 
-def _row(entry: Entry, entries: list[Entry], reasons: dict[Question, str]) -> dict[str, Any]:
+def _row(entry: Entry, entries: list[Entry]) -> dict[str, Any]:
     work, question = entry.work, entry.work.question
     dimension, best = question.dimension, work.best
     peers = [other.work for other in entries if other.work.question is question]
@@ -83,6 +83,7 @@ def _row(entry: Entry, entries: list[Entry], reasons: dict[Question, str]) -> di
         "excess_min": total
         - amount(min((p.best.steps for p in peers if p.best), default=None), dimension.copies),
         "excess_max": total - amount(max(peer.low for peer in peers), dimension.copies),
+        "least_possible": amount(work.least_possible if isinstance(work, Scan) else work.low),
         "fails_again": nan,
         "seconds": round(entry.seconds, 3),
         "reason": entry.failure,
@@ -94,22 +95,21 @@ def _row(entry: Entry, entries: list[Entry], reasons: dict[Question, str]) -> di
     if isinstance(work, Scan):
         row |= {"fails_again": amount(work.fails_again), "untried": work.untried}
     if best is None and work.low > dimension.last:
-        if question not in reasons:
-            reasons[question] = _why_none(question)
-        row |= {"status": "infeasible" if dimension.is_exhaustive else "unknown", "reason": reasons[question]}
+        row["status"] = "infeasible" if dimension.is_exhaustive else "unknown"
+        row["reason"] = _why_none(question)
     elif best is None and entry.failure is None:
         row["reason"] = _why_not_found(work)
     return row
 
 
 def _saving(total: float, reference: float) -> float:
-    return 1 - total / reference if reference and isfinite(total) else nan
+    return 1 - total / reference if reference and isfinite(total + reference) else nan
 
 
 def _why_none(question: Question) -> str:
     dimension = question.dimension
     which = "no amount" if dimension.is_exhaustive else f"no amount up to {dimension.text(dimension.last)}"
-    return f"{which} would do: {question.requirement.what_binds(question.problem(dimension.last))}"
+    return f"{which} would do: {question.what_binds}"
 
 
 def _why_not_found(work: Narrowing | Scan) -> str:
@@ -146,6 +146,13 @@ def _notes(entries: list[Entry], today: Instance) -> list[str]:
         notes.append("The hosts state no local_latency, so their own memory counts as taking 0 ns.")
     if adds_local_memory and min(site.remote_shares) == 1:
         notes.append("The only remote share is 1, so no job can use local memory.")
+    if isinstance(question.requirement, Deadline) and question.requirement.is_relative:
+        scans = [entry.work for entry in entries if isinstance(entry.work, Scan)]
+        if any(scan.best is None for scan in scans) and len({entry.work.name for entry in entries}) > 1:
+            notes.append(
+                "The deadline follows the best of the methods. To hold a policy to its own makespan on "
+                "today's hardware, list it alone."
+            )
     rescued = dict.fromkeys(e.work.name for e in entries if e.work.best and e.work.best.result.rescued)
     if rescued:
         notes.append(
@@ -154,9 +161,11 @@ def _notes(entries: list[Entry], today: Instance) -> list[str]:
     return notes
 
 
-def _add_pooling_savings(table: pd.DataFrame) -> list[str]:
-    """Set each row against the same method without a pool. Gives a sentence for each method."""
-    least = table.total_bound.fillna(table.total)  # a policy's total is a measurement, not an interval
+def _add_pooling_savings(table: pd.DataFrame, least: pd.Series) -> list[str]:
+    """Set each row against the same method without a pool. Gives a sentence for each method.
+
+    `least` is the least total that might do for each row. For a policy, that counts the untried sizes.
+    """
     savings, sentences = pd.DataFrame(nan, table.index, _POOLING_COLUMNS), []
     for method, rows in table.groupby("method", sort=False):
         plain, *pooled = rows.index

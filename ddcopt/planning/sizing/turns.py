@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-import numpy as np
-
 from ddcopt.backends.run import Progress
+from ddcopt.comparing.checkpoints import Checkpoints
 from ddcopt.errors import MethodRefused, PolicyError
 from ddcopt.methods.method import Method
 from ddcopt.planning.sizing.narrowing import Narrowing
@@ -16,7 +15,8 @@ from ddcopt.planning.sizing.question import Question
 from ddcopt.planning.sizing.scanning import Scan
 from ddcopt.problem.result import Result
 
-_CURVE_POINTS = 8
+# Where the curve's sizes lie in its range. The ends come first, since the time may not reach to all.
+_CURVE_POINTS = (0, 1, 1 / 2, 1 / 4, 3 / 4, 1 / 8, 3 / 8, 5 / 8)
 _POLICY_WEIGHT, _MOST_POLICY_WEIGHT = 0.25, 1.0  # of one and of all, beside an optimiser's 1
 
 
@@ -44,6 +44,7 @@ class Turns:
 
     started: float
     progress: Callable[[Progress], None] | None
+    checkpoints: Checkpoints
     entries: list[Entry] = field(default_factory=list)
 
     def add(
@@ -91,9 +92,10 @@ class Turns:
         dimension, question.deadline = question.dimension, end
         found = [entry.work.best.steps for entry in self.entries if entry.work.best is not None]
         least, most = min(found, default=dimension.present), max(found, default=dimension.present)
-        largest = min(dimension.last, max(1.3 * most, most + 3, min(dimension.present, 3 * most)))
+        towards_today = min(dimension.present, 3 * most) if most else dimension.present
+        largest = min(dimension.last, max(1.3 * most, most + 3, towards_today))
         smallest = max(dimension.first, min(0.6 * least, least - 3))
-        sizes = sorted({round(steps) for steps in np.linspace(smallest, largest, _CURVE_POINTS)})
+        sizes = dict.fromkeys(round(smallest + part * (largest - smallest)) for part in _CURVE_POINTS)
         optimisers = [entry for entry in self.entries if isinstance(entry.work, Narrowing)]
         for number, steps in enumerate(sizes):
             seconds = question.time_left / (len(sizes) - number) / (1 + len(optimisers))
@@ -108,7 +110,7 @@ class Turns:
     @contextmanager
     def _working(self, entry: Entry, steps: int) -> Iterator[None]:
         """Show and time one run. A method that fails keeps what it has, and the others go on."""
-        began = time.monotonic()
+        began, interval = time.monotonic(), (entry.work.low, entry.work.best)
         if self.progress is not None:
             self.progress(Progress(began - self.started, None, None, entry.activity(steps)))
         try:
@@ -117,3 +119,6 @@ class Turns:
             entry.failure = f"at {entry.work.question.dimension.text(steps)}: {error}"
         finally:
             entry.seconds += time.monotonic() - began
+        if entry.work.low != interval[0] or entry.work.best is not interval[1]:
+            self.checkpoints.note_change()
+        self.checkpoints.catch_up()
