@@ -22,6 +22,8 @@ from .methods.bounding import bound as bound
 from .methods.confirming import confirm as confirm
 from .methods.exporting import export as export
 from .methods.solving import solve as solve
+from .methods.user_models import UserModel as UserModel
+from .methods.user_models import build_model as build_model
 from .problem.datacenter import Datacenter as Datacenter
 from .problem.datacenter import Pool as Pool
 from .problem.datacenter import Switch as Switch

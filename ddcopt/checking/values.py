@@ -11,7 +11,7 @@ from ddcopt.errors import InputError
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.job import Job
 from ddcopt.problem.optics import Energy
-from ddcopt.problem.result import Result, ScheduledJob
+from ddcopt.problem.result import CUSTOM, Result, ScheduledJob
 
 CHECKED_OBJECTIVES = ("makespan", "flow", "late", "inter-rack", "latency", "energy")
 
@@ -55,10 +55,14 @@ def _false_claims(values: "Values", result: Result) -> Iterator[str]:
     if result.then is not None:
         claims.append((result.then, result.second_value, result.second_bound))
     for objective, claimed, bound in claims:
-        value = values.of(objective, result.schedule)
+        # A result does not hold the definition of a custom objective.
+        value = claimed if objective == CUSTOM else values.of(objective, result.schedule)
+        if value is None:
+            yield f"there is a schedule, but no value for {objective}"
+            return
         if claimed != value:
             yield f"the value for {objective} is given as {claimed}, but the schedule has {value}"
-        if (bound or 0) > value:
+        if bound is not None and bound > value:
             yield f"the bound {bound} for {objective} is above the schedule's value {value}"
     if (result.status == "optimal") != all(claimed == bound for _, claimed, bound in claims):
         figures = " and ".join(f"{name} {claimed} with the bound {bound}" for name, claimed, bound in claims)

@@ -162,6 +162,8 @@ def failed_attempt(status: Failure, reason: str, seconds: float) -> Attempt:
 
 def outcome_of(problem: Problem, result: Result) -> RunOutcome:
     """The figures of a result that has passed the checker."""
+    if result.constrained:
+        raise InputError("its status and its bound hold only under side constraints")
     outcome = RunOutcome(**result.model_dump(include={"status", "seconds", "reason", "notes", "finish_by"}))
     if result.then is not None:
         outcome = outcome.replace(**result.model_dump(include={"then", "second_value", "second_bound"}))

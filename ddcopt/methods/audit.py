@@ -14,7 +14,7 @@ from ddcopt.formats.result_json import read_result
 from ddcopt.objectives import BLOCKING, MAKESPAN, find_objective
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
-from ddcopt.problem.result import Result
+from ddcopt.problem.result import CUSTOM, Result
 from ddcopt.problem.tables import Problem
 
 
@@ -56,6 +56,8 @@ def audit(instance: Instance, result: Result) -> Audit:
     """Sort a result's claims into false, verified and not verified."""
     if violations := _violations(instance, result):
         return Audit(violations)
+    if result.constrained:
+        return _audit_constrained(result)
     found = Audit()
     if result.value is not None:
         found.verified.append(f"the schedule is valid, with {_figures(result)}")
@@ -101,6 +103,24 @@ def audit(instance: Instance, result: Result) -> Audit:
     return found
 
 
+def _audit_constrained(result: Result) -> Audit:
+    """A valid schedule is one of the plain instance too. All other claims are about the user's model."""
+    found, scope = Audit(), "under side constraints that the file does not hold"
+    if result.value is not None:
+        figures = f"makespan {result.makespan}" if result.objective == CUSTOM else _figures(result)
+        found.verified.append(f"the schedule is valid, with {figures}")
+        found.not_verified.append("that the schedule keeps its side constraints; the file does not hold them")
+        if result.objective == CUSTOM:
+            found.not_verified.append(f"the value {result.value}; the file does not hold its objective")
+    if result.status == "infeasible":
+        found.not_verified.append(f"that there is no schedule {scope}; the instance itself may have one")
+    elif result.value_bound is not None:
+        found.not_verified.append(
+            f"the bound {result.value_bound}, which is claimed only {scope}, and not for the instance itself"
+        )
+    return found
+
+
 def _figures(result: Result) -> str:
     if result.objective == BLOCKING.name:
         return f"{result.value} jobs dropped"
@@ -119,6 +139,10 @@ def _violations(instance: Instance, result: Result) -> list[str]:
     violations = broken_rules(instance, result)
     if result.objective == BLOCKING.name or (violations and result.objective != MAKESPAN.name):
         return violations
+    if result.constrained:
+        return violations + ["a constrained result can have no certificate"] * (
+            result.certificate is not None
+        )
     if result.status == "infeasible" or result.certificate is not None:
         problem = Problem(instance)
         feasible = explain_infeasibility(problem) is None

@@ -189,7 +189,7 @@ class _Abandoned(KeyboardInterrupt):
 
 
 def _checked_result(run: Run, method: Method, infeasibility: str | None) -> Result:
-    instance, result = run.problem.instance, _result_of(run, method, infeasibility)
+    instance, result = run.problem.instance, result_of(run, method, infeasibility)
     if violations := broken_rules(instance, result):
         raise UnsoundResult(f"{method.name} on {instance.name}: " + "; ".join(violations[:5]))
     return result.replace(seconds=round(run.seconds, 4))
@@ -254,7 +254,8 @@ def _starting_schedule(run: Run, start: Result) -> Schedule:
     return schedule_of(run.problem, start.schedule)
 
 
-def _result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
+def result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
+    """What the run has found, as a result that is not yet checked."""
     status: Status
     reason, stop_reason = infeasibility, _stop_reason(run, method)
     if infeasibility is not None:

@@ -17,11 +17,12 @@ class GoalClock:
 
     Every job stays, unlike on the makespan's own clock, since the early jobs cost something too. Shifting a
     schedule left puts all its starts on whole units and raises no cost, so the optimum is kept.
+    A user's constraint may forbid that shift, so with `keep_ticks` only the origin moves.
     """
 
-    def __init__(self, problem: Problem, goal: Goal) -> None:
+    def __init__(self, problem: Problem, goal: Goal, keep_ticks: bool = False) -> None:
         self._true_problem, origin = problem, min(problem.release, default=0)
-        self._clock = Clock(origin, time_unit(on_clock(problem, Clock(origin))))
+        self._clock = Clock(origin, 1 if keep_ticks else time_unit(on_clock(problem, Clock(origin))))
         self.problem = problem if self._clock == Clock() else self._shifted(problem)
         self.goal = goal._replace(
             finish_by=None if goal.finish_by is None else self._own_tick(goal.finish_by),

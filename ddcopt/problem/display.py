@@ -42,7 +42,7 @@ def instance_html(instance: "Instance") -> str:
 
 def result_html(result: "Result") -> str:
     """A result's figures, its notes and the first rows of its schedule, as Jupyter shows them."""
-    facts: list[str] = [result.status]
+    facts: list[str] = [result.status + (" under side constraints" if result.constrained else "")]
     if result.makespan is not None:
         facts.append(f"makespan {result.makespan:,}")
     if result.lower_bound is not None:

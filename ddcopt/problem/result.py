@@ -1,9 +1,19 @@
 """What a method returns: a schedule, a bound, and how they came about."""
 
 from collections.abc import Mapping
+from decimal import Decimal
+from math import isfinite
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, FiniteFloat, StrictInt, field_validator, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    PlainValidator,
+    StrictInt,
+    field_validator,
+    model_validator,
+)
 
 from ddcopt.files import PathLike, write_json
 from ddcopt.problem.display import result_html
@@ -16,6 +26,19 @@ if TYPE_CHECKING:
 Status = Literal["optimal", "feasible", "infeasible", "unknown"]
 Ticks = Annotated[StrictInt, Field(ge=0)]
 _COUNTS_OF_JOBS = ("late", "inter-rack", "blocking")
+CUSTOM = "custom"  # the name of the objective that a user gives to a model
+
+
+def _finite_number(value: Any) -> int | float:
+    if type(value) is int:
+        return value
+    if isinstance(value, float | Decimal) and isfinite(value):
+        return float(value)
+    raise ValueError("must be a finite number")
+
+
+# A whole number from 0 up, except that a custom objective can be negative or have a fraction.
+Value = Annotated[Any, PlainValidator(_finite_number, json_schema_input_type=float)]
 
 
 class ScheduledJob(Frozen):
@@ -34,8 +57,8 @@ class Milestone(Frozen):
     model_config = ConfigDict(extra="ignore")
 
     seconds: FiniteFloat
-    value: Ticks | None = None
-    bound: Ticks | None = None
+    value: Value | None = None
+    bound: Value | None = None
     schedule_source: str | None = None
     bound_source: str | None = None
 
@@ -70,8 +93,8 @@ class Result(Frozen):
     schedule: tuple[ScheduledJob, ...] = ()
     certificate: Mapping[str, Any] | None = Field(None, description="Prices that prove a lower bound.")
     objective: str = Field("makespan", description="What was minimised.")
-    value: Ticks | None = Field(None, description="The objective's value, in its whole unit.")
-    value_bound: Ticks | None = Field(None, description="No schedule in time has a lower value.")
+    value: Value | None = Field(None, description="The objective's value, in its whole unit.")
+    value_bound: Value | None = Field(None, description="No schedule in time has a lower value.")
     finish_by: Ticks | None = Field(None, description="The deadline by which every job had to end.")
     then: str | None = Field(None, description="What was minimised among the schedules of equal value.")
     second_value: Ticks | None = Field(None, description="The value under the objective `then`.")
@@ -87,6 +110,9 @@ class Result(Frozen):
         if self.objective == "makespan":
             self._settle("value", self.makespan)
             self._settle("value_bound", self.lower_bound)
+        for name, figure in (("value", self.value), ("value_bound", self.value_bound)):
+            if self.objective != CUSTOM and figure is not None and (type(figure) is not int or figure < 0):
+                raise ValueError(f"{name} must be a whole number from 0 up, not {figure}")
         return self
 
     @field_validator("options", "stats", "certificate")
@@ -99,8 +125,9 @@ class Result(Frozen):
         """(value - value_bound) / value_bound: the most that the schedule can be above the optimum.
 
         It is None where the value is a number of jobs. There the difference says more than a ratio.
+        It is None for a custom objective too, whose zero may lie anywhere.
         """
-        if self.value is None or self.value_bound is None or self.objective in _COUNTS_OF_JOBS:
+        if self.value is None or self.value_bound is None or self.objective in (*_COUNTS_OF_JOBS, CUSTOM):
             return None
         return relative_gap(self.value, self.value_bound)
 
@@ -125,8 +152,9 @@ class Result(Frozen):
 
     def __repr__(self) -> str:
         what = "makespan" if self.objective == "makespan" else f"{self.objective} value"
+        scope = " under side constraints" if self.constrained else ""
         return (
-            f"<Result of {self.method!r} on {self.instance!r}: {self.status}, "
+            f"<Result of {self.method!r} on {self.instance!r}{scope}: {self.status}, "
             f"{what} {self.value}, lower bound {self.value_bound}>"
         )
 

@@ -93,6 +93,8 @@ def _headline(result: Result) -> str:
     text = f"{result.method}, " + (
         dropped if result.objective == "blocking" else f"makespan {result.makespan}"
     )
+    if result.constrained:
+        text += " under side constraints"
     if result.status == "optimal":
         return text + " (optimal)"
     return text + (f", lower bound {result.lower_bound} (dotted)" if result.lower_bound else "")

@@ -54,6 +54,8 @@ def _check_result(instance: "ddcopt.Instance", path: Path, strict: bool, as_json
     passed = not found.violations and result.value is not None and not (strict and found.not_verified)
     if as_json:
         claimed = result.model_dump(include={"status", "makespan", "lower_bound", "objective", "value"})
+        if result.constrained:
+            claimed["constrained"] = True
         say(json.dumps({"ok": passed, **asdict(found), "claimed": claimed}))
     elif found.violations:
         say(f"failed, with {len(found.violations)} violation{'s' * (len(found.violations) > 1)}: {path}")

@@ -58,8 +58,12 @@ def build_model(
     prices: Sequence[Prices],
     should_stop: Callable[[], bool],
     goal: Goal = LEAST_MAKESPAN,
+    every_schedule: bool = False,
 ) -> Model:
-    """All schedules of the scope's jobs, up to symmetry and dominance, with a makespan of at most `most`."""
+    """All schedules of the scope's jobs, up to symmetry and dominance, with a makespan of at most `most`.
+
+    With `every_schedule` none is left out, so that the model stays right under further constraints.
+    """
     problem, modes, windows = scope.problem, {}, {}
     moments = None if scope.moments is None else Moments(most, scope.moments)
     class_table(problem, should_stop)
@@ -67,7 +71,8 @@ def build_model(
         if should_stop():
             raise OutOfTime
         earliest, latest_end = earliest_starts(problem)[job], most - tails(problem)[job]
-        options = modes_of(problem, goal.placement_costs).of_job(job)
+        listed = modes_of(problem, goal.placement_costs)
+        options = listed.every_placement(job) if every_schedule else listed.of_job(job)
         in_time = [mode for mode in options if earliest + mode.duration <= latest_end]
         if not in_time:
             raise NothingFits
@@ -100,11 +105,14 @@ def build_model(
         redundant.limit_areas,
         *(partial(redundant.limit_priced_areas, prices=some) for some in prices),
         *(partial(redundant.share_priced_supply, prices=some) for some in prices),
-        symmetry.fix_direction_of_time,
-        symmetry.order_twin_jobs,
-        symmetry.order_twin_subtrees,
-        event_starts.start_at_events,
     ]
+    if not every_schedule:
+        steps += [
+            symmetry.fix_direction_of_time,
+            symmetry.order_twin_jobs,
+            symmetry.order_twin_subtrees,
+            event_starts.start_at_events,
+        ]
     for step in steps:
         if should_stop():
             raise OutOfTime

@@ -85,6 +85,11 @@ class Modes:
             self._of_job[key] = instant[:1] or undominated(modes)
         return self._of_job[key]
 
+    def every_placement(self, job: int) -> list[Mode]:
+        """One mode for each allowed placement, also where another is as good."""
+        footprints = placements_of(self.problem).every(self.problem.shape_of[job])
+        return [self.of_footprint(job, footprint) for footprint in footprints]
+
     def _loads(self, footprint: Footprint) -> Loads:
         return frozenset(use for use in footprint.uses.items() if self.table.binding[use[0]])
 

@@ -94,13 +94,21 @@ class Choices:
         if self.instant(job) is None:
             return []
         problem, by_costs = self.problem, dict[tuple[int, ...], Arc]()
-        for found in self._placements.classes(problem.shape_of[job]):
-            if not problem.duration(job, found.pace):
-                _, inter_rack, flows = route_of(problem, found)
-                arc = Arc(SOURCE, SINK, found.split, found.pools, found.pace, {}, inter_rack, flows)
-                by_costs.setdefault(arc.costs(problem, costs, 0), arc)
+        for arc in self._instants(job, self._placements.classes(problem.shape_of[job])):
+            by_costs.setdefault(arc.costs(problem, costs, 0), arc)
         cheapest = min(by_costs)
         return [by_costs[key] for key in sorted(by_costs) if key == cheapest or key[-1] < cheapest[-1]]
+
+    def every_instant(self, job: int) -> Iterator[Arc]:
+        """All the allowed placements that take no time, each as one arc."""
+        if self.instant(job) is not None:
+            yield from self._instants(job, self._placements.every(self.problem.shape_of[job]))
+
+    def _instants(self, job: int, placements: Iterable[Footprint]) -> Iterator[Arc]:
+        for found in placements:
+            if not self.problem.duration(job, found.pace):
+                _, inter_rack, flows = route_of(self.problem, found)
+                yield Arc(SOURCE, SINK, found.split, found.pools, found.pace, {}, inter_rack, flows)
 
     def _inter_rack(self, pools: Pools) -> bool:
         return self.count_racks and is_inter_rack(self.problem, pools)

@@ -14,7 +14,7 @@ import pyomo.environ as pyo
 from ddcopt.backends.milp import weighted_sum
 from ddcopt.exact.milp.choices import SOURCE
 from ddcopt.exact.milp.continuous_time import ContinuousTime
-from ddcopt.exact.milp.formulation import Formulation, Terms, negated
+from ddcopt.exact.milp.formulation import Formulation, Terms, negated, value_of
 from ddcopt.exact.milp.overloads import Holding, overloads
 from ddcopt.exact.milp.time_indexed import TimeIndexed
 from ddcopt.objectives.job_cost import JobCost
@@ -45,6 +45,26 @@ class Cuts:
             self._replay_order(self.milp, best, limits or {})
         elif isinstance(self.milp, TimeIndexed):
             forbid_overload_at_any_tick(self.milp, self.rows)
+        return len(self.rows) > count
+
+    def exclude_overloads(self) -> bool:
+        """Cut off the overloads at the variables' own starts, and say whether there were any.
+
+        These rows hold for every true schedule, however long. The grid's times must not be rounded.
+        """
+        milp, count = self.milp, len(self.rows)
+        if isinstance(milp, ContinuousTime):
+            starts = [round(value_of(terms)) for terms in milp.start]
+            holdings = (
+                Holding((job, x), starts[job], starts[job] + step.duration, step.arc.uses)
+                for job, steps in enumerate(milp.steps_taken)
+                for step, x in steps
+                if _is_set(x)
+            )
+            for holders in overloads(holdings, milp.grid.problem.capacity):
+                order_overloading_jobs(milp, self.rows, holders)
+        elif isinstance(milp, TimeIndexed):
+            forbid_overload_at_any_tick(milp, self.rows)
         return len(self.rows) > count
 
     def _replay_order(self, milp: ContinuousTime, best: int, limits: Mapping[JobCost, int]) -> None:

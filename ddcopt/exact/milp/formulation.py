@@ -12,6 +12,7 @@ from ddcopt.exact.milp.choices import SOURCE, footprint_of
 from ddcopt.exact.milp.grid import Grid, Step
 from ddcopt.exact.milp.rebuild import rebuild
 from ddcopt.problem.schedule import Schedule
+from ddcopt.problem.tables import Footprint
 
 Terms = list[tuple[float, Any]]  # coefficient and variable
 
@@ -47,11 +48,24 @@ class Formulation(ABC):
 
     def schedule(self, starts: Sequence[float] | None = None) -> Schedule:
         """A valid schedule from the variables' values, however loosely those keep the constraints."""
-        footprints = [
+        starts = starts or [value_of(terms) for terms in self.start]
+        return rebuild(self.grid.problem, starts, self._footprints())
+
+    def literal_schedule(self) -> Schedule | None:
+        """The variables' own starts and placements, unchecked; None if a job has no allowed placement."""
+        bookings = []
+        for job, footprint in enumerate(self._footprints()):
+            if footprint is None:
+                return None
+            start = round(value_of(self.start[job])) * self.grid.tick
+            bookings.append(self.grid.problem.book(job, start, footprint))
+        return bookings
+
+    def _footprints(self) -> list[Footprint | None]:
+        return [
             footprint_of(self.grid.problem, (step.arc for step, x in taken if (x.value or 0) > 0.5))
             for taken in self.steps_taken
         ]
-        return rebuild(self.grid.problem, starts or [value_of(terms) for terms in self.start], footprints)
 
     def constraints(self, name: str) -> pyo.ConstraintList:
         """A new, empty list of constraints in the model."""

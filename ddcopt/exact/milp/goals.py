@@ -1,5 +1,7 @@
 """Another objective than the makespan, and a limit on an earlier one. See models/objectives.md."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import pyomo.environ as pyo
@@ -64,6 +66,19 @@ class GoalRows:
         if not self.total.exact and cost.tariff is not None:
             self._limit(cost, best - 1)
         return True
+
+    @contextmanager
+    def for_one_solve(self) -> Iterator[None]:
+        """What `require_below` asks for within this block is withdrawn at its end."""
+        rows = self._rows if self._milp.grid.goal.costs else {}
+        earlier, most = set(rows), self.variable.ub
+        try:
+            yield
+        finally:
+            for number in set(rows) - earlier:
+                rows[number].deactivate()
+            self.variable.setub(most)
+            self._beaten = None
 
     def complete_start(self) -> None:
         """Give its own variables their values, once the formulation's hold a schedule."""

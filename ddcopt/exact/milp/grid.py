@@ -6,11 +6,13 @@ down, which gives a relaxation: its bound holds for the true problem, and its sc
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import islice
 from math import gcd
 from typing import NamedTuple
 
 from ddcopt.backends.milp_settings import RESOLUTION
 from ddcopt.exact.milp.choices import SINK, SOURCE, Arc, Choices, heaviest_uses, path_of
+from ddcopt.exact.milp.task import MAX_ARCS, refuse_too_many_arcs
 from ddcopt.objectives import INTER_RACK
 from ddcopt.objectives.goal import LEAST_MAKESPAN, Goal
 from ddcopt.problem.placements import placements_of
@@ -63,6 +65,7 @@ class Grid:
     """A problem in a MILP's units of time (`tick`) and amount, for the schedules that end by `horizon`.
 
     The makespan is known to be at least `lower_bound`. The grid is `exact` if nothing had to be rounded.
+    With `every_schedule` it keeps the problem's own ticks, and the placements that others beat.
     """
 
     def __init__(
@@ -72,12 +75,13 @@ class Grid:
         lower_bound: int,
         resolution: float = RESOLUTION,
         goal: Goal = LEAST_MAKESPAN,
+        every_schedule: bool = False,
     ) -> None:
         self.problem, self.resolution, self.goal = problem, resolution, goal
         self.jobs = range(len(problem.jobs))
-        options = self._options_within(horizon)
+        options = self._options_within(horizon, every_schedule)
         times = {*problem.release, *(duration for of_job in options for duration, _ in of_job)}
-        self.tick, exact_times = unit_for(horizon, times, resolution)
+        self.tick, exact_times = (1, True) if every_schedule else unit_for(horizon, times, resolution)
         amounts = Amounts(problem, [[arc for _, arc in of_job] for of_job in options], resolution)
         self.exact = exact_times and amounts.exact
         self.capacity, self.heaviest = amounts.capacity, amounts.heaviest
@@ -97,17 +101,21 @@ class Grid:
         self.earliest, tails = _windows(problem, release, self.shortest)
         self.latest_end = [self.horizon - tail for tail in tails]
 
-    def _options_within(self, horizon: int) -> list[list[tuple[int, Arc]]]:
+    def _options_within(self, horizon: int, every_schedule: bool) -> list[list[tuple[int, Arc]]]:
         problem, costs = self.problem, self.goal.placement_costs
         choices = Choices(problem, count_racks=INTER_RACK.cost in costs)
         heads, tails = _windows(problem, problem.release, placements_of(problem).least_durations)
-        options = []
+        options: list[list[tuple[int, Arc]]] = []
         for job in self.jobs:
             instant, window = choices.instant(job), horizon - heads[job] - tails[job]
-            instants = choices.cheapest_instants(job, costs) if costs else [instant] if instant else []
+            if every_schedule:
+                instants = list(islice(choices.every_instant(job), MAX_ARCS + 1))
+                refuse_too_many_arcs(problem, "a MILP", sum(map(len, options)) + len(instants))
+            else:
+                instants = choices.cheapest_instants(job, costs) if costs else [instant] if instant else []
             options.append([(0, arc) for arc in instants])
             # No other placement can do better than one that takes no time and costs nothing.
-            if not instants or any(instants[0].costs(problem, costs, 0)):
+            if every_schedule or not instants or any(instants[0].costs(problem, costs, 0)):
                 options[-1] += [option for option in choices.lasting(job) if option[0] <= window]
         return options
 

@@ -22,8 +22,13 @@ FORMULATIONS: dict[str, type[Formulation]] = {kind.name: kind for kind in (TimeI
 _TIME_INDEXED_ALLOWANCE = 3  # it has no big M, which is worth this many times the variables
 
 
-def choose_formulation(grid: Grid, method: str) -> type[Formulation]:
-    """The formulation that `method` names or, for "milp", the one that suits the grid's size."""
+def choose_formulation(
+    grid: Grid, method: str, advice: str = "use the method", other: str = "auto"
+) -> type[Formulation]:
+    """The formulation that `method` names or, for "milp", the one that suits the grid's size.
+
+    A refusal ends with the `advice`, the formulations that would fit, and the `other` method.
+    """
     size = {name: kind.size(grid) for name, kind in FORMULATIONS.items()}
     fitting = [name for name in size if size[name] <= MAX_VARIABLES]
     chosen = method
@@ -33,7 +38,7 @@ def choose_formulation(grid: Grid, method: str) -> type[Formulation]:
     if chosen not in fitting:
         raise MethodRefused(
             f"{method} would need about {size[chosen]:,} variables for {grid.problem.instance.name}, "
-            f"and its limit is {MAX_VARIABLES:,}; use the method {' or '.join([*fitting, 'auto'])}"
+            f"and its limit is {MAX_VARIABLES:,}; {advice} {' or '.join([*fitting, other])}"
         )
     return FORMULATIONS[chosen]
 

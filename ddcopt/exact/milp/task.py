@@ -32,7 +32,11 @@ class Task:
 
 def refuse_too_many_placements(problem: Problem, method: str) -> None:
     """Raise MethodRefused if the placements alone would make the model too large."""
-    arcs = estimate_arcs(problem)
+    refuse_too_many_arcs(problem, method, estimate_arcs(problem))
+
+
+def refuse_too_many_arcs(problem: Problem, method: str, arcs: int) -> None:
+    """The same, given the number of arcs."""
     if arcs > MAX_ARCS:
         raise MethodRefused(
             f"{method} would need about {arcs:,} variables only to place the jobs of "
