@@ -31,6 +31,7 @@ _MOST_ITEMS = 3000
 _MOST_JOBS_IN_A_BLOCK = 16  # more small jobs than this fill a node almost as well as a fluid
 _PATTERNS_PER_ROUND = 25
 _SMOOTHING = 0.6
+_DEAREST_COSTS = 0.05  # of the horizon: so little that no saving pays for a later end
 
 
 def packed_blocks(problem: Problem) -> dict[int, Block]:
@@ -52,9 +53,10 @@ def packed_blocks(problem: Problem) -> dict[int, Block]:
 
 
 def _job_groups(problem: Problem, workload: Workload) -> dict[tuple[int, object], np.ndarray]:
-    """By shape and group, the summed lengths at each pace. The jobs of a group share one mix of placements.
+    """By shape and group, the summed lengths at each pace, and then the number of jobs.
 
-    Larger groups make the LP quicker, and its prices hardly worse: the bound still counts each job alone.
+    The jobs of a group share one mix of placements. Larger groups make the LP quicker, and its prices hardly
+    worse: the bound still counts each job alone.
     """
     classes = class_table(problem).classes
     keys: list[Callable[[tuple[int, ...]], object]] = [
@@ -68,7 +70,7 @@ def _job_groups(problem: Problem, workload: Workload) -> dict[tuple[int, object]
             break
     summed: dict[tuple[int, object], np.ndarray] = {}
     for (shape, lengths), jobs in workload.items():
-        summed[shape, key(lengths)] = summed.get((shape, key(lengths)), 0) + jobs * np.array(lengths, float)
+        summed[shape, key(lengths)] = summed.get((shape, key(lengths)), 0) + jobs * np.array((*lengths, 1.0))
     return summed
 
 
@@ -76,13 +78,21 @@ class PatternLP:
     """Each job is a mix of its classes, and each block spends its time on patterns of items.
 
     Without blocks it is the area LP. The workload, which must not be empty, may be in ticks or in moments.
-    With `alone`, a pattern holds the workload's jobs only.
+    With `alone`, a pattern holds the workload's jobs only. With the `cost` of a job by its placement and its
+    length, it minimises the jobs' cost within a `horizon`, and not the makespan.
     The rows are the groups of resources, the blocks, the items, and then the groups of jobs.
     """
 
     def __init__(
-        self, problem: Problem, blocks: dict[int, Block], workload: Workload, alone: bool = False
+        self,
+        problem: Problem,
+        blocks: dict[int, Block],
+        workload: Workload,
+        alone: bool = False,
+        cost: Callable[[Footprint, int], int] | None = None,
+        horizon: float = 0.0,
     ) -> None:
+        self._cost, self._horizon = cost, horizon
         self.problem, self._priced_jobs = problem, workload if alone else None
         self.copies = {
             n: items for n, items in item_copies(problem, blocks, self._priced_jobs).items() if items
@@ -150,16 +160,30 @@ class PatternLP:
         self._owners, self._choices = owners, sparse.vstack([self.job_columns, choice], format="csc")
         self._classes, self._durations = classes, times
         self._column = np.full(len(owners), -1)  # where each choice is in the LP
+        self._costs = np.zeros(len(owners))
+        if self._cost is not None:
+            for (shape, _), total, first in zip(late, late.values(), self.job_starts, strict=True):
+                lengths = np.ceil(total[paces[shape]] / total[-1]).astype(int).tolist()
+                each = np.array(list(map(self._cost, listed[shape], lengths)), float)
+                self._costs[first : first + len(each)] = total[-1] * each
+            dearest = np.maximum.reduceat(self._costs, self.job_starts).sum()
+            self._costs *= _DEAREST_COSTS * self._horizon / self.time_unit / (dearest or 1)
+            self.set_horizon(self._horizon)
         self._add_choices((np.arange(self.priced_rows) < len(self.offered)).astype(float))
+
+    def set_horizon(self, horizon: float) -> None:
+        """Minimise the cost within another horizon. The patterns found so far stay."""
+        self._horizon = horizon
+        self.lp.set_upper_limits(np.full(len(self.offered) + len(self.blocks), horizon / self.time_unit))
 
     def _add_choices(self, duals: np.ndarray) -> int:
         """Bring in each group's cheapest class. Most classes never pay, and would slow the LP."""
-        costs = self.job_columns.T @ duals
+        costs = self._costs + self.job_columns.T @ duals
         best_in_lp = np.minimum.reduceat(np.where(self._column >= 0, costs, np.inf), self.job_starts)
         cheapest = np.lexsort((costs, self._owners))[self.job_starts]
         new = cheapest[costs[cheapest] < best_in_lp * (1 - 1e-9)]
         self._column[new] = self.lp.column_count + np.arange(len(new))
-        self.lp.add_columns(self._choices[:, new])
+        self.lp.add_columns(self._choices[:, new], self._costs[new].tolist())
         return len(new)
 
     def time_by_class(self) -> np.ndarray:
@@ -201,7 +225,9 @@ class PatternLP:
                 column = self._pattern_column(node, knapsack.pattern(beside))
                 if sum(duals[row] * value for row, value in column.items()) < -1e-9:
                     patterns.append(column)
-        worth = np.minimum.reduceat(self.job_columns.T @ trial, self.job_starts).sum()
+        worth = np.minimum.reduceat(self._costs + self.job_columns.T @ trial, self.job_starts).sum()
+        if self._cost is not None:
+            return worth - supply * self._horizon / self.time_unit, patterns
         return (worth / supply if supply else 0.0), patterns
 
     def improve(

@@ -11,7 +11,7 @@ from math import floor
 from typing import NamedTuple
 
 from ddcopt.problem.schedule import Schedule
-from ddcopt.problem.tables import Footprint, Problem, shared_by_methods
+from ddcopt.problem.tables import Booking, Footprint, Problem, shared_by_methods
 from ddcopt.problem.topology import NONE
 
 NEVER = 2**61  # the due tick of a job that has none
@@ -75,12 +75,14 @@ class JobCost:
         """The cost of a placement, by the job's duration."""
         return Tariff() if self.tariff is None else self.tariff(problem, route_of(problem, footprint))
 
+    def of_booking(self, problem: Problem, job: int, booking: Booking) -> int:
+        """All that the job pays."""
+        start, end, footprint = booking
+        return self.of_end(problem, job, end) + self.tariff_of(problem, footprint).cost(end - start)
+
     def total(self, problem: Problem, schedule: Schedule) -> int:
         """The value of a schedule."""
-        return sum(
-            self.of_end(problem, job, end) + self.tariff_of(problem, footprint).cost(end - start)
-            for job, (start, end, footprint) in enumerate(schedule)
-        )
+        return sum(self.of_booking(problem, job, booking) for job, booking in enumerate(schedule))
 
 
 def is_inter_rack(problem: Problem, pools: tuple[int, ...]) -> bool:

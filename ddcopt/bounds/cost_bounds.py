@@ -1,0 +1,157 @@
+"""The bounds of one run whose objective is a sum over the jobs."""
+
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+
+from ddcopt.backends.run import Run
+from ddcopt.backends.tuning import PARAMETERS
+from ddcopt.bounds.cost_certificate import time_price_certificate
+from ddcopt.bounds.critical_path import earliest_starts
+from ddcopt.bounds.moments import work_after
+from ddcopt.bounds.pattern_lp import PatternLP, packed_blocks
+from ddcopt.bounds.prices import Prices, resource_groups
+from ddcopt.bounds.sequence import BoundSequence
+from ddcopt.bounds.time_lp import TimeLP
+from ddcopt.bounds.time_prices import JobOptions, Supplies, TimePrices
+from ddcopt.objectives.job_cost import JobCost
+from ddcopt.problem.classes import OutOfTime, class_table
+from ddcopt.problem.rounding import Rounding
+from ddcopt.problem.schedule import Schedule
+from ddcopt.problem.tables import Footprint, Problem
+
+_MOST_OPTIONS = 4_000_000
+_SLACKS = (1.03, 1.15, 1.4)  # horizons, as multiples of the time that all the work takes at the least
+_ROUNDS, _REPEATABLE_ROUNDS = 200, 60
+_ROUNDING_SHARE = 0.5  # of the time limit; these bounds read each class once for every job
+
+
+class CostBounds:
+    """The run must have a schedule, though it may be one that is `too_late`.
+
+    `makespan` has the rounded problem and the prices of the makespan's LPs, and `lp` is the objective's LP.
+    """
+
+    def __init__(self, run: Run, rounding: Rounding | None = None) -> None:
+        self.run = run
+        self.makespan = BoundSequence(
+            run if run.objective.cost is None else _ForMakespan(run), rounding=rounding
+        )
+        self.lp: TimeLP | None = None
+        self._prepared = self._lp_was_tried = False
+        self._pattern_rounds = _ROUNDS if run.options.iterations is None else _REPEATABLE_ROUNDS
+
+    @property
+    def name(self) -> str:
+        """With one period, as for the placements of a batch, the time-indexed LP is the area LP."""
+        cost = self.run.objective.cost
+        has_periods = (cost and cost.depends_on_time) or (self.lp is not None and len(self.lp.times) > 2)
+        return "time-indexed LP" if has_periods else "area LP"
+
+    def _at_most(self, seconds: float) -> float:
+        """A run that must repeat exactly limits the LPs by their rounds alone."""
+        return seconds if self.run.options.iterations is None else self.run.time_left
+
+    def prepare(self) -> bool:
+        """Round the problem and solve the makespan's LPs. Says whether there was time for that."""
+        bounds, run = self.makespan, self.run
+        if not self._prepared and bounds.prepare():
+            self._prepared = True
+            bounds.area(self._at_most(run.time_left * PARAMETERS.area_share / 2))
+            bounds.patterns(self._at_most(run.time_left * PARAMETERS.pattern_share / 4), self._pattern_rounds)
+        return bounds.prepare()
+
+    def improve(self, seconds: float, rounds: float = inf) -> int:
+        """Solve the LP for some seconds more. Offers its bounds to the run, and gives the best."""
+        run, deadline = self.run, self.run.seconds + seconds
+
+        def report(prices: TimePrices, bound: int) -> None:
+            run.offer_bound(
+                bound, self.name, time_price_certificate(self.name, prices, self.makespan.rounding, bound)
+            )
+
+        if not self._lp_was_tried and not run.should_stop():
+            self.lp, self._lp_was_tried = self._new_lp(seconds), True
+        if self.lp is None:
+            return 0
+        deadline = max(deadline, run.seconds + seconds / 2)  # even if building the LP took all the time
+        self.lp.improve(lambda: run.should_stop() or run.seconds >= deadline, report, rounds)
+        return self.lp.value
+
+    def _new_lp(self, seconds: float) -> TimeLP | None:
+        """None if there is no such LP, or it is too large."""
+        run, cost, problem = self.run, self.run.objective.cost, self.makespan.problem
+        classes = class_table(problem).classes
+        if cost is None or sum(len(classes[shape.number]) for shape in problem.shape_of) > _MOST_OPTIONS:
+            return None
+        run.announce(self.name)
+        lists = []
+        if cost.depends_on_time or run.finish_by is not None:
+            lists = [*_each_group_alone(problem), *self._pattern_prices(cost, seconds / 2)]
+            lists += [self.makespan.prices] * bool(self.makespan.prices.supply)
+        try:
+            options = JobOptions(problem, cost, run.finish_by, Supplies(lists), run.should_stop)
+        except (OutOfTime, OverflowError):
+            return None
+        if len(np.unique(options.job)) < len(problem.jobs):  # some job cannot meet the deadline
+            return None
+        known = _known_schedule(run)
+        costs = [cost.of_booking(run.problem, job, booking) for job, booking in enumerate(known)]
+        return TimeLP(options, known, costs, run.options.seed)
+
+    def _pattern_prices(self, cost: JobCost, seconds: float) -> list[Prices]:
+        """What the pattern LP charges for the sizes of jobs when it minimises the cost within some horizons.
+
+        Prices change with the pressure on the data centre, so each horizon's suit another stretch of time.
+        """
+        run, problem, scarce = self.run, self.makespan.problem, self.makespan.prices
+        blocks, workload, heads = packed_blocks(problem), work_after(problem, 0), earliest_starts(problem)
+        if not blocks or not workload or not scarce.supply or cost.if_late:
+            return []
+        least, horizons = scarce.worth(workload) / scarce.supply, []
+        if run.finish_by is not None and not cost.per_tick:
+            horizons.append(run.finish_by - min(heads))
+        if cost.per_tick or max(heads) > min(heads):
+            horizons += [least * slack for slack in _SLACKS]
+
+        def job_cost(footprint: Footprint, ticks: int) -> int:
+            return cost.per_tick * ticks + cost.tariff_of(problem, footprint).cost(ticks)
+
+        deadline, found = run.seconds + seconds, []
+        lp = PatternLP(problem, blocks, workload, cost=job_cost, horizon=horizons[0])
+        for number, horizon in enumerate(horizons):
+            lp.set_horizon(horizon)
+            share = 1 if number == len(horizons) - 1 else 0.5
+            seconds = self._at_most(share * (deadline - run.seconds))
+            found.append(lp.improve(seconds, run.should_stop, self._pattern_rounds, 0))
+        return [prices for prices in found if prices.blocks]
+
+
+def _each_group_alone(problem: Problem) -> list[Prices]:
+    """For each group of resources that can bind, the price list that says no more than its capacity."""
+    table, first_uplink = class_table(problem), problem.topology.uplink(0)
+    merged = not table.complete
+    groups = resource_groups(problem.topology, merged)[: first_uplink if merged else None]
+    binding = dict.fromkeys(group for resource, group in enumerate(groups) if table.binding[resource])
+    return [Prices(problem, merged, {group: 1}) for group in binding]
+
+
+def _known_schedule(run: Run) -> Schedule:
+    return run.too_late if run.schedule is None and run.too_late is not None else run.best()[0]
+
+
+class _ForMakespan(Run):
+    """It takes the bounds on the makespan, which say nothing of the outer run's objective."""
+
+    def __init__(self, outer: Run) -> None:
+        options = replace(outer.options, gap=-inf, time_limit=outer.options.time_limit * _ROUNDING_SHARE)
+        super().__init__(outer.problem, options, started=outer.started)
+        self._outer, self.deadline = outer, outer.deadline
+        self.offer_schedule(_known_schedule(outer))
+
+    def should_stop(self) -> bool:
+        return self._outer.should_stop()
+
+    def announce(self, activity: str) -> None:
+        self._outer.announce(activity)
