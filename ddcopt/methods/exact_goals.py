@@ -46,6 +46,9 @@ class GoalProver:
         `outdated` says whether to give up, given the value that the solver tries to beat.
         """
         stage, clock, problem, goal = self._stage, self._clock, self._clock.problem, self._clock.goal
+        if stage.should_stop():
+            return
+        stage.announce("CP-SAT")
         began, known = stage.seconds, clock.own_schedule(stage.best()[0])
         stage.offer_schedule(clock.true_schedule(known), source=stage.schedule_source)
         best = first_best = goal.value(problem, known)

@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ddcopt.backends.run import Run
 from ddcopt.backends.tuning import PARAMETERS
@@ -65,6 +65,8 @@ def search_is_loaded() -> bool:
 class LazySearch:
     """Loads the search when it is first needed, and waits where that cannot work yet or at all."""
 
+    kernel_groups: tuple[str, ...] = ("makespan",)
+
     def __init__(self, bounds: BoundSequence) -> None:
         self._run, self._bounds = bounds.run, bounds
         self._search: Search | None = None
@@ -82,16 +84,20 @@ class LazySearch:
         if run.time_left < _SECONDS_TO_LOAD and not search_is_loaded():
             return None
         from ddcopt.search.readiness import kernels_ready
-        from ddcopt.search.searching import Search
 
-        if kernels_ready():
+        if all(map(kernels_ready, self.kernel_groups)):
             run.announce("search")
             with suppress(OutOfTime):
-                self._search = Search(self._bounds)
+                self._search = self._new_search()
         elif _COMPILING_NOTE not in run.notes:
             run.notes.append(_COMPILING_NOTE)
             run.announce(_COMPILING)
         return self._search
+
+    def _new_search(self) -> Any:
+        from ddcopt.search.searching import Search
+
+        return Search(self._bounds)
 
     def wait(self, seconds: float) -> "Search | None":
         """As `load`, but it tries for some seconds."""

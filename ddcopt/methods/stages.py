@@ -46,16 +46,16 @@ def run_in_stages(run: Run, method: Method) -> None:
     """Minimise the run's objectives under its deadline, with an optimiser."""
     share = 1 if run.then is None else _FIRST_OBJECTIVE_SHARE
     if run.objective is MAKESPAN:
-        _minimise_makespan(run, method, MakespanStage(run, share, run.offer_bound))
+        minimise_makespan(run, method, MakespanStage(run, share, run.offer_bound))
     elif run.schedule is None:
-        _minimise_makespan(run, method, MakespanStage(run, 1, any_will_do=True))
+        minimise_makespan(run, method, MakespanStage(run, 1, any_will_do=True))
     if (
         run.objective is MAKESPAN
         and run.schedule is None
         and run.refutation is None
         and not run.should_stop()
     ):
-        _minimise_makespan(run, method, MakespanStage(run, 1, run.offer_bound, any_will_do=True))
+        minimise_makespan(run, method, MakespanStage(run, 1, run.offer_bound, any_will_do=True))
     if run.schedule is None:
         return
     if run.objective is not MAKESPAN:
@@ -76,7 +76,8 @@ def _minimise(run: Run, method: Method, stage: Stage) -> None:
     stage.finish()
 
 
-def _minimise_makespan(run: Run, method: Method, stage: MakespanStage) -> None:
+def minimise_makespan(run: Run, method: Method, stage: MakespanStage) -> None:
+    """Run the method in the stage, and tell the run whether its deadline was met, missed or refuted."""
     if run.schedule is not None:
         stage.offer_schedule(run.schedule, source=run.schedule_source)
     elif run.too_late is not None:

@@ -9,6 +9,7 @@ from ddcopt.search.branching_kernel import Choices, Tree, branch
 from ddcopt.search.dispatch_kernel import JobColumns, Offers, Queues, dispatch
 from ddcopt.search.drawing_kernel import Catalogue
 from ddcopt.search.overload_kernel import MoveSettings, Scratch, TimeGrid, book_all, resolve_overloads
+from ddcopt.search.reinsertion_kernel import Costs, Draft, insert_in_order, redraw_nodes, ruin_and_recreate
 from ddcopt.search.timeline_kernel import Timelines, place_in_order
 
 Examples = dict[Any, tuple[Any, ...]]  # by kernel
@@ -36,4 +37,20 @@ def _for_branching() -> Examples:
     return {branch: (choices, Tree(row, table, table, table, table, row, row, table, row, row, row), 0, 0)}
 
 
-KERNEL_GROUPS: dict[str, Callable[[], Examples]] = {"makespan": _for_makespan, "branching": _for_branching}
+def _for_costs() -> Examples:
+    row, table, floats = np.zeros(1, np.int64), np.zeros((1, 1), np.int64), np.zeros(1)
+    catalogue = Catalogue(table, floats, floats, table, row, table, row, table)
+    costs = Costs(floats, floats, floats, table, row, row, row, 0.0, 0.0, 0.0, 0.0, 0)
+    draft = Draft(Timelines(table, table), table, row, row, floats, table, floats, row, table, row, row, row)
+    return {
+        insert_in_order: (catalogue, costs, draft, row, 0, 0.0),
+        ruin_and_recreate: (catalogue, costs, draft, 0, 0, 0.0, 0.0, 0),
+        redraw_nodes: (catalogue, row, row, row),
+    }
+
+
+KERNEL_GROUPS: dict[str, Callable[[], Examples]] = {
+    "makespan": _for_makespan,
+    "branching": _for_branching,
+    "costs": _for_costs,
+}

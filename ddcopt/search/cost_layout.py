@@ -1,0 +1,146 @@
+"""The layout for a sum over the jobs. Each job has its own menu, since a class's cost depends on the job."""
+
+from copy import copy
+from itertools import pairwise
+
+import numpy as np
+
+from ddcopt.bounds.cost_bounds import CostBounds
+from ddcopt.bounds.time_prices import SHARE_BITS, placement_costs
+from ddcopt.objectives.goal import Goal
+from ddcopt.objectives.job_cost import NEVER, due_ticks
+from ddcopt.problem.classes import OutOfTime
+from ddcopt.problem.schedule import Schedule
+from ddcopt.search.drawing_kernel import CLASS, FIRST_CLASS, LAST_CLASS, PACE
+from ddcopt.search.layout import Layout
+from ddcopt.search.reinsertion_kernel import Costs, redraw_nodes
+
+_MOST_CLASSES, _SHORTEST_MENU = 100_000, 6
+_PLAIN_PRICE = 0.03  # of a job's payment; the LP prices many resources at 0
+_TOLERANCE = 0.06  # a class whose payment is this much above the least is drawn e times less often
+_BLIND_DRAWS = 0.1
+_HASTE = 1e-4
+
+
+class CostLayout:
+    """`layout` has the classes that promise each job the least cost plus price, and `costs` their costs.
+
+    A limited cost counts so much more than the goal's own that the search never trades it away.
+    `payment` is the mean job's cost plus price, which gives the search its scale.
+    """
+
+    def __init__(self, bounds: CostBounds, goal: Goal, rng: np.random.Generator) -> None:
+        run, self._lp = bounds.run, bounds.lp
+        self._base = base = Layout(bounds.makespan, run.should_stop)
+        schedule, value = run.best()
+        jobs, mean_duration = len(schedule), max(1.0, float(base.durations.min(axis=1).mean()))
+        self.payment = mean_duration if goal.cost is None else max(1, value) / jobs
+        self.payment += 0 if self._lp is None else float(self._lp.worths.sum()) / jobs
+        self._weights = {} if goal.cost is None else {goal.cost: 1.0}
+        if goal.limited is not None:
+            self._weights[goal.limited] = 100 * self.payment
+        self._per_tick = sum(weight * cost.per_tick for cost, weight in self._weights.items())
+        if_late = sum(weight * cost.if_late for cost, weight in self._weights.items())
+        self._plain_price = _PLAIN_PRICE * self.payment / base.least_areas.mean()
+
+        known, menus = base.plans_near(schedule), []
+        order = np.argsort(base.menu_of, kind="stable")
+        for menu, some in enumerate(np.split(order, np.flatnonzero(np.diff(base.menu_of[order])) + 1)):
+            if run.should_stop():
+                raise OutOfTime
+            menus.append(self._menus(some, *base.firsts[menu : menu + 2], known[some, CLASS], rng))
+        columns = [np.concatenate(column) for column in zip(*menus, strict=True)]
+        by_job = np.lexsort((columns[1], columns[0]))
+        self.owner, self._origin, cost, price, odds = (column[by_job] for column in columns)
+        self.layout = self._layout_by_job(odds)
+        self.lengths = base.durations[self.owner, self.layout.catalogue.classes[:, PACE]]
+        self.first_plans = self._on_own_menus(known)
+        firsts = self.layout.firsts[:-1]
+        least = np.minimum.reduceat(cost + self._per_tick * self.lengths, firsts)
+        dues = np.array(due_ticks(base.problem) if if_late else [NEVER] * jobs, np.int64)
+        least += if_late * (base.heads + base.durations.min(axis=1) > dues)
+        dearest = float(cost.max()) + if_late + self._per_tick * mean_duration + self.payment
+        self.costs = Costs(
+            of_class=cost,
+            price=price,
+            least=least,
+            durations=base.durations,
+            heads=base.heads,
+            dues=dues,
+            latest_ends=min(NEVER, NEVER if goal.finish_by is None else goal.finish_by) - base.tails,
+            per_tick=float(self._per_tick),
+            if_late=float(if_late),
+            overrun=self.payment / mean_duration if goal.cost is None else 10 * dearest * jobs,
+            haste=_HASTE * self.payment / mean_duration,
+            parking=0 if self._per_tick or goal.cost is None else int(dues[dues < NEVER].max(initial=0)),
+        )
+
+    def _menus(
+        self, jobs: np.ndarray, first: int, last: int, known: np.ndarray, rng: np.random.Generator
+    ) -> list[np.ndarray]:
+        """For the jobs of one shape: the job, class, cost, price and odds of each entry of their menus."""
+        base, footprints = self._base, self._base.footprints[first:last]
+        durations = base.durations[jobs][:, base.catalogue.classes[first:last, PACE]]
+        cost = np.zeros(durations.shape)
+        for each, weight in self._weights.items():
+            cost += weight * placement_costs([each.tariff_of(base.rounded, f) for f in footprints], durations)
+        price = self._plain_price * base.catalogue.price[first:last] * np.maximum(1, durations)
+        if self._lp is not None and self._lp.worths.any():
+            lp, starts = self._lp, self._lp.starts[jobs, None]
+            shares = np.array([lp.options.supplies.shares(f.uses) for f in footprints], float) / 2**SHARE_BITS
+            for supply in np.flatnonzero(lp.worths.any(axis=0) & shares.any(axis=0)):
+                running = np.append(0, np.cumsum(lp.worths[:, supply]))
+                rise = np.interp(starts + durations, lp.times, running) - np.interp(starts, lp.times, running)
+                price += rise * shares[:, supply]
+        payment = cost + price + self._per_tick * durations
+        least = payment.min(axis=1, keepdims=True)
+        excess = (payment - least) / (_TOLERANCE * (least + self.payment) / 2)
+        rank = excess - rng.gumbel(size=excess.shape)
+        rows = np.arange(len(jobs))
+        for needed in (known - first, durations.argmin(axis=1), cost.argmin(axis=1), excess.argmin(axis=1)):
+            rank[rows, needed] = -np.inf
+        kept = np.argsort(rank, axis=1)[:, : max(_SHORTEST_MENU, _MOST_CLASSES // len(base.durations))]
+        cost, price, odds = (np.take_along_axis(table, kept, 1) for table in (cost, price, np.exp(-excess)))
+        odds = (1 - _BLIND_DRAWS) * odds / odds.sum(axis=1, keepdims=True) + _BLIND_DRAWS / kept.shape[1]
+        return [
+            np.repeat(jobs, kept.shape[1]),
+            *(table.ravel() for table in (first + kept, cost, price, odds)),
+        ]
+
+    def _layout_by_job(self, odds: np.ndarray) -> Layout:
+        base, layout = self._base, copy(self._base)
+        layout.menu_of = np.arange(len(base.durations))
+        layout.firsts = np.searchsorted(self.owner, np.arange(len(base.durations) + 1))
+        layout.footprints = [base.footprints[number] for number in self._origin.tolist()]
+        jobs = base.catalogue.jobs.copy()
+        jobs[:, FIRST_CLASS], jobs[:, LAST_CLASS] = layout.firsts[:-1], layout.firsts[1:] - 1
+        rising = np.concatenate([np.cumsum(odds[first:last]) for first, last in pairwise(layout.firsts)])
+        classes, price = base.catalogue.classes[self._origin], base.catalogue.price[self._origin]
+        layout.catalogue = base.catalogue._replace(classes=classes, odds=rising, price=price, jobs=jobs)
+        return layout
+
+    def plans_near(self, schedule: Schedule) -> np.ndarray | None:
+        """Plans that follow a schedule, and may need a repair. None if a job's class is not on its menu."""
+        shared = self._base.plans_near(schedule)
+        plans = self._on_own_menus(shared)
+        return (
+            plans
+            if (self._origin[plans[:, CLASS]] == shared[:, CLASS]).all() and self._are_own(plans)
+            else None
+        )
+
+    def _are_own(self, plans: np.ndarray) -> bool:
+        return bool((self.owner[plans[:, CLASS]] == np.arange(len(plans))).all())
+
+    def _on_own_menus(self, shared: np.ndarray) -> np.ndarray:
+        plans, width = shared.copy(), len(self._base.footprints)
+        entries, wanted = self.owner * width + self._origin, np.arange(len(plans)) * width + plans[:, CLASS]
+        plans[:, CLASS] = np.searchsorted(entries, wanted).clip(max=len(entries) - 1)
+        return plans
+
+    def plan_in_class(self, number: int, former: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A plan in another class at the same start, on the same nodes as far as the class allows."""
+        plan, catalogue = former.copy(), self.layout.catalogue
+        plan[CLASS] = number
+        redraw_nodes(catalogue, plan, former, rng.integers(2**62, size=1))
+        return plan

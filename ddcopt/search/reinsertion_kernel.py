@@ -1,0 +1,400 @@
+"""Ruin and recreate in exact ticks: a few jobs leave the schedule, and each returns where it costs least."""
+
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+
+from ddcopt.search.compiling import helper, kernel, routine
+from ddcopt.search.drawing_kernel import (
+    AMOUNT,
+    CLASS,
+    FIRST_AFTER,
+    FIRST_BEFORE,
+    FIRST_CLASS,
+    LAST_AFTER,
+    LAST_CLASS,
+    PACE,
+    START,
+    USE_COUNT,
+    Catalogue,
+    amount_of,
+    below,
+    chance,
+    copy_row,
+    draw_class,
+    draw_nodes,
+    resource_of,
+)
+from ddcopt.search.timeline_kernel import FREE, LENGTH, OFFSET, TIME, Timelines, _split, _step_at
+
+ABSENT = 2**61  # the start of a job that is not in the schedule
+MOST_REMOVED = 12
+_NO_FIT = 1e300
+_LOYALTY = 0.8
+
+
+class Costs(NamedTuple):
+    """What a plan costs. Each class belongs to one job."""
+
+    of_class: np.ndarray
+    price: np.ndarray  # by class: what its resources are worth to the other jobs
+    least: np.ndarray  # by job
+    durations: np.ndarray  # by job and pace
+    heads: np.ndarray
+    dues: np.ndarray
+    latest_ends: np.ndarray
+    per_tick: float  # from the head to the end
+    if_late: float
+    overrun: float  # for each tick beyond the latest end
+    haste: float  # among equal costs this prefers the earlier end
+    parking: int  # late jobs wait until this tick, out of the others' way
+
+
+class Draft(NamedTuple):
+    """A schedule that is being changed, and one thread's working memory."""
+
+    lines: Timelines
+    plans: np.ndarray
+    starts: np.ndarray  # `starts` and `ends` repeat the plans, for a quick scan
+    ends: np.ndarray
+    paid: np.ndarray  # by job
+    best: np.ndarray  # the plans of least cost
+    totals: np.ndarray  # the cost now, and the least
+    removed: np.ndarray
+    saved: np.ndarray  # beside `removed`, their former plans
+    trial: np.ndarray
+    nearby: np.ndarray
+    rng: np.ndarray
+
+
+@helper
+def _join(spans: np.ndarray, steps: np.ndarray, resource: int, at: int) -> None:
+    """Drop a step that changes nothing."""
+    first = spans[resource, OFFSET]
+    if at and steps[first + at, FREE] == steps[first + at - 1, FREE]:
+        spans[resource, LENGTH] -= 1
+        for step in range(first + at, first + spans[resource, LENGTH]):
+            steps[step, TIME], steps[step, FREE] = steps[step + 1, TIME], steps[step + 1, FREE]
+
+
+@routine
+def _hold(
+    row: np.ndarray, nodes: np.ndarray, lines: Timelines, plan: np.ndarray, end: int, sign: int
+) -> None:
+    spans, steps = lines
+    for use in range(row[USE_COUNT] if end > plan[START] else 0):
+        resource, amount = resource_of(row, nodes, plan, use), sign * amount_of(row, use, AMOUNT)
+        begin = _split(spans, steps, resource, plan[START])
+        after = _split(spans, steps, resource, end)
+        for step in range(spans[resource, OFFSET] + begin, spans[resource, OFFSET] + after):
+            steps[step, FREE] -= amount
+        _join(spans, steps, resource, after)
+        _join(spans, steps, resource, begin)
+
+
+@helper
+def _room_from(lines: Timelines, resource: int, amount: int, start: int, duration: int, latest: int) -> int:
+    """The first start from `start` on at which one resource has room, or some tick after `latest`."""
+    first, count = lines.spans[resource, OFFSET], lines.spans[resource, LENGTH]
+    step = _step_at(lines.steps, first, count, start)
+    while step < first + count - 1 and lines.steps[step, TIME] < start + duration and start <= latest:
+        if lines.steps[step, FREE] < amount:
+            start = lines.steps[step + 1, TIME]
+        step += 1
+    return start
+
+
+@routine
+def _earliest(
+    row: np.ndarray,
+    nodes: np.ndarray,
+    lines: Timelines,
+    plan: np.ndarray,
+    start: int,
+    duration: int,
+    latest: int,
+) -> int:
+    """The same for all the resources of a placement."""
+    use = agreed = 0
+    while duration and agreed < row[USE_COUNT] and start <= latest:
+        resource, amount = resource_of(row, nodes, plan, use), amount_of(row, use, AMOUNT)
+        moved = _room_from(lines, resource, amount, start, duration, latest)
+        agreed = agreed + 1 if moved == start else 1
+        start, use = moved, use + 1 if use + 1 < row[USE_COUNT] else 0
+    return start
+
+
+@helper
+def _cost_of_end(costs: Costs, job: int, end: int) -> float:
+    cost = costs.per_tick * (end - costs.heads[job]) + costs.overrun * max(0, end - costs.latest_ends[job])
+    return cost + costs.if_late if end > costs.dues[job] else cost
+
+
+@routine
+def _book(catalogue: Catalogue, costs: Costs, draft: Draft, job: int) -> None:
+    plan = draft.plans[job]
+    row = catalogue.classes[plan[CLASS]]
+    draft.starts[job], draft.ends[job] = plan[START], plan[START] + costs.durations[job, row[PACE]]
+    draft.paid[job] = costs.of_class[plan[CLASS]] + _cost_of_end(costs, job, draft.ends[job])
+    _hold(row, catalogue.nodes, draft.lines, plan, draft.ends[job], 1)
+
+
+@routine
+def _unbook(catalogue: Catalogue, draft: Draft, job: int) -> None:
+    plan = draft.plans[job]
+    _hold(catalogue.classes[plan[CLASS]], catalogue.nodes, draft.lines, plan, draft.ends[job], -1)
+    draft.starts[job] = draft.ends[job] = ABSENT
+
+
+@helper
+def _ready(catalogue: Catalogue, costs: Costs, draft: Draft, job: int) -> int:
+    """The job's earliest start; ABSENT if a predecessor is."""
+    ready = costs.heads[job]
+    for at in range(catalogue.jobs[job, FIRST_BEFORE], catalogue.jobs[job, FIRST_AFTER]):
+        ready = max(ready, draft.ends[catalogue.related[at]])
+    return ready
+
+
+@helper
+def _draw(catalogue: Catalogue, draft: Draft, near: np.ndarray, loyalty: float) -> None:
+    classes, nodes, children, groups = (
+        catalogue.classes,
+        catalogue.nodes,
+        catalogue.children,
+        catalogue.groups,
+    )
+    draw_nodes(classes, nodes, children, groups, draft.trial, near, loyalty, draft.rng)
+
+
+@routine
+def _insert(
+    catalogue: Catalogue, costs: Costs, draft: Draft, job: int, draws: int, vacated: int, thrift: float
+) -> bool:
+    """Book an absent job in its own placement or a better drawn one; False if none keeps precedence.
+
+    Most are drawn near the first `vacated` of the saved plans. `thrift` is the weight of the prices.
+    """
+    plan, trial, rng, links = draft.plans[job], draft.trial, draft.rng, catalogue.jobs[job]
+    ready, needed_by, best = _ready(catalogue, costs, draft, job), ABSENT, _NO_FIT
+    for at in range(links[FIRST_AFTER], links[LAST_AFTER]):
+        needed_by = min(needed_by, draft.starts[catalogue.related[at]])
+    copy_row(plan, trial)
+    for draw in range(draws + 1):
+        if draw:
+            trial[CLASS] = draw_class(catalogue.odds, links[FIRST_CLASS], links[LAST_CLASS], rng)
+        row = catalogue.classes[trial[CLASS]]
+        duration = costs.durations[job, row[PACE]]
+        fixed = costs.of_class[trial[CLASS]] + thrift * costs.price[trial[CLASS]] + costs.haste * duration
+        spare = best - fixed - _cost_of_end(costs, job, ready + duration)
+        if spare <= 0:
+            continue
+        if draw:
+            is_near = vacated > 0 and below(rng, 4) > 0
+            _draw(catalogue, draft, draft.saved[below(rng, vacated)] if is_near else plan, _LOYALTY * is_near)
+        latest = min(needed_by - duration, ready + int(min(spare / (costs.per_tick + costs.haste), 1e18)))
+        if spare < costs.overrun:
+            latest = min(latest, max(ready, costs.latest_ends[job] - duration))
+        trial[START] = _earliest(row, catalogue.nodes, draft.lines, trial, ready, duration, latest)
+        cost = (
+            fixed + _cost_of_end(costs, job, trial[START] + duration) + costs.haste * (trial[START] - ready)
+        )
+        if trial[START] <= latest and cost < best:
+            best = cost
+            copy_row(trial, plan)
+    if best == _NO_FIT:
+        return False
+    row = catalogue.classes[plan[CLASS]]
+    duration, is_last = costs.durations[job, row[PACE]], links[FIRST_AFTER] == links[LAST_AFTER]
+    if draws and is_last and plan[START] < costs.parking and plan[START] + duration > costs.dues[job]:
+        latest = costs.latest_ends[job] - duration
+        parked = _earliest(row, catalogue.nodes, draft.lines, plan, costs.parking, duration, latest)
+        plan[START] = parked if parked <= latest else plan[START]
+    _book(catalogue, costs, draft, job)
+    return True
+
+
+@kernel
+def insert_in_order(
+    catalogue: Catalogue, costs: Costs, draft: Draft, order: np.ndarray, draws: int, thrift: float
+) -> None:
+    """Book absent jobs, each after its predecessors. With no draws they keep their placements."""
+    for job in order:
+        _insert(catalogue, costs, draft, job, draws, len(order) * 0, thrift)
+
+
+@helper
+def _is_in_the_way(catalogue: Catalogue, draft: Draft, job: int, wanted: np.ndarray, duration: int) -> bool:
+    """Whether the job holds a resource of the wanted plan; given a duration, one that is too full for it."""
+    plan, nodes = draft.plans[job], catalogue.nodes
+    row, wanted_row = catalogue.classes[plan[CLASS]], catalogue.classes[wanted[CLASS]]
+    for use in range(wanted_row[USE_COUNT]):
+        resource, start = resource_of(wanted_row, nodes, wanted, use), wanted[START]
+        for held in range(row[USE_COUNT]):
+            if resource_of(row, nodes, plan, held) == resource:
+                amount = amount_of(wanted_row, use, AMOUNT)
+                if not duration or _room_from(draft.lines, resource, amount, start, duration, start) > start:
+                    return True
+    return False
+
+
+@helper
+def _shares_a_pool(catalogue: Catalogue, plan: np.ndarray, other: np.ndarray) -> bool:
+    """Whether two plans begin with the same resource, which is usually their cpu pool."""
+    row, other_row = catalogue.classes[plan[CLASS]], catalogue.classes[other[CLASS]]
+    if not row[USE_COUNT] or not other_row[USE_COUNT]:
+        return False
+    return bool(
+        resource_of(row, catalogue.nodes, plan, 0) == resource_of(other_row, catalogue.nodes, other, 0)
+    )
+
+
+@helper
+def _remove(catalogue: Catalogue, draft: Draft, job: int, count: int) -> int:
+    draft.removed[count] = job
+    copy_row(draft.plans[job], draft.saved[count])
+    _unbook(catalogue, draft, job)
+    return count + 1
+
+
+@routine
+def _clear(
+    catalogue: Catalogue, draft: Draft, wanted: np.ndarray, duration: int, more: int, count: int
+) -> int:
+    """Remove the jobs that keep a plan from fitting, and `more` of its neighbours. Gives the new count."""
+    margin = int(chance(draft.rng) * duration) + 1
+    begin, end, found = wanted[START], wanted[START] + duration, 0
+    for job in range(len(draft.starts)):
+        if (draft.starts[job] < end + margin) & (draft.ends[job] > begin - margin):
+            draft.nearby[found] = job
+            found += 1
+    for rank in range(found):
+        other = rank + below(draft.rng, found - rank)
+        draft.nearby[rank], draft.nearby[other] = draft.nearby[other], draft.nearby[rank]
+    for sweep in range(3):  # the jobs in the way on the first pool, those elsewhere, and then the neighbours
+        for job in draft.nearby[:found]:
+            if count == MOST_REMOVED or (sweep == 2 and not more):
+                return count
+            overlaps = draft.starts[job] < end and draft.ends[job] > begin
+            if draft.starts[job] == ABSENT or not (overlaps or sweep == 2):
+                continue
+            is_close = sweep == 1 or _shares_a_pool(catalogue, draft.plans[job], wanted)
+            if sweep == 2 and below(draft.rng, found) < 4:
+                is_close = True
+            if is_close and _is_in_the_way(catalogue, draft, job, wanted, duration if sweep < 2 else 0):
+                count, more = _remove(catalogue, draft, job, count), more - (sweep == 2)
+    return count
+
+
+@routine
+def _ruin(catalogue: Catalogue, costs: Costs, draft: Draft, draws: int) -> int:
+    """Pick a job that costs too much and a better place for it, and clear that. Gives the jobs removed."""
+    rng, trial, job = draft.rng, draft.trial, below(draft.rng, len(draft.paid))
+    for _ in range(below(rng, 2) * below(rng, draws)):
+        other = below(rng, len(draft.paid))
+        if draft.paid[other] - costs.least[other] > draft.paid[job] - costs.least[job]:
+            job = other
+    plan, links, start, length = draft.plans[job], catalogue.jobs[job], draft.starts[job], draft.ends[job]
+    ready, length = _ready(catalogue, costs, draft, job), length - start
+    count = _remove(catalogue, draft, job, draws * 0)
+    if below(rng, 2):
+        count = _clear(catalogue, draft, plan, length, 1 + below(rng, 3), count)
+    if below(rng, 5):
+        trial[CLASS] = draw_class(catalogue.odds, links[FIRST_CLASS], links[LAST_CLASS], rng)
+        _draw(catalogue, draft, plan, _LOYALTY * (below(rng, 3) == 0))
+        copy_row(trial, plan)
+    duration = costs.durations[job, catalogue.classes[plan[CLASS], PACE]]
+    latest = min(costs.latest_ends[job], costs.dues[job]) - duration
+    if costs.per_tick > 0 or latest > ABSENT // 2:
+        latest = min(latest, start)
+    earliest = max(ready, latest - 2 * duration) if costs.per_tick > 0 and below(rng, 2) else ready
+    plan[START] = earliest + int(max(0, latest - earliest) * max(0.0, 1.2 * chance(rng) - 0.2))
+    return _clear(catalogue, draft, plan, duration, below(rng, 4), count)
+
+
+@helper
+def _remove_successors(catalogue: Catalogue, draft: Draft, count: int) -> int:
+    """A job can end later only if its successors move too, and gains most from an earlier end if they do."""
+    rank = 0
+    while rank < count:
+        links = catalogue.jobs[draft.removed[rank]]
+        for job in catalogue.related[links[FIRST_AFTER] : links[LAST_AFTER]]:
+            if count < MOST_REMOVED and draft.starts[job] != ABSENT and below(draft.rng, 4):
+                count = _remove(catalogue, draft, job, count)
+        rank += 1
+    return count
+
+
+@helper
+def _next_to_insert(catalogue: Catalogue, costs: Costs, draft: Draft, count: int, rule: int) -> int:
+    """Of the removed jobs whose predecessors are back, the first by the rule."""
+    chosen, lowest = -1, _NO_FIT
+    for rank in range(count):
+        job, former = draft.removed[rank], draft.saved[rank]
+        if draft.starts[job] != ABSENT or _ready(catalogue, costs, draft, job) == ABSENT:
+            continue
+        key, size = 0.5 + chance(draft.rng), costs.price[former[CLASS]]
+        if rule == 1:
+            key = float(former[START] - draft.saved[0, START])
+        elif rule == 2:
+            key *= size if costs.per_tick + costs.if_late > 0 else -size
+        if rank == 0 and rule < 3:
+            return job
+        if key < lowest:
+            chosen, lowest = job, key
+    return chosen
+
+
+@kernel
+def ruin_and_recreate(
+    catalogue: Catalogue,
+    costs: Costs,
+    draft: Draft,
+    moves: int,
+    draws: int,
+    temperature: float,
+    thrift: float,
+    most_steps: int,
+) -> int:
+    """Simulated annealing. Gives the moves made, which are fewer once the timelines pass `most_steps`."""
+    rng, totals = draft.rng, draft.totals
+    for made in range(moves):
+        if draft.lines.spans[-1, OFFSET] > most_steps:
+            return made
+        count = _ruin(catalogue, costs, draft, draws)
+        if len(catalogue.related) and below(rng, 2):
+            count = _remove_successors(catalogue, draft, count)
+        # What the removed jobs may cost above their least; the prices count in it, but not in the total.
+        allowance, gain = -temperature * log(1 - chance(rng)), 0.0
+        for rank in range(count):
+            job = draft.removed[rank]
+            allowance += draft.paid[job] - costs.least[job] + thrift * costs.price[draft.saved[rank, CLASS]]
+            gain += draft.paid[job]
+        rule, own_thrift, placed = below(rng, 4), chance(rng) * 1.2, 0
+        while placed < count and allowance >= 0:
+            job = _next_to_insert(catalogue, costs, draft, count, rule)
+            keeps_its_target = job == draft.removed[0] and rule < 3 and below(rng, 2) == 0
+            if not _insert(catalogue, costs, draft, job, 0 if keeps_its_target else draws, count, own_thrift):
+                break
+            allowance -= draft.paid[job] - costs.least[job] + thrift * costs.price[draft.plans[job, CLASS]]
+            gain, placed = gain - draft.paid[job], placed + 1
+        if placed == count and allowance >= 0:
+            totals[0] -= gain
+            if totals[0] < totals[1] - 1e-6:
+                totals[1] = totals[0]
+                for job in range(len(draft.plans)):
+                    copy_row(draft.plans[job], draft.best[job])
+            continue
+        for job in draft.removed[:count]:
+            if draft.starts[job] != ABSENT:
+                _unbook(catalogue, draft, job)
+        for rank in range(count):
+            copy_row(draft.saved[rank], draft.plans[draft.removed[rank]])
+            _book(catalogue, costs, draft, draft.removed[rank])
+    return moves
+
+
+@kernel
+def redraw_nodes(catalogue: Catalogue, plan: np.ndarray, near: np.ndarray, rng: np.ndarray) -> None:
+    """Give the plan nodes for its class: those of the plan `near`, as far as the class allows."""
+    draw_nodes(catalogue.classes, catalogue.nodes, catalogue.children, catalogue.groups, plan, near, 1.0, rng)
