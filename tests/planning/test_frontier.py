@@ -6,6 +6,7 @@ import pytest
 
 import ddcopt
 from tests.support.cases import on_one_pool
+from tests.support.enumeration import SUMS, optimum, small_instance
 from tests.support.studies import near_and_far, only_near
 
 OPTIONS = {"objective": "inter-rack", "method": "cpsat", "workers": 1}
@@ -19,6 +20,22 @@ def test_the_whole_frontier_of_a_small_instance():
         assert ddcopt.check(near_and_far(), row.result) == [] and row.result.makespan == row.makespan
     ff, near = table.attrs["policies"]
     assert (ff["value"], ff["optimum_min"], near["makespan"], table.attrs["makespan_bound"]) == (3, 2, 6, 2)
+
+
+@pytest.mark.parametrize(("seed", "objective"), list(enumerate(2 * SUMS)))
+def test_every_point_and_every_policy_against_enumeration(seed, objective):
+    instance, options = small_instance(seed), {"objective": objective, "workers": 1}
+    table = ddcopt.frontier(instance, points=4, policies="ff,score", method="cpsat", **options)
+    for point in table.itertuples():
+        assert (point.value_bound,) == optimum(instance, (objective,), point.finish_by) == (point.value,)
+    assert (table["finish_by"].iloc[0],) == optimum(instance, ("makespan",))
+    assert (table["value"].iloc[-1],) == optimum(instance, (objective,))
+    for policy in table.attrs["policies"]:
+        (least,) = optimum(instance, (objective,), policy["makespan"])
+        assert policy["optimum_min"] <= least <= policy["optimum_max"]
+    for row in ddcopt.compare(instance, "ff,score,cpsat", **options).to_dict("records"):
+        deadline = row.get("finish_by")
+        assert (row["optimum_min"],) == optimum(instance, (objective,), deadline) == (row["optimum_max"],)
 
 
 def test_points_and_the_last_deadline_limit_it():
@@ -47,6 +64,7 @@ def test_the_command(cli, tmp_path, monkeypatch):
     assert outcome.code == 0 and Path("frontier.png").read_bytes().startswith(b"\x89PNG")
     points = list(csv.DictReader(Path("points.csv").read_text().splitlines()))
     assert (points[0]["value"], points[-1]["value"]) == ("700000", "300000")
+    assert {file.stem for file in Path("plans").iterdir()} == {f"by-{point['finish_by']}" for point in points}
     assert cli("check", "in.json", "plans/by-2.json").code == 0
     on_one_pool(1, (1, 2)).write("in.json")
     outcome = cli("frontier", "in.json")

@@ -1,5 +1,6 @@
 """`ddcopt frontier`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,7 +53,8 @@ def frontier(
 
     require_writable(csv, plot, schedules and schedules / "by-0.json", inputs=[instance])
     figure_format(plot)
-    outputs = [(path, write) for path, write in ((csv, _write_points), (schedules, _write_schedules)) if path]
+    writers = (csv, _write_points), (schedules, partial(_write_schedules, written=set()))
+    outputs = [(path, write) for path, write in writers if path]
     savers = [checkpoint_to(path, write) for path, write in outputs]
 
     def save_so_far(so_far: "pd.DataFrame") -> None:
@@ -98,9 +100,14 @@ def _write_points(table: "pd.DataFrame", path: Path) -> None:
     write_csv(table.drop(columns="result"), path)
 
 
-def _write_schedules(table: "pd.DataFrame", folder: Path) -> None:
-    for deadline, result in zip(table["finish_by"], table["result"], strict=True):
-        result.write(folder / f"by-{deadline}.json")
+def _write_schedules(table: "pd.DataFrame", folder: Path, written: set[Path]) -> None:
+    """`written` collects this command's files, so that those of points which have since moved can go."""
+    files = [folder / f"by-{deadline}.json" for deadline in table["finish_by"]]
+    for file, result in zip(files, table["result"], strict=True):
+        result.write(file)
+        written.add(file)
+    for file in written.difference(files):
+        file.unlink(missing_ok=True)
 
 
 def _show(table: "pd.DataFrame") -> None:
