@@ -25,6 +25,7 @@ nav:
       - docs/solvers.md
       - docs/policies.md
       - docs/studies.md
+      - docs/trade-offs.md
       - docs/simulator.md
       - docs/blocking.md
       - docs/worst-cases.md
