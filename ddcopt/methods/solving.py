@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from fractions import Fraction
+from functools import partial
 from importlib.metadata import version
 
 from ddcopt.backends.milp_settings import seconds_held_back
@@ -133,6 +134,7 @@ def solve(
     for each in objectives:
         run.details |= each.parameters
     run.notes += notes_on_missing_load(instance) + notes_on_solver_options(options, chosen)
+    checked_so_far = partial(_checked_result, method=chosen, infeasibility=None)
     with stop_signals(run.interrupt) as stop:
         reason = None if minimised.drops_jobs else explain_infeasibility(run.problem)
         if reason is None:
@@ -140,12 +142,16 @@ def solve(
             if isinstance(deadline, Fraction):
                 from ddcopt.methods.stages import set_deadline_above_best
 
-                set_deadline_above_best(run, chosen, deadline, first)
+                # The shortest schedule so far must not pass for a policy's, nor replace a user's start.
+                early_out = out if start is None and not chosen.is_policy else None
+                set_deadline_above_best(
+                    run, chosen, deadline, first, lambda aside: checkpoints(aside, early_out, checked_so_far)
+                )
             if first is not None:
                 run.offer_schedule(first, source="the starting schedule")
             if not chosen.is_policy:
                 run.notes += _notes_on_objectives(run)
-            with checkpoints(run, out, lambda moment: _checked_result(moment, chosen, None)):
+            with checkpoints(run, out, checked_so_far):
                 _run_method(run, chosen, stop)
         result = _checked_result(run, chosen, reason)
         if out is not None:

@@ -1,5 +1,7 @@
 """The order of work in a solve: meet the deadline, minimise the objective, and then the second objective."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from fractions import Fraction
 
@@ -23,14 +25,20 @@ _DIRECT_QUESTION_SHARE = 1 / 4
 _FIRST_OBJECTIVE_SHARE = 2 / 3
 
 
-def set_deadline_above_best(run: Run, method: Method, share: Fraction, start: Schedule | None) -> None:
+def set_deadline_above_best(
+    run: Run,
+    method: Method,
+    share: Fraction,
+    start: Schedule | None,
+    checkpoints_of: Callable[[Run], AbstractContextManager[None]],
+) -> None:
     """Minimise the makespan for a while, and set the run's deadline this share above what was found."""
     aside = Run(run.problem, replace(run.options, gap=0.0), run.progress, run.started)
     aside.deadline, aside.notes = run.deadline, run.notes
-    stage = MakespanStage(aside, _BEST_MAKESPAN_SHARE)
+    stage = MakespanStage(aside, _BEST_MAKESPAN_SHARE, aside.offer_bound)
     if start is not None:
         stage.offer_schedule(start, source="the starting schedule")
-    with aside.catching_ctrl_c():
+    with aside.catching_ctrl_c(), checkpoints_of(aside):
         (OPTIMISERS["auto"] if method.is_policy else method).run(stage)
     schedule, makespan = stage.best()
     run.finish_by = deadline_above(run.problem.instance, makespan, share)

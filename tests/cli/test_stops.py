@@ -51,6 +51,23 @@ def test_a_killed_solve_leaves_a_checkpoint_to_go_on_from_and_no_process(cli, tm
     assert resumed.stop_reason != "unfinished" and resumed.makespan <= checkpoint.makespan
 
 
+def test_checkpoints_begin_before_a_relative_deadline_is_known():
+    found = []
+
+    def interrupt_at_the_first_checkpoint():
+        wait_until(Path("out.json").exists)
+        found.append(ddcopt.read_result("out.json"))
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=interrupt_at_the_first_checkpoint, daemon=True).start()
+    settings = {"objective": "flow", "finish_by": "5%", "workers": 1, "out": "out.json"}
+    ddcopt.solve(HARD, "cpsat", time_limit=900, **settings)
+    (checkpoint,) = found
+    assert (checkpoint.objective, checkpoint.stop_reason) == ("makespan", "unfinished")
+    resumed = ddcopt.solve(HARD, "cpsat", time_limit=0.1, start=checkpoint, **settings)
+    assert resumed.objective == "flow" and resumed.finish_by <= 1.05 * checkpoint.makespan + 1
+
+
 @pytest.mark.parametrize("out", ["/proc/result.json", "library/five.json/result.json"])
 def test_a_place_that_cannot_be_written_is_refused_before_any_work(out):
     moments = []
