@@ -21,6 +21,7 @@ from .methods.audit import check as check
 from .methods.bounding import bound as bound
 from .methods.confirming import confirm as confirm
 from .methods.exporting import export as export
+from .methods.solution_import import import_solution as import_solution
 from .methods.solving import solve as solve
 from .methods.user_models import UserModel as UserModel
 from .methods.user_models import build_model as build_model

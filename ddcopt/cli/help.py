@@ -49,6 +49,7 @@ EXAMPLES_BY_JOB = {
         "import alibaba": "ddcopt import alibaba pods.csv --nodes nodes.csv --jobs 100 --out jobs.json",
         "import azure": "ddcopt import azure vmtable.csv --datacenter risa --jobs 500 --out jobs.json",
         "import psplib": "ddcopt import psplib j301_1.sm --out project.json",
+        "import solution": "ddcopt import solution cxl-small model.mps model.sol --out result.json",
     },
 }
 EXAMPLES = {name: example for examples in EXAMPLES_BY_JOB.values() for name, example in examples.items()}

@@ -1,6 +1,5 @@
 """`export`: a MILP as a file for any solver."""
 
-import math
 import warnings
 from fractions import Fraction
 from pathlib import Path
@@ -21,6 +20,7 @@ from ddcopt.exact.milp.task import refuse_too_many_placements
 from ddcopt.files import PathLike, atomic_path
 from ddcopt.methods.bounding import InfeasibleInstance
 from ddcopt.methods.deadlines import Deadline, deadline_above, read_deadline
+from ddcopt.methods.model_header import ModelHeader, exact_grid
 from ddcopt.methods.policies import offer_policy_schedules
 from ddcopt.objectives import MAKESPAN, Objective, find_objective
 from ddcopt.objectives.goal import Goal
@@ -44,6 +44,8 @@ def export(
     energy: Energy | None = None,
 ) -> str:
     """Write the MILP as an .mps or .lp file whose optimum is the objective's least value, in its unit.
+
+    `import_solution` turns a solver's solution of it into a result.
 
     Args:
         method: "milp-time", "milp-flow", or "milp" for the one that suits the size.
@@ -78,7 +80,7 @@ def export(
         )
     goal, start = Goal(minimised.cost, deadline), _best_policy(problem, minimised)
     horizon = useful_horizon(problem, goal, start if goal.allows(problem, start) else None)
-    grid = Grid(problem, horizon, 0, math.inf, goal)
+    grid = exact_grid(problem, horizon, goal)
     milp = choose_formulation(grid, method)(grid)
     rows = GoalRows(milp)
     is_too_fine = goal.cost is not None and goal.value(problem, start) > RESOLUTION * rows.total.unit
@@ -93,6 +95,7 @@ def export(
     options = {"symbolic_solver_labels": True} | ({"skip_objective_sense": True} if suffix == ".mps" else {})
     with atomic_path(path) as scratch:
         milp.model.write(str(scratch), format=_FORMATS[suffix], io_options=options)
+        ModelHeader.of(grid, milp.name, minimised, horizon).put_on_top(scratch)
     return milp.name
 
 

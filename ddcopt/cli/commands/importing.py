@@ -9,7 +9,9 @@ from typing import Annotated, Any
 import typer
 
 import ddcopt
+from ddcopt.cli.commands.solve import show_result
 from ddcopt.cli.import_options import pairs, panel_option, with_import_options
+from ddcopt.cli.options import InstanceArgument
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.terminal import say
 
@@ -22,11 +24,13 @@ _DATACENTER = typer.Option(
 def register(app: typer.Typer) -> None:
     """Add the `import` commands to the program."""
     group = typer.Typer(
-        no_args_is_help=True, help="Make an instance from a job table, a log or a public trace."
+        no_args_is_help=True,
+        help="Make an instance from a table, a log or a trace, or a result from a solution.",
     )
     for command in (table, slurm, swf, alibaba, azure):
         group.command()(with_import_options(command))
     group.command()(psplib)
+    group.command()(solution)
     app.add_typer(group, name="import")
 
 
@@ -122,6 +126,21 @@ def psplib(file: Annotated[Path, typer.Argument(metavar="FILE.sm|.rcp")], out: O
     instance = ddcopt.formats.read_psplib(file)
     instance.write(out)
     say(f"wrote {out}: {len(instance.jobs)} jobs on {len(instance.datacenter.pools)} pools")
+
+
+def solution(
+    instance: InstanceArgument,
+    model: Annotated[Path, typer.Argument(metavar="MODEL.mps|.lp", help="The file from `ddcopt export`.")],
+    file: Annotated[Path, typer.Argument(metavar="SOLUTION", help="What the solver wrote.")],
+    out: Annotated[Path | None, typer.Option(metavar="RESULT.json", help="Where to save the result.")] = None,
+) -> None:
+    """Another solver's solution of an exported model, as a checked result."""
+    require_writable(out, inputs=[instance, model, file])
+    result = ddcopt.import_solution(instance, model, file)
+    show_result(result, saved=out is not None)
+    if out is not None:
+        result.write(out)
+        say(f"wrote {out}")
 
 
 def _save(read: Callable[[], "ddcopt.Instance"], out: Path) -> None:

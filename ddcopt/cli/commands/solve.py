@@ -128,9 +128,9 @@ def solve(
                 cold=cold,
             )
     except ResultNotSaved as error:  # a full disk must not cost the answer too
-        _show(error.result, saved=True)
+        show_result(error.result, saved=True)
         raise
-    _show(result, saved=out is not None)
+    show_result(result, saved=out is not None)
     if out is not None:
         say(f"wrote {out}")
     if plot_history is not None and result.history:
@@ -153,7 +153,8 @@ def _by_key(settings: list[str]) -> dict[str, str]:
     return options
 
 
-def _show(result: "ddcopt.Result", saved: bool) -> None:
+def show_result(result: "ddcopt.Result", saved: bool) -> None:
+    """Print a result's schedule and figures. `saved` says whether a file has the whole schedule."""
     from ddcopt.comparing.gaps import gap_text
 
     if result.schedule:
