@@ -22,6 +22,7 @@ EXAMPLES_BY_JOB = {
         "solve": "ddcopt solve cxl-small --time-limit 10 --out result.json",
         "bound": "ddcopt bound cxl-small",
         "check": "ddcopt check cxl-small result.json --strict",
+        "confirm": "ddcopt confirm cxl-small result.json --time-limit 600",
         "export": "ddcopt export risa-near-8-1 --method milp-flow --out model.lp",
     },
     "Measure policies": {
