@@ -45,7 +45,7 @@ def queues(jobs: int) -> None:
     for family in FAMILIES:
         instance = shape(family, jobs, 1)
         cells = [f"{seconds(instance, policy):.1f}" for policy in POLICY_NAMES]
-        print(f"| {family} | {' | '.join(cells)} | {started_unscreened(instance):,} |", flush=True)
+        print(f"| {family} | {' | '.join(cells)} | {started_without_filter(instance):,} |", flush=True)
 
 
 def seconds(instance: ddcopt.Instance, policy: str) -> float:
@@ -55,7 +55,7 @@ def seconds(instance: ddcopt.Instance, policy: str) -> float:
     return process_time() - started
 
 
-def started_unscreened(instance: ddcopt.Instance) -> int:
+def started_without_filter(instance: ddcopt.Instance) -> int:
     deadline, started = process_time() + BASELINE_SECONDS, 0
     for step in steps(instance, "risa", "wait"):
         started += step.placement is not None

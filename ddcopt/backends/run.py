@@ -228,3 +228,22 @@ class Run:
             moment.notes, moment.details = list(self.notes), dict(self.details)
             moment.history, moment.stats = list(self.history), dict(self.stats)
             return moment
+
+
+class InnerRun(Run):
+    """A run that serves the run `_outer`. The two are interrupted together, and report the same activity."""
+
+    _outer: Run
+
+    @property
+    def interrupted(self) -> bool:
+        return self._outer.interrupted
+
+    @interrupted.setter
+    def interrupted(self, value: bool) -> None:
+        if value:
+            self._outer.interrupted = True
+
+    def announce(self, activity: str) -> None:
+        self._activity = activity
+        self._outer.announce(activity)

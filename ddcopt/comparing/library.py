@@ -32,7 +32,7 @@ _COLUMNS = ["instance", "suites", "jobs", "pools", "best_known", "lower_bound", 
 _COLUMNS += ["proved_by", "confirmed_by"]
 
 
-class Verdict(NamedTuple):
+class RecordUpdate(NamedTuple):
     """What became of one result that was offered to the library."""
 
     instance: str
@@ -63,7 +63,9 @@ def orphaned_records() -> list[Path]:
     return [path for path in record_files() if read_record(path).digest not in digests]
 
 
-def improve_records(sources: Iterable[Result | PathLike], *, trust_solver: bool = False) -> list[Verdict]:
+def improve_records(
+    sources: Iterable[Result | PathLike], *, trust_solver: bool = False
+) -> list[RecordUpdate]:
     """Check results, result files or the runs in study folders, and keep what beats the library's records.
 
     A bound is taken as far as its certificate proves it, and further only with `trust_solver`.
@@ -75,7 +77,7 @@ def improve_records(sources: Iterable[Result | PathLike], *, trust_solver: bool 
     for result in _results(sources):
         instance = by_digest.get(result.digest) if result.digest else by_name.get(result.instance)
         if instance is None:
-            verdicts.append(Verdict(result.instance, "skipped", ["no bundled instance has its content"]))
+            verdicts.append(RecordUpdate(result.instance, "skipped", ["no bundled instance has its content"]))
         else:
             verdicts.append(take_in(instance, result, trust_solver=trust_solver))
     return verdicts
@@ -106,14 +108,16 @@ def _results(sources: Iterable[Result | PathLike]) -> Iterator[Result]:
             yield read_result(source)
 
 
-def take_in(instance: Instance, result: Result, *, trust_solver: bool) -> Verdict:
+def take_in(instance: Instance, result: Result, *, trust_solver: bool) -> RecordUpdate:
     """Check one result, and write what it improves into the instance's record."""
     if result.objective != "makespan":
-        return Verdict(instance.name, "skipped", [f"records are of the makespan, not of {result.objective}"])
+        return RecordUpdate(
+            instance.name, "skipped", [f"records are of the makespan, not of {result.objective}"]
+        )
     if result.makespan is None:
-        return Verdict(instance.name, "skipped", [f"{result.method} has no schedule"])
+        return RecordUpdate(instance.name, "skipped", [f"{result.method} has no schedule"])
     if violations := check(instance, result):
-        return Verdict(instance.name, "rejected", violations[:5])
+        return RecordUpdate(instance.name, "rejected", violations[:5])
     stored = record = find_record(instance)
     remarks: list[str] = []
     makespan = result.makespan
@@ -124,12 +128,12 @@ def take_in(instance: Instance, result: Result, *, trust_solver: bool) -> Verdic
         record = _with_schedule(record, instance, result, remarks)
     if (result.lower_bound or 0) > record.makespan:
         fault = f"its bound {result.lower_bound} is above the record's checked schedule of {record.makespan}"
-        return Verdict(instance.name, "rejected", [fault])
+        return RecordUpdate(instance.name, "rejected", [fault])
     record = _with_bound(record, result, trust_solver, remarks)
     if record is stored:
-        return Verdict(instance.name, "unchanged", remarks)
+        return RecordUpdate(instance.name, "unchanged", remarks)
     record.write()
-    return Verdict(instance.name, "improved", remarks)
+    return RecordUpdate(instance.name, "improved", remarks)
 
 
 def _with_schedule(record: Record | None, instance: Instance, result: Result, remarks: list[str]) -> Record:

@@ -26,6 +26,8 @@ MAX_MODES = 300_000
 
 
 class Mode(NamedTuple):
+    """One placement of a job, with its duration and its loads."""
+
     duration: int
     uses: dict[int, int]  # by resource; nothing if the duration is 0
     footprint: Footprint

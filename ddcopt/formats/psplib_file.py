@@ -50,6 +50,8 @@ def _parse(path: PathLike) -> psplib.ProjectInstance:
         text = read_bytes(path, MAX_SMALL_FILE_BYTES).decode("utf-8-sig")
         copy = Path(folder, "project")
         copy.write_text(text, "ascii", errors="replace", newline="")
+        if not text.strip():
+            raise InputError(f"{path}: is empty")
         is_patterson = "PRECEDENCE" not in text and text.lstrip()[:1].isdigit()  # it has nothing but numbers
         try:
             project = psplib.parse(copy, "patterson" if is_patterson else "psplib")

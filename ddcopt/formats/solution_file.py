@@ -26,20 +26,20 @@ _NO_SOLUTION = re.compile(
 _LINES_OF_STATUS = 8
 
 
-class Entry(NamedTuple):
+class SolutionValue(NamedTuple):
     """A variable's value, and the line that gives it."""
 
     value: float
     line: int
 
 
-def read_solution(path: PathLike, names: str) -> dict[str, Entry]:
+def read_solution(path: PathLike, names: str) -> dict[str, SolutionValue]:
     """The variables whose names match the regular expression `names`. Solvers may leave out those at 0."""
     name_pattern = re.compile(rf"(?<![\w(])(?:{names})(?![\w(])", re.IGNORECASE)
-    found: dict[str, Entry] = {}
+    found: dict[str, SolutionValue] = {}
     for name, text, line in _named_texts(path, name_pattern):
         value = _value_in(text, f"{path}: line {line}: {name}")
-        earlier = found.setdefault(name, Entry(value, line))
+        earlier = found.setdefault(name, SolutionValue(value, line))
         if earlier.value != value:
             raise InputError(
                 f"{path}: line {line}: {name} has another value in line {earlier.line}; give one solution"

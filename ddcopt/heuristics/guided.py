@@ -9,7 +9,7 @@ import numpy as np
 from ddcopt.errors import InputError
 from ddcopt.heuristics.answers import Option, Placement
 from ddcopt.heuristics.declarations import filter_queue
-from ddcopt.heuristics.prices import Scarcity
+from ddcopt.heuristics.prices import ScarcityPrices
 from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.job import Job
 
@@ -22,7 +22,7 @@ JOBS_IN_ALL_ROUNDS = 5000  # less two for each job that starts, since the end of
 class PricedRule:
     """A greedy policy. `prices` are by resource, and `boosts` multiply the priority of some jobs."""
 
-    scarcity: Scarcity
+    scarcity: ScarcityPrices
     prices: np.ndarray
     boosts: dict[str, float] = field(default_factory=dict)
 
@@ -92,7 +92,7 @@ class Guided:
             return self.rule
         is_draining = self.rule is None or free.queue_length < self.queued
         if self.rule is None or self.arrivals(free) or not self.is_rehearsed:
-            scarcity = self.rule.scarcity if self.rule else Scarcity(free)
+            scarcity = self.rule.scarcity if self.rule else ScarcityPrices(free)
             jobs = [*free.waiting, *list(self.recent)[free.queue_length :]]
             self.rule = self.plain = PricedRule(scarcity, scarcity.renew(jobs))
         self.started, self.queued, self.sorted_arrivals = 0, free.queue_length, 0

@@ -12,7 +12,7 @@ _STEEPNESS = 4  # a group with half the highest load is e^2 times cheaper, but f
 _FLOOR = 0.1  # no resource is free of charge
 
 
-class Scarcity:
+class ScarcityPrices:
     """Prices the groups of resources, such as all cores or all rack uplinks, by multiplicative weights.
 
     A job's *areas* have a row for each remote share that it can run at. The row holds its duration in the

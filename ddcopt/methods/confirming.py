@@ -10,7 +10,7 @@ from ddcopt.catalog import load
 from ddcopt.checking.results import broken_rules
 from ddcopt.checking.schedules import check_schedule
 from ddcopt.errors import InputError, MethodRefused, UnsoundResult
-from ddcopt.exact.sat.deciding import SOURCE, Decision, decide_by_sat
+from ddcopt.exact.sat.deciding import SOURCE, SatAnswer, decide_by_sat
 from ddcopt.files import PathLike
 from ddcopt.formats.result_json import read_result
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_options
@@ -79,9 +79,9 @@ def confirm(
         try:
             decision = _decide_by_sat(run) if route is _BY_SAT else _decide_by_cpsat(run)
         except MethodRefused as refusal:
-            decision, obstacle = Decision(False), f"the instance is too large: {refusal}"
+            decision, obstacle = SatAnswer(False), f"the instance is too large: {refusal}"
         except ChildDied as death:
-            decision, obstacle = Decision(False), f"the solver's process {death}, perhaps for lack of memory"
+            decision, obstacle = SatAnswer(False), f"the solver's process {death}, perhaps for lack of memory"
     versions = {package: version(package) for package in ("ddcopt", route.package)}
     status: Answer
     shorter = None
@@ -120,7 +120,7 @@ def _claimed_makespan(instance: Instance, result: Result) -> int:
     return result.makespan
 
 
-def _decide_by_sat(run: Run) -> Decision:
+def _decide_by_sat(run: Run) -> SatAnswer:
     """Ask about the jobs after the schedule's last idle moment. Fewer jobs never take longer."""
     problem, (schedule, makespan) = run.problem, run.best()
     origin = last_idle_release(problem, schedule)
@@ -129,12 +129,12 @@ def _decide_by_sat(run: Run) -> Decision:
     decision = decide_by_sat(problem.instance.replace(jobs=jobs), makespan - 1, run.should_stop)
     if decision.schedule is None:
         return decision
-    return Decision(
+    return SatAnswer(
         True, [row for row in rows_of(problem, schedule) if row.job not in later] + decision.schedule
     )
 
 
-def _decide_by_cpsat(run: Run) -> Decision:
+def _decide_by_cpsat(run: Run) -> SatAnswer:
     from ddcopt.exact.cpsat.building import why_too_large
     from ddcopt.exact.cpsat.solving import solve_within
     from ddcopt.methods.own_clock import on_own_clock
@@ -149,8 +149,8 @@ def _decide_by_cpsat(run: Run) -> Decision:
             own, None, own.best()[1] - 1, seconds=run.time_left, outdated=lambda _: run.value != claimed
         )
     if run.value != claimed:
-        return Decision(True, list(rows_of(run.problem, run.best()[0])))
-    return Decision(run.lower_bound == claimed)
+        return SatAnswer(True, list(rows_of(run.problem, run.best()[0])))
+    return SatAnswer(run.lower_bound == claimed)
 
 
 def _shorter_result(run: Run, rows: list[ScheduledJob], route: _Route) -> Result:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from ddcopt.backends.run import Run
+from ddcopt.backends.run import InnerRun, Run
 from ddcopt.bounds.certificate import on_instance_clock
 from ddcopt.problem.clock import Clock, jobs_on_clock, last_idle_release, on_clock, time_unit
 from ddcopt.problem.schedule import Schedule
@@ -31,7 +31,7 @@ def clock_of(run: Run) -> Clock:
     return run.clock if isinstance(run, _ShiftedRun) else Clock()
 
 
-class _ShiftedRun(Run):
+class _ShiftedRun(InnerRun):
     """It passes all that it finds on to the outer run, and stops when that one does."""
 
     def __init__(self, outer: Run, clock: Clock, problem: Problem) -> None:
@@ -49,23 +49,11 @@ class _ShiftedRun(Run):
         self.offer_bound(known, outer.bound_source or "")
 
     @property
-    def interrupted(self) -> bool:
-        return self._outer.interrupted
-
-    @interrupted.setter
-    def interrupted(self, value: bool) -> None:
-        if value:
-            self._outer.interrupted = True
-
-    @property
     def gap_closed(self) -> bool:
         return self._outer.gap_closed
 
     def should_stop(self) -> bool:
         return self._outer.should_stop()
-
-    def announce(self, activity: str) -> None:
-        self._outer.announce(activity)
 
     def add_stats(self, stats: Mapping[str, float]) -> None:
         if "root_bound" in stats:

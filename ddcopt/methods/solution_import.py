@@ -12,7 +12,7 @@ from ddcopt.exact.milp.choices import SOURCE, Arc, footprint_of
 from ddcopt.exact.milp.grid import Grid
 from ddcopt.exact.milp.rebuild import rebuild
 from ddcopt.files import PathLike
-from ddcopt.formats.solution_file import Entry, read_solution
+from ddcopt.formats.solution_file import SolutionValue, read_solution
 from ddcopt.methods.model_header import ModelHeader
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result
@@ -67,7 +67,7 @@ def import_solution(instance: Instance | PathLike, model: PathLike, solution: Pa
     return result
 
 
-def _schedule_in(entries: dict[str, Entry], grid: Grid, formulation: str, path: PathLike) -> Schedule:
+def _schedule_in(entries: dict[str, SolutionValue], grid: Grid, formulation: str, path: PathLike) -> Schedule:
     """The starts and placements as the variables give them, unchecked."""
     starts: list[float] = [0] * len(grid.jobs)
     taken: list[list[Arc]] = [[] for _ in grid.jobs]

@@ -5,12 +5,9 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import asdict
 from fractions import Fraction
 from functools import partial
-from importlib.metadata import version
 
-from ddcopt.backends.milp_settings import seconds_held_back
 from ddcopt.backends.run import Options, Progress, Run
 from ddcopt.backends.signals import StopRequest, stop_signals
 from ddcopt.checking.blocking import check_admission
@@ -23,6 +20,7 @@ from ddcopt.heuristics.orders import OrderChoice
 from ddcopt.methods.checkpoints import checkpoints
 from ddcopt.methods.deadlines import Deadline, read_deadline
 from ddcopt.methods.method import Method
+from ddcopt.methods.run_result import result_of
 from ddcopt.methods.solver_options import notes_on_solver_options, with_solver_options
 from ddcopt.methods.table import MethodChoice, find_method
 from ddcopt.objectives import MAKESPAN, Objective, find_objective
@@ -30,16 +28,14 @@ from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.logged import notes_on_missing_load
 from ddcopt.problem.optics import Energy
-from ddcopt.problem.placements import placements_of
-from ddcopt.problem.result import Result, Status
-from ddcopt.problem.schedule import DROPPED, Schedule, makespan_of, rows_of, schedule_of
+from ddcopt.problem.result import Result
+from ddcopt.problem.schedule import Schedule, schedule_of
 from ddcopt.problem.tables import Problem
 from ddcopt.simulation.rules import QueueRules
 
 DEFAULT_TIME_LIMIT = 60.0
 _CHECKING_SECONDS_PER_JOB = 1e-4
 _FORMULATIONS = ("cpsat", "milp", "milp-time", "milp-flow")
-_NO_MODEL = {"variables": 0, "constraints": 0, "build_seconds": 0.0, "solve_seconds": 0.0}
 
 
 def solve(
@@ -202,10 +198,12 @@ def _checked_result(run: Run, method: Method, infeasibility: str | None) -> Resu
 
 
 def available_cores() -> int:
+    """The cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def check_options(options: Options) -> None:
+    """Refuse a time limit, a count of workers, a seed or a gap that is out of range."""
     if not 0 < options.time_limit < math.inf:
         raise InputError(f"the time limit must be a number of seconds above 0, not {options.time_limit}")
     if not 1 <= options.workers <= 1024:
@@ -258,104 +256,3 @@ def _starting_schedule(run: Run, start: Result) -> Schedule:
     if violations:
         raise InputError(f"the starting schedule is not valid for this instance: {violations[0]}")
     return schedule_of(run.problem, start.schedule)
-
-
-def result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
-    """What the run has found, as a result that is not yet checked."""
-    status: Status
-    reason, stop_reason = infeasibility, _stop_reason(run, method)
-    if infeasibility is not None:
-        status, stop_reason = "infeasible", "proved"
-    elif run.refutation is not None:
-        status, stop_reason = "infeasible", "proved"
-        reason = (
-            f"no schedule ends by the deadline {run.finish_by}: none is shorter than "
-            f"{run.refutation.lower_bound} ({run.refutation.bound_source})"
-        )
-    elif run.schedule is None:
-        status, reason = "unknown", _why_no_schedule(run, method, stop_reason)
-    else:
-        second_is_proven = run.then is None or run.second_value == run.second_bound
-        status = "optimal" if run.value == run.lower_bound and second_is_proven else "feasible"
-    proof = run.refutation or run
-    has_second = run.then is not None and run.schedule is not None
-    return Result(
-        instance=run.problem.instance.name,
-        method=method.name,
-        status=status,
-        makespan=None if run.schedule is None else makespan_of(run.schedule),
-        lower_bound=proof.lower_bound if proof.objective is MAKESPAN else None,
-        objective=run.objective.name,
-        value=run.value,
-        value_bound=run.lower_bound,
-        finish_by=run.finish_by,
-        then=None if run.then is None else run.then.name,
-        second_value=run.second_value if has_second else None,
-        second_bound=run.second_bound if has_second and not method.is_policy else run.second_bound or None,
-        dropped=[
-            run.problem.jobs[job].name for job, each in enumerate(run.schedule or ()) if each is DROPPED
-        ],
-        reason=reason,
-        stop_reason=stop_reason,
-        bound_source=proof.bound_source,
-        schedule_source=run.schedule_source,
-        stats={} if method.is_policy else _NO_MODEL | {name: round(x, 4) for name, x in run.stats.items()},
-        history=run.history,
-        rescued=run.rescued,
-        notes=[*run.notes, *_long_job_note(run)],
-        digest=run.problem.instance.digest,
-        options=_recorded(run.options) | run.details,
-        versions={package: version(package) for package in ("ddcopt", *method.packages)},
-        schedule=rows_of(run.problem, run.schedule or ()),
-        certificate=proof.certificate,
-    )
-
-
-def _why_no_schedule(run: Run, method: Method, stop_reason: str) -> str:
-    if run.too_late is None:
-        return f"stopped before a schedule was found ({stop_reason})"
-    end = makespan_of(run.too_late)
-    if method.is_policy:
-        return f"{method.name} misses the deadline {run.finish_by}: its last job ends at {end}"
-    return (
-        f"the deadline {run.finish_by} was neither met nor refuted ({stop_reason}); "
-        f"the best schedule ends at {end}"
-    )
-
-
-def _recorded(options: Options) -> dict[str, object]:
-    recorded = asdict(options)
-    del recorded["log"]  # a path of this machine, which has no bearing on the result
-    if not options.solver_options:
-        del recorded["solver_options"]
-    if not options.cold:
-        del recorded["cold"]
-    return recorded
-
-
-def _stop_reason(run: Run, method: Method) -> str:
-    if run.interrupted:
-        return "interrupted"
-    if run.gap_closed:
-        return "proved" if run.value == run.lower_bound else "gap"
-    if method.is_policy and (run.schedule is not None or run.too_late is not None):
-        return "finished"
-    # Solvers give up a moment before their limit.
-    margin = 0.05 * run.options.time_limit + seconds_held_back(run)
-    return "time limit" if run.time_left <= margin else "finished"
-
-
-def _long_job_note(run: Run) -> list[str]:
-    problem = run.problem
-    if run.schedule is None or len(problem.jobs) < 2 or run.objective is not MAKESPAN:
-        return []
-    for job, booking in enumerate(run.schedule):
-        if booking.end == run.makespan and booking.start == problem.release[job] < booking.end:
-            fastest = placements_of(problem).fastest(job)
-            if fastest is not None and problem.book(job, booking.start, fastest).end == booking.end:
-                return [
-                    f"job {problem.jobs[job].name} alone sets the makespan (release {booking.start}, "
-                    f"at least {booking.end - booking.start} ticks), "
-                    "so a gap here shows mostly how a method treats that one job"
-                ]
-    return []

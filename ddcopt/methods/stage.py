@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ddcopt.backends.run import Run
+from ddcopt.backends.run import InnerRun, Run
 from ddcopt.objectives import MAKESPAN, Objective
 from ddcopt.objectives.goal import LEAST_MAKESPAN, Goal
 from ddcopt.problem.schedule import Schedule
@@ -14,7 +14,7 @@ OnBound = Callable[[int, str, Mapping[str, Any] | None], None]
 _LARGEST_SHARE_FOR_PASSING_ON = 0.1
 
 
-class Stage(Run):
+class Stage(InnerRun):
     """A run for a part of the outer run's time, which keeps only the schedules that its goal allows.
 
     Its bounds go to `on_bound`. Its schedules go to the outer run, which values them anew, and that takes
@@ -32,19 +32,6 @@ class Stage(Run):
         self.notes, self.details, self.finish_by = outer.notes, outer.details, goal.finish_by
         self._passed_on: Schedule | None = None
         self._next_passing = 0.0
-
-    @property
-    def interrupted(self) -> bool:
-        return self._outer.interrupted
-
-    @interrupted.setter
-    def interrupted(self, value: bool) -> None:
-        if value:
-            self._outer.interrupted = True
-
-    def announce(self, activity: str) -> None:
-        self._activity = activity
-        self._outer.announce(activity)
 
     def add_stats(self, stats: Mapping[str, float]) -> None:
         self._outer.add_stats({name: figure for name, figure in stats.items() if name != "root_bound"})

@@ -28,7 +28,7 @@ _COLOURS = (*PALETTE[:-1], "#999999")
 _UNITS = {"cpu": " cores", "memory": " GB", "storage": " GB", "accelerator": " accelerators"}
 
 
-class Rectangle(NamedTuple):
+class BarPiece(NamedTuple):
     """A part of a job's bar, whose lower edge is at the amount `floor`."""
 
     start: int
@@ -101,7 +101,7 @@ def _draw_row(axes: Axes, problem: Problem, holds: list[Hold], bottom: float, ca
         axes.text(*middle, name, ha="center", va="center_baseline", fontsize=size)
 
 
-def as_rectangles(holds: list[Hold], capacity: int) -> dict[Hold, list[Rectangle]] | None:
+def as_rectangles(holds: list[Hold], capacity: int) -> dict[Hold, list[BarPiece]] | None:
     """Each job at one height throughout. Amounts are divisible, so a valid schedule may not allow that."""
     for order in islice(permutations(sorted(holds, key=lambda hold: hold.start - hold.end)), _MOST_ORDERS):
         floors: dict[Hold, int] = {}
@@ -112,19 +112,17 @@ def as_rectangles(holds: list[Hold], capacity: int) -> dict[Hold, list[Rectangle
                     floor = max(floor, floors[other] + other.amount)
             floors[hold] = floor
         if all(floor + hold.amount <= capacity for hold, floor in floors.items()):
-            return {hold: [Rectangle(hold.start, hold.end, floor)] for hold, floor in floors.items()}
+            return {hold: [BarPiece(hold.start, hold.end, floor)] for hold, floor in floors.items()}
     return None
 
 
-def stacked(holds: list[Hold]) -> dict[Hold, list[Rectangle]]:
+def stacked(holds: list[Hold]) -> dict[Hold, list[BarPiece]]:
     """Jobs lie on one another, the longest lowest, so one steps up or down where another starts or ends."""
-    pieces: dict[Hold, list[Rectangle]] = {hold: [] for hold in sorted(holds, key=lambda h: h.start - h.end)}
+    pieces: dict[Hold, list[BarPiece]] = {hold: [] for hold in sorted(holds, key=lambda h: h.start - h.end)}
     for start, end in pairwise(sorted({time for hold in holds for time in (hold.start, hold.end)})):
         floor = 0
         for hold, own in pieces.items():
             if hold.start <= start < hold.end:
-                own.append(
-                    Rectangle(own.pop().start if own and own[-1].floor == floor else start, end, floor)
-                )
+                own.append(BarPiece(own.pop().start if own and own[-1].floor == floor else start, end, floor))
                 floor += hold.amount
     return pieces

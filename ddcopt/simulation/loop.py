@@ -18,9 +18,9 @@ from ddcopt.problem.tables import Booking, Footprint, Problem
 from ddcopt.problem.topology import NONE
 from ddcopt.simulation.asking import PolicyCaller
 from ddcopt.simulation.backfilling import Reservation
+from ddcopt.simulation.rehearsal_state import RehearsalState
 from ddcopt.simulation.rules import QueueRules
 from ddcopt.simulation.running import RunningJobs
-from ddcopt.simulation.stage import Stage
 from ddcopt.simulation.waiting import FilteredJobQueue, JobQueue
 
 
@@ -165,19 +165,19 @@ class EventLoop:
             self._needs_pass = True
 
     @cached_property
-    def _stage(self) -> Stage:
-        return Stage(self.ledger)
+    def _rehearsal_state(self) -> RehearsalState:
+        return RehearsalState(self.ledger)
 
     def _rehearse(self, place: Callable[..., Any], rank: Callable[..., Any] | None, limit: float) -> float:
         """`FreeCapacity.rehearse`: the last end in a second loop, or inf if that reaches the limit."""
-        stage, running = self._stage.ledger, self._stage.reset()
-        last_end = max([stage.now, *running.ends()])
+        copy, running = self._rehearsal_state.ledger, self._rehearsal_state.reset()
+        last_end = max([copy.now, *running.ends()])
         if last_end >= limit:
             return inf
         for job, answer, _ in self._continuation(running, place, rank).steps():
-            stage.stop_if_told()
+            copy.stop_if_told()
             if not isinstance(answer, Blocked):
-                last_end = max(last_end, stage.now + stage.problem.duration(job, answer.pace))
+                last_end = max(last_end, copy.now + copy.problem.duration(job, answer.pace))
                 if last_end >= limit:
                     return inf
         return last_end
@@ -185,8 +185,9 @@ class EventLoop:
     def _continuation(
         self, running: RunningJobs, place: Callable[..., Any], rank: Callable[..., Any] | None
     ) -> "EventLoop":
-        """A loop on the stage that goes on from the present, with the released jobs alone."""
-        now, ready, seen, view = self.ledger.now, list(self.queue), self.ledger.seen, self._stage.view
+        """A loop on the rehearsal state that goes on from the present, with the released jobs alone."""
+        now, ready, seen = self.ledger.now, list(self.queue), self.ledger.seen
+        view = self._rehearsal_state.view
         held_back = [job for job, unmet in enumerate(self._unmet) if unmet and seen.release[job] <= now]
         known = sorted(ready + held_back, key=self.queue.rank_of.__getitem__)
         if rank is not None and self._has_own_order:

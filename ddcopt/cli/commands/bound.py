@@ -8,6 +8,7 @@ from ddcopt.cli.terminal import say, say_lines, show_table
 
 
 def register(app: typer.Typer) -> None:
+    """Add the command to the application."""
     app.command()(bound)
 
 

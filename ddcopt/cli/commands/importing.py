@@ -155,7 +155,8 @@ def _save(read: Callable[[], "ddcopt.Instance"], out: Path) -> None:
     load = record.get("core_hours")
     is_partial = load and load["kept"] < load["read"]
     share = f", with {show_share(load['kept'] / load['read'])} of the core-hours" if is_partial else ""
-    say(f"{record['source']}: {record['rows']:,} rows gave {record['jobs']:,} jobs{share}")
+    rows, jobs = (f"{record[key]:,} {key[:-1] if record[key] == 1 else key}" for key in ("rows", "jobs"))
+    say(f"{record['source']}: {rows} gave {jobs}{share}")
     for line in report_lines(record):
         say(f"  {line}")
     say(f"wrote {out}")

@@ -11,6 +11,7 @@ from ddcopt.files import write_text
 
 
 def register(app: typer.Typer) -> None:
+    """Add the command to the application."""
     app.command()(schema)
 
 

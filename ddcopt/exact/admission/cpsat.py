@@ -7,11 +7,11 @@ from ortools.sat.python import cp_model
 from ddcopt.backends.cpsat import solve_cpsat
 from ddcopt.backends.run import Run
 from ddcopt.errors import UnsoundResult
-from ddcopt.exact.admission.goals import Goal
+from ddcopt.exact.admission.goals import AdmissionGoal
 from ddcopt.exact.admission.packing import Packing, Terms
 
 
-def minimise_by_cpsat(run: Run, goal: Goal) -> None:
+def minimise_by_cpsat(run: Run, goal: AdmissionGoal) -> None:
     """Minimise one goal among the schedules that admit no fewer jobs than the run's best."""
     best, dropped = run.best()
     began = run.seconds

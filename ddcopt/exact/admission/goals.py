@@ -5,7 +5,7 @@ from enum import Enum
 from ddcopt.backends.run import Run
 
 
-class Goal(Enum):
+class AdmissionGoal(Enum):
     """The dropped jobs are the objective's value, and the inter-rack jobs are its second value."""
 
     DROPPED = "dropped"
@@ -13,13 +13,13 @@ class Goal(Enum):
 
     def is_proven(self, run: Run) -> bool:
         """Whether the run's best schedule meets the bound on this count."""
-        if self is Goal.DROPPED:
+        if self is AdmissionGoal.DROPPED:
             return run.value == run.lower_bound
         return run.second_value == run.second_bound
 
     def offer_bound(self, run: Run, count: int, source: str) -> None:
         """Hand the run a proven bound on this count."""
-        if self is Goal.DROPPED:
+        if self is AdmissionGoal.DROPPED:
             run.offer_bound(count, source)
         else:
             run.offer_second_bound(count)

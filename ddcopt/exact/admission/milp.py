@@ -5,7 +5,7 @@ import pyomo.environ as pyo
 from ddcopt.backends.child import Send
 from ddcopt.backends.milp import minimise, weighted_sum
 from ddcopt.backends.milp_settings import RESOLUTION, Settings
-from ddcopt.exact.admission.goals import Goal
+from ddcopt.exact.admission.goals import AdmissionGoal
 from ddcopt.exact.admission.packing import Packing
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import ScheduledJob
@@ -13,7 +13,7 @@ from ddcopt.problem.schedule import rows_of, schedule_of
 from ddcopt.problem.tables import Problem
 
 
-def solve_task(task: tuple[Instance, tuple[ScheduledJob, ...], Goal, Settings], send: Send) -> None:
+def solve_task(task: tuple[Instance, tuple[ScheduledJob, ...], AdmissionGoal, Settings], send: Send) -> None:
     """Minimise one goal from a starting schedule, and send each ("schedule", rows) and ("bound", count)."""
     instance, start_rows, goal, settings = task
     problem = Problem(instance)

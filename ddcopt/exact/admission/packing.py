@@ -8,18 +8,18 @@ from math import gcd
 from typing import NamedTuple
 
 from ddcopt.errors import MethodRefused
-from ddcopt.exact.admission.goals import Goal
+from ddcopt.exact.admission.goals import AdmissionGoal
 from ddcopt.exact.milp.choices import (
     SOURCE,
     Arc,
-    Choices,
+    PlacementGraphs,
     estimate_arcs,
     footprint_of,
     heaviest_uses,
     node_balances,
     path_of,
 )
-from ddcopt.exact.milp.overloads import Holding, overloads
+from ddcopt.exact.milp.overloads import HeldAmounts, overloads
 from ddcopt.problem.schedule import DROPPED, Schedule
 from ddcopt.problem.tables import Problem
 
@@ -70,7 +70,7 @@ class Packing:
         self.problem = problem
         self.options: list[ArcOption] = []
         self.of_job: list[range] = []
-        choices = Choices(problem, count_racks=True)
+        choices = PlacementGraphs(problem, count_racks=True)
         for job, start in enumerate(problem.release):
             if should_stop():
                 raise TimeoutError
@@ -117,9 +117,9 @@ class Packing:
             admit_no_fewer(self, least_admitted),
         )
 
-    def objective(self, goal: Goal) -> tuple[int, Terms]:
+    def objective(self, goal: AdmissionGoal) -> tuple[int, Terms]:
         """A constant and terms, whose sum is the count."""
-        if goal is Goal.DROPPED:
+        if goal is AdmissionGoal.DROPPED:
             return len(self.of_job), [(-1, n) for n, o in enumerate(self.options) if o.arc.tail == SOURCE]
         return 0, [(1, n) for n, option in enumerate(self.options) if option.arc.leaves_rack]
 
@@ -137,7 +137,7 @@ class Packing:
 
     def overloads(self, taken: Iterable[int]) -> list[list[int]]:
         """Sets of taken options that do not fit together, when counted exactly."""
-        holdings = (Holding(n, *self.options[n][1:3], self.options[n].arc.uses) for n in taken)
+        holdings = (HeldAmounts(n, *self.options[n][1:3], self.options[n].arc.uses) for n in taken)
         return list(overloads(holdings, self.problem.capacity))
 
     def schedule(self, taken: Iterable[int]) -> Schedule:
@@ -184,4 +184,4 @@ def respect_capacity_at_arrivals(packing: Packing) -> Iterator[LinearConstraint]
 def admit_no_fewer(packing: Packing, least_admitted: int) -> Iterator[LinearConstraint]:
     """The schedule admits at least `least_admitted` jobs."""
     if least_admitted:
-        yield LinearConstraint(packing.objective(Goal.DROPPED)[1], -least_admitted)
+        yield LinearConstraint(packing.objective(AdmissionGoal.DROPPED)[1], -least_admitted)

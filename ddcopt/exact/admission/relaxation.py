@@ -15,7 +15,7 @@ _ONE = 2**40  # what an admitted job is worth, in the integer prices
 _SLICE_SECONDS = 0.5  # Ctrl-C waits for the LP solver
 
 
-class Reservation(NamedTuple):
+class StockLoad(NamedTuple):
     """A load on one stock, from the row `first` up to, and not including, the row `after`."""
 
     first: int
@@ -24,7 +24,7 @@ class Reservation(NamedTuple):
     capacity: int
 
 
-class Relaxation:
+class PooledRelaxation:
     """The admission problem on pooled stocks, in which a job may be admitted in part.
 
     Each stock has a row for each arrival at which it could be overfilled, and a last row, which is never
@@ -39,7 +39,7 @@ class Relaxation:
         ]
         self.placeable = sum(map(bool, options))
         self.rows_of_stock: list[range] = []
-        self.reservations: list[list[list[Reservation]]] = [
+        self.reservations: list[list[list[StockLoad]]] = [
             [[] for _ in of_job] for of_job in options
         ]  # by job and way
         self.row_count = 0
@@ -69,7 +69,7 @@ class Relaxation:
         first, after = (self.row_count + np.searchsorted(crowded, times) for times in (release[job], end))
         for (user, number, _, amount), one, other in zip(uses, first.tolist(), after.tolist(), strict=True):
             if one < other:
-                self.reservations[user][number].append(Reservation(one, other, amount, capacity))
+                self.reservations[user][number].append(StockLoad(one, other, amount, capacity))
         self.rows_of_stock.append(range(self.row_count, self.row_count + len(crowded) + 1))
         self.row_count += len(crowded) + 1
 
@@ -93,7 +93,7 @@ class Relaxation:
 
 
 def share_pooled_stocks(
-    relaxation: Relaxation, jobs: list[int], fill: float
+    relaxation: PooledRelaxation, jobs: list[int], fill: float
 ) -> tuple[LinearProgramme, list[int]]:
     """The LP, and the job of each of its first columns. What an arrival leaves free goes on to the next."""
     upper = np.concatenate([np.zeros(relaxation.row_count), np.ones(len(jobs))])
@@ -113,7 +113,7 @@ def share_pooled_stocks(
     return lp, owners
 
 
-def bound_by_prices(relaxation: Relaxation, suggested: np.ndarray) -> int:
+def bound_by_prices(relaxation: PooledRelaxation, suggested: np.ndarray) -> int:
     """Valid whatever is suggested: the worth of all stocks, plus what each job is worth above its rent."""
     price = [0] * relaxation.row_count  # of a whole stock, from this row on
     if len(suggested) >= len(price):

@@ -9,10 +9,10 @@ from ddcopt.backends.child import ChildDied, run_in_child
 from ddcopt.backends.milp_settings import Settings, installed_solver
 from ddcopt.backends.run import Run
 from ddcopt.errors import MethodRefused
-from ddcopt.exact.admission.goals import Goal
+from ddcopt.exact.admission.goals import AdmissionGoal
 from ddcopt.exact.admission.packing import refuse_too_many_arcs
 from ddcopt.exact.admission.pooling import pooled
-from ddcopt.exact.admission.relaxation import Relaxation
+from ddcopt.exact.admission.relaxation import PooledRelaxation
 from ddcopt.heuristics.lookup import BUILT_IN, find_policy
 from ddcopt.problem.schedule import DROPPED, row_of, rows_of, schedule_of
 from ddcopt.problem.tables import Problem
@@ -32,7 +32,7 @@ def run_admission(run: Run, method: str) -> None:
         _offer_policy(run, run.problem, name, _after_share(run, 1 / 8 if _admitted(run) else 1))
     if not run.should_stop():
         _bound_and_improve(run, method)
-    if Goal.DROPPED.is_proven(run):
+    if AdmissionGoal.DROPPED.is_proven(run):
         low, high = run.second_bound, run.second_value
         count = str(high) if low == high else f"from {low} to {high}"
         run.notes.append(f"the optimum admits {_admitted(run)} jobs, {count} of them inter-rack")
@@ -46,20 +46,20 @@ def solve_exactly(run: Run, method: str) -> None:
 
     minimise = _minimise_by_milp if method == "milp" else minimise_by_cpsat
     with suppress(TimeoutError):
-        for goal in Goal:
+        for goal in AdmissionGoal:
             if not goal.is_proven(run) and not run.should_stop():
                 minimise(run, goal)
 
 
 def _bound_and_improve(run: Run, method: str) -> None:
     problem, stocks = run.problem, pooled(run.problem)
-    relaxation = Relaxation(problem, stocks)
+    relaxation = PooledRelaxation(problem, stocks)
     most_admitted, _ = relaxation.solve(run.time_left / 2, run.should_stop)
     run.offer_bound(len(problem.jobs) - most_admitted, "pooled LP")
     if method == "auto":
         _drop_as_the_lp_does(run, relaxation)
     if run.second_value and not run.should_stop():
-        within_racks = Relaxation(problem, stocks, one_rack_only=True)
+        within_racks = PooledRelaxation(problem, stocks, one_rack_only=True)
         most_within_racks, _ = within_racks.solve(run.time_left / 2, run.should_stop)
         run.offer_second_bound(_admitted(run) - most_within_racks)
     try:
@@ -70,12 +70,12 @@ def _bound_and_improve(run: Run, method: str) -> None:
         run.notes.append("the instance is too large for the exact model")
 
 
-def _drop_as_the_lp_does(run: Run, relaxation: Relaxation) -> None:
+def _drop_as_the_lp_does(run: Run, relaxation: PooledRelaxation) -> None:
     """Offer the policies only the jobs that the LP admits, which is how they get to know the future."""
     problem, out_of_time = run.problem, _after_share(run, 0.7)
     tried = {tuple(range(len(problem.jobs)))}
     for fill in _FILLS:
-        if out_of_time() or Goal.DROPPED.is_proven(run):
+        if out_of_time() or AdmissionGoal.DROPPED.is_proven(run):
             return
         _, parts = relaxation.solve(run.time_left / 3, out_of_time, fill)
         kept = tuple(job for job, part in enumerate(parts) if part > 0.5)
@@ -97,7 +97,7 @@ def _offer_policy(run: Run, offered: Problem, name: str, out_of_time: Callable[[
         run.offer_schedule(schedule_of(run.problem, rows), source=source)
 
 
-def _minimise_by_milp(run: Run, goal: Goal) -> None:
+def _minimise_by_milp(run: Run, goal: AdmissionGoal) -> None:
     problem, options = run.problem, run.options
     solver = installed_solver(options.solver)
     settings = Settings(solver, time.time() + run.time_left, options.workers, options.seed)

@@ -53,7 +53,7 @@ def estimate_arcs(problem: Problem) -> int:
     return total
 
 
-class Choices:
+class PlacementGraphs:
     """The graph of each job's placements.
 
     With `count_racks`, nodes also remember the rack, so that arcs can tell when a placement leaves it.

@@ -15,7 +15,7 @@ from ddcopt.backends.milp import weighted_sum
 from ddcopt.exact.milp.choices import SOURCE
 from ddcopt.exact.milp.continuous_time import ContinuousTime
 from ddcopt.exact.milp.formulation import Formulation, Terms, negated, value_of
-from ddcopt.exact.milp.overloads import Holding, overloads
+from ddcopt.exact.milp.overloads import HeldAmounts, overloads
 from ddcopt.exact.milp.time_indexed import TimeIndexed
 from ddcopt.objectives.job_cost import JobCost
 from ddcopt.problem.schedule import Schedule
@@ -56,7 +56,7 @@ class Cuts:
         if isinstance(milp, ContinuousTime):
             starts = [round(value_of(terms)) for terms in milp.start]
             holdings = (
-                Holding((job, x), starts[job], starts[job] + step.duration, step.arc.uses)
+                HeldAmounts((job, x), starts[job], starts[job] + step.duration, step.arc.uses)
                 for job, steps in enumerate(milp.steps_taken)
                 for step, x in steps
                 if _is_set(x)
@@ -90,7 +90,7 @@ class Cuts:
             else:
                 end[job], chain[job] = end[last] + duration[job], [*chain[last], job]
         holdings = (
-            Holding((job, x), end[job] - duration[job], end[job], step.arc.uses)
+            HeldAmounts((job, x), end[job] - duration[job], end[job], step.arc.uses)
             for job, steps in enumerate(taken)
             for step, x in steps
         )
@@ -154,7 +154,7 @@ def forbid_overload_at_any_tick(milp: TimeIndexed, rows: Any) -> None:
     holdings = []
     for job, number, time in (index for index in x if _is_set(x[index])):
         step = grid.steps[job][number]
-        holdings.append(Holding((job, number), time, time + step.duration, step.arc.uses))
+        holdings.append(HeldAmounts((job, number), time, time + step.duration, step.arc.uses))
     for holders in overloads(holdings, grid.problem.capacity):
         steps = [(job, number, grid.steps[job][number]) for job, number in holders]
         starts = [grid.starts(job, step) for job, _, step in steps]

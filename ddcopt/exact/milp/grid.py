@@ -11,7 +11,7 @@ from math import gcd
 from typing import NamedTuple
 
 from ddcopt.backends.milp_settings import RESOLUTION
-from ddcopt.exact.milp.choices import SINK, SOURCE, Arc, Choices, heaviest_uses, path_of
+from ddcopt.exact.milp.choices import SINK, SOURCE, Arc, PlacementGraphs, heaviest_uses, path_of
 from ddcopt.exact.milp.task import MAX_ARCS, refuse_too_many_arcs
 from ddcopt.objectives import INTER_RACK
 from ddcopt.objectives.goal import LEAST_MAKESPAN, Goal
@@ -103,7 +103,7 @@ class Grid:
 
     def _options_within(self, horizon: int, every_schedule: bool) -> list[list[tuple[int, Arc]]]:
         problem, costs = self.problem, self.goal.placement_costs
-        choices = Choices(problem, count_racks=INTER_RACK.cost in costs)
+        choices = PlacementGraphs(problem, count_racks=INTER_RACK.cost in costs)
         heads, tails = _windows(problem, problem.release, placements_of(problem).least_durations)
         options: list[list[tuple[int, Arc]]] = []
         for job in self.jobs:

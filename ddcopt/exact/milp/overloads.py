@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 Holder = TypeVar("Holder")
 
 
-class Holding(NamedTuple, Generic[Holder]):
+class HeldAmounts(NamedTuple, Generic[Holder]):
     """The amounts, by resource, that a holder uses from `start` up to `end`."""
 
     holder: Holder
@@ -16,14 +16,14 @@ class Holding(NamedTuple, Generic[Holder]):
     uses: dict[int, int]
 
 
-def overloads(holdings: Iterable[Holding[Holder]], capacity: Sequence[int]) -> Iterator[list[Holder]]:
+def overloads(holdings: Iterable[HeldAmounts[Holder]], capacity: Sequence[int]) -> Iterator[list[Holder]]:
     """For each overfilled resource, as few simultaneous holders as are enough to overfill it."""
-    users: dict[int, list[Holding[Holder]]] = defaultdict(list)
+    users: dict[int, list[HeldAmounts[Holder]]] = defaultdict(list)
     for holding in sorted(holdings, key=lambda holding: holding.start):
         for resource in holding.uses if holding.end > holding.start else ():
             users[resource].append(holding)
     for resource, arrivals in users.items():
-        running: list[Holding[Holder]] = []
+        running: list[HeldAmounts[Holder]] = []
         for arrival in arrivals:
             running = [*(holding for holding in running if holding.end > arrival.start), arrival]
             excess = sum(holding.uses[resource] for holding in running) - capacity[resource]

@@ -10,7 +10,7 @@ from ddcopt.problem.result import ScheduledJob
 SOURCE = "SAT (CaDiCaL)"  # as the source of a bound, this tells `confirm` to take another route
 
 
-class Decision(NamedTuple):
+class SatAnswer(NamedTuple):
     """Whether the question was decided and, if the answer is yes, a schedule that shows it."""
 
     decided: bool
@@ -22,7 +22,7 @@ class Decision(NamedTuple):
         return self.decided and self.schedule is None
 
 
-def decide_by_sat(instance: Instance, deadline: int, should_stop: Callable[[], bool]) -> Decision:
+def decide_by_sat(instance: Instance, deadline: int, should_stop: Callable[[], bool]) -> SatAnswer:
     """Whether all jobs can end by `deadline`. CaDiCaL cannot be interrupted, so it runs in a child process.
 
     Raises:
@@ -36,4 +36,4 @@ def decide_by_sat(instance: Instance, deadline: int, should_stop: Callable[[], b
         on_message=answers.append,
         should_stop=should_stop,
     )
-    return Decision(True, answers[0]) if answers else Decision(False)
+    return SatAnswer(True, answers[0]) if answers else SatAnswer(False)

@@ -10,7 +10,7 @@ from ddcopt.planning.sizing.narrowing import Narrowing
 from ddcopt.planning.sizing.question import Question
 from ddcopt.planning.sizing.requirements import Deadline
 from ddcopt.planning.sizing.scanning import Scan
-from ddcopt.planning.sizing.turns import Entry
+from ddcopt.planning.sizing.turns import MethodWork
 from ddcopt.problem.instance import Instance
 
 OBJECT_COLUMNS = ["sized_instance", "result"]
@@ -22,7 +22,7 @@ _COLUMNS = [
 _POOLING_COLUMNS = ["pooling_saving_min", "pooling_saving_max"]
 
 
-def size_table(entries: list[Entry], today: Instance, interrupted: bool) -> pd.DataFrame:
+def size_table(entries: list[MethodWork], today: Instance, interrupted: bool) -> pd.DataFrame:
     """One row for each entry. `today` is the instance as the user gave it."""
     rows = [_row(entry, entries) for entry in entries]
     question, is_pooling = entries[0].work.question, entries[0].pooled is not None
@@ -49,7 +49,7 @@ def size_table(entries: list[Entry], today: Instance, interrupted: bool) -> pd.D
     return table
 
 
-def _row(entry: Entry, entries: list[Entry]) -> dict[str, Any]:
+def _row(entry: MethodWork, entries: list[MethodWork]) -> dict[str, Any]:
     work, question = entry.work, entry.work.question
     dimension, best = question.dimension, work.best
     peers = [other.work for other in entries if other.work.question is question]
@@ -122,7 +122,7 @@ def _why_not_found(work: Narrowing | Scan) -> str:
     return f"no size that was tried would do, up to {size}; the best run {figure}"
 
 
-def _trials(entries: list[Entry]) -> list[dict[str, Any]]:
+def _trials(entries: list[MethodWork]) -> list[dict[str, Any]]:
     step = entries[0].work.question.dimension.step
     return [
         {"method": entry.work.name, "capacity": float(steps * step), "value": value, "bound": bound}
@@ -131,7 +131,7 @@ def _trials(entries: list[Entry]) -> list[dict[str, Any]]:
     ]
 
 
-def _notes(entries: list[Entry], today: Instance) -> list[str]:
+def _notes(entries: list[MethodWork], today: Instance) -> list[str]:
     question, notes = entries[0].work.question, []
     site, dimension = question.instance.datacenter, question.dimension
     if site.remote_shares != today.datacenter.remote_shares:

@@ -21,7 +21,7 @@ _POLICY_WEIGHT, _MOST_POLICY_WEIGHT = 0.25, 1.0  # of one and of all, beside an 
 
 
 @dataclass(eq=False)
-class Entry:
+class MethodWork:
     """One method's work on one question. `pooled` is the part of the memory that is in pools, for pooling."""
 
     work: Narrowing | Scan
@@ -45,7 +45,7 @@ class Turns:
     started: float
     progress: Callable[[Progress], None] | None
     checkpoints: Checkpoints
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[MethodWork] = field(default_factory=list)
 
     def add(
         self, question: Question, methods: dict[str, Method], part: Decimal | None, seconds: float
@@ -62,9 +62,9 @@ class Turns:
         for name, method in methods.items():
             if method.is_policy:
                 scan = Scan(question, name, method, per_weight * policy_weight, [*optimisers.values()])
-                self.entries.append(Entry(scan, policy_weight, part))
+                self.entries.append(MethodWork(scan, policy_weight, part))
             else:
-                self.entries.append(Entry(optimisers[name], 1.0, part))
+                self.entries.append(MethodWork(optimisers[name], 1.0, part))
 
     def offer(self, baseline: Result) -> None:
         """Today's schedule meets the requirement, so each optimiser may start from it."""
@@ -108,7 +108,7 @@ class Turns:
                             entry.work.try_size(steps)
 
     @contextmanager
-    def _working(self, entry: Entry, steps: int) -> Iterator[None]:
+    def _working(self, entry: MethodWork, steps: int) -> Iterator[None]:
         """Show and time one run. A method that fails keeps what it has, and the others go on."""
         began, interval = time.monotonic(), (entry.work.low, entry.work.best)
         if self.progress is not None:

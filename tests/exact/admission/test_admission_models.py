@@ -9,7 +9,7 @@ import ddcopt
 from ddcopt.backends.run import Options, Run
 from ddcopt.exact.admission import packing
 from ddcopt.exact.admission.pooling import pool_whole_kinds, pooled
-from ddcopt.exact.admission.relaxation import Relaxation, bound_by_prices
+from ddcopt.exact.admission.relaxation import PooledRelaxation, bound_by_prices
 from ddcopt.exact.admission.solving import solve_exactly
 from ddcopt.objectives import BLOCKING
 from ddcopt.problem.checker import check_schedule
@@ -21,7 +21,7 @@ from tests.support.cases import on_one_pool
 
 def bound(instance, pool=pooled, **options):
     problem = Problem(instance)
-    return Relaxation(problem, pool(problem), **options).solve(600, lambda: False)[0]
+    return PooledRelaxation(problem, pool(problem), **options).solve(600, lambda: False)[0]
 
 
 def test_the_random_instances_drop_jobs_and_cross_racks():
@@ -62,7 +62,7 @@ def test_any_prices_give_a_valid_bound():
     rng = random.Random(0)
     for seed in range(60):
         instance, (admitted, _) = solved_admission(seed)
-        relaxation = Relaxation(problem := Problem(instance), pooled(problem))
+        relaxation = PooledRelaxation(problem := Problem(instance), pooled(problem))
         for _ in range(10):
             prices = [rng.choice([0, 0, 0, 1, 2.5, -1, np.nan, np.inf]) for _ in range(relaxation.row_count)]
             assert bound_by_prices(relaxation, np.array(prices)) >= admitted, seed

@@ -10,7 +10,7 @@ import ddcopt
 from ddcopt.backends.milp_settings import Settings
 from ddcopt.checking.schedules import check_schedule
 from ddcopt.exact.milp import solving
-from ddcopt.exact.milp.choices import SINK, SOURCE, Choices, footprint_of, is_inter_rack
+from ddcopt.exact.milp.choices import SINK, SOURCE, PlacementGraphs, footprint_of, is_inter_rack
 from ddcopt.exact.milp.grid import Grid
 from ddcopt.exact.milp.rebuild import rebuild
 from ddcopt.exact.milp.solving import FORMULATIONS, choose_formulation, solve_task
@@ -108,7 +108,7 @@ def test_the_paths_are_the_allowed_placements_and_know_their_racks():
         problem = Problem(solved_random_instance(seed)[0])
         for job, shape in enumerate(problem.shape_of):
             found = []
-            for path in paths([arc for _, arc in Choices(problem, count_racks=True).lasting(job)]):
+            for path in paths([arc for _, arc in PlacementGraphs(problem, count_racks=True).lasting(job)]):
                 if (footprint := footprint_of(problem, path)) is not None:
                     found.append((footprint.split.share, footprint.pools))
                     assert sum(arc.leaves_rack for arc in path) == is_inter_rack(problem, footprint.pools)

@@ -5,7 +5,7 @@ from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.simulation.running import RunningJobs
 
 
-class Stage:
+class RehearsalState:
     """A second ledger, of the problem as policies see it. It serves a whole run, so its caches last."""
 
     def __init__(self, real: RunState) -> None:
