@@ -1,8 +1,8 @@
 """How soon each long command has saved its work and ended after SIGTERM.
 
-python benchmarks/stops.py [SOLVER...]
+python benchmarks/stops.py
 
-Each further MILP solver that is named gets a row too. Run `ddcopt compile` first.
+Run `ddcopt compile` first.
 """
 
 import subprocess
@@ -21,6 +21,7 @@ INSTANCES = {
 COMMANDS = [
     (3, "solve cxl-30-1 --out result.json"),
     (12, "solve cxl-2500-1 --out large.json"),
+    (3, "solve cxl-20-2 --method milp-flow --out milp.json"),
     (3, "compare cxl-30-1 --csv table.csv"),
     (3, "bench cxl-30-1 --methods ff,auto --out study"),
     (3, "frontier cxl-30-1 --csv points.csv"),
@@ -40,18 +41,14 @@ def seconds_to_stop(command: str, wait: float, folder: str) -> float:
     return time.monotonic() - signalled
 
 
-def main(solvers: list[str]) -> None:
-    milps = [
-        (4, f"solve risa-12-3 --method milp-flow --solver {solver} --out {solver}.json")
-        for solver in ["highs", *solvers]
-    ]
+def main() -> None:
     print("| Command | SIGTERM after s | Ended s later | Saved |\n|---|--:|--:|---|")
     with tempfile.TemporaryDirectory() as folder:
-        for wait, command in COMMANDS + milps:
+        for wait, command in COMMANDS:
             seconds = seconds_to_stop(command, wait, folder)
             saved = "yes" if Path(folder, command.split()[-1]).exists() else "no"
             print(f"| `{command.rsplit(' ', 2)[0]}` | {wait} | {seconds:.1f} | {saved} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()
