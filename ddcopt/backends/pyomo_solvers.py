@@ -46,7 +46,7 @@ def solve_through_pyomo(
     elif warm and known is not None and solver.warm_start_capable():
         keywords["warmstart"] = True
     started = time.monotonic()
-    with stop_signals(lambda: None) as stop:
+    with stop_signals(lambda: _interrupt_xpress(solver, settings)) as stop:
         results, bound = _solve(solver, model, keywords, settings)
     condition, has_solution = results.solver.termination_condition, _load_solution(model, results, variables)
     if has_solution:
@@ -60,6 +60,12 @@ def solve_through_pyomo(
     has_gap = any("gap" in key.lower() or "stop" in key.lower() for key in settings.options)
     on_bound(pyo.value(model.objective) if optimal and not has_gap and stop.signal is None else bound)
     return "optimal" if optimal else "stopped"
+
+
+def _interrupt_xpress(solver: Any, settings: Settings) -> None:
+    """The other solvers catch Ctrl-C themselves. Xpress leaves it to Python's handler."""
+    if solver_of(settings.solver) == "xpress" and solver._solver_model is not None:
+        solver._solver_model.interrupt()
 
 
 def _solve(solver: Any, model: Any, keywords: dict[str, Any], settings: Settings) -> tuple[Any, float | None]:

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from importlib import import_module
 from itertools import islice
 
 from ddcopt.backends.run import Options, Progress
@@ -60,6 +61,8 @@ def worst_case(
         raise InputError(f"jobs must be from 1 to {MOST_JOBS}, so that optima can be proven; not {jobs!r}")
     chosen, rival = find_policy(policy), None if against is None else find_policy(against)
     space = _space_on(datacenter)
+    if rival is None:  # or loading CP-SAT would take all the time that a termination leaves for the proof
+        import_module("ddcopt.methods.cpsat")
 
     def report(activity: str) -> None:
         if progress is not None:
@@ -91,7 +94,8 @@ def worst_case(
         finally:
             stop.signal = termination or stop.signal
     if not shrinker.complete:
-        notes.append("the proofs were cut short, so some jobs may not matter; raise the time limit")
+        advice = "" if stop.signal else "; raise the time limit"
+        notes.append(f"the proofs were cut short, so some jobs may not matter{advice}")
     elif case.ratio < best.ratio:
         notes.append(f"the search saw a ratio of {best.ratio:.2f}, so a policy does not repeat its choices")
     if case.ratio <= 1 and case.proven:
