@@ -74,13 +74,18 @@ class Fit:
         return traffic
 
     def wired(self) -> dict[str, PoolSet] | None:
-        """By kind, the pools that have room, on their own uplink too. None if some kind has no such pool."""
+        """By kind, the pools that have room, less those that their flows cannot leave for lack of bandwidth.
+
+        The answer is None if some kind has no such pool.
+        """
         if self._wired_version != self.ledger.version:
             self._wired_version = self.ledger.version
             wired = None if self.lacking_kind() else self._roomy
             if wired and self.flows:
                 with_uplink = self.ledger.with_uplink
                 wired = {kind: wired[kind] & with_uplink(rate) for kind, rate in self.own_traffic().items()}
+                if len(self.flows) > 1 and all(wired.values()):
+                    self._remove_cut_off(wired)
             self._wired = wired if wired is not None and all(wired.values()) else None
         return self._wired
 
@@ -166,6 +171,23 @@ class Fit:
             (other if one == kind else one, rate) for one, other, rate in self.flows if kind in (one, other)
         ]
         return [(chosen[end], rate) for end, rate in ends if end in chosen]
+
+    def _remove_cut_off(self, wired: dict[str, PoolSet]) -> None:
+        """Remove pools behind full switches, or a blocked job's flows would be tried on every pair."""
+        ledger = self.ledger
+        if not ledger.behind_narrow_links(sum(rate for _, _, rate in self.flows)):
+            return
+        for one, other, rate in reversed(self.flows):
+            wired[one] &= ledger.reachable(wired[other], rate)
+            wired[other] &= ledger.reachable(wired[one], rate)
+        for kind in ("memory", "cpu"):  # several flows can meet only at these
+            flows = [
+                (wired[other if one == kind else one], rate)
+                for one, other, rate in self.flows
+                if kind in (one, other)
+            ]
+            if len(flows) > 1:
+                wired[kind] &= ~ledger.cut_off(flows)
 
     def _find_room(self) -> None:
         ledger, sets, roomy = self.ledger, self.sets, {}

@@ -65,14 +65,14 @@ class Ledger:
         Only the switches' uplinks count here, not those of the pools themselves.
         """
         cut_off = 0
-        for behind in self._behind_narrow_links(rate)[depth + 1 :]:
+        for behind in self.behind_narrow_links(rate)[depth + 1 :]:
             cut_off |= behind
         return self.sets.subtrees(pools & ~cut_off, depth) & ~cut_off
 
     def reachable(self, pools: PoolSet, rate: int) -> PoolSet:
         """As `meeting`, at any depth. A flow to or from a root pool crosses no link."""
         sets = self.sets
-        if pools & sets.root_pools or not self._behind_narrow_links(rate):
+        if pools & sets.root_pools or not self.behind_narrow_links(rate):
             return EVERY_POOL
         found = sets.root_pools
         for depth in range(sets.height):
@@ -86,7 +86,7 @@ class Ledger:
         total, ends = sum(rate for _, rate in flows), set_of(end for end, _ in flows)
         found = self.with_uplink(total)
         # A link that has none of the ends below it carries all the flows of a pool below it.
-        for depth, behind in enumerate(self._behind_narrow_links(total)):
+        for depth, behind in enumerate(self.behind_narrow_links(total)):
             if behind:
                 found &= ~behind | sets.subtrees(ends, depth)
         above_ends = (node for end, _ in flows for node in topology.lineage[end][:-1])
@@ -100,12 +100,30 @@ class Ledger:
                 found &= ~inside
         return found | sets.root_pools
 
+    def cut_off(self, flows: Sequence[tuple[PoolSet, int]]) -> PoolSet:
+        """Pools from which some flows, given as (possible other ends, rate), cannot all leave together.
+
+        They lie below a switch that has no end of those flows below it, and whose uplink lacks their sum.
+        """
+        sets, found = self.sets, 0
+        flows = [(ends, rate) for ends, rate in flows if not ends & sets.root_pools]
+        for depth, behind in enumerate(self.behind_narrow_links(sum(rate for _, rate in flows))):
+            leaving = [(behind, 0)] if behind else []  # pools, and the rate that must leave their switch
+            for ends, rate in flows if behind else ():
+                near = sets.subtrees(ends, depth)
+                parts = (((pools & near, load), (pools & ~near, load + rate)) for pools, load in leaving)
+                leaving = [part for pair in parts for part in pair if part[0]]
+            for pools, load in leaving:
+                if narrow := self.behind_narrow_links(load):
+                    found |= pools & narrow[depth]
+        return found
+
     def load_factor(self, link: int, more: int = 0) -> float:
         """Eq. 8 for one uplink: background, running jobs and `more`, over its bandwidth."""
         bandwidth = self.topology.bandwidth.get(link)
         return (bandwidth - self.free[link] + more) / bandwidth if bandwidth else 0.0
 
-    def _behind_narrow_links(self, rate: int) -> list[PoolSet]:
+    def behind_narrow_links(self, rate: int) -> list[PoolSet]:
         """By depth, the pools below a switch whose uplink lacks the rate. Empty if no switch does."""
         narrow = self.sets.switches & ~self.with_uplink(rate)
         return self.sets.behind(narrow) if narrow else []
