@@ -81,12 +81,18 @@ def _measure_here(solver: Solver, name: str, time_limit: float) -> Measured:
     return Measured(result.makespan, result.lower_bound, round(seconds, 3), peak)
 
 
-def publish(section: str, header: Sequence[str], rows: Sequence[Sequence[object]], remark: str = "") -> None:
-    """Print a table, and put it between the section's two marks in docs/performance.md."""
+def publish(
+    section: str,
+    header: Sequence[str],
+    rows: Sequence[Sequence[object]],
+    remark: str = "",
+    page: str = "docs/performance.md",
+) -> None:
+    """Print a table, and put it between the section's two marks in the page."""
     lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
     text = "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines) + (
         remark and f"\n\n{remark}"
     )
     print(text)
-    page, marked = ROOT / "docs" / "performance.md", rf"(?s)(<!-- {section} -->\n).*?(<!-- /{section} -->)"
-    write_text(page, re.sub(marked, lambda match: f"{match[1]}{text}\n{match[2]}", page.read_text()))
+    path, marked = ROOT / page, rf"(?s)(<!-- {section} -->\n).*?(<!-- /{section} -->)"
+    write_text(path, re.sub(marked, lambda match: f"{match[1]}{text}\n{match[2]}", path.read_text()))

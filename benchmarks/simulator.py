@@ -1,14 +1,20 @@
 """The simulator's time per request, and each policy's time on a long queue. Times are CPU seconds.
 
-python benchmarks/simulator.py [QUEUED_JOBS]
+python benchmarks/simulator.py [QUEUED_JOBS] [--only arrivals|queues]
 """
 
+import argparse
+import inspect
+import shutil
 import sys
+import tempfile
 from time import process_time
 
+from measuring import publish
 from shapes import FAMILIES, shape
 
 import ddcopt
+from ddcopt.heuristics.lookup import POLICIES
 from ddcopt.methods.policies import POLICY_NAMES
 from ddcopt.simulation import simulate, steps
 
@@ -38,14 +44,25 @@ def request_cost(count: int) -> tuple[float, float, float]:
 
 
 def queues(jobs: int) -> None:
-    print(f"\n`solve` with {jobs:,} jobs released together, in seconds. The baseline is risa asked about")
-    print(f"every waiting job in every pass: the jobs that it has started after {BASELINE_SECONDS} s.\n")
-    print(f"| Shape | {' | '.join(POLICY_NAMES)} | Baseline |")
-    print("|---|" + "--:|" * (len(POLICY_NAMES) + 1))
-    for family in FAMILIES:
-        instance = shape(family, jobs, 1)
-        cells = [f"{seconds(instance, policy):.1f}" for policy in POLICY_NAMES]
-        print(f"| {family} | {' | '.join(cells)} | {started_without_filter(instance):,} |", flush=True)
+    """A *copy* of a policy is its source file in another folder, which is run as a user's policy."""
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        copies = {name: copy_of(name, folder) for name in POLICY_NAMES}
+        for family in FAMILIES:
+            instance = shape(family, jobs, 1)
+            cells = []
+            for name in POLICIES:
+                cells.append(f"{(built_in := seconds(instance, name)):.1f}")
+                if name in copies:
+                    cells[-1] += f" ({seconds(instance, copies[name]) / built_in:.1f}×)"
+            rows.append([family, *cells, f"{started_unfiltered(instance):,}"])
+            print(*rows[-1], file=sys.stderr)
+    publish("queues", [f"{jobs:,} jobs", *POLICIES, "Baseline"], rows)
+
+
+def copy_of(name: str, folder: str) -> str:
+    policy = POLICIES[name]
+    return f"{shutil.copy(inspect.getfile(policy), folder)}:{policy.__name__}"
 
 
 def seconds(instance: ddcopt.Instance, policy: str) -> float:
@@ -55,7 +72,8 @@ def seconds(instance: ddcopt.Instance, policy: str) -> float:
     return process_time() - started
 
 
-def started_without_filter(instance: ddcopt.Instance) -> int:
+def started_unfiltered(instance: ddcopt.Instance) -> int:
+    """The jobs that risa starts in BASELINE_SECONDS if it is asked about every waiting job in every pass."""
     deadline, started = process_time() + BASELINE_SECONDS, 0
     for step in steps(instance, "risa", "wait"):
         started += step.placement is not None
@@ -65,5 +83,11 @@ def started_without_filter(instance: ddcopt.Instance) -> int:
 
 
 if __name__ == "__main__":
-    arrivals()
-    queues(int(sys.argv[1]) if sys.argv[1:] else 2_500)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("jobs", nargs="?", type=int, default=2_500, help="in the queue")
+    parser.add_argument("--only", choices=["arrivals", "queues"])
+    options = parser.parse_args()
+    if options.only != "queues":
+        arrivals()
+    if options.only != "arrivals":
+        queues(options.jobs)

@@ -120,7 +120,8 @@ class FreeCapacity:
     ) -> float:
         """The tick at which all released jobs would have ended if `place` took over now. Nothing changes.
 
-        Jobs last as long as the work that policies see says, and no further job arrives.
+        Jobs last as long as the work that policies see says, and no further job arrives. Under admit-or-drop
+        the answer is inf if a job would be dropped.
 
         Args:
             place: a function of (job, free). It is run with the queue filter, as by `filter_queue`.

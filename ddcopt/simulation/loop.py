@@ -178,8 +178,8 @@ class EventLoop:
             copy.stop_if_told()
             if not isinstance(answer, Blocked):
                 last_end = max(last_end, copy.now + copy.problem.duration(job, answer.pace))
-                if last_end >= limit:
-                    return inf
+            if last_end >= limit or (self.drop and isinstance(answer, Blocked)):
+                return inf
         return last_end
 
     def _continuation(
