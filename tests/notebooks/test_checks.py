@@ -95,6 +95,7 @@ MISTAKES = [
     ("8a", lambda outcome: outcome.blocking, "You say"),
     ("8b", 1 / 2, "That pool rejects"),
     ("8c", lambda job: job.replace(max_latency=85 * 1.03), "slower"),
+    ("8d", (4096, 256), "Less memory"),
     ("9a", lambda schedules: schedules, "you keep"),
     ("9b", lambda deadline, schedules, bounds: (80, 90), "later deadline"),
     ("9b", lambda *_: (0, 1000), "That is true"),

@@ -3,7 +3,7 @@ from typing import Any
 
 import ddcopt
 from course.checking import expect, given
-from course.exercises.common import number
+from course.exercises.common import number, pair
 from course.lessons import lesson
 
 _FRACTIONS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2)
@@ -54,3 +54,24 @@ def exercise_c(with_promise: Callable[..., Any]) -> str:
             f"than with local memory, at {local} ns.",
         )
     return "At each limit the slowdown is 3%."
+
+
+def exercise_d(order: Any) -> str:
+    total, link = pair(order)
+    expect(0 < total <= 8192 and total % 64 == 0, "Give the memory as a multiple of 64 GB, up to 8,192.")
+    expect(0 < link <= 4096 and link % 32 == 0, "Give the link as a multiple of 32 Gb/s, up to 4,096.")
+    study = lesson(8)
+    day = study.with_traffic("0d..1d", hosts=16)
+
+    def rejected(gb: float, gbps: float | None) -> float:
+        site = study.design(gb, 0.25, hosts=16)
+        *hosts, pool = site.pools
+        return study.run(day, site.replace(pools=[*hosts, pool.replace(bandwidth=gbps)])).blocking
+
+    found = f"On that rack best fit rejects {rejected(total, link):.1%}."
+    expect(rejected(total, link) <= 0.05, found)
+    less_memory = (rejected(gb, None) for gb in range(int(total) - 64, 0, -64))
+    expect(all(share > 0.05 for share in less_memory), f"{found} Less memory would do too.")
+    narrower = (rejected(total, gbps) for gbps in range(int(link) - 32, 0, -32))
+    expect(all(share > 0.05 for share in narrower), f"{found} A narrower link would do too.")
+    return found
