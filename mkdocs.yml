@@ -37,6 +37,7 @@ nav:
       - models/continuous-time.md
       - models/admission.md
       - models/bounds.md
+      - models/branch-and-bound.md
   - Course:
       - notebooks/README.md
   - Reference:

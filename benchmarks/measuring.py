@@ -48,27 +48,37 @@ def instance_named(name: str) -> ddcopt.Instance:
     return shape(family, int(jobs), int(seed))
 
 
+def stored(name: str, build: Callable[[], ddcopt.Instance]) -> str:
+    """The file of an instance that is built once, so that building it counts in no run's memory."""
+    path = RUNS / "instances" / f"{name}.json"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        build().write(path)
+    return str(path)
+
+
 def auto(instance: ddcopt.Instance, time_limit: float, workers: int) -> ddcopt.Result:
     return ddcopt.solve(instance, time_limit=time_limit, workers=workers)
 
 
-def measure(solver: Solver, name: str, time_limit: float) -> Measured:
+def measure(solver: Solver, name: str, time_limit: float, compiled: bool = True) -> Measured:
     """A run that is already in RUNS is not repeated, so a long benchmark can be resumed."""
-    kept = RUNS / f"{Path(name).stem}.{solver.__module__}.{solver.__name__}.{time_limit:g}.json"
+    kept = RUNS / f"{Path(name).stem}.{solver.__module__.strip('_')}.{solver.__name__}.{time_limit:g}.json"
     if not kept.exists():
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            measured = process.submit(_measure_here, solver, name, time_limit).result()
+            measured = process.submit(_measure_here, solver, name, time_limit, compiled).result()
         RUNS.mkdir(exist_ok=True)
         write_json(kept, measured._asdict())
         print(kept.stem, measured, file=sys.stderr)
     return Measured(**json.loads(kept.read_text()))
 
 
-def _measure_here(solver: Solver, name: str, time_limit: float) -> Measured:
+def _measure_here(solver: Solver, name: str, time_limit: float, compiled: bool) -> Measured:
     """Imports are left out of every solver's time; building and checking are in it."""
     for module in ("ddcopt.methods.auto", "ddcopt.methods.solving", "ddcopt.search.searching"):
         import_module(module)
-    import_module("ddcopt.search.readiness").wait_for_kernels()
+    if compiled:
+        import_module("ddcopt.search.readiness").wait_for_kernels()
     instance = instance_named(name)
     began = time.monotonic()
     try:

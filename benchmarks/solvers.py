@@ -10,9 +10,7 @@ from pathlib import Path
 from statistics import geometric_mean, mean
 
 import peer
-from measuring import ROOT, Measured, auto, instance_named, measure, publish
-
-import ddcopt
+from measuring import ROOT, Measured, auto, measure, publish
 
 sys.path.append(str(ROOT / "models"))
 import textbook_cpsat
@@ -77,24 +75,9 @@ def gaps() -> None:
     publish("gaps", ["Family-jobs-seeds", "Bound to makespan", "Mean gap", "Longest s", "Peak MB"], rows)
 
 
-def own_files(files: list[str]) -> None:
-    rows = []
-    for file in files:
-        instance = instance_named(file)
-        policy = min(ddcopt.solve(instance, name).makespan for name in ("bf", "nalb", "risa", "score"))
-        ours, theirs = (measure(solver, file, PEER_SECONDS) for solver in (auto, peer.solve))
-        rows.append((Path(file).stem, f"{policy:,}", cell(ours), f"{ours.gap:.1%}", cell(theirs)))
-    publish(
-        "files", ["Instance", "Best of `bf`, `nalb`, `risa`, `score`", "`auto`", "Gap", "PyJobShop"], rows
-    )
-
-
 if __name__ == "__main__":
     asked = sys.argv[1:] or ["peers", "gaps"]
     if "peers" in asked:
-        sizes = [(12, 1), (12, 2), (12, 3), (20, 1), (20, 2), (20, 3), (30, 1), (100, 1)]
-        side_by_side("peers", [f"{family}-{jobs}-{seed}" for jobs, seed in sizes for family in FAMILIES])
+        side_by_side([f"{family}-20-{seed}" for family in FAMILIES for seed in FRESH_SEEDS])
     if "gaps" in asked:
         gaps()
-    if files := [name for name in asked if name.endswith(".json")]:
-        own_files(files)

@@ -41,6 +41,8 @@ class AutoParameters:
     """For the area LP."""
     pattern_share: float = 0.2
     """For the pattern LP."""
+    resumed_pattern_share: float = 0.35
+    """For the pattern LP again, on one worker beside the search, if it could still raise the bound."""
     moment_share: float = 0.1
     """For the moment LPs, and again for the packing of long jobs."""
     long_job_share: float = 0.7

@@ -18,6 +18,7 @@ _WORTH_ROUNDING = 0.7  # a tolerance must leave at most this part of the groups 
 _SAMPLED_SHAPES = 4
 _FEWEST_SHAPES = 30  # jobs that all differ are not rounded to fewer, just to spare the nodes
 _DURATIONS_PER_CLASS = 50  # these take about as long as one class
+_CLASSES_PER_PATTERN_ROW = 60  # the pattern LP takes as long for each shape on each group of hosts
 
 
 def choose_rounding(problem: Problem, seconds: float, should_stop: Callable[[], bool]) -> Rounding:
@@ -32,6 +33,7 @@ def choose_rounding(problem: Problem, seconds: float, should_stop: Callable[[], 
         if count <= _FEWEST_SHAPES and tolerance is not None:
             break
     best, least_gap, node_count = Rounding(), inf, inf
+    hosts = problem.topology.pools_of_kind.get("cpu", ())
     for nodes in _NODE_TOLERANCES:
         if _gap_of_rounding(Rounding(nodes)) >= least_gap:
             break
@@ -40,13 +42,14 @@ def choose_rounding(problem: Problem, seconds: float, should_stop: Callable[[], 
         groups = set(problem.topology.orbit if nodes is None else node_groups(problem, nodes))
         if len(groups) > _WORTH_ROUNDING * node_count:
             continue
-        node_count = len(groups)
+        node_count, host_groups = len(groups), len(groups.intersection(hosts))
         classes, paces = _classes_per_shape(
             problem, nodes, CLASS_BUDGET // max(1, min(shape_counts.values()))
         )
         for jobs, shapes in shape_counts.items():
             work = classes * shapes + paces * len(problem.jobs) / _DURATIONS_PER_CLASS
-            gap = _gap_of_rounding(Rounding(nodes, jobs)) + _gap_of_tables(work, seconds)
+            patterns = _CLASSES_PER_PATTERN_ROW * min(shapes, _FEWEST_SHAPES) * host_groups
+            gap = _gap_of_rounding(Rounding(nodes, jobs)) + _gap_of_tables(work, patterns, seconds)
             if gap < least_gap or least_gap == inf:
                 best, least_gap = Rounding(nodes, jobs), gap
     return best
@@ -58,10 +61,10 @@ def _gap_of_rounding(rounding: Rounding) -> float:
     return _GAP_BY_NODES * nodes + _GAP_BY_JOBS * jobs
 
 
-def _gap_of_tables(classes: float, seconds: float) -> float:
+def _gap_of_tables(classes: float, patterns: float, seconds: float) -> float:
     if classes > 0.9 * CLASS_BUDGET:
         return inf
-    share = classes * PARAMETERS.seconds_per_class / seconds
+    share = (classes + patterns) * PARAMETERS.seconds_per_class / seconds
     return PARAMETERS.gap_per_preparation * share / (1 - share) if share < 0.8 else share
 
 

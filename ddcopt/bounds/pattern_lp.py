@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from math import log
+from math import inf, log
 
 import numpy as np
 from scipy import sparse
@@ -112,7 +112,8 @@ class PatternLP:
         for node, items in self.copies.items():
             self.item_row[node] = {item: self.priced_rows + row for row, item in enumerate(items)}
             self.priced_rows += len(items)
-        self._values = np.zeros(0)
+        self._values, self._best_duals, self._best_value = np.zeros(0), np.zeros(self.priced_rows), 0.0
+        self.ceiling = inf  # the most that prices could still prove
         self._add_jobs(workload)
         self._known_patterns: set[frozenset[tuple[int, float]]] = set()
         self._add_patterns(
@@ -233,17 +234,17 @@ class PatternLP:
     def improve(
         self, seconds: float, should_stop: Callable[[], bool], rounds: int, give_up_at: float
     ) -> Prices:
-        """The best prices met. It gives up once no prices could prove more than `give_up_at`.
+        """The best prices met in all calls. It gives up once no prices could prove more than `give_up_at`.
 
         The LP's own value is no bound: it is the most that prices could prove.
         """
         deadline = time.monotonic() + seconds
-        best, best_value = np.zeros(self.priced_rows), 0.0
+        best, best_value = self._best_duals, self._best_value
         for _ in range(rounds):
             if should_stop() or not self.lp.solve(deadline - time.monotonic()):
                 break
             duals, objective = np.minimum(1, self.lp.prices[: self.priced_rows]), self.lp.objective
-            self._values = self.lp.values
+            self._values, self.ceiling = self.lp.values, objective * self.time_unit
             # Pricing between the best prices so far and the LP's damps their swings.
             for weight in (_SMOOTHING, 0) if best_value else (0,):
                 value, patterns = self._price_out(trial := weight * best + (1 - weight) * duals, duals)
@@ -253,8 +254,9 @@ class PatternLP:
                     break
             if not added or best_value >= objective * (1 - 1e-4) or time.monotonic() >= deadline:
                 break
-            if objective * self.time_unit <= give_up_at:
+            if self.ceiling <= give_up_at:
                 break
+        self._best_duals, self._best_value = best, best_value
         per_amount = {g: int(best[row] * SCALE / self.offered[g]) for g, row in self.group_row.items()}
         per_item = {node: _above_zero(self._item_prices(node, best)) for node in self.blocks}
         blocks = {node: block for node, block in self.blocks.items() if per_item[node]}

@@ -19,6 +19,7 @@ from ddcopt.problem.rounding import Rounding, rounded_problem
 _MOST_START_TIMES = 64
 _ANY_ROUNDS = 10**6
 _HOPELESS = 0.99  # of the bound to beat; nearer to it, the pattern LP's prices still help the search
+_WORTH_RESUMING = 1.005  # times the bound; what an unfinished LP must still be able to prove
 _ALWAYS_TRIED, _MOST_MOMENTS, _BEST_TRIED = (1, 2, 3), 48, 4
 _PROMISING = 0.9  # of the supply; what the long jobs must be worth before patterns are tried
 
@@ -37,6 +38,7 @@ class BoundSequence:
         self.mix: np.ndarray | None = None  # see `PatternLP.time_by_class`
         self.since = 0  # the prices prove most from the work after this tick
         self._value, self._prepared = 0, False
+        self._unfinished: tuple[PatternLP, int] | None = None  # with its `since`
 
     def prepare(self) -> bool:
         """Round the problem and list its classes of placement. Says whether there was time for that."""
@@ -77,6 +79,11 @@ class BoundSequence:
             if not self.run.should_stop() and (since := self._best_start()) != self.since:
                 self._keep(self.prices, since)
         return self._value
+
+    def resume_patterns(self, seconds: float) -> None:
+        """Go on with a pattern LP that ran out of time while it could still raise the bound."""
+        if self._unfinished is not None:
+            self._go_on(*self._unfinished, seconds, _ANY_ROUNDS)
 
     def moments(self, seconds: float) -> int:
         """The moment LPs: the same LPs for the long jobs alone, which cannot be interrupted."""
@@ -151,12 +158,16 @@ class BoundSequence:
     ) -> None:
         workload = work_after(self.problem, since)
         if workload and not self.run.should_stop():
-            lp = PatternLP(self.problem, blocks, workload)
-            to_beat = (self.run.lower_bound or 0) - since if blocks and not self._thorough else 0
-            prices = lp.improve(seconds, self.run.should_stop, rounds, _HOPELESS * to_beat)
-            self._keep(prices, since)
-            if self.prices is prices and not prices.merged:
-                self.mix = lp.time_by_class()
+            self._go_on(PatternLP(self.problem, blocks, workload), since, seconds, rounds)
+
+    def _go_on(self, lp: PatternLP, since: int, seconds: float, rounds: int) -> None:
+        to_beat = (self.run.lower_bound or 0) - since if lp.blocks and not self._thorough else 0
+        prices = lp.improve(seconds, self.run.should_stop, rounds, _HOPELESS * to_beat)
+        self._keep(prices, since)
+        if self.prices is prices and not prices.merged:
+            self.mix = lp.time_by_class()
+        could_gain = lp.blocks and lp.ceiling > _WORTH_RESUMING * ((self.run.lower_bound or 0) - since) + 1
+        self._unfinished = (lp, since) if could_gain else None
 
     def _keep(self, prices: Prices, since: int) -> None:
         certificate = price_certificate(prices, self.rounding, since)

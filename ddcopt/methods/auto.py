@@ -84,6 +84,7 @@ def _narrow(bounds: BoundSequence, with_policies: bool) -> None:
     search.load()  # Python code in two threads at once runs far slower than in turn
 
     def policies_and_proofs() -> None:
+        bounds.resume_patterns(run.time_left * PARAMETERS.resumed_pattern_share)
         bounds.moments(run.time_left * PARAMETERS.moment_share)
         pack_long_jobs(bounds, run.time_left * PARAMETERS.moment_share, search.suggest)
         if with_policies:

@@ -18,6 +18,7 @@ START, CLASS, NODES_AT = range(3)
 GROUPS_AT, OWN_PLACE = 3, 4
 # A row of `Catalogue.jobs`.
 FIRST_CLASS, LAST_CLASS, FIRST_BEFORE, FIRST_AFTER, LAST_AFTER = range(5)
+_QUICK_DRAWS = 12
 
 
 class Catalogue(NamedTuple):
@@ -64,6 +65,23 @@ def draw_class(odds: np.ndarray, first: int, last: int, rng: np.ndarray) -> int:
         else:
             last = middle
     return first
+
+
+@helper
+def draw_class_on(catalogue: Catalogue, first: int, last: int, ends: int, rng: np.ndarray) -> int:
+    """As `draw_class`, among the classes with these ENDS if there are any."""
+    number, total = first, 0.0
+    for _ in range(_QUICK_DRAWS):
+        number = draw_class(catalogue.odds, first, last, rng)
+        if catalogue.classes[number, ENDS] == ends:
+            return number
+    for other in range(first, last + 1):  # among many unequal hosts, chance seldom hits the right one
+        if catalogue.classes[other, ENDS] == ends:
+            odds = catalogue.odds[other] - (catalogue.odds[other - 1] if other > first else 0.0)
+            total += odds
+            if chance(rng) * total < odds:
+                number = other
+    return number
 
 
 @routine

@@ -22,6 +22,7 @@ from ddcopt.search.drawing_kernel import (
     below,
     copy_row,
     draw_class,
+    draw_class_on,
     draw_nodes,
     resource_of,
 )
@@ -246,10 +247,7 @@ def _take_over(
     begin, end = grid.window[job, 0], grid.window[job, 1]
     ends, best, previous = catalogue.classes[place[CLASS], ENDS], NO_FIT, -1
     for _ in range(_SWAP_DRAWS):
-        for _attempt in range(12):
-            trial[CLASS] = draw_class(catalogue.odds, first, last, rng)
-            if catalogue.classes[trial[CLASS], ENDS] == ends:
-                break
+        trial[CLASS] = draw_class_on(catalogue, first, last, ends, rng)
         area = scratch.settings.area_cost * _area(catalogue, grid, job, trial[CLASS])
         if trial[CLASS] == previous or area > best:
             continue
