@@ -23,8 +23,8 @@ def nothing(*_: object, **__: object) -> None:
     pass
 
 
-def with_neighbourhoods(search: Search, seconds: float, workers: int, cycle=Search.for_seconds) -> None:
-    cycle(search, seconds / 2, workers)
+def with_neighbourhoods(search: Search, seconds: float, *others: object, cycle=Search.for_seconds) -> None:
+    cycle(search, seconds / 2, *others)
     Neighbourhoods(search.run).for_seconds(seconds / 2)
 
 

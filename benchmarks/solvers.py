@@ -1,72 +1,61 @@
-"""`auto` against its targets, and beside PyJobShop and the textbook CP-SAT model.
+"""`auto` on generated instances: beside PyJobShop at 20 jobs, and its gaps from 30 jobs up.
 
-    python benchmarks/solvers.py [peers] [gaps] [FILE.json ...]
+    python benchmarks/solvers.py [peers] [gaps]
 
-Rewrites the tables in docs/performance.md. Files are measured in a table of their own.
+It rewrites its tables in docs/performance.md.
 """
 
 import sys
-from pathlib import Path
 from statistics import geometric_mean, mean
 
 import peer
-from measuring import ROOT, Measured, auto, measure, publish
-
-sys.path.append(str(ROOT / "models"))
-import textbook_cpsat
+from measuring import Measured, auto, measure, publish
 
 FAMILIES = ("risa", "cxl", "dredbox")
-PEER_SECONDS, GAP_SECONDS = 10, 60
+SECONDS = 60
 PLANTED_OPTIMUM = 600
-FRESH_SEED = 21
+FRESH_SEEDS = (31, 32, 33, 34, 35)  # nothing was tuned on these
 
 
-def cell(run: Measured) -> str:
+def interval(run: Measured) -> str:
     if run.makespan is None:
         return "no schedule"
-    if run.proved:
-        return f"**{run.makespan:,}** in {run.seconds:.2f} s"
-    return f"{run.bound:,} to {run.makespan:,}"
+    return f"**{run.makespan:,}**" if run.proved else f"{run.bound:,} to {run.makespan:,}"
 
 
-def side_by_side(section: str, names: list[str]) -> None:
-    solvers = {"`auto`": auto, "PyJobShop": peer.solve, "Textbook CP-SAT": textbook_cpsat.solve}
-    runs = {name: [measure(solver, name, PEER_SECONDS) for solver in solvers.values()] for name in names}
-    remarks = []
-    for column, label in list(enumerate(solvers))[1:]:
-        pairs = [(row[0], row[column]) for row in runs.values()]
-        worse = sum(
-            theirs.makespan is not None and (ours.makespan > theirs.makespan or ours.bound < theirs.bound)
-            for ours, theirs in pairs
-        )
-        remarks.append(f"Against {label}, `auto` has the worse schedule or bound on {worse} of {len(pairs)}.")
-        if ratios := [
-            theirs.seconds / ours.seconds for ours, theirs in pairs if ours.proved and theirs.proved
-        ]:
-            factor = geometric_mean(ratios)
-            remarks.append(
-                f"Both prove {len(ratios)}, `auto` {factor:.1f} times sooner in the geometric mean."
-            )
-    rows = [(Path(name).stem, *map(cell, row)) for name, row in runs.items()]
-    publish(section, ["Instance", *solvers], rows, "\n".join(remarks))
+def peers() -> None:
+    names = [f"{family}-20-{seed}" for family in FAMILIES for seed in FRESH_SEEDS]
+    pairs = [(measure(auto, name, SECONDS), measure(peer.solve, name, SECONDS)) for name in names]
+    worse = sum(
+        theirs.makespan is not None and (ours.makespan > theirs.makespan or ours.bound < theirs.bound)
+        for ours, theirs in pairs
+    )
+    ratios = [theirs.seconds / ours.seconds for ours, theirs in pairs if ours.proved and theirs.proved]
+    remark = (
+        f"`auto` proves {sum(ours.proved for ours, _ in pairs)} of {len(pairs)}, and PyJobShop "
+        f"{sum(theirs.proved for _, theirs in pairs)}. `auto` has the worse schedule or bound on {worse}.\n"
+        f"Both prove {len(ratios)}, `auto` {geometric_mean(ratios):.1f} times sooner in the geometric mean."
+    )
+    rows = [
+        (name, *(interval(run) + run.proved * f" in {run.seconds:.2f} s" for run in pair))
+        for name, pair in zip(names, pairs, strict=True)
+    ]
+    publish("peers", ["Instance", "`auto`", "PyJobShop"], rows, remark)
 
 
 def gaps() -> None:
-    groups = [(family, jobs, (1, 2, 3)) for jobs in (20, 30) for family in FAMILIES]
-    groups += [(family, jobs, (1,)) for jobs in (100, 500, 2500) for family in (*FAMILIES, "planted")]
-    groups += [(family, jobs, (FRESH_SEED,)) for jobs in (20, 100, 2500) for family in FAMILIES]
-    groups += [(family, 25_000, (FRESH_SEED,)) for family in ("risa", "cxl")]
+    groups = [(family, 30, FRESH_SEEDS[:2]) for family in FAMILIES]
+    groups += [(family, jobs, (1,)) for jobs in (100, 500, 2500) for family in FAMILIES]
+    groups += [("planted", 500, (1,))]
     rows = []
     for family, jobs, seeds in groups:
-        runs = [measure(auto, f"{family}-{jobs}-{seed}", GAP_SECONDS) for seed in seeds]
+        runs = [measure(auto, f"{family}-{jobs}-{seed}", SECONDS) for seed in seeds]
         if family == "planted":
             runs = [run._replace(bound=PLANTED_OPTIMUM) for run in runs]
         rows.append(
             (
                 f"{family}-{jobs}-{', '.join(map(str, seeds))}",
-                ", ".join(
-                    f"**{r.makespan:,}**" if r.proved else f"{r.bound:,} to {r.makespan:,}" for r in runs
-                ),
+                ", ".join(map(interval, runs)),
                 f"{mean(run.gap for run in runs):.1%}",
                 f"{max(run.seconds for run in runs):.1f}",
                 f"{max(run.megabytes for run in runs):,}",
@@ -76,8 +65,6 @@ def gaps() -> None:
 
 
 if __name__ == "__main__":
-    asked = sys.argv[1:] or ["peers", "gaps"]
-    if "peers" in asked:
-        side_by_side([f"{family}-20-{seed}" for family in FAMILIES for seed in FRESH_SEEDS])
-    if "gaps" in asked:
-        gaps()
+    for part in (peers, gaps):
+        if part.__name__ in sys.argv or not sys.argv[1:]:
+            part()

@@ -174,7 +174,7 @@ class PatternLP:
 
     def set_horizon(self, horizon: float) -> None:
         """Minimise the cost within another horizon. The patterns found so far stay."""
-        self._horizon = horizon
+        self._horizon, self._best_duals, self._best_value = horizon, np.zeros(self.priced_rows), 0.0
         self.lp.set_upper_limits(np.full(len(self.offered) + len(self.blocks), horizon / self.time_unit))
 
     def _add_choices(self, duals: np.ndarray) -> int:
