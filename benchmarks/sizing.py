@@ -68,7 +68,7 @@ def by_size(instance: Instance, case: Case, time_limit: float, workers: int) -> 
 
 
 def by_bisection(instance: Instance, case: Case, time_limit: float, workers: int) -> tuple[float, float]:
-    """From 0 and today's size. Where a solve decides nothing, it goes on in the wider gap beside that size."""
+    """From 0 and today's size. Where a solve decides nothing, it goes on in the wider gap beside it."""
     dimension, end = find_dimension(instance, case.what, 1), time.monotonic() + time_limit
     low, high, undecided, size = 0, None, [], dimension.present
     while (seconds := min(time_limit / SOLVES, end - time.monotonic())) > 0:
