@@ -109,7 +109,7 @@ class CostBounds:
         blocks, workload, heads = packed_blocks(problem), work_after(problem, 0), earliest_starts(problem)
         if not blocks or not workload or not scarce.supply or cost.if_late:
             return []
-        least, horizons = scarce.worth(workload) / scarce.supply, []
+        least, horizons = scarce.worth(workload) / scarce.supply, list[float]()
         if run.finish_by is not None and not cost.per_tick:
             horizons.append(run.finish_by - min(heads))
         if cost.per_tick or max(heads) > min(heads):

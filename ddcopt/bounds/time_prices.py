@@ -82,8 +82,8 @@ class JobOptions:
         table, jobs_of_shape = class_table(problem), defaultdict(list)
         if max(problem.release) + sum(map(max, table.durations)) > LATEST_TICK:
             raise OverflowError(f"the jobs could take more than {LATEST_TICK:,} ticks")
-        for job, shape in enumerate(problem.shape_of):
-            jobs_of_shape[shape.number].append(job)
+        for job, its_shape in enumerate(problem.shape_of):
+            jobs_of_shape[its_shape.number].append(job)
         shares, parts = list[tuple[int, ...]](), []
         for shape, jobs in jobs_of_shape.items():
             if should_stop():

@@ -1,7 +1,7 @@
 """The order of work in a solve: meet the deadline, minimise the objective, and then the second objective."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from fractions import Fraction
 
@@ -30,7 +30,7 @@ def set_deadline_above_best(
     method: Method,
     share: Fraction,
     start: Schedule | None,
-    checkpoints_of: Callable[[Run], AbstractContextManager[None]],
+    checkpoints_of: Callable[[Run], AbstractContextManager[None]] = lambda _: nullcontext(),
 ) -> None:
     """Minimise the makespan for a while, and set the run's deadline this share above what was found."""
     aside = Run(run.problem, replace(run.options, gap=0.0), run.progress, run.started)

@@ -48,7 +48,8 @@ class CostLayout:
         for menu, some in enumerate(np.split(order, np.flatnonzero(np.diff(base.menu_of[order])) + 1)):
             if run.should_stop():
                 raise OutOfTime
-            menus.append(self._menus(some, *base.firsts[menu : menu + 2], known[some, CLASS], rng))
+            first, last = base.firsts[menu : menu + 2]
+            menus.append(self._menus(some, first, last, known[some, CLASS], rng))
         columns = [np.concatenate(column) for column in zip(*menus, strict=True)]
         by_job = np.lexsort((columns[1], columns[0]))
         self.owner, self._origin, cost, price, odds = (column[by_job] for column in columns)

@@ -25,7 +25,7 @@ class JobQueue:
         return len(self.ranks)
 
     def __contains__(self, job: object) -> bool:
-        return job in iter(self)
+        return any(job == other for other in self)
 
     def __iter__(self) -> Iterator[int]:
         return map(self.order.__getitem__, self.ranks[:])

@@ -53,19 +53,19 @@ class _Arithmetic:
     __radd__, __rmul__ = __add__, __mul__
     __le__, __lt__ = _comparison(operator.le), _comparison(operator.lt)
     __ge__, __gt__ = _comparison(operator.ge), _comparison(operator.gt)
-    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)  # type: ignore[assignment]
+    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
     __hash__ = object.__hash__
 
 
-class Variable(_Arithmetic, IntVar):  # type: ignore[misc]
+class Variable(_Arithmetic, IntVar):
     """A second handle on a variable of the model, made from the model's proto and the variable's index."""
 
 
-class _Whole(_Arithmetic, FlatIntExpr):  # type: ignore[misc]
+class _Whole(_Arithmetic, FlatIntExpr):
     pass
 
 
-class _Fractional(_Arithmetic, FlatFloatExpr):  # type: ignore[misc]
+class _Fractional(_Arithmetic, FlatFloatExpr):
     def __init__(self, numerator: FlatIntExpr, denominator: int) -> None:
         FlatFloatExpr.__init__(self, numerator * (1 / denominator))
         self.quotient = numerator, denominator

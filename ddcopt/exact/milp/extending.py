@@ -64,7 +64,7 @@ class ExtensibleMilp(Extensible):
         return self._named([(1, x) for step, x in self._milp.steps_taken[job] if pool in step.arc.pools], 1)
 
     def remote_share(self, job: int) -> Any:
-        by_share = defaultdict(list)
+        by_share: dict[Any, Terms] = defaultdict(list)
         for step, x in self._milp.steps_taken[job]:
             if step.arc.tail == SOURCE:
                 by_share[step.arc.split.share].append((1, x))

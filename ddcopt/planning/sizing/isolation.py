@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ddcopt.backends.child import ChildDied, ChildProcess, Send
 from ddcopt.backends.run import Options, Run
 from ddcopt.comparing.benchmark.policy_code import PortableMethod
-from ddcopt.comparing.instance_runs import MethodWork
+from ddcopt.comparing.instance_runs import Entry
 from ddcopt.errors import PolicyError, UnsoundResult
 from ddcopt.methods.method import Method
 from ddcopt.methods.table import find_method
@@ -29,7 +29,7 @@ class _Task(NamedTuple):
     options: Options
 
 
-def isolated_policy(entry: MethodWork, children: ExitStack) -> Method:
+def isolated_policy(entry: Entry, children: ExitStack) -> Method:
     """The entry's packed policy as a method. A crash raises `PolicyError`. `children` ends its process."""
 
     @cache

@@ -14,7 +14,7 @@ from ddcopt.backends.run import Run
 from ddcopt.bounds.critical_path import critical_path, earliest_starts, least_durations
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.exact.admission.pooling import pooled
-from ddcopt.exact.admission.relaxation import Relaxation
+from ddcopt.exact.admission.relaxation import PooledRelaxation
 from ddcopt.exact.cpsat.packing import pack_long_jobs
 from ddcopt.exact.milp.choices import estimate_arcs
 from ddcopt.methods.method import Method
@@ -125,7 +125,7 @@ class Admission(Requirement):
     def offer_bounds(self, run: DecidingRun) -> None:
         problem = run.problem
         if self.limit:
-            admitted, _ = Relaxation(problem, pooled(problem)).solve(run.time_left, run.should_stop)
+            admitted, _ = PooledRelaxation(problem, pooled(problem)).solve(run.time_left, run.should_stop)
             run.offer_bound(len(problem.jobs) - admitted, "pooled LP")
             return
         for number, moment in enumerate(peak_moments(problem)[:_PEAKS_PACKED]):
@@ -182,7 +182,7 @@ class Admission(Requirement):
         kept = [job for job in range(len(problem.jobs)) if job not in unplaceable]
         if self.limit <= len(unplaceable):
             return kept
-        relaxation = Relaxation(problem, pooled(problem))
+        relaxation = PooledRelaxation(problem, pooled(problem))
         for fill in _FILLS:
             most_admitted, parts = relaxation.solve(run.time_left / 8, run.should_stop, fill)
             run.offer_bound(len(problem.jobs) - most_admitted, "pooled LP")

@@ -12,7 +12,7 @@ from ddcopt.backends.run import Options, Progress
 from ddcopt.backends.signals import stop_signals
 from ddcopt.catalog import Source
 from ddcopt.comparing.checkpoints import Checkpoints
-from ddcopt.comparing.instance_runs import InstanceRuns, MethodWork, entries_of
+from ddcopt.comparing.instance_runs import Entry, InstanceRuns, entries_of
 from ddcopt.comparing.method_list import Methods, is_optimiser, name_methods
 from ddcopt.comparing.rule_sets import rule_sets
 from ddcopt.comparing.target import Target
@@ -153,7 +153,7 @@ def size(
 
 def _best_today(
     instance: Instance,
-    listed: list[MethodWork],
+    listed: list[Entry],
     options: Options,
     progress: Callable[[Progress], None] | None,
 ) -> Result:
