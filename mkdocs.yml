@@ -22,10 +22,13 @@ nav:
       - docs/generators.md
       - instances/README.md
       - docs/methods.md
+      - docs/objectives.md
       - docs/solvers.md
+      - docs/extending.md
       - docs/policies.md
       - docs/studies.md
       - docs/trade-offs.md
+      - docs/sizing.md
       - docs/simulator.md
       - docs/blocking.md
       - docs/worst-cases.md
@@ -38,6 +41,9 @@ nav:
       - models/admission.md
       - models/bounds.md
       - models/branch-and-bound.md
+      - models/objectives.md
+      - models/sizing.md
+      - models/sat.md
   - Course:
       - notebooks/README.md
   - Reference:

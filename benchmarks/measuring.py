@@ -24,18 +24,18 @@ Solver = Callable[[ddcopt.Instance, float, int], ddcopt.Result]
 
 
 class Measured(NamedTuple):
-    makespan: int | None
+    value: int | None
     bound: int | None
     seconds: float
     megabytes: int
 
     @property
     def proved(self) -> bool:
-        return self.makespan is not None and self.makespan == self.bound
+        return self.value is not None and self.value == self.bound
 
     @property
     def gap(self) -> float:
-        return self.makespan / self.bound - 1 if self.makespan and self.bound else float("inf")
+        return self.value / self.bound - 1 if self.value and self.bound else float("inf")
 
 
 def instance_named(name: str) -> ddcopt.Instance:
@@ -88,7 +88,7 @@ def _measure_here(solver: Solver, name: str, time_limit: float, compiled: bool) 
     seconds, peak = time.monotonic() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     if result.schedule and (violations := ddcopt.check(instance, result)):
         raise RuntimeError(f"{name}: {violations[0]}")
-    return Measured(result.makespan, result.lower_bound, round(seconds, 3), peak)
+    return Measured(result.value, result.value_bound, round(seconds, 3), peak)
 
 
 def publish(

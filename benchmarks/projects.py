@@ -26,9 +26,9 @@ def main(folder: Path) -> None:
     for name, bound, makespan in table.iloc[:, [0, 0 if is_closed else 1]].itertuples():
         file = stored(Path(name).stem, lambda name=name: ddcopt.formats.read_psplib(folder / name))
         runs.append(run := measure(auto, file, SECONDS))
-        reached += run.makespan <= makespan
-        beaten += run.makespan < makespan or run.bound > bound
-        contradicted += run.makespan < bound or run.bound > makespan
+        reached += run.value <= makespan
+        beaten += run.value < makespan or run.bound > bound
+        contradicted += run.value < bound or run.bound > makespan
     seconds = [run.seconds for run in runs]
     figures = {
         "Instances": len(runs),

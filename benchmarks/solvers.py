@@ -18,16 +18,16 @@ FRESH_SEEDS = (31, 32, 33, 34, 35)  # nothing was tuned on these
 
 
 def interval(run: Measured) -> str:
-    if run.makespan is None:
+    if run.value is None:
         return "no schedule"
-    return f"**{run.makespan:,}**" if run.proved else f"{run.bound:,} to {run.makespan:,}"
+    return f"**{run.value:,}**" if run.proved else f"{run.bound:,} to {run.value:,}"
 
 
 def peers() -> None:
     names = [f"{family}-20-{seed}" for family in FAMILIES for seed in FRESH_SEEDS]
     pairs = [(measure(auto, name, SECONDS), measure(peer.solve, name, SECONDS)) for name in names]
     worse = sum(
-        theirs.makespan is not None and (ours.makespan > theirs.makespan or ours.bound < theirs.bound)
+        theirs.value is not None and (ours.value > theirs.value or ours.bound < theirs.bound)
         for ours, theirs in pairs
     )
     ratios = [theirs.seconds / ours.seconds for ours, theirs in pairs if ours.proved and theirs.proved]

@@ -42,7 +42,7 @@ def main() -> None:
                 runs[f"limit of {LONG} s, nothing compiled"] = measure(uncompiled, file, LONG, compiled=False)
                 del os.environ["NUMBA_CACHE_DIR"]
         for stop, run in runs.items():
-            figures = f"{run.seconds:.1f}", f"{run.bound:,} to {run.makespan:,}", run.megabytes
+            figures = f"{run.seconds:.1f}", f"{run.bound:,} to {run.value:,}", run.megabytes
             rows.append((f"{jobs:,} jobs, {hosts:,} hosts", stop, *figures))
     publish("limits", ["Instance", "Stop", "Seconds", "Bound to makespan", "Peak MB"], rows)
 
