@@ -12,6 +12,7 @@ from ddcopt.exact.cpsat.modes import count_placements
 from ddcopt.exact.cpsat.packing import pack_long_jobs
 from ddcopt.exact.cpsat.proving import Prover
 from ddcopt.methods.branching import LazyBranching
+from ddcopt.methods.long_jobs import schedule_alone
 from ddcopt.methods.policies import offer_policy_schedules
 from ddcopt.methods.search import LazySearch, cycle_lengths, search_is_loaded
 from ddcopt.methods.warm_start import offer_lp_bounds, start_at_once
@@ -81,7 +82,10 @@ def _narrow(bounds: BoundSequence, with_policies: bool) -> None:
     """A proof is hardly in reach, so the search soon gets every worker."""
     run, search, workers = bounds.run, LazySearch(bounds), bounds.run.options.workers
     prover = Prover(bounds, search.suggest)
-    search.load()  # Python code in two threads at once runs far slower than in turn
+    # Python code in two threads at once runs far slower than in turn, so this comes first.
+    if search.load() is not None and prover.long_jobs_decide:
+        seconds = run.time_left * PARAMETERS.long_jobs_alone_share
+        search.suggest(schedule_alone(run, prover.long_jobs, seconds, workers))
 
     def policies_and_proofs() -> None:
         bounds.resume_patterns(run.time_left * PARAMETERS.resumed_pattern_share)

@@ -106,7 +106,7 @@ class Prover:
         problem, relaxation = self._bounds.problem, None
         if self.long_jobs_decide:
             count = min(max(_MOMENTS_IN_THE_GAP * most // (best - most), _FEWEST_MOMENTS), _MOST_MOMENTS)
-            relaxation = Relaxation(problem, self._long_jobs, count)
+            relaxation = Relaxation(problem, self.long_jobs, count)
         elif problem is not self.run.problem:
             relaxation = Relaxation(problem, range(len(problem.jobs)))
         elif most < self._dearest_nodes_fit_in:
@@ -143,8 +143,8 @@ class Prover:
         """Whether durations are long, and a few jobs hold nearly all the work."""
         if (self.run.lower_bound or 0) <= _LONG_MAKESPAN:
             return False
-        share = sum(self._areas[job] for job in self._long_jobs) / sum(self._areas)
-        return share >= _DECIDING_AREA and self._is_quick(self._bounds.problem, self._long_jobs)
+        share = sum(self._areas[job] for job in self.long_jobs) / sum(self._areas)
+        return share >= _DECIDING_AREA and self._is_quick(self._bounds.problem, self.long_jobs)
 
     def is_quick_to_build(self) -> bool:
         """Whether the whole model is small."""
@@ -181,7 +181,8 @@ class Prover:
         return sorted(range(len(durations)), key=lambda job: -durations[job] * self._areas[job])
 
     @cached_property
-    def _long_jobs(self) -> list[int]:
+    def long_jobs(self) -> list[int]:
+        """The largest of the jobs that last a notable part of the makespan."""
         durations, shortest = least_durations(self._bounds.problem), (self.run.lower_bound or 0) * _LONG_SHARE
         long_jobs = [job for job in self._largest_first if durations[job] >= shortest]
         return long_jobs[: PARAMETERS.most_jobs_to_try]
