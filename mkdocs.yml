@@ -26,6 +26,7 @@ nav:
       - docs/solvers.md
       - docs/extending.md
       - docs/policies.md
+      - docs/guided.md
       - docs/studies.md
       - docs/trade-offs.md
       - docs/sizing.md

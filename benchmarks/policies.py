@@ -6,7 +6,7 @@
     python benchmarks/policies.py blocking       # admit or drop
     python benchmarks/policies.py split          # order against placement, for the README
 
-Each table replaces the one between its marks in docs/policies.md or README.md. Finished runs are kept in
+Each table replaces the one between its marks in docs/guided.md or README.md. Finished runs are kept in
 benchmarks/runs/policies, so a part can be resumed; delete that folder to measure afresh.
 """
 
@@ -34,7 +34,7 @@ from ddcopt.search.readiness import wait_for_kernels
 sys.path.append(str(ROOT))
 from instances.build import VARIANTS, member
 
-PAGE = "docs/policies.md"
+PAGE = "docs/guided.md"
 FIRST_FRESH_SEED = 101  # `guided` was tuned on the library, whose seeds are below 100
 SMALL, LARGE = "20 to 30 jobs", "100 to 500 jobs"
 REFERENCE_SECONDS = {SMALL: 1, LARGE: 2}

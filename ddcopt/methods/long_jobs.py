@@ -1,4 +1,4 @@
-"""A schedule of the long jobs alone. Where they decide the makespan, the short ones only distract the search."""
+"""A schedule of the long jobs alone. Where those decide, the short ones only distract the search."""
 
 from dataclasses import replace
 

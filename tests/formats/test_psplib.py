@@ -22,7 +22,7 @@ def test_a_project_is_imported_and_solved(cli, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "not a PSPLIB"),
+        ("", "is empty"),
         (PROJECT[: PROJECT.index("    3    1\n")], "cut short"),
         (PROJECT.replace("  3      1     4       2    1", "  3      1     4       2"), "line 20"),
         (PROJECT.replace("   2        1          1           4\n", ""), "not a PSPLIB"),

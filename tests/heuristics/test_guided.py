@@ -116,7 +116,7 @@ def test_a_rehearsal_gains_nothing_by_dropping_a_job():
 
 @pytest.mark.parametrize("module", [align, guided, prices])
 def test_only_the_public_interface_is_used(module):
-    public = {*heuristics.__all__, *ddcopt.__all__, "Answer", "Scarcity"}
+    public = {*heuristics.__all__, *ddcopt.__all__, "Answer", "ScarcityPrices"}
     for node in ast.walk(ast.parse(inspect.getsource(module))):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("ddcopt"):
             assert {alias.name for alias in node.names} <= public
@@ -125,5 +125,5 @@ def test_only_the_public_interface_is_used(module):
 
 def test_the_manual_prints_the_policy_as_it_is():
     page = (Path(__file__).parents[2] / "docs" / "guided.md").read_text(encoding="utf-8")
-    for part in (guided.PricedRule, guided.Guided, prices.Scarcity):
+    for part in (guided.PricedRule, guided.Guided, prices.ScarcityPrices):
         assert inspect.getsource(part) in page

@@ -30,7 +30,7 @@ def searched(instance, moves, workers=1, rounding=None):
     bounds.area(600)
     offer = run.offer_schedule
 
-    def checked(schedule, makespan):
+    def checked(schedule, makespan, source):
         rows = rows_of(run.problem, schedule)
         assert check_schedule(instance, rows) == [], instance.name
         assert makespan == max(row.end for row in rows)
