@@ -18,12 +18,14 @@ from ddcopt.methods.policies import POLICY_NAMES
 FAMILIES = ("risa", "cxl", "dredbox")
 OBJECTIVES = ("flow", "late", "inter-rack", "latency", "energy")
 SEED = 31
-LARGE = [("flow", "cxl", 100), ("flow", "risa", 500), ("flow", "dredbox", 500)]
+LOADS = {"calm": 0.8, "overloaded": 1.1}  # the arriving work, over what the area LP could serve in that time
+LARGE = [("flow", family, jobs, load) for family, jobs in (("cxl", 100), ("dredbox", 500)) for load in LOADS]
+LARGE += [("flow", "risa", 500, "overloaded"), ("energy", "dredbox", 500, None)]
 LARGE += [
-    (aim, family, jobs) for aim, family in (("energy", "risa"), ("latency", "cxl")) for jobs in (100, 2500)
+    (aim, family, jobs, None)
+    for aim, family in (("energy", "risa"), ("latency", "cxl"))
+    for jobs in (100, 2500)
 ]
-LARGE += [("energy", "dredbox", 500)]
-LOAD = 1.1  # the arriving work, as a multiple of what the data centre could do in that time
 DUE_AFTER = 1.5  # times the job's work, from its release
 
 
@@ -45,9 +47,9 @@ class Minimiser:
         return ddcopt.solve(instance, time_limit=time_limit, workers=workers, **goal)
 
 
-def arriving(batch: Instance) -> Instance:
-    """The jobs arrive at even intervals, a little faster than they can be served, and each is due soon."""
-    span = ddcopt.bound(batch, time_limit=600).set_index("bound").value["area LP"] / LOAD
+def arriving(batch: Instance, load: float) -> Instance:
+    """The jobs arrive at even intervals, and each is due soon."""
+    span = ddcopt.bound(batch, time_limit=600).set_index("bound").value["area LP"] / load
     releases = (int(span * number / len(batch.jobs)) for number in range(len(batch.jobs)))
     pairs = zip(batch.jobs, releases, strict=True)
     return batch.replace(
@@ -55,14 +57,16 @@ def arriving(batch: Instance) -> Instance:
     )
 
 
-def case(objective: str, family: str, jobs: int) -> tuple[str, int | None, int]:
+def case(
+    objective: str, family: str, jobs: int, load: str | None = "overloaded"
+) -> tuple[str, int | None, int]:
     """An instance's file, its deadline, and the least value of a policy that meets that.
 
     The objectives on placements get a batch, which must end by the makespan of the quickest published policy.
     """
     file = f"{family}-{jobs}-{SEED}"
     if on_time := objective in ("flow", "late"):
-        file = stored(f"{file}-arriving", lambda: arriving(instance_named(file)))
+        file = stored(f"{file}-{load}", lambda: arriving(instance_named(file), LOADS[load]))
     instance = instance_named(file)
     runs = [ddcopt.solve(instance, policy, objective=objective, time_limit=600) for policy in POLICY_NAMES]
     finish_by = None if on_time else min(run.makespan for run in runs)
@@ -86,10 +90,11 @@ def small(seconds: float) -> None:
 
 def large(seconds: float) -> None:
     rows = []
-    for objective, family, jobs in LARGE:
-        file, finish_by, policy = case(objective, family, jobs)
+    for objective, family, jobs, load in LARGE:
+        file, finish_by, policy = case(objective, family, jobs, load)
         run = measure(Minimiser(objective, finish_by), file, seconds)
-        rows.append((f"`{objective}`", f"{family}-{jobs}", f"{policy:,}", cell(run), f"{run.gap:.1%}"))
+        name = f"{family}-{jobs}" + (f", {load}" if load else "")
+        rows.append((f"`{objective}`", name, f"{policy:,}", cell(run), f"{run.gap:.1%}"))
     publish(
         "objectives-large", ["Objective", "Instance", "Best policy", f"`auto`, {seconds:g} s", "Gap"], rows
     )

@@ -43,6 +43,7 @@ class CostLayout:
         if_late = sum(weight * cost.if_late for cost, weight in self._weights.items())
         self._plain_price = _PLAIN_PRICE * self.payment / base.least_areas.mean()
 
+        self.starts = base.heads if self._lp is None else self._lp.starts
         known, menus = base.plans_near(schedule), []
         order = np.argsort(base.menu_of, kind="stable")
         for menu, some in enumerate(np.split(order, np.flatnonzero(np.diff(base.menu_of[order])) + 1)):

@@ -39,8 +39,7 @@ class CostSearch:
         self._known: Schedule | None = None  # the run's schedule that was last taken over
         self._cost, self._plans = np.inf, self._priced.first_plans
         self._lock, self._next_offer, self._offered = Lock(), 0.0, self._plans
-        times_matter = goal.cost is None or any(cost.depends_on_time for cost in goal.costs)
-        self._pack_within = None if times_matter else goal.finish_by
+        self._is_guided = goal.cost is not None and (goal.cost.depends_on_time or goal.finish_by is not None)
         self._take_over()
         with suppress(OutOfTime):
             self._construct()
@@ -76,9 +75,9 @@ class CostSearch:
     def _improve(
         self, worker: Reinsertion, rng: np.random.Generator, plans: np.ndarray, progress: Progress
     ) -> Iterator[tuple[float, np.ndarray]]:
-        """Ever cheaper plans: by the guided search where a deadline presses, and then by annealing."""
+        """Ever cheaper plans: by the guided search where jobs compete for time, and then by annealing."""
         moves, least, begin, hottest = 0, np.inf, 0.0, _HOTTEST + _HEAT_FOR_FEW_JOBS / len(plans)
-        if self._pack_within is not None:
+        if self._is_guided:
             worker.load(plans)
             least, begin, hottest = worker.best[0], _GUIDED_SHARE, hottest / 3
 
@@ -87,7 +86,7 @@ class CostSearch:
                 moves = made
                 return 1 if self.run.should_stop() else progress(made) / _GUIDED_SHARE
 
-            for packed in packed_plans(self._priced, self._pack_within, plans, rng, guided_progress):
+            for packed in packed_plans(self._priced, self._goal.finish_by, plans, rng, guided_progress):
                 worker.load(packed)
                 if worker.best[0] < least:
                     least, plans = worker.best

@@ -37,7 +37,7 @@ class OverloadGrid:
             base_weight=base,
             surcharge=PARAMETERS.overload_surcharge * layout.grid_capacity,
             durations=durations,
-            window=np.zeros((len(plans), 2), np.int64),
+            window=np.zeros((len(plans), 3), np.int64),
             order_weight=np.ones(len(plans)),
             plans=plans.copy(),
         )
@@ -75,6 +75,11 @@ class OverloadGrid:
         grid.free[:] = layout.grid_capacity[:, None]
         book_all(layout.catalogue, grid)
         self.target = target
+
+    def charge_for_time(self, delay_cost: float, late_cost: float, due_cells: np.ndarray) -> None:
+        """Let the moves weigh each cell that a job waits, and each job that ends after its due cell."""
+        settings = self._scratch.settings._replace(delay_cost=float(delay_cost), late_cost=float(late_cost))
+        self._scratch, self._grid.window[:, 2] = self._scratch._replace(settings=settings), due_cells
 
     def resolve(self, moves: int) -> tuple[int, int]:
         """About `moves` moves. Gives (moves made, jobs still in conflict)."""

@@ -47,6 +47,8 @@ class MoveSettings(NamedTuple):
     growth: float
     decay: float
     fixed_starts: bool = False  # each job starts where its window begins, and only its placement moves
+    delay_cost: float = 0.0  # for each cell that a job waits
+    late_cost: float = 0.0  # for a job that ends after its due cell
 
 
 class TimeGrid(NamedTuple):
@@ -57,7 +59,7 @@ class TimeGrid(NamedTuple):
     base_weight: np.ndarray  # by resource
     surcharge: np.ndarray  # by resource: what any overload counts as, beyond its amount
     durations: np.ndarray  # by job and pace
-    window: np.ndarray  # by job: the earliest start and the latest end
+    window: np.ndarray  # by job: the earliest start, the latest end and, with a `late_cost`, the due cell
     order_weight: np.ndarray  # by job: the cost of a cell by which it starts before a predecessor ends
     plans: np.ndarray
 
@@ -147,6 +149,20 @@ def _area(catalogue: Catalogue, grid: TimeGrid, job: int, number: int) -> float:
     return catalogue.price[number] * grid.durations[job, catalogue.classes[number, PACE]]
 
 
+@helper
+def _time_cost(grid: TimeGrid, settings: MoveSettings, job: int, start: int, duration: int) -> float:
+    is_late = settings.late_cost > 0 and start + duration > grid.window[job, 2]
+    return settings.delay_cost * (start - grid.window[job, 0]) + settings.late_cost * is_late
+
+
+@helper
+def _own_cost(catalogue: Catalogue, grid: TimeGrid, settings: MoveSettings, job: int) -> float:
+    """What the job's plan costs even where it overloads nothing."""
+    start, number = grid.plans[job, START], grid.plans[job, CLASS]
+    waiting = _time_cost(grid, settings, job, start, _end(catalogue, grid, job) - start)
+    return settings.area_cost * _area(catalogue, grid, job, number) + waiting
+
+
 @routine
 def _slide(
     catalogue: Catalogue, grid: TimeGrid, scratch: Scratch, job: int, trial: np.ndarray, begin: int, end: int
@@ -183,6 +199,11 @@ def _slide(
             total[start] += np.int64(
                 _FIXED_POINT * _disorder(catalogue, grid, job, begin + start, begin + start + duration)
             )
+    if scratch.settings.delay_cost + scratch.settings.late_cost > 0:
+        for start in range(starts):
+            total[start] += np.int64(
+                _FIXED_POINT * _time_cost(grid, scratch.settings, job, begin + start, duration)
+            )
     least = total[0]
     for start in range(starts):
         least = min(least, total[start])
@@ -202,7 +223,7 @@ def _relocate(
     plan, trial, rng, settings = grid.plans[job], scratch.rows[0], scratch.rng, scratch.settings
     first, last = catalogue.jobs[job, FIRST_CLASS], catalogue.jobs[job, LAST_CLASS]
     best = conflict = _conflict(catalogue, grid, job)
-    best += settings.area_cost * _area(catalogue, grid, job, plan[CLASS])
+    best += _own_cost(catalogue, grid, settings, job)
     _book(catalogue, grid, job, -1)
     copy_row(plan, trial)
     reach = settings.reach + _end(catalogue, grid, job) - plan[START]
@@ -268,13 +289,13 @@ def _take_over(
 @routine
 def _swap(catalogue: Catalogue, grid: TimeGrid, scratch: Scratch, job: int, other: int) -> bool:
     """Let two jobs change places if that is cheaper."""
-    mine, theirs, area_cost = scratch.rows[1], scratch.rows[2], scratch.settings.area_cost
+    mine, theirs = scratch.rows[1], scratch.rows[2]
     copy_row(grid.plans[job], mine)
     copy_row(grid.plans[other], theirs)
     my_end, their_end = _end(catalogue, grid, job), _end(catalogue, grid, other)
-    budget = _conflict(catalogue, grid, other) + area_cost * _area(catalogue, grid, other, theirs[CLASS])
+    budget = _conflict(catalogue, grid, other) + _own_cost(catalogue, grid, scratch.settings, other)
     _book(catalogue, grid, other, -1)
-    budget += _conflict(catalogue, grid, job) + area_cost * _area(catalogue, grid, job, mine[CLASS])
+    budget += _conflict(catalogue, grid, job) + _own_cost(catalogue, grid, scratch.settings, job)
     _book(catalogue, grid, job, -1)
     budget -= _take_over(catalogue, grid, scratch, job, theirs, their_end)
     if budget > 0:

@@ -79,13 +79,15 @@ def class_odds(layout: "Layout", price: np.ndarray, paces: np.ndarray, lp_time: 
     return odds
 
 
-def similar_jobs(layout: "Layout") -> np.ndarray:
-    """For each job, the jobs nearest to it in demand and duration: those worth a swap."""
+def similar_jobs(layout: "Layout", moments: np.ndarray | None = None) -> np.ndarray:
+    """For each job, the jobs worth a swap: the nearest in demand and duration, and in `moments` if given."""
     problem, kinds = layout.rounded, list(layout.topology.pools_of_kind)
     demand = np.array([[float(shape.job.demand.get(kind, 0)) for kind in kinds] for shape in problem.shapes])
     by_job = demand[[shape.number for shape in problem.shape_of]]
     features = np.column_stack([by_job, layout.durations.min(axis=1)]).astype(float)
     features /= np.maximum(features.mean(axis=0), features.max(axis=0) / 2) + 1e-9
+    if moments is not None:
+        features = np.column_stack([features, moments])
     features += np.random.default_rng(0).random(features.shape) * 1e-3  # equal jobs differ in neighbours
     count = min(len(features), PARAMETERS.swap_neighbours)
     return KDTree(features).query(features, range(1, count + 1))[1].astype(np.int64)
