@@ -47,7 +47,7 @@ class AutoParameters:
     """For the moment LPs, and again for the packing of long jobs."""
     long_jobs_alone_share: float = 0.1
     """For the search on the long jobs alone, where those are few and hold most of the work."""
-    long_job_share: float = 0.7
+    long_job_share: float = 0.85
     """For CP-SAT on those long jobs, on one worker."""
 
     # Rounding unequal nodes and jobs into classes.

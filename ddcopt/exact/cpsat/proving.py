@@ -16,6 +16,7 @@ from ddcopt.problem.tables import Problem
 
 _SETTLING_SECONDS = 0.1  # at first the search improves faster than a model can be built
 _FIRST_STEP = 8  # parts of the gap
+_QUICK_REFUTATION = 1 / 15  # of the time left; after it, the step doubles
 _FEWEST_JOBS, _MOST_JOBS = 6, 40
 _LONG_MAKESPAN = 2000  # ticks; above it, a refutation is quicker on a few hundred moments
 _MOMENTS_IN_THE_GAP, _FEWEST_MOMENTS, _MOST_MOMENTS = 4, 100, 1000
@@ -89,14 +90,16 @@ class Prover:
     def climb(self, seconds: float) -> None:
         """Refute makespans from the bound upwards. A tight horizon prunes far more than a loose one."""
         run, deadline, parts = self.run, self.run.seconds + seconds, _FIRST_STEP
+        # With long jobs, half the step is hardly easier to refute, so giving one up is a loss.
+        patience = 3 / 4 if self.long_jobs_decide else 1 / 3
         while not run.should_stop() and (left := deadline - run.seconds) > 0:
             bound, best = run.lower_bound or 0, run.best()[1]
             most = bound + (best - 1 - bound) // parts
             if most == best - 1:  # that is `close_gap`'s question
                 return
-            budget = left / 3 if most > bound else left
-            if self._refutes(most, best, budget):
-                parts = max(2, parts // 2) if deadline - run.seconds > left - budget / 4 else parts
+            if self._refutes(most, best, left * patience if most > bound else left):
+                was_quick = deadline - run.seconds > left * (1 - _QUICK_REFUTATION)
+                parts = max(2, parts // 2) if was_quick else parts
             elif parts > 64 * _FIRST_STEP:
                 return
             else:
