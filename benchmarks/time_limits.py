@@ -21,6 +21,7 @@ CTRL_C_AFTER = 10
 
 
 def interrupted(instance: ddcopt.Instance, time_limit: float, workers: int) -> ddcopt.Result:
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     threading.Timer(time_limit, os.kill, [os.getpid(), signal.SIGINT]).start()
     return auto(instance, 60, workers)
 
