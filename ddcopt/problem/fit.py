@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 Chosen = Mapping[str, int]  # a pool for each kind, or for some of them so far
 _FEW_POOLS = 2  # trying this many is quicker than working out which of them the network can reach
+_MANY_POOLS = 64  # with one flow, it pays to rule out more than this many at once, and not one by one
 
 
 class Fit:
@@ -84,7 +85,8 @@ class Fit:
             if wired and self.flows:
                 with_uplink = self.ledger.with_uplink
                 wired = {kind: wired[kind] & with_uplink(rate) for kind, rate in self.own_traffic().items()}
-                if len(self.flows) > 1 and all(wired.values()):
+                many_pairs = len(self.flows) > 1 or wired[self.flows[0][0]].bit_count() > _MANY_POOLS
+                if many_pairs and all(wired.values()):
                     self._remove_cut_off(wired)
             self._wired = wired if wired is not None and all(wired.values()) else None
         return self._wired
