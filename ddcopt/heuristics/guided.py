@@ -53,7 +53,7 @@ class Guided:
     that it knows of, and follows the one that ends first.
     """
 
-    def __init__(self, rehearsals: int = 10) -> None:
+    def __init__(self, rehearsals: int = 30) -> None:
         if not isinstance(rehearsals, int) or rehearsals < 0:
             raise InputError(f"rehearsals must be a whole number, 0 or more; not {rehearsals!r}")
         self.rehearsals, self.allowance = rehearsals, JOBS_IN_ALL_ROUNDS
