@@ -16,4 +16,4 @@ def bf(job: Job, free: FreeCapacity) -> Answer:
 
 def fullest_pools(request: Request, free: FreeCapacity) -> Answer:
     """The answer of best fit at one remote share."""
-    return request.choose(lambda pools: min(pools, key=free.amount))
+    return request.choose(free.fullest)

@@ -1,6 +1,6 @@
 """The read-only view of free capacity that every policy gets."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -48,6 +48,7 @@ class FreeCapacity:
         self._most_local_memory = max(map(self._problem.capacity.__getitem__, local_memories), default=0)
         self._requests = lru_cache(maxsize=ledger.fit.cache_info().maxsize)(self._requests_of)
         self._distances = lru_cache(maxsize=2**22 // (self._topology.pool_count + 1))(self._count_links)
+        self._fullest = lru_cache(maxsize=256)(lambda pools, version: min(pools, key=self.amount))
 
     @property
     def instance(self) -> Instance:
@@ -142,6 +143,10 @@ class FreeCapacity:
     def amount(self, pool: str) -> float:
         """What is free in a pool: cores for a cpu pool."""
         return self._ledger.free[self._number[pool]] / 1000
+
+    def fullest(self, pools: Iterable[str]) -> str:
+        """The first of these pools that has the least free. It is remembered until a job starts or ends."""
+        return self._fullest(tuple(pools), self._ledger.version)
 
     def local_memory(self, pool: str) -> float:
         """The free GB attached to a cpu pool."""
