@@ -104,8 +104,8 @@ def _write_help(command: Any, context: Any, formatter: Any) -> None:
     sections = _commands_by_job(command, words)
     sections["Arguments"] = [(argument.metavar, argument.help) for argument in arguments if argument.help]
     for option in options:
-        panel = option.rich_help_panel if isinstance(option.rich_help_panel, str) else "Options"
-        sections[panel].append((_term(option), _meaning(option)))
+        panel = getattr(option, "rich_help_panel", None)  # --help itself has none in older versions of Typer
+        sections[panel if isinstance(panel, str) else "Options"].append((_term(option), _meaning(option)))
     for title, rows in sections.items():
         if rows:
             with formatter.section(title):

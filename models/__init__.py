@@ -1,0 +1,1 @@
+"""The textbook models. As a regular package, it is not hidden by the script models.py of python-sat."""
