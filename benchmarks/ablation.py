@@ -54,19 +54,20 @@ FOR_PROOFS = {
         for name in ("fix_direction_of_time", "order_twin_jobs", "order_twin_subtrees")
     },
 }
+WORKER_COUNTS = {f"{count} workers on the same cores": count for count in (4, 8)}
 
 
 class Variant:
     """`auto` with some of its parts replaced."""
 
     def __init__(self, label: str) -> None:
-        self.label, self.__name__ = label, "".join(filter(str.isalpha, label))
+        self.label, self.__name__ = label, "".join(filter(str.isalnum, label))
 
     def __call__(self, instance: ddcopt.Instance, time_limit: float, workers: int) -> ddcopt.Result:
         with ExitStack() as patches:
             for target, replacement in (FOR_GAPS | FOR_PROOFS).get(self.label, {}).items():
                 patches.enter_context(patch(target, replacement))
-            return auto(instance, time_limit, workers)
+            return auto(instance, time_limit, WORKER_COUNTS.get(self.label, workers))
 
 
 if __name__ == "__main__":
@@ -76,7 +77,7 @@ if __name__ == "__main__":
     ]
     publish("ablation-gaps", [f"Gap after {GAP_SECONDS} s", *GAP_CASES], rows)
     rows = []
-    for label in ("`auto`", *FOR_PROOFS):
+    for label in ("`auto`", *FOR_PROOFS, *WORKER_COUNTS):
         runs = [measure(Variant(label), name, PROOF_SECONDS) for name in PROOF_CASES]
         cells = [f"{run.seconds:.2f}" if run.proved else f"over {PROOF_SECONDS}" for run in runs]
         rows.append((label, *cells, f"{geometric_mean(run.seconds for run in runs):.2f}"))
