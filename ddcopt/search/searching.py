@@ -33,6 +33,7 @@ class Search:
         self.layout = Layout(bounds, run.should_stop)
         self._workers: list[_Worker] = []
         self._known: Schedule | None = None  # the run's schedule that was last offered or taken over
+        self._has_cycled = False
         (timeline, rng), halfway = self._worker(0), run.time_left / 2
 
         def draws() -> int:
@@ -50,7 +51,7 @@ class Search:
 
         With `suggested` bookings, one worker begins with those jobs first, on their pools and in their order.
         """
-        run, deadline, starts = self.run, self.run.seconds + seconds, [self._best_plans()] * workers
+        run, deadline, starts = self.run, self.run.seconds + seconds, [self._next_start()] * workers
         if suggested:
             starts[0] = self._around(suggested)
             self._offer(starts[0])
@@ -102,6 +103,14 @@ class Search:
             rng = np.random.default_rng([self.run.options.seed, len(self._workers)])
             self._workers.append(_Worker(Timeline(self.layout), rng))
         return self._workers[number]
+
+    def _next_start(self) -> np.ndarray:
+        """The best plans, except that the first cycle prefers the dispatcher's to slightly shorter ones."""
+        is_first, self._has_cycled = not self._has_cycled, True
+        longest_kept = self.run.best()[1] * (1 + PARAMETERS.dispatch_allowance)
+        if is_first and self.layout.makespan(self._own_best) <= longest_kept:
+            return self._own_best
+        return self._best_plans()
 
     def _best_plans(self) -> np.ndarray:
         """The search's own best plans, after it has taken over a better schedule from elsewhere."""
