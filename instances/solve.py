@@ -2,6 +2,7 @@
 
     python instances/solve.py --budget 600    # ten minutes of solving, then the policies' runs
     python instances/solve.py --budget 0      # the table and the picture alone
+    python instances/solve.py NAME --sat      # the SAT encoding of `confirm` in place of `auto`
 
 A record is saved as soon as it improves, so Ctrl-C loses nothing. The next run leaves proven instances
 alone, and starts each of the others from its record.
@@ -21,7 +22,7 @@ import ddcopt
 from ddcopt import catalog
 from ddcopt.comparing.benchmark.planning import family_of
 from ddcopt.comparing.library import orphaned_records, take_in
-from ddcopt.comparing.records import best_known, find_record
+from ddcopt.comparing.records import Origin, best_known, find_record
 from ddcopt.comparing.statistics import by_instance, gap_summary
 from ddcopt.files import write_text
 from ddcopt.generators.planted import Planted
@@ -120,6 +121,24 @@ def solve_each(instances: list[ddcopt.Instance], end: float, workers: int | None
             sys.exit("a result contradicts the checker or a record, which is a bug in ddcopt")
 
 
+def close_by_sat(instance: ddcopt.Instance, seconds: float) -> None:
+    """Ask the SAT encoding for a shorter schedule than the record's, until it proves that there is none."""
+    end = time.monotonic() + seconds
+    while is_open(instance) and (best := best_known(instance)) and (left := end - time.monotonic()) > 0:
+        answer = ddcopt.confirm(instance, best, time_limit=left)
+        print(f"{instance.name} ({answer.seconds:.1f} s): {answer.reason}", flush=True)
+        if answer.shorter is not None:
+            take_in(instance, answer.shorter, trust_solver=False)
+        elif answer:
+            origin = Origin(method="confirm", seconds=answer.seconds, options={}, versions=answer.versions)
+            proof = {"status": "optimal", "lower_bound": best.makespan, "bound_source": answer.by}
+            take_in(instance, best.replace(**proof, **origin.model_dump()), trust_solver=True)
+        elif answer.interrupted:
+            raise KeyboardInterrupt
+        else:
+            return
+
+
 def write_headline(instances: list[ddcopt.Instance], root: Path) -> None:
     if unrecorded := [instance.name for instance in instances if not has_bound(instance)]:
         sys.exit(f"{len(unrecorded)} instances have no record yet, such as {unrecorded[0]}; solve them first")
@@ -154,13 +173,18 @@ def main(arguments: list[str] | None = None, root: Path = ROOT) -> None:
     parser.add_argument("--budget", type=float, default=600, help="wall seconds of solving in all")
     parser.add_argument("--workers", type=int, help="threads; by default one for each core")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--sat", action="store_true", help="close the records there are by SAT, not by auto")
     parser.add_argument("--headline", default="all", metavar="SUITE", help="the table's suite, or none")
     options = parser.parse_args(arguments)
     for path in orphaned_records():
         print(f"removed {path.name}: no bundled instance has its digest")
         path.unlink()
     instances = catalog.load_all(options.names)
-    improve(instances, options.budget, options.workers, options.seed)
+    if options.sat:
+        for instance in (still_open := list(filter(is_open, instances))):
+            close_by_sat(instance, options.budget / len(still_open))
+    else:
+        improve(instances, options.budget, options.workers, options.seed)
     print(f"{sum(not is_open(instance) for instance in instances)} of {len(instances)} optima are proven")
     if unproven := [instance.name for instance in must_prove(instances) if is_open(instance)]:
         print(f"open, though in the suite small: {' '.join(unproven)}; solve them by name, or move them")

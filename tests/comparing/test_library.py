@@ -6,8 +6,9 @@ import pytest
 
 import ddcopt
 from ddcopt import catalog
-from ddcopt.comparing.library import orphaned_records
+from ddcopt.comparing.library import orphaned_records, take_in
 from ddcopt.comparing.records import read_record, record_files
+from ddcopt.exact.sat.deciding import SOURCE as SAT
 from ddcopt.studies import best_known
 from tests.support.studies import five, result_of, three
 
@@ -96,9 +97,25 @@ def test_instances_tells_proven_from_open(library, cli):
     assert "did you mean 'pair'" in cli("instances", "pari").err
 
 
-def test_the_script_fills_the_records_resumes_and_writes_the_headline(empty_library, tmp_path, capsys):
+@pytest.fixture
+def script():
     spec = importlib.util.spec_from_file_location("fill", Path(__file__).parents[2] / "instances/solve.py")
-    spec.loader.exec_module(script := importlib.util.module_from_spec(spec))
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
+def test_the_script_closes_a_record_by_sat_and_cpsat_then_confirms_it(script, empty_library):
+    take_in(five(), first := ddcopt.solve(five(), "ff"), trust_solver=False)
+    script.main(["five", "--sat", "--headline", "none"])
+    best = best_known("five")
+    assert (first.makespan, best.makespan, best.status, best.bound_source) == (7, 6, "optimal", SAT)
+    answer = ddcopt.confirm(five(), best)
+    assert (answer.status, answer.by) == ("confirmed", "CP-SAT")
+
+
+def test_the_script_fills_the_records_resumes_and_writes_the_headline(
+    script, empty_library, tmp_path, capsys
+):
     script.wait_for_kernels = lambda: None  # these instances need no search
     (tmp_path / "README.md").write_text("top\n<!-- headline -->\nold\n<!-- /headline -->\nend\n")
     script.main(["--workers", "1"], tmp_path)
