@@ -22,7 +22,7 @@ import ddcopt
 from ddcopt import catalog
 from ddcopt.comparing.benchmark.planning import family_of
 from ddcopt.comparing.library import orphaned_records, take_in
-from ddcopt.comparing.records import Origin, best_known, find_record
+from ddcopt.comparing.records import best_known, find_record
 from ddcopt.comparing.statistics import by_instance, gap_summary
 from ddcopt.files import write_text
 from ddcopt.generators.planted import Planted
@@ -110,15 +110,7 @@ def solve_each(instances: list[ddcopt.Instance], end: float, workers: int | None
         result = solve(instance, "auto", time_limit=limit, workers=workers, seed=seed, start=start)
         if start is not None:
             result = result.replace(options={**result.options, "started_from": start.makespan})
-        verdict = take_in(instance, result, trust_solver=True)
-        print(
-            f"{instance.name} ({result.seconds:.1f} of {limit} s): {verdict.outcome}",
-            *verdict.remarks,
-            sep="; ",
-            flush=True,
-        )
-        if verdict.outcome == "rejected":
-            sys.exit("a result contradicts the checker or a record, which is a bug in ddcopt")
+        keep(instance, result, limit)
 
 
 def close_by_sat(instance: ddcopt.Instance, seconds: float) -> None:
@@ -126,17 +118,37 @@ def close_by_sat(instance: ddcopt.Instance, seconds: float) -> None:
     end = time.monotonic() + seconds
     while is_open(instance) and (best := best_known(instance)) and (left := end - time.monotonic()) > 0:
         answer = ddcopt.confirm(instance, best, time_limit=left)
-        print(f"{instance.name} ({answer.seconds:.1f} s): {answer.reason}", flush=True)
         if answer.shorter is not None:
-            take_in(instance, answer.shorter, trust_solver=False)
+            keep(instance, answer.shorter, left)
         elif answer:
-            origin = Origin(method="confirm", seconds=answer.seconds, options={}, versions=answer.versions)
-            proof = {"status": "optimal", "lower_bound": best.makespan, "bound_source": answer.by}
-            take_in(instance, best.replace(**proof, **origin.model_dump()), trust_solver=True)
+            proven = best.replace(
+                status="optimal",
+                lower_bound=best.makespan,
+                bound_source=answer.by,
+                method="confirm",
+                seconds=answer.seconds,
+                options={},
+                versions=answer.versions,
+            )
+            keep(instance, proven, left)
         elif answer.interrupted:
             raise KeyboardInterrupt
         else:
+            print(f"{instance.name}: {answer.reason}", flush=True)
             return
+
+
+def keep(instance: ddcopt.Instance, result: ddcopt.Result, limit: float) -> None:
+    """Write what the result improves into the record, and say what that was."""
+    verdict = take_in(instance, result, trust_solver=True)
+    print(
+        f"{instance.name} ({result.seconds:.1f} of {limit:.1f} s): {verdict.outcome}",
+        *verdict.remarks,
+        sep="; ",
+        flush=True,
+    )
+    if verdict.outcome == "rejected":
+        sys.exit("a result contradicts the checker or a record, which is a bug in ddcopt")
 
 
 def write_headline(instances: list[ddcopt.Instance], root: Path) -> None:
@@ -173,7 +185,7 @@ def main(arguments: list[str] | None = None, root: Path = ROOT) -> None:
     parser.add_argument("--budget", type=float, default=600, help="wall seconds of solving in all")
     parser.add_argument("--workers", type=int, help="threads; by default one for each core")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--sat", action="store_true", help="close the records there are by SAT, not by auto")
+    parser.add_argument("--sat", action="store_true", help="close open records with SAT in place of auto")
     parser.add_argument("--headline", default="all", metavar="SUITE", help="the table's suite, or none")
     options = parser.parse_args(arguments)
     for path in orphaned_records():
