@@ -82,8 +82,8 @@ class AutoParameters:
     urgency: float = 0.5
     """The weight that favours the jobs that are long beside the time left."""
     dispatch_allowance: float = 0.1
-    """The search begins with its schedule even if that is this much longer than the best. Its placements
-    follow the LP, so it shrinks much faster than a list schedule."""
+    """The first cycle begins with the dispatcher's schedule even if that is this much longer than the best.
+    Its placements follow the LP, so it shrinks much faster than a list schedule."""
 
     # The guided local search.
     relocation_draws: int = 8
