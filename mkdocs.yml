@@ -19,6 +19,7 @@ nav:
   - Guides:
       - docs/problem.md
       - docs/importing.md
+      - docs/logs.md
       - docs/generators.md
       - instances/README.md
       - docs/methods.md
@@ -28,6 +29,7 @@ nav:
       - docs/policies.md
       - docs/guided.md
       - docs/studies.md
+      - docs/bench.md
       - docs/trade-offs.md
       - docs/sizing.md
       - docs/simulator.md
