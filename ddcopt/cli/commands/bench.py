@@ -102,22 +102,21 @@ def bench(
 
 
 def _show(table: "pd.DataFrame") -> None:
-    from ddcopt.comparing.caveats import marked, starts_late, yes_or_no
+    from ddcopt.comparing.caveats import marked, yes_or_no
     from ddcopt.comparing.gaps import gap_text
     from ddcopt.comparing.rule_sets import labelled
     from ddcopt.comparing.statistics import gap_summary
     from ddcopt.objectives import MAKESPAN, find_objective
     from ddcopt.reports.study_tables import is_of_a_sum, values_table
 
-    is_late, summary, rows = starts_late(table).any(), gap_summary(table), []
+    summary = gap_summary(table)
+    rows = []
     for row in summary.itertuples():
         cells = {"method": marked(row.method, row.rescued), "instances": row.instances}
         cells["mean gap"] = gap_text(row.gap_min, row.gap_max)
         if "best_order" in table:
             cells["= order"] = gap_text(row.order_gap_min, row.order_gap_max)
             cells["+ placement, at most"] = gap_text(row.placement_gap_min, row.placement_gap_max)
-        if is_late:
-            cells["from first release"] = gap_text(row.gap_min_from_release, row.gap_max_from_release)
         cells["median gap"] = gap_text(row.median_gap_min, row.median_gap_max)
         cells["worst gap"] = gap_text(row.worst_gap_min, row.worst_gap_max)
         cells |= {"optimal": row.optimal, "failed runs": row.failed_runs}
