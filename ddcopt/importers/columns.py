@@ -32,10 +32,10 @@ _MEASURES: dict[str, Measure | None] = {
 _OTHER_TITLES = {
     "name": "job jobname jobid id task",
     "work": "duration runtime elapsed",
-    "demand.cpu": "cpus cores cpucores vcpu vcpus ncpus",
+    "demand.cpu": "cpus cores cpucores vcpu vcpus ncpus numcpu numcpus cpunum numcores",
     "demand.memory": "mem ram",
     "demand.storage": "disk",
-    "demand.accelerator": "accelerators gpu gpus",
+    "demand.accelerator": "accelerators gpu gpus ngpu ngpus numgpu numgpus gpunum",
     "release": "releasetime arrival arrivaltime submit submittime submitted",
     "start": "starttime started",
     "end": "endtime ended finish finished",

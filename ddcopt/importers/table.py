@@ -1,5 +1,6 @@
 """A table of jobs: CSV, TSV, a workbook or a DataFrame."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Unpack
@@ -64,7 +65,8 @@ def import_table(
             _list_unused(raw, found, finder, account)
             builder.is_trace = "start" in found
             builder.meta["columns"] = {short_name(field): column.title for field, column in found.items()}
-            reader = _JobReader(CellReader(raw, found, account, decimal, date_order), builder, site)
+            cells = CellReader(raw, found, account, decimal, date_order)
+            reader = _JobReader(cells, builder, site, without_cores=finder.mapped.get("demand.cpu") == "")
             kept = builder.select(reader.records(), site)
         builder.predecessors = reader.predecessors(kept)
         builder.clock = reader.cells.clock or "numbers"
@@ -117,13 +119,23 @@ def _list_unused(raw: RawTable, found: dict[str, Column], finder: ColumnFinder, 
 class _JobReader:
     """Makes a job record of each row's values."""
 
-    def __init__(self, cells: CellReader, builder: InstanceBuilder, site: Datacenter) -> None:
-        self.cells, self.builder, self.account = cells, builder, builder.account
+    def __init__(
+        self, cells: CellReader, builder: InstanceBuilder, site: Datacenter, without_cores: bool
+    ) -> None:
+        self.cells = cells
+        self.builder = builder
+        self.account = builder.account
+        self.without_cores = without_cores  # the user said so, with `--column cpu=`
         self.row_of_name: dict[str, int] = {}
         self.names: set[str] = set()  # those of bad rows too
         self.after_cells: dict[str, Any] = {}  # by job name
         self.labels = {label for pool in site.pools for label in pool.labels}
         self.kinds = {group: in_kind_order(_kinds_in(cells.columns, group)) for group in _KIND_GROUPS}
+        # A server's own GPUs serve only the jobs on its cores, so a job with GPUs needs some.
+        has_hosts = any(pool.kind == "cpu" for pool in site.pools)
+        self.assumes_cores = has_hosts and not without_cores and "accelerator" in self.kinds["demand"]
+        if self.assumes_cores:
+            self.kinds["demand"] = in_kind_order({"cpu", *self.kinds["demand"]})
 
     def records(self) -> Iterator[JobRecord]:
         account = self.account
@@ -143,8 +155,15 @@ class _JobReader:
             if work is None:
                 continue
             times: Any = {field: values.get(field) for field in ("sensitivity", "due", "estimate")}
-            requirements, notes = self._requirements(values), self._notes(values, work)
-            yield JobRecord(row, name, release, work, requirements, notes, **times)
+            notes = self._assume_cores(values) + self._notes(values, work)
+            yield JobRecord(row, name, release, work, self._requirements(values), notes, **times)
+
+    def _assume_cores(self, values: dict[str, Any]) -> tuple[Note, ...]:
+        """Give a row that states accelerators and no cores one core for each, and at least one."""
+        if not self.assumes_cores or "demand.cpu" in values or "demand.accelerator" not in values:
+            return ()
+        values["demand.cpu"] = max(1, math.ceil(values["demand.accelerator"]))
+        return (("assumed", "jobs that state no cores, given one for each accelerator and at least one"),)
 
     def _note_job(self, values: dict[str, Any]) -> str:
         """The job's name. Its predecessors are noted too, as others inherit them if it is dropped."""
