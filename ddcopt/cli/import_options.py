@@ -32,10 +32,12 @@ def _shared(
     skip_bad_rows: Annotated[bool, _which(None, "Count and drop bad rows.", "--skip-bad-rows")] = False,
     flat: Annotated[bool, _which(None, "Merge all hosts, to keep jobs that span several.", "--flat")] = False,
     ignore: Annotated[str | None, _which("KIND,...", "Leave out the demands for these, as in gpu.")] = None,
+    share_gpus: Annotated[bool, _lacking(None, "Keep fractions of a GPU.", "--share-gpus")] = False,
     batch: Annotated[bool, _time(None, "Release all jobs at 0.", "--batch")] = False,
     rebase: Annotated[bool | None, _time(None, "Make the first arrival time 0, as for traces.")] = None,
     tick: Annotated[str | None, _time("S", "The length of a tick; 1 s by default.")] = None,
-    slowdown: Annotated[str | None, _lacking("F|LOW..HIGH", "Share of work lost per 100 ns.")] = None,
+    time_zone: Annotated[str | None, _time("ZONE", "Of timestamps without one, as in Europe/Berlin.")] = None,
+    slowdown: Annotated[str | None, _lacking("F|LOW..HIGH", "Extra run time per 100 ns.")] = None,
     max_latency: Annotated[str | None, _lacking("NS", "Each job's latency limit.")] = None,
     bandwidth: Annotated[list[str] | None, _lacking("KIND=RATE", "Gb/s a unit, as in memory=1.25.")] = None,
 ) -> None:

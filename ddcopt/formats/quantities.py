@@ -69,6 +69,7 @@ FRACTION = _measure("%", {"% percent pct": "0.01"})
 PLAIN = _measure("none", {})
 
 _QUANTITY = re.compile(r"([-+−]?)([.,]?\d+(?:[.,'’\s]\d+)*\.?)([eE][-+]?\d{1,3})?\s*((?:[^\W\d_]|[%/])*)")
+_DIGITS = re.compile(r"\d+")
 _UNCLEAR_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _SPELLINGS = {
     ".": re.compile(r"(?:\d*|[1-9]\d{0,2}(?:[,'’\s]\d{3})+)(?:\.\d*)?"),
@@ -118,3 +119,8 @@ def quantity(text: str, measure: Measure) -> Decimal:
     """A number with a decimal point and perhaps a unit, in ddcopt's own unit."""
     number, unit = split_quantity(text.strip(), lambda: None if "," in text else ".")
     return measure.convert(number, measure.factor(unit)) if unit else number
+
+
+def natural_order(text: str) -> str:
+    """A key that sorts the whole numbers in a text by their size, so that job9 comes before job10."""
+    return _DIGITS.sub(lambda digits: f"{len(digits[0]):03}{digits[0]}", text)

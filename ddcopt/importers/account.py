@@ -8,6 +8,8 @@ from ddcopt.problem.logged import show_share
 
 Action = Literal["dropped", "unfit", "adjusted", "rounded", "merged", "assumed", "unused"]
 Note = tuple[Action, str]  # what was done, and to which rows or to what
+# The loads that the account measures: their key in `meta["import"]`, and their name for people.
+LOADS = {"core_hour": "core-hours", "gpu_hour": "GPU-hours", "memory_hour": "memory-hours"}
 _EXAMPLES = 3
 _UNFIT_NAMED = 1000
 _FAULTS_SHOWN = 20
@@ -25,7 +27,7 @@ class Account:
         self.rows = 0
         self.counts: Counter[Note] = Counter()
         self.examples: dict[Note, list[str]] = defaultdict(list)
-        self.core_hour_shares: dict[Note, float] = {}  # the part of the load that a note's rows lost
+        self.lost_shares: dict[Note, dict[str, float]] = defaultdict(dict)  # of each of the `LOADS`
         self.unfit: dict[str, str] = {}
         self._faults: list[str] = []
 
@@ -72,9 +74,23 @@ class Account:
         notes = []
         for note in sorted(self.counts, key=lambda note: get_args(Action).index(note[0])):
             details: dict[str, Any] = {"count": self.counts[note], "examples": self.examples[note]}
-            details["core_hour_share"] = self.core_hour_shares.get(note)
+            details |= {f"{load}_share": share for load, share in self.lost_shares[note].items()}
             notes.append({"action": note[0], "what": note[1]} | {k: v for k, v in details.items() if v})
         return notes
+
+
+def _with_shares(shares: dict[str, float]) -> str:
+    parts = [f"{show_share(share)} of the {LOADS[load]}" for load, share in shares.items()]
+    return f", with {', '.join(parts)}" if parts else ""
+
+
+def headline(record: dict[str, Any]) -> str:
+    """How many rows gave how many jobs, and with what share of each load if some was left out."""
+    hours = {load: record[f"{load}s"] for load in LOADS if f"{load}s" in record}
+    shares = {load: amounts["kept"] / amounts["read"] for load, amounts in hours.items()}
+    rows, jobs = (f"{record[key]:,} {key[:-1] if record[key] == 1 else key}" for key in ("rows", "jobs"))
+    is_partial = any(share < 1 for share in shares.values())
+    return f"{record['source']}: {rows} gave {jobs}{_with_shares(shares) if is_partial else ''}"
 
 
 def report_lines(record: dict[str, Any], unfit_shown: int = 10) -> list[str]:
@@ -84,8 +100,7 @@ def report_lines(record: dict[str, Any], unfit_shown: int = 10) -> list[str]:
         line = f"{note['action']:<9}{note['what']}"
         if "count" in note:
             line += f": {note['count']:,}"
-        if "core_hour_share" in note:
-            line += f", with {show_share(note['core_hour_share'])} of the core-hours"
+        line += _with_shares({load: note[f"{load}_share"] for load in LOADS if f"{load}_share" in note})
         if "examples" in note:
             more = "; ..." if note["count"] > len(note["examples"]) else ""
             line += f" ({'; '.join(note['examples'])}{more})"

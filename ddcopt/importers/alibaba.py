@@ -15,6 +15,7 @@ from ddcopt.importers.assembly import InstanceBuilder
 from ddcopt.importers.cells import CellReader, read_fixed_columns, split_list
 from ddcopt.importers.options import ImportOptions
 from ddcopt.importers.records import NO_RUN_TIME, JobRecord, Requirements, run_time
+from ddcopt.importers.row_times import RowTimes
 from ddcopt.problem.instance import Instance
 
 _COLUMNS = {
@@ -75,7 +76,9 @@ def import_alibaba(
 
 
 def _records(cells: CellReader, builder: InstanceBuilder, has_models: bool) -> Iterator[JobRecord]:
+    times = RowTimes(cells)
     for row, pod in cells.rows(required=("name", "cpu_milli", "memory_mib", "num_gpu")):
+        times.remove_placeholders(pod)
         release = pod.get("release", pod.get("start"))
         if not builder.in_window(release):
             continue
@@ -94,8 +97,6 @@ def _requirements(pod: Mapping[str, Any], has_models: bool) -> tuple[Requirement
     demand = {"cpu": pod["cpu_milli"] / 1000, "memory": pod["memory_mib"] / 1024, "accelerator": gpus}
     models = split_list(pod.get("gpu_spec", ()), set()) if gpus else ()
     notes: list[Note] = []
-    if gpus % 1:
-        notes.append(("merged", "pods with part of a GPU, which draw on a pool's GPUs as one stock"))
     if models and not has_models:
         notes.append(("assumed", "pods whose GPU model is ignored, as no accelerator pool has labels"))
     if not pod["memory_mib"]:

@@ -21,14 +21,15 @@ from ddcopt.datacenters import DatacenterSource, load_datacenter
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import validate
+from ddcopt.formats.quantities import natural_order
 from ddcopt.formats.reading import name_after, opened, rare_garbage_collection
-from ddcopt.importers.account import Account, Note, report_lines
+from ddcopt.importers.account import LOADS, Account, Note, report_lines
 from ddcopt.importers.flat import flatten
 from ddcopt.importers.options import ImportOptions, check_options
 from ddcopt.importers.precedence import inherit_predecessors
 from ddcopt.importers.records import JobRecord, Seconds
-from ddcopt.importers.requirements import RequirementsChecker
-from ddcopt.importers.times import Clock, show_moment
+from ddcopt.importers.requirements import GPU_KINDS, RequirementsChecker
+from ddcopt.importers.times import FAR_FROM_1970, Clock, show_moment
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.fields import THOUSANDTH
 from ddcopt.problem.instance import Instance
@@ -40,6 +41,7 @@ _TOO_MANY_JOBS = (
 _TOO_LONG: Note = ("dropped", "jobs that run longer than --max-duration")
 _CLIPPED: Note = ("adjusted", "jobs cut short at --max-duration")
 _UNFIT: Note = ("dropped", "jobs that fit nowhere")
+_LOAD_OF_KIND = {"cpu": "core_hour", "memory": "memory_hour", **dict.fromkeys(GPU_KINDS, "gpu_hour")}
 
 
 class RowsDropped(UserWarning):
@@ -62,7 +64,9 @@ class InstanceBuilder:
         self.meta["options"] = to_jsonable_python(given, fallback=str)
         self.predecessors: dict[str, tuple[str, ...]] = {}  # by name, of dropped jobs too
         self.ignore_option = "--ignore {}"  # how a user leaves a kind of resource out
-        self._core_seconds: dict[Note | None, Seconds] = defaultdict(int)  # by why they are lost; None if not
+        self.has_names = True  # if not, a job's name follows its row, and its `rank` identifies it
+        # Amount times seconds by load, and by why they are lost; None if they are not.
+        self._loads: dict[Note | None, dict[str, Seconds]] = defaultdict(lambda: defaultdict(int))
         self._eligible_count = 0
 
     def load_datacenter(self, source: DatacenterSource) -> Datacenter:
@@ -103,25 +107,41 @@ class InstanceBuilder:
         for kind in settings.bandwidth.keys() - {pool.kind for pool in datacenter.pools} - {"memory"}:
             raise InputError(f"--bandwidth {kind}: the data centre has no {kind} pool")
         self._checker = RequirementsChecker(datacenter, settings)
+        self._local_latency = _least_local_latency(datacenter)
+        if settings.slowdown and settings.slowdown[1] * self._local_latency > 100:
+            raise InputError(
+                f"--slowdown: must be at most {10_000 // self._local_latency}% with local memory at "
+                f"{self._local_latency} ns, or a job would wait for it longer than it ran"
+            )
         eligible = self._eligible(records)
         wanted = min(settings.jobs or settings.sample or MAX_JOBS + 1, MAX_JOBS + 1)
         if settings.jobs:
-            kept = heapq.nsmallest(wanted, eligible, key=_arrival)
+            kept = heapq.nsmallest(wanted, eligible, key=self._arrival)
         elif settings.sample:
             kept = heapq.nsmallest(wanted, eligible, key=lambda record: self._draw("sample", record))
         else:
             kept = list(islice(eligible, wanted))
+        kept.sort(key=self._arrival if self.is_trace else lambda record: record.row)
+        passed_over = self._eligible_count - len(kept)
+        is_too_many = len(kept) > MAX_JOBS
+        kept = self._without_repeated_names(kept)
         self.account.raise_faults()
-        if len(kept) > MAX_JOBS:
+        if is_too_many:
             raise InputError(f"{self.account.source}: {_TOO_MANY_JOBS}")
         option = "--jobs" if settings.jobs else "--sample"
         self._account_for_load(kept)
-        passed_over = self._eligible_count - len(kept)
         if passed_over:
             self.account.count("dropped", f"rows not taken by {option}", times=passed_over)
         elif len(kept) < wanted <= MAX_JOBS:
             self.account.state("adjusted", f"{option} asks for {wanted:,} jobs, and there are {len(kept):,}")
-        return sorted(kept, key=_arrival if self.is_trace else lambda record: record.row)
+        return kept
+
+    def _without_repeated_names(self, records: list[JobRecord]) -> list[JobRecord]:
+        first: dict[str, JobRecord] = {}
+        for record in records:
+            if (other := first.setdefault(record.name, record)) is not record:
+                self.account.reject(f"row {record.row}: {record.name!r} is also the name in row {other.row}")
+        return list(first.values())
 
     @rare_garbage_collection()
     def build(self, kept: list[JobRecord], datacenter: Datacenter) -> Instance:
@@ -131,6 +151,8 @@ class InstanceBuilder:
         if not kept:
             what = f"none of its {account.rows:,} rows is left as a job" if account.rows else "has no rows"
             raise InputError(self._report(what, account.notes()))
+        if settings.time_zone and self.clock != "timestamps with a time zone":
+            raise InputError(f"{account.source}: has no times that --time-zone applies to")
         window_clocks = settings.window.clocks if settings.window else set()
         for clock in window_clocks - {self.clock, None}:
             mismatch = f"its times are {self.clock}, and those of --window are {clock}"
@@ -164,7 +186,8 @@ class InstanceBuilder:
         return "\n  ".join([f"{self.account.source}: {heading}", *lines])
 
     def _eligible(self, records: Iterable[JobRecord]) -> Iterator[JobRecord]:
-        account, longest, core_seconds = self.account, self.settings.max_duration, self._core_seconds
+        account = self.account
+        longest = self.settings.max_duration
         for record in records:
             checked = self._checker.check(record.requirements)
             fault = checked.fault or _time_fault(record)
@@ -174,36 +197,36 @@ class InstanceBuilder:
             if longest is not None and record.work > longest:
                 if not self.settings.clip:
                     account.count(*_TOO_LONG, record.name)
-                    core_seconds[_TOO_LONG] += record.work * _cores(record)
+                    _add_load(self._loads[_TOO_LONG], record, record.work)
                     continue
-                core_seconds[_CLIPPED] += (record.work - longest) * _cores(record)
+                _add_load(self._loads[_CLIPPED], record, record.work - longest)
                 record = replace(record, work=longest, notes=(*record.notes, _CLIPPED), logged=None)
             if checked.unfit and not self.settings.keep_unfit:
                 account.count(*_UNFIT)
                 account.name_unfit(record.name, checked.unfit)
-                core_seconds[_UNFIT] += record.work * _cores(record)
+                _add_load(self._loads[_UNFIT], record, record.work)
                 continue
             self._eligible_count += 1
-            core_seconds[None] += record.work * _cores(record)
+            _add_load(self._loads[None], record, record.work)
             record.checked = checked
             yield record
 
     def _account_for_load(self, kept: list[JobRecord]) -> None:
-        """Give each loss as a share of the core-hours that reached its step; `--max-duration` comes first."""
-        seconds = {why: float(amount) for why, amount in self._core_seconds.items() if amount}
-        total = sum(seconds.values())
-        if not total:
-            return
-        for note in (_TOO_LONG, _CLIPPED):
-            self.account.core_hour_shares[note] = seconds.get(note, 0) / total
-        unfit_share = seconds[_UNFIT] / (seconds[_UNFIT] + seconds.get(None, 0)) if _UNFIT in seconds else 0
-        self.account.core_hour_shares[_UNFIT] = unfit_share
-        kept_seconds = float(sum(record.work * _cores(record) for record in kept))
-        self.meta["core_hours"] = {
-            "read": total / 3600,
-            "kept": kept_seconds / 3600,
-            "unfit_share": unfit_share,
-        }
+        """Give each loss as a share of the hours that reached its step; `--max-duration` comes first."""
+        kept_loads: dict[str, Seconds] = defaultdict(int)
+        for record in kept:
+            _add_load(kept_loads, record, record.work)
+        for load in LOADS:
+            hours = {why: float(self._loads[why][load]) / 3600 for why in (_TOO_LONG, _CLIPPED, _UNFIT, None)}
+            read = sum(hours.values())
+            if not read:
+                continue
+            unfit_share = hours[_UNFIT] and hours[_UNFIT] / (hours[_UNFIT] + hours[None])
+            self.account.lost_shares[_UNFIT][load] = unfit_share
+            for note in (_TOO_LONG, _CLIPPED):
+                self.account.lost_shares[note][load] = hours[note] / read
+            kept_hours = float(kept_loads[load]) / 3600
+            self.meta[f"{load}s"] = {"read": read, "kept": kept_hours, "unfit_share": unfit_share}
 
     def _explain_unfit_jobs(self, datacenter: Datacenter) -> None:
         """Name the options that would keep jobs that fit nowhere."""
@@ -218,9 +241,16 @@ class InstanceBuilder:
                 "assumed", "a job runs on one host; --flat merges the hosts, to keep larger jobs"
             )
 
+    def _arrival(self, record: JobRecord) -> tuple[Seconds, int, str]:
+        """The order of arrival, with ties by rank and then by name. A plain list of jobs keeps its own."""
+        if record.release is None and not self.is_trace:
+            return 0, record.row, ""
+        return record.release or 0, record.rank, "" if record.rank else natural_order(record.name)
+
     def _draw(self, purpose: str, record: JobRecord) -> int:
-        """A random number that follows from the seed and the job's name, whatever else is in the file."""
-        text = f"{purpose} {self.settings.seed} {record.name}".encode(errors="replace")
+        """A random number that follows from the seed and the job, in whatever order the rows come."""
+        identity = record.name if self.has_names else f"j{record.rank}"
+        text = f"{purpose} {self.settings.seed} {identity}".encode(errors="replace")
         return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
 
     def _origin(self, kept: list[JobRecord]) -> Seconds:
@@ -232,6 +262,8 @@ class InstanceBuilder:
         first, rebase = min(releases, default=0), settings.rebase
         if rebase is None:
             rebase = self.is_trace or self.clock != "numbers" or settings.window is not None or first < 0
+            # Among dates, a job without a release must not arrive in 1970.
+            rebase = rebase or (first > FAR_FROM_1970 and len(releases) < len(kept))
         if first < 0 and self.clock == "numbers":
             outcome = "time 0 moves back to the first" if rebase else "released at 0"
             early = sum(release < 0 for release in releases)
@@ -239,9 +271,6 @@ class InstanceBuilder:
         if rebase and first:
             moment = show_moment(Decimal(first), self.clock)
             account.state("adjusted", f"time 0 is the first arrival, {moment} in the file")
-        elif not settings.batch and len(releases) == len(kept) and first > max(job.work for job in kept):
-            wait = f"nothing arrives before {first} s, and that wait shrinks every gap; --rebase removes it"
-            account.state("assumed", wait)
         return first if rebase else 0
 
     def _job(self, record: JobRecord, origin: Seconds, after: tuple[str, ...] | None) -> dict[str, Any]:
@@ -272,6 +301,8 @@ class InstanceBuilder:
             low, high = settings.slowdown
             loss_per_100_ns = low + (high - low) * (self._draw("slowdown", record) % 1001) / 1000
             job["sensitivity"] = job["work"] * loss_per_100_ns / 100
+            # The logged run time holds the stalls on local memory already.
+            job["work"] -= job["sensitivity"] * self._local_latency
         if record.logged and not settings.batch:  # real waits say nothing about jobs released together
             start = max(arrival, record.logged[0] - origin)  # local clocks go back once a year
             job["logged_start"] = math.ceil(start / settings.tick)
@@ -304,7 +335,8 @@ class InstanceBuilder:
             assume(f"no job needs {kind} (--ignore)")
         if settings.slowdown is not None:
             span = " to ".join(dict.fromkeys(f"{float(end):.2%}" for end in settings.slowdown))
-            assume(f"a job without a sensitivity loses {span} of its work for each 100 ns of latency")
+            latency = f"each 100 ns of latency above the local {self._local_latency} ns"
+            assume(f"a job without a sensitivity runs {span} longer for {latency}")
         elif all(record.sensitivity is None for record in kept):
             assume("memory latency slows no job; --slowdown sets that")
         if settings.max_latency is not None:
@@ -315,12 +347,17 @@ class InstanceBuilder:
             assume("no job needs bandwidth; --bandwidth sets that")
 
 
-def _arrival(record: JobRecord) -> tuple[Seconds, int]:
-    return record.release or 0, record.row
+def _add_load(loads: dict[str, Seconds], record: JobRecord, seconds: Seconds) -> None:
+    for kind, amount in record.requirements.demand:
+        if kind in _LOAD_OF_KIND:
+            loads[_LOAD_OF_KIND[kind]] += amount * seconds
 
 
-def _cores(record: JobRecord) -> Decimal | int:
-    return dict(record.requirements.demand).get("cpu", 0)
+def _least_local_latency(datacenter: Datacenter) -> Decimal:
+    """The latency at which a logged job is taken to have run."""
+    hosts = [pool for pool in datacenter.pools if pool.kind == "cpu"]
+    with_memory = [host for host in hosts if host.local_memory]
+    return min((host.local_latency for host in with_memory or hosts), default=Decimal(0))
 
 
 def _time_fault(record: JobRecord) -> str | None:

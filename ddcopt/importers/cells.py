@@ -5,14 +5,23 @@ import re
 import reprlib
 import unicodedata
 from collections.abc import Callable, Container, Iterator, Mapping
-from datetime import date, datetime, time, timedelta
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta, tzinfo
 from decimal import Context, Decimal
 from functools import cache, lru_cache, partial
 from typing import Any
 
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
-from ddcopt.formats.quantities import BYTES, FRACTION, SECONDS, Measure, decimal_mark_shown_by, split_quantity
+from ddcopt.formats.quantities import (
+    BYTES,
+    FRACTION,
+    SECONDS,
+    Measure,
+    decimal_mark_shown_by,
+    natural_order,
+    split_quantity,
+)
 from ddcopt.importers.account import Account
 from ddcopt.importers.columns import MOMENTS, Column, list_titles, plain_title, short_name
 from ddcopt.importers.raw_table import UNCOMPUTED, Percentage, RawTable, cell_text, read_table
@@ -40,8 +49,8 @@ _TOTALS = {"total", "totals", "total:", "grand total", "subtotal"}
 class CellReader:
     """Turns the cells of a table's `columns` into values in ddcopt's units.
 
-    `decimal` and `date_order` are the options of those names. With `whole_numbers`, an unclear mark as in
-    1,234 groups thousands. `clock` is the kind of the table's times, once one has been read.
+    `decimal`, `date_order` and `time_zone` are the options of those names. With `whole_numbers`, an unclear
+    mark as in 1,234 groups thousands. `clock` is the kind of the table's times, once one has been read.
     """
 
     def __init__(
@@ -51,13 +60,17 @@ class CellReader:
         account: Account,
         decimal: str | None = None,
         date_order: str | None = None,
+        time_zone: tzinfo | None = None,
         whole_numbers: bool = False,
     ) -> None:
         if decimal not in (None, *_MARKS):
             raise InputError(f"--decimal must be comma or point, not {decimal!r}")
         self.table, self.columns, self.account = table, columns, account
         self.clock: Clock | None = None
+        self.second_readings: dict[Decimal, Decimal] = {}  # of the times in an hour that comes twice
+        self._time_zone = time_zone
         self._whole_numbers = whole_numbers
+        self._titles = [plain_title(title) for title in table.header]
         # The whole table is searched for a convention only when a cell is unclear.
         self._marks = cache(partial(self._conventions, decimal_mark_shown_by, columns))
         self._date_orders = cache(partial(self._conventions, date_order_shown_by, MOMENTS))
@@ -70,24 +83,18 @@ class CellReader:
         self,
         required: tuple[str, ...] = (),
         on_bad_row: Callable[[dict[str, Any]], object] = lambda values: None,
+        dispensable: tuple[str, ...] = (),
     ) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each good row's number, and its values by field without the empty ones.
 
         A row with a bad cell is rejected, and `on_bad_row` gets the values of its other cells.
+        A bad cell of a `dispensable` field is only counted.
         """
         account, delimiter = self.account, self.table.delimiter
-        titles = [plain_title(title) for title in self.table.header]
+        titles = self._titles
         for row, cells in self.table.rows():
-            as_titles = (plain_title(cell_text(cell)) for cell in cells)
-            if (
-                self.table.has_header
-                and len(cells) == len(titles)
-                and all(map(str.__eq__, as_titles, titles))
-            ):
-                account.count("unused", "rows that repeat the header", f"row {row}")
-                continue
-            if delimiter and cells[0].startswith("#") and not any(cells[1:]) and titles[1:]:
-                account.count("unused", "comment rows", f"row {row}")
+            if unused := self._why_no_data(cells):
+                account.count("unused", unused, f"row {row}")
                 continue
             account.rows += 1
             if delimiter and any(cells[len(titles) :]):
@@ -96,7 +103,8 @@ class CellReader:
                 continue
             if delimiter and len(cells) < len(titles):
                 account.count("assumed", "rows that end early, with the rest empty", f"row {row}")
-            values, faults = self._read_row(row, cells + [""] * (len(titles) - len(cells)), required)
+            cells = cells + [""] * (len(titles) - len(cells))
+            values, faults = self._read_row(row, cells, required, dispensable)
             if faults:
                 account.reject(*faults)
                 on_bad_row(values)
@@ -104,8 +112,36 @@ class CellReader:
                 yield row, values
         self._refuse_serial_dates()
 
+    def ranks(self) -> dict[int, int]:
+        """By row, its place from 1 among the rows once they are sorted by their cells."""
+        keys = {
+            row: natural_order(" ".join(map(cell_text, cells)))
+            for row, cells in self.table.rows()
+            if not self._why_no_data(cells)
+        }
+        return {row: rank for rank, row in enumerate(sorted(keys, key=keys.__getitem__), 1)}
+
+    def every_value(self, fields: Container[str]) -> Iterator[Any]:
+        """The values of these fields in the whole table, without empty or bad cells."""
+        readers = [(column.position, read) for column, read in self._readers if column.field in fields]
+        for _, cells in self.table.rows():
+            for position, read in readers:
+                with suppress(ValueError, IndexError):
+                    if (value := read(cells[position])) is not None:
+                        yield value
+
+    def _why_no_data(self, cells: list[Any]) -> str | None:
+        """For a row that holds no data, what such rows are called."""
+        titles = self._titles
+        as_titles = (plain_title(cell_text(cell)) for cell in cells)
+        if self.table.has_header and len(cells) == len(titles) and all(map(str.__eq__, as_titles, titles)):
+            return "rows that repeat the header"
+        if self.table.delimiter and cells[0].startswith("#") and not any(cells[1:]) and titles[1:]:
+            return "comment rows"
+        return None
+
     def _read_row(
-        self, row: int, cells: list[Any], required: tuple[str, ...]
+        self, row: int, cells: list[Any], required: tuple[str, ...], dispensable: tuple[str, ...]
     ) -> tuple[dict[str, Any], list[str]]:
         name = cells[self.columns["name"].position] if "name" in self.columns else ""
         if fault := totals_fault(row, next(cell for cell in (name, *cells) if cell != "")):
@@ -122,6 +158,9 @@ class CellReader:
                 elif column.field in required:
                     raise ValueError("is no value" if cell else "is empty")
             except ValueError as error:
+                if column.field in dispensable:
+                    self.account.count("unused", f"unreadable cells of {column.title!r}", f"row {row}")
+                    continue
                 shown = f"{reprlib.repr(cell_text(cell))} " if cell != "" else ""
                 cause = str(error).replace("FIELD", short_name(column.field))
                 faults.append(f"row {row}, column {column.title!r}: {shown}{cause}")
@@ -219,7 +258,7 @@ class CellReader:
     def _moment(self, column: Column, cell: Any) -> Decimal:
         clock: Clock = "numbers"
         if isinstance(cell, date):
-            seconds, clock = seconds_and_clock(datetime.fromisoformat(cell.isoformat()))
+            seconds, clock = self._dated_moment(datetime.fromisoformat(cell.isoformat()))
         else:
             try:
                 seconds = self._counted_moment(column, cell)
@@ -227,13 +266,23 @@ class CellReader:
                 if not isinstance(cell, str) or "settle it" in str(error):
                     raise
                 moment = parse_timestamp(cell, lambda: self._given_order or _only(self._date_orders()))
-                seconds, clock = seconds_and_clock(moment)
+                seconds, clock = self._dated_moment(moment)
         if abs(seconds) > (_LATEST_IN_SECONDS if clock == "numbers" and column.unit is None else MAX_TIME):
             raise ValueError("is too large for seconds; if it is in a smaller unit, give --unit FIELD=ms")
         self.clock = self.clock or clock
         if clock != self.clock:
             raise ValueError(f"does not go with the earlier times, which are {self.clock}")
         return seconds
+
+    def _dated_moment(self, moment: datetime) -> tuple[Decimal, Clock]:
+        seconds, clock = seconds_and_clock(moment, self._time_zone)
+        if self._time_zone:
+            second_reading, _ = seconds_and_clock(moment.replace(fold=1), self._time_zone)
+            if second_reading < seconds:
+                raise ValueError(f"is no time in {self._time_zone}, where the clocks went forward over it")
+            if second_reading > seconds:
+                self.second_readings[seconds] = second_reading
+        return seconds, clock
 
     def _counted_moment(self, column: Column, cell: Any) -> Decimal:
         """A time that is counted from the table's own zero, and not written as a date."""

@@ -7,8 +7,9 @@ from datetime import datetime
 from decimal import Decimal
 from functools import partial
 from typing import Annotated, Any, NamedTuple, Self, TypedDict
+from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import BaseModel, PlainValidator, ValidationError, model_validator
+from pydantic import BaseModel, PlainValidator, ValidationError, ValidationInfo, model_validator
 
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.formats.quantities import FRACTION, NANOSECONDS, RATE, SECONDS, Measure, quantity
@@ -33,12 +34,14 @@ class ImportOptions(TypedDict, total=False):
     batch: bool
     rebase: bool | None
     tick: Quantity | None
+    time_zone: str | None
     slowdown: Quantity | tuple[Quantity, Quantity] | None
     max_latency: Quantity | None
     bandwidth: Mapping[str, Quantity] | None
     keep_unfit: bool
     skip_bad_rows: bool
     flat: bool
+    share_gpus: bool
     ignore: str | Sequence[str] | None
 
 
@@ -60,23 +63,31 @@ def _number(measure: Measure, value: Any) -> Decimal:
         raise ValueError(f"{value!r} {str(error).partition('; settle')[0]}") from None
 
 
-def _window(window: Any) -> ArrivalWindow:
+def _time_zone(name: Any) -> ZoneInfo:
+    known = available_timezones()
+    if str(name) not in known:
+        raise ValueError(f"{name!r} is not a zone such as Europe/Berlin" + did_you_mean(str(name), known))
+    return ZoneInfo(str(name))
+
+
+def _window(window: Any, info: ValidationInfo) -> ArrivalWindow:
     ends = window.split("..") if isinstance(window, str) else window
     if not isinstance(ends, list | tuple) or len(ends) != 2:
         raise ValueError(f"must be FROM..UNTIL, such as 3600..7200 or 2d..3d, not {window!r}")
-    (start, start_clock), (end, end_clock) = _window_end(ends[0], "-inf"), _window_end(ends[1], "inf")
+    start, start_clock = _window_end(ends[0], "-inf", info.data.get("time_zone"))
+    end, end_clock = _window_end(ends[1], "inf", info.data.get("time_zone"))
     if start >= end:
         raise ValueError(f"must end after it starts: {window!r}")
     return ArrivalWindow(start, end, {start_clock, end_clock})
 
 
-def _window_end(value: Any, if_open: str) -> tuple[Decimal, Clock | None]:
+def _window_end(value: Any, if_open: str, zone: ZoneInfo | None) -> tuple[Decimal, Clock | None]:
     if value is None or value == "":
         return Decimal(if_open), None
     with suppress(ValueError):
         return _number(SECONDS, value), "numbers"
     with suppress(ValueError):
-        return seconds_and_clock(parse_timestamp(str(value).strip(), lambda: None))
+        return seconds_and_clock(parse_timestamp(str(value).strip(), lambda: None), zone)
     raise ValueError(f"{value!r} is not a time; write 7200, 2h or 2024-03-01T08:00")
 
 
@@ -106,6 +117,7 @@ class ImportSettings(BaseModel):
     """The `ImportOptions`, checked and in ddcopt's units."""
 
     name: str | None = None
+    time_zone: Annotated[Any, PlainValidator(_time_zone)] = None  # before `window`, which reads it
     window: Annotated[Any, PlainValidator(_window)] = None
     jobs: Annotated[int | None, whole_between(1)] = None
     sample: Annotated[int | None, whole_between(1)] = None
@@ -121,6 +133,7 @@ class ImportSettings(BaseModel):
     keep_unfit: bool = False
     skip_bad_rows: bool = False
     flat: bool = False
+    share_gpus: bool = False
     ignore: Annotated[frozenset[str], PlainValidator(_ignored_kinds)] = frozenset()
 
     @model_validator(mode="after")

@@ -1,5 +1,6 @@
 """Checking what a row requires: whether a job can have those fields, and whether it fits the data centre."""
 
+import math
 from decimal import ROUND_CEILING, Decimal
 from functools import lru_cache
 from typing import Any
@@ -19,6 +20,7 @@ from ddcopt.problem.limits import MAX_AMOUNT
 from ddcopt.problem.tables import Problem
 
 _NO_MORE_THAN_A_DEMAND = Requirements(())[1:]
+GPU_KINDS = ("accelerator", "gpu")
 
 
 class RequirementsChecker:
@@ -34,7 +36,8 @@ class RequirementsChecker:
     def _check(self, requirements: Requirements) -> CheckedRequirements:
         fields = self._with_options(requirements)
         demand = fields["demand"]
-        notes = _round_up(demand, "") + _round_up(fields.get("bandwidth", {}), " bandwidth")
+        notes = self._round_to_cards(demand)
+        notes += _round_up(demand, "") + _round_up(fields.get("bandwidth", {}), " bandwidth")
         memory = demand.get("memory", 0)
         apart_from_memory = (*(demand | {"memory": 0}).items(), *requirements[1:])
         # In real logs most jobs differ in memory alone, and a job fits if one with more memory did.
@@ -50,6 +53,16 @@ class RequirementsChecker:
         elif memory:
             self._most_memory_that_fits[apart_from_memory] = memory
         return CheckedRequirements(fields, notes, unfit=unfit)
+
+    def _round_to_cards(self, demand: dict[str, Decimal]) -> tuple[Note, ...]:
+        """Round GPUs up in place. A pool is divisible, so it would put three jobs of 0.6 on two cards."""
+        for kind in GPU_KINDS:
+            if demand.get(kind, 0) % 1:
+                if self.settings.share_gpus:
+                    return (("merged", "jobs with part of a GPU, which draw on a pool's GPUs as one stock"),)
+                demand[kind] = Decimal(math.ceil(demand[kind]))
+                return (("rounded", "jobs with part of a GPU, given whole cards unless --share-gpus is set"),)
+        return ()
 
     def _with_options(self, requirements: Requirements) -> dict[str, Any]:
         """The requirements that are set, as the fields of a job, changed as the options ask."""

@@ -16,7 +16,15 @@ from ddcopt.importers.columns import Column, ColumnFinder, list_titles, short_na
 from ddcopt.importers.log_detection import naming_log_importers, refuse_misread_sacct
 from ddcopt.importers.options import ImportOptions
 from ddcopt.importers.raw_table import RawTable, read_table
-from ddcopt.importers.records import NO_RUN_TIME, JobRecord, Requirements, Seconds, run_time
+from ddcopt.importers.records import (
+    NO_RUN_TIME,
+    JobRecord,
+    Requirements,
+    Seconds,
+    estimate_unlimited_jobs,
+    run_time,
+)
+from ddcopt.importers.row_times import RowTimes
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.topology import in_kind_order
@@ -63,22 +71,31 @@ def import_table(
             found = _usable(finder.find(raw.header, account), raw, account)
             refuse_misread_sacct(raw, found, bool(columns), account.source)
             _list_unused(raw, found, finder, account)
-            builder.is_trace = "start" in found
+            builder.is_trace = "start" in found and not {"work", "release"} <= found.keys()
             builder.meta["columns"] = {short_name(field): column.title for field, column in found.items()}
-            cells = CellReader(raw, found, account, decimal, date_order)
-            reader = _JobReader(cells, builder, site, without_cores=finder.mapped.get("demand.cpu") == "")
+            cells = CellReader(raw, found, account, decimal, date_order, builder.settings.time_zone)
+            builder.has_names = "name" in found
+            without_cores = finder.mapped.get("demand.cpu") == ""
+            reader = _JobReader(cells, builder, site, without_cores)
             kept = builder.select(reader.records(), site)
+            if kept and not reader.has_demand and not without_cores:
+                raise InputError(
+                    f"{account.source}: no column holds a demand, so no job would ever wait; name one, as in "
+                    f"--column cpu=TITLE, or allow that with --column cpu=\n{list_titles(raw.header)}"
+                )
+        if reader.estimates:
+            estimate_unlimited_jobs(kept, reader.estimates, account)
         builder.predecessors = reader.predecessors(kept)
         builder.clock = reader.cells.clock or "numbers"
+        if builder.clock == "timestamps":
+            account.state("assumed", "the clocks never change; --time-zone allows for daylight saving time")
         return builder.build(kept, site)
 
 
 def _usable(found: dict[str, Column], raw: RawTable, account: Account) -> dict[str, Column]:
-    if "work" in found:
+    if "start" not in found:
         found.pop("end", None)
-        if "release" in found:
-            found.pop("start", None)
-    elif not {"start", "end"} <= found.keys():
+    if "work" not in found and "end" not in found:
         raise InputError(
             f"{account.source}: no column holds the work; name one with --column work=TITLE, or two with "
             f"--column start=TITLE --column end=TITLE\n{list_titles(raw.header)}"
@@ -91,9 +108,8 @@ def _usable(found: dict[str, Column], raw: RawTable, account: Account) -> dict[s
         )
     if "name" not in found:
         account.state("assumed", "no column holds names, so the jobs are j1, j2, ... in the table's order")
-    if not any(field.startswith("demand.") for field in found):
-        account.state("assumed", "NO COLUMN HOLDS A DEMAND, so no job ever waits; see --column cpu=TITLE")
-    return found
+    # The first time that is read sets the table's clock, so the release goes first.
+    return dict(sorted(found.items(), key=lambda item: item[0] in ("start", "end")))
 
 
 def _kinds_in(columns: Mapping[str, Column], group: str) -> list[str]:
@@ -125,7 +141,9 @@ class _JobReader:
         self.cells = cells
         self.builder = builder
         self.account = builder.account
-        self.without_cores = without_cores  # the user said so, with `--column cpu=`
+        self.times = RowTimes(cells)
+        self.has_demand = False  # in any row so far
+        self.estimates: set[Seconds] = set()
         self.row_of_name: dict[str, int] = {}
         self.names: set[str] = set()  # those of bad rows too
         self.after_cells: dict[str, Any] = {}  # by job name
@@ -138,25 +156,50 @@ class _JobReader:
             self.kinds["demand"] = in_kind_order({"cpu", *self.kinds["demand"]})
 
     def records(self) -> Iterator[JobRecord]:
-        account = self.account
-        for row, values in self.cells.rows(required=("name", "work"), on_bad_row=self._note_job):
-            name = self._note_job(values)
-            if self.row_of_name.setdefault(name, row) != row:
-                account.reject(
-                    f"row {row}, column {self.cells.columns['name'].title!r}: {name!r} is also the name in "
-                    f"row {self.row_of_name[name]}; --column name= numbers the jobs instead"
-                )
-                continue
-            release, work = values.get("release", values.get("start")), values.get("work")
+        ranks = {} if self.builder.has_names else self.cells.ranks()
+        for row, name, values in self._uniquely_named_rows():
+            never_started = "start" in self.times.remove_placeholders(values)
+            self.times.settle_repeated_hour(values)
+            release = values.get("release", values.get("start"))
             if not self.builder.in_window(release):
                 continue
-            if work is None:
-                work = run_time(values.get("start"), values.get("end"), name, account)
-            if work is None:
-                continue
-            times: Any = {field: values.get(field) for field in ("sensitivity", "due", "estimate")}
-            notes = self._assume_cores(values) + self._notes(values, work)
-            yield JobRecord(row, name, release, work, self._requirements(values), notes, **times)
+            if never_started:
+                self.account.count("dropped", "jobs that never started, with a start of 0 among dates", name)
+            elif fault := self.times.disagreement(values):
+                self.account.reject(f"row {row}: {fault}")
+            elif (work := self._work(name, values)) is not None:
+                times: Any = {field: values.get(field) for field in ("sensitivity", "due", "estimate")}
+                notes = self._assume_cores(values) + self._notes(values, work)
+                requirements = self._requirements(values)
+                yield JobRecord(
+                    row, name, release, work, requirements, notes, rank=ranks.get(row, 0), **times
+                )
+
+    def _uniquely_named_rows(self) -> Iterator[tuple[int, str, dict[str, Any]]]:
+        columns = self.cells.columns
+        # Beside the work and the release, the start and the end serve only as a check.
+        checks = ("end", "start") if "release" in columns else ("end",)
+        rows = self.cells.rows(("name", "work"), self._note_job, checks if "work" in columns else ())
+        if self.account.skip_bad_rows and "name" in columns:
+            # Which row keeps a repeated name must not depend on the order of rows.
+            rows = iter(sorted(rows, key=lambda item: (item[1].get("release", 0), repr(item[1]))))
+        for row, values in rows:
+            name = self._note_job(values)
+            if any(values.get(f"demand.{kind}") for kind in self.kinds["demand"]):
+                self.has_demand = True
+            if "estimate" in values:
+                self.estimates.add(values["estimate"])
+            if self.row_of_name.setdefault(name, row) == row:
+                yield row, name, values
+            else:
+                self.account.reject(
+                    f"row {row}, column {columns['name'].title!r}: {name!r} is also the name in "
+                    f"row {self.row_of_name[name]}; --column name= numbers the jobs instead"
+                )
+
+    def _work(self, name: str, values: dict[str, Any]) -> Seconds | None:
+        work: Seconds | None = values.get("work")
+        return run_time(values.get("start"), values.get("end"), name, self.account) if work is None else work
 
     def _assume_cores(self, values: dict[str, Any]) -> tuple[Note, ...]:
         """Give a row that states accelerators and no cores one core for each, and at least one."""

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
 from functools import partial
 from typing import Literal
@@ -16,6 +16,7 @@ from ddcopt.formats.quantities import SECONDS
 
 Clock = Literal["numbers", "timestamps", "timestamps with a time zone"]
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+FAR_FROM_1970 = 20 * 365 * 86_400  # no trace lasts this many seconds, so a larger time is a date
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CLOCK = re.compile(r"(?:(\d+)(?:-|\s*days?,?\s+))?(\d+):([0-5]\d)(?::([0-5]\d))?([.,]\d+)?")
 _PART = re.compile(r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*")
@@ -111,8 +112,9 @@ def seconds_in(span: timedelta) -> Decimal:
     return Decimal(span // timedelta(microseconds=1)) / 10**6
 
 
-def seconds_and_clock(moment: datetime) -> tuple[Decimal, Clock]:
-    """The seconds since 1970, and the kind of clock. A timestamp without a time zone counts as UTC."""
+def seconds_and_clock(moment: datetime, zone: tzinfo | None = None) -> tuple[Decimal, Clock]:
+    """The seconds since 1970, and the kind of clock. A timestamp without a zone is in `zone`, or in UTC."""
+    moment = moment.replace(tzinfo=moment.tzinfo or zone)
     if moment.tzinfo is None:
         return seconds_in(moment.replace(tzinfo=UTC) - _EPOCH), "timestamps"
     return seconds_in(moment - _EPOCH), "timestamps with a time zone"

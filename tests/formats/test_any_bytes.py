@@ -61,7 +61,10 @@ READERS = {
     "old-sacct.txt": (lambda path: ddcopt.import_slurm(path, SITE), OLD_SACCT),
     "log.swf": (ddcopt.import_swf, SWF),
     "project.rcp": (ddcopt.formats.read_psplib, "3 1\n2\n0 0 1 2\n4 2 1 3\n0 0 0\n"),
-    "bare.csv": (lambda path: ddcopt.import_table(path, SITE, columns={"work": "#2"}), "a,1\nb,2\n"),
+    "bare.csv": (
+        lambda path: ddcopt.import_table(path, SITE, columns={"work": "#2", "cpu": "#3"}),
+        "a,1,4\nb,2,8\n",
+    ),
 }
 AWKWARD = [
     *("", " ", "\n", "\0", '"', ",", ";", "-1", "0", "0.0001", "1e999", "1e-999", "1e99999999", "9" * 40),

@@ -20,6 +20,12 @@ def table(saved):
 
 
 @pytest.fixture
+def timetable(table):
+    """Import a table whose jobs demand nothing."""
+    return lambda content, columns=(), **options: table(content, columns=dict(columns, cpu=""), **options)
+
+
+@pytest.fixture
 def hosts():
     """A data centre of so many hosts with 16 cores and 64 GB, and perhaps a pool of GPUs."""
 

@@ -26,7 +26,7 @@ def totals(instance):
 
 
 def test_pods_become_jobs_and_the_rest_is_accounted_for(saved):
-    instance = ddcopt.import_alibaba(saved(PODS), "cxl")
+    instance = ddcopt.import_alibaba(saved(PODS), "cxl", share_gpus=True)
     assert instance.jobs == (
         Job(name="whole", work=590, demand={"cpu": 4, "memory": 8, "accelerator": 1}),
         Job(name="part", work=300, demand={"cpu": 0.5, "memory": 1.5, "accelerator": 0.25}, release=30),
@@ -35,10 +35,20 @@ def test_pods_become_jobs_and_the_rest_is_accounted_for(saved):
     )
     assert {line: count for line, count in notes(instance).items() if count} == {
         "dropped pods that never ran": 1,
-        "merged pods with part of a GPU, which draw on a pool's GPUs as one stock": 1,
+        "merged jobs with part of a GPU, which draw on a pool's GPUs as one stock": 1,
         "assumed pods whose GPU model is ignored, as no accelerator pool has labels": 2,
         "assumed pods that ask for no memory, kept as they are": 1,
     }
+
+
+def test_part_of_a_gpu_takes_a_whole_card(on_nodes):
+    assert [job.demand.get("accelerator") for job in on_nodes().jobs] == [1, 1, 2, None]
+
+
+def test_a_pod_scheduled_at_0_among_dates_never_ran(on_nodes):
+    rows = "\na,1,1,0,0,,LS,Running,1700000000,1700000009,1700000001"
+    rows += "\nb,1,1,0,0,,BE,Pending,1700000000,1700000009,0"
+    assert [job.work for job in on_nodes(PODS.splitlines()[0] + rows).jobs] == [8]
 
 
 def test_odd_times_are_counted(on_nodes):
@@ -59,7 +69,7 @@ def test_a_real_server_keeps_its_gpus_to_itself(on_nodes):
 
 def test_pooling_keeps_the_hardware_and_the_jobs(on_nodes):
     pods = PODS + "four,1000,1024,4,1000,,LS,Running,0,9,0\n"  # fits the pooled GPUs, but no server
-    real, pooled = on_nodes(pods), on_nodes(pods, pooled=True)
+    real, pooled = on_nodes(pods, slowdown=0.1), on_nodes(pods, slowdown=0.1, pooled=True)
     assert real.jobs == pooled.jobs and list(pooled.meta["import"]["unfit"]) == ["four"]
     assert totals(real) == totals(pooled) and totals(real)["accelerator", "V100"] == 4
 

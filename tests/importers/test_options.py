@@ -24,11 +24,11 @@ def test_a_window_includes_its_start_and_not_its_end(table):
     assert names(table(TEN, window="13min..")) == names(table(TEN, window=(780, None))) == ["j0", "j1"]
 
 
-def test_a_window_is_on_the_files_clock(table):
+def test_a_window_is_on_the_files_clock(timetable):
     text = "name,work,release\na,1,2024-03-01 07:00\nb,1,2024-03-01 09:00\n"
-    assert names(table(text, window="2024-03-01T08:00..")) == ["b"]
+    assert names(timetable(text, window="2024-03-01T08:00..")) == ["b"]
     with pytest.raises(InputError, match="its times are timestamps, and those of --window are numbers"):
-        table(text, window="0..")
+        timetable(text, window="0..")
 
 
 def test_jobs_takes_the_first_to_arrive(table):
@@ -54,14 +54,14 @@ def test_batch_releases_all_at_0(table):
     assert {job.release for job in table(TEN, batch=True).jobs} == {0}
 
 
-def test_a_tables_own_clock_is_kept_unless_rebased(table):
+def test_a_tables_own_clock_is_kept_unless_rebased(timetable):
     text = "work,release,due\n5,1000,1010\n"
-    assert table(text).jobs[0].release == 1000
-    assert [(job.release, job.due) for job in table(text, rebase=True).jobs] == [(0, 10)]
+    assert timetable(text).jobs[0].release == 1000
+    assert [(job.release, job.due) for job in timetable(text, rebase=True).jobs] == [(0, 10)]
 
 
-def test_a_longer_tick_scales_all_times_and_reports_its_rounding(table):
-    instance = table("work,release,due,sensitivity\n100,61,200,6\n", tick="1min")
+def test_a_longer_tick_scales_all_times_and_reports_its_rounding(timetable):
+    instance = timetable("work,release,due,sensitivity\n100,61,200,6\n", tick="1min")
     [job] = instance.jobs
     assert (instance.tick, job.release) == (60, 2)
     assert [str(time) for time in (job.work, job.due, job.sensitivity)] == ["1.667", "3.333", "0.1"]

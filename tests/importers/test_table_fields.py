@@ -54,12 +54,12 @@ def test_amounts_carry_units(table, title, cell, amount):
 
 
 @pytest.mark.parametrize("cell", ["5400", "90 min", "1.5h", "1h30m", "1:30:00", "0-01:30:00", "PT1H30M"])
-def test_durations_as_people_write_them(table, cell):
-    assert table(f"work\n{cell}").jobs[0].work == 5400
+def test_durations_as_people_write_them(timetable, cell):
+    assert timetable(f"work\n{cell}").jobs[0].work == 5400
 
 
-def test_work_from_timestamps_in_different_zones(table):
-    instance = table(
+def test_work_from_timestamps_in_different_zones(timetable):
+    instance = timetable(
         "name,submit,start,end,due\n"
         "b,2024-03-31T01:59:00+01:00,2024-03-31T01:59:30+01:00,2024-03-31T03:00:30+02:00,\n"
         "a,2024-03-31T00:00:00Z,2024-03-31T00:00:00Z,2024-03-31 02:00:10 UTC+2,2024-03-31T00:01Z\n"
@@ -67,8 +67,8 @@ def test_work_from_timestamps_in_different_zones(table):
     assert instance.jobs == (Job(name="a", work=10, due=60), Job(name="b", work=60, release=3540))
 
 
-def test_the_noise_of_floats_costs_no_tick(table):
-    instance = table(
+def test_the_noise_of_floats_costs_no_tick(timetable):
+    instance = timetable(
         "start,end\n475.00000000000006,500.0\n476.0,486.00000000000006\n477,477.1234567890123456"
     )
     assert [(job.release, str(job.work)) for job in instance.jobs] == [
@@ -79,10 +79,10 @@ def test_the_noise_of_floats_costs_no_tick(table):
     assert any(line.startswith("rounded the noise") for line in notes(instance))
 
 
-def test_each_drop_and_adjustment_of_a_trace_is_counted(table):
+def test_each_drop_and_adjustment_of_a_trace_is_counted(timetable):
     rows = "early,-5,5\nfine,0,10\nrunning,3,\nwaiting,,\nbackward,9,8\ninstant,4,4\n"
     with pytest.warns(UserWarning, match=r"rows with no end: 1 \(running\)"):
-        instance = table("name,start,end\n" + rows)
+        instance = timetable("name,start,end\n" + rows)
     assert [(job.name, job.release, job.work) for job in instance.jobs] == [
         ("early", 0, 10),
         ("fine", 5, 10),
@@ -98,15 +98,15 @@ def test_each_drop_and_adjustment_of_a_trace_is_counted(table):
 
 
 def test_unused_columns_are_listed_with_hints(table):
-    instance = table("work,owner,memroy,cpu_request,\n1,ann,2,3,4")
+    instance = table("work,owner,memroy,cpu_request,,disk\n1,ann,2,3,4,5")
     assert (
         "unused the columns 'owner', 'memroy' (did you mean 'memory'?), "
         "'cpu_request' (--column cpu=... would use it), #5 (no title)"
     ) in notes(instance)
 
 
-def test_whole_numbers_that_could_be_dates_are_pointed_out(table):
-    assert any("--unit release=d" in line for line in notes(table("work,release\n1,45352\n1,45353")))
+def test_whole_numbers_that_could_be_dates_are_pointed_out(timetable):
+    assert any("--unit release=d" in line for line in notes(timetable("work,release\n1,45352\n1,45353")))
 
 
 @pytest.mark.parametrize(

@@ -61,10 +61,10 @@ LETTERS = st.characters(categories=["Lu", "Ll", "Lo", "So"]) | st.sampled_from('
 
 @settings(max_examples=60)
 @given(name=st.text(LETTERS, max_size=12), delimiter=st.sampled_from(",;\t"))
-def test_any_name_in_utf_8_is_kept(table, name, delimiter):
+def test_any_name_in_utf_8_is_kept(timetable, name, delimiter):
     name, text = unicodedata.normalize("NFC", f"a{name}z"), io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([["name", "work"], [name, 1]])
-    assert [job.name for job in table(text.getvalue()).jobs] == [name]
+    assert [job.name for job in timetable(text.getvalue()).jobs] == [name]
 
 
 @pytest.mark.parametrize(
@@ -92,19 +92,19 @@ def test_any_name_in_utf_8_is_kept(table, name, delimiter):
         ),
     ],
 )
-def test_an_ambiguous_file_names_the_option_that_settles_it(table, text, option, settled, work):
+def test_an_ambiguous_file_names_the_option_that_settles_it(timetable, text, option, settled, work):
     with pytest.raises(InputError, match=option):
-        table(text)
-    assert table(text, **settled).jobs[0].work == Decimal(work)
+        timetable(text)
+    assert timetable(text, **settled).jobs[0].work == Decimal(work)
 
 
-def test_an_encoding_can_be_named(table):
-    assert table("name,work\n訓練,1".encode("shift_jis"), encoding="shift_jis").jobs[0].name == "訓練"
+def test_an_encoding_can_be_named(timetable):
+    assert timetable("name,work\n訓練,1".encode("shift_jis"), encoding="shift_jis").jobs[0].name == "訓練"
 
 
-def test_another_row_can_settle_what_one_leaves_open(table):
-    assert table("name;work\na;1,234\nb;0,5").jobs[0].work == Decimal("1.234")
-    assert table("start,end\n01/02/2024,02/02/2024\n02/13/2024,02/14/2024").jobs[0].work == 31 * 86400
+def test_another_row_can_settle_what_one_leaves_open(timetable):
+    assert timetable("name;work\na;1,234\nb;0,5").jobs[0].work == Decimal("1.234")
+    assert timetable("start,end\n01/02/2024,02/02/2024\n02/13/2024,02/14/2024").jobs[0].work == 31 * 86400
 
 
 def test_bad_cells_are_reported_together_by_row_and_column(table):
@@ -172,9 +172,9 @@ def test_two_sheets_of_jobs_need_a_choice(table):
     assert table(content, sheet="April").jobs == JOBS[:1]
 
 
-def test_a_workbooks_own_dates_and_durations(table):
+def test_a_workbooks_own_dates_and_durations(timetable):
     rows = [[timedelta(hours=25), datetime(2024, 3, 1, 8)], [timedelta(seconds=90), datetime(2024, 3, 1, 9)]]
-    jobs = table(workbook(jobs=[["work", "release"], *rows])).jobs
+    jobs = timetable(workbook(jobs=[["work", "release"], *rows])).jobs
     assert [(job.work, job.release) for job in jobs] == [(90_000, 0), (90, 3600)]
 
 

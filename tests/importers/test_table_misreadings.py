@@ -67,8 +67,8 @@ def test_a_cell_that_reads_like_a_position_is_no_header(table):
 
 
 @pytest.mark.parametrize("work", ["90 min", "1h30m", "1:30:00", "PT90M", "5.4e3"])
-def test_a_first_row_is_data_in_any_spelling(table, work):
-    assert [job.work for job in table(f"a,{work}\nb,1", columns={"work": "#2"}).jobs] == [5400, 1]
+def test_a_first_row_is_data_in_any_spelling(timetable, work):
+    assert [job.work for job in timetable(f"a,{work}\nb,1", columns={"work": "#2"}).jobs] == [5400, 1]
 
 
 def test_a_bad_first_row_is_reported_and_the_header_can_be_named(table):
@@ -116,7 +116,7 @@ def test_a_dropped_job_does_not_cut_its_chain(table, optimum, train, options):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_a_sample_keeps_exactly_the_order_among_its_jobs(table, seed):
+def test_a_sample_keeps_exactly_the_order_among_its_jobs(timetable, seed):
     def ancestors(after):
         found = {}
         for name, earlier in after.items():
@@ -126,27 +126,27 @@ def test_a_sample_keeps_exactly_the_order_among_its_jobs(table, seed):
     rng = random.Random(seed)
     after = {f"j{n}": [f"j{m}" for m in range(n) if rng.random() < 0.15] for n in range(25)}
     text = "name,work,after\n" + "".join(f"{name},1,{';'.join(earlier)}\n" for name, earlier in after.items())
-    kept = {job.name: job.after for job in table(text, sample=10, seed=seed).jobs}
+    kept = {job.name: job.after for job in timetable(text, sample=10, seed=seed).jobs}
     assert ancestors(kept) == {name: ancestors(after)[name] & kept.keys() for name in kept}
 
 
-def test_a_long_chain_of_dropped_jobs_and_the_limit_on_what_they_hand_on(table, monkeypatch):
+def test_a_long_chain_of_dropped_jobs_and_the_limit_on_what_they_hand_on(timetable, monkeypatch):
     rows = "".join(f"j{n},9,j{n - 1}\n" for n in range(1, 3000))
-    assert table(f"name,work,after\nj0,1,\n{rows}last,1,j2999", max_duration=5).jobs[1].after == ("j0",)
+    assert timetable(f"name,work,after\nj0,1,\n{rows}last,1,j2999", max_duration=5).jobs[1].after == ("j0",)
     monkeypatch.setattr("ddcopt.importers.precedence.MAX_INHERITED_PREDECESSORS", 3)
     with pytest.raises(InputError, match="more than 3 predecessors, past the limit"):
-        table("name,work,after\na,1,\nb,1,\nwall,9,a;b\nc,1,wall\nd,1,wall", max_duration=5)
+        timetable("name,work,after\na,1,\nb,1,\nwall,9,a;b\nc,1,wall\nd,1,wall", max_duration=5)
 
 
 @pytest.mark.parametrize(
     ("values", "number_format"), [((0.2, 0.8), "0%"), ((20, 80), '0"%"'), ((20, 80), "0")]
 )
-def test_a_percentage_is_divided_by_100_once(table, values, number_format):
+def test_a_percentage_is_divided_by_100_once(timetable, values, number_format):
     book, content = openpyxl.Workbook(), io.BytesIO()
     book.active.append(["work", "hot_share (%)", "hot_access (%)"])
     book.active.append([1, *values])
     book.active["B2"].number_format = book.active["C2"].number_format = number_format
     book.save(content)
-    [job] = table(content.getvalue()).jobs
+    [job] = timetable(content.getvalue()).jobs
     assert (job.hot_share, job.hot_access) == (Decimal("0.2"), Decimal("0.8"))
-    assert table("work,hot_share (%),hot_access (%)\n1,20%,80%").jobs == (job,)
+    assert timetable("work,hot_share (%),hot_access (%)\n1,20%,80%").jobs == (job,)
