@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from ddcopt.importers.account import Account, Note
+from ddcopt.problem.limits import MAX_TIME
 
 Seconds = Decimal | int
 NO_RUN_TIME: Note = ("assumed", "jobs that end when they start, kept with no work")
@@ -51,6 +52,7 @@ class JobRecord:
     estimate: Seconds | None = None
     logged: tuple[Seconds, Seconds] | None = None  # its start and end under the real scheduler
     fields: Mapping[str, Any] | None = None  # what --keep-fields asks for
+    rank: int = 0  # orders the jobs of a log that arrive together; if it is 0, their names do
     checked: CheckedRequirements | None = None  # filled in by `InstanceBuilder.select`
 
 
@@ -59,6 +61,19 @@ def plain_requirements(cores: Decimal | int, gigabytes: Decimal, gpus: Decimal |
     """The requirements of a job that states only these amounts. Equal jobs share one object."""
     demand = ("cpu", cores), ("memory", gigabytes), ("accelerator", gpus)
     return Requirements(tuple(filter(itemgetter(1), demand)))
+
+
+def estimate_unlimited_jobs(kept: list[JobRecord], limits: set[Seconds], account: Account) -> None:
+    """Give all jobs without a time limit one estimate: the longest of the log's `limits` and of their runs.
+
+    With no estimate, backfilling would know the true run time of the very jobs whose users promised least.
+    """
+    unlimited = [record for record in kept if record.estimate is None]
+    valid_limits = [limit for limit in limits if limit <= MAX_TIME]
+    longest = max(valid_limits + [record.work for record in unlimited], default=0)
+    for record in unlimited:
+        record.estimate = longest
+        account.count("assumed", f"jobs with no time limit, given an estimate of {longest:,} s")
 
 
 def run_time(start: Seconds | None, end: Seconds | None, example: str, account: Account) -> Seconds | None:

@@ -1,6 +1,7 @@
 """The output of `sacct -P` or `sacct -p` as the values of one allocation after another.
 
-sacct neither quotes nor escapes, so a `|` in a job's name or comment splits that cell in two.
+sacct neither quotes nor escapes, so a `|` in a job's name or comment splits that cell in two,
+and a line break splits the row.
 """
 
 import re
@@ -8,7 +9,7 @@ import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, tzinfo
 from decimal import Decimal
 from itertools import chain, combinations_with_replacement, islice
 from typing import Any
@@ -23,6 +24,7 @@ from ddcopt.importers.raw_table import NumberedRows, split_lines
 from ddcopt.importers.sacct_layout import find_layout, has_an_id, is_header
 from ddcopt.importers.slurm_values import JOB_ID, STEP_ID
 from ddcopt.importers.times import Clock, date_order_shown_by, parse_timestamp, seconds_and_clock
+from ddcopt.problem.limits import MAX_LINE_LENGTH
 
 # By field, as `plain_title` spells it. An empty cell gives no value, and a word of _NO_VALUE gives None.
 Allocation = dict[str, Any]
@@ -35,15 +37,18 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("alloctres", "reqtres"), slurm_values.parse_resources),
     "timelimit": slurm_values.parse_time_limit,
     "reqmem": slurm_values.parse_memory_request,
-    "allocgres": slurm_values.parse_generic_gpus,
+    "allocgres": slurm_values.parse_generic_resources,
     "nodelist": slurm_values.parse_node_list,
     "state": slurm_values.parse_state,
     "cluster": str,
 }
-_MOMENTS = ("submit", "start", "end")
+DAY = 86_400
+_MOMENTS = ("submit", "eligible", "start", "end")
 _NO_VALUE = {"none", "unknown", "unlimited", "partition_limit", "invalid", "n/a"}
 _FREE_TEXT = re.compile(r"(job)?name|\w*comment|constraints|submitline|workdir|extra|std\w+|wckey|container")
 _EPOCH = datetime(1970, 1, 1)
+_REAL_DATE = re.compile(r"\b1\d{9}\b|\b20\d\d-\d\d-\d\d")
+_ID_AS_DECIMAL = re.compile(r"\d+\.0+")
 _HEADER_AMONG = 100
 _MOST_READINGS = 200
 
@@ -52,6 +57,7 @@ class SacctDump:
     """A dump that is read once, line by line, so that it may be a pipe or larger than memory.
 
     `titles` names the columns of a dump without a header. `kept_titles` are columns to pass on as text.
+    `zone` is that of the times which name none.
     `positions` gives the column of each field, and `clock` the kind of the times once one has been read.
     """
 
@@ -61,14 +67,19 @@ class SacctDump:
         titles: list[str],
         kept_titles: list[str],
         date_order: str | None,
+        zone: tzinfo | None,
         account: Account,
     ) -> None:
-        self.account, self.date_order = account, date_order
+        self.account = account
+        self.date_order = date_order
+        self.zone = zone
         self.clock: Clock | None = None
         self._lines = read_lines(path)
         self._top = list(islice(self._lines, _HEADER_AMONG))
         self.layout = find_layout(self._top, titles, account.source)
-        self.titles, self.delimiter = self.layout.titles, self.layout.delimiter
+        self.titles = self.layout.titles
+        self.delimiter = self.layout.delimiter
+        self._has_real_dates = any(map(_REAL_DATE.search, self._top))  # else 0 is a time like any other
         self.fields = [plain_title(title) for title in self.titles]
         self.positions = {field: self.fields.index(field) for field in self.fields}
         self.id_field = "jobid" if "jobid" in self.positions else "jobidraw"
@@ -93,15 +104,21 @@ class SacctDump:
 
     def allocations(self) -> Iterator[tuple[int, Allocation]]:
         """Each allocation's row and values. Steps and stray lines are counted, and bad rows rejected."""
-        account, width, id_position = self.account, len(self.fields), self.positions[self.id_field]
+        account = self.account
+        width = len(self.fields)
+        id_position = self.positions[self.id_field]
         id_never_shifts = all(id_position < at for at in self._splittable)
         steps = 0
+        has_whole_id = False
+        decimal_id = None
         for row, cells in self._rows():
             if self.layout.ends_with_delimiter and not cells[-1].strip():
                 cells.pop()
             job_id = cells[id_position].strip() if id_position < len(cells) else ""
             if (id_never_shifts or len(cells) == width) and "." in job_id and STEP_ID.fullmatch(job_id):
                 steps += 1
+                if not decimal_id and _ID_AS_DECIMAL.fullmatch(job_id):
+                    decimal_id = f"row {row}: the id {reprlib.repr(job_id)}"
                 continue
             if not JOB_ID.fullmatch(job_id) and self._is_stray(row, cells):
                 continue
@@ -117,7 +134,14 @@ class SacctDump:
             except ValueError as error:
                 account.reject(f"row {row}{error}")
             else:
+                has_whole_id = has_whole_id or values[self.id_field].isdecimal()
                 yield row, values
+        if decimal_id and not has_whole_id:
+            account.raise_faults()
+            raise InputError(
+                f"{account.source}: {decimal_id} is that of a job step, and the dump lacks its job. "
+                "If a spreadsheet saved the ids with decimals, import sacct's own file or save them as text"
+            )
         if steps:
             account.count("unused", "job steps, which run inside their job's allocation", times=steps)
 
@@ -129,8 +153,36 @@ class SacctDump:
                 self.account.count("unused", "rows above the header", f"row {row}")
         lines = chain(["\n"] * header_row, self._top[header_row:], self._lines)  # rows keep their numbers
         if self.layout.is_quoted:
-            return split_lines(self.account.source, lines, self.delimiter)
-        return ((row, line.split("|")) for row, line in enumerate(lines, 1) if line.strip("| \t\n"))
+            rows = split_lines(self.account.source, lines, self.delimiter)
+        else:
+            rows = ((row, line.removesuffix("\n").split("|")) for row, line in enumerate(lines, 1))
+        return ((row, cells) for row, cells in self._join_broken_rows(rows) if any(map(str.strip, cells)))
+
+    def _join_broken_rows(self, lines: NumberedRows) -> NumberedRows:
+        """The rows, each with the further lines of a name or comment that holds a line break."""
+        first_row = 0
+        cells: list[str] = []
+        for row, next_cells in lines:
+            if self._continues(cells, next_cells):
+                cells[-1] += "\n" + next_cells[0]
+                cells += next_cells[1:]
+                if any(map(str.strip, next_cells)):
+                    self.account.count("assumed", "lines that continue the row above", f"row {row}")
+            else:
+                yield first_row, cells
+                first_row = row
+                cells = next_cells
+        yield first_row, cells
+
+    def _continues(self, cells: list[str], next_cells: list[str]) -> bool:
+        """Whether a line may end within free text, and the next line is no row of its own."""
+        width = len(self.fields) + self.layout.ends_with_delimiter
+        if not self._splittable or len(cells) <= self._splittable[0] or len(cells[-1]) > MAX_LINE_LENGTH:
+            return False
+        if len(cells) >= width:
+            return self._splittable[-1] == width - 1 and len(next_cells) == 1
+        is_row = len(next_cells) >= width and has_an_id([next_cells[self.positions[self.id_field]]])
+        return not is_row and not (len(next_cells) > 1 and is_header(next_cells))
 
     def _is_stray(self, row: int, cells: list[str]) -> bool:
         """Whether a row without a job id is a header again, a prompt or a message. If so, it is counted."""
@@ -152,7 +204,8 @@ class SacctDump:
         choices = list(islice(combinations_with_replacement(self._splittable, surplus), _MOST_READINGS))
         readings = []
         for choice in choices if len(choices) < _MOST_READINGS else ():
-            pieces, extra = iter(cells), Counter(choice)
+            pieces = iter(cells)
+            extra = Counter(choice)
             parts = (islice(pieces, 1 + extra[position]) for position in range(len(self.fields)))
             readings.append([self.delimiter.join(part) for part in parts])
         return readings
@@ -190,15 +243,25 @@ class SacctDump:
             values["kept"] = {title: cells[position].strip() for title, position in self._kept.items()}
         return values
 
-    def _moment(self, text: str) -> int:
+    def _moment(self, text: str) -> int | None:
+        """The seconds since 1970; None for a time that never came."""
         clock: Clock = "numbers"
         if text.isdecimal() and len(text) <= 11:  # SLURM_TIME_FORMAT=%s
             seconds: Decimal | float = int(text)
-        elif text[4::3] == "--T::" and len(text) == 19:  # Slurm's standard format takes a quick way
-            seconds, clock = (datetime.fromisoformat(text) - _EPOCH).total_seconds(), "timestamps"
+        elif text[4::3] == "--T::" and len(text) == 19 and not self.zone:  # Slurm's standard format is quick
+            seconds = (datetime.fromisoformat(text) - _EPOCH).total_seconds()
+            clock = "timestamps"
         else:
             moment = parse_timestamp(text, lambda: self.date_order or date_order_shown_by(text))
+            moment = moment.replace(tzinfo=moment.tzinfo or self.zone)
+            if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+                self.account.count(
+                    "assumed", "times in the hour when clocks change, read as before the change"
+                )
             seconds, clock = seconds_and_clock(moment)
+        # Slurm stores such a time as 0 or as nearly 2**32, which a time zone moves by less than a day.
+        if self._has_real_dates and (abs(seconds) < DAY or abs(seconds - 2**32) < DAY):
+            return None
         self.clock = self.clock or clock
         if clock != self.clock:
             raise ValueError(f"does not go with the earlier times, which are {self.clock}")

@@ -7,7 +7,10 @@ from ddcopt.errors import InputError
 from ddcopt.importers.columns import plain_title
 from ddcopt.importers.slurm_values import JOB_ID, STEP_ID
 
-SACCT_COMMAND = "sacct -aXDP --noconvert -S FROM -o JobID,State,Submit,Start,End,Elapsed,Timelimit,AllocTRES"
+SACCT_COMMAND = (
+    "TZ=UTC SLURM_TIME_FORMAT=%s sacct -aXDP --noconvert -S FROM -E UNTIL "
+    "-o JobID,State,Submit,Eligible,Start,End,Elapsed,Timelimit,AllocTRES"
+)
 _DELIMITERS = "|\t;,"  # all but the first come from sacct's --delimiter, or from a spreadsheet
 
 

@@ -1,12 +1,15 @@
 """The accounting records of a Slurm cluster, as `sacct` prints them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple, Unpack
 
 from ddcopt.datacenters import DatacenterSource
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
+from ddcopt.formats.quantities import natural_order
 from ddcopt.formats.reading import input_errors
 from ddcopt.importers.account import Note
 from ddcopt.importers.assembly import InstanceBuilder
@@ -16,12 +19,13 @@ from ddcopt.importers.records import (
     JobRecord,
     Requirements,
     Seconds,
+    estimate_unlimited_jobs,
     plain_requirements,
     run_time,
 )
-from ddcopt.importers.sacct_dump import Allocation, SacctDump
+from ddcopt.importers.sacct_dump import DAY, Allocation, SacctDump
 from ddcopt.importers.sacct_layout import SACCT_COMMAND
-from ddcopt.importers.times import check_date_order
+from ddcopt.importers.times import Clock, check_date_order, show_moment
 from ddcopt.problem.fields import ZERO
 from ddcopt.problem.instance import Instance
 
@@ -29,7 +33,10 @@ _CORE_FIELDS = ("alloctres", "reqtres", "ncpus", "alloccpus", "reqcpus")
 _NEVER_STARTED = ("PENDING", "REVOKED")
 _MAY_NOT_HAVE_STARTED = ("CANCELLED", "DEADLINE")
 _STILL_RUNNING = ("RUNNING", "SUSPENDED")
-_CONTINUED = ("REQUEUED", "PREEMPTED", "NODE_FAIL", "RESIZING")  # a later row of the same id may follow it
+_CONTINUED = ("REQUEUED", "PREEMPTED", "NODE_FAIL", "RESIZING")  # a later run of the same job may follow it
+_DEMANDED = ("gres/", "license/", "bb/")
+_MEASURED = ("gres/gpumem", "gres/gpuutil")  # what a job used of the GPUs that it has
+_HOUR = 3600
 _STEP_IN_LINE = re.compile(rb"\.(?:batch|extern|interactive|\d+)\b.*")
 
 
@@ -57,15 +64,36 @@ def import_slurm(
     titles = [title.partition("%")[0] for title in names_in(fields)]  # JobName%30 is how sacct takes a width
     with input_errors(dump):
         builder.refuse_too_many_lines(dump, no_job=_STEP_IN_LINE)
-        source = SacctDump(dump, titles, names_in(keep_fields), check_date_order(date_order), builder.account)
+        order = check_date_order(date_order)
+        source = SacctDump(
+            dump, titles, names_in(keep_fields), order, builder.settings.time_zone, builder.account
+        )
         _check_columns(source)
-        kept = builder.select(_AllocationReader(source, builder).records(), site)
-        builder.clock = source.clock or "numbers"
+        reader = _AllocationReader(source, builder)
+        kept = builder.select(reader.records(), site)
+        if not source.positions.keys().isdisjoint(("timelimit", "timelimitraw")):
+            estimate_unlimited_jobs(kept, reader.time_limits, builder.account)
+        _set_clock(builder, source.clock)
         return builder.build(kept, site)
 
 
+def _set_clock(builder: InstanceBuilder, clock: Clock | None) -> None:
+    """Seconds since 1970 go with a window on any clock, so they take the options' own."""
+    settings = builder.settings
+    builder.clock = clock or "numbers"
+    if clock != "numbers":
+        return
+    window_clocks = settings.window.clocks if settings.window else set()
+    if settings.time_zone or "timestamps with a time zone" in window_clocks:
+        builder.clock = "timestamps with a time zone"
+    elif "timestamps" in window_clocks:
+        builder.clock = "timestamps"
+        builder.account.state("assumed", "the dates of --window are in UTC; --time-zone changes that")
+
+
 def _check_columns(dump: SacctDump) -> None:
-    account, present = dump.account, dump.positions.keys()
+    account = dump.account
+    present = dump.positions.keys()
     lacking = []
     if not (present & {"elapsed", "elapsedraw"} or {"start", "end"} <= present):
         lacking.append("a duration (Elapsed, ElapsedRaw, or Start and End)")
@@ -75,7 +103,7 @@ def _check_columns(dump: SacctDump) -> None:
         raise InputError(
             f"{account.source}: lacks {' and '.join(lacking)}; make a dump with\n  {SACCT_COMMAND}"
         )
-    if "submit" not in present:
+    if present.isdisjoint(("submit", "eligible")):
         release = "when it started" if "start" in present else "at 0"
         account.state("assumed", f"there is no Submit column, so a job is released {release}")
     if present.isdisjoint(("alloctres", "reqtres", "allocgres")):
@@ -83,43 +111,88 @@ def _check_columns(dump: SacctDump) -> None:
         account.state("assumed", f"there is no AllocTRES column, so no job needs {needs}")
 
 
-class _LatestRun(NamedTuple):
-    """What the rows so far say of one job id."""
+class _Run(NamedTuple):
+    """A row of the dump whose job ran."""
 
-    name: str
-    runs: int
-    is_continued: bool
+    row: int
+    job: Allocation
+    work: Seconds
+
+    @property
+    def start(self) -> Seconds | None:
+        """None if the dump has neither Start nor End."""
+        if self.job.get("start") is None and self.job.get("end") is not None:
+            return self.job["end"] - self.work
+        return self.job.get("start")
+
+    @property
+    def end(self) -> Seconds | None:
+        """The end so far, if the job is still running."""
+        return None if self.start is None else self.job.get("end") or self.start + self.work
 
 
 class _AllocationReader:
-    """Makes a job record of each allocation that ran."""
+    """Makes a job record of each allocation that ran.
+
+    A run's name and predecessor depend on the other rows of its id, wherever they stand.
+    So all rows in the window are read before the first record is made.
+    """
 
     def __init__(self, dump: SacctDump, builder: InstanceBuilder) -> None:
-        self.dump, self.builder, self.account = dump, builder, builder.account
-        self.latest: dict[str, _LatestRun] = {}
+        self.dump = dump
+        self.builder = builder
+        self.account = builder.account
+        self.time_limits: set[Seconds] = set()  # of all rows
 
     def records(self) -> Iterator[JobRecord]:
-        # Dumps of overlapping periods hold some runs twice, and the later one may have a run's end.
-        finished: set[tuple[Any, ...]] = set()
-        running: dict[tuple[Any, ...], tuple[int, Allocation, Seconds]] = {}
+        runs_by_id = self._read_runs()
+        self.account.raise_faults()  # bad rows may hide the first end
+        if not self.builder.settings.window and not self.builder.settings.batch:
+            self._refuse_jobs_from_before_the_period([run for runs in runs_by_id.values() for run in runs])
+        for job_id in sorted(runs_by_id, key=natural_order):
+            yield from self._records_of_id(job_id, runs_by_id.pop(job_id))
+
+    def _read_runs(self) -> dict[str, list[_Run]]:
+        runs_by_id = defaultdict(list)
         for row, job in self.dump.allocations():
+            self.time_limits.add(_time_limit(job) or 0)
             work = self._work(job) if self.builder.in_window(_release(job)) else None
-            if work is None:
-                continue
-            job_id, start = job[self.dump.id_field], job.get("start")
-            run = (job_id, job.get("cluster"), job.get("submit"), start, work if start is None else None)
-            if run in finished or run in running:
-                self.account.count("dropped", "rows that repeat another row's run", job_id)
-            if run in finished:
-                continue
-            if _is_running(job):
-                running[run] = row, job, work
-            else:
-                running.pop(run, None)
-                finished.add(run)
-                yield from self._record(row, job, work)
-        for row, job, work in running.values():
-            yield from self._record(row, job, work)
+            if work is not None:
+                self._refuse_clock_change(row, job, work)
+                runs_by_id[job[self.dump.id_field]].append(_Run(row, job, work))
+        return runs_by_id
+
+    def _refuse_clock_change(self, row: int, job: Allocation, work: Seconds) -> None:
+        """Local times say nothing of daylight saving, but the Elapsed of a job that spans a change does."""
+        if self.dump.clock != "timestamps" or job.get("start") is None or job.get("end") is None:
+            return
+        if abs(job["end"] - job["start"] - work - (job.get("suspended") or 0)) == _HOUR:
+            raise InputError(
+                f"{self.account.source}: row {row}: Start and End disagree with Elapsed by an hour, as when "
+                "clocks change for daylight saving. Name the cluster's zone, as in --time-zone Europe/Berlin"
+            )
+
+    def _refuse_jobs_from_before_the_period(self, runs: list[_Run]) -> None:
+        """`sacct -S` adds the older jobs that were still there, and leaves out all that had ended.
+
+        Those few would put time 0 long before the load, and so shrink every gap. The dump does not say
+        when its period began, but no job of it ends earlier.
+        """
+        releases = [release for run in runs if (release := _release(run.job)) is not None]
+        ends = [run.end for run in runs if run.end is not None]
+        if not releases or not ends:
+            return
+        first_end = min(ends)
+        early = sum(release < first_end - DAY for release in releases)
+        lead = first_end - min(releases)
+        if 0 < early < len(releases) / 2 and lead > (max(releases) - min(releases)) / 10:
+            row = next(run.row for run in runs if _release(run.job) == first_end - lead)
+            day = show_moment(Decimal(first_end), "timestamps").partition(" ")[0]
+            raise InputError(
+                f"{self.account.source}: row {row}: the job arrives {lead / DAY:.1f} days before any ends, "
+                "as when sacct -S adds jobs from before its period; they would shrink every gap. "
+                f"Give the period, as in --window {day}.., or keep all jobs with --window .."
+            )
 
     def _work(self, job: Allocation) -> Seconds | None:
         """The seconds that the job ran. None for a job that has no such time, which is counted as dropped."""
@@ -136,41 +209,76 @@ class _AllocationReader:
         span = run_time(job.get("start"), job.get("end"), job_id, self.account)
         return None if span is None else max(0, span - (job.get("suspended") or 0))
 
-    def _record(self, row: int, job: Allocation, work: Seconds) -> Iterator[JobRecord]:
+    def _records_of_id(self, job_id: str, runs: list[_Run]) -> Iterator[JobRecord]:
+        """The first run is named after the id, and later ones ID#2, ID#3, ..."""
+        latest_by_cluster: dict[str | None, tuple[str, _Run]] = {}
+        for number, run in enumerate(self._distinct(job_id, runs) if len(runs) > 1 else runs, 1):
+            name = job_id if number == 1 else f"{job_id}#{number}"
+            cluster = run.job.get("cluster")
+            if cluster in latest_by_cluster:
+                earlier_name, earlier = latest_by_cluster[cluster]
+                if earlier.job.get("state") in _CONTINUED and (earlier.end or 0) <= (run.start or 0):
+                    self.builder.predecessors[name] = (earlier_name,)
+            latest_by_cluster[cluster] = name, run
+            yield from self._record(name, *run)
+
+    def _distinct(self, job_id: str, runs: list[_Run]) -> list[_Run]:
+        """The runs of one id, each once, in the order of time.
+
+        Dumps of overlapping periods hold some runs twice, and one of the two rows may lack the run's end.
+        """
+        outcomes_by_beginning: dict[tuple[Any, ...], set[tuple[Any, ...]]] = defaultdict(set)
+        distinct = []
+        for run in sorted(runs, key=lambda run: (_is_running(run.job), -run.work, str(run.job))):
+            job = run.job
+            beginning = job.get("cluster"), job.get("submit"), run.work if run.start is None else run.start
+            outcomes = outcomes_by_beginning[beginning]
+            outcome = job.get("state"), job.get("end")
+            if outcome in outcomes or (outcomes and _is_running(job)):
+                self.account.count("dropped", "rows that repeat another row's run", job_id)
+            else:
+                outcomes.add(outcome)
+                distinct.append(run)
+        return sorted(distinct, key=_order_of_time)
+
+    def _record(self, name: str, row: int, job: Allocation, work: Seconds) -> Iterator[JobRecord]:
         """The record of a job that ran, or nothing if its row is bad."""
         requirements, notes = _requirements(job)
         if requirements is None:
             self.account.reject(f"row {row}: the job ran, but has no count of cores")
             return
-        name = self._name_run(job, notes)
+        release = _release(job)
+        if "#" in name:
+            notes.append(("assumed", "later runs of one id, as after a requeue, named ID#2, ID#3, ..."))
         if "+" in name:
             notes.append(("assumed", "parts of heterogeneous jobs, which may start apart"))
+        if job.get("submit") not in (None, release):
+            notes.append(("adjusted", "jobs released when they became eligible, after their submission"))
         if _is_running(job):
             notes.append(("adjusted", "jobs still running, whose work is their time so far"))
         if not work:
             notes.append(NO_RUN_TIME)
-        record = JobRecord(row, name, _release(job), work, requirements, tuple(notes))
-        record.estimate, record.fields = _time_limit(job), job.get("kept")
-        if job.get("submit") is not None and job.get("start") is not None:
+        record = JobRecord(row, name, release, work, requirements, tuple(notes))
+        record.estimate = _time_limit(job)
+        record.fields = job.get("kept")
+        if job.get("start") is not None and (job.get("submit") is not None or job.get("eligible")):
             record.logged = job["start"], job.get("end") or job["start"] + work
         yield record
 
-    def _name_run(self, job: Allocation, notes: list[Note]) -> str:
-        """The id for its first run, and ID#2, ID#3, ... for later ones. A requeued run waits for the last."""
-        job_id = job[self.dump.id_field]
-        earlier, name = self.latest.get(job_id), job_id
-        if earlier:
-            name = f"{job_id}#{earlier.runs + 1}"
-            notes.append(("assumed", "later runs of one id, as after a requeue, named ID#2, ID#3, ..."))
-            if earlier.is_continued:
-                self.builder.predecessors[name] = (earlier.name,)
-        runs = earlier.runs + 1 if earlier else 1
-        self.latest[job_id] = _LatestRun(name, runs, job.get("state") in _CONTINUED)
-        return name
+
+def _order_of_time(run: _Run) -> tuple[Seconds, bool]:
+    """Where the times leave it open, a run that was cut off comes before one that was not."""
+    return run.start or _release(run.job) or 0, run.job.get("state") not in _CONTINUED
 
 
 def _release(job: Allocation) -> int | None:
-    return job.get("start") if job.get("submit") is None else job["submit"]
+    """When nothing but the scheduler held the job back any more: no --begin, no hold and no dependency."""
+    submit = job.get("submit")
+    eligible = job.get("eligible")
+    start = job.get("start")
+    if eligible is None or (start is not None and eligible > start):  # such a time is not this run's
+        return start if submit is None else submit
+    return max(eligible, submit or 0)
 
 
 def _is_running(job: Allocation) -> bool:
@@ -195,8 +303,9 @@ def _time_limit(job: Allocation) -> Seconds | None:
 
 def _requirements(job: Allocation) -> tuple[Requirements | None, list[Note]]:
     """What the job was given or, where the dump does not say, what it asked for. None if it has no cores."""
-    allocated, requested = job.get("alloctres") or {}, job.get("reqtres") or {}
-    resources = requested | allocated
+    allocated = job.get("alloctres") or {}
+    requested = job.get("reqtres") or {}
+    resources = requested | (job.get("allocgres") or {}) | allocated
     cores = allocated.get("cpu") or job.get("ncpus") or job.get("alloccpus")
     cores = cores or requested.get("cpu") or job.get("reqcpus")
     nodes = allocated.get("node") or job.get("nnodes") or job.get("allocnodes") or job.get("nodelist")
@@ -212,9 +321,17 @@ def _requirements(job: Allocation) -> tuple[Requirements | None, list[Note]]:
             notes.append(
                 ("assumed", "jobs with memory for each node and no count of nodes, taken as one node")
             )
-    if not memory and (resources or "reqmem" in job):
+    if not memory and (allocated or requested or "reqmem" in job):
         notes.append(("assumed", "jobs that state no memory, and so need none"))
     if nodes and nodes > 1:
         notes.append(("merged", "jobs on several nodes, which run on one host here"))
-    gpus = resources.get("gpu") or job.get("allocgres")
-    return plain_requirements(cores, memory or ZERO, gpus or 0), notes
+    requirements = plain_requirements(cores, memory or ZERO, resources.pop("gres/gpu", 0))
+    others: dict[str, Decimal] = {}
+    for name in sorted(name for name in resources if "/" in name and resources[name]):
+        if name.startswith(_DEMANDED) and name not in _MEASURED:
+            kind = name.partition("/")[2]
+            is_taken = kind in ("cpu", "memory", "accelerator", *others)
+            others[name if is_taken else kind] = resources[name]
+        else:
+            notes.append(("unused", f"jobs with {name}, which measures use and is no demand"))
+    return Requirements((*requirements.demand, *others.items())) if others else requirements, notes

@@ -4,6 +4,7 @@ Each parser takes the text of one cell, and raises `ValueError` with a cause tha
 """
 
 import re
+from collections import defaultdict
 from decimal import Decimal
 from functools import lru_cache
 
@@ -12,7 +13,9 @@ JOB_ID = re.compile(r"\d+(?:_\d+|_\[[\d,:%.\]-]*|\+\d+)?")
 STEP_ID = re.compile(r"\d+(?:[_+]\d+)?\.[\w+]+")
 _DURATION = re.compile(r"(?:(\d{1,6})-)?(\d{1,9})(?::(\d\d?))?(?::(\d\d?))?(\.\d{1,6})?")
 _AMOUNT = re.compile(r"(\d{1,18}(?:\.\d{1,9})?)(?:([KMGTP])i?B?)?", re.IGNORECASE)
+_ENERGY = re.compile(r",energy=\d+")  # differs for every job, and so would spoil the cache
 _PREFIXES = "KMGTP"  # each is 1024 times the one before
+_FEWEST_BYTES = 2**20  # sacct gives a gres no unit, and one this large is a size, such as scratch space
 
 
 def parse_job_id(text: str) -> str:
@@ -66,28 +69,44 @@ def parse_memory_request(text: str) -> tuple[Decimal, str]:
 
 
 def parse_resources(text: str) -> dict[str, Decimal]:
-    """The `cpu`, `mem` (GB), `node` and `gpu` in a list such as `cpu=8,gres/gpu:a100=2,mem=32G,node=1`."""
+    """The amounts by name in a list such as `cpu=8,gres/gpu:a100=2,mem=32G,node=1`. Sizes are in GB.
+
+    A type such as `:a100` is cut off. Names without a slash, such as `billing`, are left out,
+    except `cpu`, `mem` and `node`. Equal lists share one dictionary, which must not be changed.
+    """
+    return _resources(_ENERGY.sub("", text))
+
+
+@lru_cache(maxsize=2**14)
+def _resources(text: str) -> dict[str, Decimal]:
     amounts: dict[str, Decimal] = {}
-    typed_gpus: Decimal | int = 0
+    sums_of_types: dict[str, Decimal] = defaultdict(Decimal)
     for item in text.lower().split(","):
         name, equals, amount = item.strip().partition("=")
         if not equals:
             raise ValueError("is not a list of resources such as cpu=8,mem=32G,node=1")
-        if name == "mem":
-            amounts["mem"] = parse_gigabytes(amount)
-        elif name in ("cpu", "node", "gres/gpu"):
-            amounts[name.removeprefix("gres/")] = parse_count(amount)
-        elif name.startswith("gres/gpu:"):
-            typed_gpus += parse_count(amount)
-    if typed_gpus:  # the untyped count includes them
-        amounts["gpu"] = max(Decimal(typed_gpus), amounts.get("gpu", Decimal(0)))
+        if name == "mem" or name.startswith("bb/"):
+            amounts[name] = parse_gigabytes(amount)
+        elif name in ("cpu", "node"):
+            amounts[name] = parse_count(amount)
+        elif name.startswith("gres/") and ":" in name:
+            sums_of_types[name.partition(":")[0]] += _count_or_size(amount)
+        elif "/" in name:
+            amounts[name] = _count_or_size(amount)
+    for name, total in sums_of_types.items():
+        amounts[name] = max(total, amounts.get(name, total))  # the untyped count includes the types
     return amounts
 
 
-def parse_generic_gpus(text: str) -> Decimal:
-    """The GPUs in the AllocGRES of Slurm before 20.11, such as `gpu:2` or `gpu:a100:2`."""
-    counts = re.findall(r"(?:^|,)gpu(?::[^,:]+)?[:=](\d{1,9})\b", text)
-    return Decimal(sum(map(int, counts)))
+def _count_or_size(text: str) -> Decimal:
+    count = parse_count(text)
+    return count if count < _FEWEST_BYTES else count / 2**30
+
+
+def parse_generic_resources(text: str) -> dict[str, Decimal]:
+    """As `parse_resources`, for the AllocGRES of Slurm before 20.11, such as `gpu:a100:2,mic:1`."""
+    items = re.findall(r"(?:^|,)(\w+(?::[^,:]+)?)[:=](\d{1,18}[KMGTP]?)\b", text)
+    return parse_resources(",".join(f"gres/{name}={count}" for name, count in items)) if items else {}
 
 
 @lru_cache(maxsize=4096)

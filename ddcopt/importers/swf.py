@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
-from itertools import chain, groupby
+from itertools import chain
 from typing import NamedTuple, Unpack
 
 from ddcopt.datacenters import DatacenterSource
@@ -18,7 +18,7 @@ from ddcopt.formats.reading import input_errors, read_lines
 from ddcopt.importers.account import Account, Note
 from ddcopt.importers.assembly import InstanceBuilder
 from ddcopt.importers.options import ImportOptions, names_in
-from ddcopt.importers.records import JobRecord, Seconds, plain_requirements
+from ddcopt.importers.records import JobRecord, Seconds, estimate_unlimited_jobs, plain_requirements
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.limits import MAX_AMOUNT
@@ -84,16 +84,16 @@ def import_swf(
     with input_errors(log):
         builder.refuse_too_many_lines(log, no_job=re.compile(rb";.*"))
         sizes, lines = _read_header(enumerate(read_lines(log), 1), builder.account)
-        records = _SwfReader(builder, kept_fields).records(_parsed(lines, builder.account))
+        reader = _SwfReader(builder, kept_fields)
         if datacenter is not None:
             site = builder.load_datacenter(datacenter)
-            return builder.build(builder.select(records, site), site)
+            return builder.build(reader.select(lines, site), site)
         cores = sizes.get("maxprocs") or sizes.get("maxnodes")
         if not cores:
             raise InputError(f"{log}: its header has no MaxProcs or MaxNodes; give a --datacenter")
         title = "MaxProcs" if "maxprocs" in sizes else "MaxNodes"
         builder.account.state("assumed", f"the machine is one pool of {cores:,} cores, the header's {title}")
-        kept = builder.select(records, _machine(cores, MAX_AMOUNT))
+        kept = reader.select(lines, _machine(cores, MAX_AMOUNT))
         return builder.build(kept, _machine(cores, _ample_memory(kept, cores, builder.account)))
 
 
@@ -180,34 +180,62 @@ class _SwfReader:
     """
 
     def __init__(self, builder: InstanceBuilder, kept_fields: list[str]) -> None:
-        self.builder, self.account, self.kept_fields = builder, builder.account, kept_fields
+        self.builder = builder
+        self.account = builder.account
+        self.kept_fields = kept_fields
         self.row_of_job: dict[int, int] = {}  # of the jobs inside the window
+        self.parts: dict[int, list[_SwfLine]] = defaultdict(list)
+        self.ends: dict[int, Seconds] = {}  # of all jobs: the earliest that their lines allow
+        self.links: list[tuple[int, int, Seconds | None]] = []  # a job, its preceding job and its own start
+        self.time_limits: set[Seconds] = set()
 
-    def records(self, lines: Iterator[_SwfLine]) -> Iterator[JobRecord]:
-        unsummed: dict[int, list[_SwfLine]] = defaultdict(list)
-        for number, group in groupby(lines, key=lambda line: line.number):
-            summaries, parts = [], []
-            for line in group:
-                if line.status in _PARTIAL_STATUSES:
-                    parts.append(line)
-                    self.account.count("merged", "lines of partial executions, each into its one job")
-                else:
-                    summaries.append(line)
-            if not summaries:
-                unsummed[number] += parts  # other jobs' lines may come between its parts
-            for line in summaries:
-                yield from self._record(line, parts)
-        for number, parts in unsummed.items():
-            if number not in self.row_of_job:
-                yield from self._record(_summed(parts), parts)
+    def select(self, lines: NumberedLines, site: Datacenter) -> list[JobRecord]:
+        """The records that the options keep, completed with what other lines of the log say of them."""
+        kept = self.builder.select(self._records(lines), site)
+        for record in kept:
+            if record.logged:
+                record.logged = record.logged[0], self.ends[record.rank]
+        if self.time_limits:
+            estimate_unlimited_jobs(kept, self.time_limits, self.account)
+        self._link_jobs()
+        return kept
 
-    def _record(self, line: _SwfLine, parts: list[_SwfLine]) -> Iterator[JobRecord]:
+    def _records(self, lines: NumberedLines) -> Iterator[JobRecord]:
+        for line in _parsed(lines, self.account):
+            if line.status in _PARTIAL_STATUSES:
+                self.parts[line.number].append(line)
+                self.account.count("merged", "lines of partial executions, each into its one job")
+            else:
+                yield from self._record(line)
+        for number, parts in self.parts.items():
+            parts.sort(key=lambda part: (part.submit is None, part.submit or 0, part.status, part.wait or 0))
+            if number not in self.ends:
+                yield from self._record(_summed(parts))
+            self.ends[number] += sum(part.wait or 0 for part in parts[1:])  # the time it was swapped out
+
+    def _link_jobs(self) -> None:
+        """Make each job wait for its preceding job, unless the log shows that it did not."""
+        for number, preceding, start in sorted(self.links, key=lambda link: link[:2]):
+            preceding_end = self.ends.get(preceding, 0)
+            if start is None or preceding_end <= start:
+                self.builder.predecessors[str(number)] = (str(preceding),)
+                self.ends[number] = max(self.ends[number], preceding_end)  # a dropped job hands its link on
+            elif number in self.row_of_job:
+                what = "jobs that started before their preceding job ended, whose link to it is dropped"
+                self.account.count("adjusted", what, str(number))
+
+    def _record(self, line: _SwfLine) -> Iterator[JobRecord]:
         """The job's record, or nothing if the job is dropped."""
-        account, name = self.account, str(line.number)
+        account = self.account
+        name = str(line.number)
         account.rows += 1
         notes: list[Note] = []
+        start = None if line.submit is None or line.wait is None else line.submit + line.wait
+        self.ends.setdefault(line.number, (line.submit or 0) + (line.wait or 0) + (line.run_time or 0))
+        if line.requested_time:
+            self.time_limits.add(line.requested_time)
         if line.preceding_job and line.preceding_job != line.number:
-            self.builder.predecessors[name] = (str(line.preceding_job),)
+            self.links.append((line.number, line.preceding_job, start))
             if line.think_time:
                 notes.append(
                     ("unused", "think times; such a job waits for its preceding job and its submit time")
@@ -235,7 +263,9 @@ class _SwfReader:
             kilobytes = (line.requested_memory or line.used_memory or 0) * cores
             requirements = plain_requirements(cores, Decimal(kilobytes) / _KB_IN_A_GB)
             record = JobRecord(line.row, name, line.submit, line.run_time, requirements, tuple(notes))
-            record.estimate, record.logged = line.requested_time or None, _logged(line, parts)
+            record.rank = line.number
+            record.estimate = line.requested_time or None
+            record.logged = None if start is None else (start, start + line.run_time)
             if self.kept_fields:
                 record.fields = {field: getattr(line, field) for field in self.kept_fields}
             yield record
@@ -249,12 +279,3 @@ def _summed(parts: list[_SwfLine]) -> _SwfLine:
         processors=max(part.processors or 0 for part in parts),
         status=parts[-1].status,
     )
-
-
-def _logged(line: _SwfLine, parts: list[_SwfLine]) -> tuple[Seconds, Seconds] | None:
-    """The job's real start and end. A later partial execution waits from the end of the one before."""
-    if line.submit is None or line.wait is None:
-        return None
-    start = line.submit + line.wait
-    swapped_out = sum(part.wait or 0 for part in parts[1:])
-    return start, start + (line.run_time or 0) + swapped_out

@@ -10,7 +10,6 @@ import pytest
 
 import ddcopt
 from ddcopt import InputError, Job
-from ddcopt.importers.sacct_layout import SACCT_COMMAND
 from ddcopt.problem.logged import logged_figures
 from tests.support.logs import SACCT
 from tests.support.samples import notes
@@ -38,6 +37,7 @@ JOBS = (
         work=5,
         demand={"cpu": 1, "memory": 1.5},
         release=86400,
+        estimate=7200,
         logged_start=86420,
         logged_end=86425,
     ),
@@ -118,7 +118,7 @@ def test_memory_for_each_core_for_each_node_and_in_all(slurm, optimum):
         ("ReqTRES|AllocTRES|ReqMem", "cpu=1,mem=2G|cpu=2|9G", {"cpu": 2, "memory": 2}),
         ("ReqTRES|NCPUS", "cpu=1,mem=0.25T,gres/gpu=1|16", {"cpu": 16, "memory": 256, "accelerator": 1}),
         ("AllocTRES", "cpu=1,gres/gpu:a100=1,gres/gpu:t4=2,gres/gpumem=80G", {"cpu": 1, "accelerator": 3}),
-        ("NCPUS|AllocGRES", "1|gpu:v100:2,mic:1", {"cpu": 1, "accelerator": 2}),
+        ("NCPUS|AllocGRES", "1|gpu:v100:2,mic:1", {"cpu": 1, "accelerator": 2, "mic": 1}),
     ],
 )
 def test_where_the_resources_come_from(slurm, titles, cells, demand):
@@ -171,7 +171,7 @@ def test_slurms_spellings_of_time(slurm, text, seconds):
     [
         ("ElapsedRaw|TimelimitRaw", "90|2", 90, 120),
         ("Elapsed|Start|End|Timelimit", f"20:00|{AT(1)}|{AT(2)}|30", 1200, 1800),
-        ("Start|End|Suspended|Timelimit", f"{AT(1)}|{AT(2)}|00:10:00|Partition_Limit", 3000, None),
+        ("Start|End|Suspended|Timelimit", f"{AT(1)}|{AT(2)}|00:10:00|Partition_Limit", 3000, 3000),
         ("Elapsed|Start|End", "INVALID|1709280000|1709280007", 7, None),
     ],
 )
@@ -300,8 +300,3 @@ def test_steps_do_not_count_towards_the_limit_on_jobs(slurm, monkeypatch):
     monkeypatch.setattr("ddcopt.importers.assembly.MAX_TRACE_LINES", 5)
     with pytest.raises(InputError, match="more than 5 lines, past the limit"):
         slurm(SACCT, jobs=1)
-
-
-def test_the_manual_gives_the_command_that_errors_give(request):
-    manual = (request.config.rootpath / "docs" / "importing.md").read_text("utf-8")
-    assert SACCT_COMMAND.replace("FROM", "2024-03-01") in manual

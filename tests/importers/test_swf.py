@@ -1,4 +1,5 @@
 import gzip
+from itertools import permutations
 
 import pytest
 
@@ -23,7 +24,16 @@ JOBS = (
         logged_start=3610,
         logged_end=5420,
     ),
-    Job(name="3", work=0, demand={"cpu": 2}, release=900, after=["2"], logged_start=5420, logged_end=5420),
+    Job(
+        name="3",
+        work=0,
+        demand={"cpu": 2},
+        release=900,
+        after=["2"],
+        estimate=7200,
+        logged_start=5420,
+        logged_end=5420,
+    ),
 )
 SAVED_AS = {
     "clean": SWF,
@@ -93,7 +103,7 @@ def test_unknown_values_are_accounted_for(swf):
     assert logged_figures(instance) is None
 
 
-@pytest.mark.parametrize("order", ["WAB-", "AB-", "A-B", "ABW-", "W-AB"])
+@pytest.mark.parametrize("order", ["WAB-", "AB-", "A-B", "ABW-", "W-AB", "B-A", "BW-A"])
 def test_partial_executions_make_one_job(swf, order):
     lines = {
         "W": line(1, wait=5, run=30),
@@ -104,12 +114,42 @@ def test_partial_executions_make_one_job(swf, order):
     instance = swf(log(*map(lines.get, order)))
     assert [(job.name, job.work) for job in instance.jobs] == [("1", 30), ("2", 10)]
     assert instance.meta["import"]["rows"] == 2
-    assert order == "W-AB" or instance.jobs[0].logged_end == 135
+    assert instance.jobs[0].logged_end == 135
 
 
 def test_a_job_waits_for_its_preceding_job_or_for_that_ones(swf, optimum):
     instance = swf(log(line(1), line(2, run=-1, preceding=1), line(3, preceding=2), line(4, preceding=99)))
     assert [job.after for job in instance.jobs] == [(), ("1",), ()] and optimum(instance) == 20
+
+
+def test_a_link_that_the_log_refutes_is_dropped_and_counted(swf, optimum):
+    lines = [
+        line(1, wait=0, run=100),
+        line(2, wait=99, run=100, preceding=1),
+        line(3, wait=100, run=10, preceding=1),
+        line(4, run=-1, preceding=1),  # never ran, and so would hand its link on to job 5
+        line(5, wait=50, run=100, preceding=4),
+        line(6, run=10, preceding=1),  # its start is unknown
+    ]
+    for order in (lines, reversed(lines)):
+        instance = swf(log(*order))
+        assert {job.name: job.after for job in instance.jobs if job.after} == {"3": ("1",), "6": ("1",)}
+        refuted = "adjusted jobs that started before their preceding job ended, whose link to it is dropped"
+        assert notes(instance)[refuted] == 2
+    assert optimum(instance) == 110
+
+
+def test_no_order_of_lines_changes_the_instance(swf):
+    lines = [line(9, cores=4), line(10, cores=3, preceding=9), line(2, wait=0, status=2)]
+    lines.append(line(2, submit=-1, wait=5, status=3))
+    [jobs] = {swf(log(*order)).jobs for order in permutations(lines)}
+    assert [job.name for job in jobs] == ["2", "9", "10"]
+    assert {swf(log(*order), jobs=2).jobs for order in permutations(lines)} == {jobs[:2]}
+
+
+def test_a_job_with_no_requested_time_gets_the_longest_of_the_log(swf):
+    assert [job.estimate for job in swf(SWF, window="60..").jobs] == [1800, 7200]
+    assert swf(log(line(1))).jobs[0].estimate is None
 
 
 def test_users_are_kept_only_on_request(swf):

@@ -74,7 +74,10 @@ def slurm(
 ) -> None:
     """A Slurm cluster's jobs, from `sacct -P`.
 
-    sacct -aXDP --noconvert -S FROM -o JobID,State,Submit,Start,End,Elapsed,Timelimit,AllocTRES
+    Make the dump as follows, and import it with --window FROM..UNTIL, since sacct adds older jobs.
+
+    TZ=UTC SLURM_TIME_FORMAT=%s sacct -aXDP --noconvert -S FROM -E UNTIL
+    -o JobID,State,Submit,Eligible,Start,End,Elapsed,Timelimit,AllocTRES
     """
     require_writable(out, inputs=[file, datacenter])
     options |= {"fields": fields, "keep_fields": keep_fields, "date_order": date_order}
@@ -144,19 +147,14 @@ def solution(
 
 
 def _save(read: Callable[[], "ddcopt.Instance"], out: Path) -> None:
-    from ddcopt.importers.account import report_lines
+    from ddcopt.importers.account import headline, report_lines
     from ddcopt.importers.assembly import RowsDropped
-    from ddcopt.problem.logged import show_share
 
     with warnings.catch_warnings(action="ignore", category=RowsDropped):  # the whole account follows
         instance = read()
     instance.write(out)
     record = instance.meta["import"]
-    load = record.get("core_hours")
-    is_partial = load and load["kept"] < load["read"]
-    share = f", with {show_share(load['kept'] / load['read'])} of the core-hours" if is_partial else ""
-    rows, jobs = (f"{record[key]:,} {key[:-1] if record[key] == 1 else key}" for key in ("rows", "jobs"))
-    say(f"{record['source']}: {rows} gave {jobs}{share}")
+    say(headline(record))
     for line in report_lines(record):
         say(f"  {line}")
     say(f"wrote {out}")
