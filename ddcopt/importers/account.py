@@ -4,12 +4,10 @@ from collections import Counter, defaultdict
 from typing import Any, Literal, get_args
 
 from ddcopt.errors import InputError
-from ddcopt.problem.logged import show_share
+from ddcopt.problem.logged import LOADS, show_shares
 
 Action = Literal["dropped", "unfit", "adjusted", "rounded", "merged", "assumed", "unused"]
 Note = tuple[Action, str]  # what was done, and to which rows or to what
-# The loads that the account measures: their key in `meta["import"]`, and their name for people.
-LOADS = {"core_hour": "core-hours", "gpu_hour": "GPU-hours", "memory_hour": "memory-hours"}
 _EXAMPLES = 3
 _UNFIT_NAMED = 1000
 _FAULTS_SHOWN = 20
@@ -80,8 +78,7 @@ class Account:
 
 
 def _with_shares(shares: dict[str, float]) -> str:
-    parts = [f"{show_share(share)} of the {LOADS[load]}" for load, share in shares.items()]
-    return f", with {', '.join(parts)}" if parts else ""
+    return f", with {show_shares(shares)}" if shares else ""
 
 
 def headline(record: dict[str, Any]) -> str:

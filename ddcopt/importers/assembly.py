@@ -23,7 +23,7 @@ from ddcopt.files import PathLike
 from ddcopt.formats.json_document import validate
 from ddcopt.formats.quantities import natural_order
 from ddcopt.formats.reading import name_after, opened, rare_garbage_collection
-from ddcopt.importers.account import LOADS, Account, Note, report_lines
+from ddcopt.importers.account import Account, Note, report_lines
 from ddcopt.importers.flat import flatten
 from ddcopt.importers.options import ImportOptions, check_options
 from ddcopt.importers.precedence import inherit_predecessors
@@ -34,6 +34,7 @@ from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.fields import THOUSANDTH
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.limits import MAX_JOBS, MAX_LINE_LENGTH, MAX_TABLE_ROWS, MAX_TIME, MAX_TRACE_LINES
+from ddcopt.problem.logged import LOADS
 
 _TOO_MANY_JOBS = (
     f"has more than {MAX_JOBS:,} jobs, past the limit; take a part with --window, --jobs or --sample"
@@ -91,6 +92,11 @@ class InstanceBuilder:
                     raise InputError(f"{path}: {_TOO_MANY_JOBS}")
                 if lines > MAX_TRACE_LINES:
                     raise InputError(f"{path}: has more than {MAX_TRACE_LINES:,} lines, past the limit")
+
+    def refuse_too_many_jobs(self, count: int) -> None:
+        """Stop a reader that holds this many jobs of the window, unless an option will thin them out."""
+        if count > MAX_JOBS and not self.settings.model_fields_set & {"jobs", "sample", "max_duration"}:
+            raise InputError(f"{self.account.source}: {_TOO_MANY_JOBS}")
 
     def in_window(self, release: Seconds | None) -> bool:
         """Whether `--window` keeps this arrival. If not, the row is counted as dropped."""

@@ -260,7 +260,7 @@ class SacctDump:
                 )
             seconds, clock = seconds_and_clock(moment)
         # Slurm stores such a time as 0 or as nearly 2**32, which a time zone moves by less than a day.
-        if self._has_real_dates and (abs(seconds) < DAY or abs(seconds - 2**32) < DAY):
+        if self._has_real_dates and (-DAY < seconds < DAY or abs(int(seconds) - 2**32) < DAY):
             return None
         self.clock = self.clock or clock
         if clock != self.clock:

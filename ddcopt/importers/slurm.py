@@ -160,6 +160,7 @@ class _AllocationReader:
             if work is not None:
                 self._refuse_clock_change(row, job, work)
                 runs_by_id[job[self.dump.id_field]].append(_Run(row, job, work))
+                self.builder.refuse_too_many_jobs(len(runs_by_id))
         return runs_by_id
 
     def _refuse_clock_change(self, row: int, job: Allocation, work: Seconds) -> None:

@@ -1,8 +1,12 @@
 """What an imported instance remembers of its log: how the real scheduler did, and what load is missing."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from ddcopt.problem.instance import Instance
+
+# The loads that the account measures: their key in `meta["import"]`, and their name for people.
+LOADS = {"core_hour": "core-hours", "gpu_hour": "GPU-hours", "memory_hour": "memory-hours"}
 
 
 class LoggedFigures(NamedTuple):
@@ -28,16 +32,20 @@ def logged_figures(instance: Instance) -> LoggedFigures | None:
 
 def notes_on_missing_load(instance: Instance) -> list[str]:
     """A warning to show beside results, if the import dropped jobs that fit nowhere."""
-    try:
-        share = float(instance.meta["import"]["core_hours"]["unfit_share"])
-    except (LookupError, TypeError, ValueError):  # meta is free JSON
-        return []
-    if not share > 0:
-        return []
-    return [f"the import dropped {show_share(share)} of the core-hours, in jobs that fit nowhere"]
+    shares = {}
+    for load in LOADS:
+        with suppress(LookupError, TypeError, ValueError):  # meta is free JSON
+            shares[load] = float(instance.meta["import"][f"{load}s"]["unfit_share"])
+    lost = {load: share for load, share in shares.items() if share > 0}
+    return [f"the import dropped {show_shares(lost)}, in jobs that fit nowhere"] if lost else []
 
 
-def show_share(share: float) -> str:
+def show_shares(shares: dict[str, float]) -> str:
+    """A share of each of some `LOADS`, in words."""
+    return ", ".join(f"{_show_share(share)} of the {LOADS[load]}" for load, share in shares.items())
+
+
+def _show_share(share: float) -> str:
     """A share in whole percent, which reads 0% or 100% only if it is exactly that."""
     if 0 < share < 0.01:
         return "under 1%"

@@ -241,6 +241,12 @@ def test_a_job_on_several_nodes_is_dropped_with_its_share_unless_flat(cli, saved
         assert cli(*command, out).out.count("the import dropped 67% of the core-hours") == 1
 
 
+def test_results_name_the_lost_share_of_each_load(slurm, hosts):
+    rows = "1|4:00|cpu=1,mem=3G,gres/gpu=9\n2|4:00|cpu=9,mem=7G,gres/gpu=1"
+    result = ddcopt.solve(slurm("JobID|Elapsed|AllocTRES\n" + rows, hosts(gpus=2)), "ff")
+    assert "10% of the core-hours, 90% of the GPU-hours, 30% of the memory-hours" in str(result.notes)
+
+
 def test_gpus_that_the_data_centre_lacks_name_the_way_out(slurm):
     text = "JobID|Elapsed|AllocTRES\n1|4:00|cpu=1,gres/gpu=1"
     with pytest.raises(InputError, match="--ignore accelerator"):
@@ -290,6 +296,13 @@ def test_people_stay_out_of_the_instance_unless_asked_for(slurm):
 def test_what_cannot_be_read_is_refused(slurm, content, options, message):
     with pytest.raises(InputError, match=message):
         slurm(content, **options)
+
+
+def test_a_window_past_the_limit_on_jobs_is_refused_before_the_dump_ends(slurm, monkeypatch):
+    monkeypatch.setattr("ddcopt.importers.assembly.MAX_JOBS", 2)
+    with pytest.raises(InputError, match="past the limit; take a part"):
+        slurm(SACCT + "JobID|NCPUS\n", window="2024-03-01..")  # the last line would be an error of its own
+    assert len(slurm(SACCT, jobs=2).jobs) == 2
 
 
 def test_steps_do_not_count_towards_the_limit_on_jobs(slurm, monkeypatch):
