@@ -42,6 +42,22 @@ def require_writable(path: PathLike) -> None:
         raise InputError(f"{path}: cannot write: {cause} in {folder}") from None
 
 
+def unused_path(path: PathLike, *endings: str) -> Path:
+    """For a name that the user did not type: the first of NAME.png, NAME-2.png and so on that is not taken.
+
+    Its stem followed by each of the `endings` is not taken either.
+    """
+    wanted = Path(path)
+    candidate = wanted
+    number = 1
+    while any(
+        os.path.lexists(candidate.with_name(candidate.stem + end)) for end in (wanted.suffix, *endings)
+    ):
+        number += 1
+        candidate = wanted.with_stem(f"{wanted.stem}-{number}")
+    return candidate
+
+
 def write_or_rescue(path: PathLike, write: Callable[[Path], object]) -> None:
     """Call `write` with `path`. If that fails, save the work elsewhere and raise InputError to say where.
 

@@ -42,7 +42,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command. This always ends in SystemExit.
 
     The status is 0 when done; 1 for infeasible, no schedule or a failed check; 2 for bad input; and 128 plus
-    the signal's number after SIGTERM or SIGHUP.
+    the signal's number after Ctrl-C (130), SIGTERM (143) or SIGHUP (129).
     """
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot encode every name
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -50,7 +50,10 @@ def main(arguments: list[str] | None = None) -> None:
         once = cache(complain)
         warnings.showwarning = lambda message, *_, **__: once(f"warning: {message}")
         status = _exit_status(arguments)
-    sys.exit(128 + stop.signal if stop.signal and stop.is_termination else status)
+        if received := stop.termination or stop.signal:
+            status = 128 + received
+        stop.termination = None  # the exit status answers it
+    sys.exit(status)
 
 
 def _exit_status(arguments: list[str] | None) -> int | str | None:

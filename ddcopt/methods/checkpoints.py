@@ -6,30 +6,40 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 from ddcopt.backends.run import Run
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike, is_device, write_or_rescue
+from ddcopt.formats.result_json import ResultWriter
 from ddcopt.problem.result import Result
 
 UNFINISHED = "unfinished"  # the stop reason of a checkpoint
 _LEAST_SECONDS_BETWEEN = 1.0
-_LARGEST_SHARE_OF_TIME = 0.05
-_SECONDS_PER_JOB = 1e-4  # the guess at a checkpoint's cost, until one has been timed
+_LARGEST_SHARE_OF_TIME = 0.1
 _POLL_SECONDS = 0.25
 
 
 @contextmanager
-def checkpoints(run: Run, path: PathLike | None, checked_result: Callable[[Run], Result]) -> Iterator[None]:
+def checkpoints(
+    run: Run, path: PathLike | None, writer: ResultWriter, checked_result: Callable[[Run], Result]
+) -> Iterator[None]:
     """During the block, another thread writes the run's best schedule and bound to `path` as they improve."""
     if path is None or is_device(path):
         yield
         return
     finished = threading.Event()
 
+    def save(moment: Run) -> None:
+        result = checked_result(moment).replace(stop_reason=UNFINISHED)
+        try:
+            write_or_rescue(path, partial(writer.checkpoint, result))
+        except InputError as error:
+            warnings.warn(str(error), stacklevel=1)
+
     def keep_saving() -> None:
         with run.stopping_on_error():
-            _save_improvements(run, path, checked_result, finished)
+            _save_improvements(run, save, finished)
 
     with ThreadPoolExecutor(1) as thread:
         saving = thread.submit(keep_saving)
@@ -40,24 +50,25 @@ def checkpoints(run: Run, path: PathLike | None, checked_result: Callable[[Run],
         saving.result()
 
 
-def _save_improvements(
-    run: Run, path: PathLike, checked_result: Callable[[Run], Result], finished: threading.Event
-) -> None:
-    allowance = _LARGEST_SHARE_OF_TIME * run.options.time_limit
-    cost, pause, saved = _SECONDS_PER_JOB * len(run.problem.jobs), _POLL_SECONDS, None
-    while not finished.wait(pause):
-        moment, pause = run.snapshot(), _POLL_SECONDS
-        figures = moment.value, moment.second_value, moment.lower_bound
-        # The final result follows a stop at once, and must not queue behind a checkpoint.
+def _save_improvements(run: Run, save: Callable[[Run], None], finished: threading.Event) -> None:
+    """The first schedule is saved whatever that costs. Later ones wait for their share of the time."""
+    saved = None
+    cost = 0.0
+    while not finished.wait(_POLL_SECONDS):
+        moment = run.snapshot()
+        figures = (
+            moment.value,
+            moment.second_value,
+            moment.lower_bound,
+            moment.second_bound,
+            moment.certificate,
+        )
+        # The final result follows a stop at once, and should not queue behind a checkpoint.
         ends_soon = run.should_stop() or run.time_left < 2 * cost
-        if moment.schedule is None or figures == saved or cost > allowance or ends_soon:
+        if moment.schedule is None or figures == saved or (ends_soon and saved is not None):
             continue
         began = time.thread_time()  # wall time would count the waits for other threads
-        result = checked_result(moment).replace(stop_reason=UNFINISHED)
-        try:
-            write_or_rescue(path, result.write)
-        except InputError as error:
-            warnings.warn(str(error), stacklevel=1)
-        cost, saved = time.thread_time() - began, figures
-        allowance -= cost
-        pause = max(_LEAST_SECONDS_BETWEEN, cost / _LARGEST_SHARE_OF_TIME)
+        save(moment)
+        cost = time.thread_time() - began
+        saved = figures
+        finished.wait(max(_LEAST_SECONDS_BETWEEN, cost / _LARGEST_SHARE_OF_TIME) - _POLL_SECONDS)

@@ -61,7 +61,7 @@ def confirm(
     """Try to prove again that no schedule ends before the result's. The answer is true only if that worked.
 
     The second prover is a SAT encoding in CaDiCaL, or CP-SAT if that encoding gave the first proof. It takes
-    no bound from the result. Ctrl-C, SIGTERM or SIGHUP ends the attempt as the time limit does.
+    no bound from the result. Ctrl-C ends the attempt as the time limit does.
 
     Raises:
         InputError: unless the result has a valid schedule and is for the makespan of the plain instance.

@@ -10,15 +10,15 @@ from functools import partial
 
 from ddcopt.backends.run import Options, Progress, Run
 from ddcopt.backends.signals import StopRequest, stop_signals
-from ddcopt.checking.blocking import check_admission
 from ddcopt.checking.results import broken_rules
-from ddcopt.checking.schedules import check_schedule
 from ddcopt.datacenters import DatacenterSource, load_on
 from ddcopt.errors import InputError, UnsoundResult
 from ddcopt.files import PathLike, require_writable, write_or_rescue
+from ddcopt.formats.result_json import ResultWriter
 from ddcopt.heuristics.orders import OrderChoice
 from ddcopt.methods.checkpoints import checkpoints
 from ddcopt.methods.deadlines import Deadline, read_deadline
+from ddcopt.methods.given_start import offer_certified_bound, starting_schedule
 from ddcopt.methods.method import Method
 from ddcopt.methods.run_result import result_of
 from ddcopt.methods.solver_options import notes_on_solver_options, with_solver_options
@@ -29,7 +29,6 @@ from ddcopt.problem.instance import Instance
 from ddcopt.problem.logged import notes_on_missing_load
 from ddcopt.problem.optics import Energy
 from ddcopt.problem.result import Result
-from ddcopt.problem.schedule import Schedule, schedule_of
 from ddcopt.problem.tables import Problem
 from ddcopt.simulation.rules import QueueRules
 
@@ -65,17 +64,20 @@ def solve(
 ) -> Result:
     """Schedule an instance (or a path, or a bundled name).
 
-    Ctrl-C, SIGTERM or SIGHUP returns the best schedule so far, with the stop reason "interrupted".
+    Ctrl-C returns the best schedule so far, with the stop reason "interrupted". SIGTERM or SIGHUP saves it
+    in `out`, and then takes its course: the program ends, unless it has a handler of its own.
 
     Args:
         method: "auto", "search", "cpsat", "milp", "milp-time", "milp-flow", or a policy.
         time_limit: wall seconds, model building included.
         workers: threads; by default one for each core.
         seed: for the search, the solvers, the random order and the estimates.
-        gap: stop once (value - bound) / bound is at most this fraction.
+        gap: stop once (value - bound) / bound is at most this fraction. A makespan and its bound count from
+            the first release.
         iterations: the number of moves for each worker of "search", which makes it repeat exactly.
         solver: the MILP solver, by its name in Pyomo.
-        start: a result whose schedule to improve on; its bound is not taken on trust. Policies ignore it.
+        start: a result for an optimiser to improve on. Its schedule and its certificate are verified and
+            kept; a bound without a certificate is not.
         progress: called with each better schedule or bound.
         objective: "makespan", "flow", "late", "inter-rack", "latency", "energy", or "blocking", where each
             job starts at its release or is dropped. A policy runs unchanged, and its schedule is valued.
@@ -84,7 +86,8 @@ def solve(
         queue: "greedy" lets any job pass a blocked one, "fcfs" none, and "easy" those that do not delay it.
         durations: what the order and the policy see of a job's work: "exact", "unknown" or "estimated:F".
             Optimisers have no queue and know all durations, so they ignore these three.
-        out: a file for the result, which holds the best one so far while the solve goes on.
+        out: a file for the result, which holds the best one so far while the solve goes on. A better result
+            of the same instance in that file is kept as kept-NAME, with a warning.
         solver_options: options for CP-SAT or for the MILP solver, by that solver's own names.
         log: a file for the log of CP-SAT or of the MILP solver.
         cold: run "cpsat" or a MILP alone, with a horizon but no first schedule and no bound from outside.
@@ -115,6 +118,10 @@ def solve(
         cold=cold,
     )
     check_options(options)
+    if start is not None and chosen.is_policy:
+        raise InputError(
+            f"the policy {chosen.name} cannot use a starting schedule; leave that out, or use the method auto"
+        )
     if cold:
         _check_cold(chosen, minimised.name, start)
         if second is not None or deadline is not None:
@@ -130,28 +137,38 @@ def solve(
     for each in objectives:
         run.details |= each.parameters
     run.notes += notes_on_missing_load(instance) + notes_on_solver_options(options, chosen)
+    writer = ResultWriter()
     checked_so_far = partial(_checked_result, method=chosen, infeasibility=None)
     with stop_signals(run.interrupt) as stop:
         reason = None if minimised.drops_jobs else explain_infeasibility(run.problem)
         if reason is None:
-            first = None if start is None or chosen.is_policy else _starting_schedule(run, start)
+            first = None if start is None else starting_schedule(run, start)
             if isinstance(deadline, Fraction):
                 from ddcopt.methods.stages import set_deadline_above_best
 
                 # The shortest schedule so far must not pass for a policy's, nor replace a user's start.
                 early_out = out if start is None and not chosen.is_policy else None
                 set_deadline_above_best(
-                    run, chosen, deadline, first, lambda aside: checkpoints(aside, early_out, checked_so_far)
+                    run,
+                    chosen,
+                    deadline,
+                    first,
+                    lambda aside: checkpoints(aside, early_out, writer, checked_so_far),
                 )
             if first is not None:
                 run.offer_schedule(first, source="the starting schedule")
+            if start is not None:
+                offer_certified_bound(run, start)
             if not chosen.is_policy:
                 run.notes += _notes_on_objectives(run)
-            with checkpoints(run, out, checked_so_far):
-                _run_method(run, chosen, stop)
+            if run.refutation is None:
+                with checkpoints(run, out, writer, checked_so_far):
+                    _run_method(run, chosen, stop)
+            if run.refutation is not None and minimised is MAKESPAN and (best := run.certificate):
+                run.refutation.offer_bound(best["bound"], best["kind"], best)  # the start's may be stronger
         result = _checked_result(run, chosen, reason)
         if out is not None:
-            _save(result, out)
+            _save(result, out, writer)
     return result
 
 
@@ -161,9 +178,9 @@ class ResultNotSaved(InputError):
     result: Result
 
 
-def _save(result: Result, out: PathLike) -> None:
+def _save(result: Result, out: PathLike, writer: ResultWriter) -> None:
     try:
-        write_or_rescue(out, result.write)
+        write_or_rescue(out, partial(writer.write, result))
     except InputError as cause:
         error = ResultNotSaved(cause)
         error.result = result
@@ -244,15 +261,3 @@ def _check_cold(method: Method, objective: str, start: Result | None) -> None:
         raise InputError(f"a cold solve is for the makespan, not for {objective}")
     if start is not None:
         raise InputError("a cold solve takes no starting schedule")
-
-
-def _starting_schedule(run: Run, start: Result) -> Schedule:
-    if (start.objective == "blocking") != run.objective.drops_jobs:
-        raise InputError(f"the starting schedule is for {start.objective}, not for {run.objective.name}")
-    if run.objective.drops_jobs:
-        violations = check_admission(run.problem.instance, start)
-    else:
-        violations = check_schedule(run.problem.instance, start.schedule)
-    if violations:
-        raise InputError(f"the starting schedule is not valid for this instance: {violations[0]}")
-    return schedule_of(run.problem, start.schedule)

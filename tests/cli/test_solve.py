@@ -83,7 +83,7 @@ def test_a_terminal_shows_progress_and_ctrl_c_keeps_the_best_schedule():
         printed = solve.communicate(timeout=180)[0]
     os.close(screen)
     result = ddcopt.read_result("out.json")
-    assert (solve.returncode, result.stop_reason, ddcopt.check("in.json", result)) == (0, "interrupted", [])
+    assert (solve.returncode, result.stop_reason, ddcopt.check("in.json", result)) == (130, "interrupted", [])
     assert f"makespan     {result.makespan}" in printed
 
 

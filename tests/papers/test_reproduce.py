@@ -135,7 +135,7 @@ def test_a_solve_that_runs_out_of_time_falls_back_on_the_policy(monkeypatch):
 def test_a_stop_keeps_the_finished_seeds():
     def stop_within_the_third_seed(done, total, left):
         if done == 5:
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(signal.SIGINT)
 
     options, saved = {"quick": True, "parameters": {"racks": 3, "boxes": 3, "bricks": 2, "jobs": 30}}, []
     ours = reproduce(

@@ -6,9 +6,11 @@ from typing import Annotated
 import typer
 
 import ddcopt
+from ddcopt.cli.commands.solve import show_schedule
 from ddcopt.cli.options import InstanceArgument, TimeLimit
 from ddcopt.cli.outputs import require_writable
-from ddcopt.cli.terminal import say, show_table
+from ddcopt.cli.stopping import save_finally
+from ddcopt.cli.terminal import say
 
 _EXIT_STATUS = {"confirmed": 0, "contradicted": 1, "not confirmed in time": 3}
 
@@ -27,18 +29,17 @@ def confirm(
     ] = None,
 ) -> None:
     """Prove an optimum again, by another solver and model. Exits 1 if contradicted, 3 if undecided."""
+    from ddcopt.formats.result_json import ResultWriter
+
     require_writable(out, inputs=[instance, result])
     answer = ddcopt.confirm(instance, result, time_limit=time_limit)
-    if answer.shorter is not None:
-        rows = sorted(answer.shorter.schedule, key=lambda row: (row.start, row.end))
-        show_table(
-            ["job", "pools", "start", "end", "remote share"],
-            [(row.job, ", ".join(row.pools.values()), row.start, row.end, row.remote_share) for row in rows],
-            text_columns=2,
-        )
-        say()
-    say(f"{answer} ({answer.seconds:.2f} s)")
+    try:
+        if answer.shorter is not None and out is not None:
+            save_finally(answer.shorter, out, ResultWriter().write)
+    finally:  # a full disk must not cost the answer too
+        if answer.shorter is not None:
+            show_schedule(answer.shorter)
+        say(f"{answer} ({answer.seconds:.2f} s)")
     if answer.shorter is not None and out is not None:
-        answer.shorter.write(out)
         say(f"wrote {out}")
     raise typer.Exit(_EXIT_STATUS[answer.status])

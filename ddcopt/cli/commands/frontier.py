@@ -9,11 +9,16 @@ import typer
 import ddcopt
 from ddcopt.cli.options import InstanceArgument, Seed, Workers
 from ddcopt.cli.outputs import require_writable
-from ddcopt.cli.stopping import INTERRUPTED, checkpoint_to, is_terminated, save_finally
+from ddcopt.cli.stopping import checkpoint_to, is_terminated, save_finally
 from ddcopt.cli.terminal import say, say_lines, show_table
+from ddcopt.files import unused_path
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from ddcopt.formats.result_json import ResultWriter
+
+_DEFAULT_PLOT = "frontier.png"
 
 
 def register(app: typer.Typer) -> None:
@@ -43,17 +48,24 @@ def frontier(
     schedules: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Save each point's schedule, as by-DEADLINE.json.")
     ] = None,
-    plot: Annotated[Path, typer.Option(metavar="FILE", help="The figure (.png, .pdf or .svg).")] = Path(
-        "frontier.png"
-    ),
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The figure (.png, .pdf or .svg); by default a new frontier.png."),
+    ] = None,
 ) -> None:
     """Trace the trade-off between the makespan and another objective. Ctrl-C keeps what was found."""
     from ddcopt.cli.live import solve_progress
+    from ddcopt.formats.result_json import ResultWriter
     from ddcopt.reports.style import figure_format
 
-    require_writable(csv, plot, schedules and schedules / "by-0.json", inputs=[instance])
-    figure_format(plot)
-    writers = (csv, _write_points), (schedules, partial(_write_schedules, written=set()))
+    require_writable(
+        csv, plot or unused_path(_DEFAULT_PLOT), schedules and schedules / "by-0.json", inputs=[instance]
+    )
+    figure_format(plot or _DEFAULT_PLOT)
+    writers = (
+        (csv, _write_points),
+        (schedules, partial(_write_schedules, writer=ResultWriter(), written=set())),
+    )
     outputs = [(path, write) for path, write in writers if path]
     savers = [checkpoint_to(path, write) for path, write in outputs]
 
@@ -85,11 +97,11 @@ def frontier(
     for path, _ in outputs:
         say(f"wrote {path}")
     if len(table) and not is_terminated():
+        plot = plot or unused_path(_DEFAULT_PLOT)
         ddcopt.reports.plot_frontier(table, plot)
         say(f"wrote {plot}")
     if table.attrs["interrupted"]:
         say("interrupted: the frontier holds what was found so far")
-        raise typer.Exit(INTERRUPTED)
     if table.empty:
         raise typer.Exit(1)
 
@@ -100,11 +112,11 @@ def _write_points(table: "pd.DataFrame", path: Path) -> None:
     write_csv(table.drop(columns="result"), path)
 
 
-def _write_schedules(table: "pd.DataFrame", folder: Path, written: set[Path]) -> None:
+def _write_schedules(table: "pd.DataFrame", folder: Path, writer: "ResultWriter", written: set[Path]) -> None:
     """`written` collects this command's files, so that those of points which have since moved can go."""
     files = [folder / f"by-{deadline}.json" for deadline in table["finish_by"]]
     for file, result in zip(files, table["result"], strict=True):
-        result.write(file)
+        writer.write(result, file)
         written.add(file)
     for file in written.difference(files):
         file.unlink(missing_ok=True)

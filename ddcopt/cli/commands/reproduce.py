@@ -9,7 +9,7 @@ import typer
 from ddcopt.cli.commands.generate import parse_settings
 from ddcopt.cli.options import Workers
 from ddcopt.cli.outputs import require_writable
-from ddcopt.cli.stopping import INTERRUPTED, checkpoint_to, is_terminated, save_finally
+from ddcopt.cli.stopping import checkpoint_to, is_terminated, save_finally
 from ddcopt.cli.terminal import say, show_table
 
 
@@ -64,5 +64,3 @@ def reproduce(
     for line in ("", *remarks(reproduction)):
         say(line)
     say(f"wrote {out / 'findings.md'}, with the other files beside it")
-    if reproduction.unfinished:
-        raise typer.Exit(INTERRUPTED)

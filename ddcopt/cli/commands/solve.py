@@ -54,7 +54,8 @@ def solve(
         str, typer.Option(metavar="NAME", help="The MILP solver, as Pyomo names it.")
     ] = "highs",
     start: Annotated[
-        Path | None, typer.Option(metavar="RESULT.json", help="Improve on this result's schedule.")
+        Path | None,
+        typer.Option(metavar="RESULT.json", help="Improve on this result's schedule and certified bound."),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="RESULT.json", help="Save the result, also while solving.")
@@ -94,9 +95,8 @@ def solve(
 
     inputs = [instance, datacenter_file(datacenter), method.rpartition(":")[0]]
     require_writable(out, plot, plot_history, log, inputs=inputs)
-    require_writable(
-        plot, plot_history, log, inputs=[start or ""]
-    )  # --out may replace the file that --start names
+    # Only --out may replace the file that --start names.
+    require_writable(plot, plot_history, log, inputs=[start or ""])
     for figure in filter(None, (plot, plot_history)):
         from ddcopt.reports.style import figure_format
 
@@ -157,8 +157,11 @@ def show_result(result: "ddcopt.Result", saved: bool) -> None:
     """Print a result's schedule and figures. `saved` says whether a file has the whole schedule."""
     from ddcopt.comparing.gaps import gap_text
 
-    if result.schedule:
-        _show_schedule(result, saved)
+    would_be_lost = result.stop_reason == "interrupted" and not saved
+    if 0 < len(result.schedule) <= _MOST_ROWS_SHOWN or (result.schedule and would_be_lost):
+        show_schedule(result)
+    elif result.schedule and not saved:
+        say(f"The schedule has {len(result.schedule)} rows; --out saves it.")
     say(f"{result.instance}, {result.method}: {result.status}")
     if result.makespan is not None:
         say(f"  makespan     {result.makespan}")
@@ -197,13 +200,9 @@ def _with_unit(result: "ddcopt.Result", objective: str, value: int) -> str:
     return f"{value}{find_objective(objective).unit.format(jobs=len(result.schedule) + len(result.dropped))}"
 
 
-def _show_schedule(result: "ddcopt.Result", saved: bool) -> None:
+def show_schedule(result: "ddcopt.Result") -> None:
+    """Print every row of the schedule, in the order of the starts."""
     rows = sorted(result.schedule, key=lambda row: (row.start, row.end))
-    unsaved = result.stop_reason == "interrupted" and not saved
-    if len(rows) > _MOST_ROWS_SHOWN and not unsaved:
-        if not saved:
-            say(f"The schedule has {len(rows)} rows; --out saves it.")
-        return
     show_table(
         ["job", "pools", "start", "end", "remote share"],
         [(row.job, ", ".join(row.pools.values()), row.start, row.end, row.remote_share) for row in rows],

@@ -11,6 +11,7 @@ from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.stopping import checkpoint_to, is_terminated, save_finally
 from ddcopt.cli.terminal import say, show_table
 from ddcopt.errors import InputError
+from ddcopt.files import is_device, unused_path
 
 if TYPE_CHECKING:
     from ddcopt.comparing.worst_cases import WorstCase
@@ -40,7 +41,9 @@ def worst_case(
     ] = None,
     plot: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The two schedules (.png, .pdf or .svg); by default INSTANCE.png."),
+        typer.Option(
+            metavar="FILE", help="The two schedules (.png, .pdf or .svg); by default a new INSTANCE.png."
+        ),
     ] = None,
 ) -> None:
     """Find a small instance on which a policy is far from the optimum. Ctrl-C ends the search early."""
@@ -52,10 +55,6 @@ def worst_case(
         datacenter or "",
         *(choice.partition("(")[0].rpartition(":")[0] for choice in (policy, against or "")),
     ]
-    require_writable(out, inputs=inputs)
-    beside_out = out.is_file() or not out.exists()  # nothing goes beside a device
-    if plot is None and beside_out:
-        plot = out.with_suffix(".png")
     require_writable(out, plot, inputs=inputs)
     if plot is not None:
         figure_format(plot)
@@ -73,15 +72,18 @@ def worst_case(
                 progress=progress,
             )
     except PolicyFailed as error:
-        if not beside_out:
+        if is_device(out):  # nothing goes beside a device
             raise
-        error.instance.write(kept := out.with_suffix(".failed.json"))
+        kept = unused_path(out.with_suffix(".failed.json"))
+        error.instance.write(kept)
         raise InputError(f"{error}\nThe instance on which it failed is in {kept}") from None
     try:
         save_finally(case.instance, out, ddcopt.Instance.write)
     finally:  # a full disk must not cost the answer too
         _show(case)
     say(f"wrote {out}")
+    if plot is None and not is_device(out):
+        plot = unused_path(out.with_suffix(".png"))
     if plot is not None and not is_terminated():
         ddcopt.reports.plot_worst_case(case, plot)
         say(f"wrote {plot}")

@@ -42,7 +42,8 @@ def worst_case(
     """Find a small instance on which a policy is far from the optimum, and in which every job matters.
 
     Ctrl-C ends the search, and goes on to prove and shrink the worst instance so far. After SIGTERM or SIGHUP
-    that gets only a second. If a policy fails on an instance, the `PolicyError` has that as its `instance`.
+    that gets only a second; the outcome goes to `checkpoint`, and the signal then takes its course. If a
+    policy fails on an instance, the `PolicyError` has that as its `instance`.
 
     Args:
         policy: a built-in name, FILE.py:FUNCTION, or a function or class.
@@ -83,16 +84,19 @@ def worst_case(
         save(best)
         report(f"proving and shrinking a ratio of {best.ratio:.2f}")
         deadline = max(started + time_limit, time.monotonic() + LEAST_PROOF_SECONDS)
-        # The signal has been answered by ending the search. If it still stood, no proof could start.
-        termination, stop.signal = stop.signal if stop.is_termination else None, None
-        if termination is not None:
+        if stop.is_termination:
             deadline = time.monotonic() + _SECONDS_AFTER_A_TERMINATION
+        # The signal has been answered by ending the search. If it still stood, no proof could start.
+        answered = stop.signal
+        stop.signal = None
         shrinker = Shrinker(space, policy, against, deadline)
-        try:
-            with stop_signals(on_stop=shrinker.stop):
-                case = shrinker.shrink(best.codes)
-        finally:
-            stop.signal = termination or stop.signal
+        with stop_signals(on_stop=shrinker.stop):
+            try:
+                case = _named(replace(shrinker.shrink(best.codes), tried=tried), seed, jobs)
+            finally:
+                stop.signal = answered or stop.signal
+            if checkpoint and stop.is_termination:  # the program may end before this returns
+                checkpoint(case.instance)
     if not shrinker.complete:
         advice = "" if stop.signal else "; raise the time limit"
         notes.append(f"the proofs were cut short, so some jobs may not matter{advice}")
@@ -100,7 +104,7 @@ def worst_case(
         notes.append(f"the search saw a ratio of {best.ratio:.2f}, so a policy does not repeat its choices")
     if case.ratio <= 1 and case.proven:
         notes.append(f"no instance was found on which {chosen.name} loses to {case.reference_name}")
-    return _named(replace(case, tried=tried, notes=tuple(notes)), seed, jobs)
+    return replace(case, notes=tuple(notes))
 
 
 def _space_on(source: DatacenterSource | None) -> JobSpace:

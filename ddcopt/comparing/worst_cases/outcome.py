@@ -22,9 +22,10 @@ class WorstCase:
 
     @property
     def ratio(self) -> float:
-        """The policy's makespan over the reference's."""
+        """The policy's makespan over the reference's, both counted from the first release."""
         assert self.result.makespan is not None and self.reference.makespan
-        return self.result.makespan / self.reference.makespan
+        first_release = min(job.release for job in self.instance.jobs)
+        return (self.result.makespan - first_release) / (self.reference.makespan - first_release)
 
     @property
     def proven(self) -> bool:

@@ -204,7 +204,7 @@ def test_the_library_has_an_explained_worst_case_for_each_policy(policy):
     assert f"| `{instance.name}` | {figures} | {instance.meta['why']} |" in page
 
 
-@pytest.mark.parametrize("blow", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_command_leaves_the_worst_instance_so_far(tmp_path, blow):
     out = tmp_path / "worst.json"
     with running(
@@ -215,4 +215,20 @@ def test_a_stopped_command_leaves_the_worst_instance_so_far(tmp_path, blow):
         process.communicate(timeout=180)
     assert process.returncode == (-blow if blow == signal.SIGKILL else 128 + blow)
     instance = ddcopt.load(out)
-    assert instance.jobs and (blow == signal.SIGTERM or instance.meta["unfinished"])
+    assert instance.jobs and instance.meta.get("unfinished", False) == (blow == signal.SIGKILL)
+
+
+def test_a_terminated_script_saves_its_worst_case_and_ends(tmp_path):
+    script = """if True:
+        import signal, sys, ddcopt
+        from ddcopt.comparing.worst_cases import finding
+        def terminate(moment):
+            signal.raise_signal(signal.SIGTERM)
+        finding._SECONDS_AFTER_A_TERMINATION = 900
+        save = lambda instance: instance.write(sys.argv[1])
+        ddcopt.studies.worst_case("ff", against="bf", jobs=2, progress=terminate, checkpoint=save)
+    """
+    with running("-c", script, tmp_path / "worst.json") as process:
+        process.communicate(timeout=180)
+    assert process.returncode == -signal.SIGTERM
+    assert ddcopt.load(tmp_path / "worst.json").name == "worst-ff-against-bf"
