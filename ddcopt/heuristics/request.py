@@ -55,7 +55,7 @@ class Request:
         return self._amounts[kind] / total if total else inf
 
     def lacking_kind(self) -> str | None:
-        """The first kind that leaves no tree with room, if there is one."""
+        """The first kind that has no room in reach of the kinds before it, if there is one."""
         return self._fit.lacking_kind()
 
     def pools_with_room(self, kind: str, chosen: Choice = NOTHING) -> tuple[str, ...]:
@@ -148,20 +148,16 @@ class Request:
 
     def cause(self) -> str:
         """Why the job is blocked, if no choice will do. "network" if any can fail on bandwidth alone."""
-        fit, cause = self._fit, self.lacking_kind()
-        hosts = 0 if cause else self._with_room("cpu", {})  # without a cpu pool, room is all that a job needs
-        for host in members(hosts):
+        fit = self._fit
+        if lacking := fit.lacking_kind():
+            return lacking
+        last_end = "memory" if self._split.has_memory_pool else "cpu"
+        for host in members(self._with_room("cpu", {})):  # without a cpu pool, room is all that a job needs
             chosen = {"cpu": host}
-            lacking = next((kind for kind in self.kinds[1:] if not fit.with_room(kind, chosen)), None)
-            last_end = "memory" if self._split.has_memory_pool else "cpu"
             ends = fit.with_room("memory", chosen) if self._split.has_memory_pool else 1 << host
-            if lacking:
-                cause = cause or lacking
-            elif ends & fit.near_enough(last_end, chosen):
+            if ends & fit.near_enough(last_end, chosen):
                 return "network"
-            else:
-                cause = "latency"
-        return cause or "network"
+        return "latency"
 
     def latency(self, chosen: Choice) -> float:
         """The effective latency in ns (Eq. 9, from the background), given the cpu and the memory pool."""

@@ -1,7 +1,8 @@
 """What fits where: the pools that a job can use at one remote share, given what is free.
 
-A pool *has room* if it has the job's labels and its amount free. Pools are *usable* together if they lie in
-one tree, keep `within` and the latency limit, and every link has room for the job's flows.
+A pool *has room* if it has the job's labels and its amount free, and is in *reach* of such pools of the job's
+other kinds: they lie in one tree and keep `within`. Pools in reach are *usable* together if they keep the
+latency limit, and every link has room for the job's flows.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -50,7 +51,7 @@ class Fit:
         self._wired: dict[str, PoolSet] | None = None
 
     def lacking_kind(self) -> str | None:
-        """The first kind that leaves no tree with room, if there is one."""
+        """The first kind that has no room in reach of the kinds before it, if there is one."""
         if self._version != self.ledger.version:
             self._find_room()
         return self._lacking
@@ -192,21 +193,28 @@ class Fit:
                 wired[kind] &= ~ledger.cut_off(flows)
 
     def _find_room(self) -> None:
-        ledger, sets, roomy = self.ledger, self.sets, {}
-        self._version, self._lacking = ledger.version, None
-        trees = EVERY_POOL if self.split.has_cpu else ~sets.confined
-        in_forest = not sets.one_tree and len(self._needs) > 1
+        """Each kind in turn narrows the reach, which at the end narrows the earlier kinds too."""
+        ledger = self.ledger
+        sets = self.sets
+        self._version = ledger.version
+        self._lacking = None
+        roomy = {}
+        in_reach = EVERY_POOL if self.split.has_cpu else ~sets.confined
+        must_meet = not sets.any_go_together and len(self._needs) > 1
         for kind, eligible, amount in self._needs:
-            pools = eligible & ledger.with_capacity(amount) & trees
+            pools = eligible & ledger.with_capacity(amount) & in_reach
             if kind == "cpu":
                 pools &= ledger.with_local_memory(self.split.local_memory)
             if not pools:
                 self._lacking = kind
                 return
             roomy[kind] = pools
-            if in_forest:
-                trees &= sets.trees(pools)
-        self._roomy = {kind: pools & trees for kind, pools in roomy.items()} if in_forest else roomy
+            if must_meet and sets.confined and self.split.has_cpu:
+                hosts = pools if kind == "cpu" else roomy["cpu"] & in_reach & sets.hosts_served(pools)
+                in_reach = sets.serving(hosts)
+            elif must_meet:
+                in_reach &= sets.trees(pools)
+        self._roomy = {kind: pools & in_reach for kind, pools in roomy.items()} if must_meet else roomy
 
     def _find_near(self, kind: str, other: int) -> PoolSet:
         """The pools of a kind that keep the latency limit with the other end of the path, or with NONE."""

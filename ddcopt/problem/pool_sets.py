@@ -67,6 +67,7 @@ class PoolSets:
         self.companions = cache(self._companions)
         self.subtrees = lru_cache(maxsize=4096)(self._subtrees)
         self.hosts_served = lru_cache(maxsize=4096)(self._hosts_served)
+        self.serving = lru_cache(maxsize=4096)(self._serving)
         self.behind = lru_cache(maxsize=4096)(self._behind)
 
     def flags(self, nodes: PoolSet) -> np.ndarray:
@@ -121,6 +122,13 @@ class PoolSets:
         """A set whose cpu pools are those that can use one of `pools`."""
         switches = self._images(pools & self.confined, self._within)
         return self.trees(pools & ~self.confined) | set_where(switches[self._ancestors].any(axis=0))
+
+    def _serving(self, hosts: PoolSet) -> PoolSet:
+        """These cpu pools, and the pools of other kinds that one of them can use."""
+        above_hosts = np.zeros(len(self.topology.nodes), bool)
+        above_hosts[self._ancestors[:, self.flags(hosts).nonzero()[0]]] = True
+        permitted = ~self.confined | set_where(above_hosts[self._within])
+        return hosts | self.trees(hosts) & permitted & ~self.of_kind.get("cpu", 0)
 
     def _behind(self, switches: PoolSet) -> list[PoolSet]:
         """By depth, the pools whose ancestor at that depth is one of the switches."""

@@ -1,8 +1,9 @@
 """Which shapes may have a usable placement now, for all shapes at once, so that a long queue is cheap.
 
 `Fit` asks which pools can hold one split. This asks the reverse, which splits a pool can hold, on sets
-of splits: a split is a *row*, and a set of rows is the bits of an integer. The filter weighs each flow alone
-and ignores `within`, so it may pass a shape that has no usable placement. It never holds back one that has.
+of splits: a split is a *row*, and a set of rows is the bits of an integer. The filter weighs each flow alone,
+and `within` apart from the flows, so it may pass a shape that has no usable placement. It never holds back
+one that has.
 """
 
 from bisect import bisect_right
@@ -111,6 +112,10 @@ class QueueFilter:
                 exempt |= remote
             for switch in hosts:
                 hosts[switch] &= reach[switch] | exempt
+            if self.state.sets.confined & self.state.sets.eligible(kind, None):
+                serving = self._serving(kind)
+                for switch in hosts:
+                    hosts[switch] &= serving[switch] | serving[NONE] | ~table.needing[kind]
         rows &= reduce(or_, hosts.values(), ~table.needing["cpu"])
         passing = np.zeros(table.size // table.shares, bool)
         passing[flags_of(rows, table.size).nonzero()[0] // table.shares] = True
@@ -138,6 +143,15 @@ class QueueFilter:
         found, parent = defaultdict[int, Rows](int), self.topology.parent
         for pool in self.topology.pools_of_kind.get(kind, ()):
             found[parent[pool]] |= self._held_by[pool]
+        return found
+
+    def _serving(self, kind: str) -> dict[int, Rows]:
+        """By switch, the rows that a pool `within` it or one above it can hold; by NONE, any other pool."""
+        found = defaultdict[int, Rows](int)
+        for pool in self.topology.pools_of_kind[kind]:
+            found[self.topology.within[pool]] |= self._held_by[pool]
+        for node, parent in reversed(self._uplinks):
+            found[node] |= found[parent]
         return found
 
     def _reach(self, kind: str, right_below: dict[int, Rows]) -> dict[int, Rows]:

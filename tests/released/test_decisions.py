@@ -1,7 +1,8 @@
 """The seven published policies decide as they did in release 0.1.0, in the queue and in admit-or-drop.
 
 `decisions.json` was written by that release, with `python -m tests.released.test_decisions`. Never write
-it with a later one: published figures rest on these decisions.
+it with a later one: published figures rest on these decisions. The exceptions are seven runs on instances
+with `within`, where room includes reach. They hold the decisions of `tests/support/plain_policies.py`.
 """
 
 import json

@@ -105,15 +105,35 @@ class PlainRun:
         ]
 
     def room(self, job, share):
-        """By kind the pools with room in the trees that count, or the kind that leaves no tree."""
-        room, trees = {}, {*map(self.tree, self.site.pools)}
+        """By kind the pools with room, reach included; or the first kind that leaves none."""
+        room = {}
+        trees = {*map(self.tree, self.site.pools)}
         for kind in self.kinds(job, share):
             room[kind] = self.with_room(job, share, kind)
             if None not in (served := {*map(self.tree, room[kind])}):
                 trees &= served
-            if not trees:
+            if not trees or ("cpu" in room and not self.in_reach(room)["cpu"]):
                 return kind
+        if "cpu" in room:
+            room = self.in_reach(room)
         return {kind: [p for p in pools if self.tree(p) in {*trees, None}] for kind, pools in room.items()}
+
+    def in_reach(self, room):
+        """The hosts that may use some pool of each other kind, and the pools that such a host may use."""
+
+        def may_use(host, kind, pool):
+            return self.go_together({"cpu": host, kind: pool})
+
+        others = [kind for kind in room if kind != "cpu"]
+        hosts = [
+            host
+            for host in room["cpu"]
+            if all(any(may_use(host, kind, pool) for pool in room[kind]) for kind in others)
+        ]
+        found = {"cpu": hosts}
+        for kind in others:
+            found[kind] = [pool for pool in room[kind] if any(may_use(host, kind, pool) for host in hosts)]
+        return found
 
     def go_together(self, pools):
         limits = [self.site.pools[name].within for name in pools.values()] if "cpu" in pools else []
@@ -182,8 +202,7 @@ class PlainRun:
     def blind(self, job, share, room, key, chosen=()):
         chosen = dict(chosen)
         for kind in [kind for kind in room if kind not in chosen]:
-            if not (pools := [p for p in room[kind] if self.go_together(chosen | {kind: p})]):
-                return kind
+            pools = [pool for pool in room[kind] if self.go_together(chosen | {kind: pool})]
             chosen[kind] = min(pools, key=key)
         return self.obstacle(job, Row(chosen, share)) or Row(chosen, share)
 
@@ -281,4 +300,4 @@ class PlainRun:
         if isinstance(room := self.room(job, share := self.shares(job)[-1]), str):
             return room
         met = {self.obstacle(job, row) or "network" for row in self.choices(room, share)}
-        return "network" if "network" in met else "latency" if met else self.ff(job, share, room)
+        return "network" if "network" in met else "latency"
