@@ -142,6 +142,13 @@ def _group(path: PathLike, words: tuple[str, ...], table: dict[str, Any], joined
     if len(words) + joined > MAX_TREE_DEPTH + 1:
         raise InputError(f"{place}: is more than {MAX_TREE_DEPTH} switches deep, past the limit")
     fields, tables = _settings_and_tables(table)
+    has_gpus = any(_KIND_OF_TABLE.get(key.lower()) == "accelerator" for key in table)
+    if has_gpus and "cores" in fields:  # a plainer hint would lead to GPUs that every host may use
+        server = ".".join(words)
+        raise InputError(
+            f"{place}: a server with its own GPUs has two tables inside: [{server}.host] with its cores, "
+            f'and [{server}.gpu] with their number as capacity and with within = "{words[-1]}"'
+        )
     if tables and (misplaced := sorted(fields.keys() & (_POOL_KEYS - _SWITCH_KEYS))):
         raise InputError(
             f"{place}: has tables inside, so it is a switch; move {misplaced[0]} to a pool of its own, "

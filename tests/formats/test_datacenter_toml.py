@@ -81,6 +81,8 @@ def test_servers_with_their_own_gpus_and_hosts_of_two_types(read):
         ("cores", "coers", r"\[rack.host\]: unknown key 'coers'; did you mean 'cores'"),
         ("count = 4", "count = 2.5", r"\[rack\]: count: must be a whole number"),
         ("count = 4", "count = 4\ncores = 1", "move cores to a pool of its own"),
+        ("cores = 64", "cores = 64\ngpus = 8", r'own GPUs.*\[rack.host.gpu\].*within = "host"'),
+        ("[rack.memory]", "[rack.host.gpu]", r'own GPUs.*\[rack.host.gpu\].*within = "host"'),
         ("count = 4", "count = 0", "describes no pool"),
         ("count = 4", "count = 1_000_000_000", "9,000,000,000 pools, past the limit"),
         ("cores = 64", "cores = -1", r"\[rack.host\]: capacity: must be a finite number"),
