@@ -10,11 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from numba import config, int64, typeof
 from numba.core import event
 
 from ddcopt.backends.child import ChildDied, ChildProcess, Send
+from ddcopt.backends.locking import locked
 from ddcopt.backends.signals import StopRequest
 from ddcopt.errors import UnsoundResult
 from ddcopt.search.dispatch_kernel import dispatch
@@ -70,7 +70,7 @@ def _compile_in(child: ChildProcess, group: str) -> None:
 
 
 def _compile_once(group: str, send: Send) -> None:
-    with FileLock(_CACHE / "compiling.lock"):  # the runs of a study share the work
+    with locked(_CACHE / "compiling.lock", wait=True):  # the runs of a study share the work
         _load_or_compile(group)
 
 
