@@ -19,7 +19,9 @@ Send = Callable[[Any], None]
 
 def serve() -> None:
     """Run one call after another, until the parent ends this process."""
-    calls, answers, lock = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"), threading.Lock()
+    calls = os.fdopen(os.dup(0), "rb")
+    answers = os.fdopen(os.dup(1), "wb")
+    lock = threading.Lock()
     nowhere = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1):  # what a solver or a policy prints must not get among the messages
         os.dup2(nowhere, descriptor)
@@ -28,8 +30,9 @@ def serve() -> None:
     signal.signal(signal.SIGINT, lambda *_: None)  # unlike SIG_IGN, this is not passed on to a solver
 
     def post(kind: str, content: object = None) -> None:
+        message = pickle.dumps((kind, content))  # outside the lock, since an audit hook may post meanwhile
         with lock:
-            answers.write(pickle.dumps((kind, content)))
+            answers.write(message)
             answers.flush()
 
     while True:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import ddcopt
+from ddcopt.comparing.benchmark.inputs import RunInputs, installed_software
 from ddcopt.comparing.gaps import KnownOptima
 from ddcopt.comparing.outcomes import attempt
 from ddcopt.errors import UnsoundResult
@@ -22,9 +23,10 @@ def in_this_process(monkeypatch):
     """A study's runs take a second or more each to start. Its planning is the same without that."""
 
     def run(task, cancelled):
-        return attempt(task.instance, task.method.unpack(Path("unpacked")), **task.options)
+        made = attempt(task.instance, task.method.unpack(Path("unpacked")), **task.options)
+        return made, RunInputs(software=installed_software())
 
-    monkeypatch.setattr("ddcopt.comparing.benchmark.dispatch.run_in_process", run)
+    monkeypatch.setattr("ddcopt.comparing.benchmark.dispatch.run_with_inputs", run)
 
 
 def test_a_schedule_counts_under_later_deadlines_and_a_bound_under_earlier_ones():

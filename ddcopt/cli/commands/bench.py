@@ -58,6 +58,10 @@ def bench(
         int | None, typer.Option(metavar="N", help="Runs at a time; by default as many as the cores hold.")
     ] = None,
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    cluster_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The cluster's TLS key and certificate, as PEM.")
+    ] = None,
+    insecure: Annotated[bool, typer.Option("--insecure", help="Allow a cluster without TLS.")] = False,
     records: RecordsOption = True,
     retry: Annotated[bool, typer.Option("--retry", help="Also repeat the runs that failed.")] = False,
     all_runs: AllRunsOption = False,
@@ -86,6 +90,8 @@ def bench(
             cold=cold or None,
             parallel=parallel,
             cluster=cluster,
+            cluster_key=cluster_key,
+            insecure=insecure,
             records=records,
             retry=retry,
             all_runs=all_runs,

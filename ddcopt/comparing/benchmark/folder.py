@@ -3,14 +3,17 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Final, Literal
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from pydantic import Field, field_validator
 
+from ddcopt.backends.locking import locked
+from ddcopt.comparing.benchmark.inputs import RunInputs
 from ddcopt.comparing.gaps import MAKESPAN_SOLVE, REFERENCE_SOLVE
 from ddcopt.comparing.method_list import is_optimiser
 from ddcopt.comparing.outcomes import Attempt
@@ -18,7 +21,7 @@ from ddcopt.comparing.records import RECORD
 from ddcopt.comparing.rule_sets import label
 from ddcopt.comparing.target import Target
 from ddcopt.errors import InputError
-from ddcopt.files import write_json, write_or_rescue
+from ddcopt.files import atomic_path, write_json, write_or_rescue
 from ddcopt.formats.json_document import read_json, require_format, validate
 from ddcopt.objectives import find_objective
 from ddcopt.problem.fields import Frozen
@@ -56,7 +59,7 @@ class StudyInstance(_Swept):
 class StudyRun(_Swept):
     """One method on one instance with one seed.
 
-    The key covers all that decides the result, so a changed instance, option or policy is a new run.
+    A change in anything that decides the result gives another key, so that no run replaces another.
     """
 
     key: str = _KEY
@@ -66,7 +69,7 @@ class StudyRun(_Swept):
     rules: Mapping[str, str] = {}  # a policy's order, queue and durations, where they are not the default
     finish_by: int | None = None  # a policy's makespan, if an optimiser runs under that
     pending: bool = False  # it had not been made when the plan was last written
-    outdated: bool = False  # of an earlier run: today's policy, instance or options would give another key
+    outdated: bool = False  # of an earlier run: it would get another key today
 
     @property
     def label(self) -> str:
@@ -104,7 +107,8 @@ class Plan(Frozen):
     finish_by: str | None = None  # as the user gave it
     earlier_instances: Mapping[str, StudyInstance] = {}
     earlier_runs: tuple[StudyRun, ...] = ()
-    fingerprints: Mapping[str, str] = {}  # of each method's and order's code, as it was last seen
+    fingerprints: Mapping[str, str] = {}  # of each method and order, as it was last seen
+    software: Mapping[str, str] = {}  # a digest of ddcopt's source, and the solvers' versions
 
     @property
     def target(self) -> Target:
@@ -144,9 +148,11 @@ class StudyFolder:
     """The files of one study."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
         self.plan_file = path / "study.json"
         self.table_file = path / "results.csv"
+        # A plan that `keep_readable` has put away uses the runs of the study around it.
+        is_earlier = path.resolve().parent.name == "earlier" and os.path.isfile(path / "../../study.json")
+        self.path = path / "../.." if is_earlier else path
 
     def instance_file(self, case: StudyInstance) -> Path:
         return self.path / "instances" / f"{case.key}.json"
@@ -190,15 +196,24 @@ class StudyFolder:
     def read_plans(self) -> list[Plan]:
         """The last plan of each objective."""
         last = self.read_plan()
-        others = map(_read_plan, sorted((self.path / "objectives").glob("*.json")))
+        others = map(_read_plan, sorted(self.plan_file.parent.glob("objectives/*.json")))
         return [last, *(plan for plan in others if plan.objective != last.objective)]
 
     def set_aside(self, plan: Plan) -> None:
         """Keep the last plan of an objective readable, now that a plan for another takes its place."""
         write_json(self._plan_file_for(plan.target.objective.name), plan.model_dump())
 
+    def keep_readable(self, plan: Plan) -> Path:
+        """Copy the plans and the table to a folder that opens as a study, before other software reruns it."""
+        earlier = self.path / "earlier" / f"{plan.version}-{key_of(dict(plan.software))[:8]}"
+        home = self.plan_file.parent
+        for file in (self.plan_file, *home.glob("results.csv"), *home.glob("objectives/*.json")):
+            with atomic_path(earlier / file.relative_to(home)) as copy:
+                shutil.copyfile(file, copy)
+        return earlier
+
     def _plan_file_for(self, objective: str) -> Path:
-        return self.path / "objectives" / f"{objective}.json"
+        return self.plan_file.parent / "objectives" / f"{objective}.json"
 
     def write_plan(self, plan: Plan) -> None:
         write_json(self.plan_file, plan.model_dump())
@@ -206,28 +221,43 @@ class StudyFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other `bench` commands out for the length of the block. A killed process holds no lock."""
-        lock = FileLock(self.path / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise InputError(
-                f"{self.path}: another bench command is running in this folder; wait for it to end"
-            ) from None
-        except OSError as error:
-            raise InputError(f"{self.path}: cannot write: {error.strerror or error}") from None
-        try:
+        with ExitStack() as held:
+            try:
+                held.enter_context(locked(self.path / ".lock", wait=False))
+            except Timeout:
+                raise InputError(
+                    f"{self.path}: another bench command is running in this folder; wait for it to end"
+                ) from None
+            except OSError as error:
+                raise InputError(f"{self.path}: cannot write: {error.strerror or error}") from None
             yield
-        finally:
-            lock.release()
 
-    def save(self, run: StudyRun, attempt: Attempt) -> None:
-        """Write a run's file: a result like any other, with the outcome as one more field."""
+    def save(self, run: StudyRun, attempt: Attempt, inputs: RunInputs) -> None:
+        """Write a run's file: a result like any other, with the outcome and the inputs as more fields."""
+        # A policy that imports a large package has a long list of files, which its runs share.
+        inputs_key = key_of(inputs.model_dump())
         names = {"instance": run.instance, "method": run.method}
         outcome = attempt.outcome.model_dump()
-        document = attempt.result.to_dict() | names | {"outcome": outcome}
+        document = attempt.result.to_dict() | names | {"outcome": outcome, "inputs": inputs_key}
         if attempt.best_order is not None:
             document["best_order"] = attempt.best_order.to_dict()
         write_or_rescue(self.run_file(run), lambda path: write_json(path, document))
+        write_json(self._inputs_file(inputs_key), inputs.model_dump())
+
+    def inputs_key(self, run_key: str) -> str | None:
+        """The key of a stored run's inputs, or None if there is no such run or it cannot be read."""
+        with suppress(InputError, AttributeError):
+            return str(read_json(self.path / "runs" / f"{run_key}.json").get("inputs"))
+        return None
+
+    def read_inputs(self, key: str) -> RunInputs:
+        """The inputs with this key. If their file is lost or damaged, they hold for no software."""
+        with suppress(InputError):
+            return validate(RunInputs, read_json(self._inputs_file(key)), self._inputs_file(key))
+        return RunInputs()
+
+    def _inputs_file(self, key: str) -> Path:
+        return self.path / "inputs" / f"{key}.json"
 
     def finished_files(self) -> list[Path]:
         """The files of all runs that the folder remembers."""

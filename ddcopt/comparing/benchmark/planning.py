@@ -1,8 +1,9 @@
 """From what the user asked for to a plan of runs, and the task of each."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from functools import cache
 from importlib.metadata import version
 from itertools import product
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 from ddcopt.backends.run import Options
 from ddcopt.catalog import Source, load_all, under_own_names
 from ddcopt.comparing.benchmark.folder import Plan, StudyFolder, StudyInstance, StudyRun, key_of
+from ddcopt.comparing.benchmark.inputs import installed_software
 from ddcopt.comparing.benchmark.policy_code import pack
 from ddcopt.comparing.benchmark.process import RunTask
 from ddcopt.comparing.benchmark.sweep import MAX_RUNS, Parameters, Sweep, read_sweep
@@ -46,6 +48,7 @@ class StudyDesign:
 
     def __init__(
         self,
+        folder: StudyFolder,
         sources: Source | Iterable[Source],
         methods: Methods,
         settings: dict[str, Any],
@@ -71,9 +74,9 @@ class StudyDesign:
         self.swept = dict(sweep.swept_methods()) if methods is None else {}
         default = POLICY_NAMES if self.target.by_own_makespans else None
         self.named = name_methods(list(self.swept) or (default if methods is None else methods))
-        self.home = home if self.swept else Path()
+        policy_home = home if self.swept else Path()
         self.methods = {
-            name: pack(name, choice, self.home, self.objective) for name, choice in self.named.items()
+            name: pack(name, choice, policy_home, self.objective) for name, choice in self.named.items()
         }
         self.methods |= dict.fromkeys([REFERENCE_SOLVE, MAKESPAN_SOLVE], pack("auto", "auto", home))
         self.fingerprints = {name: method.fingerprint for name, method in self.methods.items()}
@@ -121,6 +124,11 @@ class StudyDesign:
         for instance in self.instances.values():
             self.target.require_valid(instance)
         self.parameters = [parameters for _, parameters in cases]
+        self.folder = folder
+        self.software = installed_software()
+        self.optimisers_software = installed_software(self.options["solver"])
+        self._inputs_key = cache(folder.inputs_key)
+        self._inputs_hold = cache(self._check_inputs)
 
     def _require_sane_size(self, instance_count: int) -> None:
         runs = instance_count * len(self.variants) * self.settings["seeds"]
@@ -129,8 +137,9 @@ class StudyDesign:
         if runs > MAX_RUNS:
             raise InputError(f"the study has {runs:,} runs, past the limit of {MAX_RUNS:,}; split it")
 
-    def lay_out(self, folder: StudyFolder, records: bool) -> Plan:
+    def lay_out(self, records: bool) -> Plan:
         """The folder gets its own copy of the instances and records, so that it stands alone."""
+        folder = self.folder
         cases = {}
         for instance, parameters in zip(self.instances.values(), self.parameters, strict=True):
             record = best_known(instance) if records and self.objective is MAKESPAN else None
@@ -159,11 +168,21 @@ class StudyDesign:
         ]
         options = self.options | self.target_options
         plan = Plan(**options, version=_VERSION, instances=cases, runs=runs, fingerprints=self.fingerprints)
+        plan = plan.replace(software=self.optimisers_software)
         return self._remembering(plan, folder) if folder.plan_file.exists() else plan
 
     def _remembering(self, plan: Plan, folder: StudyFolder) -> Plan:
         """Add the runs that earlier commands made, and mark those that would come out differently today."""
-        before, planned = folder.read_plan(), {run.key for run in plan.runs}
+        before = folder.read_plan()
+        planned = {run.key for run in plan.runs}
+        # The other command may have used another MILP solver, and an old plan names no software.
+        shared = {"ddcopt"} | (set(before.software) & set(plan.software))
+        if any(before.software.get(name) != plan.software[name] for name in shared):
+            warnings.warn(
+                f"{folder.path}: ddcopt or a solver has changed since the last command, so its runs are not "
+                f"reused; `ddcopt report {folder.keep_readable(before)}` still shows them",
+                stacklevel=4,
+            )
         if before.objective != plan.objective:
             folder.set_aside(before)
         made = [
@@ -172,13 +191,6 @@ class StudyDesign:
             if run.key not in planned and (not run.pending or folder.run_file(run).exists())
         ]
         fingerprints = {**before.fingerprints, **self.fingerprints}
-        names = {run.method for run in made} | {_ORDER + run.rules.get("order", "own") for run in made}
-        for name in names - set(self.fingerprints):
-            # A callable, or a policy whose file is gone, is taken to be as it was last seen.
-            with suppress(InputError):
-                fingerprints[name] = pack(
-                    name, name.removeprefix(_ORDER), self.home, self.objective
-                ).fingerprint
         cases = {**before.earlier_instances, **before.instances, **plan.instances}
         earlier_runs = []
         for run in made:
@@ -238,10 +250,23 @@ class StudyDesign:
         options = self._options(run)
         if "order" in run.rules:
             options["order_code"] = fingerprints.get(_ORDER + run.rules["order"])
-        return key_of(case.key, run.method, fingerprints.get(run.method), options, run.seed, _VERSION)
+        software = self.software_for(run)
+        key = key_of(case.key, run.method, fingerprints.get(run.method), options, run.seed, software)
+        # Only its process can tell which files a run uses. A run that is stored with other inputs keeps its
+        # key, and the next key is tried, so that it is found again if the files change back.
+        while (inputs := self._inputs_key(key)) and not self._inputs_hold(inputs, run.is_policy):
+            key = key_of(key)
+        return key
+
+    def software_for(self, run: StudyRun) -> dict[str, str]:
+        """The software on which a run rests, if it is made on this machine."""
+        return self.software if run.is_policy else self.optimisers_software
+
+    def _check_inputs(self, key: str, is_policy: bool) -> bool:
+        software = self.software if is_policy else self.optimisers_software
+        return self.folder.read_inputs(key).still_hold(software)
 
     def _options(self, run: StudyRun) -> dict[str, Any]:
-        """Options at their default are left out, so that the keys of older studies stay valid."""
         options = self.options | dict(run.rules) | self.target_options
         if run.finish_by is not None:
             options["finish_by"] = run.finish_by

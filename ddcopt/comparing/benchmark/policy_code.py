@@ -1,4 +1,4 @@
-"""A method in a form that can be fingerprinted, and sent to a machine that lacks the user's files."""
+"""A method in a form that can be sent to another process, even on a machine that lacks the user's files."""
 
 import ast
 import hashlib
@@ -13,6 +13,7 @@ from typing import Any
 
 import cloudpickle
 
+from ddcopt.comparing.benchmark.inputs import short_name
 from ddcopt.comparing.method_list import USERS_CODE
 from ddcopt.errors import InputError
 from ddcopt.methods.table import MethodChoice, find_method
@@ -32,18 +33,26 @@ class PortableMethod:
 
     @property
     def fingerprint(self) -> str:
-        """A digest that changes whenever the method's code does."""
-        parts = repr((self.essence or self.choice, sorted(self.files.items())))
+        """A digest of which method this is. What its files hold is among the inputs of each run."""
+        folder = short_name(self.folder + os.sep) if self.folder else ""
+        parts = repr((self.essence or self.choice, folder))
         return hashlib.sha256(parts.encode()).hexdigest()
 
     def unpack(self, scratch: Path) -> MethodChoice:
-        """The method. It runs from its own folder, beside its data files, if that holds the same code."""
-        folder = Path(self.folder)
-        if any(_content(folder / name) != source for name, source in self.files.items()):
-            folder = scratch
-            for name, source in self.files.items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (folder / name).write_bytes(source)
+        """The method, ready to run."""
+        return self.load(self.put_in_place(scratch))
+
+    def put_in_place(self, scratch: Path) -> Path:
+        """The folder to run from: its own, beside its data files, if that holds the same code."""
+        if all(_content(Path(self.folder, name)) == source for name, source in self.files.items()):
+            return Path(self.folder)
+        for name, source in self.files.items():
+            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / name).write_bytes(source)
+        return scratch
+
+    def load(self, folder: Path) -> MethodChoice:
+        """The method whose files lie in this folder."""
         if self.files:
             sys.path.insert(0, str(folder))
         if isinstance(self.choice, bytes):

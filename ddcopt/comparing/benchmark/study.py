@@ -11,8 +11,10 @@ import pandas as pd
 
 from ddcopt.backends.signals import stop_signals
 from ddcopt.catalog import Source
-from ddcopt.comparing.benchmark.dispatch import Runner, cluster_runner, local_runner, run_all
+from ddcopt.comparing.benchmark.cluster import cluster_runner
+from ddcopt.comparing.benchmark.dispatch import Runner, local_runner, run_all
 from ddcopt.comparing.benchmark.folder import Plan, StudyFolder, StudyRun
+from ddcopt.comparing.benchmark.inputs import RunInputs
 from ddcopt.comparing.benchmark.planning import StudyDesign
 from ddcopt.comparing.benchmark.process import RunTask
 from ddcopt.comparing.benchmark.results import study_table
@@ -20,7 +22,7 @@ from ddcopt.comparing.benchmark.stored_runs import stored_outcomes
 from ddcopt.comparing.checkpoints import Checkpoints
 from ddcopt.comparing.gaps import MAKESPAN_SOLVE, REFERENCE_SOLVE
 from ddcopt.comparing.method_list import Methods
-from ddcopt.comparing.outcomes import FAILURES, LOST, RunOutcome
+from ddcopt.comparing.outcomes import FAILURES, LOST, Attempt, RunOutcome
 from ddcopt.comparing.rule_sets import Choices, Orders
 from ddcopt.comparing.time_left import OnProgress, TimeLeft
 from ddcopt.datacenters import DatacenterSources
@@ -52,6 +54,8 @@ def bench(
     cold: bool | None = None,
     parallel: int | None = None,
     cluster: str | None = None,
+    cluster_key: PathLike | None = None,
+    insecure: bool = False,
     records: bool = True,
     retry: bool = False,
     all_runs: bool = False,
@@ -60,7 +64,8 @@ def bench(
 ) -> pd.DataFrame:
     """Run each method on each instance, and return the table that is also saved as `out`/results.csv.
 
-    The same call resumes, and repeats only runs whose instance, options or policy have changed.
+    The same call resumes, and repeats a run only if something that decided it has changed: the instance, an
+    option, ddcopt's code, a solver's version, or a file that the policy imported or read.
     Ctrl-C, SIGTERM or SIGHUP returns the rows so far, with `attrs["interrupted"]` set.
 
     Args:
@@ -73,16 +78,20 @@ def bench(
         objective: as for `compare`, and so are `finish_by` and `then`; by default "makespan".
         order: as for `compare`, and so are `queue`, `durations`, `orders` and `cold`.
         parallel: runs at a time; by default as many as the cores, or the cluster's threads, hold.
-        cluster: the address of a Dask scheduler to run on.
+        cluster: the address of a Dask scheduler to run on. Without TLS it must be a loopback address.
+        cluster_key: a PEM file with the private key and the certificate that the cluster uses for TLS; by
+            default those of Dask's own configuration, if the address starts with tls://.
+        insecure: connect without TLS to any address, although whoever reaches it can run code as you.
         records: use the library's best known schedule and bound, where it has them.
         retry: also repeat the runs that failed.
-        all_runs: also show the runs of earlier calls, unless a changed policy, instance or option outdates
-            them.
+        all_runs: also show the runs of earlier calls, unless such a change outdates them.
         progress: called with the runs done, the runs in all, and an estimate of the seconds left.
         datacenter: as for `compare`. It replaces the data centres of a sweep file.
     """
     if parallel is not None and not 1 <= parallel <= 10_000:
         raise InputError(f"parallel must be from 1 to 10,000, not {parallel}")
+    if cluster is None and (cluster_key is not None or insecure):
+        raise InputError("--cluster-key and --insecure are for a cluster: give its address with --cluster")
     folder = StudyFolder(Path(out))
     folder.require_ours()
     settings = {
@@ -99,10 +108,14 @@ def bench(
         "orders": orders,
         "cold": cold,
     }
-    design = StudyDesign(instances, methods, settings, datacenter)
+    design = StudyDesign(folder, instances, methods, settings, datacenter)
+    if cluster is None:
+        place = _this_machine(parallel, design.options["workers"])
+    else:
+        place = cluster_runner(cluster, cluster_key, insecure, parallel)
     interrupted = False
-    with stop_signals(), _runner(cluster, parallel, design.options["workers"]) as runner, folder.locked():
-        study = _Study(design, folder, design.lay_out(folder, records), retry, all_runs)
+    with stop_signals(), place as runner, folder.locked():
+        study = _Study(design, folder, design.lay_out(records), retry, all_runs)
         try:
             study.finish(runner, progress)
         except KeyboardInterrupt:
@@ -114,9 +127,7 @@ def bench(
     return table
 
 
-def _runner(cluster: str | None, parallel: int | None, workers: int) -> AbstractContextManager[Runner]:
-    if cluster is not None:
-        return cluster_runner(cluster, parallel)
+def _this_machine(parallel: int | None, workers: int) -> AbstractContextManager[Runner]:
     cores = available_cores()
     parallel = parallel or max(1, cores // workers)
     if parallel * workers > cores:
@@ -159,15 +170,27 @@ class _Study:
             time_left = TimeLeft([run.method for run in pending], guesses)
             if progress is not None:
                 progress(self.done, len(self.plan.runs), None)
-            for run, attempt, seconds in run_all(runner, pending, self._task, checkpoints.catch_up):
-                self.folder.save(run, attempt)
-                self.outcomes[run.key] = attempt.outcome
-                self.ran += 1
+            for run, finished, seconds in run_all(runner, pending, self._task, checkpoints.catch_up):
+                self._store(run, *finished)
                 checkpoints.note_change()
                 if progress is not None:
                     progress(
                         self.done, len(self.plan.runs), time_left.after(run.method, seconds, runner.slots())
                     )
+
+    def _store(self, run: StudyRun, attempt: Attempt, inputs: RunInputs) -> None:
+        code = self.design.task(run, None).code
+        inputs = inputs.in_study(Path(part.folder, name) for part in code for name in part.files)
+        self.folder.save(run, attempt, inputs)
+        self.outcomes[run.key] = attempt.outcome
+        self.ran += 1
+        expected = self.design.software_for(run)
+        if changed := [name for name, found in inputs.software.items() if found != expected.get(name)]:
+            warnings.warn(
+                f"some runs were made with another {', '.join(changed)} than this command started with, "
+                "so the next command makes them again",
+                stacklevel=4,
+            )
 
     def _pending(self) -> list[StudyRun]:
         planned = len(self.plan.runs)

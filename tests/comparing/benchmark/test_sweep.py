@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 import ddcopt
+from ddcopt.comparing.benchmark.folder import StudyFolder
 from ddcopt.comparing.benchmark.planning import StudyDesign
 
 pytestmark = pytest.mark.usefixtures("library")
@@ -10,7 +11,7 @@ pytestmark = pytest.mark.usefixtures("library")
 
 def design_of(text, **settings):
     Path("sweep.toml").write_text(text)
-    return StudyDesign("sweep.toml", None, settings)
+    return StudyDesign(StudyFolder(Path("study")), "sweep.toml", None, settings)
 
 
 def test_every_list_of_a_generator_is_swept():
@@ -43,7 +44,7 @@ def test_a_policys_parameter_reaches_it_and_becomes_a_column_and_a_section():
 
 
 def test_the_example_of_the_docs():
-    page = (Path(__file__).parents[3] / "docs/studies.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/bench.md").read_text(encoding="utf-8")
     design = design_of(page.partition("```toml")[2].partition("```")[0])
     assert [instance.name for instance in design.instances.values()] == [
         "cxl rack_latency=150",
