@@ -61,7 +61,8 @@ class Target:
         """Raise `InputError` for what `solve` would refuse on this instance."""
         second = None if self.then is None else find_objective(self.then)
         check_objectives(self.objective, second, self.finish_by is not None, self.energy)
-        self.objective.require_valid(instance)
+        for objective in filter(None, (self.objective, second)):
+            objective.require_valid(instance)
         read_deadline(instance, self.finish_by)
 
     def needs_best_makespan(self, instance: Instance) -> bool:

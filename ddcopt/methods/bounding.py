@@ -61,6 +61,7 @@ def bound(
     loaded, minimised = load(instance), find_objective(objective, energy)
     if minimised.drops_jobs:
         raise InputError(f"bound does not take the objective {minimised.name}; solve gives a bound on it")
+    minimised.require_valid(loaded)
     deadline = read_deadline(loaded, finish_by)
     check_objectives(minimised, None, deadline is not None, energy)
     whole = Run(Problem(loaded), Options(time_limit), objective=minimised)

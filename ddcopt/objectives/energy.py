@@ -5,9 +5,11 @@ from fractions import Fraction
 from functools import cache, partial
 from math import lcm, log2
 
+from ddcopt.errors import InputError
 from ddcopt.objectives.job_cost import JobCost, Route, Tariff
 from ddcopt.objectives.objective import Objective
 from ddcopt.objectives.sums import sum_objective, trivial_without_deadline
+from ddcopt.problem.instance import Instance
 from ddcopt.problem.optics import Energy
 from ddcopt.problem.tables import Problem
 
@@ -19,7 +21,12 @@ def energy_objective(model: Energy) -> Objective:
     """The objective for these parameters of the energy model."""
     cost = JobCost("energy", tariff=partial(_tariff, model), follows_from_pace=False)
     return sum_objective(
-        cost, " mJ", readable_unit=("J", 1000), parameters={"energy": asdict(model)}, notes=_notes
+        cost,
+        " mJ",
+        readable_unit=("J", 1000),
+        parameters={"energy": asdict(model)},
+        require_valid=_require_energy_model,
+        notes=_notes,
     )
 
 
@@ -65,12 +72,29 @@ class _Meter:
         return int(once * divisor), int(per_tick * divisor), divisor
 
 
+def _require_energy_model(instance: Instance) -> None:
+    """Only a flow across a link costs energy. Without one, any schedule would be called optimal at 0 mJ."""
+    site = instance.datacenter
+    linked_kinds = {pool.kind for pool in site.pools if pool.parent is not None}
+    if not any(site.remote_shares):
+        linked_kinds.discard("memory")
+    if not instance.jobs or any(linked_kinds.intersection(job.bandwidth) for job in instance.jobs):
+        return
+    cause = "the data centre has no energy model: no switch has `ports`, and"
+    if any(switch.ports for switch in site.switches):
+        cause = "the energy model has nothing to count:"
+    raise InputError(
+        f"{instance.name}: {cause} no job has a `bandwidth` that crosses a link; "
+        "choose another objective, such as flow or latency"
+    )
+
+
 def _notes(problem: Problem, has_deadline: bool) -> list[str]:
     notes = trivial_without_deadline(problem, has_deadline)
     works = [job.work for job in problem.jobs if job.bandwidth]
-    if not works:
-        notes.append("no job has a `bandwidth`, so none has a flow that costs energy")
-    elif sum(works) * problem.instance.tick / len(works) < _SHORT_JOB_SECONDS:
+    if not any(switch.ports for switch in problem.instance.datacenter.switches):
+        notes.append("no switch has `ports`, so switches have no energy model and only transceivers count")
+    if works and sum(works) * problem.instance.tick / len(works) < _SHORT_JOB_SECONDS:
         notes.append(
             f"the jobs last less than {_SHORT_JOB_SECONDS} s on average, so rounding each flow up to whole "
             "millijoules may make up much of the value"

@@ -49,7 +49,7 @@ def test_points_and_the_last_deadline_limit_it():
 def test_a_stop_keeps_what_was_found():
     def stop_at_the_second_solve(moment):
         if " by 2:" in moment.activity:
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(signal.SIGINT)
 
     table = ddcopt.frontier(near_and_far(), policies="ff", progress=stop_at_the_second_solve, **OPTIONS)
     assert table.attrs["interrupted"] and list(table["finish_by"]) == [2, 6]
@@ -67,7 +67,7 @@ def test_the_command(cli, tmp_path, monkeypatch):
     assert {file.stem for file in Path("plans").iterdir()} == {f"by-{point['finish_by']}" for point in points}
     assert cli("check", "in.json", "plans/by-2.json").code == 0
     on_one_pool(1, (1, 2)).write("in.json")
-    outcome = cli("frontier", "in.json")
+    outcome = cli("frontier", "in.json", "--objective", "flow")
     assert outcome.code == 1 and outcome.out.count("j0") == 1
 
 
