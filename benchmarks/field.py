@@ -29,14 +29,13 @@ def main(data: Path, seed: int) -> None:
     rows, gaps, late, behind = [], [], 0, 0
     for name in BUILDERS:
         file = stored(f"{name}-{seed}", lambda name=name: build(name, data, seed))
-        origin = min(job.release for job in ddcopt.load(file).jobs)
         rules = [measure(rule, file, POLICY_SECONDS).value for rule in (risa, score_longest_first)]
         run = measure(auto, file, SECONDS)
-        gaps.append((run.value - run.bound) / (run.bound - origin))
+        gaps.append(run.gap)
         late += run.seconds > 1.1 * SECONDS + 1
         behind += run.value > min(rules)
-        ticks = [f"{tick - origin:,}" for tick in (*rules, run.bound, run.value)]
-        rows.append((name, *ticks, f"{gaps[-1]:.2%}", f"{run.seconds:.1f}", run.megabytes))
+        ticks = [f"{tick - run.origin:,}" for tick in (*rules, run.bound, run.value)]
+        rows.append((name, *ticks, f"{run.gap:.2%}", f"{run.seconds:.1f}", run.megabytes))
     header = ["Instance", "`risa`", "`score`, longest first", "Bound", "`auto`", "Gap", "Seconds", "Peak MB"]
     remark = (
         f"With seed {seed}, the median gap is {median(gaps):.2%} and the widest {max(gaps):.2%}. "

@@ -16,6 +16,8 @@ from shapes import shape
 
 import ddcopt
 from ddcopt.files import write_json, write_text
+from ddcopt.objectives.makespan import first_release
+from ddcopt.problem.result import relative_gap
 
 ROOT = Path(__file__).parents[1]
 RUNS = ROOT / "benchmarks" / "runs"  # delete it to measure afresh
@@ -28,6 +30,7 @@ class Measured(NamedTuple):
     bound: int | None
     seconds: float
     megabytes: int
+    origin: int  # of the gap: the first release for a makespan, and else 0
 
     @property
     def proved(self) -> bool:
@@ -35,7 +38,9 @@ class Measured(NamedTuple):
 
     @property
     def gap(self) -> float:
-        return self.value / self.bound - 1 if self.value and self.bound else float("inf")
+        if self.value is None or self.bound is None:
+            return float("inf")
+        return relative_gap(self.value - self.origin, self.bound - self.origin)
 
 
 def instance_named(name: str) -> ddcopt.Instance:
@@ -88,7 +93,8 @@ def _measure_here(solver: Solver, name: str, time_limit: float, compiled: bool) 
     seconds, peak = time.monotonic() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     if result.schedule and (violations := ddcopt.check(instance, result)):
         raise RuntimeError(f"{name}: {violations[0]}")
-    return Measured(result.value, result.value_bound, round(seconds, 3), peak)
+    origin = first_release(instance) if result.objective == "makespan" else 0
+    return Measured(result.value, result.value_bound, round(seconds, 3), peak, origin)
 
 
 def publish(

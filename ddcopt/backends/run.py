@@ -11,7 +11,7 @@ from typing import Any, Self
 from ddcopt.backends.signals import StopRequest, stop_signals
 from ddcopt.errors import UnsoundResult
 from ddcopt.objectives import MAKESPAN, Objective
-from ddcopt.problem.result import Milestone
+from ddcopt.problem.result import Milestone, relative_gap
 from ddcopt.problem.schedule import Schedule, makespan_of
 from ddcopt.problem.tables import Problem
 
@@ -22,7 +22,10 @@ _MILESTONE_SPACING = 1.05  # later ones lie at least this factor apart in time, 
 
 @dataclass(frozen=True)
 class Progress:
-    """A moment of a solve, for a progress display. `value` and `value_bound` are those of the objective."""
+    """A moment of a solve, for a progress display.
+
+    `value` and `value_bound` are those of the objective, and `gap` is the fraction at which `solve` can stop.
+    """
 
     seconds: float
     makespan: int | None
@@ -30,6 +33,7 @@ class Progress:
     activity: str
     value: int | None = None
     value_bound: int | None = None
+    gap: float | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,7 @@ class Run:
         self.problem = problem
         self.options = options
         self.objective = objective
+        self._gap_origin = min(problem.release, default=0) if objective is MAKESPAN else 0
         self.then: Objective | None = None
         self.finish_by: int | None = None
         self.too_late: Schedule | None = None
@@ -105,10 +110,16 @@ class Run:
         return max(0.0, self.deadline - time.monotonic())
 
     @property
+    def gap(self) -> float | None:
+        """The most that the best schedule can be above the optimum, once there is a bound too."""
+        if self.value is None or self.lower_bound is None:
+            return None
+        return relative_gap(self.value - self._gap_origin, self.lower_bound - self._gap_origin)
+
+    @property
     def gap_closed(self) -> bool:
-        if self.value is None or self.lower_bound is None or self.second_value > self.second_bound:
-            return False
-        return self.value - self.lower_bound <= self.options.gap * self.lower_bound
+        gap = self.gap
+        return gap is not None and gap <= self.options.gap and self.second_value <= self.second_bound
 
     def should_stop(self) -> bool:
         return self.interrupted or self.gap_closed or time.monotonic() >= self.deadline
@@ -202,7 +213,8 @@ class Run:
             )
         if self.progress is not None:
             figures = (self.value, self.lower_bound) if self.objective is MAKESPAN else (None, None)
-            self.progress(Progress(self.seconds, *figures, self._activity, self.value, self.lower_bound))
+            moment = Progress(self.seconds, *figures, self._activity, self.value, self.lower_bound, self.gap)
+            self.progress(moment)
 
     @contextmanager
     def stopping_on_error(self) -> Iterator[None]:

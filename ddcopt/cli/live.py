@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
@@ -13,7 +14,6 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.spinner import Spinner
 
 from ddcopt.cli.terminal import plain
-from ddcopt.problem.result import relative_gap
 
 if TYPE_CHECKING:
     from ddcopt.backends import run
@@ -63,14 +63,12 @@ def solve_progress() -> Iterator[Callable[["run.Progress"], None] | None]:
 def describe_progress(moment: "run.Progress") -> str:
     """One line with the best value, the bound, the gap and what the solve is doing."""
     parts = []
-    best = moment.makespan if moment.value is None else moment.value
-    bound = moment.lower_bound if moment.value_bound is None else moment.value_bound
-    if best is not None:
-        parts.append(f"best {best}")
-    if bound is not None:
-        parts.append(f"bound {bound}")
-        if best is not None and (bound or not best):
-            parts.append(f"gap {relative_gap(best, bound):.2%}")
+    if moment.value is not None:
+        parts.append(f"best {moment.value}")
+    if moment.value_bound is not None:
+        parts.append(f"bound {moment.value_bound}")
+    if moment.gap is not None and isfinite(moment.gap):
+        parts.append(f"gap {moment.gap:.2%}")
     return "  ".join([*parts, moment.activity])
 
 

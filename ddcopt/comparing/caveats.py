@@ -16,27 +16,12 @@ LOGGED_IN_NO_GAP = (
     "The real scheduler's figures are logged and not checked, and they enter no gap: the real machine had "
     "other hardware and rules, and also ran the jobs that the import left out."
 )
-_LATE_SHARE = 0.1  # of the best makespan; from there on, gaps from tick 0 are smaller by a tenth or more
 
 
 def caveats(table: pd.DataFrame) -> list[str]:
     """A sentence for each way in which the figures of a table from `compare` or `bench` could mislead."""
     table = labelled(table)
-    return [
-        *_late_clock(table),
-        *_rescues(table),
-        *_durations(table),
-        *_orders(table),
-        *_logged(table),
-        *_no_ratio(table),
-    ]
-
-
-def starts_late(table: pd.DataFrame) -> pd.Series:
-    """By row, whether the first release is so late that gaps counted from tick 0 hide the differences."""
-    if "first_release" not in table:
-        return pd.Series(False, table.index)
-    return (table["first_release"] > _LATE_SHARE * table["optimum_max"]).fillna(False).astype(bool)
+    return [*_rescues(table), *_durations(table), *_orders(table), *_logged(table), *_no_ratio(table)]
 
 
 def marked(method: str, rescued: float | None) -> str:
@@ -70,19 +55,6 @@ def rescue_note(method: str, instance: str, rescued: int, jobs: int) -> str:
     )
 
 
-def _late_clock(table: pd.DataFrame) -> list[str]:
-    late = table[starts_late(table)].drop_duplicates("instance")
-    if late.empty:
-        return []
-    first = late.iloc[0]
-    others = f", and {len(late) - 1} more instances start late too" if len(late) > 1 else ""
-    return [
-        f"{first.instance}: the first release is at tick {first.first_release:,}{others}. Gaps counted from "
-        "tick 0 then hide the differences, so read those from the first release "
-        "(gap_min_from_release, gap_max_from_release)."
-    ]
-
-
 def _rescues(table: pd.DataFrame) -> list[str]:
     notes = []
     for method, runs in table[table["rescued"].fillna(0) > 0].groupby("method", sort=False):
@@ -107,10 +79,7 @@ def _no_ratio(table: pd.DataFrame) -> list[str]:
     if not len(names):
         return []
     others = f" and {len(names) - 1} more instances" if len(names) > 1 else ""
-    return [
-        f"On {names[0]}{others} the optimum is 0, so a gap has no ratio: read the difference (excess_min, "
-        "excess_max). Paired comparisons leave such runs out."
-    ]
+    return [f"On {names[0]}{others} the optimum is 0, so a gap has no ratio: read the difference from it."]
 
 
 def _logged(table: pd.DataFrame) -> list[str]:

@@ -59,12 +59,16 @@ class Reference:
             return f"{under}the optimum is {best}, proven ({sources})"
         return f"{under}the optimum is not proven: it lies from {self.lower_bound} to {best} ({sources})"
 
-    def gaps(self, value: int | None) -> tuple[float, float]:
+    def gaps(self, value: int | None, first_release: int = 0) -> tuple[float, float]:
         """The least and the most that a schedule can be above the optimum."""
         if value is None or self.best_known is None:
             return math.nan, math.nan
-        gap = self.objective.gap
-        return gap(value, self.best_known, self.jobs), gap(value, self.lower_bound or 0, self.jobs)
+        origin = first_release if self.objective is MAKESPAN else 0
+        least, most = (
+            self.objective.gap(value - origin, optimum - origin, self.jobs)
+            for optimum in (self.best_known, self.lower_bound or origin)
+        )
+        return least, most
 
 
 class KnownOptima:

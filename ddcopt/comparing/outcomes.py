@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from math import isfinite
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
@@ -212,7 +213,7 @@ def gap_row(
     if has_missed:
         reason = f"the schedule misses the deadline {deadline}: its last job ends at {end}"
         outcome = outcome.replace(value=None, best_order=None, reason=reason)
-    gap_min, gap_max = reference.gaps(outcome.value)
+    gap_min, gap_max = reference.gaps(outcome.value, outcome.first_release)
     row = {**outcome.stats, **outcome.model_dump()} | {
         "instance": instance,
         "method": method,
@@ -235,9 +236,10 @@ def gap_row(
 
 def _gap_in_two_parts(outcome: RunOutcome, reference: Reference) -> dict[str, Any]:
     """What a better order would recover, and what remains. The two add up to the gap at each of its ends."""
+    gaps = partial(reference.gaps, first_release=outcome.first_release)
     parts: dict[str, Any] = {"shuffled_mean": fmean(outcome.shuffled) if outcome.shuffled else None}
-    parts["shuffled_gap_min"], parts["shuffled_gap_max"] = reference.gaps(parts["shuffled_mean"])
-    ends = zip(("min", "max"), reference.gaps(outcome.value), reference.gaps(outcome.best_order), strict=True)
+    parts["shuffled_gap_min"], parts["shuffled_gap_max"] = gaps(parts["shuffled_mean"])
+    ends = zip(("min", "max"), gaps(outcome.value), gaps(outcome.best_order), strict=True)
     for end, whole, placement in ends:
         parts[f"order_gap_{end}"] = whole - placement if isfinite(placement) else whole
         parts[f"placement_gap_{end}"] = placement

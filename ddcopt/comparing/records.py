@@ -10,6 +10,7 @@ from ddcopt import catalog
 from ddcopt.errors import InputError
 from ddcopt.files import write_json
 from ddcopt.formats.json_document import read_json, require_format, validate
+from ddcopt.objectives.makespan import first_release
 from ddcopt.problem.checker import check_result
 from ddcopt.problem.fields import Frozen, Share
 from ddcopt.problem.instance import Instance, plain_json
@@ -127,6 +128,7 @@ class Record(Frozen):
             status="optimal" if self.is_proven else "feasible",
             makespan=self.makespan,
             lower_bound=self.lower_bound,
+            first_release=first_release(instance),
             bound_source=self.bound_source,
             digest=self.digest,
             schedule=self.schedule.rows(instance),

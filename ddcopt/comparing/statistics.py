@@ -1,23 +1,24 @@
 """Summaries of a table from `compare` or `bench`. The unit is the instance: seeds are averaged first."""
 
+from bisect import bisect_left
 from itertools import combinations
-from math import nan, sqrt
+from math import inf, nan
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from ddcopt.comparing.outcomes import ORDER_GAPS
 from ddcopt.comparing.rule_sets import labelled
 
 SIGNIFICANCE = 0.05
 SUM_FIGURES = ["excess_min", "excess_max", "mean_flow", "mean_wait", "mean_bounded_slowdown"]
-_FEWEST_FOR_A_BOOTSTRAP = 5
+_FEWEST_TO_CALL_EQUAL = 5
+_MOST_FOR_THE_EXACT_TEST = 50
 _AVERAGED = ["value", "makespan", "gap_min", "gap_max", "seconds", "inter_rack", "mean_latency", "rescued"]
-_AVERAGED += ["gap_min_from_release", "gap_max_from_release", *ORDER_GAPS, *SUM_FIGURES]
+_AVERAGED += [*ORDER_GAPS, *SUM_FIGURES]
 _SIZES = {30: "up to 30 jobs", 200: "31 to 200 jobs", 1000: "201 to 1,000 jobs", np.inf: "over 1,000 jobs"}
 _PAIR_COLUMNS = ["first", "second", "instances", "difference", "low", "high", "wins", "ties", "losses"]
-_PAIR_COLUMNS += ["median", "bootstrap_low", "bootstrap_high", "p", "p_holm", "verdict"]
+_PAIR_COLUMNS += ["median", "typical", "confidence", "p", "p_holm", "verdict"]
 
 
 def by_instance(table: pd.DataFrame) -> pd.DataFrame:
@@ -76,10 +77,14 @@ def paired(table: pd.DataFrame, by: str | None = None) -> pd.DataFrame:
     """Each pair of methods, on the instances where both have a schedule.
 
     An instance's difference is the first method's gap to the best known schedule less the second's, which
-    needs no proof of the optimum. `difference` and `median` sum these up. The mean has a 95% interval by the
-    bootstrap (`bootstrap_low`, `bootstrap_high`) and one by Student's t (`low`, `high`). `p` is that of
-    Wilcoxon's two-sided signed-rank test, and `p_holm` is corrected for the number of pairs. `verdict` names
-    the better method if `p_holm` is below 0.05, and says why there is none otherwise.
+    needs no proof of the optimum. Where that schedule's value is 0, the difference between two unequal values
+    is infinite. `difference` and `median` sum these up. `p` is that of Wilcoxon's two-sided signed-rank test,
+    and `p_holm` is corrected for the number of pairs. `verdict` names the better method if `p_holm` is below
+    0.05, and says why there is none otherwise.
+
+    `typical` is Hodges and Lehmann's estimate of the difference, over the instances on which the two differ.
+    Its interval from `low` to `high` holds all that the same test does not reject at the `confidence` that
+    Holm's correction asks of the pair. So it lies on one side of 0 exactly when the verdict names a method.
 
     Args:
         by: "family", "size" or another column, to compare within each of its values apart.
@@ -99,46 +104,88 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 
 def _pairs(means: pd.DataFrame) -> pd.DataFrame:
-    gaps = means.pivot(index="instance", columns="method", values="gap_min").replace(np.inf, nan)
-    methods = means.loc[means["value"].notna(), "method"].unique()
-    rows = [_pair(first, second, gaps[first] - gaps[second]) for first, second in combinations(methods, 2)]
-    for row, corrected in zip(rows, holm(np.array([row["p"] for row in rows])), strict=True):
-        # If one method won on every instance where the two differ, p would be 2 / 2**(such instances).
-        least_p = 2 * 0.5 ** (row["wins"] + row["losses"]) * len(rows)
-        if corrected < SIGNIFICANCE:
-            row["verdict"] = row["ahead"]
-        elif row["ties"] == row["instances"] >= _FEWEST_FOR_A_BOOTSTRAP:
-            row["verdict"] = "always equal"
-        else:
-            row["verdict"] = "too few instances" if least_p >= SIGNIFICANCE else "no clear difference"
-        row["p_holm"] = corrected
+    by_method = means.dropna(subset="value").set_index("instance").groupby("method", sort=False)
+    pairs = {
+        (first, second): _differences(first_runs, second_runs)
+        for (first, first_runs), (second, second_runs) in combinations(by_method, 2)
+    }
+    p_values = np.array([_signed_rank_p(differences[differences != 0]) for differences in pairs.values()])
+    corrected = holm(p_values)
+    # Holm's procedure tests the least p at 0.05 / pairs, the next at 0.05 / (pairs - 1), and so on.
+    # It stops at the first that fails, whose level then stands for all the rest.
+    steps = np.minimum(p_values.argsort().argsort(), (corrected < SIGNIFICANCE).sum())
+    levels = SIGNIFICANCE / (len(pairs) - steps)
+    rows = []
+    for (names, differences), p, p_holm, level in zip(
+        pairs.items(), p_values, corrected, levels, strict=True
+    ):
+        row = _pair(*names, differences, level, p_holm < SIGNIFICANCE) | {"p": p, "p_holm": p_holm}
+        rows.append(row | {"verdict": _verdict(row, len(pairs))})
     return pd.DataFrame(rows, columns=_PAIR_COLUMNS)
 
 
-def _pair(first: str, second: str, differences: pd.Series) -> dict:
+def _differences(first: pd.DataFrame, second: pd.DataFrame) -> pd.Series:
+    """By instance that both methods solved. Where both gaps are infinite, the values tell who is ahead."""
+    by_value = (first["value"] - second["value"]).dropna()
+    infinite = np.copysign(inf, by_value).where(by_value != 0, 0)
+    return (first["gap_min"] - second["gap_min"]).fillna(infinite).dropna().round(12)
+
+
+def _signed_rank_p(unequal: pd.Series, **options: str) -> float:
     from scipy.stats import wilcoxon
 
-    differences = differences.dropna().round(12)
-    count, mean, unequal = len(differences), differences.mean(), differences[differences != 0]
-    margin = stdtrit(count - 1, 0.975) * differences.std() / sqrt(count) if count > 1 else nan
+    return wilcoxon(unequal.to_numpy(), **options).pvalue if len(unequal) > 1 else 1.0
+
+
+@np.errstate(invalid="ignore")  # infinite differences of both signs have no mean
+def _pair(first: str, second: str, differences: pd.Series, level: float, is_significant: bool) -> dict:
+    unequal = differences[differences != 0]
     signed_ranks = np.sign(unequal) * unequal.abs().rank()
-    return (
-        {"first": first, "second": second, "instances": count, "median": differences.median()}
-        | {"difference": mean, "low": mean - margin, "high": mean + margin}
-        | {"wins": (unequal < 0).sum(), "ties": count - len(unequal), "losses": (unequal > 0).sum()}
-        | dict(zip(("bootstrap_low", "bootstrap_high"), _bootstrap(differences.to_numpy()), strict=True))
-        | {"p": wilcoxon(unequal.to_numpy()).pvalue if len(unequal) > 1 else 1.0}
-        | {"ahead": first if signed_ranks.sum() < 0 else second}
-    )
+    side = np.sign(signed_ranks.sum()) if is_significant else 0
+    # Walsh's averages are those of every two differences, and of each with itself.
+    sums = np.add.outer(unequal.to_numpy(), unequal.to_numpy())[np.triu_indices(len(unequal))]
+    averages = pd.Series(sums / 2).fillna(0)
+    return {
+        "first": first,
+        "second": second,
+        "instances": len(differences),
+        "difference": differences.mean(),
+        "median": differences.median(),
+        "typical": averages.median(),
+        "low": _lower_limit(unequal, averages, level, side > 0),
+        "high": 0 - _lower_limit(-unequal, -averages, level, side < 0),
+        "confidence": 1 - level,
+        "wins": (unequal < 0).sum(),
+        "ties": len(differences) - len(unequal),
+        "losses": (unequal > 0).sum(),
+        "ahead": {-1: first, 0: None, 1: second}[side],
+    }
 
 
-def _bootstrap(differences: np.ndarray) -> tuple[float, float]:
-    """The 95% interval of the mean, bias-corrected and accelerated. The seed is fixed, so it repeats."""
-    from scipy.stats import bootstrap
+def _lower_limit(unequal: pd.Series, averages: pd.Series, level: float, is_above_zero: bool) -> float:
+    """The least shift of the differences that the signed-rank test does not reject as too low.
 
-    if len(differences) < _FEWEST_FOR_A_BOOTSTRAP:
-        return nan, nan
-    if differences.min() == differences.max():
-        return differences[0], differences[0]
-    low, high = bootstrap([differences], np.mean, batch=500, random_state=0).confidence_interval
-    return low, high
+    The test's answer changes only at Walsh's averages, so a bisection tries shifts that lie between them.
+    """
+    edges = np.unique([0, *averages[np.isfinite(averages)].round(13)])
+    shifts = [edges[0] - 1, *(edges[:-1] + edges[1:]) / 2, edges[-1] + 1]
+    limits = [-inf, *edges, inf]
+    zero = limits.index(0)
+    searched = (zero, len(shifts)) if is_above_zero else (0, zero)
+    # For a few differences with ties, "auto" lists every permutation, which is too slow to repeat.
+    method = "exact" if len(unequal) <= _MOST_FOR_THE_EXACT_TEST else "auto"
+
+    def is_accepted(shift: float) -> bool:
+        return _signed_rank_p(unequal - shift, alternative="greater", method=method) >= level / 2
+
+    return limits[bisect_left(shifts, True, *searched, key=is_accepted)]
+
+
+def _verdict(pair: dict, pairs: int) -> str:
+    if pair["ahead"] is not None:
+        return pair["ahead"]
+    if pair["ties"] == pair["instances"] >= _FEWEST_TO_CALL_EQUAL:
+        return "always equal"
+    # If one method won on every instance where the two differ, p would be 2 / 2**(such instances).
+    least_p = 2 * 0.5 ** (pair["wins"] + pair["losses"]) * pairs
+    return "too few instances" if least_p >= SIGNIFICANCE else "no clear difference"

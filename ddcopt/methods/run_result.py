@@ -7,6 +7,7 @@ from ddcopt.backends.milp_settings import seconds_held_back
 from ddcopt.backends.run import Options, Run
 from ddcopt.methods.method import Method
 from ddcopt.objectives import MAKESPAN
+from ddcopt.objectives.makespan import first_release
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.result import Result, Status
 from ddcopt.problem.schedule import DROPPED, makespan_of, rows_of
@@ -39,6 +40,7 @@ def result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
         status=status,
         makespan=None if run.schedule is None else makespan_of(run.schedule),
         lower_bound=proof.lower_bound if proof.objective is MAKESPAN else None,
+        first_release=first_release(run.problem.instance),
         objective=run.objective.name,
         value=run.value,
         value_bound=run.lower_bound,

@@ -17,7 +17,8 @@ class Objective:
     Attributes:
         name: what users type.
         value: the value of a schedule.
-        gap: how far a value is above a reference value, as a fraction, given the number of jobs.
+        gap: how far a value is above a reference value, as a fraction, given the number of jobs. Two
+            makespans are given as times since the first release.
         gap_definition: the same in words, for reports.
         columns: the columns that follow `instance` and `method` in a table, with their pandas types.
         later_columns: those that end a table.
@@ -42,8 +43,8 @@ class Objective:
     gap: Callable[[int, int, int], float]
     gap_definition: str
     columns: Mapping[str, str]
-    figures: Callable[[Mapping[str, Any], int], dict[str, Any]]
     printed: Mapping[str, str]
+    figures: Callable[[Mapping[str, Any], int], dict[str, Any]] = lambda row, jobs: {}
     later_columns: Mapping[str, str] = field(default_factory=dict)
     unit: str = ""
     second_value: Callable[[Problem, Schedule], int] = lambda problem, schedule: 0

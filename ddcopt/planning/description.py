@@ -16,6 +16,7 @@ import pandas as pd
 from ddcopt.bounds.critical_path import earliest_starts
 from ddcopt.catalog import Source
 from ddcopt.datacenters import DatacenterSource, load_on
+from ddcopt.objectives.makespan import first_release
 from ddcopt.planning.scarcity import Scarcity, node_type, scarcity_of
 from ddcopt.problem.datacenter import Node, Pool, Switch
 from ddcopt.problem.infeasibility import unplaceable_jobs
@@ -26,7 +27,7 @@ from ddcopt.problem.topology import NONE, UNLIMITED, in_kind_order
 
 _CLASSES_WALKED = 60_000  # over all shapes
 _MOST_PAIRS_TO_TIME = 200_000  # of a host and a memory pool that differ from the others, over all shapes
-_AS_BUSY = 0.98  # of the area LP's bound
+_AS_BUSY = 0.98  # of the area LP's bound, counted from the first release
 _MEMORY_NAMES = {"memory, local": "local memory", "memory, pooled": "pooled memory"}
 _LOAD_COLUMNS = ["resource", "capacity", "jobs", "peak_load", "mean_load", "busy_until"]
 
@@ -232,8 +233,9 @@ def _load_row(
 def _limiting_resources(problem: Problem, offered: pd.DataFrame, last_end: int) -> Scarcity | None:
     """The resources that keep the jobs from ending by `last_end`, if any are known to."""
     found = scarcity_of(problem)
+    origin = first_release(problem.instance)
     # The LP rounds unequal hosts and jobs, and may be cut short, so one resource alone can prove more.
-    if len(offered) and offered.busy_until.max() > 1.01 * found.bound:
+    if len(offered) and offered.busy_until.max() - origin > 1.01 * (found.bound - origin):
         busiest = offered.loc[offered.busy_until.idxmax()]
         name = _MEMORY_NAMES.get(busiest.resource, busiest.resource)
         found = Scarcity(int(busiest.busy_until), {name: 1.0})
@@ -257,7 +259,7 @@ def _bottleneck(
         return (
             f"Likely bottleneck: {scarcity.names()}. Even perfectly packed, {subject} busy until "
             f"{scarcity.bound:,}; with room for everything the last job would end at {ends[last]:,}."
-        ) + _just_as_busy(offered, scarcity)
+        ) + _just_as_busy(offered, scarcity, first_release(problem.instance))
     if (offered.peak_load > 1).any():
         fullest = offered.loc[offered.peak_load.idxmax()]
         return (
@@ -270,9 +272,9 @@ def _bottleneck(
     )
 
 
-def _just_as_busy(offered: pd.DataFrame, scarcity: Scarcity) -> str:
+def _just_as_busy(offered: pd.DataFrame, scarcity: Scarcity, origin: int) -> str:
     """Of two resources that are equally short, the LP may price only one."""
-    busy = offered.resource[offered.busy_until >= _AS_BUSY * scarcity.bound]
+    busy = offered.resource[offered.busy_until - origin >= _AS_BUSY * (scarcity.bound - origin)]
     priced = {*scarcity.weights, *(name.partition(" labelled")[0] for name in scarcity.weights)}
     if priced & set(_MEMORY_NAMES.values()):
         priced.add("memory")

@@ -14,10 +14,12 @@ from ddcopt.bounds.critical_path import critical_path
 from ddcopt.catalog import Source
 from ddcopt.comparing.caveats import rescue_note
 from ddcopt.comparing.gaps import gap_text
+from ddcopt.comparing.method_list import is_optimiser
 from ddcopt.datacenters import DatacenterSource, load_on
 from ddcopt.errors import InputError, UnsoundResult
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_options, solve
 from ddcopt.methods.table import MethodChoice
+from ddcopt.objectives.makespan import first_release
 from ddcopt.planning.loads import holds_of, load_steps
 from ddcopt.planning.upgrades import all_of, carried_over, upgrades_of
 from ddcopt.problem.fields import exact_number
@@ -86,7 +88,9 @@ def explain(
         binding, gains = pd.DataFrame(columns=_BINDING_COLUMNS), pd.DataFrame(columns=_GAIN_COLUMNS)
         return Explanation(base, f"There is no schedule ({base.status}): {base.reason}", binding, gains)
     # The optimum of each upgraded instance lies from its `low` to its `high`.
-    low, high = [0] * len(upgrades), [base.makespan] * len(upgrades)
+    origin = first_release(instance)
+    low = [origin] * len(upgrades)
+    high = [base.makespan] * len(upgrades)
     interrupted = base.stop_reason == "interrupted"
     # The last upgrade holds all others, so its bound holds for them too and may spare their solves.
     for number in reversed(range(len(upgrades))):
@@ -97,7 +101,7 @@ def explain(
             upgraded = upgrades[number].apply(instance)
             start = carried_over(base, upgraded)
             share = (deadline - time.monotonic()) / (number + 1)
-            result = solved(upgraded, max(_LEAST_SECONDS, share), start)
+            result = solved(upgraded, max(_LEAST_SECONDS, share), start if is_optimiser(method) else None)
         except KeyboardInterrupt:
             interrupted = True
             continue
@@ -105,12 +109,12 @@ def explain(
         low[number] = max(low[number], result.lower_bound or 0)
         high[number] = min(r.makespan for r in (start, result) if r.makespan is not None)
         high[-1] = min(high[-1], high[number])
-    base_low = max([base.lower_bound or 0, *low])
+    base_low = max([base.lower_bound or origin, *low])
     if any(bound > makespan for bound, makespan in zip(low, high, strict=True)):
         raise UnsoundResult(f"{instance.name}: an upgraded instance has a bound above a checked schedule")
     rows = [
-        (upgrade.name, *_gain(base_low, base.makespan, *interval))
-        for upgrade, *interval in zip(upgrades, low, high, strict=True)
+        (upgrade.name, *_gain(base_low, base.makespan, bound, makespan, origin))
+        for upgrade, bound, makespan in zip(upgrades, low, high, strict=True)
     ]
     problem, gains = Problem(instance), pd.DataFrame(rows, columns=_GAIN_COLUMNS)
     summary = _summary(problem, base_low, base.makespan, gains, singles)
@@ -121,10 +125,13 @@ def explain(
     return Explanation(base, summary, _binding(problem, schedule_of(problem, base.schedule)), gains)
 
 
-def _gain(base_low: int, base_high: int, low: int, high: int) -> tuple[int, int, int, int, float, float]:
-    """The optimum falls least if it was as low as it can be and stays as high as it can, and conversely."""
+def _gain(base_low: int, base_high: int, low: int, high: int, origin: int) -> tuple[float, ...]:
+    """The optimum falls least if it was as low as it can be and stays as high as it can, and conversely.
+
+    A gain is a share of the time since `origin`, the first release.
+    """
     least, most = max(0, base_low - high), base_high - low
-    return low, high, least, most, least / max(1, base_low), most / max(1, base_high)
+    return low, high, least, most, least / max(1, base_low - origin), most / max(1, base_high - origin)
 
 
 def _summary(problem: Problem, low: int, high: int, gains: pd.DataFrame, singles: int) -> str:
@@ -164,7 +171,7 @@ def _binding(problem: Problem, schedule: Schedule) -> pd.DataFrame:
                 times, loads = steps[resource]
                 before = loads[bisect_right(times, start - 1)]
                 held_up[resource] += before + footprint.uses[resource] > problem.capacity[resource]
-    span = max((booking.end for booking in schedule), default=0) - min(problem.release, default=0)
+    span = max((booking.end for booking in schedule), default=0) - first_release(problem.instance)
     rows = []
     for resource, (_, loads) in steps.items():
         area = sum(hold.amount * (hold.end - hold.start) for hold in holds[resource])

@@ -24,6 +24,7 @@ from ddcopt.methods.deadlines import Deadline
 from ddcopt.methods.policies import POLICY_NAMES
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, available_cores, check_options
 from ddcopt.methods.table import OPTIMISERS
+from ddcopt.objectives.makespan import first_release
 from ddcopt.problem.optics import Energy
 
 _MOST_POINTS = 1000
@@ -78,10 +79,10 @@ def frontier(
         raise InputError(f"a frontier has from 2 to {_MOST_POINTS:,} points, not {points!r}")
     if not is_optimiser(method):
         raise InputError(f"a frontier is traced by {', '.join(OPTIMISERS)}, not by {method!r}")
-    target.require_valid(loaded)
     named = name_methods(POLICY_NAMES if policies is None else policies)
     for name in filter(is_optimiser, named):
         raise InputError(f"{name} is no policy; give it as the method")
+    target.require_valid(loaded)
     entries = entries_of(named, [RuleSet()], target.objective, isolate)
     options = {"time_limit": time_limit, "workers": workers, "seed": seed, "solver": solver}
     checkpoints = Checkpoints(lambda: checkpoint and checkpoint(tracer.table()))
@@ -105,7 +106,6 @@ class _Tracer:
 
     def __init__(self, runs: InstanceRuns, method: str) -> None:
         self.runs, self._optimiser = runs, Entry(method, method)
-        self._first_release = min((job.release for job in runs.instance.jobs), default=0)
         self._last: int | None = None  # the user's last deadline
         self._solved: set[int] = set()
         self._end_time = 0.0
@@ -156,7 +156,8 @@ class _Tracer:
         A stretch lies between one deadline and the makespan of the next one's schedule. Its length is taken
         as a ratio of times since the first release, because short schedules matter most.
         """
-        stretches, origin = [], self._first_release - 1
+        stretches = []
+        origin = first_release(self.runs.instance) - 1
         value_before = None
         for early, late in pairwise(self._deadlines()):
             (before, _), (after, end) = self._best_by(early), self._best_by(late)

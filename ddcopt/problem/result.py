@@ -74,6 +74,7 @@ class Result(Frozen):
     status: Status
     makespan: Ticks | None = None
     lower_bound: Ticks | None = None
+    first_release: Ticks | None = Field(None, description="The tick from which a makespan's gap counts.")
     seconds: FiniteFloat = 0.0
     reason: str | None = Field(None, description="Why there is no schedule.")
     stop_reason: str | None = Field(None, description="proved, gap, time limit, interrupted or finished.")
@@ -124,12 +125,18 @@ class Result(Frozen):
     def gap(self) -> float | None:
         """(value - value_bound) / value_bound: the most that the schedule can be above the optimum.
 
+        A makespan and its bound count from the first release. If the result does not state that, its earliest
+        start stands in, which can only make the gap larger.
+
         It is None where the value is a number of jobs. There the difference says more than a ratio.
         It is None for a custom objective too, whose zero may lie anywhere.
         """
         if self.value is None or self.value_bound is None or self.objective in (*_COUNTS_OF_JOBS, CUSTOM):
             return None
-        return relative_gap(self.value, self.value_bound)
+        origin = self.first_release if self.objective == "makespan" else 0
+        if origin is None:
+            origin = min((row.start for row in self.schedule), default=0)
+        return relative_gap(self.value - origin, self.value_bound - origin)
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump()
@@ -164,8 +171,8 @@ class Result(Frozen):
         return result_html(self)
 
 
-def relative_gap(makespan: int, reference: int) -> float:
-    """(makespan - reference) / reference, and 0 for 0/0."""
-    if reference == 0:
-        return 0.0 if makespan == 0 else float("inf")
-    return (makespan - reference) / reference
+def relative_gap(value: float, reference: float) -> float:
+    """(value - reference) / reference. It is 0 if the two are equal, and else needs a reference above 0."""
+    if value == reference:
+        return 0.0
+    return (value - reference) / reference if reference > 0 else float("inf")

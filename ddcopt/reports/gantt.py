@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba
 
+from ddcopt.objectives.makespan import first_release
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import ScheduledJob
 from ddcopt.problem.topology import in_kind_order
@@ -38,6 +39,7 @@ class Gantt:
 
     def __init__(self, instance: Instance, schedule: Sequence[ScheduledJob], *, every_pool: bool = True):
         self.colour = {job.name: _colour(number) for number, job in enumerate(instance.jobs)}
+        self.origin = first_release(instance)
         self.bands = _bands(instance, schedule, every_pool)
         self.every_pool = every_pool and self.lane_count <= _MOST_LANES_FOR_ALL_POOLS
         if every_pool and not self.every_pool:
@@ -53,6 +55,7 @@ class Gantt:
 
     def draw(self, axes: Axes, horizon: int, width: float, height: float) -> None:
         """Draw on axes of about `width` by `height` inches, which decides the labels that fit."""
+        span = max(1, horizon - self.origin)
         margin = max(0.25, 0.06 * self.lane_count / max(1, len(self.bands)))
         total = max(1.0, self.lane_count + 2 * margin * len(self.bands))
         top, centres = 0.0, []
@@ -66,11 +69,11 @@ class Gantt:
             top = bottom
         self._draw_bars(axes, bars, height / total)
         if height / total >= _LABEL_INCHES:
-            _name_bars(axes, bars, width / max(1, horizon))
+            _name_bars(axes, bars, width / span)
         step = max(1, ceil(len(self.bands) * 1.2 * _LABEL_INCHES / height))
         axes.set_yticks(centres[::step], [as_text(band.pool, 28) for band in self.bands[::step]], fontsize=8)
         axes.tick_params(axis="y", length=0)
-        axes.set(xlim=(0, max(1, horizon) * 1.01), ylim=(total, 0))
+        axes.set(xlim=(self.origin, self.origin + span * 1.01), ylim=(total, 0))
         if not self.bands:
             axes.text(0.5, 0.5, "no jobs", ha="center", va="center", transform=axes.transAxes)
 

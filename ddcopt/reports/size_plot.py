@@ -32,7 +32,7 @@ def plot_size(table: pd.DataFrame, path: PathLike | None = None) -> Figure:
         else:
             _draw_curves(axes, table)
         title = f"{as_text(table.attrs['instance'], 40)}: {as_text(table.attrs['requirement'], 90)}"
-        axes.set_title(title)
+        axes.set_title(title, wrap=True)
         axes.grid(axis="y")
         figure.legend(loc="outside right center")
     return save_figure(figure, path)

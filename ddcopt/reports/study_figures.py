@@ -62,9 +62,11 @@ def _gap_bars(axes: Axes, gaps: pd.DataFrame, count: int) -> float:
     ends = [0.0]
     columns = ["instances", "failed_runs", "gap_min", "gap_max"]
     for position, (solved, failed, low, high) in enumerate(gaps[columns].to_numpy()):
-        if np.isnan(low):
-            axes.text(0, position, " no schedule", va="center", fontsize=7.5)
-        elif np.isfinite(low):
+        if not np.isfinite(low):
+            axes.text(
+                0, position, " no schedule" if np.isnan(low) else " no ratio", va="center", fontsize=7.5
+            )
+        else:
             end = high if np.isfinite(high) else low
             ends.append(end)
             axes.barh(position, low, 0.7, **_CERTAIN)
@@ -114,7 +116,7 @@ def profile_figure(table: pd.DataFrame) -> Figure:
     with plot_style():
         figure, axes = _line_chart("gap to the best known schedule", "share of runs within this gap")
         for (_, own), look in zip(runs.groupby("method", sort=False), _looks(), strict=False):
-            gaps = np.sort(own["gap_min"].dropna().to_numpy())
+            gaps = np.sort(own["gap_min"].replace(np.inf, np.nan).dropna().to_numpy())
             shares = np.arange(len(gaps) + 1) / len(own)
             axes.step([0, *gaps, reach], [*shares, shares[-1]], where="post", **look)
         axes.set(xlim=(-reach / 100, reach), ylim=(0, 1.02))

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from ddcopt.comparing.benchmark.folder import StudyFolder
 from ddcopt.comparing.benchmark.results import read_folder, study_table
-from ddcopt.comparing.caveats import GAP_IN_TWO_PARTS, LOGGED_IN_NO_GAP, starts_late
+from ddcopt.comparing.caveats import GAP_IN_TWO_PARTS, LOGGED_IN_NO_GAP
 from ddcopt.comparing.gaps import MAKESPAN_SOLVE, gap_text
 from ddcopt.comparing.method_list import is_optimiser
 from ddcopt.comparing.rule_sets import labelled
@@ -92,9 +92,6 @@ class StudyReport:
                 "bounded slowdown is its flow time over its work, or over 10 s if that is more."
             )
             yield Section("Values", text, tables=(tables.values_table(summary),))
-        if starts_late(self.table).any():
-            text = "The same gaps, with the first release taken off the makespan and off the optimum."
-            yield Section("Gaps from the first release", text, tables=(tables.from_release_table(summary),))
         if "best_order" in self.table:
             picture = Picture(
                 "order-and-placement", figures.order_figure(summary), "Mean gap in its two parts."
@@ -132,10 +129,12 @@ class StudyReport:
             yield Section(
                 "Paired comparisons",
                 "A difference is the first method's gap to the best known schedule less the second's, on an "
-                "instance where both have a schedule, and a win is a difference below 0. The interval is the "
-                "bootstrap's for the mean. p is that of Wilcoxon's two-sided signed-rank test, with Holm's "
-                "correction for the pairs in the table, or in the family or size. A method is called better "
-                "if p is below 0.05. With too few instances, even a win on each would not be enough.",
+                "instance where both have a schedule, and a win is a difference below 0. p is that of "
+                "Wilcoxon's two-sided signed-rank test, with Holm's correction for the pairs in the table, "
+                "or in the family or size. A method is called better if p is below 0.05. With too few "
+                "instances, even a win on each would not be enough. The typical difference is Hodges and "
+                "Lehmann's estimate over the instances on which the two differ. Its interval comes from the "
+                "same test and correction, so it lies on one side of 0 just when a method is called better.",
                 tables=(pairs, *within_groups),
             )
         yield Section(

@@ -1,6 +1,7 @@
 """The tables of a study's report, each as exact figures and as text for reading."""
 
 from collections.abc import Iterable, Sequence
+from math import isfinite, isinf
 from typing import NamedTuple
 
 import pandas as pd
@@ -26,6 +27,10 @@ def _cells(header: Sequence[str], rows: Iterable[Sequence[object]]) -> pd.DataFr
 
 def _number(value: float, style: str) -> str:
     return "-" if pd.isna(value) else format(value, style)
+
+
+def _difference(of_gaps: float) -> str:
+    return "no ratio" if isinf(of_gaps) else _number(of_gaps, "+.1%")
 
 
 def gaps_table(summary: pd.DataFrame) -> Table:
@@ -84,17 +89,6 @@ def values_table(summary: pd.DataFrame) -> Table:
     return Table("values", figures, _cells([*header, "mean bounded slowdown", "failed runs"], rows))
 
 
-def from_release_table(summary: pd.DataFrame) -> Table:
-    """Each method's mean gap when time is counted from each instance's first release."""
-    figures = summary[["method", "gap_min_from_release", "gap_max_from_release", "failed_runs"]]
-    rows = (
-        (marked(method, rescued), gap_text(low, high), failed)
-        for (method, low, high, failed), rescued in zip(figures.to_numpy(), summary["rescued"], strict=True)
-    )
-    header = ["method", "mean gap from the first release", "failed runs"]
-    return Table("gaps-from-release", figures, _cells(header, rows))
-
-
 def logged_table(table: pd.DataFrame) -> Table:
     """The real scheduler's makespan and mean wait beside each method's."""
     figures = beside_the_log(table)
@@ -137,15 +131,15 @@ def pairs_table(table: pd.DataFrame, by: str | None = None) -> Table:
     names, rows = [*filter(None, [by]), "first", "second"], []
     for pair in pairs.to_dict("records"):
         pair |= {side: marked(pair[side], rescued[pair[side]]) for side in ("first", "second")}
-        low, high = pair["bootstrap_low"], pair["bootstrap_high"]
+        ends = pair["low"], pair["high"]
+        interval = "[{:+.1%}, {:+.1%}]".format(*ends) if any(map(isfinite, ends)) else "-"
         rows.append(
             [pair[column] for column in (*names, "instances")]
-            + [_number(pair["difference"], "+.1%"), "-" if pd.isna(low) else f"[{low:+.1%}, {high:+.1%}]"]
-            + [_number(pair["median"], "+.1%"), pair["wins"], pair["ties"], pair["losses"]]
-            + [f"{pair['p_holm']:.2g}", pair["verdict"]]
+            + [_difference(pair[column]) for column in ("difference", "median", "typical")]
+            + [interval, pair["wins"], pair["ties"], pair["losses"], f"{pair['p_holm']:.2g}", pair["verdict"]]
         )
-    header = [*names, "instances", "mean difference", "95% interval", "median", "wins", "ties", "losses"]
-    cells = _cells([*header, "p (Holm)", "better"], rows)
+    header = [*names, "instances", "mean difference", "median", "typical", "its interval"]
+    cells = _cells([*header, "wins", "ties", "losses", "p (Holm)", "better"], rows)
     return Table("pairs" if by is None else f"pairs-by-{by}", pairs, cells, text_columns=len(names))
 
 

@@ -107,17 +107,6 @@ def test_auto_goes_on_from_a_users_policy_that_would_have_beaten_it(empty_librar
     assert list(table["makespan"]) == [6, 7, 6] and starts[0] == 6
 
 
-def test_a_far_clock_is_pointed_out_and_gaps_count_from_the_first_release(empty_library, cli):
-    late = five().replace(jobs=[job.replace(release=1_700_000_000) for job in five().jobs])
-    (row,) = ddcopt.compare(late, "ff", workers=1).itertuples()
-    assert row.gap_min == row.gap_max == 1 / 1_700_000_006
-    assert row.gap_min_from_release == row.gap_max_from_release == 1 / 6
-    late.write("late.json")
-    printed = cli("compare", "late.json", "--methods", "ff", "--workers", 1).out
-    assert "first release is at tick 1,700,000,000" in printed and "16.7%" in printed
-    assert "first release" not in cli("compare", "five", "--methods", "ff", "--workers", 1).out
-
-
 def test_the_real_scheduler_stands_beside_the_rest_and_enters_no_gap(empty_library, cli):
     logged = five().replace(
         jobs=[job.replace(logged_start=1, logged_end=4) for job in five().jobs],

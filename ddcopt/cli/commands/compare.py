@@ -121,13 +121,10 @@ def compare(
 
 
 def _show(table: "pd.DataFrame", objective: str) -> None:
-    from ddcopt.comparing.caveats import starts_late
     from ddcopt.comparing.rule_sets import labelled
     from ddcopt.objectives import find_objective
 
     notes, table, formats = table.attrs["notes"], labelled(table), dict(find_objective(objective).printed)
-    if starts_late(table).any():
-        formats["gap from first release"] = "{gap_from_release}"
     if "finish_by" in table:
         formats["deadline"] = "{finish_by}"
     if "then" in table:
