@@ -51,6 +51,7 @@ nav:
       - notebooks/README.md
   - Reference:
       - docs/public.md
+      - CHANGELOG.md
       - docs/performance.md
       - docs/contributing.md
 

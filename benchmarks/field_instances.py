@@ -119,7 +119,7 @@ def far_clock(seed: int, release: int, early_job: bool) -> Instance:
 
 
 def pods(data: Path, **options) -> Instance:
-    return ddcopt.import_alibaba(data / PODS, batch=True, **options)
+    return ddcopt.import_alibaba(data / PODS, batch=True, share_gpus=True, **options)
 
 
 BUILDERS: dict[str, Callable[[Path, int], Instance]] = {

@@ -48,7 +48,9 @@ def pod_arrivals(data: Path) -> Instance:
     """The first pods as they arrived, on one pool for 12 hosts. The GPUs are pooled in every design."""
     hosts = [{"capacity": 96, "local_memory": 384}] * 12
     site = field_instances.racks_of(hosts, per_rack=12, pool=1024, accelerators=96)
-    return ddcopt.import_alibaba(data / field_instances.PODS, site, jobs=1500, slowdown="0..0.2")
+    return ddcopt.import_alibaba(
+        data / field_instances.PODS, site, jobs=1500, slowdown="0..0.2", share_gpus=True
+    )
 
 
 CASES = {

@@ -9,8 +9,6 @@ from ddcopt.backends.signals import stop_signals
 from ddcopt.errors import InputError
 from ddcopt.files import is_device, write_or_rescue
 
-INTERRUPTED = 130  # as a shell reports Ctrl-C
-
 
 def checkpoint_to(path: Path | None, write: Callable[[Any, Path], object]) -> Callable[[Any], None] | None:
     """A `checkpoint` that calls `write(so_far, path)`; None for a device or a pipe, which takes one write."""

@@ -107,9 +107,11 @@ def compare(
                 comparisons[-1].run(records and minimised is MAKESPAN)
         except KeyboardInterrupt:
             interrupted = True
-        with stop_signals(on_stop=lambda: None):
+        with stop_signals(on_stop=lambda: None) as stop:
             table = _table_of(comparisons, target)
-    table.attrs["interrupted"] = interrupted
+            table.attrs["interrupted"] = interrupted
+            if checkpoint and stop.is_termination:  # the program may end before this returns
+                checkpoint(table)
     return table
 
 

@@ -100,6 +100,7 @@ class MultiMode:
 
     def _checked(self, **fields: Any) -> Result:
         instance, seconds = self._problem.instance, round(time.monotonic() - self._started, 4)
+        fields["first_release"] = min(self._problem.release, default=0)
         result = Result(instance=instance.name, method=self._method, seconds=seconds, **fields)
         if violations := check_result(instance, result):
             raise UnsoundResult(f"{self._method} on {instance.name}: {violations[0]}")

@@ -91,8 +91,8 @@ def solve(
         solver_options: options for CP-SAT or for the MILP solver, by that solver's own names.
         log: a file for the log of CP-SAT or of the MILP solver.
         cold: run "cpsat" or a MILP alone, with a horizon but no first schedule and no bound from outside.
-        finish_by: every job must end by this tick, or by a time such as "90min". "5%" means that much above
-            the best makespan that a third of the time limit finds.
+        finish_by: every job must end by this tick, or within a time such as "90min" of the first release.
+            "5%" means that much above the best makespan that a third of the time limit finds.
         then: a second objective, to minimise among the schedules that are best under the first.
         energy: the parameters of the objective "energy", if not the simulator's defaults.
         datacenter: run the jobs on this hardware instead of their own; see `load_datacenter`.
@@ -103,8 +103,9 @@ def solve(
     instance = load_on(instance, datacenter)
     started = time.monotonic()
     minimised = find_objective(objective, energy)
-    minimised.require_valid(instance)
     second = None if then is None else find_objective(then, energy)
+    for objective_given in filter(None, (minimised, second)):
+        objective_given.require_valid(instance)
     deadline = read_deadline(instance, finish_by)
     check_objectives(minimised, second, deadline is not None, energy)
     chosen = find_method(method, minimised, QueueRules(order, queue, durations, seed))

@@ -95,9 +95,11 @@ def frontier(
             tracer.trace(points, time_limit)
         except KeyboardInterrupt:
             interrupted = True
-        with stop_signals(on_stop=lambda: None):
+        with stop_signals(on_stop=lambda: None) as stop:
             table = tracer.table()
-    table.attrs["interrupted"] = interrupted
+            table.attrs["interrupted"] = interrupted
+            if checkpoint and stop.is_termination:  # the program may end before this returns
+                checkpoint(table)
     return table
 
 

@@ -7,7 +7,7 @@ import jinja2
 
 from ddcopt.comparing.benchmark.folder import StudyFolder
 from ddcopt.errors import InputError
-from ddcopt.files import PathLike, write_text
+from ddcopt.files import PathLike, unused_path, write_text
 from ddcopt.formats.safe_csv import write_csv
 from ddcopt.reports.study_sections import Picture, Section, StudyReport
 from ddcopt.reports.style import figure_bytes, save_figure
@@ -16,7 +16,7 @@ from ddcopt.reports.typeset import as_latex, as_markdown
 
 def report(
     folder: PathLike,
-    out: PathLike = "report.html",
+    out: PathLike | None = None,
     *,
     figures: str = "pdf",
     all_runs: bool = False,
@@ -26,8 +26,10 @@ def report(
 
     For report.html that is report-files, with each table as CSV, Markdown and LaTeX, and each figure
     in the format `figures`: "pdf", "svg" or "png". `all_runs` and `objective` are as for `read_study`.
+    Without `out`, the page is report.html, or report-2.html and so on if that name is taken.
     """
-    page, figures = Path(out), figures.lower()
+    page = unused_path("report.html", "-files") if out is None else Path(out)
+    figures = figures.lower()
     if figures not in ("pdf", "svg", "png"):
         raise InputError(f"figures must be pdf, svg or png, not {figures!r}")
     if page.suffix.lower() not in (".html", ".htm"):

@@ -150,12 +150,13 @@ class Simulation:
         return _ratio(self.energy, float(core_ticks * self.instance.tick))
 
     def speed_up(self, baseline: "Simulation | Result") -> float:
-        """Eq. 10: the baseline's makespan over this one."""
+        """Eq. 10: the baseline's makespan over this one, both from the first release."""
         if baseline.makespan is None or self.blocking or getattr(baseline, "blocking", 0):
             raise InputError("a speed-up compares runs that finish every job; use on_block='wait' for both")
-        if not self.makespan:
-            return float("inf") if baseline.makespan else 1.0
-        return baseline.makespan / self.makespan
+        first_release = min((job.release for job in self.instance.jobs), default=0)
+        if self.makespan == first_release:
+            return float("inf") if baseline.makespan > first_release else 1.0
+        return (baseline.makespan - first_release) / (self.makespan - first_release)
 
     def summary(self) -> dict[str, Any]:
         """Every figure under a flat name, such as "utilisation.cpu.mean": a row for a DataFrame."""

@@ -44,7 +44,12 @@ def on_files(files: Files, config: Any) -> Files:
     """Add the pages of the navigation, and all that they link to."""
     in_navigation = set(_addresses(config.nav))
     contents: dict[str, str | bytes] = {"reference/commands.md": _commands_page(), **_python_pages()}
-    waiting = [ROOT / "README.md", ROOT / "instances" / "README.md", ROOT / "notebooks" / "README.md"]
+    waiting = [
+        ROOT / "README.md",
+        ROOT / "CHANGELOG.md",
+        ROOT / "instances" / "README.md",
+        ROOT / "notebooks" / "README.md",
+    ]
     waiting += [path for pattern in _FOUND_PAGES.values() for path in ROOT.glob(pattern)]
     while waiting:
         path = waiting.pop()

@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import pytest
 
+import ddcopt
 from ddcopt import Instance, Result, ScheduledJob
 from ddcopt.checking.schedules import check_result, check_schedule
 from tests.support.cases import two_jobs
@@ -164,3 +165,9 @@ def test_a_result_must_agree_with_itself(change, expected):
 def test_a_dropped_job_has_no_row():
     assert check_schedule(two_jobs(), [TRAIN], dropped=["etl"]) == []
     assert "instead of 0" in check_schedule(two_jobs(), [TRAIN, ETL], dropped=["etl"])[0]
+
+
+def test_a_wrong_first_release_is_a_violation():
+    result = ddcopt.solve(two_jobs(), "risa")
+    assert check_result(two_jobs(), result) == []
+    assert "the first release is 0" in check_result(two_jobs(), result.replace(first_release=5))[0]

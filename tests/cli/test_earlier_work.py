@@ -194,3 +194,9 @@ def test_worst_case_leaves_the_files_beside_its_instance(cli):
     assert "wrote bad-2.png" in cli("worst-case", "--policy", "ff", *options).out
     assert "bad.failed-2.json" in cli("worst-case", "--policy", "broken.py:place", *options).err
     assert Path("bad.png").read_text() == Path("bad.failed.json").read_text() == "mine"
+
+
+def test_import_solution_keeps_a_better_result(cli, best, monkeypatch):
+    monkeypatch.setattr(ddcopt, "import_solution", lambda *_: ddcopt.solve("five", "ff"))
+    assert "kept as kept-r.json" in cli("import", "solution", "five", "m.lp", "m.sol", "--out", "r.json").err
+    assert ddcopt.read_result("kept-r.json") == best

@@ -176,3 +176,30 @@ def test_a_write_that_fails_later_goes_elsewhere_and_says_where(tmp_path):
     (rescued,) = tmp_path.glob("ddcopt-rescued-*-result.json")
     assert f"saved as {rescued} instead" in str(failure.value)
     assert ddcopt.read_result(rescued) == failure.value.result and ddcopt.check(five(), rescued) == []
+
+
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        ("compare", {"methods": ["ff", "cpsat"], "records": False}),
+        ("frontier", {"objective": "flow", "policies": "ff", "method": "cpsat"}),
+        ("size", {"what": "cpu", "finish_by": 9, "methods": "ff"}),
+    ],
+)
+def test_a_long_function_saves_its_last_table_before_a_termination_takes_its_course(function, options):
+    events = []
+    earlier = signal.signal(signal.SIGTERM, lambda *_: events.append("terminated"))
+    sent = []
+
+    def terminate_after_a_checkpoint(moment):
+        if events and not sent:
+            sent.append(True)
+            signal.raise_signal(signal.SIGTERM)
+
+    try:
+        getattr(ddcopt, function)(
+            "five", workers=1, checkpoint=events.append, progress=terminate_after_a_checkpoint, **options
+        )
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+    assert events[-1] == "terminated" and events[-2].attrs["interrupted"]

@@ -16,6 +16,14 @@ pytestmark = pytest.mark.parametrize(
 )
 
 
+# Deliberate breaks, each with its upgrade step in CHANGELOG.md.
+CHANGED_DEFAULTS = {
+    "ddcopt.reports.report: the default of out went from 'report.html' to None",
+    "ddcopt report: the default of --out went from '<an object>' to None",
+}
+CHANGED_EXITS = {"solve instance.json --method risa --start result.json": 2}
+
+
 def recorded(release, part):
     return json.loads((release / f"{part}.json").read_text())
 
@@ -55,11 +63,11 @@ def changed_parameters(then, now):
 
 
 def test_names_and_parameters(release):
-    assert list(breaks(recorded(release, "names"), observing.public_names())) == []
+    assert set(breaks(recorded(release, "names"), observing.public_names())) <= CHANGED_DEFAULTS
 
 
 def test_commands_and_flags(release):
-    assert list(breaks(recorded(release, "commands"), observing.commands())) == []
+    assert set(breaks(recorded(release, "commands"), observing.commands())) <= CHANGED_DEFAULTS
 
 
 def test_a_break_is_noticed(release):
@@ -76,7 +84,7 @@ def test_a_break_is_noticed(release):
 
 
 def test_exit_statuses_and_columns(release, files):
-    exits = recorded(release, "exits")
+    exits = recorded(release, "exits") | CHANGED_EXITS
     assert {line: observing.exit_status(line) for line in exits} == exits
     now = observing.columns()
     for table, columns in recorded(release, "columns").items():

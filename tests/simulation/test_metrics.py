@@ -97,6 +97,9 @@ def test_speed_up_needs_runs_that_finish_every_job(instance):
     queue = ddcopt.simulate(instance, "ff", "wait")
     slow = ddcopt.simulate(instance, lambda job, free: None, "wait")
     assert queue.speed_up(slow) == 40 / 35
+    later = instance.replace(jobs=[job.replace(release=job.release + 10**9) for job in instance.jobs])
+    slow_later = ddcopt.simulate(later, lambda job, free: None, "wait")
+    assert ddcopt.simulate(later, "ff", on_block="wait").speed_up(slow_later) == 40 / 35
     with pytest.raises(InputError, match="finish every job"):
         ddcopt.simulate(instance, "ff").speed_up(queue)
 

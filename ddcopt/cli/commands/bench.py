@@ -17,7 +17,6 @@ from ddcopt.cli.commands.compare import (
 )
 from ddcopt.cli.options import DatacentersOption, Durations, FinishBy, Order, Queue
 from ddcopt.cli.outputs import require_writable
-from ddcopt.cli.stopping import INTERRUPTED
 from ddcopt.cli.terminal import say, say_lines, show_table
 
 if TYPE_CHECKING:
@@ -102,7 +101,6 @@ def bench(
     say(f"{table.attrs['ran']} runs made, {table.attrs['reused']} reused; wrote {out / 'results.csv'}")
     if table.attrs["interrupted"]:
         say(f"interrupted with {table.attrs['pending']} runs to go; the same command resumes")
-        raise typer.Exit(INTERRUPTED)
     if (table["value"].isna() & (table["status"] != MISSED)).all():
         raise typer.Exit(1)
 

@@ -9,7 +9,7 @@ import typer
 import ddcopt
 from ddcopt.cli.options import DatacentersOption, Durations, FinishBy, Order, Queue, Seed, TimeLimit, Workers
 from ddcopt.cli.outputs import require_writable
-from ddcopt.cli.stopping import INTERRUPTED, checkpoint_to, save_finally
+from ddcopt.cli.stopping import checkpoint_to, save_finally
 from ddcopt.cli.terminal import say, say_lines, show_table
 
 if TYPE_CHECKING:
@@ -115,7 +115,6 @@ def compare(
         say(f"wrote {csv}")
     if table.attrs.get("interrupted"):
         say("interrupted: the table holds the runs so far")
-        raise typer.Exit(INTERRUPTED)
     if (table["value"].isna() & (table["status"] != MISSED)).any():
         raise typer.Exit(1)
 

@@ -138,11 +138,13 @@ def solution(
     out: Annotated[Path | None, typer.Option(metavar="RESULT.json", help="Where to save the result.")] = None,
 ) -> None:
     """Another solver's solution of an exported model, as a checked result."""
+    from ddcopt.formats.result_json import ResultWriter
+
     require_writable(out, inputs=[instance, model, file])
     result = ddcopt.import_solution(instance, model, file)
     show_result(result, saved=out is not None)
     if out is not None:
-        result.write(out)
+        ResultWriter().write(result, out)
         say(f"wrote {out}")
 
 

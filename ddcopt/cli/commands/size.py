@@ -1,5 +1,6 @@
 """`ddcopt size`."""
 
+from functools import partial
 from math import inf, isnan
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,12 +11,14 @@ import ddcopt
 from ddcopt.cli.commands.compare import MethodsOption
 from ddcopt.cli.options import DatacenterOption, Durations, InstanceArgument, Order, Queue, Seed, Workers
 from ddcopt.cli.outputs import require_writable
-from ddcopt.cli.stopping import INTERRUPTED, checkpoint_to, is_terminated, save_finally
+from ddcopt.cli.stopping import checkpoint_to, is_terminated, save_finally
 from ddcopt.cli.terminal import say, say_lines, show_table
 from ddcopt.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from ddcopt.formats.result_json import ResultWriter
 
 _WHAT = (
     "A kind of pool (memory, cpu, ...), local_memory, hosts (in each rack), racks, bandwidth, or "
@@ -79,6 +82,7 @@ def size(
     """Find how little hardware would do: for any scheduler, with a proof, and for each policy."""
     from ddcopt.cli.live import solve_progress
     from ddcopt.datacenters import datacenter_file
+    from ddcopt.formats.result_json import ResultWriter
 
     require_writable(csv, plot, out, schedule, inputs=[instance, datacenter_file(datacenter)])
     if plot is not None:
@@ -87,7 +91,8 @@ def size(
         figure_format(plot)
     if pooled is not None and not pooling:
         raise InputError("--pooled goes with --pooling")
-    files = [(csv, _write_table), (out, _write_instance), (schedule, _write_schedule)]
+    write_schedule = partial(_write_schedule, writer=ResultWriter())
+    files = (csv, _write_table), (out, _write_instance), (schedule, write_schedule)
     outputs = [(path, write) for path, write in files if path is not None]
     savers = [checkpoint_to(path, write) for path, write in outputs]
 
@@ -132,7 +137,6 @@ def size(
         say(f"wrote {plot}")
     if table.attrs["interrupted"]:
         say("interrupted: the table holds the intervals so far")
-        raise typer.Exit(INTERRUPTED)
     if table.capacity.isna().all():
         raise typer.Exit(1)
 
@@ -149,9 +153,9 @@ def _write_instance(table: "pd.DataFrame", path: Path) -> None:
         table.sized_instance[table.total.idxmin()].write(path)
 
 
-def _write_schedule(table: "pd.DataFrame", path: Path) -> None:
+def _write_schedule(table: "pd.DataFrame", path: Path, writer: "ResultWriter") -> None:
     if table.total.notna().any():
-        table.result[table.total.idxmin()].write(path)
+        writer.write(table.result[table.total.idxmin()], path)
 
 
 def _show(table: "pd.DataFrame") -> None:

@@ -22,7 +22,7 @@ def read_study(folder: PathLike, *, all_runs: bool = False, objective: str | Non
     the status "missing" or "damaged". `attrs["notes"]` is worth printing.
 
     Args:
-        all_runs: add the runs of earlier commands, unless a changed policy, instance or option outdates them.
+        all_runs: add the runs of earlier commands, unless a change of their inputs or code outdates them.
         objective: read the last command that had this objective, and not the last of all.
     """
     return study_table(*read_folder(StudyFolder(Path(folder)), all_runs, objective))
@@ -94,7 +94,9 @@ def _left_out(plan: Plan, outcomes: Mapping[str, RunOutcome]) -> list[str]:
             "--all (all_runs=True) shows them too."
         )
     if outdated:
-        notes.append(f"Earlier runs that a changed policy, instance or option outdates: {outdated}.")
+        notes.append(
+            f"Earlier runs that a changed policy, file, instance, option or program outdates: {outdated}."
+        )
     for run in (*plan.runs, *plan.record_runs()):
         if run.key in outcomes and outcomes[run.key].status in LOST:
             reason = outcomes[run.key].reason

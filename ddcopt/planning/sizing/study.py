@@ -147,8 +147,11 @@ def size(
                 study.trace_curve(min(started + seconds, time.monotonic() + _CURVE_SHARE * time_limit))
         except KeyboardInterrupt:
             interrupted = True
-        with stop_signals(on_stop=lambda: None):
-            return size_table(study.entries, today, interrupted)
+        with stop_signals(on_stop=lambda: None) as stop:
+            table = size_table(study.entries, today, interrupted)
+            if checkpoint and stop.is_termination:  # the program may end before this returns
+                checkpoint(table)
+            return table
 
 
 def _best_today(

@@ -168,7 +168,7 @@ def test_a_study_remembers_its_runs_until_a_change_outdates_them(cli):
     Path("mine.py").write_text(OWN_POLICY + "# changed\n")
     assert methods("bf", "three") == ["five bf", "five ff", "three bf"]
     assert (
-        "Earlier runs that a changed policy, instance or option outdates: 2."
+        "Earlier runs that a changed policy, file, instance, option or program outdates: 2."
         in read_study("study").attrs["notes"]
     )
     assert methods("bf", three().replace(name="five")) == ["five bf", "three bf"]
