@@ -20,9 +20,7 @@ def wrong_digest(instance: Instance, result: Result) -> list[str]:
     """A violation if the result names the content of another instance, or another first release."""
     first_release = min((job.release for job in instance.jobs), default=0)
     if result.first_release not in (None, first_release):
-        return [
-            f"the result counts from the tick {result.first_release}, but the first release is {first_release}"
-        ]
+        return [f"the result counts from {result.first_release}, but the first release is {first_release}"]
     if result.digest is None or result.digest == instance.digest:
         return []
     return ["the result was made for an instance with other content (the digests differ)"]

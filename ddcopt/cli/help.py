@@ -45,7 +45,7 @@ EXAMPLES_BY_JOB = {
     },
     "Sources": {
         "import table": "ddcopt import table jobs.csv --datacenter site.toml --out jobs.json",
-        "import slurm": "ddcopt import slurm sacct.txt --window 2024-03-01.. --datacenter site.toml --out jobs.json",
+        "import slurm": "ddcopt import slurm sacct.txt --window 2024-03-01.. --datacenter cxl --out j.json",
         "import swf": "ddcopt import swf log.swf --window 2d..3d --out jobs.json",
         "import alibaba": "ddcopt import alibaba pods.csv --nodes nodes.csv --jobs 100 --out jobs.json",
         "import azure": "ddcopt import azure vmtable.csv --datacenter risa --jobs 500 --out jobs.json",

@@ -41,7 +41,7 @@ FinishBy = Annotated[
     str | None,
     typer.Option(
         metavar="T",
-        help="Every job must end by this tick, 90min after the first release, or 5% above the best makespan.",
+        help="End by this tick, 90min after the first release, or 5% above the best makespan.",
     ),
 ]
 _DATACENTER = "a TOML or JSON file, or a preset. Set values as in rack.toml:rack.host.count=16."
