@@ -4,11 +4,12 @@ import io
 import logging
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
+from ddcopt.backends.child import ChildDied, run_in_child
 from ddcopt.backends.run import Run
 from ddcopt.backends.solver_table import CPSAT, SOLVERS, solver_of
 from ddcopt.errors import InputError, did_you_mean
@@ -46,21 +47,37 @@ class Settings:
         """Seconds until the deadline."""
         return max(0.01, self.deadline - time.time())
 
-    def should_stop(self, run: Run) -> bool:
-        """Whether to stop the solver by force.
 
-        HiGHS reports as it goes. The others hand in their schedule and their bound only when they end, so
-        they may overrun their time limit a little.
-        """
-        if self.solver == "highs" or run.interrupted or run.gap_closed:
-            return run.should_stop()
-        return time.time() > self.deadline + _OVERRUN_SECONDS
+def solve_in_child(
+    run: Run,
+    settings: Settings,
+    function: str,
+    task: object,
+    on_message: Callable[[Any], None],
+    is_done: Callable[[], bool] = lambda: False,
+) -> None:
+    """Call a function that runs a MILP solver, as `run_in_child` does, until it ends or is not needed.
 
-    def grace(self, run: Run) -> float:
-        """Seconds to wait for the solver after it was sent Ctrl-C."""
-        if run.gap_closed:  # a child that ends its task by itself can be used again
+    HiGHS reports as it goes. The other solvers hand in their schedule and their bound only when they end, so
+    they may overrun their time limit a little, and have a moment to answer a stop.
+    """
+    is_highs = settings.solver == "highs"
+
+    def should_stop() -> bool:
+        is_late = time.time() > settings.deadline + _OVERRUN_SECONDS
+        return is_late or is_done() or run.interrupted or run.gap_closed or (is_highs and run.should_stop())
+
+    def grace() -> float:
+        if run.gap_closed or is_done():  # a child that ends its task by itself can be used again
             return min(_PARTING_SECONDS, run.time_left)
-        return 0.0 if self.solver == "highs" else _GRACE_SECONDS
+        return 0.0 if is_highs else _GRACE_SECONDS
+
+    try:
+        run_in_child(function, task, on_message=on_message, should_stop=should_stop, grace=grace)
+    except ChildDied as death:
+        run.notes.append(
+            f"the solver's process {death}, perhaps for lack of memory; this is the best schedule until then"
+        )
 
 
 def seconds_held_back(run: Run) -> float:

@@ -38,6 +38,8 @@ def solve_through_pyomo(
     # CBC takes the seed 0 for the time of day.
     options = known.options(seconds, settings.workers, settings.seed % _LARGEST_SEED + 1) if known else {}
     options |= {key: _typed(value) for key, value in settings.options.items()}
+    if settings.solver == "glpk":
+        options = _with_bare_flags(options)
     keywords: dict[str, Any] = {"options": options, "load_solutions": False, "tee": settings.log is not None}
     if known is None:  # several interfaces ignore this, and others kill the solver a second after it
         keywords["timelimit"] = seconds
@@ -60,6 +62,12 @@ def solve_through_pyomo(
     has_gap = any("gap" in key.lower() or "stop" in key.lower() for key in settings.options)
     on_bound(pyo.value(model.objective) if optimal and not has_gap and stop.signal is None else bound)
     return "optimal" if optimal else "stopped"
+
+
+def _with_bare_flags(options: dict[str, object]) -> dict[str, object]:
+    """Most of GLPK's options take no value. Such a flag is passed if it is true, and left out if false."""
+    wanted = {key: value for key, value in options.items() if str(value).lower() != "false"}
+    return {key: None if str(value).lower() == "true" else value for key, value in wanted.items()}
 
 
 def _interrupt_xpress(solver: Any, settings: Settings) -> None:

@@ -18,7 +18,8 @@ class KnownSolver:
     Attributes:
         interfaces: the Pyomo interfaces that are used for it, the better first.
         fixed: the further settings that a proof or a limit on wall time needs.
-        harmless: a pattern for the options that change how it searches, but not what its bound means.
+        harmless: a pattern for the options that change how it searches, but not what its bound means. It
+            matches KEY where any value is harmless, and else KEY=VALUE.
         bound_in_log: a pattern for its bound in its log, where Pyomo does not report one at a time limit.
     """
 
@@ -43,12 +44,13 @@ class KnownSolver:
 
 
 SOLVERS = {
+    # Without its presolve, CP-SAT has called a feasible model infeasible (google/or-tools#5295).
     CPSAT: KnownSolver(
         (), "max_time_in_seconds", "num_workers", "random_seed", "relative_gap_limit",
         r"num_(search_)?workers|random_seed|(relative|absolute)_gap_limit|log_\w+|linearization_level"
-        r"|(cp_model_probing|symmetry|cut)_level|cp_model_presolve|search_branching|(extra_|ignore_)?subsolvers"
+        r"|(cp_model_probing|symmetry|cut)_level|search_branching|(extra_|ignore_)?subsolvers"
         r"|use_lns|optimize_with_core|interleave_search|max_(memory_in_mb|deterministic_time)"
-        r"|stop_after_first_solution",
+        r"|stop_after_first_solution|cp_model_presolve=true",
     ),
     "highs": KnownSolver(
         ("highs",), "time_limit", "threads", "random_seed", "mip_rel_gap",
@@ -64,7 +66,8 @@ SOLVERS = {
     ),
     "glpk": KnownSolver(
         ("glpk",), "tmlim", None, None, "mipgap",
-        r"mipgap|memlim|first|last|mostf|drtom|pcost|[db]fs|best[pb]|fpump|gomory|mir|cover|clique|cuts",
+        r"mipgap|memlim|first|last|mostf|drtom|pcost|[db]fs|best[pb]|fpump|gomory|mir|cover|clique|cuts"
+        r"|primal|dual|(no)?(presol|intopt|scale|steep)",
         bound_in_log=r"^\+.* >= +(-?\d\S*)",
     ),
     "scip": KnownSolver(
@@ -108,7 +111,8 @@ def why_not_trusted(interface: str, given: Mapping[str, str]) -> str | None:
         return f"ddcopt does not know how to make {interface} solve a MILP exactly"
     for key, value in given.items():
         restates_no_gap = key.lower() == solver.gap.lower() and re.fullmatch(r"0+(\.0*)?", value)
+        is_listed = re.fullmatch(f"({solver.harmless})(=.*)?", f"{key}={value}", re.IGNORECASE)
         # With a colon, a value in CP-SAT's text format could set a second option.
-        if not restates_no_gap and (":" in value or not re.fullmatch(solver.harmless, key, re.IGNORECASE)):
+        if not restates_no_gap and (":" in value or not is_listed):
             return f"the option {key} may change what {interface} takes for a proof"
     return None

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ddcopt.backends.child import ChildDied, run_in_child
-from ddcopt.backends.milp_settings import RESOLUTION, Settings, installed_solver
+from ddcopt.backends.milp_settings import RESOLUTION, Settings, installed_solver, solve_in_child
 from ddcopt.backends.run import Run
 from ddcopt.bounds.alone import useful_horizon
 from ddcopt.exact.milp.task import Task, refuse_too_many_placements
@@ -72,18 +71,7 @@ def _solve_in_child(
                 run.offer_bound(true_bound(bound), run.details["formulation"])
 
     run.announce("building the MILP")
-    try:
-        run_in_child(
-            "ddcopt.exact.milp.solving:solve_task",
-            task,
-            on_message=receive,
-            should_stop=lambda: settings.should_stop(run),
-            grace=lambda: settings.grace(run),
-        )
-    except ChildDied as death:
-        run.notes.append(
-            f"the solver's process {death}, perhaps for lack of memory; this is the best schedule until then"
-        )
+    solve_in_child(run, settings, "ddcopt.exact.milp.solving:solve_task", task, receive)
     run.add_stats({phase: run.seconds - phase_began})
     if not exact and not run.gap_closed:
         run.notes.append(

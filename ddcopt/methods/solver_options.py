@@ -22,9 +22,7 @@ def with_solver_options(
     solver = _solver(options, method)
     if solver is None:
         raise InputError(f"{method.name} uses no solver, so it takes no solver option and writes no log")
-    as_text = {
-        key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in given.items()
-    }
+    as_text = {key: _as_text(value) for key, value in given.items()}
     for key, value in as_text.items():
         # Several solvers read their options from a script, where a line break would start another one.
         if not re.fullmatch(r"\w[\w./-]*", key) or not value.isprintable():
@@ -40,6 +38,13 @@ def notes_on_solver_options(options: Options, method: Method) -> list[str]:
     solver = _solver(options, method)
     reason = solver and why_not_trusted(solver, options.solver_options)
     return [f"{reason}, so its schedules were used but not its bounds"] if reason else []
+
+
+def _as_text(value: object) -> str:
+    """An option without a value, which Pyomo's users write as None, is a flag that is switched on."""
+    if value is None:
+        return "true"
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _solver(options: Options, method: Method) -> str | None:

@@ -1,6 +1,7 @@
 """Each MILP solver that is installed, and CP-SAT's options. A solver that is absent is skipped."""
 
 import random
+import shutil
 import time
 from types import SimpleNamespace
 
@@ -153,6 +154,23 @@ def test_no_option_makes_cpsat_claim_too_much(option, cli, tmp_path):
     assert option.partition("=")[0] in log.read_text()
 
 
+def test_cpsat_without_its_presolve_gives_schedules_only():
+    path = CASES / "bench/risa-12-3.json"
+    result = ddcopt.solve(path, "cpsat", workers=1, solver_options={"cp_model_presolve": False})
+    assert result.status == "feasible" and result.bound_source != "CP-SAT"
+    assert "cp_model_presolve" in result.notes[0]
+    assert why_not_trusted(CPSAT, {"cp_model_presolve": "true"}) is None
+
+
+def test_glpk_takes_flags_without_a_value(no_help, tmp_path):
+    if not shutil.which("glpsol"):
+        pytest.skip("GLPK is not installed")
+    flags = {"cuts": True, "dfs": None, "nointopt": "", "fpump": False}
+    result = ddcopt.solve(THREE, "milp", solver="glpk", solver_options=flags, log=tmp_path / "log")
+    assert (result.status, result.notes) == ("optimal", ())
+    assert "--cuts --dfs --nointopt --write" in " ".join((tmp_path / "log").read_text().split())
+
+
 def test_a_value_cannot_smuggle_in_a_second_option():
     assert why_not_trusted(CPSAT, {"num_workers": "2"}) is None
     assert why_not_trusted(CPSAT, {"num_workers": "2 presolve_inclusion_work_limit: 9"})
@@ -176,15 +194,20 @@ def test_bad_options_are_refused_before_any_work(cli, method, option, message):
     assert outcome.code == 2 and message in outcome.err
 
 
-def test_the_options_and_the_log_serve_blocking_too(tmp_path):
+@pytest.mark.parametrize(
+    ("method", "options", "sign"),
+    [
+        ("cpsat", {"use_lns": False}, "use_lns: false"),
+        ("milp", {"presolve": "off"}, "Presolve is switched off"),
+    ],
+)
+def test_the_options_and_the_log_serve_blocking_too(method, options, sign, tmp_path):
     instance = on_one_pool(
         10, *((5, cores, release // 3) for release, cores in enumerate([6, 3, 5, 4, 7] * 3))
     )
     log = tmp_path / "log"
-    ddcopt.solve(
-        instance, "cpsat", objective="blocking", solver_options={"use_lns": False}, log=log, workers=1
-    )
-    assert "use_lns: false" in log.read_text()
+    result = ddcopt.solve(instance, method, objective="blocking", solver_options=options, log=log, workers=1)
+    assert result.status == "optimal" and sign in log.read_text()
 
 
 @pytest.fixture

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ddcopt.backends.child import ChildDied, run_in_child
-from ddcopt.backends.milp_settings import Settings, installed_solver
+from ddcopt.backends.milp_settings import Settings, solve_in_child
 from ddcopt.backends.run import Run
 from ddcopt.errors import MethodRefused
 from ddcopt.exact.admission.goals import AdmissionGoal
@@ -98,9 +97,8 @@ def _offer_policy(run: Run, offered: Problem, name: str, out_of_time: Callable[[
 
 
 def _minimise_by_milp(run: Run, goal: AdmissionGoal) -> None:
-    problem, options = run.problem, run.options
-    solver = installed_solver(options.solver)
-    settings = Settings(solver, time.time() + run.time_left, options.workers, options.seed)
+    problem = run.problem
+    settings = Settings.of(run)
 
     def receive(message: tuple[str, Any]) -> None:
         kind, content = message
@@ -109,18 +107,9 @@ def _minimise_by_milp(run: Run, goal: AdmissionGoal) -> None:
         else:
             run.offer_schedule(schedule_of(problem, content), source="milp")
 
-    try:
-        run_in_child(
-            "ddcopt.exact.admission.milp:solve_task",
-            (problem.instance, rows_of(problem, run.best()[0]), goal, settings),
-            on_message=receive,
-            should_stop=lambda: run.should_stop() or goal.is_proven(run),
-            grace=lambda: min(0.2, run.time_left),
-        )
-    except ChildDied as death:
-        run.notes.append(
-            f"the solver's process {death}, perhaps for lack of memory; this is the best schedule until then"
-        )
+    task = (problem.instance, rows_of(problem, run.best()[0]), goal, settings)
+    function = "ddcopt.exact.admission.milp:solve_task"
+    solve_in_child(run, settings, function, task, receive, is_done=lambda: goal.is_proven(run))
 
 
 def _admitted(run: Run) -> int:
