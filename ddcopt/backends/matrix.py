@@ -47,14 +47,19 @@ def matrix_of(model: pyo.ConcreteModel) -> tuple[Matrix, list[Any]]:
     return matrix, form.columns
 
 
-def solve_matrix(task: tuple[Matrix, Settings], send: Send) -> None:
-    """In a child process: send ("values", array), ("bound", number), ("stats", stats) and ("ended", how)."""
-    matrix, settings = task
+def solve_matrix(task: tuple[Matrix, list[float] | None, Settings], send: Send) -> None:
+    """In a child process: solve the matrix, from the values of a start if the task has one.
+
+    It sends ("values", array), ("bound", number), ("stats", stats) and ("ended", how).
+    """
+    matrix, start, settings = task
     model = pyo.ConcreteModel()
     model.x, model.rows = pyo.Var(range(len(matrix.costs))), pyo.ConstraintList()
     columns = list(model.x.values())
     for column, bounds, is_integer in zip(columns, matrix.column_bounds, matrix.is_integer, strict=True):
         column.bounds, column.domain = bounds, pyo.Integers if is_integer else pyo.Reals
+    for column, value in zip(columns, start or (), strict=False):
+        column.set_value(value, skip_validation=True)
     model.objective = pyo.Objective(expr=weighted_sum(zip(matrix.costs.tolist(), columns, strict=True)))
     starts, numbers, factors = matrix.rows.indptr, matrix.rows.indices.tolist(), matrix.rows.data.tolist()
     for row, (lower, upper) in enumerate(np.column_stack(matrix.row_bounds).tolist()):
@@ -65,7 +70,7 @@ def solve_matrix(task: tuple[Matrix, Settings], send: Send) -> None:
     ending = minimise(
         model,
         settings,
-        warm=False,
+        warm=start is not None,
         on_solution=lambda: send(("values", np.array([column.value or 0.0 for column in columns]))),
         on_bound=lambda bound: send(("bound", bound)),
         on_stats=lambda stats: send(("stats", stats)),

@@ -24,13 +24,32 @@ _NO_SOLUTION = re.compile(
     re.IGNORECASE,
 )
 _LINES_OF_STATUS = 8
+INTEGRALITY = 1e-3
 
 
 class SolutionValue(NamedTuple):
-    """A variable's value, and the line that gives it."""
+    """A variable's value, and the file and line that give it."""
 
+    name: str
     value: float
+    path: PathLike
     line: int
+
+    def as_binary(self) -> bool:
+        """Whether a variable that must be 0 or 1 is 1."""
+        if min(abs(self.value), abs(self.value - 1)) > INTEGRALITY:
+            raise InputError(
+                f"{self.path}: line {self.line}: {self.name} must be 0 or 1, not {self.value:g}; "
+                "is it a relaxation's solution?"
+            )
+        return self.value > 0.5
+
+    def unknown_variable(self) -> InputError:
+        """The error for a variable that the model lacks."""
+        return InputError(
+            f"{self.path}: line {self.line}: the model has no variable {self.name}; "
+            "is it another model's, or misspelt in a row of yours?"
+        )
 
 
 def read_solution(path: PathLike, names: str) -> dict[str, SolutionValue]:
@@ -39,7 +58,7 @@ def read_solution(path: PathLike, names: str) -> dict[str, SolutionValue]:
     found: dict[str, SolutionValue] = {}
     for name, text, line in _named_texts(path, name_pattern):
         value = _value_in(text, f"{path}: line {line}: {name}")
-        earlier = found.setdefault(name, SolutionValue(value, line))
+        earlier = found.setdefault(name, SolutionValue(name, value, path, line))
         if earlier.value != value:
             raise InputError(
                 f"{path}: line {line}: {name} has another value in line {earlier.line}; give one solution"

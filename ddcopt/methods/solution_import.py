@@ -1,6 +1,6 @@
 """`import_solution`: the way back from another solver's solution of an exported model to a checked result."""
 
-import re
+from collections.abc import Sequence
 from importlib.metadata import version
 from math import floor
 
@@ -8,19 +8,20 @@ from ddcopt.catalog import load
 from ddcopt.checking.results import broken_rules
 from ddcopt.checking.schedules import check_schedule
 from ddcopt.errors import InputError
-from ddcopt.exact.milp.choices import SOURCE, Arc, footprint_of
-from ddcopt.exact.milp.grid import Grid
+from ddcopt.exact.milp.naming import Names
 from ddcopt.exact.milp.rebuild import rebuild
 from ddcopt.files import PathLike
-from ddcopt.formats.solution_file import SolutionValue, read_solution
-from ddcopt.methods.model_header import ModelHeader
+from ddcopt.formats.solution_file import INTEGRALITY, SolutionValue, read_solution
+from ddcopt.methods.first_model_format import NUMBERED_VARIABLES, grid_of, numbered_decisions
+from ddcopt.methods.model_header import FIRST_FORMAT, ModelHeader
+from ddcopt.problem.clock import Clock
 from ddcopt.problem.instance import Instance
-from ddcopt.problem.result import Result
+from ddcopt.problem.placements import placements_of
+from ddcopt.problem.result import CUSTOM, Result
 from ddcopt.problem.schedule import Schedule, makespan_of, rows_of
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import Footprint, Problem
 
-_NAMES = r"(?:x|start)\([\d_]{1,60}\)"
-_INTEGRALITY = 1e-3
+_NAMED_VARIABLES = r"(?:start|shifted_start|uses|remote_share)\([\w.,]{1,100}\)"
 # Starts may be continuous. Rounding all at one threshold keeps a schedule valid; solvers favour halves.
 _START_MARGIN = 0.3
 _PRINTED_PRECISION = 1e-5  # GLPK prints six digits
@@ -33,19 +34,27 @@ def import_solution(instance: Instance | PathLike, model: PathLike, solution: Pa
     solver's gap or tolerances. `confirm` can prove it optimal.
 
     Args:
-        model: the .mps or .lp file from `export`. You may have added rows to it.
+        model: the .mps or .lp file from `export` or `UserModel.export`. You may have added rows to it.
         solution: a file from HiGHS, CBC, SCIP, GLPK, Gurobi, CPLEX or Xpress, or a list of names and values.
     """
-    problem, header = Problem(load(instance)), ModelHeader.read(model)
-    grid, objective = header.rebuilt(problem, model)
-    entries = read_solution(solution, _NAMES)
-    if problem.jobs and not entries:
-        raise InputError(
-            f"{solution}: it names no variable of the model; have the solver write its solution with "
-            "the variables' names (for GLPK, with -o rather than -w)"
-        )
-    schedule = _schedule_in(entries, grid, header.formulation, solution)
+    problem = Problem(load(instance))
+    header = ModelHeader.read(model)
+    if header.digest != problem.instance.digest:
+        raise InputError(f"{model}: it was exported from another instance than {problem.instance.name}")
+    if header.format == FIRST_FORMAT:
+        grid = grid_of(problem, header, model)
+        clock = Clock(0, grid.tick)
+        entries = _read_entries(problem, solution, NUMBERED_VARIABLES)
+        decisions = numbered_decisions(entries, grid, header.formulation)
+    else:
+        clock = Clock(min(problem.release, default=0))
+        entries = _read_entries(problem, solution, _NAMED_VARIABLES)
+        decisions = _named_decisions(entries, problem, "shifted_start" if clock.origin else "start")
+    schedule = _schedule_from(decisions, problem, clock, header.horizon, solution)
     schedule, notes = _made_valid(problem, schedule, header.horizon, solution)
+    objective = header.minimised()
+    if header.objective == CUSTOM:
+        notes.append("the model has an objective of your own, so the value here is the schedule's makespan")
     result = Result(
         instance=problem.instance.name,
         method="imported",
@@ -67,48 +76,77 @@ def import_solution(instance: Instance | PathLike, model: PathLike, solution: Pa
     return result
 
 
-def _schedule_in(entries: dict[str, SolutionValue], grid: Grid, formulation: str, path: PathLike) -> Schedule:
-    """The starts and placements as the variables give them, unchecked."""
-    starts: list[float] = [0] * len(grid.jobs)
-    taken: list[list[Arc]] = [[] for _ in grid.jobs]
-    for name, (value, line) in entries.items():
-        job, *indices = map(int, re.findall(r"\d+", name) or ["-1"])
-        if not _is_in_model(name, job, indices, grid, formulation):
-            raise InputError(f"{path}: line {line}: the model has no variable {name}; is it another model's?")
-        if name.startswith("start"):
-            starts[job] = value
-        elif min(abs(value), abs(value - 1)) > _INTEGRALITY:
-            raise InputError(
-                f"{path}: line {line}: {name} must be 0 or 1, not {value:g}; is it a relaxation's solution?"
-            )
-        elif round(value):
-            taken[job].append(grid.steps[job][indices[0]].arc)
-            if formulation == "milp-time" and taken[job][-1].tail == SOURCE:
-                starts[job] = indices[1]
+def _read_entries(problem: Problem, path: PathLike, variables: str) -> dict[str, SolutionValue]:
+    entries = read_solution(path, variables)
+    # A solver may leave out all that is 0, and only a job with a demand must use a pool.
+    if not entries and any(job.demand for job in problem.jobs):
+        raise InputError(
+            f"{path}: it names no variable of the model; have the solver write its solution with "
+            "the variables' names (for GLPK, with -o rather than -w)"
+        )
+    return entries
+
+
+def _named_decisions(
+    entries: dict[str, SolutionValue], problem: Problem, start: str
+) -> list[tuple[float, Footprint | None]]:
+    """By job, the value of the variable `start`, and its placement if it has exactly one."""
+    names = Names(problem)
+    job_numbers = {name.lower(): number for number, name in enumerate(names.jobs)}
+    pool_numbers = {name.lower(): number for number, name in enumerate(names.pools)}
+    values: dict[tuple[str, int], float] = {}
+    used: list[list[int]] = [[] for _ in problem.jobs]
+    for name, entry in entries.items():
+        variable, _, indices = name.removesuffix(")").partition("(")
+        job, _, pool = indices.partition(",")
+        if job not in job_numbers or pool not in (pool_numbers if variable == "uses" else [""]):
+            raise entry.unknown_variable()
+        if variable != "uses":
+            values[variable, job_numbers[job]] = entry.value
+        elif entry.as_binary():
+            used[job_numbers[job]].append(pool_numbers[pool])
+    return [
+        (values.get((start, job), 0), _placement(problem, job, pools, values.get(("remote_share", job), 0)))
+        for job, pools in enumerate(used)
+    ]
+
+
+def _placement(problem: Problem, job: int, used: list[int], remote_share: float) -> Footprint | None:
+    """None unless these are the pools of one placement that fits the empty data centre."""
+    shape = problem.shape_of[job]
+    split = min(shape.splits, key=lambda split: abs(float(split.share) - remote_share))
+    by_kind = {problem.topology.pools[pool].kind: pool for pool in used}
+    is_complete = len(used) == len(split.kinds) and set(by_kind) == set(split.kinds)
+    if not is_complete or abs(float(split.share) - remote_share) > INTEGRALITY:
+        return None
+    placements = placements_of(problem)
+    pools = tuple(by_kind[kind] for kind in split.kinds)
+    for position, kind in enumerate(split.kinds):
+        is_reachable = pools[position] in placements.reachable_pools(pools[:position], kind)
+        if not is_reachable or not placements.fits_empty(split, pools[: position + 1]):
+            return None
+    return problem.footprint(split, pools)
+
+
+def _schedule_from(
+    decisions: Sequence[tuple[float, Footprint | None]],
+    problem: Problem,
+    clock: Clock,
+    horizon: int,
+    path: PathLike,
+) -> Schedule:
+    """The schedule as the variables give it, unchecked. Their starts are on the `clock`."""
     schedule = []
-    for job, arcs in enumerate(taken):
-        footprint = footprint_of(grid.problem, arcs)
-        name = grid.problem.jobs[job].name
-        if footprint is None or sum(arc.tail == SOURCE for arc in arcs) != 1:
+    latest = (horizon - clock.origin) // clock.unit * (1 + _PRINTED_PRECISION) + 1
+    for job, (start, footprint) in enumerate(decisions):
+        name = problem.jobs[job].name
+        if footprint is None:
             raise InputError(f"{path}: it does not give job {name} exactly one allowed placement")
-        if not -1 < starts[job] <= grid.horizon * (1 + _PRINTED_PRECISION) + 1:
-            raise InputError(
-                f"{path}: start({job}) of job {name} is {starts[job]:g}, outside the model's horizon"
-            )
-        start = max(0, floor(starts[job] + _START_MARGIN)) * grid.tick
-        schedule.append(grid.problem.book(job, start, footprint))
+        if not -1 < start <= latest:
+            raise InputError(f"{path}: the start of job {name} is {start:g}, outside the model's horizon")
+        tick = clock.to_instance(max(0, floor(start + _START_MARGIN)))
+        schedule.append(problem.book(job, tick, footprint))
     return schedule
-
-
-def _is_in_model(name: str, job: int, indices: list[int], grid: Grid, formulation: str) -> bool:
-    """The variables are start(job) and x(job_step) in `milp-flow`, and x(job_step_tick) in `milp-time`."""
-    if job not in grid.jobs:
-        return False
-    if name.startswith("start"):
-        return formulation == "milp-flow" and not indices
-    if len(indices) != (1 if formulation == "milp-flow" else 2) or indices[0] >= len(grid.steps[job]):
-        return False
-    return formulation == "milp-flow" or indices[1] in grid.starts(job, grid.steps[job][indices[0]])
 
 
 def _made_valid(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from ddcopt.backends.run import Options, Run
@@ -13,11 +14,12 @@ from ddcopt.bounds.critical_path import critical_path
 from ddcopt.catalog import load
 from ddcopt.checking.results import broken_rules
 from ddcopt.errors import InputError, UnsoundResult, did_you_mean
-from ddcopt.exact.extensible import Extensible, Scale
-from ddcopt.files import PathLike
+from ddcopt.exact.extensible import Extensible, Restriction, Scale
+from ddcopt.files import PathLike, atomic_path
 from ddcopt.methods.bounding import InfeasibleInstance
 from ddcopt.methods.deadlines import Deadline, read_deadline
 from ddcopt.methods.method import Method
+from ddcopt.methods.model_header import COMMENT_MARKS, ModelHeader
 from ddcopt.methods.solver_options import notes_on_solver_options, with_solver_options
 from ddcopt.methods.solving import (
     DEFAULT_TIME_LIMIT,
@@ -25,6 +27,7 @@ from ddcopt.methods.solving import (
     check_objectives,
     check_options,
     result_of,
+    solve,
 )
 from ddcopt.objectives import MAKESPAN, Objective, find_objective
 from ddcopt.objectives.goal import Goal
@@ -34,10 +37,16 @@ from ddcopt.problem.instance import Instance
 from ddcopt.problem.logged import notes_on_missing_load
 from ddcopt.problem.optics import Energy
 from ddcopt.problem.result import CUSTOM, Result
+from ddcopt.problem.schedule import Schedule, schedule_of
 from ddcopt.problem.tables import Problem
 
-_PACKAGES = {"cpsat": ("ortools",), "milp-time": ("pyomo", "highspy"), "milp-flow": ("pyomo", "highspy")}
-_LATEST_HORIZON = 10**15
+MILPS = ("milp-time", "milp-flow", "milp")
+_PACKAGES = {"cpsat": ("ortools",)} | dict.fromkeys(MILPS, ("pyomo", "highspy"))
+_CPSAT_SUFFIXES = (".pb", ".txt")
+_LATEST_HORIZON = 10**15 - 1  # it becomes a coefficient, and HiGHS takes no larger one
+# Of a solve's time limit, ddcopt's own schedule and bound take this share, and at most so many seconds.
+_HEAD_START_SHARE = 0.1
+_HEAD_START_SECONDS = 3.0
 
 
 def build_model(
@@ -52,7 +61,7 @@ def build_model(
     """A model of all the instance's schedules that end by the horizon, to add constraints to and solve.
 
     Args:
-        method: "cpsat", "milp-time" or "milp-flow".
+        method: "cpsat", "milp-time", "milp-flow", or "milp" for the MILP that suits the size.
         horizon: the last tick at which a job may end. By default it is `finish_by`, or else late enough to
             run all jobs one after another, each in its slowest placement, from the last release on.
         objective: as for `solve`, but not "blocking". So are `energy`, and `finish_by` as a tick or a time.
@@ -66,7 +75,7 @@ def build_model(
         raise InputError(f"cannot build {method!r}: choose from {known}{did_you_mean(method, _PACKAGES)}")
     problem, minimised = Problem(load(instance)), find_objective(objective, energy)
     if minimised.drops_jobs:
-        raise InputError(f"the model for {minimised.name} cannot be extended")
+        raise InputError(f"the model for {minimised.name} cannot be extended or exported")
     minimised.require_valid(problem.instance)
     check_objectives(minimised, None, False, energy)
     deadline = read_deadline(problem.instance, finish_by)
@@ -74,16 +83,32 @@ def build_model(
         raise InputError(
             "the best makespan under your constraints is unknown: give the deadline as a tick or a time"
         )
-    if reason := explain_infeasibility(problem):
-        raise InfeasibleInstance(f"{problem.instance.name} is infeasible, so it has no model: {reason}")
+    require_feasible(problem)
     goal = Goal(minimised.cost)
     limits = [limit for limit in (_checked_horizon(horizon), deadline) if limit is not None]
-    horizon = min(limits) if limits else useful_horizon(problem, goal, None)
+    horizon = min(*limits, _LATEST_HORIZON) if limits else useful_horizon(problem, goal, None)
     # Every job needs a window, also in a model that the horizon makes infeasible.
     formulation = _formulation(method, problem, max(horizon, critical_path(problem)), goal)
     formulation.add(formulation.makespan <= horizon)
     seconds = time.monotonic() - began
-    return UserModel(problem, method, formulation, minimised, horizon, deadline, bool(limits), seconds)
+    return UserModel(problem, formulation, minimised, energy, horizon, deadline, bool(limits), seconds)
+
+
+def require_feasible(problem: Problem) -> None:
+    """Raise InfeasibleInstance if some job has no allowed placement."""
+    if reason := explain_infeasibility(problem):
+        raise InfeasibleInstance(f"{problem.instance.name} is infeasible, so it has no model: {reason}")
+
+
+def require_suffix(path: PathLike, method: str) -> None:
+    """Raise InputError unless a model of this method can be written in the format that the path names."""
+    if method == "cpsat" and Path(path).suffix not in _CPSAT_SUFFIXES:
+        raise InputError(
+            f"{path}: the name of a CP-SAT model must end in .pb or .txt; for .mps or .lp, build the model "
+            'with the method "milp-flow" or "milp-time", which takes the same constraints'
+        )
+    if method != "cpsat" and Path(path).suffix.lower() not in COMMENT_MARKS:
+        raise InputError(f"{path}: the name of a model file must end in .mps or .lp")
 
 
 def _checked_horizon(horizon: int | None) -> int | None:
@@ -119,15 +144,21 @@ class UserModel:
     def __init__(
         self,
         problem: Problem,
-        method: str,
         formulation: Extensible,
         objective: Objective,
+        energy: Energy | None,
         horizon: int,
         finish_by: int | None,
         is_limited: bool,
         build_seconds: float,
     ) -> None:
-        self.instance, self.method, self.horizon = problem.instance, method, horizon
+        self.instance = problem.instance
+        self.method = formulation.name
+        self.horizon = horizon
+        self._first_objective = objective  # it stays when the user replaces `_objective`
+        self._energy = energy
+        self._unconstrained: Result | None = None
+        self._placed_by_user: set[int] = set()  # the jobs whose placements the user's rows can speak of
         self._problem, self._formulation, self._build_seconds = problem, formulation, build_seconds
         self._objective, self._scale, self._finish_by = objective, Scale(), finish_by
         self._is_limited = is_limited  # whether the user chose the horizon, or a deadline
@@ -135,8 +166,12 @@ class UserModel:
         pools = {"pool": {pool.name: number for number, pool in enumerate(problem.topology.pools)}}
         self.start: Mapping[str, Any] = _Expressions(formulation.start, jobs)
         self.end: Mapping[str, Any] = _Expressions(formulation.end, jobs)
-        self.remote_share: Mapping[str, Any] = _Expressions(formulation.remote_share, jobs)
-        self.uses: Mapping[tuple[str, str], Any] = _Expressions(formulation.uses, jobs | pools)
+        self.remote_share: Mapping[str, Any] = _Expressions(
+            formulation.remote_share, jobs, self._placed_by_user
+        )
+        self.uses: Mapping[tuple[str, str], Any] = _Expressions(
+            formulation.uses, jobs | pools, self._placed_by_user
+        )
         self.makespan, self.native = formulation.makespan, formulation.native
 
     def __repr__(self) -> str:
@@ -155,6 +190,28 @@ class UserModel:
         self._scale = self._formulation.minimise(expression)
         self._objective = replace(MAKESPAN, name=CUSTOM)
 
+    def export(self, path: PathLike) -> None:
+        """Write the model, with your constraints and objective, as a file for another solver.
+
+        A MILP is written as .mps or .lp, and `import_solution` reads a solver's answer to it. A CP-SAT model
+        is written in that solver's own format: binary as .pb, and text as .txt.
+        """
+        require_suffix(path, self.method)
+        with atomic_path(path) as scratch:
+            self._formulation.write(scratch)
+            if self.method != "cpsat":
+                header = ModelHeader.model_validate(
+                    {
+                        "digest": self.instance.digest,
+                        "formulation": self.method,
+                        "objective": self._objective.name,
+                        "energy": self._objective.parameters.get("energy"),
+                        "finish_by": self._finish_by,
+                        "horizon": self.horizon,
+                    }
+                )
+                header.put_on_top(scratch, self.instance)
+
     def solve(
         self,
         *,
@@ -164,13 +221,18 @@ class UserModel:
         solver: str = "highs",
         solver_options: Mapping[str, object] | None = None,
         log: PathLike | None = None,
+        cold: bool = False,
     ) -> Result:
         """The solver's schedule as it stands, once checked, in a result that is marked as `constrained`.
 
-        The arguments and Ctrl-C are as for `ddcopt.solve`. You may add to the model and solve it again.
+        The solver starts from ddcopt's own schedule, repaired if your constraints forbid it, and knows
+        ddcopt's lower bound. With `cold` it gets neither. The other arguments and Ctrl-C are as for
+        `ddcopt.solve`. You may add to the model and solve it again.
         """
         method = Method(self.method, lambda run: None, _PACKAGES[self.method])
-        options = Options(time_limit, available_cores() if workers is None else workers, seed, solver=solver)
+        options = Options(
+            time_limit, available_cores() if workers is None else workers, seed, solver=solver, cold=cold
+        )
         check_options(options)
         options = with_solver_options(options, method, solver_options or {}, log)
         run = Run(self._problem, options, objective=self._objective)
@@ -179,11 +241,50 @@ class UserModel:
         run.notes += notes_on_missing_load(self.instance) + notes_on_solver_options(options, method)
         run.add_stats({"build_seconds": self._build_seconds})
         with run.catching_ctrl_c():
-            is_infeasible = self._formulation.solve(run)
+            is_infeasible = (
+                self._formulation.solve(run, [], None) if cold else self._solve_with_head_start(run)
+            )
         result = self._result(run, method, is_infeasible)
         if violations := broken_rules(self.instance, result):
             raise UnsoundResult(f"{self.method} on {self.instance.name}: " + "; ".join(violations[:5]))
         return result
+
+    def _solve_with_head_start(self, run: Run) -> bool:
+        """Constraints only remove schedules, so a bound without them holds with them too."""
+        with run.catching_ctrl_c() as stop:
+            own = self._solve_unconstrained(run)
+        if stop.signal is not None:  # it reached the inner solve alone
+            run.interrupt()
+        if own.status == "infeasible":
+            return True
+        bound = None if own.value_bound is None else int(own.value_bound)
+        if bound is not None and self._objective.name != CUSTOM:
+            run.offer_bound(bound, f"{own.bound_source}, without the added constraints")
+        restrictions = self._restrictions(schedule_of(self._problem, own.schedule)) if own.schedule else []
+        return self._formulation.solve(run, restrictions, bound)
+
+    def _solve_unconstrained(self, run: Run) -> Result:
+        """ddcopt's own result within the horizon. One that is proven serves the later solves too."""
+        if self._unconstrained is None or self._unconstrained.stop_reason != "proved":
+            self._unconstrained = solve(
+                self.instance,
+                time_limit=min(_HEAD_START_SHARE * run.options.time_limit, _HEAD_START_SECONDS),
+                workers=run.options.workers,
+                seed=run.options.seed,
+                objective=self._first_objective.name,
+                finish_by=self.horizon,
+                energy=self._energy,
+            )
+        return self._unconstrained
+
+    def _restrictions(self, schedule: Schedule) -> list[Restriction]:
+        """The schedule itself, then its placements at any times, and then those that no row speaks of."""
+        jobs = range(len(schedule))
+        restrictions = [Restriction(schedule, jobs, True, 1 / 2), Restriction(schedule, jobs, False, 1 / 4)]
+        others = [job for job in jobs if job not in self._placed_by_user]
+        if 0 < len(others) < len(jobs):
+            restrictions.append(Restriction(schedule, others, False, 1 / 4))
+        return restrictions
 
     def _result(self, run: Run, method: Method, is_infeasible: bool) -> Result:
         is_deadline, reason = self.horizon == self._finish_by, None
@@ -223,15 +324,27 @@ class _UnknownName(InputError, KeyError):
 
 
 class _Expressions(Mapping[Any, Any]):
-    """Expressions by the name of a job, or by those of a job and a pool. Each is made at its first use."""
+    """Expressions by the name of a job, or by those of a job and a pool.
 
-    def __init__(self, make: Callable[..., Any], numbers: Mapping[str, Mapping[str, int]]) -> None:
-        self._make, self._numbers = make, numbers
+    Each is made at its first use, which adds its job to `jobs_used`.
+    """
+
+    def __init__(
+        self,
+        make: Callable[..., Any],
+        numbers: Mapping[str, Mapping[str, int]],
+        jobs_used: set[int] | None = None,
+    ) -> None:
+        self._make = make
+        self._numbers = numbers
+        self._jobs_used = set() if jobs_used is None else jobs_used
         self._made: dict[Any, Any] = {}
 
     def __getitem__(self, key: Any) -> Any:
         if key not in self._made:
-            self._made[key] = self._make(*self._numbers_of(key))
+            job, *pool = self._numbers_of(key)
+            self._jobs_used.add(job)
+            self._made[key] = self._make(job, *pool)
         return self._made[key]
 
     def _numbers_of(self, key: Any) -> Iterator[int]:

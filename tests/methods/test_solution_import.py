@@ -23,7 +23,7 @@ LAYOUTS = {
     "xpress asc": ("", '    19,"{name}     ","C","SB",{value},0,0,1,0'),
     "spreadsheet": ("\ufeffvariable;value\r\n;\r", "{name};{value},0\r"),
 }
-VALUES = {"x(0_0)": 1, "x(1_0)": 1, "start(0)": 3, "start(1)": 0}
+VALUES = {"uses(j0,cpu)": 1, "uses(j1,cpu)": 1, "start(j0)": 3, "start(j1)": 0}
 
 
 @pytest.fixture
@@ -83,7 +83,9 @@ def test_every_solvers_layout_gives_the_same_schedule(read):
         lines = [line.format(name=name, value=value) for name, value in VALUES.items()]
         assert [row.start for row in read("\n".join([top, *lines])).schedule] == [3, 0], solver
     assert read(json.dumps(VALUES)).makespan == 5
-    assert read(listed(**{"start(0)": 2.9999999, "x(0_0)": 0.9999999, "start(1)": -1e-9})).makespan == 5
+    assert (
+        read(listed(**{"start(j0)": 2.9999999, "uses(j0,cpu)": 0.9999999, "start(j1)": -1e-9})).makespan == 5
+    )
 
 
 @pytest.mark.parametrize(
@@ -92,15 +94,15 @@ def test_every_solvers_layout_gives_the_same_schedule(read):
         ("", "names no variable"),
         ("Infeasible - objective value 4\n" + listed(), "line 1: the solver found no solution"),
         ("Model status\nInfeasible\n", "line 2: the solver found no solution"),
-        (listed(**{"x(0_0)": 0.5}), r"line 1: x\(0_0\) must be 0 or 1"),
-        (listed(**{"x(0_0)": 0}), "job j0 exactly one"),
-        (listed(**{"x(2_0)": 1}), "line 5: the model has no variable"),
-        (listed(**{"x(0_0_0)": 1}), "the model has no variable"),
-        (listed(**{"start(0)": 2}), "not valid: pool"),
-        (listed(**{"start(0)": 99}), "outside the model's horizon"),
-        (listed(**{"start(0)": "nan"}), "line 3: .* must be followed by its value"),
-        (listed(**{"start(0)": "1,234"}), "ambiguous"),
-        (listed() + "\nstart(0) 4", "another value in line 3"),
+        (listed(**{"uses(j0,cpu)": 0.5}), r"line 1: uses\(j0,cpu\) must be 0 or 1"),
+        (listed(**{"uses(j0,cpu)": 0}), "job j0 exactly one"),
+        (listed(**{"uses(j2,cpu)": 1}), "line 5: the model has no variable"),
+        (listed(**{"start(j0,cpu)": 1}), "the model has no variable"),
+        (listed(**{"start(j0)": 2}), "not valid: pool"),
+        (listed(**{"start(j0)": 99}), "outside the model's horizon"),
+        (listed(**{"start(j0)": "nan"}), "line 3: .* must be followed by its value"),
+        (listed(**{"start(j0)": "1,234"}), "ambiguous"),
+        (listed() + "\nstart(j0) 4", "another value in line 3"),
     ],
 )
 def test_a_wrong_solution_is_refused_with_its_cause(read, text, message):
@@ -111,11 +113,22 @@ def test_a_wrong_solution_is_refused_with_its_cause(read, text, message):
 @pytest.mark.filterwarnings("ignore:the model is exact")
 def test_starts_with_too_few_digits_are_computed_again(tmp_path):
     far = 1_700_000_061
-    instance = on_one_pool(1, (2, 1, far), (3, 1, far))
+    instance = on_one_pool(1, (2, 1, far), (3, 1, far), (1, 1))
     ddcopt.export(instance, tmp_path / "m.lp", method="milp-flow")
-    (tmp_path / "s").write_text(listed(**{"start(0)": "1.7000001e+09", "start(1)": "1.7000001e+09"}))
+    coarse = {"start(j0)": "1.7000001e+09", "start(j1)": "1.7000001e+09", "uses(j2,cpu)": 1}
+    (tmp_path / "s").write_text(listed(**coarse))
     result = ddcopt.import_solution(instance, tmp_path / "m.lp", tmp_path / "s")
     assert result.makespan == far + 5 and "computed again" in result.notes[0]
+
+
+@pytest.mark.filterwarnings("ignore:the model is exact")
+def test_a_late_clock_costs_no_digits(tmp_path):
+    far = 1_700_000_061
+    instance = on_one_pool(1, (2, 1, far), (3, 1, far))
+    ddcopt.export(instance, tmp_path / "m.lp", method="milp-flow")
+    (tmp_path / "s").write_text(listed(**{"start(j0)": 1.7e9, "start(j1)": 1.7e9, "shifted_start(j0)": 3}))
+    result = ddcopt.import_solution(instance, tmp_path / "m.lp", tmp_path / "s")
+    assert [row.start - far for row in result.schedule] == [3, 0] and len(result.notes) == 1
 
 
 def test_the_command_saves_a_result_and_refuses_the_wrong_model(cli, tmp_path, monkeypatch):
@@ -129,8 +142,8 @@ def test_the_command_saves_a_result_and_refuses_the_wrong_model(cli, tmp_path, m
     for instance, old, new, message in [
         ("cxl-small", "", "", "another instance"),
         ("in.json", "* ddcopt", "*", "lacks the comments"),
-        ("in.json", 'numbering: "', 'numbering: "0', "export the model again"),
-        ("in.json", "horizon: 5", "horizon: 1", "damaged"),
+        ("in.json", 'objective: "', 'objective: "0', "damaged"),
+        ("in.json", "model/2", "model/3", "newer"),
     ]:
         (tmp_path / "other.mps").write_text(text.replace(old, new))
         outcome = cli("import", "solution", instance, "other.mps", "model.sol")

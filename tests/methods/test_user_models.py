@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pyomo.environ as pyo
 import pytest
+from ortools.sat.python import cp_model
 
 import ddcopt
 from ddcopt import Datacenter, Instance, Job, Pool
@@ -17,6 +18,8 @@ from ddcopt.checking.values import Values
 from ddcopt.comparing.library import take_in
 from ddcopt.comparing.outcomes import outcome_of
 from ddcopt.comparing.records import find_record
+from ddcopt.exact.cpsat import extending as cpsat_extending
+from ddcopt.exact.milp import extending as milp_extending
 from ddcopt.methods.audit import audit
 from ddcopt.problem.tables import Problem
 from ddcopt.simulation import Energy
@@ -123,7 +126,7 @@ def solved_case(seed, objective):
     return rules, custom, keeps_rules, value, least
 
 
-def compare_with_brute_force(method, seed, objective):
+def compare_with_brute_force(method, seed, objective, cold):
     instance, horizon, _ = case(seed)
     rules, custom, keeps_rules, value, least = solved_case(seed, objective)
     if objective in SUMS:
@@ -134,7 +137,7 @@ def compare_with_brute_force(method, seed, objective):
         model.add(getattr(side(model) + 0 * model.makespan, sense)(float(level)))
     if objective == "custom":
         model.minimise(custom(model))
-    result = model.solve(workers=1)
+    result = model.solve(workers=1, cold=cold)
     assert result.constrained and ddcopt.check(instance, result) == []
     if least is None:
         assert result.status == "infeasible"
@@ -146,13 +149,14 @@ def compare_with_brute_force(method, seed, objective):
 
 
 @on_all_three
-def test_side_constraints_against_brute_force(method):
+@pytest.mark.parametrize("cold", [True, False])
+def test_side_constraints_against_brute_force(method, cold):
     binding = 0
     for seed in range(10):
-        result = compare_with_brute_force(method, seed, "makespan")
+        result = compare_with_brute_force(method, seed, "makespan", cold)
         binding += result.makespan != case(seed)[1] - 2
-        compare_with_brute_force(method, seed, "custom")
-        compare_with_brute_force(method, seed, SUMS[seed // 2])
+        compare_with_brute_force(method, seed, "custom", cold)
+        compare_with_brute_force(method, seed, SUMS[seed // 2], cold)
     assert binding >= 3
 
 
@@ -256,6 +260,106 @@ def test_mistakes_are_named(method):
         model.native.objective.sense = pyo.maximize
     with pytest.raises(ddcopt.InputError, match=r"model\.minimise"):
         model.solve()
+
+
+@on_all_three
+def test_a_constraint_has_no_truth_value(method):
+    model = ddcopt.build_model(on_one_pool(3, (1, 1), (2, 1, 1), (3, 1)), method)
+    triples = [list(model.start.values()), [model.uses[job, "cpu"] for job in model.start]]
+    if method == "cpsat":
+        own = [model.native.new_bool_var("") for _ in range(3)]
+        triples += [own, [~each for each in own], [cp_model.LinearExpr.sum([each]) for each in triples[0]]]
+    else:
+        model.native.own = pyo.Var(range(3))
+        triples.append(list(model.native.own.values()))
+    for a, b, c in triples:
+        for mistake in [
+            lambda a, b, c: a == b == c,
+            lambda a, b, c: a != b != c,
+            lambda a, b, c: 0 <= a <= 1,
+            lambda a, b, c: a + 1 == b + 1 and b <= c,
+            lambda a, b, c: a == b or b == c,
+            lambda a, b, c: not a == b,  # noqa: SIM201
+            lambda a, b, c: a in [b, c],
+            lambda a, b, c: max(a, b) <= c,
+        ]:
+            with pytest.raises(ddcopt.InputError, match=r"model\.add\(a == b\) and model\.add\(b == c\)"):
+                model.add(mistake(a, b, c))
+    assert model.solve(workers=1).makespan == 3
+
+
+def test_other_models_keep_their_truth_values():
+    other = cp_model.CpModel()
+    a, b = other.new_bool_var("a"), other.new_bool_var("b")
+    assert a in [b, a] and a not in [b]
+
+
+@pytest.fixture
+def only_the_head_start(monkeypatch):
+    """The solve of the whole model is cut off before it finds anything, as at a short time limit."""
+    solve_cpsat = cpsat_extending.solve_cpsat
+
+    def cut_off(model, **keywords):
+        if keywords["on_bound"] is None:
+            return solve_cpsat(model, **keywords)
+        return cpsat_extending.Outcome(False, False, None)
+
+    monkeypatch.setattr(cpsat_extending, "solve_cpsat", cut_off)
+    monkeypatch.setattr(milp_extending.ExtensibleMilp, "_solve_once", lambda *_: "stopped")
+
+
+def on_two_hosts():
+    """The optimum 4 needs a and b on one host."""
+    pools = [Pool(name=name, kind="cpu", capacity=2) for name in ("host0", "host1")]
+    jobs = [Job(name=name, work=4, demand={"cpu": cores}) for name, cores in (("a", 1), ("b", 1), ("c", 2))]
+    return Instance(datacenter=Datacenter(pools=pools), jobs=jobs)
+
+
+@on_all_three
+def test_ddcopts_schedule_and_bound_come_first_and_the_schedule_is_repaired(method, only_the_head_start):
+    model = ddcopt.build_model(on_two_hosts(), method)
+    model.add(model.start["a"] <= 5 * model.new_binary())
+    assert model.solve(workers=1, cold=True).status == "unknown"
+    result = model.solve(workers=1)
+    assert (result.status, result.makespan) == ("optimal", 4)
+    model.add(model.start["a"] >= 3)
+    result = model.solve(workers=1)
+    assert (result.status, result.makespan, result.lower_bound) == ("feasible", 7, 4)
+    for host in ("host0", "host1"):
+        model.add(model.uses["a", host] + model.uses["b", host] <= 1)
+    a, b, _ = model.solve(workers=1).schedule
+    assert a.start >= 3 and a.pools != b.pools
+
+
+@on_all_three
+def test_ddcopts_bound_says_nothing_of_a_users_objective(method):
+    model = ddcopt.build_model(on_two_hosts(), method)
+    model.minimise(model.start["a"] + model.start["b"] - model.start["c"])
+    result = model.solve(workers=1)
+    assert (result.status, result.value, result.value_bound) == ("optimal", -8, -8)
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "sign"),
+    [
+        ("cpsat", {"repair_hint": True}, "hint is complete and is feasible"),
+        ("milp-time", {}, "tolerances of 1e-06: feasible"),
+        ("milp-flow", {}, "tolerances of 1e-06: feasible"),
+    ],
+)
+def test_the_solver_gets_a_start_that_keeps_the_users_constraints(method, options, sign, tmp_path):
+    model = ddcopt.build_model(on_two_hosts(), method)
+    model.add(model.start["a"] >= 3 + model.new_binary())
+    assert model.solve(workers=1, solver_options=options, log=tmp_path / "log").makespan == 7
+    assert sign in (tmp_path / "log").read_text()
+
+
+def test_a_users_own_hint_stays(tmp_path):
+    model = ddcopt.build_model(on_two_hosts())
+    model.add(model.start["a"] >= 3)
+    model.native.add_hint(model.start["a"], 5)
+    assert model.solve(workers=1, log=tmp_path / "log").status == "optimal"
+    assert "hint is incomplete" in (tmp_path / "log").read_text()
 
 
 def test_a_constrained_bound_is_never_taken_for_the_instance(empty_library, cli):

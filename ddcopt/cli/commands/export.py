@@ -21,19 +21,24 @@ def export_model(
     method: Annotated[str, typer.Option(metavar="M", help="milp-time, milp-flow, or milp by size.")] = "milp",
     objective: ObjectiveName = "makespan",
     finish_by: FinishBy = None,
+    horizon: Annotated[
+        int | None,
+        typer.Option(metavar="TICK", help="The last end of a job; by default all can run one by one."),
+    ] = None,
 ) -> None:
     """Write the MILP of an instance as a file for any solver."""
     from ddcopt.methods.bounding import InfeasibleInstance
     from ddcopt.methods.exporting import export
+    from ddcopt.methods.model_header import objective_with_unit
     from ddcopt.objectives import find_objective
 
     require_writable(out, inputs=[instance])
     try:
-        written = export(instance, out, method=method, objective=objective, finish_by=finish_by)
+        written = export(
+            instance, out, method=method, objective=objective, finish_by=finish_by, horizon=horizon
+        )
     except InfeasibleInstance as error:
         complain(error)
         raise typer.Exit(1) from None
-    minimised = find_objective(objective)
-    unit = "jobs" if minimised.counts_jobs else minimised.unit.strip() or "ticks"
-    what = "the makespan" if minimised.cost is None else minimised.name
-    say(f"wrote the {written} model to {out}; its objective is {what} in {unit}")
+    minimised = objective_with_unit(find_objective(objective))
+    say(f"wrote the {written} model to {out}; its objective is {minimised}")

@@ -1,27 +1,40 @@
 """The CP-SAT model, opened to a user's constraints."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
-from ortools.sat.python.cp_model import BoundedLinearExpression, IntVar
+from ortools.sat.python.cp_model import BoundedLinearExpression, CpModel, IntVar
 
-from ddcopt.backends.cpsat import Values, solve_cpsat
-from ddcopt.backends.run import Run
-from ddcopt.errors import InputError, MethodRefused
+from ddcopt.backends.cpsat import Outcome, Values, solve_cpsat
+from ddcopt.backends.run import Options, Run
+from ddcopt.errors import InputError, MethodRefused, UnsoundResult
 from ddcopt.exact.cpsat.building import Relaxation, build_model, why_too_large
 from ddcopt.exact.cpsat.expressions import Variable, as_quotient, is_linear, weighted
-from ddcopt.exact.extensible import OBJECTIVE_CHANGED, OTHER_MODEL, Extensible, Scale
+from ddcopt.exact.extensible import (
+    OBJECTIVE_CHANGED,
+    OTHER_MODEL,
+    Extensible,
+    Restriction,
+    Scale,
+    forbid_truth_value,
+)
 from ddcopt.objectives.goal import Goal
 from ddcopt.problem.tables import Problem
 
 # Probing delays the first schedule by seconds. The LP stays, since a user's rows and objective are linear.
 _PARAMETERS = "cp_model_probing_level: 0 symmetry_level: 0"
+_USERS_MODELS = forbid_truth_value(
+    BoundedLinearExpression, lambda comparison: (variable.model_proto for variable in comparison.vars)
+)
 
 
 class ExtensibleCpSat(Extensible):
     """One mode for each allowed placement. `native` is the `CpModel`."""
+
+    name = "cpsat"
 
     def __init__(self, problem: Problem, horizon: int, goal: Goal) -> None:
         if reason := why_too_large(problem, horizon):
@@ -29,10 +42,17 @@ class ExtensibleCpSat(Extensible):
         scope = Relaxation(problem, range(len(problem.jobs)))
         self._model = model = build_model(scope, 0, horizon, [], lambda: False, goal, every_schedule=True)
         self.native = model.cp
+        # Python's handle on the proto stays the same object only while something holds it.
+        self.native.held_proto = self.native.proto
+        _USERS_MODELS.add(self.native.held_proto)
+        for job, variables in model.jobs.items():
+            variables.start.with_name(f"start({problem.jobs[job].name})")
+            variables.end.with_name(f"end({problem.jobs[job].name})")
         # A user's objective or constraint need not press the makespan down.
         self.native.add_max_equality(model.makespan, [0, *(job.end for job in model.jobs.values())])
         self.makespan = self._handle(model.makespan)
         self._users_objective: Any = None
+        self._scale = Scale()
         self._objective_as_set = self._objective_text()
 
     def start(self, job: int) -> Any:
@@ -44,7 +64,9 @@ class ExtensibleCpSat(Extensible):
     def uses(self, job: int, pool: int) -> Any:
         variables = self._model.jobs[job]
         numbers = variables.modes_by(lambda mode: mode.footprint.pools).get(pool, ())
-        return self._handle(variables.any_of(numbers))
+        problem = self._model.problem
+        name = f"uses({problem.jobs[job].name},{problem.topology.pools[pool].name})"
+        return self._handle(variables.any_of(numbers).with_name(name))
 
     def remote_share(self, job: int) -> Any:
         variables = self._model.jobs[job]
@@ -68,17 +90,16 @@ class ExtensibleCpSat(Extensible):
         self._users_objective = numerator - numerator.offset
         self.native.minimize(self._users_objective)
         self._objective_as_set = self._objective_text()
-        return Scale(denominator, Fraction(numerator.offset, denominator))
+        self._scale = Scale(denominator, Fraction(numerator.offset, denominator))
+        return self._scale
 
-    def solve(self, run: Run) -> bool:
-        if self._objective_text() != self._objective_as_set:
-            raise InputError(OBJECTIVE_CHANGED)
-        if fault := self.native.validate():
-            raise InputError(f"CP-SAT rejects the extended model: {fault[:300]}")
-
-        def offer_schedule(value: Values) -> None:
-            users_value = None if self._users_objective is None else value(self._users_objective)
-            run.offer_schedule(self._model.schedule(value), users_value, "CP-SAT")
+    def solve(self, run: Run, restrictions: Sequence[Restriction], bound: int | None) -> bool:
+        whole = self._checked_copy()
+        if bound is not None:
+            whole.add(self._model.value >= bound)
+        for restriction in restrictions:
+            if run.schedule is None and not run.should_stop():
+                self._hint_from(restriction, whole, run)
 
         def offer_bound(bound: float) -> None:
             if abs(bound) < 2**53:  # a larger float may have been rounded up
@@ -86,21 +107,84 @@ class ExtensibleCpSat(Extensible):
 
         if self._users_objective is None:
             run.offer_bound(0, "CP-SAT")
+        if run.should_stop():
+            return False
+        outcome = self._call_solver(whole, run, run.time_left, run.options, on_bound=offer_bound)
+        if outcome.bound is not None:
+            offer_bound(outcome.bound)
+        if outcome.infeasible and run.schedule is not None:
+            raise UnsoundResult("CP-SAT found no schedule in a model that holds one")
+        return outcome.infeasible
+
+    def write(self, path: Path) -> None:
+        copy = self._checked_copy()
+        copy.proto.objective.offset += float(self._scale.offset * self._scale.denominator)
+        copy.proto.objective.scaling_factor = 1 / self._scale.denominator
+        if not copy.export_to_file(str(path)):
+            raise OSError("CP-SAT could not write the file")
+
+    def _checked_copy(self) -> CpModel:
+        """A copy to change for one solve. Its variables have the same indices, so `native`'s serve for it."""
+        if self._objective_text() != self._objective_as_set:
+            raise InputError(OBJECTIVE_CHANGED)
+        if fault := self.native.validate():
+            raise InputError(f"CP-SAT rejects the extended model: {fault[:300]}")
+        return self.native.clone()
+
+    def _hint_from(self, restriction: Restriction, whole: CpModel, run: Run) -> None:
+        """Solve the restriction, and hint its solution to the whole model unless the user gave a hint.
+
+        The known schedule is no hint by itself: it may break the user's constraints, and lacks the values of
+        the user's variables. CP-SAT makes little of such a hint, and aborts on one under `repair_hint`.
+        """
+        part = whole.clone()
+        part.clear_hints()
+        for job in restriction.jobs:
+            variables = self._model.jobs[job]
+            booking = restriction.schedule[job]
+            footprints = [mode.footprint for mode in variables.modes]
+            part.add(variables.chosen[footprints.index(booking.footprint)] == 1)
+            if restriction.keeps_times:
+                part.add(variables.start == booking.start)
+
+        def hint(value: Values) -> None:
+            whole.clear_hints()
+            for index in range(len(whole.proto.variables)):
+                variable = whole.get_int_var_from_proto_index(index)
+                whole.add_hint(variable, value(variable))
+
+        has_users_hint = self.native.proto.has_solution_hint()
+        seconds = restriction.share * run.time_left
+        self._call_solver(part, run, seconds, Options(), on_solution=None if has_users_hint else hint)
+
+    def _call_solver(
+        self,
+        model: CpModel,
+        run: Run,
+        seconds: float,
+        options: Options,
+        on_solution: Callable[[Values], None] | None = None,
+        on_bound: Callable[[float], None] | None = None,
+    ) -> Outcome:
+        def offer_schedule(value: Values) -> None:
+            users_value = None if self._users_objective is None else value(self._users_objective)
+            run.offer_schedule(self._model.schedule(value), users_value, "CP-SAT")
+            if on_solution is not None:
+                on_solution(value)
+
         outcome = solve_cpsat(
-            self.native,
-            seconds=run.time_left,
+            model,
+            seconds=seconds,
             workers=run.options.workers,
             seed=run.options.seed,
-            options=run.options,
+            options=options,
             on_solution=offer_schedule,
-            on_bound=offer_bound,
+            on_bound=on_bound,
             should_stop=run.should_stop,
             parameters=_PARAMETERS,
         )
         run.add_stats(outcome.stats)
-        if outcome.bound is not None:
-            offer_bound(outcome.bound)
-        return outcome.infeasible
+        return outcome
 
     def _require_own(self, variables: Iterable[IntVar]) -> None:
         """CP-SAT knows a variable by its index alone, and would silently take another in its place."""

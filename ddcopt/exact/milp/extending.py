@@ -1,28 +1,43 @@
 """The two MILPs, opened to a user's constraints."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable
+import time
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pyomo.environ as pyo
+from pyomo.common.collections import ComponentMap
 from pyomo.common.errors import InfeasibleConstraintException
+from pyomo.core.base.label import ShortNameLabeler, cpxlp_label_from_name
 from pyomo.core.expr import RelationalExpression, identify_variables
+from pyomo.opt import ProblemFormat
 from pyomo.repn import generate_standard_repn
 
-from ddcopt.backends.child import ChildDied, run_in_child
 from ddcopt.backends.matrix import Matrix, matrix_of
 from ddcopt.backends.milp import weighted_sum
-from ddcopt.backends.milp_settings import RESOLUTION, Ending, Settings
+from ddcopt.backends.milp_settings import RESOLUTION, Ending, Settings, solve_in_child
 from ddcopt.backends.run import Run
 from ddcopt.checking.schedules import check_schedule
 from ddcopt.errors import InputError
-from ddcopt.exact.extensible import OBJECTIVE_CHANGED, OTHER_MODEL, Extensible, Scale, as_fraction
+from ddcopt.exact.extensible import (
+    OBJECTIVE_CHANGED,
+    OTHER_MODEL,
+    Extensible,
+    Restriction,
+    Scale,
+    as_fraction,
+    forbid_truth_value,
+)
 from ddcopt.exact.milp.choices import SOURCE
 from ddcopt.exact.milp.cuts import Cuts
-from ddcopt.exact.milp.formulation import Terms, value_of
+from ddcopt.exact.milp.formulation import Formulation, Terms, value_of
 from ddcopt.exact.milp.goals import GoalRows
 from ddcopt.exact.milp.grid import Grid
+from ddcopt.exact.milp.naming import Names
 from ddcopt.exact.milp.solving import choose_formulation
 from ddcopt.exact.milp.task import refuse_too_many_placements
 from ddcopt.objectives.goal import Goal
@@ -30,45 +45,68 @@ from ddcopt.objectives.goal_clock import GoalClock
 from ddcopt.problem.schedule import rows_of
 from ddcopt.problem.tables import Problem
 
+Definition = Callable[[Formulation], Terms]
+
 _CONTINUOUS_DENOMINATOR = 1000  # an objective with continuous variables is rounded up to thousandths
 _TOLERANCE = 1e-3
+_LONGEST_LABEL = 95  # CBC allows 100 characters, and Pyomo adds 5 to a row's
+_USERS_MODELS = forbid_truth_value(
+    RelationalExpression, lambda comparison: (variable.model() for variable in identify_variables(comparison))
+)
 
 
 class ExtensibleMilp(Extensible):
-    """`native` is the Pyomo model, whose own variables count their ticks from the first release."""
+    """`native` is the Pyomo model, whose variables count their ticks from the first release.
+
+    A user's rows are written in named variables. The formulation is a block that defines them, so a file
+    can have an exact formulation in place of one that was rounded for the solver.
+    """
 
     def __init__(self, problem: Problem, horizon: int, goal: Goal, method: str) -> None:
         refuse_too_many_placements(problem, method)
         self._clock = GoalClock(problem, goal, keep_ticks=True)
-        self._origin = origin = min(problem.release, default=0)
-        grid = Grid(self._clock.problem, horizon - origin, 0, goal=self._clock.goal, every_schedule=True)
-        self._milp = milp = choose_formulation(grid, method, "give a shorter horizon, or use", "cpsat")(grid)
-        self._goal_rows, self._cuts = GoalRows(milp), Cuts(milp, lambda schedule: None)
-        self.native = model = milp.model
+        self._origin = min(problem.release, default=0)
+        self._horizon = horizon - self._origin
+        grid = self._grid(RESOLUTION)
+        kind = choose_formulation(grid, method, "give a shorter horizon, or use", "build_model's cpsat")
+        self.name = kind.name
+        self.native = model = pyo.ConcreteModel(kind.name.replace("-", "_"))
+        _USERS_MODELS.add(model)
         model.named = pyo.VarList(domain=pyo.NonNegativeIntegers)
-        self._definitions, self._users_rows = milp.constraints("define_names"), milp.constraints("added")
-        self._start = [self._named(terms, grid.horizon) for terms in milp.start]
-        self._end = [self._named(terms, grid.horizon) for terms in milp.end]
-        self._makespan_is_last_end()
-        self.makespan = self._on_instance_clock(model.makespan)
+        model.added = pyo.ConstraintList()
+        self._names = Names(problem)
+        self._named: dict[str, tuple[Any, Definition]] = {}
+        self._milp = kind(grid)
+        self._goal_rows = self._attach(self._milp, "ddcopt_formulation")
+        self._cuts = Cuts(self._milp, lambda schedule: None)
+        model.objective = pyo.Objective(expr=self._goal_rows.variable)
+        self.makespan = self._time("makespan", lambda milp: [(1, milp.model.makespan)])
+        self._makespan_is_last_end([self.end(job) for job in grid.jobs])
         self._users_objective: Terms | None = None
+        self._users_expression: Any = None
+        self._objective_rows: list[Any] = []
         self._objective_as_set = model.objective.expr
 
     def start(self, job: int) -> Any:
-        return self._on_instance_clock(self._start[job])
+        return self._time(f"start({self._names.jobs[job]})", lambda milp: milp.start[job])
 
     def end(self, job: int) -> Any:
-        return self._on_instance_clock(self._end[job])
+        return self._time(f"end({self._names.jobs[job]})", lambda milp: milp.end[job])
 
     def uses(self, job: int, pool: int) -> Any:
-        return self._named([(1, x) for step, x in self._milp.steps_taken[job] if pool in step.arc.pools], 1)
+        name = f"uses({self._names.jobs[job]},{self._names.pools[pool]})"
+        return self._variable(name, 1, lambda milp: milp.arcs_by_pool[job].get(pool, []))
 
     def remote_share(self, job: int) -> Any:
-        by_share: dict[Any, Terms] = defaultdict(list)
-        for step, x in self._milp.steps_taken[job]:
-            if step.arc.tail == SOURCE:
-                by_share[step.arc.split.share].append((1, x))
-        return sum(float(share) * self._named(terms, 1) for share, terms in by_share.items())
+        def arcs_at(share: Any, milp: Formulation) -> Terms:
+            first_arcs = (pair for pair in milp.steps_taken[job] if pair[0].arc.tail == SOURCE)
+            return [(1, x) for step, x in first_arcs if step.arc.split.share == share]
+
+        name = self._names.jobs[job]
+        return sum(
+            float(share) * self._variable(f"has_share({name},{share:f})", 1, partial(arcs_at, share))
+            for share in self._clock.problem.shape_of[job].shares
+        )
 
     def new_binary(self) -> Any:
         variable = self.native.named.add()
@@ -77,7 +115,7 @@ class ExtensibleMilp(Extensible):
 
     def add(self, constraint: Any) -> Any:
         if isinstance(constraint, bool):
-            constraint = self._named([], 0) >= (0 if constraint else 1)
+            constraint = self._variable("zero", 0, lambda milp: []) >= (0 if constraint else 1)
         if not isinstance(constraint, RelationalExpression):
             raise InputError(f"a constraint compares this model's expressions, unlike {constraint!r:.80}")
         strictness = getattr(constraint, "strict", False)
@@ -86,11 +124,11 @@ class ExtensibleMilp(Extensible):
         if any(pyo.polynomial_degree(side) not in (0, 1) for side in constraint.args):
             raise InputError("a product of two variables is not linear")
         self._require_own(identify_variables(constraint))
-        return self._users_rows.add(constraint)
+        return self.native.added.add(constraint)
 
     def minimise(self, expression: Any) -> Scale:
         try:
-            linear = generate_standard_repn(expression + 0 * self.native.makespan, quadratic=False)
+            linear = generate_standard_repn(expression + 0 * self.makespan, quadratic=False)
         except (TypeError, AttributeError):
             linear = None
         if linear is None or not linear.is_linear():
@@ -103,23 +141,25 @@ class ExtensibleMilp(Extensible):
         terms: Terms = [(int(factor * denominator), x) for factor, x in zip(factors, variables, strict=True)]
         total = self.native.named.add()
         total.domain = pyo.Integers
-        self._definitions.add(weighted_sum([*terms, (-1, total)]) <= 0)
+        self._objective_rows.append(self.native.added.add(weighted_sum([*terms, (-1, total)]) <= 0))
         self.native.objective.set_value(total)
-        self._users_objective, self._objective_as_set = terms, self.native.objective.expr
+        self._users_objective = terms
+        self._users_expression = expression
+        self._objective_as_set = self.native.objective.expr
         return Scale(denominator, as_fraction(linear.constant))
 
-    def solve(self, run: Run) -> bool:
-        objectives = list(self.native.component_data_objects(pyo.Objective, active=True))
-        is_as_set = len(objectives) == 1 and objectives[0].expr is self._objective_as_set
-        if not is_as_set or not objectives[0].is_minimizing():
-            raise InputError(OBJECTIVE_CHANGED)
-        try:
-            with self._goal_rows.for_one_solve():
-                ending = self._solve_exactly(run)
-        except ChildDied as death:
-            run.notes.append(f"the solver's process {death}, perhaps for lack of memory")
-            return False
-        if not self._is_trusted:
+    def solve(self, run: Run, restrictions: Sequence[Restriction], bound: int | None) -> bool:
+        self._require_objective_as_set()
+        with self._goal_rows.for_one_solve():
+            if bound is not None:
+                self._goal_rows.require_at_least(self._clock.own_bound(bound))
+            for restriction in restrictions:
+                if run.schedule is None and not run.should_stop():
+                    self._solve_restricted(run, restriction)
+            if run.should_stop():
+                return False
+            ending = self._solve_exactly(run)
+        if not self._is_trusted and not run.gap_closed:
             run.notes.append(
                 f"a MILP solver's bounds are not reliable over more than {RESOLUTION:,} ticks, so they were "
                 "not used; give a shorter horizon, or use cpsat, which works in integers"
@@ -130,9 +170,107 @@ class ExtensibleMilp(Extensible):
             )
         return ending == "infeasible" and self._is_trusted and run.schedule is None
 
+    def write(self, path: Path) -> None:
+        self._require_objective_as_set()
+        is_rounded = not (self._milp.grid.exact and self._goal_rows.total.exact)
+        if is_rounded or self._origin + self._horizon > RESOLUTION:
+            warnings.warn(
+                "the model is exact, but its numbers are too fine for the usual tolerances of a MILP solver, "
+                "which may call a wrong answer optimal",
+                stacklevel=3,
+            )
+        stated = self._stated_variables()
+        milp = self._milp
+        goal_rows = self._goal_rows
+        left_out = [self.native.objective, *self._objective_rows]
+        with ExitStack() as afterwards:
+            if is_rounded:
+                left_out.append(milp.model)
+                milp = type(milp)(self._grid(math.inf))
+                goal_rows = self._attach(milp, "ddcopt_unrounded")
+                afterwards.callback(self.native.del_component, milp.model)
+            for component in left_out:
+                component.deactivate()
+                afterwards.callback(component.activate)
+            self.native.ddcopt_file = pyo.Block()
+            afterwards.callback(self.native.del_component, self.native.ddcopt_file)
+            labels = self._complete_for_file(self.native.ddcopt_file, stated, goal_rows)
+            labels.update(self._names.of_variables(milp))
+            _write_with_labels(self.native, path, labels)
+
+    def _stated_variables(self) -> dict[str, Any]:
+        """Name all that a file offers. The answer has those that are expressions here, by their names."""
+        stated = {"makespan": self.makespan}
+        for job, name in enumerate(self._names.jobs):
+            stated[f"start({name})"] = self.start(job)
+            stated[f"end({name})"] = self.end(job)
+            stated[f"remote_share({name})"] = self.remote_share(job)
+            # Also those that are always 0, since a solver takes an unknown name for a new variable.
+            for pool in range(len(self._names.pools)):
+                self.uses(job, pool)
+        return {name: expression for name, expression in stated.items() if name not in self._named}
+
+    def _complete_for_file(self, block: Any, stated: dict[str, Any], goal_rows: GoalRows) -> ComponentMap:
+        """Give the stated expressions variables and the objective its own unit, and return the labels."""
+        labels = ComponentMap((variable, name) for name, (variable, _) in self._named.items())
+        block.stated = pyo.VarList(domain=pyo.NonNegativeReals)
+        block.define_stated = pyo.ConstraintList()
+        for name, expression in stated.items():
+            variable = block.stated.add()
+            labels[variable] = name
+            block.define_stated.add(variable == expression)
+        if self._users_expression is not None:
+            objective = self._users_expression
+        elif self._clock.goal.cost is None:
+            objective = self.makespan
+        else:
+            objective = goal_rows.true_value(goal_rows.variable)
+        block.objective = pyo.Objective(expr=objective)
+        return labels
+
+    def _grid(self, resolution: float) -> Grid:
+        return Grid(self._clock.problem, self._horizon, 0, resolution, self._clock.goal, every_schedule=True)
+
+    def _attach(self, milp: Formulation, name: str) -> GoalRows:
+        """Make the formulation a block of `native` that defines the named variables."""
+        goal_rows = GoalRows(milp)
+        milp.model.del_component(milp.model.objective)
+        self.native.add_component(name, milp.model)
+        milp.constraints("define_names")
+        for variable, definition in self._named.values():
+            _define(variable, definition, milp)
+        return goal_rows
+
+    def _require_objective_as_set(self) -> None:
+        objectives = list(self.native.component_data_objects(pyo.Objective, active=True))
+        is_as_set = len(objectives) == 1 and objectives[0].expr is self._objective_as_set
+        if not is_as_set or not objectives[0].is_minimizing():
+            raise InputError(OBJECTIVE_CHANGED)
+
     @property
     def _is_trusted(self) -> bool:
         return self._milp.grid.horizon <= RESOLUTION
+
+    def _solve_restricted(self, run: Run, restriction: Restriction) -> None:
+        """Let HiGHS complete or repair a known schedule. A solver drops a start that breaks any row."""
+        milp = self._milp
+        variables = list(milp.model.component_data_objects(pyo.Var))
+        if any(variable.fixed for variable in variables):  # by the user, whose values must stay
+            return
+        milp.start_from(self._clock.own_schedule(restriction.schedule))
+        self._goal_rows.complete_start()
+        fixed = [variable for variable in variables if variable.is_binary() and restriction.keeps_times]
+        for job in restriction.jobs:
+            taken = {id(step) for step, x in milp.steps_taken[job] if x.value}
+            fixed += [x for step, x in milp.steps_taken[job] if id(step) not in taken]
+        deadline = time.time() + restriction.share * run.time_left
+        try:
+            for variable in fixed:
+                variable.fix()
+            self._call_solver(run, Settings("highs", deadline, run.options.workers, run.options.seed))
+        finally:
+            for variable in fixed:
+                variable.unfix()
 
     def _solve_exactly(self, run: Run) -> Ending:
         """Where amounts or costs were rounded down, cut off the solution and solve again."""
@@ -145,45 +283,63 @@ class ExtensibleMilp(Extensible):
                 to_beat = run.value
             ending = self._solve_once(run, to_beat)
         if ending == "infeasible" and to_beat is not None and self._is_trusted:
-            run.offer_bound(to_beat, self._milp.name)
+            run.offer_bound(to_beat, self.name)
         return ending
 
     def _solve_once(self, run: Run, to_beat: int | None) -> Ending:
         """With `to_beat`, the model holds only the schedules of a lower value."""
+
+        def on_news(kind: str, content: Any) -> None:
+            match kind, content:
+                case ("bound", bound) if self._is_trusted:
+                    bound = self._for_run(bound)
+                    run.offer_bound(bound if to_beat is None else min(bound, to_beat), self.name)
+                case ("stats", {"root_bound": bound}):
+                    if to_beat is None:
+                        run.stats["root_bound"] = self._for_run(bound)
+                case ("stats", stats):
+                    run.add_stats(stats)
+                case ("size", size):
+                    run.add_stats(size)
+                    run.details["variables"] = size["variables"]
+
+        warm = run.schedule is not None and to_beat is None
+        return self._call_solver(run, Settings.of(run), warm, on_news)
+
+    def _call_solver(
+        self,
+        run: Run,
+        settings: Settings,
+        warm: bool = False,
+        on_news: Callable[[str, Any], None] = lambda kind, content: None,
+    ) -> Ending:
+        """Offer the solutions to the run. If `warm`, the variables hold one to start from."""
         try:
             matrix, columns = matrix_of(self.native)
         except InfeasibleConstraintException:  # a row without variables
             return "infeasible"
         except ValueError as error:
             raise InputError(f"the extended model is not a MILP: {str(error)[:300]}") from None
-        run.add_stats({"variables": len(columns), "constraints": matrix.rows.shape[0]})
-        run.details["variables"] = len(columns)
-        settings, began, endings = Settings.of(run), run.seconds, list[Ending]()
+        on_news("size", {"variables": len(columns), "constraints": matrix.rows.shape[0]})
+        began = run.seconds
+        ending: Ending = "stopped"
 
         def receive(message: tuple[str, Any]) -> None:
-            match message:
-                case ("values", values):
-                    self._offer_solution(run, matrix, columns, matrix.rounded(values))
-                case ("bound", bound) if self._is_trusted:
-                    bound = self._for_run(bound)
-                    run.offer_bound(bound if to_beat is None else min(bound, to_beat), self._milp.name)
-                case ("stats", {"root_bound": bound}):
-                    if to_beat is None:
-                        run.stats["root_bound"] = self._for_run(bound)
-                case ("stats", stats):
-                    run.add_stats(stats)
-                case ("ended", ending):
-                    endings.append(ending)
+            nonlocal ending
+            kind, content = message
+            if kind == "values":
+                self._offer_solution(run, matrix, columns, matrix.rounded(content))
+            elif kind == "ended":
+                ending = content
+            else:
+                on_news(kind, content)
 
-        run_in_child(
-            "ddcopt.backends.matrix:solve_matrix",
-            (matrix, settings),
-            on_message=receive,
-            should_stop=lambda: settings.should_stop(run),
-            grace=lambda: settings.grace(run),
+        start = [column.value or 0 for column in columns] if warm else None
+        solve_in_child(
+            run, settings, "ddcopt.backends.matrix:solve_matrix", (matrix, start, settings), receive
         )
         run.add_stats({"solve_seconds": run.seconds - began})
-        return endings[0] if endings else "stopped"
+        return ending
 
     def _offer_solution(self, run: Run, matrix: Matrix, columns: list[Any], values: Any) -> None:
         """Offer the solution as it stands, unless rounded amounts or the solver's tolerances spoil it."""
@@ -196,7 +352,7 @@ class ExtensibleMilp(Extensible):
         if not check_schedule(run.problem.instance, rows_of(run.problem, schedule)):
             terms = self._users_objective
             users_value = None if terms is None else math.ceil(value_of(terms) - _TOLERANCE)
-            run.offer_schedule(schedule, users_value, self._milp.name)
+            run.offer_schedule(schedule, users_value, self.name)
 
     def _for_run(self, bound: Any) -> Any:
         if self._users_objective is not None:
@@ -207,20 +363,54 @@ class ExtensibleMilp(Extensible):
         if any(variable.model() is not self.native for variable in variables):
             raise InputError(OTHER_MODEL)
 
-    def _on_instance_clock(self, variable: Any) -> Any:
-        return variable + self._origin if self._origin else variable
+    def _time(self, name: str, definition: Definition) -> Any:
+        """A tick on the instance's clock. The variable behind it stays small, however late that clock is."""
+        if self._origin:
+            return self._variable(f"shifted_{name}", self._horizon, definition) + self._origin
+        return self._variable(name, self._horizon, definition)
 
-    def _named(self, terms: Terms, most: int) -> Any:
-        """A whole variable that equals the terms, which keeps a user's rows short."""
-        variable = self.native.named.add()
-        variable.setub(most)
-        self._definitions.add(weighted_sum([*terms, (-1, variable)]) == 0)
-        return variable
+    def _variable(self, name: str, most: int, definition: Definition) -> Any:
+        """A whole variable that equals some terms of the formulation, which keeps a user's rows short."""
+        if name not in self._named:
+            variable = self.native.named.add()
+            variable.setub(most)
+            self._named[name] = (variable, definition)
+            _define(variable, definition, self._milp)
+        return self._named[name][0]
 
-    def _makespan_is_last_end(self) -> None:
+    def _makespan_is_last_end(self, ends: list[Any]) -> None:
         """Some job ends at the makespan, since a user's objective or constraint need not press it down."""
-        milp = self._milp
-        is_last = [self.new_binary() for _ in self._end]
-        for end, binary in zip(self._end, is_last, strict=True):
-            self._definitions.add(milp.model.makespan <= end + milp.grid.horizon * (1 - binary))
-        self._definitions.add(sum(is_last) >= 1 if is_last else milp.model.makespan <= 0)
+        self.native.ends_last = is_last = pyo.Var(range(len(ends)), domain=pyo.Binary)
+        self.native.makespan_is_last_end = rows = pyo.ConstraintList()
+        for job, end in enumerate(ends):
+            rows.add(self.makespan <= end + self._horizon * (1 - is_last[job]))
+        rows.add(sum(is_last.values()) >= 1 if ends else self.makespan <= 0)
+
+
+def _define(variable: Any, definition: Definition, milp: Formulation) -> None:
+    milp.model.define_names.add(weighted_sum([*definition(milp), (-1, variable)]) == 0)
+
+
+def _write_with_labels(model: Any, path: Path, labels: ComponentMap) -> None:
+    """Components without a label keep their own names, made unique and short enough."""
+
+    def wished_label(component: Any) -> str:
+        block = component.parent_block()  # Pyomo's variable for a constant has none
+        if block is not None and not block.active:
+            raise ValueError(f"a row has the variable {component.name} of a block that is left out")
+        return labels.get(component) or cpxlp_label_from_name(component.local_name)
+
+    shorten = ShortNameLabeler(
+        _LONGEST_LABEL, "_", labeler=wished_label, prefix="x_", caseInsensitive=True, legalRegex="[A-Za-z]"
+    )
+    unique = ComponentMap((variable, shorten(variable)) for variable in labels)  # these have the first choice
+    options: dict[str, Any] = {"labeler": lambda component: unique.get(component) or shorten(component)}
+    is_mps = path.suffix.lower() == ".mps"
+    if is_mps:
+        options["skip_objective_sense"] = True
+    try:
+        model.write(
+            str(path), format=ProblemFormat.mps if is_mps else ProblemFormat.cpxlp, io_options=options
+        )
+    except (ValueError, KeyError, RuntimeError) as error:
+        raise InputError(f"the extended model cannot be written as a MILP: {str(error)[:300]}") from None

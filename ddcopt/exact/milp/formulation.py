@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import pyomo.environ as pyo
@@ -38,6 +39,16 @@ class Formulation(ABC):
 
     @abstractmethod
     def _start_from(self, located: list[tuple[int, list[int]]]) -> None: ...
+
+    @cached_property
+    def arcs_by_pool(self) -> list[dict[int, Terms]]:
+        """By job and pool, the binaries of the arcs that take the pool."""
+        by_job: list[dict[int, Terms]] = [defaultdict(list) for _ in self.steps_taken]
+        for by_pool, taken in zip(by_job, self.steps_taken, strict=True):
+            for step, x in taken:
+                for pool in step.arc.pools:
+                    by_pool[pool].append((1, x))
+        return by_job
 
     def start_from(self, schedule: Schedule) -> None:
         """Give every variable the value that it has in this schedule."""

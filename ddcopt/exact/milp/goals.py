@@ -52,9 +52,9 @@ class GoalRows:
         return self.total.unit * value + self.total.offset
 
     def require_at_least(self, bound: int) -> None:
-        """Tell the solver of a known lower bound on the sum, where rounding does not blur it."""
-        if self._milp.grid.goal.cost is not None and self.total.exact:
-            self.variable.setlb(max(0, -((self.total.offset - bound) // self.total.unit)))
+        """Tell the solver of a known lower bound on the objective, where rounding does not blur it."""
+        if self.total.exact:
+            self.variable.setlb(max(self.variable.lb, -((self.total.offset - bound) // self.total.unit)))
 
     def require_below(self, best: int) -> bool:
         """Keep only the solutions with a sum below `best`. False if that says nothing new."""
@@ -69,15 +69,16 @@ class GoalRows:
 
     @contextmanager
     def for_one_solve(self) -> Iterator[None]:
-        """What `require_below` asks for within this block is withdrawn at its end."""
+        """What `require_below` and `require_at_least` ask for in this block is withdrawn at its end."""
         rows = self._rows if self._milp.grid.goal.costs else {}
-        earlier, most = set(rows), self.variable.ub
+        earlier = set(rows)
+        bounds = self.variable.bounds
         try:
             yield
         finally:
             for number in set(rows) - earlier:
                 rows[number].deactivate()
-            self.variable.setub(most)
+            self.variable.bounds = bounds
             self._beaten = None
 
     def complete_start(self) -> None:

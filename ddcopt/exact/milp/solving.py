@@ -55,7 +55,8 @@ def solve_task(task: Task, send: Send) -> None:
     send(("model", kind.name, kind.size(grid), grid.exact))
     milp = kind(grid)
     objective, best, proven = GoalRows(milp), task.makespan + 1, task.lower_bound
-    objective.require_at_least(proven)
+    if goal.cost is not None:  # the grid has the bound on the makespan
+        objective.require_at_least(proven)
     if task.start is not None:
         start = schedule_of(problem, task.start)
         milp.start_from(start)
