@@ -32,7 +32,8 @@ def load(source: Source) -> Instance:
         return source
     if os.path.exists(source) and not os.path.isdir(source):
         return read_instance(source)
-    name, paths = str(source), bundled()
+    name = str(source)
+    paths = bundled()
     if name in paths:
         return read_instance(paths[name])
     if name in suites():
@@ -60,7 +61,8 @@ def under_own_names(instances: Iterable[Instance]) -> list[Instance]:
     """The instances in order, with a number after a name that an earlier one has."""
     by_name: dict[str, Instance] = {}
     for instance in instances:
-        name, copies = instance.name, 1
+        name = instance.name
+        copies = 1
         while name in by_name:
             copies += 1
             name = f"{instance.name} ({copies})"
@@ -75,7 +77,8 @@ def bundled() -> dict[str, Path]:
 
 def suites() -> dict[str, Suite]:
     """The suites of suites.toml, whose members are names or patterns such as `worst-*`, and `all`."""
-    path, names = LIBRARY / "suites.toml", list(bundled())
+    path = LIBRARY / "suites.toml"
+    names = list(bundled())
     tables = tomllib.loads(path.read_text(encoding="utf-8")) if path.is_file() else {}
     tables.pop("format", None)
     listed = {}

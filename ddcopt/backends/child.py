@@ -39,7 +39,8 @@ class ChildDied(Exception):
     """
 
     def __init__(self, status: int, error_output: str = "") -> None:
-        self.status, self.error_output = status, error_output
+        self.status = status
+        self.error_output = error_output
         if status < 0:
             super().__init__(f"was killed by signal {-status} ({signal.strsignal(-status)})")
         else:
@@ -117,7 +118,8 @@ class ChildProcess:
                 kind, content = self._inbox.get(timeout=_DRAIN_SECONDS if died else _POLL_SECONDS)
             except Empty:
                 # After a death the pipe may stay open in a process that the child forked.
-                kind, content = "died" if died else "nothing", None
+                kind = "died" if died else "nothing"
+                content = None
             if kind == "message":
                 on_message(content)
             elif kind == "returned":
@@ -180,7 +182,8 @@ def run_in_child(
 
     On a stop, the child's programs get a Ctrl-C and `grace()` seconds to hand in what they have.
     """
-    child, finished = _idle.pop(os.getpid(), None), False
+    child = _idle.pop(os.getpid(), None)
+    finished = False
     if child is None or not child.is_alive:
         child = ChildProcess()
     try:

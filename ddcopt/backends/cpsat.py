@@ -73,9 +73,11 @@ def solve_cpsat(
     solver.parameters.catch_sigint_signal = False
     _set_parameters(solver, options.solver_options)
     if options.log is not None:
-        solver.parameters.log_search_progress, solver.parameters.log_to_stdout = True, False
+        solver.parameters.log_search_progress = True
+        solver.parameters.log_to_stdout = False
         solver.log_callback = partial(_append_line, options.log)
-    listener, bounds = _Listener(on_solution), deque[float](maxlen=1)
+    listener = _Listener(on_solution)
+    bounds = deque[float](maxlen=1)
     solver.best_bound_callback = bounds.append
     with ThreadPoolExecutor(1) as helper:
         solving = helper.submit(solver.solve, model, listener)

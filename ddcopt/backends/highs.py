@@ -47,7 +47,8 @@ def solve_with_highs(
             column.set_value(float(value), skip_validation=True)
         on_solution()
 
-    counted_nodes, root_bound = 0, -math.inf
+    counted_nodes = 0
+    root_bound = -math.inf
 
     def report(progress: Any, at_root: bool) -> None:
         nonlocal counted_nodes, root_bound
@@ -66,7 +67,8 @@ def solve_with_highs(
     highs.run()
     if highs.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible:
         take(highs.getSolution().col_value)
-    status, known = highs.getModelStatus(), highspy.HighsModelStatus
+    status = highs.getModelStatus()
+    known = highspy.HighsModelStatus
     if status in (known.kOptimal, known.kTimeLimit):
         report(highs.getInfo(), highs.getInfo().mip_node_count <= 1)
     endings: dict[Any, Ending] = {known.kOptimal: "optimal", known.kInfeasible: "infeasible"}
@@ -78,14 +80,18 @@ def _pass_model(highs: highspy.Highs, model: Any) -> list[Any]:
     from pyomo.repn.plugins.standard_form import LinearStandardFormCompiler, StandardFormFormat
 
     form = LinearStandardFormCompiler().write(model, format=StandardFormFormat.MIXED_STANDARD_FORM)
-    side, right = np.array([int(row.bound_type) for row in form.rows]), np.array(form.rhs, float)
+    side = np.array([int(row.bound_type) for row in form.rows])
+    right = np.array(form.rhs, float)
     lp = highspy.HighsLp()
     lp.num_row_, lp.num_col_ = form.A.shape
-    lp.col_cost_, lp.offset_ = form.c.toarray()[0].astype(float), float(form.c_offset[0])
+    lp.col_cost_ = form.c.toarray()[0].astype(float)
+    lp.offset_ = float(form.c_offset[0])
     lp.col_lower_ = [-math.inf if column.lb is None else column.lb for column in form.columns]
     lp.col_upper_ = [math.inf if column.ub is None else column.ub for column in form.columns]
-    lp.row_lower_, lp.row_upper_ = np.where(side <= 0, right, -math.inf), np.where(side >= 0, right, math.inf)
-    lp.a_matrix_.start_, lp.a_matrix_.index_ = form.A.indptr, form.A.indices
+    lp.row_lower_ = np.where(side <= 0, right, -math.inf)
+    lp.row_upper_ = np.where(side >= 0, right, math.inf)
+    lp.a_matrix_.start_ = form.A.indptr
+    lp.a_matrix_.index_ = form.A.indices
     lp.a_matrix_.value_ = form.A.data.astype(float)
     kinds = (highspy.HighsVarType.kContinuous, highspy.HighsVarType.kInteger)
     lp.integrality_ = [kinds[column.is_integer()] for column in form.columns]

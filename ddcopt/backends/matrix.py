@@ -29,14 +29,16 @@ class Matrix(NamedTuple):
 
     def allows(self, values: np.ndarray) -> bool:
         """Whether the values keep every row. Rounding can break one that has a large coefficient."""
-        totals, (lower, upper) = self.rows @ values, self.row_bounds
+        totals = self.rows @ values
+        (lower, upper) = self.row_bounds
         return bool(np.all(totals >= lower - _ROW_TOLERANCE) and np.all(totals <= upper + _ROW_TOLERANCE))
 
 
 def matrix_of(model: pyo.ConcreteModel) -> tuple[Matrix, list[Any]]:
     """The matrix of a model whose objective has no constant, and the variable of each column."""
     form = LinearStandardFormCompiler().write(model, format=StandardFormFormat.MIXED_STANDARD_FORM)
-    side, right = np.array([int(row.bound_type) for row in form.rows]), np.array(form.rhs, float)
+    side = np.array([int(row.bound_type) for row in form.rows])
+    right = np.array(form.rhs, float)
     matrix = Matrix(
         form.A.tocsr().astype(float),
         (np.where(side <= 0, right, -math.inf), np.where(side >= 0, right, math.inf)),
@@ -54,14 +56,18 @@ def solve_matrix(task: tuple[Matrix, list[float] | None, Settings], send: Send) 
     """
     matrix, start, settings = task
     model = pyo.ConcreteModel()
-    model.x, model.rows = pyo.Var(range(len(matrix.costs))), pyo.ConstraintList()
+    model.x = pyo.Var(range(len(matrix.costs)))
+    model.rows = pyo.ConstraintList()
     columns = list(model.x.values())
     for column, bounds, is_integer in zip(columns, matrix.column_bounds, matrix.is_integer, strict=True):
-        column.bounds, column.domain = bounds, pyo.Integers if is_integer else pyo.Reals
+        column.bounds = bounds
+        column.domain = pyo.Integers if is_integer else pyo.Reals
     for column, value in zip(columns, start or (), strict=False):
         column.set_value(value, skip_validation=True)
     model.objective = pyo.Objective(expr=weighted_sum(zip(matrix.costs.tolist(), columns, strict=True)))
-    starts, numbers, factors = matrix.rows.indptr, matrix.rows.indices.tolist(), matrix.rows.data.tolist()
+    starts = matrix.rows.indptr
+    numbers = matrix.rows.indices.tolist()
+    factors = matrix.rows.data.tolist()
     for row, (lower, upper) in enumerate(np.column_stack(matrix.row_bounds).tolist()):
         total = weighted_sum(
             (factors[at], columns[numbers[at]]) for at in range(starts[row], starts[row + 1])

@@ -44,7 +44,8 @@ def minimise(
         on_bound: called with each better lower bound on the objective.
         on_stats: called with the `nodes` since the last call, or with a better `root_bound` (HiGHS only).
     """
-    best, trusted = -math.inf, why_not_trusted(settings.solver, settings.options) is None
+    best = -math.inf
+    trusted = why_not_trusted(settings.solver, settings.options) is None
 
     def report(bound: float | None) -> None:
         nonlocal best

@@ -37,7 +37,8 @@ class Settings:
     @classmethod
     def of(cls, run: Run) -> Self:
         """The settings for the rest of a run."""
-        asked, solver = run.options, installed_solver(run.options.solver)
+        asked = run.options
+        solver = installed_solver(run.options.solver)
         return cls(
             solver, time.time() + run.time_left, asked.workers, asked.seed, asked.solver_options, asked.log
         )

@@ -30,7 +30,8 @@ def solve_through_pyomo(
     on_bound: Callable[[float | None], None],
 ) -> Ending:
     """Solve the model, and report the last solution and the bound, however the solver came to stop."""
-    solver, known = pyo.SolverFactory(settings.solver), SOLVERS.get(solver_of(settings.solver))
+    solver = pyo.SolverFactory(settings.solver)
+    known = SOLVERS.get(solver_of(settings.solver))
     variables = list(model.component_data_objects(pyo.Var))
     seconds = max(0.1, round(settings.time_left - HANDOVER_SECONDS_PER_VARIABLE * len(variables), 2))
     if settings.solver == "glpk":
@@ -50,7 +51,8 @@ def solve_through_pyomo(
     started = time.monotonic()
     with stop_signals(lambda: _interrupt_xpress(solver, settings)) as stop:
         results, bound = _solve(solver, model, keywords, settings)
-    condition, has_solution = results.solver.termination_condition, _load_solution(model, results, variables)
+    condition = results.solver.termination_condition
+    has_solution = _load_solution(model, results, variables)
     if has_solution:
         on_solution()
     if condition == pyo.TerminationCondition.infeasible:
@@ -98,7 +100,8 @@ def _solve(solver: Any, model: Any, keywords: dict[str, Any], settings: Settings
 
 def _failure(solver: Any, name: str, error: Exception) -> BaseException:
     """A refusal is bad input. A crash ends this child process, so that the parent keeps its best schedule."""
-    status, output = getattr(solver, "_rc", None) or 0, getattr(solver, "_log", None) or ""
+    status = getattr(solver, "_rc", None) or 0
+    output = getattr(solver, "_log", None) or ""
     if status < 0:  # CBC can crash when its time runs out in presolve
         return SystemExit(f"{name} was killed by signal {-status}")
     # Of a program that failed, Pyomo says only that it "did not exit normally".

@@ -144,7 +144,9 @@ class Run:
         with self._lock:
             if self.value is not None and (value, second_value) >= (self.value, self.second_value):
                 return False
-            self.schedule, self.value, self.second_value = schedule, value, second_value
+            self.schedule = schedule
+            self.value = value
+            self.second_value = second_value
             self.schedule_source = source or self._activity
             self._add_milestone()
             self._changed()
@@ -164,7 +166,8 @@ class Run:
             if certificate and (self.certificate is None or value > self.certificate["bound"]):
                 self.certificate = certificate
             if self.lower_bound is None or value > self.lower_bound:
-                self.lower_bound, self.bound_source = value, source
+                self.lower_bound = value
+                self.bound_source = source
                 self._add_milestone()
                 self._changed()
 
@@ -237,8 +240,10 @@ class Run:
         """A copy of the run as it stands, whose schedule, bound and notes no other thread changes."""
         with self._lock:
             moment = copy(self)
-            moment.notes, moment.details = list(self.notes), dict(self.details)
-            moment.history, moment.stats = list(self.history), dict(self.stats)
+            moment.notes = list(self.notes)
+            moment.details = dict(self.details)
+            moment.history = list(self.history)
+            moment.stats = dict(self.stats)
             return moment
 
 

@@ -77,7 +77,8 @@ def stop_signals(on_stop: Callable[[], None] | None = None) -> Iterator[StopRequ
     if threading.current_thread() is not threading.main_thread():
         yield StopRequest()
         return
-    outer, request = _current, _current or StopRequest()
+    outer = _current
+    request = _current or StopRequest()
     request._reactions.append(on_stop)
     try:
         if outer is None:

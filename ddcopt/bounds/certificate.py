@@ -153,7 +153,8 @@ def _read(problem: Problem, listed: _PriceList) -> Prices:
         raise _Flaw("this instance has too many classes of placement for prices that are not merged")
     groups = resource_groups(topology, listed.merged)
     per_amount = {groups[_resource(topology, e.node, e.part)]: e.price for e in listed.resources}
-    blocks, per_item = {}, {}
+    blocks = {}
+    per_item = {}
     for entry in listed.blocks:
         resources = [_resource(topology, entry.node, part) for part in entry.parts]
         node = topology.orbit[topology.node_of(resources[0])]

@@ -13,7 +13,8 @@ from ddcopt.problem.tables import Problem
 _NODE_TOLERANCES = (None, FINEST, 20, 60, 150, 400, 1000, 10**6)
 _JOB_TOLERANCES = (None, FINEST, 10, 20, 40, 80, 160, 320, 1000)
 # The gap that a thousandth of tolerance costs. Bounds and search both read each node's true capacity.
-_GAP_BY_NODES, _GAP_BY_JOBS = 5e-5, 7e-4
+_GAP_BY_NODES = 5e-5
+_GAP_BY_JOBS = 7e-4
 _WORTH_ROUNDING = 0.7  # a tolerance must leave at most this part of the groups that the one before left
 _SAMPLED_SHAPES = 4
 _FEWEST_SHAPES = 30  # jobs that all differ are not rounded to fewer, just to spare the nodes
@@ -32,7 +33,9 @@ def choose_rounding(problem: Problem, seconds: float, should_stop: Callable[[], 
             shape_counts[tolerance] = count
         if count <= _FEWEST_SHAPES and tolerance is not None:
             break
-    best, least_gap, node_count = Rounding(), inf, inf
+    best = Rounding()
+    least_gap = inf
+    node_count = inf
     hosts = problem.topology.pools_of_kind.get("cpu", ())
     for nodes in _NODE_TOLERANCES:
         if _gap_of_rounding(Rounding(nodes)) >= least_gap:
@@ -42,7 +45,8 @@ def choose_rounding(problem: Problem, seconds: float, should_stop: Callable[[], 
         groups = set(problem.topology.orbit if nodes is None else node_groups(problem, nodes))
         if len(groups) > _WORTH_ROUNDING * node_count:
             continue
-        node_count, host_groups = len(groups), len(groups.intersection(hosts))
+        node_count = len(groups)
+        host_groups = len(groups.intersection(hosts))
         classes, paces = _classes_per_shape(
             problem, nodes, CLASS_BUDGET // max(1, min(shape_counts.values()))
         )
@@ -51,7 +55,8 @@ def choose_rounding(problem: Problem, seconds: float, should_stop: Callable[[], 
             patterns = _CLASSES_PER_PATTERN_ROW * min(shapes, _FEWEST_SHAPES) * host_groups
             gap = _gap_of_rounding(Rounding(nodes, jobs)) + _gap_of_tables(work, patterns, seconds)
             if gap < least_gap or least_gap == inf:
-                best, least_gap = Rounding(nodes, jobs), gap
+                best = Rounding(nodes, jobs)
+                least_gap = gap
     return best
 
 
@@ -82,5 +87,6 @@ def _classes_per_shape(problem: Problem, tolerance: int | None, most: int) -> tu
         found = list(islice(placements_of(problem).classes(shape), most + 1))
         if len(found) > most:
             return inf, inf
-        classes, paces = classes + len(found), paces + len({footprint.pace for footprint in found})
+        classes = classes + len(found)
+        paces = paces + len({footprint.pace for footprint in found})
     return classes / max(1, len(shapes)), paces / max(1, len(shapes))

@@ -23,7 +23,8 @@ from ddcopt.problem.tables import Footprint, Problem
 
 _MOST_OPTIONS = 4_000_000
 _SLACKS = (1.03, 1.15, 1.4)  # horizons, as multiples of the time that all the work takes at the least
-_ROUNDS, _REPEATABLE_ROUNDS = 200, 60
+_ROUNDS = 200
+_REPEATABLE_ROUNDS = 60
 _ROUNDING_SHARE = 0.5  # of the time limit; these bounds read each class once for every job
 
 
@@ -55,7 +56,8 @@ class CostBounds:
 
     def prepare(self) -> bool:
         """Round the problem and solve the makespan's LPs. Says whether there was time for that."""
-        bounds, run = self.makespan, self.run
+        bounds = self.makespan
+        run = self.run
         if not self._prepared and bounds.prepare():
             self._prepared = True
             bounds.area(self._at_most(run.time_left * PARAMETERS.area_share / 2))
@@ -64,7 +66,8 @@ class CostBounds:
 
     def improve(self, seconds: float, rounds: float = inf) -> int:
         """Solve the LP for some seconds more. Offers its bounds to the run, and gives the best."""
-        run, deadline = self.run, self.run.seconds + seconds
+        run = self.run
+        deadline = self.run.seconds + seconds
 
         def report(prices: TimePrices, bound: int) -> None:
             run.offer_bound(
@@ -72,7 +75,8 @@ class CostBounds:
             )
 
         if not self._lp_was_tried and not run.should_stop():
-            self.lp, self._lp_was_tried = self._new_lp(seconds), True
+            self.lp = self._new_lp(seconds)
+            self._lp_was_tried = True
         if self.lp is None:
             return 0
         deadline = max(deadline, run.seconds + seconds / 2)  # even if building the LP took all the time
@@ -81,7 +85,9 @@ class CostBounds:
 
     def _new_lp(self, seconds: float) -> TimeLP | None:
         """None if there is no such LP, or it is too large."""
-        run, cost, problem = self.run, self.run.objective.cost, self.makespan.problem
+        run = self.run
+        cost = self.run.objective.cost
+        problem = self.makespan.problem
         classes = class_table(problem).classes
         if cost is None or sum(len(classes[shape.number]) for shape in problem.shape_of) > _MOST_OPTIONS:
             return None
@@ -105,11 +111,16 @@ class CostBounds:
 
         Prices change with the pressure on the data centre, so each horizon's suit another stretch of time.
         """
-        run, problem, scarce = self.run, self.makespan.problem, self.makespan.prices
-        blocks, workload, heads = packed_blocks(problem), work_after(problem, 0), earliest_starts(problem)
+        run = self.run
+        problem = self.makespan.problem
+        scarce = self.makespan.prices
+        blocks = packed_blocks(problem)
+        workload = work_after(problem, 0)
+        heads = earliest_starts(problem)
         if not blocks or not workload or not scarce.supply or cost.if_late:
             return []
-        least, horizons = scarce.worth(workload) / scarce.supply, list[float]()
+        least = scarce.worth(workload) / scarce.supply
+        horizons = list[float]()
         if run.finish_by is not None and not cost.per_tick:
             horizons.append(run.finish_by - min(heads))
         if cost.per_tick or max(heads) > min(heads):
@@ -118,7 +129,8 @@ class CostBounds:
         def job_cost(footprint: Footprint, ticks: int) -> int:
             return cost.per_tick * ticks + cost.tariff_of(problem, footprint).cost(ticks)
 
-        deadline, found = run.seconds + seconds, []
+        deadline = run.seconds + seconds
+        found = []
         lp = PatternLP(problem, blocks, workload, cost=job_cost, horizon=horizons[0])
         for number, horizon in enumerate(horizons):
             lp.set_horizon(horizon)
@@ -130,7 +142,8 @@ class CostBounds:
 
 def _each_group_alone(problem: Problem) -> list[Prices]:
     """For each group of resources that can bind, the price list that says no more than its capacity."""
-    table, first_uplink = class_table(problem), problem.topology.uplink(0)
+    table = class_table(problem)
+    first_uplink = problem.topology.uplink(0)
     merged = not table.complete
     groups = resource_groups(problem.topology, merged)[: first_uplink if merged else None]
     binding = dict.fromkeys(group for resource, group in enumerate(groups) if table.binding[resource])
@@ -147,7 +160,8 @@ class _ForMakespan(Run):
     def __init__(self, outer: Run) -> None:
         options = replace(outer.options, gap=-inf, time_limit=outer.options.time_limit * _ROUNDING_SHARE)
         super().__init__(outer.problem, options, started=outer.started)
-        self._outer, self.deadline = outer, outer.deadline
+        self._outer = outer
+        self.deadline = outer.deadline
         self.offer_schedule(_known_schedule(outer))
 
     def should_stop(self) -> bool:

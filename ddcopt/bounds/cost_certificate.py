@@ -66,7 +66,8 @@ def verify_cost_certificate(
 def _proven(problem: Problem, cost: JobCost, finish_by: int | None, claim: _Certificate) -> int:
     if claim.kind == "earliest ends" or not problem.jobs:
         return cost_of_earliest_ends(problem, cost)
-    times, periods = np.array(claim.times, np.int64), len(claim.times) - 1
+    times = np.array(claim.times, np.int64)
+    periods = len(claim.times) - 1
     if (np.diff(times) <= 0).any():
         raise _Flaw("the times must rise")
     if [len(row) for row in claim.prices] != [periods] * len(claim.supplies):

@@ -33,7 +33,8 @@ class Knapsack:
             while left and price:  # bundles of 1, 2, 4, ... copies add up to every count
                 bundle = min(bundle, left)
                 self._offer(item, bundle, price * bundle)
-                left, bundle = left - bundle, 2 * bundle
+                left = left - bundle
+                bundle = 2 * bundle
 
     def _offer(self, item: int, count: int, price: int) -> None:
         size = tuple(count * part for part in self.sizes[item])

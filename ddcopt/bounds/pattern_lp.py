@@ -25,7 +25,8 @@ from ddcopt.problem.classes import class_table
 from ddcopt.problem.tables import Footprint, Problem
 
 SCALE = 10**15  # the supply, once prices are integers
-_MOST_GROUPS, _MOST_CHOICES = 600, 30_000
+_MOST_GROUPS = 600
+_MOST_CHOICES = 30_000
 _SLOWDOWN_STEPS = 8  # jobs are grouped by how much their slowest placement slows them, in steps of 13%
 _MOST_ITEMS = 3000
 _MOST_JOBS_IN_A_BLOCK = 16  # more small jobs than this fill a node almost as well as a fluid
@@ -36,13 +37,15 @@ _DEAREST_COSTS = 0.05  # of the horizon: so little that no saving pays for a lat
 
 def packed_blocks(problem: Problem) -> dict[int, Block]:
     """The nodes on which the sizes of jobs, and not only their sum, may decide what fits."""
-    table, topology = class_table(problem), problem.topology
+    table = class_table(problem)
+    topology = problem.topology
     blocks = {}
     for node in twin_counts(problem) if table.complete else ():
         parts = range(UPLINK + 1) if node < topology.pool_count else [UPLINK]
         if binding := tuple(part for part in parts if table.binding[resource_at(topology, node, part)]):
             blocks[node] = Block(node, binding, ())
-    chosen, budget = {}, _MOST_ITEMS
+    chosen = {}
+    budget = _MOST_ITEMS
     for node, copies in sorted(item_copies(problem, blocks).items(), key=lambda pair: len(pair[1])):
         capacity = blocks[node].capacity(topology)
         fill = np.average((np.array([*copies]) / capacity).max(axis=1), weights=[*copies.values()])
@@ -92,8 +95,10 @@ class PatternLP:
         cost: Callable[[Footprint, int], int] | None = None,
         horizon: float = 0.0,
     ) -> None:
-        self._cost, self._horizon = cost, horizon
-        self.problem, self._priced_jobs = problem, workload if alone else None
+        self._cost = cost
+        self._horizon = horizon
+        self.problem = problem
+        self._priced_jobs = workload if alone else None
         self.copies = {
             n: items for n, items in item_copies(problem, blocks, self._priced_jobs).items() if items
         }
@@ -112,7 +117,9 @@ class PatternLP:
         for node, items in self.copies.items():
             self.item_row[node] = {item: self.priced_rows + row for row, item in enumerate(items)}
             self.priced_rows += len(items)
-        self._values, self._best_duals, self._best_value = np.zeros(0), np.zeros(self.priced_rows), 0.0
+        self._values = np.zeros(0)
+        self._best_duals = np.zeros(self.priced_rows)
+        self._best_value = 0.0
         self.ceiling = inf  # the most that prices could still prove
         self._add_jobs(workload)
         self._known_patterns: set[frozenset[tuple[int, float]]] = set()
@@ -135,7 +142,8 @@ class PatternLP:
         return column
 
     def _add_jobs(self, workload: Workload) -> None:
-        table, late = class_table(self.problem), _job_groups(self.problem, workload)
+        table = class_table(self.problem)
+        late = _job_groups(self.problem, workload)
         # A class of the sample represents all placements of its pace, and those cost the same.
         listed = [[*{f.pace: f for f in shape}.values()] if self.merged else shape for shape in table.classes]
         present = {shape for shape, _ in late}
@@ -159,7 +167,8 @@ class PatternLP:
         makespan = dict.fromkeys(range(len(self.offered) + len(self.blocks)), -1.0)
         self.lp.add_columns(columns([makespan], self.lp.row_count), [1])
         self._owners, self._choices = owners, sparse.vstack([self.job_columns, choice], format="csc")
-        self._classes, self._durations = classes, times
+        self._classes = classes
+        self._durations = times
         self._column = np.full(len(owners), -1)  # where each choice is in the LP
         self._costs = np.zeros(len(owners))
         if self._cost is not None:
@@ -208,7 +217,8 @@ class PatternLP:
         return {item: int(duals[row] * SCALE) for item, row in self.item_row[node].items()}
 
     def _knapsack(self, node: int, duals: np.ndarray) -> Knapsack:
-        block, copies = self.blocks[node], self.copies[node]
+        block = self.blocks[node]
+        copies = self.copies[node]
         prices = [*self._item_prices(node, duals).values()]
         return Knapsack(
             block.capacity(self.problem.topology), block.units, [*copies], [*copies.values()], prices
@@ -216,9 +226,11 @@ class PatternLP:
 
     def _price_out(self, trial: np.ndarray, duals: np.ndarray) -> tuple[float, list[dict[int, float]]]:
         """The bound that `trial` would prove, and the patterns best under it that improve the LP."""
-        supply, patterns = float(trial[: len(self.offered)].sum()), []
+        supply = float(trial[: len(self.offered)].sum())
+        patterns = []
         for node in self.blocks:
-            knapsack, prices = self._knapsack(node, trial), [*self._item_prices(node, trial).values()]
+            knapsack = self._knapsack(node, trial)
+            prices = [*self._item_prices(node, trial).values()]
             supply += twin_counts(self.problem)[node] * knapsack.value / SCALE
             priced = [item for item, price in enumerate(prices) if price]
             priced.sort(key=lambda item: -prices[item] - knapsack.value_beside(item))
@@ -239,28 +251,34 @@ class PatternLP:
         The LP's own value is no bound: it is the most that prices could prove.
         """
         deadline = time.monotonic() + seconds
-        best, best_value = self._best_duals, self._best_value
+        best = self._best_duals
+        best_value = self._best_value
         for _ in range(rounds):
             if should_stop() or not self.lp.solve(deadline - time.monotonic()):
                 break
-            duals, objective = np.minimum(1, self.lp.prices[: self.priced_rows]), self.lp.objective
-            self._values, self.ceiling = self.lp.values, objective * self.time_unit
+            duals = np.minimum(1, self.lp.prices[: self.priced_rows])
+            objective = self.lp.objective
+            self._values = self.lp.values
+            self.ceiling = objective * self.time_unit
             # Pricing between the best prices so far and the LP's damps their swings.
             for weight in (_SMOOTHING, 0) if best_value else (0,):
                 value, patterns = self._price_out(trial := weight * best + (1 - weight) * duals, duals)
                 if value > best_value:
-                    best, best_value = trial, value
+                    best = trial
+                    best_value = value
                 if added := self._add_patterns(patterns) + self._add_choices(trial):
                     break
             if not added or best_value >= objective * (1 - 1e-4) or time.monotonic() >= deadline:
                 break
             if self.ceiling <= give_up_at:
                 break
-        self._best_duals, self._best_value = best, best_value
+        self._best_duals = best
+        self._best_value = best_value
         per_amount = {g: int(best[row] * SCALE / self.offered[g]) for g, row in self.group_row.items()}
         per_item = {node: _above_zero(self._item_prices(node, best)) for node in self.blocks}
         blocks = {node: block for node, block in self.blocks.items() if per_item[node]}
-        per_amount, per_item = _above_zero(per_amount), _above_zero(per_item)
+        per_amount = _above_zero(per_amount)
+        per_item = _above_zero(per_item)
         return Prices(self.problem, self.merged, per_amount, blocks, per_item, self._priced_jobs)
 
 

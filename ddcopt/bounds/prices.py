@@ -55,7 +55,8 @@ def item_copies(
     problem: Problem, blocks: Mapping[int, Block], workload: Workload | None = None
 ) -> dict[int, Counter[Item]]:
     """By block, how many jobs could put each item on one node: of the workload, or else of all."""
-    topology, classes = problem.topology, class_table(problem).classes
+    topology = problem.topology
+    classes = class_table(problem).classes
     if workload is None:
         jobs_of_shape = Counter(shape.number for shape in problem.shape_of)
     else:
@@ -109,7 +110,8 @@ class Prices:
     @cached_property
     def best_patterns(self) -> dict[int, int]:
         """By block, the most that the items on one node can be worth."""
-        copies, topology = item_copies(self.problem, self.blocks, self.priced_jobs), self.problem.topology
+        copies = item_copies(self.problem, self.blocks, self.priced_jobs)
+        topology = self.problem.topology
         values = {}
         for node, block in self.blocks.items():
             priced = {item: price for item, price in self.per_item[node].items() if item in copies[node]}
@@ -130,7 +132,8 @@ class Prices:
 
     def supply_by_twins(self) -> Counter[int]:
         """By the first node of each group of twins, their part of the supply."""
-        topology, twins = self.problem.topology, twin_counts(self.problem)
+        topology = self.problem.topology
+        twins = twin_counts(self.problem)
         parts = Counter({node: twins[node] * value for node, value in self.best_patterns.items()})
         for resource, (group, amount) in enumerate(zip(self.groups, self.problem.true_capacity, strict=True)):
             parts[topology.orbit[topology.node_of(resource)]] += self.per_amount.get(group, 0) * amount
@@ -138,7 +141,9 @@ class Prices:
 
     def of(self, uses: Mapping[int, int]) -> int:
         """The price of a placement with these loads."""
-        topology, groups, per_amount = self.problem.topology, self.groups, self.per_amount
+        topology = self.problem.topology
+        groups = self.groups
+        per_amount = self.per_amount
         price = sum([per_amount.get(groups[resource], 0) * amount for resource, amount in uses.items()])
         for node, item in items_of(topology, self.blocks, uses) if self.blocks else ():
             price += self.per_item[topology.orbit[node]].get(item, 0)

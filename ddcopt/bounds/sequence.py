@@ -20,7 +20,9 @@ _MOST_START_TIMES = 64
 _ANY_ROUNDS = 10**6
 _HOPELESS = 0.99  # of the bound to beat; nearer to it, the pattern LP's prices still help the search
 _WORTH_RESUMING = 1.005  # times the bound; what an unfinished LP must still be able to prove
-_ALWAYS_TRIED, _MOST_MOMENTS, _BEST_TRIED = (1, 2, 3), 48, 4
+_ALWAYS_TRIED = (1, 2, 3)
+_MOST_MOMENTS = 48
+_BEST_TRIED = 4
 _PROMISING = 0.9  # of the supply; what the long jobs must be worth before patterns are tried
 
 
@@ -32,12 +34,16 @@ class BoundSequence:
     """
 
     def __init__(self, run: Run, thorough: bool = False, rounding: Rounding | None = None) -> None:
-        self.run, self.problem, self._thorough = run, run.problem, thorough
-        self.rounding, self._chosen_rounding = Rounding(), rounding
+        self.run = run
+        self.problem = run.problem
+        self._thorough = thorough
+        self.rounding = Rounding()
+        self._chosen_rounding = rounding
         self.prices = Prices(self.problem, True, {})  # the best so far
         self.mix: np.ndarray | None = None  # see `PatternLP.time_by_class`
         self.since = 0  # the prices prove most from the work after this tick
-        self._value, self._prepared = 0, False
+        self._value = 0
+        self._prepared = False
         self._unfinished: tuple[PatternLP, int] | None = None  # with its `since`
 
     def prepare(self) -> bool:
@@ -54,7 +60,9 @@ class BoundSequence:
                 return False
             path = critical_path(relaxed)
             run.offer_bound(path, "critical path", path_certificate(path))
-            self.problem, self.rounding, self.prices = relaxed, rounding, Prices(relaxed, True, {})
+            self.problem = relaxed
+            self.rounding = rounding
+            self.prices = Prices(relaxed, True, {})
             self._prepared = True
         return self._prepared and not run.should_stop()
 
@@ -87,7 +95,8 @@ class BoundSequence:
 
     def moments(self, seconds: float) -> int:
         """The moment LPs: the same LPs for the long jobs alone, which cannot be interrupted."""
-        deadline, best = time.monotonic() + seconds, self._value
+        deadline = time.monotonic() + seconds
+        best = self._value
         if self.prepare():
             for count in self.promising_counts():
                 while time.monotonic() < deadline and (refuted := self._refute(count, deadline)):
@@ -99,11 +108,13 @@ class BoundSequence:
         horizon = self.run.lower_bound or 0
         if horizon <= self.since:
             return []
-        areas, durations = [], []
+        areas = []
+        durations = []
         for (shape, lengths), jobs in work_after(self.problem, self.since).items():
             areas.append(float(jobs * min(map(int.__mul__, self.prices.cheapest[shape], lengths))))
             durations.append(float(min(lengths)))
-        weights, ticks = np.array(areas), np.maximum(1, durations)
+        weights = np.array(areas)
+        ticks = np.maximum(1, durations)
 
         def area_seen(count: int) -> float:
             covered = np.ceil(ticks * (count + 1) / (horizon - self.since)) - 1
@@ -119,7 +130,8 @@ class BoundSequence:
 
     def _refute(self, count: int, deadline: float) -> int | None:
         """Try to refute the run's bound as a makespan. Gives the latest horizon that was refuted, if any."""
-        run, moments = self.run, Moments(self.run.lower_bound or 0, count, self.since)
+        run = self.run
+        moments = Moments(self.run.lower_bound or 0, count, self.since)
         workload = moments.workload(work_after(self.problem, self.since))
         for blocks in ({}, self._blocks) if self._blocks else ({},):
             if not workload or run.should_stop():
@@ -172,7 +184,9 @@ class BoundSequence:
     def _keep(self, prices: Prices, since: int) -> None:
         certificate = price_certificate(prices, self.rounding, since)
         if certificate["bound"] >= max(1, self._value):
-            self.prices, self.since, self._value = prices, since, certificate["bound"]
+            self.prices = prices
+            self.since = since
+            self._value = certificate["bound"]
             self.run.offer_bound(self._value, certificate["kind"], certificate)
 
     def _best_start(self) -> int:
@@ -180,7 +194,8 @@ class BoundSequence:
         heads = np.array(earliest_starts(self.problem))
         if not self.prices.supply or not heads.any():
             return 0
-        table, cheapest = class_table(self.problem), self.prices.cheapest
+        table = class_table(self.problem)
+        cheapest = self.prices.cheapest
         width = max(map(len, cheapest))
         durations = np.array([row + row[:1] * (width - len(row)) for row in table.durations], float)
         price = np.array([row + row[:1] * (width - len(row)) for row in cheapest], float) / self.prices.supply

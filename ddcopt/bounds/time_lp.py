@@ -21,9 +21,12 @@ _MOST_TABLE_CELLS = 3_000_000  # rows of shares, times periods
 _MOST_PRICES = 8_000
 _MOST_PERIODS_FOR_PLACEMENTS = 24
 _PRICE_BITS = 14  # the precision of a typical price
-_FIRST_SMOOTHING, _LAST_SMOOTHING, _COOLING = 0.1, 1e-5, 0.6  # as parts of a job's payment
+_FIRST_SMOOTHING = 0.1
+_LAST_SMOOTHING = 1e-5
+_COOLING = 0.6  # as parts of a job's payment
 _SMOOTHING_FOR_STARTS = 1e-3  # with less, the steps of one round no longer balance the loads
-_NEW_STARTS_PER_JOB, _KEPT_STARTS_PER_JOB = 5, 25
+_NEW_STARTS_PER_JOB = 5
+_KEPT_STARTS_PER_JOB = 25
 _STEPS_PER_ROUND = 50
 _QUEUE_IN_THE_LP = 0.8  # as a part of the known schedule's, at a guess
 
@@ -46,14 +49,17 @@ class TimeLP:
     """
 
     def __init__(self, options: JobOptions, known: Schedule, costs: list[int], seed: int) -> None:
-        self.options, self._rng = options, np.random.default_rng(seed)
+        self.options = options
+        self._rng = np.random.default_rng(seed)
         starts, ends = np.array([(booking.start, booking.end) for booking in known], np.int64).T
         shares = np.array([options.supplies.shares(booking.footprint.uses) for booking in known], float)
         shares = shares.reshape(len(known), len(options.supplies.lists)) / 2**SHARE_BITS
         self._known = _Columns(np.arange(len(known)), starts, ends, np.array(costs, float), shares)
         self.times = _choose_times(options, ends)
         self.worths = self._trial = np.zeros((len(self.times) - 1, shares.shape[1]))
-        self.starts, self.value, self._best = options.heads.astype(float), 0, -np.inf
+        self.starts = options.heads.astype(float)
+        self.value = 0
+        self._best = -np.inf
         self._mean_cost = max(1, sum(costs)) / len(known)
         self._scale = np.full(len(known), self._mean_cost)
         self._smoothing = _FIRST_SMOOTHING
@@ -62,7 +68,8 @@ class TimeLP:
 
     def _price_of_queues(self) -> np.ndarray:
         """In a fluid model, a tick of the whole data centre is worth a tick to each job that waits."""
-        middles, guess = (self.times[:-1] + self.times[1:]) // 2, np.zeros_like(self.worths)
+        middles = (self.times[:-1] + self.times[1:]) // 2
+        guess = np.zeros_like(self.worths)
         arrived = np.searchsorted(np.sort(self.options.heads), middles, "right")
         waiting = arrived - np.searchsorted(np.sort(self._known.start), middles, "right")
         guess[:, -1] = _QUEUE_IN_THE_LP * np.maximum(0, waiting) * np.diff(self.times)
@@ -82,7 +89,8 @@ class TimeLP:
                 if not self._trial.size:
                     return
                 if self._guess is not None:
-                    self._trial, self._guess = self._guess, None
+                    self._trial = self._guess
+                    self._guess = None
                     continue
                 self._climb(should_stop)
                 # While the known starts miss more than the smoothing hides, finer smoothing would not help.
@@ -92,7 +100,9 @@ class TimeLP:
 
     def _price(self, should_stop: Callable[[], bool], report: Callable[[TimePrices, int], None]) -> float:
         """Prove the trial's bound and add promising starts. Gives the part of the payments saved."""
-        prices, job_of, found = self._exact(self._trial), self.options.job, list[Starts]()
+        prices = self._exact(self._trial)
+        job_of = self.options.job
+        found = list[Starts]()
         width = self._smoothing * self._scale * prices.divisor
 
         def keep_promising(batch: Starts, least: np.ndarray) -> None:
@@ -115,7 +125,8 @@ class TimeLP:
         own_payments = least / prices.divisor
         dual = own_payments.sum() - prices.worth / prices.divisor
         if dual > self._best:
-            self._best, self.worths = dual, self._trial
+            self._best = dual
+            self.worths = self._trial
             self._scale = (own_payments + max(self._mean_cost, own_payments.mean())) / 2
         if prices.bound(least) > self.value:
             self.value = prices.bound(least)
@@ -130,22 +141,27 @@ class TimeLP:
         payments = columns.cost + _prices(self._time_matrix(columns), columns.shares, self._trial)
         least = np.full(len(self._scale), np.inf)
         np.minimum.at(least, columns.job, payments)
-        jobs, payments = columns.job[len(least) :], payments[len(least) :]
+        jobs = columns.job[len(least) :]
+        payments = payments[len(least) :]
         order = np.lexsort((payments, jobs))
         rank = np.arange(len(order)) - np.searchsorted(jobs[order], jobs[order])
         self._tried = self._tried[:, order[rank < _KEPT_STARTS_PER_JOB]]
         return least
 
     def _columns(self) -> _Columns:
-        table, (options, starts) = self.options, self._tried
-        ends, shares = starts + table.duration[options], table.shares[table.row[options]] / 2**SHARE_BITS
+        table = self.options
+        (options, starts) = self._tried
+        ends = starts + table.duration[options]
+        shares = table.shares[table.row[options]] / 2**SHARE_BITS
         tried = _Columns(table.job[options], starts, ends, table.costs_at(options, starts), shares)
         return _Columns(*map(np.concatenate, zip(self._known, tried, strict=True)))
 
     def _time_matrix(self, columns: _Columns) -> sparse.csr_array:
         """It takes a running sum over the periods to its rise during each column, by interpolation."""
-        count, times = len(columns.job), self.times
-        places, weights = [], []
+        count = len(columns.job)
+        times = self.times
+        places = []
+        weights = []
         for ticks, sign in ((columns.start, -1), (columns.end, 1)):
             ticks = np.clip(ticks, times[0], times[-1])
             period = np.minimum(np.searchsorted(times, ticks, "right"), len(times) - 1) - 1
@@ -159,8 +175,11 @@ class TimeLP:
         """Maximise the smoothed dual over the known starts, from the best prices."""
         columns = self._columns()
         columns = _Columns(*(column[np.argsort(columns.job, kind="stable")] for column in columns))
-        matrix, shape, unit = self._time_matrix(columns), self._trial.shape, self._scale.mean()
-        firsts, transposed = np.searchsorted(columns.job, np.arange(len(self._scale))), matrix.T.tocsr()
+        matrix = self._time_matrix(columns)
+        shape = self._trial.shape
+        unit = self._scale.mean()
+        firsts = np.searchsorted(columns.job, np.arange(len(self._scale)))
+        transposed = matrix.T.tocsr()
         width = self._smoothing * self._scale
         sharpness = 1 / width[columns.job]
 
@@ -205,7 +224,8 @@ class TimeLP:
         lengths = np.diff(self.times)
         largest = max(worths.sum(), 4 * self._mean_cost * len(self._scale))
         worths = worths * min(1, LARGEST / 4 / largest)
-        divisor, priced_ticks = max(1, int(LARGEST / 4 / largest)), int(lengths[worths.any(axis=1)].sum())
+        divisor = max(1, int(LARGEST / 4 / largest))
+        priced_ticks = int(lengths[worths.any(axis=1)].sum())
         bits = int(
             np.clip(int(worths.sum() * divisor / max(1, priced_ticks)).bit_length() - _PRICE_BITS, 10, 32)
         )
@@ -226,7 +246,8 @@ def _distinct(pairs: np.ndarray) -> np.ndarray:
 
 def _choose_times(options: JobOptions, ends: np.ndarray) -> np.ndarray:
     """The ticks at which prices may change: as many of the known schedule's events as time allows."""
-    cost, limits = options.job_cost, options.latest_ends[options.latest_ends <= 2**53]
+    cost = options.job_cost
+    limits = options.latest_ends[options.latest_ends <= 2**53]
     if cost.depends_on_time:
         dues = options.due[(options.due > options.heads.min()) & (options.due < ends.max())]
         events = [options.heads, ends, limits, *[dues] * cost.if_late]

@@ -78,13 +78,17 @@ class JobOptions:
         supplies: Supplies,
         should_stop: Callable[[], bool] = lambda: False,
     ) -> None:
-        self.problem, self.job_cost, self.supplies = problem, cost, supplies
-        table, jobs_of_shape = class_table(problem), defaultdict(list)
+        self.problem = problem
+        self.job_cost = cost
+        self.supplies = supplies
+        table = class_table(problem)
+        jobs_of_shape = defaultdict(list)
         if max(problem.release) + sum(map(max, table.durations)) > LATEST_TICK:
             raise OverflowError(f"the jobs could take more than {LATEST_TICK:,} ticks")
         for job, its_shape in enumerate(problem.shape_of):
             jobs_of_shape[its_shape.number].append(job)
-        shares, parts = list[tuple[int, ...]](), []
+        shares = list[tuple[int, ...]]()
+        parts = []
         for shape, jobs in jobs_of_shape.items():
             if should_stop():
                 raise OutOfTime
@@ -103,12 +107,18 @@ class JobOptions:
             tails_for(problem, shortest), np.int64
         )
         fits = self.heads[job] + duration <= self.latest_ends[job]
-        self.job, self.row, self.duration, self.cost = job[fits], row[fits], duration[fits], costs[fits]
-        self.earliest, self.latest = self.heads[self.job], self.latest_ends[self.job] - self.duration
-        self._release, self.due = np.array(problem.release, np.int64), np.array(due_ticks(problem), np.int64)
+        self.job = job[fits]
+        self.row = row[fits]
+        self.duration = duration[fits]
+        self.cost = costs[fits]
+        self.earliest = self.heads[self.job]
+        self.latest = self.latest_ends[self.job] - self.duration
+        self._release = np.array(problem.release, np.int64)
+        self.due = np.array(due_ticks(problem), np.int64)
 
     def _traits(self, shape: int, footprint: Footprint) -> tuple[int, Tariff, tuple[int, ...]]:
-        table, cost = class_table(self.problem), self.job_cost
+        table = class_table(self.problem)
+        cost = self.job_cost
         # A sample of the classes has every pace, but perhaps not the cheapest placement of each.
         tariff = (
             cost.tariff_of(self.problem, footprint) if table.complete or cost.follows_from_pace else Tariff()
@@ -117,7 +127,9 @@ class JobOptions:
 
     def costs_at(self, options: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """What the jobs of these options add to the objective if they start then."""
-        costs, jobs, ends = self.cost[options], self.job[options], starts + self.duration[options]
+        costs = self.cost[options]
+        jobs = self.job[options]
+        ends = starts + self.duration[options]
         if self.job_cost.per_tick:
             costs = costs + self.job_cost.per_tick * (ends - self._release[jobs])
         if self.job_cost.if_late:
@@ -143,7 +155,11 @@ class TimePrices:
     def __init__(
         self, options: JobOptions, times: np.ndarray, prices: np.ndarray, bits: int, divisor: int
     ) -> None:
-        self.options, self.times, self.prices, self.bits, self.divisor = options, times, prices, bits, divisor
+        self.options = options
+        self.times = times
+        self.prices = prices
+        self.bits = bits
+        self.divisor = divisor
         lengths = np.diff(times)
         self.worth = (
             sum(n * sum(row) for n, row in zip(lengths.tolist(), prices.tolist(), strict=True)) << bits
@@ -174,19 +190,22 @@ class TimePrices:
     @cached_property
     def _payments_to_beat(self) -> np.ndarray:
         """By job, the least that it pays for an earliest start."""
-        options, least = self.options, np.full(len(self.options.heads), 2 * LARGEST)
+        options = self.options
+        least = np.full(len(self.options.heads), 2 * LARGEST)
         np.minimum.at(least, options.job, self.payments(np.arange(len(options.job)), options.earliest))
         return least
 
     def _starts_to_try(self) -> Iterator[Starts]:
         """A payment is linear in the start, except where start or end passes a time or the due tick."""
-        table, times = self.options, self.times
+        table = self.options
+        times = self.times
         spare = self._payments_to_beat[table.job] // self.divisor
         spare -= np.minimum(
             table.costs_at(np.arange(len(table.job)), table.earliest), LARGEST // self.divisor
         )
         options = np.flatnonzero(spare >= 0)  # the others cost more than that, even without a price
-        first, duration = table.earliest[options], table.duration[options]
+        first = table.earliest[options]
+        duration = table.duration[options]
         last = np.minimum(table.latest[options], np.maximum(first, times[-1]))
         if table.job_cost.per_tick:
             last = np.minimum(last, first + spare[options] // table.job_cost.per_tick + 1)
@@ -199,18 +218,21 @@ class TimePrices:
             passed.append((lead, lowest, np.maximum(0, np.searchsorted(times, last + lead) - lowest)))
         batch_numbers = np.cumsum(len(ends_of_ranges) + passed[0][2] + passed[1][2]) // _STARTS_AT_ONCE
         for some in np.split(np.arange(len(options)), np.flatnonzero(np.diff(batch_numbers)) + 1):
-            chosen, starts = [some] * len(ends_of_ranges), [ticks[some] for ticks in ends_of_ranges]
+            chosen = [some] * len(ends_of_ranges)
+            starts = [ticks[some] for ticks in ends_of_ranges]
             for lead, lowest, count in passed:
                 repeated = np.repeat(some, count[some])
                 rank = np.arange(len(repeated)) - np.repeat(np.cumsum(count[some]) - count[some], count[some])
                 chosen.append(repeated)
                 starts.append(times[lowest[repeated] + rank] - lead[repeated])
-            tried, at = options[np.concatenate(chosen)], np.concatenate(starts)
+            tried = options[np.concatenate(chosen)]
+            at = np.concatenate(starts)
             yield Starts(tried, at, self.payments(tried, at))
 
     def payments(self, options: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """The cost plus the price of each of these options, if it starts then."""
-        rows, ends = self.options.row[options], starts + self.options.duration[options]
+        rows = self.options.row[options]
+        ends = starts + self.options.duration[options]
         costs = np.minimum(self.options.costs_at(options, starts), LARGEST // self.divisor)
         return costs * self.divisor + self._price_until(rows, ends) - self._price_until(rows, starts)
 

@@ -53,7 +53,8 @@ def check_schedule(
     instance: Instance, schedule: Iterable[ScheduledJob], dropped: Iterable[str] = ()
 ) -> list[str]:
     """Every violation in `schedule`. The jobs named in `dropped` must have no row, and all others one."""
-    rows, absent = list(schedule), set(dropped)
+    rows = list(schedule)
+    absent = set(dropped)
     jobs = {job.name: job for job in instance.jobs}
     counts = Counter(row.job for row in rows)
     found = [f"job {name} is not in the instance" for name in counts if name not in jobs]
@@ -90,7 +91,8 @@ def _overloads(resource: Resource, capacity: int, held: list[tuple[int, int, int
     """A message for each time at which a job starts and the resource is then above its capacity."""
     events = [(start, amount, job) for start, _, amount, job in held]
     events += [(end, -amount, job) for _, end, amount, job in held]
-    load, running = 0, dict[str, None]()
+    load = 0
+    running = dict[str, None]()
     for time, group in groupby(sorted(events), key=lambda event: event[0]):
         for _, change, job in group:
             load += change
@@ -207,7 +209,8 @@ class _Site:
     def holdings(self, job: Job, row: ScheduledJob) -> dict[Resource, int]:
         """The amount that the job holds of each limited resource."""
         held: dict[Resource, int] = defaultdict(int)
-        pools, share = row.pools, row.remote_share
+        pools = row.pools
+        share = row.remote_share
         for kind, name in pools.items():
             held["pool", name] = _part(job.demand[kind], share if kind == "memory" else 1)
         if "memory" in job.demand:
@@ -225,7 +228,8 @@ class _Site:
 
 def _part(amount: Decimal, fraction: Fraction | Decimal | int = 1) -> int:
     """A fraction of an amount, rounded up to thousandths."""
-    (a, b), (c, d) = amount.as_integer_ratio(), fraction.as_integer_ratio()
+    (a, b) = amount.as_integer_ratio()
+    (c, d) = fraction.as_integer_ratio()
     return -(-1000 * a * c // (b * d))
 
 
@@ -234,5 +238,7 @@ def _remote_accesses(share: Decimal, hot_share: Decimal | None, hot_access: Deci
     """The fraction of accesses that go to the pool, when the coldest memory is the first to move there."""
     if hot_share is None or hot_access is None:
         return Fraction(share)
-    s, h, p = Fraction(share), Fraction(hot_share), Fraction(hot_access)
+    s = Fraction(share)
+    h = Fraction(hot_share)
+    p = Fraction(hot_access)
     return (1 - p) * s / (1 - h) if s <= 1 - h else (1 - p) + p * (s - (1 - h)) / h

@@ -73,7 +73,8 @@ class Values:
     """The value of a valid schedule under each objective, in that objective's whole unit."""
 
     def __init__(self, instance: Instance, energy: Energy) -> None:
-        self._site, self._jobs = _Site(instance.datacenter), {job.name: job for job in instance.jobs}
+        self._site = _Site(instance.datacenter)
+        self._jobs = {job.name: job for job in instance.jobs}
         self._switches = {switch.name: switch for switch in instance.datacenter.switches}
         self._tick = Fraction(instance.tick)
         self._optics = {name: Fraction(repr(value)) for name, value in asdict(energy).items()}
@@ -107,7 +108,9 @@ class Values:
         return ceil(1000 * self._site._latency(job, row, self._site.pools[row.pools["cpu"]]))
 
     def _millijoules(self, job: Job, row: ScheduledJob) -> int:
-        total, pools, ticks = 0, row.pools, row.end - row.start
+        total = 0
+        pools = row.pools
+        ticks = row.end - row.start
         for kind in job.bandwidth.keys() & pools.keys() if ticks else ():
             source = pools["memory" if kind == "storage" and "memory" in pools else "cpu"]
             remote = _remote_accesses(row.remote_share, job.hot_share, job.hot_access)

@@ -80,7 +80,8 @@ class Group(TyperGroup):
 
 def use_help_layout(app: typer.Typer) -> None:
     """Give this layout to every command that the application has by now."""
-    app.info.cls, app.info.context_settings = Group, {"max_content_width": _WIDEST}
+    app.info.cls = Group
+    app.info.context_settings = {"max_content_width": _WIDEST}
     for command in app.registered_commands:
         command.cls = Command
     for group in app.registered_groups:

@@ -41,7 +41,8 @@ def _terminal() -> Iterator[Console | None]:
 @contextmanager
 def solve_progress() -> Iterator[Callable[["run.Progress"], None] | None]:
     """A callback for `solve`, from any thread. It only notes the moment: the display's own thread draws."""
-    started, spinner = time.monotonic(), Spinner("dots")
+    started = time.monotonic()
+    spinner = Spinner("dots")
     latest = "starting"
 
     def note(moment: "run.Progress") -> None:

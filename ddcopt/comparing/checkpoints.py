@@ -11,8 +11,10 @@ class Checkpoints:
     """Calls `save` after changes, but not so often that saving takes more than a twentieth of the time."""
 
     def __init__(self, save: Callable[[], object]) -> None:
-        self._save, self._changed = save, False
-        self._started, self._spent = time.monotonic(), 0.0
+        self._save = save
+        self._changed = False
+        self._started = time.monotonic()
+        self._spent = 0.0
 
     def note_change(self) -> None:
         """There is something new, which is saved now if there is time for that."""

@@ -126,11 +126,15 @@ class _Comparison:
     """All the methods on one instance."""
 
     def __init__(self, runs: InstanceRuns, entries: list[Entry]) -> None:
-        self.runs, self.entries, self.instance, self.target = runs, entries, runs.instance, runs.target
+        self.runs = runs
+        self.entries = entries
+        self.instance = runs.instance
+        self.target = runs.target
         self.deadline = self.target.deadline(self.instance, None)
 
     def run(self, records: bool) -> None:
-        runs, optimisers = self.runs, [entry for entry in self.entries if is_optimiser(entry.method)]
+        runs = self.runs
+        optimisers = [entry for entry in self.entries if is_optimiser(entry.method)]
         try:
             for entry in self.entries:
                 if entry not in optimisers:
@@ -169,7 +173,8 @@ class _Comparison:
         return reference.lower_bound is None
 
     def rows(self) -> list[dict[str, Any]]:
-        rows, places = [], {entry.label: place for place, entry in enumerate(self.entries)}
+        rows = []
+        places = {entry.label: place for place, entry in enumerate(self.entries)}
         for entry, outcome in sorted(self.runs.made, key=lambda run: places.get(run[0].label, len(places))):
             reference = self.runs.known.under(outcome.judged_by(self.target, self.deadline))
             if entry.name != REFERENCE_SOLVE:

@@ -30,9 +30,11 @@ class Reference:
     def learn(self, value: int | None, lower_bound: int | None, source: str) -> None:
         """Take in the value of a checked schedule, and a proven bound. Either may be None."""
         if value is not None and (self.best_known is None or value < self.best_known):
-            self.best_known, self.best_from = value, source
+            self.best_known = value
+            self.best_from = source
         if lower_bound is not None and (self.lower_bound is None or lower_bound > self.lower_bound):
-            self.lower_bound, self.bound_from = lower_bound, source
+            self.lower_bound = lower_bound
+            self.bound_from = source
         if self.best_known is not None and (self.lower_bound or 0) > self.best_known:
             raise UnsoundResult(
                 f"the bound {self.lower_bound} from {self.bound_from} exceeds "
@@ -79,7 +81,8 @@ class KnownOptima:
     """
 
     def __init__(self, objective: Objective, jobs: int) -> None:
-        self.objective, self.jobs = objective, jobs
+        self.objective = objective
+        self.jobs = jobs
         self.schedules: list[tuple[int, int, str]] = []  # value, makespan, source
         self._bounds: list[tuple[int, int | None, str]] = []  # bound, deadline, source
 

@@ -74,11 +74,14 @@ class InstanceRuns:
         progress: Callable[[Progress], None] | None,
         after_each: Callable[[], None],
     ) -> None:
-        self.instance, self.target = instance, target
+        self.instance = instance
+        self.target = target
         self.known = KnownOptima(target.objective, len(instance.jobs))
         self.made: list[tuple[Entry, RunOutcome]] = []
         self.makespan_bound: int | None = None  # from `find_best_makespan`
-        self._options, self._progress, self._after_each = options, progress, after_each
+        self._options = options
+        self._progress = progress
+        self._after_each = after_each
         self._schedules: list[tuple[int, int, Result]] = []  # with their values and makespans
 
     def run(self, entry: Entry, finish_by: int | None = None, share: bool = False, **changed: Any) -> None:

@@ -42,7 +42,8 @@ class RecordUpdate(NamedTuple):
 
 def list_instances(suite: str = "all") -> pd.DataFrame:
     """One row for each bundled instance of a suite, with its best makespan and bound, and who gave them."""
-    suites, paths = catalog.suites(), catalog.bundled()
+    suites = catalog.suites()
+    paths = catalog.bundled()
     if suite not in suites and suite not in paths:
         raise InputError(f"no suite {suite!r}: choose from {', '.join(suites)}" + did_you_mean(suite, suites))
     rows = []

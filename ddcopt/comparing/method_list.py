@@ -30,7 +30,8 @@ def name_methods(methods: Methods) -> dict[str, MethodChoice]:
             name = getattr(choice, "__name__", type(choice).__name__)
             if name in OPTIMISERS or name in POLICIES:
                 name += " (yours)"
-        unique, copies = name, 1
+        unique = name
+        copies = 1
         while named.get(unique, choice) != choice:
             copies += 1
             unique = f"{name} ({copies})"
@@ -42,7 +43,8 @@ def name_methods(methods: Methods) -> dict[str, MethodChoice]:
 
 def split_methods(text: str) -> list[str]:
     """Split at commas, but not at those within brackets, as in `ff,score(a=1,b=2)`."""
-    parts, depth = [""], 0
+    parts = [""]
+    depth = 0
     for letter in text:
         depth += (letter in "([{") - (letter in ")]}")
         if letter == "," and depth == 0:

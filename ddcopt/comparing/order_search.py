@@ -34,9 +34,14 @@ class OrderSearch:
         should_stop: Callable[[], bool],
     ) -> None:
         self.shuffled: list[int] = []
-        self._problem, self._policy, self._rules, self._own = problem, policy, rules, own
-        self._should_stop, self._random = should_stop, Random(rules.seed)
-        self._schedule, self._rescued = schedule_of(problem, own.schedule), own.rescued
+        self._problem = problem
+        self._policy = policy
+        self._rules = rules
+        self._own = own
+        self._should_stop = should_stop
+        self._random = Random(rules.seed)
+        self._schedule = schedule_of(problem, own.schedule)
+        self._rescued = own.rescued
         self._makespan = makespan_of(self._schedule)
         # The order of the starts stands in for the policy's own, which may change during a run.
         self._order = sorted(range(len(problem.jobs)), key=lambda job: self._schedule[job].start)
@@ -77,13 +82,16 @@ class OrderSearch:
         schedule = loop.schedule()
         makespan = makespan_of(schedule)
         if makespan <= self._makespan:  # many orders tie, and the search has to walk among them
-            self._schedule, self._makespan = schedule, makespan
-            self._order, self._rescued = loop.order, len(loop.rescued)
+            self._schedule = schedule
+            self._makespan = makespan
+            self._order = loop.order
+            self._rescued = len(loop.rescued)
         return makespan
 
     def _neighbour(self) -> list[int]:
         """The best order with one job moved. Every second time or so, a job that ends late moves forward."""
-        order, draw = list(self._order), self._random
+        order = list(self._order)
+        draw = self._random
         if draw.random() < 0.5:
             latest = sorted(order, key=lambda job: self._schedule[job].end, reverse=True)[:3]
             source = order.index(draw.choice(latest))

@@ -117,9 +117,11 @@ def attempt(instance: Instance, method: MethodChoice, orders: int = 0, **options
 
     With `orders`, a policy then runs under that many random orders and others, within the same time limit.
     """
-    started, when = time.monotonic(), ""
+    started = time.monotonic()
+    when = ""
     try:
-        result, problem = solve(instance, method, **options), Problem(instance)
+        result = solve(instance, method, **options)
+        problem = Problem(instance)
         made = Attempt(result, outcome_of(problem, result))
         if orders and result.value is not None and not is_optimiser(method):
             when = " (under another order of the queue)"
@@ -148,7 +150,8 @@ def _with_other_orders(
             result,
             lambda: bool(stop.signal) or time.monotonic() > deadline,
         )
-        is_complete, best = search.run(orders), search.best()
+        is_complete = search.run(orders)
+        best = search.best()
     outcome = outcome.replace(
         best_order=best.makespan, shuffled=search.shuffled, orders_cut_short=not is_complete
     )
@@ -208,7 +211,8 @@ def gap_row(
 
     A schedule that ends after the reference's deadline keeps its makespan, but has no value and no gap.
     """
-    deadline, end = reference.finish_by, outcome.makespan
+    deadline = reference.finish_by
+    end = outcome.makespan
     has_missed = deadline is not None and end is not None and end > deadline
     if has_missed:
         reason = f"the schedule misses the deadline {deadline}: its last job ends at {end}"

@@ -46,7 +46,8 @@ def rule_sets(order: Orders, queue: Choices, durations: Choices, objective: Obje
             changed = {"order": name} | QueueRules("own", discipline, knowledge).changed()
         else:
             rules = QueueRules(choice, discipline, knowledge)
-            changed, choice = rules.changed(), rules.order
+            changed = rules.changed()
+            choice = rules.order
         if objective.drops_jobs and "queue" in changed:
             raise InputError(
                 f"the queue {discipline} is for jobs that wait, and for {objective.name} none do"

@@ -27,7 +27,8 @@ def by_instance(table: pd.DataFrame) -> pd.DataFrame:
     A policy under other rules than the default counts as a method of its own, such as `risa [order=area]`.
     `failed_runs` counts the seeds without a schedule. Where that is all of them, the means are NaN.
     """
-    averaged, failed = [column for column in _AVERAGED if column in table], table["value"].isna()
+    averaged = [column for column in _AVERAGED if column in table]
+    failed = table["value"].isna()
     runs = labelled(table).astype(dict.fromkeys(averaged, float))
     runs.loc[failed, averaged] = nan
     runs["failed_runs"] = failed.astype(int)
@@ -45,7 +46,8 @@ def gap_summary(table: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for method, runs in by_instance(table).groupby("method", sort=False):
         own = runs[runs["value"].notna()]
-        proven, bounded = own[own["proven"]], own[~own["proven"]]
+        proven = own[own["proven"]]
+        bounded = own[~own["proven"]]
         rows.append(
             {"method": method, "instances": len(own), "failed_runs": int(runs["failed_runs"].sum())}
             | {column: own[column].mean() for column in _AVERAGED[2:8]}
@@ -98,7 +100,8 @@ def paired(table: pd.DataFrame, by: str | None = None) -> pd.DataFrame:
 
 def holm(p_values: np.ndarray) -> np.ndarray:
     """Holm's correction of p-values for having made that many tests."""
-    order, corrected = np.argsort(p_values), np.empty(len(p_values))
+    order = np.argsort(p_values)
+    corrected = np.empty(len(p_values))
     corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(p_values), 0, -1))
     return np.minimum(corrected, 1)
 

@@ -14,7 +14,8 @@ class TimeLeft:
     """
 
     def __init__(self, kinds: Iterable[str], guesses: Mapping[str, float]) -> None:
-        self._left, self._guesses = Counter(kinds), guesses
+        self._left = Counter(kinds)
+        self._guesses = guesses
         self._done: Counter[str] = Counter()
         self._spent: dict[str, float] = defaultdict(float)
 

@@ -37,14 +37,17 @@ class MultiMode:
     """Jobs and resources are numbers. Only the resources that all jobs together could overfill are kept."""
 
     def __init__(self, instance: Instance | PathLike, method: str, time_limit: float) -> None:
-        self._started, self._method, self._time_limit = time.monotonic(), method, time_limit
+        self._started = time.monotonic()
+        self._method = method
+        self._time_limit = time_limit
         self._problem = problem = Problem(load(instance))
         self.jobs = range(len(problem.jobs))
         self.release = problem.release
         self.precedences = [(i, j) for j in self.jobs for i in problem.predecessors[j]]
         self.infeasible = explain_infeasibility(problem)
         placements = [[] for _ in self.jobs] if self.infeasible else self._list_placements()
-        total, unit = Counter[int](), dict[int, int]()
+        total = Counter[int]()
+        unit = dict[int, int]()
         for footprints in placements:
             heaviest: dict[int, int] = {}
             for resource, amount in (use for footprint in footprints for use in footprint.uses.items()):
@@ -62,7 +65,9 @@ class MultiMode:
         self.horizon = max(self.release, default=0) + sum(shortest)  # one job after another
 
     def _list_placements(self) -> list[list[Footprint]]:
-        problem, count, listed = self._problem, 0, {}
+        problem = self._problem
+        count = 0
+        listed = {}
         for shape, jobs in Counter(problem.shape_of).items():
             listed[shape] = found = list[Footprint]()
             for footprint in placements_of(problem).every(shape):
@@ -94,12 +99,14 @@ class MultiMode:
         return self._result(schedule, max(0, ceil(bound - 0.05)))
 
     def _result(self, schedule: Schedule, bound: int | None) -> Result:
-        makespan, rows = makespan_of(schedule), rows_of(self._problem, schedule)
+        makespan = makespan_of(schedule)
+        rows = rows_of(self._problem, schedule)
         status = "optimal" if bound == makespan else "feasible"
         return self._checked(status=status, makespan=makespan, lower_bound=bound, schedule=rows)
 
     def _checked(self, **fields: Any) -> Result:
-        instance, seconds = self._problem.instance, round(time.monotonic() - self._started, 4)
+        instance = self._problem.instance
+        seconds = round(time.monotonic() - self._started, 4)
         fields["first_release"] = min(self._problem.release, default=0)
         result = Result(instance=instance.name, method=self._method, seconds=seconds, **fields)
         if violations := check_result(instance, result):

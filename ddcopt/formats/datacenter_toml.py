@@ -72,7 +72,8 @@ def read_datacenter_toml(path: PathLike, changes: Mapping[str, Any] | None = Non
     settings, tables = _settings_and_tables(document)
     require_format(settings, FORMAT, path)
     top = validate(_TopLevel, _with_numbers(settings, str(path)), path)
-    joined, top_switch = top.joined, top.model_dump(include={"latency", "ports"}, exclude_unset=True)
+    joined = top.joined
+    top_switch = top.model_dump(include={"latency", "ports"}, exclude_unset=True)
     if top_switch and not joined:
         raise InputError(
             f"{path}: {min(top_switch)} describes the top switch, and joined = false leaves none"
@@ -121,13 +122,15 @@ def _change(table: dict[str, Any], words: list[str], value: Any, place: str) -> 
         chosen = [item for number, item in enumerate(inner) if str(number) == rest[0]]
         if not chosen:
             raise InputError(f"{place}: the tables {word!r} are numbered from 0 to {len(inner) - 1}")
-        inner, rest = chosen, rest[1:]
+        inner = chosen
+        rest = rest[1:]
     for item in inner:
         _change(item, rest, value, place)
 
 
 def _settings_and_tables(table: dict[str, Any]) -> tuple[dict[str, Any], list[tuple[str, dict[str, Any]]]]:
-    settings, tables = {}, []
+    settings = {}
+    tables = []
     for key, value in table.items():
         items = value if isinstance(value, list) else [value]
         if items and all(isinstance(item, dict) for item in items):

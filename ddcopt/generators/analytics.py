@@ -65,7 +65,8 @@ class AnalyticsJobs(Workload):
         jobs = []
         for number, release in zip(range(self.jobs), arrivals(self.seed, self.mean_gap), strict=False):
             profile = self._profile(mix)
-            cores, memory = sizes.choice(profile.cores), sizes.choice(profile.memory)
+            cores = sizes.choice(profile.cores)
+            memory = sizes.choice(profile.memory)
             accelerators = sizes.choice(profile.accelerators)
             work = self.lifetime + works.integer(0, self.lifetime_spread)
             pages: Any = profile if self.hot_share is None else self

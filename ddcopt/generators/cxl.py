@@ -57,7 +57,8 @@ class Cxl(_Hosts):
     def build(self) -> Datacenter:
         rack_uplink = _loaded(self.rack_bandwidth, self.rack_background)
         pool_uplink = _loaded(self.pool_bandwidth, self.pool_background)
-        switches, pools = [Switch(name="core", latency=self.core_latency)], []
+        switches = [Switch(name="core", latency=self.core_latency)]
+        pools = []
         for r in range(self.racks):
             rack = f"r{r}"
             switches.append(
@@ -91,7 +92,8 @@ class CxlServers(_Hosts):
     def build(self) -> Datacenter:
         memory = self.local_memory + _in_thousandths(self.pooled_memory / self.hosts)
         accelerators = _in_thousandths(self.accelerators / self.hosts)
-        switches, pools = [], []
+        switches = []
+        pools = []
         for r in range(self.racks):
             for number in range(self.hosts):
                 server = f"r{r}s{number}"

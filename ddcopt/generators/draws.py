@@ -41,7 +41,8 @@ class Draws:
 
 def arrivals(seed: int, mean_gap: Decimal) -> Iterator[int]:
     """Poisson arrivals from 0, rounded down to ticks. Rounding each gap would raise the load by 5%."""
-    gaps, thousandths = Draws(seed, "arrivals"), 0
+    gaps = Draws(seed, "arrivals")
+    thousandths = 0
     while True:
         yield thousandths // 1000
         if mean_gap:

@@ -118,7 +118,8 @@ def _paired(family: str, site: str | Datacenter, options: _Options, given: dict[
     if isinstance(site, Datacenter):
         if options.load is not None:
             raise InputError(f"{family}: load sizes a preset; it cannot resize a data centre of your own")
-        jobs, built = work.build(all_placeable=must_queue), site
+        jobs = work.build(all_placeable=must_queue)
+        built = site
     else:
         site = _known(site, PRESETS, "data centre preset")
         preset = _within_limits(family, _recipe(family, _PRESETS[site], given))
@@ -136,7 +137,8 @@ def _paired(family: str, site: str | Datacenter, options: _Options, given: dict[
 
 
 def _sized(preset: Preset, jobs: list[Job], options: _Options) -> Preset:
-    peaks, fixed = sizing.peak_demand(jobs), preset.model_fields_set
+    peaks = sizing.peak_demand(jobs)
+    fixed = preset.model_fields_set
     if options.load is None:
         return sizing.shrunk(preset, peaks, _BATCH_LOAD, fixed)
     if "racks" not in fixed:

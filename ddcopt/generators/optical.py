@@ -68,7 +68,8 @@ class Dredbox(Preset):
         brick_uplink = scaled(self.brick_bandwidth, 200, brick_size)
         box_uplink = scaled(self.box_bandwidth, 800, box_size)
         rack_uplink = scaled(self.rack_bandwidth, 4800, box_size * self.boxes / 6)
-        switches, pools = [Switch(name="core", latency=self.core_latency)], []
+        switches = [Switch(name="core", latency=self.core_latency)]
+        pools = []
         for r in range(self.racks):
             rack = f"r{r}"
             switches.append(
@@ -83,7 +84,8 @@ class Dredbox(Preset):
                 )
                 for brick in range(self.bricks):
                     kind = KINDS[(r, b, b * self.bricks + brick)[self.rack_type - 1] % 3]
-                    name, capacity = f"{box}-{kind}{brick}", self.units * UNIT[kind]
+                    name = f"{box}-{kind}{brick}"
+                    capacity = self.units * UNIT[kind]
                     pools.append(
                         Pool(name=name, kind=kind, capacity=capacity, parent=box, bandwidth=brick_uplink)
                     )
@@ -118,7 +120,8 @@ class RisaRacks(Preset):
         box_size = Fraction(self.units, 128)
         box_uplink = scaled(self.box_bandwidth, 3200, box_size)
         rack_uplink = scaled(self.rack_bandwidth, 2400, box_size * self.boxes / 2)
-        switches, pools = [Switch(name="core", latency=self.core_latency, ports=self.core_ports)], []
+        switches = [Switch(name="core", latency=self.core_latency, ports=self.core_ports)]
+        pools = []
         for r in range(self.racks):
             rack = f"r{r}"
             optics = {"bandwidth": rack_uplink, "latency": self.rack_latency, "ports": self.rack_ports}

@@ -19,10 +19,14 @@ from ddcopt.problem.job import Job
 from ddcopt.problem.result import ScheduledJob
 
 _SHORTEST = 20
-_RACK_LATENCY, _CORE_LATENCY = 110, 330
+_RACK_LATENCY = 110
+_CORE_LATENCY = 330
 _SENSITIVITY = Decimal("0.1")
 _STALL = int(_SENSITIVITY * _RACK_LATENCY)
-_FLOW, _CPU_UPLINK, _MEMORY_UPLINK, _RACK_UPLINK = 5, 5, 6, 3  # Gb/s for each unit of one pool
+_FLOW = 5
+_CPU_UPLINK = 5
+_MEMORY_UPLINK = 6
+_RACK_UPLINK = 3  # Gb/s for each unit of one pool
 _POOLS_IN_A_RACK = 2
 _CUTS_ALONG_TIME = 0.6  # the share of cuts that divide the units and keep the length
 Horizon = Annotated[int, whole_between(_SHORTEST, 10**9)]
@@ -59,7 +63,8 @@ class Planted(Frozen):
         return 2 * _POOLS_IN_A_RACK * self.rack_count
 
     def datacenter(self) -> Datacenter:
-        switches, pools = [Switch(name="core", latency=_CORE_LATENCY)], list[Pool]()
+        switches = [Switch(name="core", latency=_CORE_LATENCY)]
+        pools = list[Pool]()
         for rack in (f"r{r}" for r in range(self.rack_count)):
             uplink = {"parent": "core", "bandwidth": _RACK_UPLINK * self.units}
             switches.append(Switch(name=rack, level="rack", latency=_RACK_LATENCY, **uplink))

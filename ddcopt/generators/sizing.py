@@ -49,7 +49,8 @@ def grown(preset: Preset, peaks: Amounts, load: Fraction) -> Preset:
 
 def shrunk(preset: Preset, peaks: Amounts, load: Fraction, fixed: Collection[str]) -> Preset:
     """Take one from whichever size has shrunk least, until the load is reached or nothing can shrink."""
-    usual, smallest = preset, preset.smallest()
+    usual = preset
+    smallest = preset.smallest()
     while load_of(peaks, preset.totals()) < load:
         free = [name for name in smallest if name not in fixed and getattr(preset, name) > smallest[name]]
         if not free:

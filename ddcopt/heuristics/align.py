@@ -27,8 +27,10 @@ class Align:
         arrivals = free.queue_length + self.started - self.queued
         if 50 * (self.started + arrivals) < free.queue_length:
             return None
-        self.started, self.queued = 0, free.queue_length
-        capacity, left = defaultdict[str, float](float), defaultdict[str, float](float)
+        self.started = 0
+        self.queued = free.queue_length
+        capacity = defaultdict[str, float](float)
+        left = defaultdict[str, float](float)
         for resource in free.resources:
             kind = "memory" if resource.group == "local memory" else resource.group
             capacity[kind] += resource.capacity

@@ -56,7 +56,8 @@ class Guided:
     def __init__(self, rehearsals: int = 30) -> None:
         if not isinstance(rehearsals, int) or rehearsals < 0:
             raise InputError(f"rehearsals must be a whole number, 0 or more; not {rehearsals!r}")
-        self.rehearsals, self.allowance = rehearsals, JOBS_IN_ALL_ROUNDS
+        self.rehearsals = rehearsals
+        self.allowance = JOBS_IN_ALL_ROUNDS
         self.rule: PricedRule | None = None
         self.recent: deque[Job] = deque(maxlen=20)  # they fill up a queue that is too short to set prices
         self.random = np.random.default_rng(0)
@@ -95,7 +96,9 @@ class Guided:
             scarcity = self.rule.scarcity if self.rule else ScarcityPrices(free)
             jobs = [*free.waiting, *list(self.recent)[free.queue_length :]]
             self.rule = self.plain = PricedRule(scarcity, scarcity.renew(jobs))
-        self.started, self.queued, self.sorted_arrivals = 0, free.queue_length, 0
+        self.started = 0
+        self.queued = free.queue_length
+        self.sorted_arrivals = 0
         trials = min(self.rehearsals, min(JOBS_IN_A_ROUND, self.allowance) // self.queued)
         self.is_rehearsed = is_draining and trials > 0 and 1 < self.queued <= LONGEST_REHEARSED_QUEUE
         if self.is_rehearsed:
@@ -104,12 +107,14 @@ class Guided:
             for rule in [self.rule, *(self.variation(free) for _ in range(trials))]:
                 end = free.rehearse(rule, rule.rank, give_up_at=best)
                 if end < best:
-                    self.rule, best = rule, end
+                    self.rule = rule
+                    best = end
         return self.rule
 
     def variation(self, free: FreeCapacity) -> PricedRule:
         """The plain rule with random factors on each group's price, each resource's and each job's rank."""
-        scarcity, draw = self.plain.scarcity, self.random.uniform
+        scarcity = self.plain.scarcity
+        draw = self.random.uniform
         noise = draw(-1.5, 1.5, len(scarcity.weights))[scarcity.group_of] + draw(
             -0.4, 0.4, len(free.resources)
         )

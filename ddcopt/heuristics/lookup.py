@@ -84,7 +84,8 @@ def _policy_named(text: str) -> Policy:
             f"cannot read the policy {text!r}: "
             "write it as risa, score(max_congestion=0.8) or FILE.py:FUNCTION"
         )
-    name, arguments = match["name"].lower(), match["arguments"]
+    name = match["name"].lower()
+    arguments = match["arguments"]
     if match["place"] is not None:
         return Policy(text, load_callable(match["place"], match["name"]), _parameters(text, arguments))
     if name in POLICIES:
@@ -135,7 +136,8 @@ def _parameters(choice: str, arguments: str | None) -> dict[str, Any]:
 
 
 def _check_signature(policy: Policy) -> None:
-    source, is_class = policy.source, inspect.isclass(policy.source)
+    source = policy.source
+    is_class = inspect.isclass(policy.source)
     if not callable(source) or (is_class and not any("__call__" in vars(base) for base in source.__mro__)):  # type: ignore[attr-defined]
         raise InputError(
             f"policy {policy.name}: must be a function of (job, free), "

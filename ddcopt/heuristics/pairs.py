@@ -20,7 +20,9 @@ class PairSearch:
     """A best-first search. `duration(cpu, memory, load factor)` must not fall as the load factor rises."""
 
     def __init__(self, fit: Fit, duration: Callable[[int, int, float], int]) -> None:
-        self.fit, self.duration, self.topology = fit, duration, fit.problem.topology
+        self.fit = fit
+        self.duration = duration
+        self.topology = fit.problem.topology
         self._loads_above: dict[int, list[float]] = {}
         self._least_load: dict[tuple[PoolSet, int], float] = {}
 
@@ -46,13 +48,16 @@ class PairSearch:
 
     def _refined(self, entry: _Entry) -> Iterator[_Entry]:
         least, _, cpu, _, stage, tier = entry
-        fit, depth = self.fit, tier.depth
+        fit = self.fit
+        depth = tier.depth
         if depth == NONE:  # there is no load factor, so the hosts are in order already
             yield self.duration(cpu, NONE, 0.0), 0.0, cpu, NONE, _PAIR, tier
             if later := tier.hosts ^ 1 << cpu:
                 yield least, 0.0, first_of(later), NONE, _TIER, tier._replace(hosts=later)
         elif stage == _TIER:
-            own, load_factor, uplink = fit.own_traffic(), fit.ledger.load_factor, self.topology.uplink
+            own = fit.own_traffic()
+            load_factor = fit.ledger.load_factor
+            uplink = self.topology.uplink
             floor = min(load_factor(uplink(memory), own["memory"]) for memory in members(tier.memories))
             for host in members(tier.hosts):
                 yield least, max(floor, load_factor(uplink(host), own["cpu"])), host, NONE, _HOST, tier
@@ -76,8 +81,11 @@ class PairSearch:
 
     def _highest_loads(self, pool: int) -> list[float]:
         """Beside the memory flow, each other flow from this pool must climb until it has somewhere to go."""
-        fit, sets, wired = self.fit, self.fit.sets, self.fit.wired() or {}
-        kind, nodes = self.topology.pools[pool].kind, self.topology.lineage[pool][:-1]
+        fit = self.fit
+        sets = self.fit.sets
+        wired = self.fit.wired() or {}
+        kind = self.topology.pools[pool].kind
+        nodes = self.topology.lineage[pool][:-1]
         loads = [fit.memory_rate] * len(nodes)
         for one, other, rate in fit.flows:
             if one == kind and other != "memory":

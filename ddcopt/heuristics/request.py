@@ -35,8 +35,11 @@ class Request:
     def __init__(self, ledger: RunState, split: Split) -> None:
         self.share: Decimal = split.share
         self.kinds: tuple[str, ...] = split.kinds
-        self._ledger, self._split, self._fit = ledger, split, ledger.fit(split)
-        self._problem, self._names = ledger.problem, ledger.names
+        self._ledger = ledger
+        self._split = split
+        self._fit = ledger.fit(split)
+        self._problem = ledger.problem
+        self._names = ledger.names
         self._amounts = dict(zip(split.kinds, split.amounts, strict=True))
         self._shortlist: list[Chosen] = []
         self._shortlist_of = (-1, 0)  # the ledger's version and the length that was asked for
@@ -73,7 +76,8 @@ class Request:
 
     def choose(self, pick: Callable[[Sequence[str]], str], chosen: Choice = NOTHING) -> Answer:
         """Let `pick` take one of the pools with room for each kind still open, and answer with them."""
-        fit, names = self._fit, self._names
+        fit = self._fit
+        names = self._names
         if lacking := fit.lacking_kind():
             return _blocked(lacking)
         pools = self._numbered(chosen) if chosen else {}
@@ -121,7 +125,8 @@ class Request:
 
         The list is empty only if no placement is usable.
         """
-        ledger, fit = self._ledger, self._fit
+        ledger = self._ledger
+        fit = self._fit
         if fit.wired() is None:
             return []
         if self._shortlist_of != (ledger.version, count):
@@ -139,7 +144,8 @@ class Request:
         The two arrays have a row for each pool. Their columns are the pool itself, its local memory and its
         own uplink. A resource that the pool lacks, or that is unlimited, has no demand.
         """
-        ledger, pools = self._ledger, self._with_room(kind, {})
+        ledger = self._ledger
+        pools = self._with_room(kind, {})
         indices = ledger.resources_by_pool[ledger.sets.flags(pools).nonzero()[0]]
         local_memory = self._split.local_memory if kind == "cpu" else 0
         demand = np.array([self._amounts[kind], local_memory, self._fit.own_traffic()[kind]])
@@ -220,7 +226,8 @@ class Request:
 
     def _ticks(self, job: Job, cpu: int, memory: int, load: float) -> int:
         """The job's duration on these pools. The load factor counts only under live congestion."""
-        problem, topology = self._problem, self._problem.topology
+        problem = self._problem
+        topology = self._problem.topology
         pace = problem.pace(self._split, cpu, memory)
         if not self._ledger.live_congestion or memory == NONE:
             return self._ledger.seen.duration(problem.job_index[job.name], pace)

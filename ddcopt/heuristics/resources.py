@@ -24,7 +24,9 @@ class Resource:
         topology = ledger.topology
         position = topology.node_of(index)
         node = topology.nodes[position]
-        self._free, self._index, self.number = ledger.free, index, number
+        self._free = ledger.free
+        self._index = index
+        self.number = number
         self.is_link = index >= topology.uplink(0)
         self.node: str = node.name
         self.capacity = ledger.problem.capacity[index] / 1000
@@ -55,7 +57,8 @@ def resources_by_pool(ledger: Ledger) -> np.ndarray:
 
     Where a switch has nothing but the pool below it, the tighter of their two uplinks counts.
     """
-    topology, rows = ledger.topology, []
+    topology = ledger.topology
+    rows = []
     for pool in range(topology.pool_count):
         own = [node for node in topology.lineage[pool] if ledger.sets.below(node) == 1 << pool]
         uplink = min(map(topology.uplink, own), key=ledger.problem.capacity.__getitem__)

@@ -60,7 +60,9 @@ class Score:
 
     def __call__(self, job: Job, free: FreeCapacity) -> Answer:
         """The shortest duration wins; then the lowest load factor, the smaller share, the first pools."""
-        best, best_rank, requests = None, (inf, 0.0, 0, [0]), free.requests(job)
+        best = None
+        best_rank = (inf, 0.0, 0, [0])
+        requests = free.requests(job)
         for share, request in enumerate(requests):
             for duration, load, pair in request.fastest_first(job, self.max_congestion, best_rank[0]):
                 promise = (duration, load, share, [free.position(pool) for pool in pair.values()])
@@ -69,7 +71,8 @@ class Score:
                 for chosen in request.usable_choices(chosen=pair):
                     rank = (request.duration(job, chosen), request.load_factor(chosen), *promise[2:])
                     if rank < best_rank and rank[1] <= self.max_congestion:
-                        best, best_rank = Placement(chosen, request.share), rank
+                        best = Placement(chosen, request.share)
+                        best_rank = rank
                     if rank == promise:
                         break
         return best or Blocked(requests[-1].cause())

@@ -9,7 +9,8 @@ from ddcopt.problem.pool_sets import PoolSet, members
 from ddcopt.problem.topology import NONE
 
 # Pools are ranked for a job that 100 ns slow down by a tenth, so that one list serves all jobs of a shape.
-_TYPICAL_WORK, _TYPICAL_SENSITIVITY = 1000, 1
+_TYPICAL_WORK = 1000
+_TYPICAL_SENSITIVITY = 1
 _FEW_POOLS = 16  # sorting this many in Python is quicker than a call of NumPy
 
 

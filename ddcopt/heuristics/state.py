@@ -34,7 +34,8 @@ class PoolNames:
     """Translates between the names that policies use and the numbers and sets of `ddcopt.problem`."""
 
     def __init__(self, problem: Problem) -> None:
-        topology, self._sets = problem.topology, pool_sets(problem)
+        topology = problem.topology
+        self._sets = pool_sets(problem)
         self.name = [pool.name for pool in topology.pools]
         self.number = _PoolNumbers((name, pool) for pool, name in enumerate(self.name))
         self.racks: dict[str, list[int]] = {}
@@ -128,11 +129,14 @@ class RunState(Ledger):
 
     def work_after(self, job: int) -> float:
         """The most work along a chain of the job's successors, of those that are released."""
-        problem, known_at = self.problem, min(self.now, self.knowledge_ends)
+        problem = self.problem
+        known_at = min(self.now, self.knowledge_ends)
         released = bisect_right(self._dependent_releases, known_at)
         if released != self._chains_at:
-            self._chains, self._chains_at = {}, released
-        chains, stack = self._chains, [job]
+            self._chains = {}
+            self._chains_at = released
+        chains = self._chains
+        stack = [job]
         while job not in chains:
             successors = [
                 later for later in problem.successors[stack[-1]] if problem.release[later] <= known_at
@@ -150,7 +154,8 @@ class RunState(Ledger):
     ) -> tuple[Placement, tuple[tuple[Resource, float], ...]]:
         """A placement in the terms of policies, with what it needs of each limited resource."""
         names = dict(zip(split.kinds, map(self.names.name.__getitem__, pools), strict=True))
-        resources, uses = self.resources, self.problem.uses(split, pools)
+        resources = self.resources
+        uses = self.problem.uses(split, pools)
         needs = tuple((resources[index], use / 1000) for index, use in uses.items() if index in resources)
         return Placement(MappingProxyType(names), split.share), needs
 

@@ -41,7 +41,9 @@ class FreeCapacity:
     """What is free at this moment. Pools and racks go by their names; amounts are in the instance's units."""
 
     def __init__(self, ledger: RunState) -> None:
-        self._ledger, self._problem, self._topology = ledger, ledger.problem, ledger.problem.topology
+        self._ledger = ledger
+        self._problem = ledger.problem
+        self._topology = ledger.problem.topology
         self._number = ledger.names.number
         self._racks = tuple(ledger.names.racks)
         local_memories = map(self._topology.local_memory, self._topology.pools_of_kind.get("cpu", ()))
@@ -78,7 +80,8 @@ class FreeCapacity:
     @property
     def running(self) -> tuple[RunningJob, ...]:
         """The jobs that are running, in the order in which they started."""
-        ledger, found = self._ledger, []
+        ledger = self._ledger
+        found = []
         for job, (start, footprint) in ledger.running.items():
             names = map(ledger.names.name.__getitem__, footprint.pools)
             pools = dict(zip(footprint.split.kinds, names, strict=True))
@@ -95,7 +98,8 @@ class FreeCapacity:
     def idle(self) -> "FreeCapacity":
         """The same data centre with nothing running, to see what a job could get at best."""
         empty = RunState(self._problem)
-        empty.seen, empty.should_stop = self._ledger.seen, self._ledger.should_stop
+        empty.seen = self._ledger.seen
+        empty.should_stop = self._ledger.should_stop
         return FreeCapacity(empty)
 
     def requests(self, job: Job) -> tuple[Request, ...]:
@@ -207,7 +211,9 @@ class FreeCapacity:
         return min(map(self._ledger.free.__getitem__, limited), default=inf) / 1000
 
     def _count_links(self, pool: int) -> Mapping[str, int]:
-        lineage, sets, names = self._topology.lineage, self._ledger.sets, self._ledger.names
+        lineage = self._topology.lineage
+        sets = self._ledger.sets
+        names = self._ledger.names
         if self._topology.tree[pool] == NONE:
             return MappingProxyType(dict.fromkeys(names.name, 0))
         distances = dict.fromkeys(names.of_set(sets.root_pools | 1 << pool), 0)

@@ -21,7 +21,8 @@ class Account:
     """
 
     def __init__(self, source: str, skip_bad_rows: bool = False) -> None:
-        self.source, self.skip_bad_rows = source, skip_bad_rows
+        self.source = source
+        self.skip_bad_rows = skip_bad_rows
         self.rows = 0
         self.counts: Counter[Note] = Counter()
         self.examples: dict[Note, list[str]] = defaultdict(list)

@@ -17,7 +17,8 @@ from ddcopt.problem.limits import MAX_AMOUNT
 
 DEFAULT_RACK_SIZE = 16
 # The trace has no latencies. These are the lower ends of Vedula's Table II.
-LOCAL_NS, POOLED_NS = 85, 190
+LOCAL_NS = 85
+POOLED_NS = 190
 _COLUMNS = {
     "sn": ("name", None),
     "cpu_milli": ("cpu_milli", PLAIN),
@@ -44,7 +45,8 @@ def read_nodes(
     if rack_size < 1 or (servers is not None and servers < 1):
         raise InputError("--servers and --rack-size must be at least 1")
     node_account = Account(str(path))
-    found, row_of_name = [], dict[str, int]()
+    found = []
+    row_of_name = dict[str, int]()
     cells = read_fixed_columns(path, _COLUMNS, "model", "an Alibaba node list", node_account)
     for number, node in cells.rows(required=("name", "cpu_milli", "memory_mib", "gpu")):
         exact = (node["cpu_milli"] / 1000, node["memory_mib"] / 1024, node["gpu"])
@@ -80,7 +82,8 @@ def read_nodes(
 
 def separate_servers(racks: list[list[AlibabaServer]]) -> Datacenter:
     """Each server as a tree of its own, so that a policy looks for a job's cores and GPUs in one server."""
-    switches, pools = [], []
+    switches = []
+    pools = []
     for server in chain.from_iterable(racks):
         switches.append({"name": server.name, "level": "server"})
         memory = {"local_memory": server.memory, "local_latency": LOCAL_NS}
@@ -96,7 +99,8 @@ def pooled_by_rack(racks: list[list[AlibabaServer]], account: Account) -> Datace
     account.state(
         "merged", f"each rack's memory into one pool at {POOLED_NS} ns, and its GPUs into one a model"
     )
-    switches, pools = [], []
+    switches = []
+    pools = []
     for number, servers in enumerate(racks):
         rack = f"rack{number}"
         switches.append({"name": rack, "level": "rack", "latency": POOLED_NS})

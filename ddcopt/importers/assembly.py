@@ -152,7 +152,8 @@ class InstanceBuilder:
     @rare_garbage_collection()
     def build(self, kept: list[JobRecord], datacenter: Datacenter) -> Instance:
         """The instance of the selected records, with the account in `meta["import"]`. It empties `kept`."""
-        account, settings = self.account, self.settings
+        account = self.account
+        settings = self.settings
         self._explain_unfit_jobs(datacenter)
         if not kept:
             what = f"none of its {account.rows:,} rows is left as a job" if account.rows else "has no rows"
@@ -261,11 +262,13 @@ class InstanceBuilder:
 
     def _origin(self, kept: list[JobRecord]) -> Seconds:
         """The moment on the file's clock that becomes time 0."""
-        account, settings = self.account, self.settings
+        account = self.account
+        settings = self.settings
         releases = [record.release for record in kept if record.release is not None]
         if not releases and self.clock != "numbers":
             raise InputError(f"{account.source}: due has timestamps, so a release or start column is needed")
-        first, rebase = min(releases, default=0), settings.rebase
+        first = min(releases, default=0)
+        rebase = settings.rebase
         if rebase is None:
             rebase = self.is_trace or self.clock != "numbers" or settings.window is not None or first < 0
             # Among dates, a job without a release must not arrive in 1970.
@@ -281,7 +284,8 @@ class InstanceBuilder:
 
     def _job(self, record: JobRecord, origin: Seconds, after: tuple[str, ...] | None) -> dict[str, Any]:
         """The fields of a job, with its times in ticks from `origin`."""
-        account, settings = self.account, self.settings
+        account = self.account
+        settings = self.settings
         checked = record.checked
         assert checked is not None
         for action, what in record.notes + checked.notes:
@@ -330,7 +334,8 @@ class InstanceBuilder:
         return rounded
 
     def _state_assumptions(self, kept: list[JobRecord]) -> None:
-        settings, assume = self.settings, partial(self.account.state, "assumed")
+        settings = self.settings
+        assume = partial(self.account.state, "assumed")
         if settings.batch:
             assume("every job is released at 0 (--batch)")
         unlogged = sum(record.logged is None for record in kept)

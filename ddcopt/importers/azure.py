@@ -24,7 +24,11 @@ from ddcopt.problem.instance import Instance
 from ddcopt.problem.limits import MAX_TIME
 
 _WIDTH = 11
-_ID, _CREATED, _DELETED, _CORES, _MEMORY = 0, 3, 4, 9, 10
+_ID = 0
+_CREATED = 3
+_DELETED = 4
+_CORES = 9
+_MEMORY = 10
 _TITLES = {_CREATED: "created", _DELETED: "deleted", _CORES: "cores", _MEMORY: "memory"}
 _TITLE_PATTERNS = {_CREATED: "creat|start", _DELETED: "delet|end", _CORES: "core|cpu", _MEMORY: "mem"}
 _TITLE_LINES = 20
@@ -60,7 +64,8 @@ def _records(path: PathLike, builder: InstanceBuilder) -> Iterator[JobRecord]:
             created = _time(cells, _CREATED)
             if created is not None and not builder.in_window(created):
                 continue
-            deleted, name = _time(cells, _DELETED), cells[_ID].strip()
+            deleted = _time(cells, _DELETED)
+            name = cells[_ID].strip()
             requirements, notes = _requirements(cells[_CORES].strip(), cells[_MEMORY].strip())
         except ValueError as error:
             account.reject(f"row {row}, {error}")
@@ -107,7 +112,8 @@ def _time(cells: list[str], position: int) -> Seconds | None:
 
 @lru_cache(maxsize=1024)
 def _requirements(cores: str, memory: str) -> tuple[Requirements, tuple[Note, ...]]:
-    demand, notes = {}, list[Note]()
+    demand = {}
+    notes = list[Note]()
     for kind, position, text in (("cpu", _CORES, cores), ("memory", _MEMORY, memory)):
         size = _OPEN_BUCKETS.get((position, text.replace(" ", "")))
         if size:

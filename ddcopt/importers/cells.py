@@ -65,7 +65,9 @@ class CellReader:
     ) -> None:
         if decimal not in (None, *_MARKS):
             raise InputError(f"--decimal must be comma or point, not {decimal!r}")
-        self.table, self.columns, self.account = table, columns, account
+        self.table = table
+        self.columns = columns
+        self.account = account
         self.clock: Clock | None = None
         self.second_readings: dict[Decimal, Decimal] = {}  # of the times in an hour that comes twice
         self._time_zone = time_zone
@@ -74,7 +76,8 @@ class CellReader:
         # The whole table is searched for a convention only when a cell is unclear.
         self._marks = cache(partial(self._conventions, decimal_mark_shown_by, columns))
         self._date_orders = cache(partial(self._conventions, date_order_shown_by, MOMENTS))
-        self._given_mark, self._given_order = _MARKS.get(decimal or ""), check_date_order(date_order)
+        self._given_mark = _MARKS.get(decimal or "")
+        self._given_order = check_date_order(date_order)
         # By field, a time that could be a spreadsheet's date; None once any time could not.
         self._serial_dates: dict[str, Decimal] | None = {}
         self._readers = [(column, self._reader(column)) for column in columns.values()]
@@ -90,7 +93,8 @@ class CellReader:
         A row with a bad cell is rejected, and `on_bad_row` gets the values of its other cells.
         A bad cell of a `dispensable` field is only counted.
         """
-        account, delimiter = self.account, self.table.delimiter
+        account = self.account
+        delimiter = self.table.delimiter
         titles = self._titles
         for row, cells in self.table.rows():
             if unused := self._why_no_data(cells):
@@ -146,7 +150,8 @@ class CellReader:
         name = cells[self.columns["name"].position] if "name" in self.columns else ""
         if fault := totals_fault(row, next(cell for cell in (name, *cells) if cell != "")):
             return {}, [fault]
-        values, faults = {}, []
+        values = {}
+        faults = []
         for column, read in self._readers:
             cell = cells[column.position]
             try:
@@ -225,7 +230,8 @@ class CellReader:
         if isinstance(cell, str):
             number, unit = split_quantity(cell, partial(self._mark_for, cell))
         elif isinstance(cell, numbers.Real | Decimal) and not isinstance(cell, bool):
-            number, unit = Decimal(str(cell if isinstance(cell, int | Decimal) else float(cell))), ""
+            number = Decimal(str(cell if isinstance(cell, int | Decimal) else float(cell)))
+            unit = ""
         else:
             raise ValueError("is not a number")
         if not number.is_finite():

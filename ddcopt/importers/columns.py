@@ -182,7 +182,8 @@ class ColumnFinder:
         return field
 
     def _column(self, field: str, position: int, title: str, account: Account) -> Column:
-        measure, unit = measure_of(field), self.units.get(field)
+        measure = measure_of(field)
+        unit = self.units.get(field)
         if measure is None:
             if unit is not None:
                 raise InputError(f"--unit {short_name(field)}: that field is text and has no unit")

@@ -71,9 +71,11 @@ class RawTable:
         if known:
             has_titles = any(known.values())
             self.header_row = max(known, key=lambda row: known[row] if has_titles else len(top[row]))
-            self.header, self.known_titles = top[self.header_row], known[self.header_row]
+            self.header = top[self.header_row]
+            self.known_titles = known[self.header_row]
         elif first_data_row and top:
-            self.header_row, self.has_header = first_data_row - 1, False
+            self.header_row = first_data_row - 1
+            self.has_header = False
             self.header = [f"#{number + 1}" for number in range(max(map(len, top.values())))]
 
 
@@ -134,7 +136,8 @@ def read_table(
 
 def split_lines(source: object, lines: Iterable[str], delimiter: str) -> NumberedRows:
     """The rows of CSV text that are not blank, numbered from 1."""
-    reader, row = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True), 0
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    row = 0
     try:
         for row, cells in enumerate(reader, 1):
             if any(map(str.strip, cells)):

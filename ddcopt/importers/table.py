@@ -63,7 +63,8 @@ def import_table(
         raise InputError(f"the table must be a file's path or a DataFrame, not a {type(table).__name__}")
     builder = InstanceBuilder("table", "DataFrame" if hasattr(table, "itertuples") else table, options)
     builder.ignore_option = "--column {}="
-    account, site = builder.account, builder.load_datacenter(datacenter)
+    account = builder.account
+    site = builder.load_datacenter(datacenter)
     finder = ColumnFinder({pool.kind for pool in site.pools}, columns or {}, units or {})
     with input_errors(account.source):
         raw = read_table(table, finder.count_titles, account, sheet, delimiter, header_row, encoding)

@@ -59,7 +59,8 @@ def date_order_shown_by(text: str) -> str | None:
     date = _SHORT_DATE.search(text)
     if not date:
         return None
-    first, second = int(date[1]), int(date[3])
+    first = int(date[1])
+    second = int(date[3])
     if second > 12 and len(date[4]) == 4:
         return "mdy"
     if date[2] == "." or (first > 12 and (len(date[4]) == 4 or date[2] == "/")):

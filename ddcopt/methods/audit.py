@@ -62,7 +62,8 @@ def audit(instance: Instance, result: Result) -> Audit:
     if result.value is not None:
         found.verified.append(f"the schedule is valid, with {_figures(result)}")
     if result.certificate is not None:
-        kind, found.certified_bound = result.certificate["kind"], result.certificate["bound"]
+        kind = result.certificate["kind"]
+        found.certified_bound = result.certificate["bound"]
         claim = (
             "ends before"
             if _bounds_makespan(result)
@@ -105,7 +106,8 @@ def audit(instance: Instance, result: Result) -> Audit:
 
 def _audit_constrained(result: Result) -> Audit:
     """A valid schedule is one of the plain instance too. All other claims are about the user's model."""
-    found, scope = Audit(), "under side constraints that the file does not hold"
+    found = Audit()
+    scope = "under side constraints that the file does not hold"
     if result.value is not None:
         figures = f"makespan {result.makespan}" if result.objective == CUSTOM else _figures(result)
         found.verified.append(f"the schedule is valid, with {figures}")

@@ -44,7 +44,9 @@ def _prove(bounds: BoundSequence, likely: bool) -> None:
 
     Unless a proof is `likely`, CP-SAT hands its workers to the search after a while.
     """
-    run, search, workers = bounds.run, LazySearch(bounds), bounds.run.options.workers
+    run = bounds.run
+    search = LazySearch(bounds)
+    workers = bounds.run.options.workers
     prover = Prover(bounds, search.suggest)
     provers = run.details["cpsat_workers"] = max(1, workers - max(1, workers // 4))
     run.announce("CP-SAT")
@@ -64,7 +66,8 @@ def _prove(bounds: BoundSequence, likely: bool) -> None:
         prover.close_gap(run.time_left * (1 if likely else PARAMETERS.unlikely_proof_share), provers)
 
     bounds.moments(run.time_left * PARAMETERS.moment_share / 4)
-    bound_share, branching = 0.4, LazyBranching(run, prover.prices)
+    bound_share = 0.4
+    branching = LazyBranching(run, prover.prices)
     with _beside(run, proofs if workers > 1 else None) as busy:
         for seconds in cycle_lengths(run):
             if branching.for_seconds(seconds * PARAMETERS.branching_share):
@@ -80,7 +83,9 @@ def _prove(bounds: BoundSequence, likely: bool) -> None:
 
 def _narrow(bounds: BoundSequence, with_policies: bool) -> None:
     """A proof is hardly in reach, so the search soon gets every worker."""
-    run, search, workers = bounds.run, LazySearch(bounds), bounds.run.options.workers
+    run = bounds.run
+    search = LazySearch(bounds)
+    workers = bounds.run.options.workers
     prover = Prover(bounds, search.suggest)
     # Python code in two threads at once runs far slower than in turn, so this comes first.
     if search.load() is not None and prover.long_jobs_decide:

@@ -58,7 +58,8 @@ def bound(
     import pandas as pd
 
     check_options(Options(time_limit))
-    loaded, minimised = load(instance), find_objective(objective, energy)
+    loaded = load(instance)
+    minimised = find_objective(objective, energy)
     if minimised.drops_jobs:
         raise InputError(f"bound does not take the objective {minimised.name}; solve gives a bound on it")
     minimised.require_valid(loaded)
@@ -94,7 +95,8 @@ def _on_makespan(outer: Run) -> list[Row]:
             "long-job packing": lambda: pack_long_jobs(bounds, min(run.time_left, _MOST_PACKING_SECONDS)),
         }
         for name, step in steps.items():
-            began, before = run.seconds, whole.lower_bound or 0
+            began = run.seconds
+            before = whole.lower_bound or 0
             value = clock_of(run).to_instance(step())
             if name in ("area LP", "pattern LP") or value > before:
                 rows.append((name, value, round(run.seconds - began, 3)))
@@ -109,13 +111,15 @@ def _on_cost(run: Run) -> list[Row]:
         minimise_makespan(run, OPTIMISERS["auto"], stage)
         _refuse_refuted_deadline(run, stage)
     run.options = replace(run.options, gap=-math.inf)
-    began, bounds = run.seconds, CostBounds(run)
+    began = run.seconds
+    bounds = CostBounds(run)
     start_goal(run)
     is_prepared = bounds.prepare()
     alone = max(run.lower_bound or 0, bounds.improve(run.time_left, rounds=1) if is_prepared else 0)
     rows = [("each job alone", alone, round(run.seconds - began, 3))]
     if is_prepared:
-        began, value = run.seconds, bounds.improve(run.time_left)
+        began = run.seconds
+        value = bounds.improve(run.time_left)
         rows.append((bounds.name, max(alone, value), round(run.seconds - began, 3)))
     return rows
 

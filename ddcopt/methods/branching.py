@@ -16,7 +16,8 @@ class LazyBranching:
     """Sets the branch and bound up when it is first worth that, and only where it suits the instance."""
 
     def __init__(self, run: Run, prices: Prices) -> None:
-        self._run, self._prices = run, prices
+        self._run = run
+        self._prices = prices
         self._tree: BranchAndBound | None = None
         self._is_decided = False
 
@@ -28,7 +29,8 @@ class LazyBranching:
         from ddcopt.search.readiness import kernels_ready
 
         if not self._is_decided:
-            self._tree, self._is_decided = branch_and_bound_for(self._run, self._prices), True
+            self._tree = branch_and_bound_for(self._run, self._prices)
+            self._is_decided = True
         if self._tree is None or not kernels_ready("branching"):
             return False
         self._tree.go_on(seconds)

@@ -28,7 +28,8 @@ class _Route(NamedTuple):
     package: str
 
 
-_BY_SAT, _BY_CPSAT = _Route(SOURCE, "python-sat"), _Route("CP-SAT", "ortools")
+_BY_SAT = _Route(SOURCE, "python-sat")
+_BY_CPSAT = _Route("CP-SAT", "ortools")
 
 
 @dataclass(frozen=True)
@@ -79,22 +80,23 @@ def confirm(
         try:
             decision = _decide_by_sat(run) if route is _BY_SAT else _decide_by_cpsat(run)
         except MethodRefused as refusal:
-            decision, obstacle = SatAnswer(False), f"the instance is too large: {refusal}"
+            decision = SatAnswer(False)
+            obstacle = f"the instance is too large: {refusal}"
         except ChildDied as death:
-            decision, obstacle = SatAnswer(False), f"the solver's process {death}, perhaps for lack of memory"
+            decision = SatAnswer(False)
+            obstacle = f"the solver's process {death}, perhaps for lack of memory"
     versions = {package: version(package) for package in ("ddcopt", route.package)}
     status: Answer
     shorter = None
     if decision.schedule is not None:
         shorter = _shorter_result(run, decision.schedule, route).replace(versions=versions)
-        status, reason = (
-            "contradicted",
-            f"{route.name} found a valid schedule that ends at {shorter.makespan}",
-        )
+        status = "contradicted"
+        reason = f"{route.name} found a valid schedule that ends at {shorter.makespan}"
         if result.status != "optimal":
             reason += f"; the result did not claim that {makespan} is optimal"
     elif decision.decided:
-        status, reason = "confirmed", f"{route.name} proves that no schedule ends before {makespan}"
+        status = "confirmed"
+        reason = f"{route.name} proves that no schedule ends before {makespan}"
     else:
         ending = "it was interrupted" if run.interrupted else f"the limit of {time_limit:g} s"
         status = "not confirmed in time"
@@ -122,7 +124,8 @@ def _claimed_makespan(instance: Instance, result: Result) -> int:
 
 def _decide_by_sat(run: Run) -> SatAnswer:
     """Ask about the jobs after the schedule's last idle moment. Fewer jobs never take longer."""
-    problem, (schedule, makespan) = run.problem, run.best()
+    problem = run.problem
+    (schedule, makespan) = run.best()
     origin = last_idle_release(problem, schedule)
     later = {job.name: job for job in problem.instance.jobs if job.release >= origin}
     jobs = [job.replace(after=[name for name in job.after if name in later]) for job in later.values()]
@@ -139,7 +142,8 @@ def _decide_by_cpsat(run: Run) -> SatAnswer:
     from ddcopt.exact.cpsat.solving import solve_within
     from ddcopt.methods.own_clock import on_own_clock
 
-    claimed, own = run.best()[1], on_own_clock(run)
+    claimed = run.best()[1]
+    own = on_own_clock(run)
     if reason := why_too_large(own.problem, own.best()[1]):
         raise MethodRefused(reason)
     if own.best()[1] == 0:

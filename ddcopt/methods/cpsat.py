@@ -13,7 +13,8 @@ def run_cpsat(run: Run) -> None:
     _refuse_if_too_large(run, 0)
     if run.options.cold:
         run, horizon = cold_start(run)
-        hint, prices = None, None
+        hint = None
+        prices = None
     else:
         bounds = warm_start(run)
         run = bounds.run

@@ -20,11 +20,13 @@ class GoalProver:
     """Solves the whole model of a stage, which must have a schedule."""
 
     def __init__(self, stage: Stage) -> None:
-        self._stage, self._clock = stage, GoalClock(stage.problem, stage.goal)
+        self._stage = stage
+        self._clock = GoalClock(stage.problem, stage.goal)
 
     def why_too_large(self) -> str | None:
         """None if CP-SAT can hold the model."""
-        problem, goal = self._clock.problem, self._clock.goal
+        problem = self._clock.problem
+        goal = self._clock.goal
         if reason := why_too_large(problem):
             return reason
         known = self._clock.own_schedule(self._stage.best()[0])
@@ -45,11 +47,15 @@ class GoalProver:
 
         `outdated` says whether to give up, given the value that the solver tries to beat.
         """
-        stage, clock, problem, goal = self._stage, self._clock, self._clock.problem, self._clock.goal
+        stage = self._stage
+        clock = self._clock
+        problem = self._clock.problem
+        goal = self._clock.goal
         if stage.should_stop():
             return
         stage.announce("CP-SAT")
-        began, known = stage.seconds, clock.own_schedule(stage.best()[0])
+        began = stage.seconds
+        known = clock.own_schedule(stage.best()[0])
         stage.offer_schedule(clock.true_schedule(known), source=stage.schedule_source)
         best = first_best = goal.value(problem, known)
 
@@ -65,7 +71,8 @@ class GoalProver:
         def offer_bound(bound: float) -> None:
             stage.offer_bound(clock.true_value(max(0, min(first_best, math.ceil(bound - 1e-6)))), "CP-SAT")
 
-        scope, horizon = Relaxation(problem, range(len(problem.jobs))), useful_horizon(problem, goal, known)
+        scope = Relaxation(problem, range(len(problem.jobs)))
+        horizon = useful_horizon(problem, goal, known)
         try:
             model = build_model(scope, 0, horizon, prices, should_stop, goal)
         except OutOfTime:

@@ -30,10 +30,13 @@ if TYPE_CHECKING:
     from ddcopt.search.cost_searching import CostSearch
 
 _UNHURRIED_SECONDS = 0.3
-_LP_SHARE, _LP_SHARE_BEFORE_A_SOLVER = 0.25, 0.05
-_ROUNDS_BEFORE_A_SOLVER, _REPEATABLE_ROUNDS = 8, 20
+_LP_SHARE = 0.25
+_LP_SHARE_BEFORE_A_SOLVER = 0.05
+_ROUNDS_BEFORE_A_SOLVER = 8
+_REPEATABLE_ROUNDS = 20
 _SEARCH_SECONDS_PER_JOB = 0.02  # before a proof; on so few jobs that usually finds the optimum
-_LIKELY_PROOF_SHARES, _UNLIKELY_PROOF_SHARES = (0.7, 1.0), (0.2, 0.2)
+_LIKELY_PROOF_SHARES = (0.7, 1.0)
+_UNLIKELY_PROOF_SHARES = (0.2, 0.2)
 _SEARCH_SHARE_BETWEEN_PROOFS = 0.5
 
 
@@ -42,7 +45,8 @@ def minimise_goal(stage: Stage, method: str) -> None:
     start_goal(stage)
     if stage.should_stop():
         return
-    bounds, jobs = CostBounds(stage), len(stage.problem.jobs)
+    bounds = CostBounds(stage)
+    jobs = len(stage.problem.jobs)
     if method == "search" and stage.options.iterations is not None:
         _search_repeatably(stage, bounds)
     elif method == "search":
@@ -57,14 +61,16 @@ def minimise_goal(stage: Stage, method: str) -> None:
 
 def start_goal(run: Run) -> None:
     """The bound that needs no LP, and a list schedule in the order that suits the objective."""
-    problem, cost = run.problem, run.objective.cost
+    problem = run.problem
+    cost = run.objective.cost
     bound = 0 if cost is None else cost_of_earliest_ends(problem, cost)
     run.offer_bound(bound, "earliest ends", earliest_ends_certificate(bound) if bound else None)
     if cost is None or not cost.depends_on_time or run.should_stop():
         return
     keys = due_ticks(problem) if cost.if_late else [float(job.work) for job in problem.jobs]
     share = 1 if run.options.iterations is not None else PARAMETERS.list_schedule_share
-    seconds, order = max(_UNHURRIED_SECONDS, run.time_left * share), np.argsort(keys, kind="stable").tolist()
+    seconds = max(_UNHURRIED_SECONDS, run.time_left * share)
+    order = np.argsort(keys, kind="stable").tolist()
     schedule = ListScheduler(problem, order, seconds).run(run.should_stop, lambda: run.interrupted)
     if schedule is not None:
         run.offer_schedule(schedule, source="list scheduling")
@@ -97,7 +103,9 @@ def _prove(stage: Stage, bounds: CostBounds, likely: bool) -> None:
     """The search and CP-SAT take turns on all the workers. A proof goes much faster from the optimum."""
     if not _warm_start(stage, bounds):
         return
-    search, prover, workers = _LazyCostSearch(bounds, stage.goal), GoalProver(stage), stage.options.workers
+    search = _LazyCostSearch(bounds, stage.goal)
+    prover = GoalProver(stage)
+    workers = stage.options.workers
     if not search_is_loaded():
         prover.solve(_prices(bounds), min(PARAMETERS.first_proof_seconds, stage.time_left), workers)
     seconds = min(stage.time_left / 10, _SEARCH_SECONDS_PER_JOB * len(stage.problem.jobs))
@@ -115,7 +123,8 @@ def _prove(stage: Stage, bounds: CostBounds, likely: bool) -> None:
 
 def _narrow(stage: Stage, bounds: CostBounds, may_prove: bool) -> None:
     """The LP comes first, since its prices steer the search. Then it goes on beside the search."""
-    search, workers = _LazyCostSearch(bounds, stage.goal), stage.options.workers
+    search = _LazyCostSearch(bounds, stage.goal)
+    workers = stage.options.workers
     policies_first = stage.time_left < PARAMETERS.fewest_seconds_for_search or workers == 1
     if policies_first:
         offer_policy_schedules(stage, stage.time_left * 2 * PARAMETERS.policy_share)
@@ -168,7 +177,9 @@ class _LazyCostSearch(LazySearch):
 
     def __init__(self, bounds: CostBounds, goal: Goal) -> None:
         super().__init__(bounds.makespan)
-        self._run, self._cost_bounds, self._goal = bounds.run, bounds, goal
+        self._run = bounds.run
+        self._cost_bounds = bounds
+        self._goal = goal
 
     def _new_search(self) -> "CostSearch":
         from ddcopt.search.cost_searching import CostSearch

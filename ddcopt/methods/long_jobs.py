@@ -14,7 +14,8 @@ class _LongJobRun(InnerRun):
     """It is over once the long jobs end by the outer run's bound."""
 
     def __init__(self, outer: Run, jobs: list[int], seconds: float) -> None:
-        self._outer, problem = outer, outer.problem
+        self._outer = outer
+        problem = outer.problem
         alone = (changed_job(problem.jobs[job], after=()) for job in jobs)
         options = replace(outer.options, time_limit=seconds, gap=0.0)
         super().__init__(Problem(with_parts(problem.instance, alone)), options)

@@ -33,7 +33,8 @@ def run_milp_flow(run: Run) -> None:
 
 def improve_by_milp(run: Run, method: str, horizon: int | None = None) -> None:
     """Let the MILP solver improve the run's schedule and bound. A run without a schedule needs a horizon."""
-    problem, settings = run.problem, Settings.of(run)
+    problem = run.problem
+    settings = Settings.of(run)
     start = None if run.schedule is None else rows_of(problem, run.schedule)
     horizon = run.best()[1] if horizon is None else horizon
     task = Task(problem.instance, method, start, horizon, run.lower_bound or 0, settings)
@@ -42,8 +43,11 @@ def improve_by_milp(run: Run, method: str, horizon: int | None = None) -> None:
 
 def improve_goal_by_milp(run: Run, method: str, clock: GoalClock) -> None:
     """The same for the goal of a clock. The run must have a schedule that the goal allows."""
-    problem, goal, known = clock.problem, clock.goal, clock.own_schedule(run.best()[0])
-    horizon, bound = useful_horizon(problem, goal, known), clock.own_bound(run.lower_bound or 0)
+    problem = clock.problem
+    goal = clock.goal
+    known = clock.own_schedule(run.best()[0])
+    horizon = useful_horizon(problem, goal, known)
+    bound = clock.own_bound(run.lower_bound or 0)
     task = Task(problem.instance, method, rows_of(problem, known), horizon, bound, Settings.of(run), goal)
     _solve_in_child(run, task, lambda rows: clock.true_schedule(schedule_of(problem, rows)), clock.true_value)
 
@@ -52,7 +56,9 @@ def _solve_in_child(
     run: Run, task: Task, true_schedule: Callable[[Any], Schedule], true_bound: Callable[[int], int]
 ) -> None:
     settings = task.settings
-    exact, phase, phase_began = True, "build_seconds", run.seconds
+    exact = True
+    phase = "build_seconds"
+    phase_began = run.seconds
 
     def receive(message: tuple[Any, ...]) -> None:
         nonlocal exact, phase, phase_began
@@ -62,7 +68,8 @@ def _solve_in_child(
                 run.announce(f"{name} with {settings.solver}")
             case ("built", stats):
                 run.add_stats(stats)
-                phase, phase_began = "solve_seconds", run.seconds
+                phase = "solve_seconds"
+                phase_began = run.seconds
             case ("stats", stats):
                 run.add_stats(stats)
             case ("schedule", rows):

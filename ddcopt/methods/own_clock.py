@@ -35,10 +35,14 @@ class _ShiftedRun(InnerRun):
     """It passes all that it finds on to the outer run, and stops when that one does."""
 
     def __init__(self, outer: Run, clock: Clock, problem: Problem) -> None:
-        self._outer, self.clock = outer, clock
+        self._outer = outer
+        self.clock = clock
         super().__init__(problem, outer.options, started=outer.started)
-        self.deadline, self.notes, self.details = outer.deadline, outer.notes, outer.details
-        self._jobs, self._first = jobs_on_clock(outer.problem, clock), outer.schedule or ()
+        self.deadline = outer.deadline
+        self.notes = outer.notes
+        self.details = outer.details
+        self._jobs = jobs_on_clock(outer.problem, clock)
+        self._first = outer.schedule or ()
         if outer.schedule is None:
             return
         # Rounding the starts down to whole units keeps a schedule valid, since all durations are whole units.
@@ -87,7 +91,8 @@ class _OnInstanceClock(Sequence[Booking]):
     """Bookings that are converted when first read; most schedules are outdone before that."""
 
     def __init__(self, convert: Callable[[], list[Booking]], length: int) -> None:
-        self._convert, self._length = convert, length
+        self._convert = convert
+        self._length = length
 
     @cached_property
     def _bookings(self) -> list[Booking]:

@@ -18,17 +18,21 @@ _NO_MODEL = {"variables": 0, "constraints": 0, "build_seconds": 0.0, "solve_seco
 def result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
     """What the run has found, as a result that is not yet checked."""
     status: Status
-    reason, stop_reason = infeasibility, _stop_reason(run, method)
+    reason = infeasibility
+    stop_reason = _stop_reason(run, method)
     if infeasibility is not None:
-        status, stop_reason = "infeasible", "proved"
+        status = "infeasible"
+        stop_reason = "proved"
     elif run.refutation is not None:
-        status, stop_reason = "infeasible", "proved"
+        status = "infeasible"
+        stop_reason = "proved"
         reason = (
             f"no schedule ends by the deadline {run.finish_by}: none is shorter than "
             f"{run.refutation.lower_bound} ({run.refutation.bound_source})"
         )
     elif run.schedule is None:
-        status, reason = "unknown", _why_no_schedule(run, method, stop_reason)
+        status = "unknown"
+        reason = _why_no_schedule(run, method, stop_reason)
     else:
         second_is_proven = run.then is None or run.second_value == run.second_bound
         status = "optimal" if run.value == run.lower_bound and second_is_proven else "feasible"

@@ -38,7 +38,8 @@ def run_search(run: Run) -> None:
         offer_policy_schedules(bounds.run, run.time_left)
         bounds.area(run.time_left)
         bounds.patterns(run.time_left, _REPEATABLE_LP_ROUNDS)
-    run, search = bounds.run, LazySearch(bounds)
+    run = bounds.run
+    search = LazySearch(bounds)
     if not bounds.prepare():
         return
     if reason := why_not_searchable(bounds.problem):
@@ -68,7 +69,8 @@ class LazySearch:
     kernel_groups: tuple[str, ...] = ("makespan",)
 
     def __init__(self, bounds: BoundSequence) -> None:
-        self._run, self._bounds = bounds.run, bounds
+        self._run = bounds.run
+        self._bounds = bounds
         self._search: Search | None = None
         self._suggested: Mapping[int, Booking] | None = None
 
@@ -101,7 +103,8 @@ class LazySearch:
 
     def wait(self, seconds: float) -> "Search | None":
         """As `load`, but it tries for some seconds."""
-        run, deadline = self._run, self._run.seconds + seconds
+        run = self._run
+        deadline = self._run.seconds + seconds
         while self.load() is None and not run.should_stop() and run.seconds < deadline:
             time.sleep(0.05)
         return None if run.should_stop() else self._search
@@ -110,13 +113,15 @@ class LazySearch:
         """One cycle of the search, or as long a wait for it."""
         search = self.wait(seconds)
         if search is not None:
-            suggested, self._suggested = self._suggested, None
+            suggested = self._suggested
+            self._suggested = None
             search.for_seconds(seconds, workers, suggested)
 
 
 def cycle_lengths(run: Run) -> Iterator[float]:
     """Growing lengths, the last of which ends at the deadline. A long cycle does better than many short."""
-    least, growth = 0.02 + _SECONDS_PER_JOB * len(run.problem.jobs), PARAMETERS.cycle_growth
+    least = 0.02 + _SECONDS_PER_JOB * len(run.problem.jobs)
+    growth = PARAMETERS.cycle_growth
     while not run.should_stop():
         # Of the time left, the first of k growing cycles gets one part in this many.
         parts = 1

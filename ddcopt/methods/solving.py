@@ -131,7 +131,8 @@ def solve(
         require_writable(out)
     options = with_solver_options(options, chosen, solver_options or {}, log)
     run = Run(Problem(instance), options, progress, started, minimised)
-    run.then, run.finish_by = second, None if isinstance(deadline, Fraction) else deadline
+    run.then = second
+    run.finish_by = None if isinstance(deadline, Fraction) else deadline
     objectives = [minimised] if second is None else [minimised, second]
     checks = 1 + sum(each.cost is not None for each in objectives)
     run.deadline -= min(time_limit / 4, checks * _CHECKING_SECONDS_PER_JOB * len(instance.jobs))
@@ -209,7 +210,8 @@ class _Abandoned(KeyboardInterrupt):
 
 
 def _checked_result(run: Run, method: Method, infeasibility: str | None) -> Result:
-    instance, result = run.problem.instance, result_of(run, method, infeasibility)
+    instance = run.problem.instance
+    result = result_of(run, method, infeasibility)
     if violations := broken_rules(instance, result):
         raise UnsoundResult(f"{method.name} on {instance.name}: " + "; ".join(violations[:5]))
     return result.replace(seconds=round(run.seconds, 4))

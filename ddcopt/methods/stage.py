@@ -24,12 +24,16 @@ class Stage(InnerRun):
     def __init__(
         self, outer: Run, objective: Objective, goal: Goal, share: float, on_bound: OnBound | None = None
     ) -> None:
-        self._outer, self.goal, self._on_bound = outer, goal, on_bound
+        self._outer = outer
+        self.goal = goal
+        self._on_bound = on_bound
         seconds = max(1e-3, outer.time_left * share)
         options = replace(outer.options, time_limit=seconds)
         super().__init__(outer.problem, options, started=outer.started, objective=objective)
         self.deadline = min(outer.deadline, time.monotonic() + seconds)
-        self.notes, self.details, self.finish_by = outer.notes, outer.details, goal.finish_by
+        self.notes = outer.notes
+        self.details = outer.details
+        self.finish_by = goal.finish_by
         self._passed_on: Schedule | None = None
         self._next_passing = 0.0
 
@@ -59,7 +63,8 @@ class Stage(InnerRun):
 
     def _pass_on(self) -> None:
         if self.schedule is not None and self.schedule is not self._passed_on:
-            began, self._passed_on = time.monotonic(), self.schedule
+            began = time.monotonic()
+            self._passed_on = self.schedule
             value = self.value if self.objective is self._outer.objective else None
             self._outer.offer_schedule(self.schedule, value, self.schedule_source)
             self._next_passing = began + (time.monotonic() - began) / _LARGEST_SHARE_FOR_PASSING_ON

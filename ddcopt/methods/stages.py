@@ -34,7 +34,8 @@ def set_deadline_above_best(
 ) -> None:
     """Minimise the makespan for a while, and set the run's deadline this share above what was found."""
     aside = Run(run.problem, replace(run.options, gap=0.0), run.progress, run.started)
-    aside.deadline, aside.notes = run.deadline, run.notes
+    aside.deadline = run.deadline
+    aside.notes = run.notes
     stage = MakespanStage(aside, _BEST_MAKESPAN_SHARE, aside.offer_bound)
     if start is not None:
         stage.offer_schedule(start, source="the starting schedule")

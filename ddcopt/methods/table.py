@@ -43,7 +43,8 @@ def find_method(
 ) -> Method:
     """The optimiser of this name for the objective, or else the policy under the rules."""
     if isinstance(choice, str):
-        name, optimisers = choice.strip().lower(), _FOR_BLOCKING if objective.drops_jobs else OPTIMISERS
+        name = choice.strip().lower()
+        optimisers = _FOR_BLOCKING if objective.drops_jobs else OPTIMISERS
         if name in optimisers:
             return optimisers[name]
         if name in OPTIMISERS:

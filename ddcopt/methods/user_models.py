@@ -69,11 +69,13 @@ def build_model(
     Raises:
         InputError: if the instance is infeasible, or too large for the formulation.
     """
-    began, method = time.monotonic(), str(method).strip().lower()
+    began = time.monotonic()
+    method = str(method).strip().lower()
     if method not in _PACKAGES:
         known = ", ".join(_PACKAGES)
         raise InputError(f"cannot build {method!r}: choose from {known}{did_you_mean(method, _PACKAGES)}")
-    problem, minimised = Problem(load(instance)), find_objective(objective, energy)
+    problem = Problem(load(instance))
+    minimised = find_objective(objective, energy)
     if minimised.drops_jobs:
         raise InputError(f"the model for {minimised.name} cannot be extended or exported")
     minimised.require_valid(problem.instance)
@@ -159,8 +161,12 @@ class UserModel:
         self._energy = energy
         self._unconstrained: Result | None = None
         self._placed_by_user: set[int] = set()  # the jobs whose placements the user's rows can speak of
-        self._problem, self._formulation, self._build_seconds = problem, formulation, build_seconds
-        self._objective, self._scale, self._finish_by = objective, Scale(), finish_by
+        self._problem = problem
+        self._formulation = formulation
+        self._build_seconds = build_seconds
+        self._objective = objective
+        self._scale = Scale()
+        self._finish_by = finish_by
         self._is_limited = is_limited  # whether the user chose the horizon, or a deadline
         jobs = {"job": problem.job_index}
         pools = {"pool": {pool.name: number for number, pool in enumerate(problem.topology.pools)}}
@@ -172,7 +178,8 @@ class UserModel:
         self.uses: Mapping[tuple[str, str], Any] = _Expressions(
             formulation.uses, jobs | pools, self._placed_by_user
         )
-        self.makespan, self.native = formulation.makespan, formulation.native
+        self.makespan = formulation.makespan
+        self.native = formulation.native
 
     def __repr__(self) -> str:
         return f"<UserModel {self.method} of {self.instance.name!r}, with the horizon {self.horizon}>"
@@ -287,9 +294,12 @@ class UserModel:
         return restrictions
 
     def _result(self, run: Run, method: Method, is_infeasible: bool) -> Result:
-        is_deadline, reason = self.horizon == self._finish_by, None
+        is_deadline = self.horizon == self._finish_by
+        reason = None
         if is_infeasible:
-            run.lower_bound, run.bound_source, run.history = None, None, []
+            run.lower_bound = None
+            run.bound_source = None
+            run.history = []
             reason = f"no schedule keeps the model's constraints and ends by the deadline {self.horizon}"
             if not is_deadline:
                 reason = (

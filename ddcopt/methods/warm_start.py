@@ -22,7 +22,8 @@ def start_at_once(run: Run) -> Run:
     run.offer_bound(bound, "critical path", path_certificate(bound))
     for order in list_orders(problem):
         share = 1 if run.options.iterations is not None else PARAMETERS.list_schedule_share
-        seconds, began = max(_UNHURRIED_SECONDS, run.time_left * share), run.seconds
+        seconds = max(_UNHURRIED_SECONDS, run.time_left * share)
+        began = run.seconds
         schedule = ListScheduler(problem, order, seconds).run(
             give_up=lambda: run.schedule is not None and run.should_stop(), must_hurry=lambda: run.interrupted
         )

@@ -50,9 +50,11 @@ class _Meter:
         # In a rounded problem one switch stands for a group whose radices may differ, so it gets the least.
         self._ports: dict[int, int] = {}
         for node, switch in enumerate(topology.datacenter.switches, topology.pool_count):
-            group, ports = topology.orbit[node], switch.ports or 0
+            group = topology.orbit[node]
+            ports = switch.ports or 0
             self._ports[group] = min(self._ports.get(group, ports), ports)
-        self._path, self._charge = cache(self._path_between), cache(self._charge_on)
+        self._path = cache(self._path_between)
+        self._charge = cache(self._charge_on)
 
     def charge(self, one: int, other: int, rate: int) -> tuple[int, int, int]:
         """A flow's charge, as `Tariff` has it."""
@@ -60,14 +62,16 @@ class _Meter:
 
     def _path_between(self, one: int, other: int) -> tuple[int, int]:
         """The Beneš cells between two pools, in billionths, and the links."""
-        topology, links = self._topology, self._topology.links(one, other)
+        topology = self._topology
+        links = self._topology.links(one, other)
         switches = {topology.parent[topology.node_of(link)] for link in links}
         radices = (self._ports[topology.orbit[switch]] for switch in switches)
         return sum(2 * round(Fraction(log2(ports)) * 10**9) - 10**9 for ports in radices if ports), len(links)
 
     def _charge_on(self, billionths: int, links: int, rate: int) -> tuple[int, int, int]:
         cells = billionths * _NANO
-        once, per_tick = cells * self._switching, cells * self._trimming + links * rate * self._carrying
+        once = cells * self._switching
+        per_tick = cells * self._trimming + links * rate * self._carrying
         divisor = lcm(once.denominator, per_tick.denominator)
         return int(once * divisor), int(per_tick * divisor), divisor
 

@@ -21,7 +21,8 @@ class GoalClock:
     """
 
     def __init__(self, problem: Problem, goal: Goal, keep_ticks: bool = False) -> None:
-        self._true_problem, origin = problem, min(problem.release, default=0)
+        self._true_problem = problem
+        origin = min(problem.release, default=0)
         self._clock = Clock(origin, 1 if keep_ticks else time_unit(on_clock(problem, Clock(origin))))
         self.problem = problem if self._clock == Clock() else self._shifted(problem)
         self.goal = goal._replace(

@@ -85,7 +85,8 @@ def rerun(setup: PaperSetup) -> Iterator[Conclusions]:
 
 
 def _conclusions(tables: list[pd.DataFrame], sources: pd.DataFrame, time_limit: float) -> Conclusions:
-    specified, solved = _BARS | _LINES, sources["seed"].nunique()
+    specified = _BARS | _LINES
+    solved = sources["seed"].nunique()
     made = {
         name: Experiment(name, title, keys, table, panels, lines=name in _LINES)
         for (name, (_, title, keys, panels)), table in zip(specified.items(), tables, strict=True)
@@ -114,7 +115,8 @@ def table_findings(first: Experiment, second: Experiment) -> Iterator[Finding]:
             f"Table I: makespan saved, {workload}", f"{reported:.1%}", Claim.near(reported, 0.03), ours
         )
     for name, row in INTENSITIES.items():
-        ns, ours = row.effective_latency, second.by_seed("latency", name)
+        ns = row.effective_latency
+        ours = second.by_seed("latency", name)
         yield Finding(
             f"Table II: latency, {name}", f"{ns} ns", Claim.near(ns, round(ns / 10)), ours, NANOSECONDS
         )

@@ -30,7 +30,8 @@ def rerun(setup: PaperSetup) -> Iterator[Conclusions]:
 
 
 def _conclusions(by_policy: pd.DataFrame, by_request: pd.DataFrame) -> Conclusions:
-    types, seeds = ", ".join(by_request["request type"].unique()), by_request["seed"].nunique()
+    types = ", ".join(by_request["request type"].unique())
+    seeds = by_request["seed"].nunique()
     note = f"The comparison with servers rests on {seeds} seeds and types {types}."
     blocking = Experiment(
         "blocking",
@@ -85,7 +86,8 @@ def server_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
         instance = setup.instance(seed, request=request)
         pooled = admit_or_drop(instance, "nalb")
         servers = admit_or_drop(instance.replace(datacenter=servers_like(instance.datacenter)), "ff")
-        use, baseline = compute_use(pooled), compute_use(servers)
+        use = compute_use(pooled)
+        baseline = compute_use(servers)
         yield {"request type": request, "use": use, "use_on_servers": baseline} | {
             "gain": use / baseline - 1 if baseline else nan,
             "blocking": pooled.blocking,
@@ -111,7 +113,8 @@ def compute_use(run: Simulation) -> float:
 
 def use_over_time(run: Simulation) -> pd.DataFrame:
     """The share of all cores in use, and of the bandwidth of all uplinks."""
-    site, series = run.instance.datacenter, run.time_series()
+    site = run.instance.datacenter
+    series = run.time_series()
     links = [*(("pool", pool) for pool in site.pools), *((switch.level, switch) for switch in site.switches)]
     capacity: dict[str | None, float] = defaultdict(float)
     for level, node in links:

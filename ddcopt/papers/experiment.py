@@ -75,7 +75,9 @@ class Reproduction:
         notes: list[str],
         unfinished: bool = False,
     ) -> None:
-        self.paper, self.notes, self.unfinished = paper, notes, unfinished
+        self.paper = paper
+        self.notes = notes
+        self.unfinished = unfinished
         self.findings = pd.DataFrame(finding.row() for finding in findings)
         self.experiments = {experiment.name: experiment for experiment in experiments}
 

@@ -29,8 +29,11 @@ class Unit(NamedTuple):
         return f"{value * self.factor:.6g}"
 
 
-PERCENT, POINTS = Unit(100, "%"), Unit(100, " points")
-NANOSECONDS, TIMES, PLAIN = Unit(1, " ns", 0), Unit(1, "×", 2), Unit(1, "", 0)
+PERCENT = Unit(100, "%")
+POINTS = Unit(100, " points")
+NANOSECONDS = Unit(1, " ns", 0)
+TIMES = Unit(1, "×", 2)
+PLAIN = Unit(1, "", 0)
 
 
 class Estimate(NamedTuple):
@@ -89,7 +92,8 @@ class Claim(NamedTuple):
         return "not reproduced" if self.side(estimate.low) else "reproduced"
 
     def show(self, unit: Unit) -> str:
-        least, most = unit.exact(self.least), unit.exact(self.most)
+        least = unit.exact(self.least)
+        most = unit.exact(self.most)
         if self.most == inf:
             return f"over {least}{unit.suffix}"
         if self.least == -inf:

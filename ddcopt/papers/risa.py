@@ -40,11 +40,13 @@ class Measures(NamedTuple):
         return self.runs[self.runs["policy"] == policy].groupby("seed")[measure].mean()
 
     def difference(self, measure: str, policy: str, other: str) -> pd.Series | None:
-        ours, theirs = self(measure, policy), self(measure, other)
+        ours = self(measure, policy)
+        theirs = self(measure, other)
         return None if ours is None else ours - theirs
 
     def ratio(self, measure: str, policy: str, other: str) -> pd.Series | None:
-        ours, theirs = self(measure, policy), self(measure, other)
+        ours = self(measure, policy)
+        theirs = self(measure, other)
         return None if ours is None or theirs is None else ours / theirs.where(theirs != 0)
 
     def saving(self, measure: str, other: str) -> pd.Series | None:
@@ -55,7 +57,8 @@ class Measures(NamedTuple):
 def rerun(setup: PaperSetup) -> Iterator[Conclusions]:
     """Run the paper's experiments, and set each of its findings beside ours as the seeds come in."""
     setup.refuse([])
-    energy, parts = _energy(setup), _azure_parts(setup)
+    energy = _energy(setup)
+    parts = _azure_parts(setup)
 
     def synthetic_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
         return policy_runs(setup.instance(seed), energy)
@@ -90,7 +93,8 @@ def _azure_parts(setup: PaperSetup) -> list[Instance]:
     if setup.azure is None:
         setup.notes.append("No Azure trace was given; --azure FILE adds it.")
         return []
-    sizes, path = AZURE_SIZES[:1] if setup.quick else AZURE_SIZES, trace_file(setup.azure)
+    sizes = AZURE_SIZES[:1] if setup.quick else AZURE_SIZES
+    path = trace_file(setup.azure)
     site = setup.instance(0).datacenter
     requests = RisaRequests(**{k: v for k, v in setup.parameters.items() if k in RisaRequests.model_fields})
     trace = first_vms(path, site, max(sizes), requests)
@@ -157,7 +161,8 @@ def azure_findings(of: Measures) -> Iterator[Finding]:
         text = f"Azure: RISA saves on {other.upper()}'s optical power"
         yield Finding(text, "33%", Claim.near(0.33, 0.05), of.saving("power", other))
     for policy in POLICIES[:3]:
-        ns, text = _LATENCIES[policy], f"Azure: {policy.upper()}'s mean latency"
+        ns = _LATENCIES[policy]
+        text = f"Azure: {policy.upper()}'s mean latency"
         yield Finding(text, f"{ns} ns", Claim.near(ns, round(ns / 10)), of("latency", policy), NANOSECONDS)
     yield from _speed_findings("Azure", of, {"nulb": 2.81, "nalb": 4.33})
 

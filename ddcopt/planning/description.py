@@ -147,7 +147,8 @@ def _hardware(nodes: Iterable[Node]) -> pd.DataFrame:
 
 def _groups(problem: Problem) -> dict[str, list[int]]:
     """Sets of resources that jobs draw on together."""
-    topology, groups = problem.topology, {}
+    topology = problem.topology
+    groups = {}
     for kind in in_kind_order([*topology.pools_of_kind, "memory"]):
         pools = topology.pools_of_kind.get(kind, [])
         local = [topology.local_memory(host) for host in topology.pools_of_kind.get("cpu", ())]
@@ -175,7 +176,8 @@ def _offered_load(
         for resource in resources:
             groups_of[resource].append(group)
 
-    placements, topology = placements_of(problem), problem.topology
+    placements = placements_of(problem)
+    topology = problem.topology
     unlike = [len({topology.orbit[p] for p in topology.pools_of_kind.get(k, ())}) for k in ("cpu", "memory")]
     has_every_pace = len(problem.shapes) * unlike[0] * max(1, unlike[1]) <= _MOST_PAIRS_TO_TIME
 
@@ -250,7 +252,8 @@ def _bottleneck(
     if not any(ends):
         return "No job takes any time, so there is no bottleneck."
     last = max(range(len(ends)), key=ends.__getitem__)
-    name, cause = problem.jobs[last].name, "its release and run time"
+    name = problem.jobs[last].name
+    cause = "its release and run time"
     if problem.predecessors[last]:
         cause = "the chain of jobs before it"
     chain = f"job {name} cannot end before {ends[last]:,}, because of {cause}"

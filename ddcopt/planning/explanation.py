@@ -85,7 +85,8 @@ def explain(
     # Every interval rests on this solve, so it gets a double share.
     base = solved(instance, time_limit * 2 / (len(upgrades) + 2))
     if base.makespan is None:
-        binding, gains = pd.DataFrame(columns=_BINDING_COLUMNS), pd.DataFrame(columns=_GAIN_COLUMNS)
+        binding = pd.DataFrame(columns=_BINDING_COLUMNS)
+        gains = pd.DataFrame(columns=_GAIN_COLUMNS)
         return Explanation(base, f"There is no schedule ({base.status}): {base.reason}", binding, gains)
     # The optimum of each upgraded instance lies from its `low` to its `high`.
     origin = first_release(instance)
@@ -116,7 +117,8 @@ def explain(
         (upgrade.name, *_gain(base_low, base.makespan, bound, makespan, origin))
         for upgrade, bound, makespan in zip(upgrades, low, high, strict=True)
     ]
-    problem, gains = Problem(instance), pd.DataFrame(rows, columns=_GAIN_COLUMNS)
+    problem = Problem(instance)
+    gains = pd.DataFrame(rows, columns=_GAIN_COLUMNS)
     summary = _summary(problem, base_low, base.makespan, gains, singles)
     if base.rescued:
         summary += " " + rescue_note(base.method, instance.name, base.rescued, len(instance.jobs))
@@ -130,7 +132,8 @@ def _gain(base_low: int, base_high: int, low: int, high: int, origin: int) -> tu
 
     A gain is a share of the time since `origin`, the first release.
     """
-    least, most = max(0, base_low - high), base_high - low
+    least = max(0, base_low - high)
+    most = base_high - low
     return low, high, least, most, least / max(1, base_low - origin), most / max(1, base_high - origin)
 
 
@@ -175,7 +178,8 @@ def _binding(problem: Problem, schedule: Schedule) -> pd.DataFrame:
     rows = []
     for resource, (_, loads) in steps.items():
         area = sum(hold.amount * (hold.end - hold.start) for hold in holds[resource])
-        name, room = problem.topology.resource_name(resource), problem.capacity[resource]
+        name = problem.topology.resource_name(resource)
+        room = problem.capacity[resource]
         rows.append((name, room / 1000, area / room / span, max(loads) / room, held_up[resource]))
     rows.sort(key=lambda row: (-row[4], -row[2]))
     return pd.DataFrame(rows, columns=_BINDING_COLUMNS)

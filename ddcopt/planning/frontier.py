@@ -68,9 +68,11 @@ def frontier(
         isolate: as for `compare`.
         checkpoint: called now and then with the table so far, so that it can be saved.
     """
-    workers, method = available_cores() if workers is None else workers, method.strip().lower()
+    workers = available_cores() if workers is None else workers
+    method = method.strip().lower()
     check_options(Options(time_limit, workers, seed))
-    target, loaded = Target(objective, None, finish_by, energy), load(instance)
+    target = Target(objective, None, finish_by, energy)
+    loaded = load(instance)
     if target.objective.cost is None:
         raise InputError(
             f"a frontier sets the makespan against energy, latency, inter-rack, flow or late, not {objective}"
@@ -107,14 +109,16 @@ class _Tracer:
     """Chooses the deadlines of one frontier, and solves under them."""
 
     def __init__(self, runs: InstanceRuns, method: str) -> None:
-        self.runs, self._optimiser = runs, Entry(method, method)
+        self.runs = runs
+        self._optimiser = Entry(method, method)
         self._last: int | None = None  # the user's last deadline
         self._solved: set[int] = set()
         self._end_time = 0.0
 
     def trace(self, points: int, time_limit: float) -> None:
         """Find the two ends, and then fill in between them."""
-        runs, self._end_time = self.runs, time.monotonic() + time_limit
+        runs = self.runs
+        self._end_time = time.monotonic() + time_limit
         shortest = runs.find_best_makespan(self._optimiser.name, time_limit=self._share(points + 1)).makespan
         if shortest is None:
             return
@@ -162,7 +166,8 @@ class _Tracer:
         origin = first_release(self.runs.instance) - 1
         value_before = None
         for early, late in pairwise(self._deadlines()):
-            (before, _), (after, end) = self._best_by(early), self._best_by(late)
+            (before, _) = self._best_by(early)
+            (after, end) = self._best_by(late)
             if end > early + 1:
                 middle = origin + isqrt((early + 1 - origin) * (end - 1 - origin))
                 # After a solve that gained nothing, one at the last tick can show that all the rest is flat.
@@ -176,9 +181,11 @@ class _Tracer:
 
     def table(self) -> pd.DataFrame:
         """The frontier as far as it is known."""
-        runs, rows = self.runs, []
+        runs = self.runs
+        rows = []
         for deadline in self._deadlines():
-            known, result = runs.known.under(deadline), runs.best_by(deadline)
+            known = runs.known.under(deadline)
+            result = runs.best_by(deadline)
             assert result is not None
             figures = deadline, result.makespan, known.best_known, known.lower_bound or 0
             status = "optimal" if known.best_known == (known.lower_bound or 0) else "feasible"

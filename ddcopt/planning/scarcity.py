@@ -32,7 +32,8 @@ class Scarcity(NamedTuple):
 def scarcity_of(problem: Problem, seconds: float = _SECONDS) -> Scarcity:
     """Solve the area LP of a feasible problem. It has no weights if nothing can be overfilled."""
     bounds = BoundSequence(Run(problem, Options(seconds)), thorough=True)
-    bound, prices = bounds.area(seconds / 2), bounds.prices
+    bound = bounds.area(seconds / 2)
+    prices = bounds.prices
     required = {
         label for shape in problem.shapes for any_of in shape.job.requires.values() for label in any_of
     }

@@ -26,7 +26,8 @@ class Upgrade(NamedTuple):
 
 def upgrades_of(instance: Instance, more: Decimal) -> list[Upgrade]:
     """The upgrades by the fraction `more` that can matter to this instance's jobs."""
-    datacenter, plus = instance.datacenter, f"+{(more * 100).normalize():f}%"
+    datacenter = instance.datacenter
+    plus = f"+{(more * 100).normalize():f}%"
     nodes = (*datacenter.pools, *datacenter.switches)
     found = []
     for kind in in_kind_order({kind for job in instance.jobs for kind in job.demand}):
@@ -71,7 +72,8 @@ def _enlarged(field: str, kind: str | None, more: Decimal, instance: Instance) -
         return node.replace(**{field: larger})
 
     site = instance.datacenter
-    pools, switches = list(map(enlarge, site.pools)), list(map(enlarge, site.switches))
+    pools = list(map(enlarge, site.pools))
+    switches = list(map(enlarge, site.switches))
     return instance.replace(datacenter=site.replace(pools=pools, switches=switches))
 
 

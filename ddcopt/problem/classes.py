@@ -28,7 +28,8 @@ class ClassTable:
     def __init__(
         self, problem: Problem, budget: int = CLASS_BUDGET, should_stop: Callable[[], bool] = lambda: False
     ) -> None:
-        self.problem, self._should_stop = problem, should_stop
+        self.problem = problem
+        self._should_stop = should_stop
         self.complete = True
         self.classes: list[list[Footprint]] = []
         for shape in problem.shapes:
@@ -57,7 +58,8 @@ class ClassTable:
             raise OutOfTime
 
     def _sample(self, shape: Shape) -> list[Footprint]:
-        placements, rng = placements_of(self.problem), Random(shape.number)
+        placements = placements_of(self.problem)
+        rng = Random(shape.number)
         found = {(footprint.split, footprint.pools): footprint for footprint in placements.paced(shape)}
         splits = list(dict.fromkeys(split for split, _ in found))
         for _ in range(min(400, CLASS_BUDGET // 3 // len(self.problem.shapes)) if splits else 0):
@@ -71,8 +73,10 @@ class ClassTable:
     @cached_property
     def binding(self) -> list[bool]:
         """By resource: False only if no schedule that respects the other resources can overfill it."""
-        problem, topology = self.problem, self.problem.topology
-        capacity, resource_class = problem.capacity, topology.resource_class
+        problem = self.problem
+        topology = self.problem.topology
+        capacity = problem.capacity
+        resource_class = topology.resource_class
         if not self.complete:
             return [0 < amount < UNLIMITED for amount in capacity]
         jobs_of_shape = Counter(shape.number for shape in problem.shape_of)
@@ -97,7 +101,8 @@ class ClassTable:
 
     def _can_fill_first(self, resource: int, footprint: Footprint) -> bool:
         """False for a pool's local memory or uplink if the placement takes no larger a part of it."""
-        topology, capacity = self.problem.topology, self.problem.capacity
+        topology = self.problem.topology
+        capacity = self.problem.capacity
         node = topology.node_of(resource)
         if node == resource or node >= topology.pool_count:
             return True

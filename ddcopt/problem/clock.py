@@ -31,13 +31,17 @@ def last_idle_release(problem: Problem, schedule: Schedule) -> int:
 
     Those jobs can stay as they are: the least makespan is that of the later jobs alone.
     """
-    found, busy_until, previous = 0, 0, None
+    found = 0
+    busy_until = 0
+    previous = None
     for job in sorted(range(len(schedule)), key=problem.release.__getitem__):
-        release, booking = problem.release[job], schedule[job]
+        release = problem.release[job]
+        booking = schedule[job]
         if release != previous and busy_until <= release:
             found = release
         # A job of no duration at that very tick could have a predecessor among the later jobs.
-        busy_until, previous = max(busy_until, booking.end, booking.start + 1), release
+        busy_until = max(busy_until, booking.end, booking.start + 1)
+        previous = release
     return found
 
 
@@ -46,7 +50,8 @@ def time_unit(problem: Problem) -> int:
 
     It is the greatest such number, unless finding that would take long.
     """
-    unit, pools = gcd(*problem.release), problem.topology.pools
+    unit = gcd(*problem.release)
+    pools = problem.topology.pools
     timings = {}
     for number, (job, shape) in enumerate(zip(problem.jobs, problem.shape_of, strict=True)):
         timings[job.work, job.sensitivity, shape] = number

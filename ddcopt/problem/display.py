@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from ddcopt.problem.result import Result, ScheduledJob
 
 _MOST_ROWS = 12
-_LONGEST_CELL, _LONGEST_NOTE = 120, 600
+_LONGEST_CELL = 120
+_LONGEST_NOTE = 600
 _UNITS = {"cpu": "cores", "memory": "GB", "storage": "GB"}
 _BAR_PIXELS = 200
 
@@ -26,7 +27,8 @@ class _Html(str):
 
 def instance_html(instance: "Instance") -> str:
     """An instance's pools by kind and its first jobs, as Jupyter shows them."""
-    pools, jobs = instance.datacenter.pools, instance.jobs
+    pools = instance.datacenter.pools
+    jobs = instance.jobs
     by_kind: dict[str, list[Pool]] = defaultdict(list)
     for pool in pools:
         by_kind[pool.kind].append(pool)

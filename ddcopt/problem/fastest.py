@@ -34,8 +34,10 @@ def fastest_usable(ledger: Ledger, job: int) -> Footprint | None:
 
     Ties go to the smaller remote share, then to the first pools, kind by kind.
     """
-    problem, described = ledger.problem, ledger.problem.jobs[job]
-    work, sensitivity = float(described.work), float(described.sensitivity)
+    problem = ledger.problem
+    described = ledger.problem.jobs[job]
+    work = float(described.work)
+    sensitivity = float(described.sensitivity)
     return fastest_among(ledger, problem.shape_of[job], work, sensitivity, partial(problem.duration, job))
 
 
@@ -43,7 +45,9 @@ def fastest_among(
     ledger: Ledger, shape: Shape, work: float, sensitivity: float, duration: Callable[[Pace], int]
 ) -> Footprint | None:
     """`fastest_usable` for a job that need not be the problem's. `duration` is its exact Eq. 5."""
-    bounds, best, least = pace_bounds(ledger.problem), None, inf
+    bounds = pace_bounds(ledger.problem)
+    best = None
+    least = inf
 
     def could_gain(hosts: PoolSet, latency: float) -> bool:
         return _ticks(work / bounds.speeds[bounds.speed_rank(hosts)] + sensitivity * latency) < least
@@ -69,8 +73,11 @@ def fastest_among(
 
 def tiers(fit: Fit, work: float, sensitivity: float) -> Iterator[Tier]:
     """Tiers that cover every usable placement of a split with a cpu pool, by duration and first host."""
-    ledger, split, bounds = fit.ledger, fit.split, pace_bounds(fit.problem)
-    speeds, numbers = bounds.speeds, count()
+    ledger = fit.ledger
+    split = fit.split
+    bounds = pace_bounds(fit.problem)
+    speeds = bounds.speeds
+    numbers = count()
     heap: list[tuple[Any, ...]] = []
 
     def push(depth: int, near: LatencyGroup, far: LatencyGroup, hosts: PoolSet, memories: PoolSet) -> None:
@@ -78,7 +85,8 @@ def tiers(fit: Fit, work: float, sensitivity: float) -> Iterator[Tier]:
         latency = latency_between(fit.weights, near.least, far.least)
         if latency * (1 - ROUNDING) > fit.limit:
             return
-        hosts, memories = hosts & near.pools, memories & far.pools
+        hosts = hosts & near.pools
+        memories = memories & far.pools
         if depth != NONE:
             hosts &= ledger.meeting(memories, fit.memory_rate, depth)
         if hosts:
@@ -115,7 +123,8 @@ def _ticks(duration: float) -> int:
 
 def _ends_with_partners(fit: Fit) -> tuple[PoolSet, PoolSet]:
     """The wired cpu and memory pools, less those that can reach no pool of some other kind."""
-    wired, sets = fit.wired(), fit.sets
+    wired = fit.wired()
+    sets = fit.sets
     if wired is None:
         return 0, 0
     ends = {"cpu": wired["cpu"], "memory": wired.get("memory", 0)}
@@ -132,7 +141,8 @@ def _fastest_below(
     limit: float, fit: Fit, rising: Iterable[Tier], duration: Callable[[Pace], int]
 ) -> tuple[float, Footprint | None]:
     """The first of the split's fastest usable placements with its duration, if that is below the limit."""
-    best, best_rank = None, (limit, tuple[int, ...]())
+    best = None
+    best_rank = (limit, tuple[int, ...]())
     other_kinds = ~fit.sets.of_kind.get("memory", 0)
     for tier in rising:
         if tier.duration > best_rank[0] or (best is None and tier.duration == limit):
@@ -146,7 +156,8 @@ def _fastest_below(
             for footprint in map(fit.footprint, fit.usable({"cpu": host}, scope)):
                 rank = (duration(footprint.pace), footprint.pools)
                 if rank < best_rank:
-                    best, best_rank = footprint, rank
+                    best = footprint
+                    best_rank = rank
                 if rank[0] == tier.duration:
                     break
     return best_rank[0], best

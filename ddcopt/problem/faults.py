@@ -39,7 +39,9 @@ def as_input_error(
 
 
 def _describe(model: type[BaseModel], document: Any, fault: ErrorDetails) -> str:
-    place, value, owner = "", document, model
+    place = ""
+    value = document
+    owner = model
     for step in fault["loc"]:
         if isinstance(step, int) and isinstance(value, list | tuple):
             value = value[step]

@@ -34,10 +34,14 @@ class Fit:
     """One split of a job set against a ledger. Its answers follow the ledger as that changes."""
 
     def __init__(self, ledger: "Ledger", split: Split) -> None:
-        self.ledger, self.split, self.problem, self.sets = ledger, split, ledger.problem, ledger.sets
+        self.ledger = ledger
+        self.split = split
+        self.problem = ledger.problem
+        self.sets = ledger.sets
         self.flows = [(split.kinds[one], split.kinds[other], rate) for one, other, rate in split.flows]
         self.memory_rate = self.flows[0][2] if self.flows and self.flows[0][1] == "memory" else 0
-        self.weights, job = access_weights(split), split.job
+        self.weights = access_weights(split)
+        job = split.job
         self.limit = inf if job.max_latency is None or "memory" not in job.demand else float(job.max_latency)
         self._needs = [
             (kind, self.sets.eligible(kind, job.requires.get(kind)), amount)

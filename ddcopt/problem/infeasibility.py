@@ -41,7 +41,8 @@ def explain_infeasibility(problem: Problem) -> str | None:
 
 
 def _without_placement(problem: Problem) -> list[int]:
-    empty, unplaceable = placements_of(problem).empty, set()
+    empty = placements_of(problem).empty
+    unplaceable = set()
     last: dict[object, Footprint] = {}  # by the kinds and labels that a shape asks for
     for shape in problem.shapes:
         asks_for = (*shape.job.demand, shape.job.requires)
@@ -104,7 +105,8 @@ def _narrow_link(problem: Problem, shape: Shape, footprint: Footprint) -> str:
         overloads = ((link, use) for link, use in footprint.uses.items() if use > problem.capacity[link])
         return max((Fraction(use, problem.capacity[link] or 1), use, link) for link, use in overloads)
 
-    too_little, (enough, load, link) = Fraction(1), worst_link(footprint)
+    too_little = Fraction(1)
+    (enough, load, link) = worst_link(footprint)
     while enough > too_little * _CLOSE_ENOUGH:
         factor = (too_little + enough) / 2
         if better := _any_usable(_with_wider_links(problem, factor), shape):
@@ -119,7 +121,8 @@ def _narrow_link(problem: Problem, shape: Shape, footprint: Footprint) -> str:
 
 def _largest(problem: Problem, pools: PoolSet, first_resource: int = 0) -> int:
     """The largest capacity among the pools, or among their local memories if those start the resources."""
-    empty, count = placements_of(problem).empty, problem.topology.pool_count
+    empty = placements_of(problem).empty
+    count = problem.topology.pool_count
     capacities = empty.free_array[first_resource : first_resource + count]
     return int(capacities[empty.sets.flags(pools)[:count]].max(initial=0))
 
@@ -131,7 +134,8 @@ def _eligible(problem: Problem, job: Job, kind: str) -> tuple[PoolSet, str]:
 
 
 def _lacking_pool(problem: Problem, job: Job, kind: str) -> str | None:
-    amount, kinds = job.demand[kind], problem.topology.pools_of_kind
+    amount = job.demand[kind]
+    kinds = problem.topology.pools_of_kind
     if kind not in kinds:
         return f"needs {amount} {kind}; the data centre has no {kind} pool" + did_you_mean(kind, kinds)
     pools, labelled = _eligible(problem, job, kind)
@@ -144,11 +148,13 @@ def _lacking_pool(problem: Problem, job: Job, kind: str) -> str | None:
 
 
 def _lacking_memory(problem: Problem, shape: Shape) -> str | None:
-    job, memory = shape.job, thousandths(shape.job.demand["memory"])
+    job = shape.job
+    memory = thousandths(shape.job.demand["memory"])
     hosts, _ = _eligible(problem, job, "cpu")
     hosts &= placements_of(problem).empty.with_capacity(thousandths(job.demand["cpu"]))
     pools, labelled = _eligible(problem, job, "memory")
-    local, pooled = _largest(problem, hosts, problem.topology.local_memory(0)), _largest(problem, pools)
+    local = _largest(problem, hosts, problem.topology.local_memory(0))
+    pooled = _largest(problem, pools)
     if any(split.local_memory <= local and memory - split.local_memory <= pooled for split in shape.splits):
         return None
     return (

@@ -26,7 +26,9 @@ class Ledger:
     """
 
     def __init__(self, problem: Problem, capacity: Sequence[int] | None = None) -> None:
-        self.problem, self.topology, self.sets = problem, problem.topology, pool_sets(problem)
+        self.problem = problem
+        self.topology = problem.topology
+        self.sets = pool_sets(problem)
         self.version = 0  # rises with every change
         self.free = array("q", problem.capacity if capacity is None else capacity)
         self.free_array = np.frombuffer(self.free, np.int64)  # the same memory, for work on many at once
@@ -81,9 +83,11 @@ class Ledger:
 
     def joinable(self, flows: Sequence[tuple[int, int]], loads: Mapping[int, int]) -> PoolSet:
         """The pools from which all flows, given as (other end, rate), fit together on top of `loads`."""
-        topology, sets = self.topology, self.sets
+        topology = self.topology
+        sets = self.sets
         flows = [(end, rate) for end, rate in flows if topology.tree[end] != NONE]
-        total, ends = sum(rate for _, rate in flows), set_of(end for end, _ in flows)
+        total = sum(rate for _, rate in flows)
+        ends = set_of(end for end, _ in flows)
         found = self.with_uplink(total)
         # A link that has none of the ends below it carries all the flows of a pool below it.
         for depth, behind in enumerate(self.behind_narrow_links(total)):
@@ -91,7 +95,8 @@ class Ledger:
                 found &= ~behind | sets.subtrees(ends, depth)
         above_ends = (node for end, _ in flows for node in topology.lineage[end][:-1])
         for node in {*above_ends, *map(topology.node_of, loads)}:
-            link, inside = topology.uplink(node), sets.below(node)
+            link = topology.uplink(node)
+            inside = sets.below(node)
             spare = self.free[link] - loads.get(link, 0)
             from_inside = sum(rate for end, rate in flows if inside >> end & 1)
             if from_inside > spare:
@@ -105,7 +110,8 @@ class Ledger:
 
         They lie below a switch that has no end of those flows below it, and whose uplink lacks their sum.
         """
-        sets, found = self.sets, 0
+        sets = self.sets
+        found = 0
         flows = [(ends, rate) for ends, rate in flows if not ends & sets.root_pools]
         for depth, behind in enumerate(self.behind_narrow_links(sum(rate for _, rate in flows))):
             leaving = [(behind, 0)] if behind else []  # pools, and the rate that must leave their switch

@@ -55,7 +55,8 @@ class LatencyGroup:
     @cached_property
     def spread(self) -> tuple[float, float]:
         """By field, the relative difference in latency that it can make within the group."""
-        least, most = self.least, self.most
+        least = self.least
+        most = self.most
         return (most.latency - least.latency) / (most.latency or 1), most.congestion - least.congestion
 
     @cached_property
@@ -77,7 +78,8 @@ class PaceBounds:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.topology, self.sets = problem.topology, pool_sets(problem)
+        self.topology = problem.topology
+        self.sets = pool_sets(problem)
         by_speed: dict[float, PoolSet] = defaultdict(int)
         for host in self.topology.pools_of_kind.get("cpu", ()):
             by_speed[float(self.topology.pools[host].speed)] |= 1 << host
@@ -104,7 +106,8 @@ class PaceBounds:
         return LatencyGroup([(PathEnd(*map(float, end)), pools) for end, pools in pools_by_end.items()])
 
     def _exact_end(self, pool: int, depth: int) -> PathEnd:
-        topology, described = self.topology, self.topology.pools[pool]
+        topology = self.topology
+        described = self.topology.pools[pool]
         if depth == NONE:
             return PathEnd(described.local_latency, 0)
         lineage = topology.lineage[pool]

@@ -22,7 +22,8 @@ class Placements:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.empty = problem, Ledger(problem)
+        self.problem = problem
+        self.empty = Ledger(problem)
         self.distinct_pools = cache(self._distinct_pools)
         self.paced = cache(self._paced)
         self._fastest: dict[Hashable, Footprint | None] = {}
@@ -40,7 +41,8 @@ class Placements:
 
     def sample(self, split: Split, rng: Random) -> Footprint | None:
         """Some allowed placement, which prefers pools near those already chosen."""
-        turn, lineage = self.problem.topology.turn, self.problem.topology.lineage
+        turn = self.problem.topology.turn
+        lineage = self.problem.topology.lineage
 
         def shuffled(chosen: Pools, kind: str) -> list[int]:
             pools = self.distinct_pools(chosen, kind)
@@ -53,7 +55,8 @@ class Placements:
 
     def fastest(self, job: int) -> Footprint | None:
         """The job's first allowed placement among those of least duration; None if it has none."""
-        described, shape = self.problem.jobs[job], self.problem.shape_of[job]
+        described = self.problem.jobs[job]
+        shape = self.problem.shape_of[job]
         takes_the_same_anywhere = self._one_speed and not described.sensitivity
         key = shape if takes_the_same_anywhere else (shape, described.work, described.sensitivity)
         if key not in self._fastest:
@@ -73,7 +76,8 @@ class Placements:
 
     def reachable_pools(self, chosen: Pools, kind: str) -> list[int]:
         """The pools of a kind that lie in the tree of those chosen and keep `within`."""
-        sets, topology = self.empty.sets, self.problem.topology
+        sets = self.empty.sets
+        topology = self.problem.topology
         pools = sets.eligible(kind, None)
         for pool in chosen:
             pools &= sets.companions(pool)

@@ -89,7 +89,8 @@ class PoolSets:
         """The pools of a kind that have one of the labels which a job `requires`; all of them for None."""
         if labels is None:
             return self.of_kind.get(kind, 0)
-        pools, wanted = self.topology.pools, set(labels)
+        pools = self.topology.pools
+        wanted = set(labels)
         of_kind = self.topology.pools_of_kind.get(kind, ())
         return set_of(pool for pool in of_kind if wanted.intersection(pools[pool].labels))
 
@@ -100,7 +101,8 @@ class PoolSets:
 
     def _companions(self, pool: int) -> PoolSet:
         """The pools that a job can use together with this one: in its tree, and with `within` kept."""
-        topology, found = self.topology, self.trees(1 << pool)
+        topology = self.topology
+        found = self.trees(1 << pool)
         if topology.pools[pool].kind == "cpu":
             serving = sum(self._confined_to.get(node, 0) for node in topology.lineage[pool])
             return found & (~self.confined | serving)
@@ -110,7 +112,8 @@ class PoolSets:
 
     def _subtrees(self, pools: PoolSet, depth: int) -> PoolSet:
         """All pools that share their ancestor at this depth with one of `pools`."""
-        found, ancestors = 0, self._ancestors[depth]
+        found = 0
+        ancestors = self._ancestors[depth]
         for _ in range(_FEW_SUBTREES):
             if not pools:
                 return found

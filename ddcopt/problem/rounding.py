@@ -51,7 +51,8 @@ def rounded_problem(problem: Problem, rounding: Rounding, *, relax: bool) -> Pro
 
 def round_with_jobs(problem: Problem, rounding: Rounding, jobs: Sequence[Job], *, relax: bool) -> Problem:
     """As `rounded_problem`, with other jobs. A few of them are enough to estimate the number of classes."""
-    topology, datacenter = problem.topology, problem.instance.datacenter
+    topology = problem.topology
+    datacenter = problem.instance.datacenter
     groups = topology.orbit if rounding.nodes is None else node_groups(problem, rounding.nodes)
     if rounding.nodes is not None:
         extremes = _extremes([_node_numbers(node) for node in topology.nodes], groups, relax)
@@ -61,7 +62,8 @@ def round_with_jobs(problem: Problem, rounding: Rounding, jobs: Sequence[Job], *
             if "bandwidth" in fields:
                 fields["background"] = min(fields["background"], fields["bandwidth"])
             nodes.append(_changed(node, fields))
-        pools, switches = tuple(nodes[: topology.pool_count]), tuple(nodes[topology.pool_count :])
+        pools = tuple(nodes[: topology.pool_count])
+        switches = tuple(nodes[topology.pool_count :])
         datacenter = _changed(datacenter, {"pools": pools, "switches": switches})
     if rounding.jobs is not None:
         jobs = _rounded_jobs(problem, rounding.jobs, relax)
@@ -124,7 +126,8 @@ def node_groups(problem: Problem, tolerance: int) -> list[int]:
 def shape_groups(problem: Problem, tolerance: int) -> list[int]:
     """For each shape, the first shape of its group: those whose needs are nearly equal."""
     if ("shape groups", tolerance) not in problem.derived:
-        levels, first = _levels(_shape_numbers(problem), lambda _: tolerance), dict[Hashable, int]()
+        levels = _levels(_shape_numbers(problem), lambda _: tolerance)
+        first = dict[Hashable, int]()
         hot_pages_vary = _remote_is_never_faster(problem)
         groups = problem.derived["shape groups", tolerance] = []
         for shape, level in zip(problem.shapes, levels, strict=True):
@@ -165,7 +168,8 @@ def _shape_numbers(problem: Problem) -> list[Numbers]:
     if "shape numbers" not in problem.derived:
         listed = problem.derived["shape numbers"] = []
         for shape in problem.shapes:
-            job, numbers = shape.job, dict[Any, Decimal]()
+            job = shape.job
+            numbers = dict[Any, Decimal]()
             for field in ("demand", "bandwidth"):
                 for kind, amount in getattr(job, field).items():
                     numbers[field, kind] = amount
@@ -188,7 +192,8 @@ def _levels(listed: Sequence[Numbers], tolerance: Callable[[Any], int]) -> list[
         ceiling = None
         for value in sorted(distinct):
             if ceiling is None or value > ceiling:
-                level, ceiling = level + 1, value * (1000 + tolerance(field)) / 1000
+                level = level + 1
+                ceiling = value * (1000 + tolerance(field)) / 1000
             level_of[field][value] = level
     return [frozenset([level_of[field][value] for field, value in numbers.items()]) for numbers in listed]
 

@@ -18,7 +18,8 @@ def makespan_of(schedule: Iterable[Booking]) -> int:
 
 def row_of(problem: Problem, job: int, booking: Booking) -> ScheduledJob:
     """A job's booking in the instance's names."""
-    split, pools = booking.footprint.split, problem.topology.pools
+    split = booking.footprint.split
+    pools = problem.topology.pools
     return ScheduledJob(
         job=problem.jobs[job].name,
         start=booking.start,

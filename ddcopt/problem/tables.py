@@ -48,7 +48,8 @@ class Shape:
     """
 
     def __init__(self, number: int, job: Job, shares: Sequence[Decimal]) -> None:
-        self.number, self.job = number, job
+        self.number = number
+        self.job = job
         self.shares = shares if "memory" in job.demand else (ZERO,)
         self._splits: dict[Decimal, Split] = {}
 
@@ -98,7 +99,8 @@ def _share_and_accesses(
     exact = Fraction(share)
     if hot_share is None or hot_access is None:
         return exact, exact
-    hot, hot_accesses = Fraction(hot_share), Fraction(hot_access)
+    hot = Fraction(hot_share)
+    hot_accesses = Fraction(hot_access)
     cold_part = min(exact, 1 - hot)
     return exact, (1 - hot_accesses) * cold_part / (1 - hot) + hot_accesses * (exact - cold_part) / hot
 
@@ -114,7 +116,8 @@ def split_at(job: Job, share: Decimal) -> Split:
     exact_share, alpha = _share_and_accesses(share, job.hot_share, job.hot_access)
     memory = thousandths(job.demand.get("memory", ZERO))
     remote = _part_of(memory, exact_share)
-    amounts, flows = [], []
+    amounts = []
+    flows = []
     for position, kind in enumerate(kinds):
         amounts.append(remote if kind == "memory" else thousandths(job.demand[kind]))
         rate = thousandths(job.bandwidth[kind]) if kind in job.bandwidth else 0
@@ -187,7 +190,8 @@ class Problem:
         """Speed and effective latency (Eq. 3, 8 and 9). A pool that the split lacks is NONE."""
         number = self.topology.access(cpu, memory)
         if number not in split.paces:
-            job, latency = split.job, _NO_LATENCY
+            job = split.job
+            latency = _NO_LATENCY
             if "memory" in job.demand:
                 latency = self._latency(number, *split.remote_accesses.as_integer_ratio())
             within_limit = job.max_latency is None or latency <= job.max_latency
@@ -195,7 +199,8 @@ class Problem:
         return split.paces[number]
 
     def _effective_latency(self, access_number: int, remote_part: int, whole: int) -> Fraction:
-        access, alpha = self.topology.accesses[access_number], Fraction(remote_part, whole)
+        access = self.topology.accesses[access_number]
+        alpha = Fraction(remote_part, whole)
         return (access.local_latency * (1 - alpha) + access.remote_latency * alpha) * (1 + access.congestion)
 
     def pace_of(self, split: Split, pools: Sequence[int]) -> Pace:
@@ -208,7 +213,8 @@ class Problem:
         work, work_unit, sensitivity, sensitivity_unit = self._timing[job]
         speed, speed_unit = pace.speed.as_integer_ratio()
         latency, latency_unit = pace.latency.as_integer_ratio()
-        compute_unit, stall_unit = work_unit * speed, sensitivity_unit * latency_unit
+        compute_unit = work_unit * speed
+        stall_unit = sensitivity_unit * latency_unit
         total = work * speed_unit * stall_unit + sensitivity * latency * compute_unit
         return -(-total // (compute_unit * stall_unit))
 

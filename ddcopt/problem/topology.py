@@ -116,7 +116,8 @@ class Topology:
         """The uplinks, as resources, that a flow between two pools of one tree crosses."""
         if NONE in (self.tree[one], self.tree[other]):
             return ()
-        first, second = self.lineage[one], self.lineage[other]
+        first = self.lineage[one]
+        second = self.lineage[other]
         crossed = [node for node in first if node not in second]
         crossed += [node for node in reversed(second) if node not in first]
         return tuple(map(self.uplink, crossed))

@@ -54,7 +54,8 @@ def _draw_band(axes: Axes, table: pd.DataFrame, scale: float) -> None:
     least = np.array([max([0, *(bound for by, bound in bounds if by >= tick)]) for tick in ticks]) / scale
     # Between two ticks, the best value is that of the earlier one, and the bound that of the later one.
     across = np.repeat(ticks, 2)
-    upper, lower = np.repeat([best[0], *best], 2)[1:-1], np.repeat([*least, least[-1]], 2)[1:-1]
+    upper = np.repeat([best[0], *best], 2)[1:-1]
+    lower = np.repeat([*least, least[-1]], 2)[1:-1]
     axes.fill_between(across, lower, upper, color=PALETTE[0], alpha=0.18, linewidth=0, label="in doubt")
     axes.plot(across, lower, color=PALETTE[0], linewidth=0.8, linestyle="--", label="bound")
     axes.plot(across, upper, color=PALETTE[0], linewidth=1.6, label="best schedule")
@@ -72,5 +73,6 @@ def _draw_policies(axes: Axes, table: pd.DataFrame, scale: float) -> None:
     for policy in table.attrs["policies"]:
         names[policy["makespan"], policy["value"]].append(marked(policy["method"], policy["rescued"]))
     for number, ((makespan, value), own) in enumerate(names.items()):
-        colour, marker = _POLICY_COLOURS[number % len(_POLICY_COLOURS)], _MARKERS[number % len(_MARKERS)]
+        colour = _POLICY_COLOURS[number % len(_POLICY_COLOURS)]
+        marker = _MARKERS[number % len(_MARKERS)]
         axes.plot(makespan, value / scale, marker, color=colour, ms=6, label=as_text(", ".join(own), 36))

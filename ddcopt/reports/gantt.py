@@ -58,7 +58,8 @@ class Gantt:
         span = max(1, horizon - self.origin)
         margin = max(0.25, 0.06 * self.lane_count / max(1, len(self.bands)))
         total = max(1.0, self.lane_count + 2 * margin * len(self.bands))
-        top, centres = 0.0, []
+        top = 0.0
+        centres = []
         bars: list[tuple[ScheduledJob, float]] = []
         for number, band in enumerate(self.bands):
             bottom = top + len(band.lanes) + 2 * margin

@@ -24,7 +24,8 @@ def write_reproduction(reproduction: Reproduction, folder: PathLike, *, figures:
 
     The figures take some seconds and come last. Without `figures` they are left out.
     """
-    out, experiments = Path(folder), reproduction.experiments
+    out = Path(folder)
+    experiments = reproduction.experiments
     write_csv(reproduction.findings, out / "findings.csv")
     for name, experiment in experiments.items():
         write_csv(experiment.runs, out / f"{name}-runs.csv")
@@ -59,7 +60,8 @@ def as_page(reproduction: Reproduction) -> str:
 
 def experiment_figure(experiment: Experiment) -> Figure:
     """An experiment's panels, with the paper's own figures marked."""
-    summary, panels = experiment.summary(), experiment.panels
+    summary = experiment.summary()
+    panels = experiment.panels
     columns = min(3, len(panels))
     rows = ceil(len(panels) / columns)
     with plot_style():
@@ -85,7 +87,8 @@ def _draw(axes: Axes, experiment: Experiment, panel: Panel, summary: pd.DataFram
     series = list(summary.groupby(by[0], sort=False)) if by else [(None, summary)]
     width = 0.8 / len(series)
     for number, (label, rows) in enumerate(series):
-        mean, margin = rows["mean"] * panel.unit.factor, (rows["high"] - rows["mean"]) * panel.unit.factor
+        mean = rows["mean"] * panel.unit.factor
+        margin = (rows["high"] - rows["mean"]) * panel.unit.factor
         style = {"color": PALETTE[number], "label": label, "yerr": margin.fillna(0)}
         if experiment.lines:
             at = list(rows[across])

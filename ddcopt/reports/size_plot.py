@@ -62,7 +62,8 @@ def _draw_curves(axes: Axes, table: pd.DataFrame) -> None:
     is_blocking = facts["objective"] == "blocking"
     scale = 1 / max(1, facts["jobs"]) if is_blocking else 1
     answers = pd.concat([table.capacity, table.capacity_bound, table.fails_again]).replace(np.inf, np.nan)
-    today, most = table.today.iloc[0] / facts["copies"], answers.max()
+    today = table.today.iloc[0] / facts["copies"]
+    most = answers.max()
     if table.capacity.notna().any():  # the leaps in search of a first schedule would crowd the rest
         towards_today = np.fmin(today, 3 * most) if most else today
         trials = trials[trials.capacity <= np.fmax(1.5 * most, towards_today) + 3 * facts["step"]]
@@ -82,8 +83,10 @@ def _draw_curves(axes: Axes, table: pd.DataFrame) -> None:
         axes.plot(at_least_size.capacity, at_least_size.value * scale, markersize=8, **style)
     axes.axhline(facts["limit"] * scale, color="black", linestyle="--", linewidth=1, label="requirement")
     if optimisers.capacity.notna().any():
-        low, high = optimisers.capacity_bound.max(), optimisers.capacity.min()
-        ends, height = [low, high], [facts["limit"] * scale] * 2
+        low = optimisers.capacity_bound.max()
+        high = optimisers.capacity.min()
+        ends = [low, high]
+        height = [facts["limit"] * scale] * 2
         axes.plot(ends, height, "k|-", linewidth=3, markersize=14, markeredgewidth=2, label="least size")
     left, right = axes.get_xlim()
     if left <= today <= right:
@@ -116,7 +119,8 @@ def _draw_band(axes: Axes, trials: pd.DataFrame, scale: float) -> None:
 def _draw_pooling(axes: Axes, table: pd.DataFrame) -> None:
     optimisers = table[table.untried.isna()].replace({"total_bound": {np.inf: np.nan}}).groupby("pooled")
     if len(optimisers):
-        upper, lower = optimisers.total.min(), optimisers.total_bound.max()
+        upper = optimisers.total.min()
+        lower = optimisers.total_bound.max()
         axes.fill_between(upper.index, lower, upper, color=PALETTE[0], alpha=0.2, linewidth=0)
         axes.plot(upper.index, upper, "o-", color=PALETTE[0], markersize=4, label="best schedule")
         axes.plot(lower.index, lower, "_:", color=PALETTE[0], label="lower bound")

@@ -36,7 +36,8 @@ def gaps_figure(solved: pd.DataFrame, objective: str = "makespan") -> Figure:
         grid = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
         widest = 0.01
         for axes, (family, own) in zip(grid, panels, strict=False):
-            count, proven = own["instance"].nunique(), own[own["proven"]]["instance"].nunique()
+            count = own["instance"].nunique()
+            proven = own[own["proven"]]["instance"].nunique()
             gaps = gaps_by(own.assign(family=family), "family").set_index("method").reindex(methods)
             widest = max(widest, _gap_bars(axes, gaps, count))
             axes.set_title(f"{as_text(family, 20)}: {proven} of {count} optima proven", fontsize=9)
@@ -83,7 +84,9 @@ def _gap_bars(axes: Axes, gaps: pd.DataFrame, count: int) -> float:
 def order_figure(summary: pd.DataFrame) -> Figure:
     """Each policy's mean gap as a bar in two parts, placement and order, from the rows of `gap_summary`."""
     policies = summary.dropna(subset="order_gap_min").sort_values("gap_min", kind="stable")
-    places, placement, whole = np.arange(len(policies)), policies["placement_gap_min"], policies["gap_min"]
+    places = np.arange(len(policies))
+    placement = policies["placement_gap_min"]
+    whole = policies["gap_min"]
     open_part = (policies["gap_max"] - whole).replace(np.inf, 0)
     with plot_style():
         figure = new_figure(7.5, 1.4 + 0.3 * len(policies))
@@ -129,7 +132,8 @@ def profile_figure(table: pd.DataFrame) -> Figure:
 def proofs_figure(runs: pd.DataFrame, time_limit: float) -> Figure:
     """Instances proved optimal by each moment, averaged over seeds and deadlines."""
     seconds = runs["seconds"].clip(lower=0.001)
-    first, last = min(seconds.min(), time_limit) / 2, max(time_limit, seconds.max()) * 1.05
+    first = min(seconds.min(), time_limit) / 2
+    last = max(time_limit, seconds.max()) * 1.05
     total = runs["instance"].nunique()
     with plot_style():
         figure, axes = _line_chart("wall seconds, model building included", f"instances proved, of {total}")

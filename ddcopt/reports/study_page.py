@@ -37,7 +37,8 @@ def report(
     study = StudyReport(StudyFolder(Path(folder)), all_runs, objective)
     if study.table.empty:
         raise InputError(f"{folder}: no run has finished yet; repeat the `ddcopt bench` command to resume")
-    sections, files = list(study.sections()), page.with_name(f"{page.stem}-files")
+    sections = list(study.sections())
+    files = page.with_name(f"{page.stem}-files")
     _write_files(sections, files, figures)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("ddcopt.reports"), autoescape=True, undefined=jinja2.StrictUndefined

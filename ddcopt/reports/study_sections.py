@@ -112,7 +112,8 @@ class StudyReport:
             own = self.solved[self.solved[parameter].notna()]
             if parameter.startswith("policy."):
                 own = own.assign(method=own["method"].str.replace(r"\(.*\)", "", regex=True))
-            name, text = f"sweep-{number}", "Mean gap at each value, over the values of all other parameters."
+            name = f"sweep-{number}"
+            text = "Mean gap at each value, over the values of all other parameters."
             pictures = []
             if pd.api.types.is_numeric_dtype(own[parameter]):
                 pictures.append(
@@ -144,7 +145,8 @@ class StudyReport:
         )
 
     def _proofs(self) -> Section:
-        title, runs = "Instances proved over time", self.table[self.table["method"].map(is_optimiser)]
+        title = "Instances proved over time"
+        runs = self.table[self.table["method"].map(is_optimiser)]
         if runs.empty:
             return Section(
                 title, "The study ran no exact method. Add cpsat, milp-time or milp-flow to compare them."

@@ -109,11 +109,13 @@ def placements_table(summary: pd.DataFrame) -> Table:
 
 def grouped_table(name: str, means: pd.DataFrame, column: str) -> Table:
     """Mean and median gaps, with rows for each value of a column, such as a family, and a column a method."""
-    figures, methods = gaps_by(means, column), list(means["method"].unique())
+    figures = gaps_by(means, column)
+    methods = list(means["method"].unique())
     counts = means.groupby(column, sort=False)["instance"].nunique()
     rows = []
     for value, own in figures.groupby(column, sort=False):
-        mean_cells, median_cells = dict.fromkeys(methods, "-"), dict.fromkeys(methods, "-")
+        mean_cells = dict.fromkeys(methods, "-")
+        median_cells = dict.fromkeys(methods, "-")
         for row in own.itertuples():
             covered = row.instances, counts.loc[value], row.failed_runs
             mean_cells[row.method] = mean_gap_text(row.gap_min, row.gap_max, *covered)
@@ -127,8 +129,10 @@ def grouped_table(name: str, means: pd.DataFrame, column: str) -> Table:
 
 def pairs_table(table: pd.DataFrame, by: str | None = None) -> Table:
     """The rows of `paired` for a table of runs whose methods are labelled."""
-    pairs, rescued = paired(table, by), table.groupby("method")["rescued"].sum()
-    names, rows = [*filter(None, [by]), "first", "second"], []
+    pairs = paired(table, by)
+    rescued = table.groupby("method")["rescued"].sum()
+    names = [*filter(None, [by]), "first", "second"]
+    rows = []
     for pair in pairs.to_dict("records"):
         pair |= {side: marked(pair[side], rescued[pair[side]]) for side in ("first", "second")}
         ends = pair["low"], pair["high"]

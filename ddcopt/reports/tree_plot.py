@@ -15,7 +15,9 @@ from ddcopt.problem.topology import NONE, Topology, in_kind_order
 from ddcopt.reports.style import PALETTE, as_text, new_figure, plot_style, save_figure
 
 _MOST_ROWS = 48
-_ROW_INCHES, _LINK_INCHES, _LETTER_INCHES = 0.48, 1.5, 0.066
+_ROW_INCHES = 0.48
+_LINK_INCHES = 1.5
+_LETTER_INCHES = 0.066
 
 
 @dataclass
@@ -39,7 +41,8 @@ def plot_datacenter(datacenter: DatacenterSource, path: PathLike | None = None, 
         roots = _boxes_below(topology, NONE, branches)
         if (rows := sum(root.rows() for root in roots)) <= _MOST_ROWS:
             break
-    lefts, level = [0.1], roots
+    lefts = [0.1]
+    level = roots
     while level:
         lefts.append(lefts[-1] + max(box.inches() for box in level) + _LINK_INCHES)
         level = [inner for box in level for inner in box.below]
@@ -69,7 +72,8 @@ def _boxes_below(topology: Topology, parent: int, branches: int) -> list[_Box]:
 def _box(topology: Topology, number: int, copies: int, branches: int) -> _Box:
     node = topology.nodes[number]
     heading = as_text(node.name, 32) + (f"  × {copies:,}" if copies > 1 else "")
-    traits, colour = node_traits(node), "#777777"
+    traits = node_traits(node)
+    colour = "#777777"
     if isinstance(node, Pool):
         traits.insert(0, pool_size(node) + (f" {node.kind}" if node.kind != "cpu" else ""))
         kinds = in_kind_order([*topology.pools_of_kind, "cpu", "memory", "storage", "accelerator"])
@@ -83,7 +87,8 @@ def _draw(
 ) -> None:
     """`above` is where the uplinks of these boxes end."""
     for box in boxes:
-        left, middle = lefts[0], top + box.rows() / 2
+        left = lefts[0]
+        middle = top + box.rows() / 2
         if above is not None:
             fork = left - _LINK_INCHES + 0.1
             axes.plot(

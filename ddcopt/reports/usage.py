@@ -85,7 +85,8 @@ def _strip(label: str, members: list[tuple[int, list[Hold]]]) -> Strip:
     """`members` has the capacity of each resource of the strip, and the holds on it."""
     steps = [(capacity, *load_steps(holds)) for capacity, holds in members if holds]
     times = np.unique(np.concatenate([own_times for _, own_times, _ in steps]))
-    total, fullest = np.zeros(len(times)), np.zeros(len(times))
+    total = np.zeros(len(times))
+    fullest = np.zeros(len(times))
     for capacity, own_times, loads in steps:
         load = np.array(loads, float)[np.searchsorted(own_times, times, side="right")]
         total += load

@@ -78,7 +78,8 @@ def _rows(topology: Topology, used: set[int]) -> list[int]:
 
 def _label(topology: Topology, resource: int) -> str:
     node = topology.node_of(resource)
-    name, amount = as_text(topology.nodes[node].name, 24), show_amount(topology.capacity[resource])
+    name = as_text(topology.nodes[node].name, 24)
+    amount = show_amount(topology.capacity[resource])
     if resource == node:
         return f"{name}\n{amount}{_UNITS.get(topology.pools[node].kind, '')}"
     if resource == topology.uplink(node):

@@ -56,13 +56,18 @@ class Tree(NamedTuple):
 @helper
 def _list_running(choices: Choices, tree: Tree, depth: int) -> int:
     """Fill `running` and `free`, and give the number of running jobs."""
-    path, running, free, count = tree.path, tree.running, tree.free, 0
+    path = tree.path
+    running = tree.running
+    free = tree.free
+    count = 0
     for level in range(1, depth + 1):
         if path[level, END] > path[depth, START]:
             at = count
             while at and path[running[at - 1], END] > path[level, END]:
-                running[at], at = running[at - 1], at - 1
-            running[at], count = level, count + 1
+                running[at] = running[at - 1]
+                at = at - 1
+            running[at] = level
+            count = count + 1
     for resource in range(len(choices.capacity)):
         free[count, resource] = choices.capacity[resource]
     for ended in range(count - 1, -1, -1):
@@ -77,8 +82,12 @@ def _list_running(choices: Choices, tree: Tree, depth: int) -> int:
 @helper
 def _update_earliest_starts(choices: Choices, tree: Tree, depth: int, target: int) -> int:
     """Give each mode its earliest start beside the jobs so far. Gives the latest start of a child."""
-    jobs, modes, loads, path = choices.jobs, choices.modes, choices.loads, tree.path
-    started, latest = path[depth, STARTED], NEVER
+    jobs = choices.jobs
+    modes = choices.modes
+    loads = choices.loads
+    path = tree.path
+    started = path[depth, STARTED]
+    latest = NEVER
     for job in range(len(jobs)):
         if started >> job & 1:
             continue
@@ -86,7 +95,8 @@ def _update_earliest_starts(choices: Choices, tree: Tree, depth: int, target: in
         if jobs[job, PREDECESSORS] & ~started:
             continue
         is_new = depth == 0 or jobs[job, PREDECESSORS] & ~path[depth - 1, STARTED] != 0
-        ready, first_end = jobs[job, RELEASE], NEVER
+        ready = jobs[job, RELEASE]
+        first_end = NEVER
         for other in range(job if is_new else 0):
             if jobs[job, PREDECESSORS] >> other & 1:
                 ready = max(ready, path[tree.depth_of[other], END])
@@ -112,11 +122,13 @@ def _update_earliest_starts(choices: Choices, tree: Tree, depth: int, target: in
 @helper
 def _measure_room(choices: Choices, tree: Tree, depth: int, running: int, start: int, target: int) -> bool:
     """Fill `room` with the area that may still be wasted after `start`, and say whether any is left."""
-    room, least = tree.room, 0
+    room = tree.room
+    least = 0
     for prices in range(len(room)):
         room[prices] = SUPPLY * (target - start) - tree.area_left[depth, prices]
     for level in tree.running[:running]:
-        mode, ticks = tree.path[level, MODE], max(0, tree.path[level, END] - start)
+        mode = tree.path[level, MODE]
+        ticks = max(0, tree.path[level, END] - start)
         for prices in range(len(room)):
             room[prices] -= choices.price[mode, prices] * ticks
     for prices in range(len(room)):
@@ -143,23 +155,29 @@ def _was_visited(choices: Choices, tree: Tree, depth: int, running: int, now: in
 
     If none did, this node is added to the table.
     """
-    path, table, started = tree.path, tree.table, tree.path[depth, STARTED]
+    path = tree.path
+    table = tree.table
+    started = tree.path[depth, STARTED]
     bucket = (started * 6364136223846793005 >> 32) & (len(tree.buckets) - 1)
-    entry, previous = tree.buckets[bucket], 0
+    entry = tree.buckets[bucket]
+    previous = 0
     for _ in range(_MOST_COMPARISONS):
         if not entry:
             break
         if table[entry + _JOBS] == started and table[entry + _TIME] <= now:
-            at, stop = entry + _HEAD, entry + _HEAD + 2 * table[entry + _RUNNING]
+            at = entry + _HEAD
+            stop = entry + _HEAD + 2 * table[entry + _RUNNING]
             while at < stop:
-                mode, end = table[at], table[at + 1]
+                mode = table[at]
+                end = table[at + 1]
                 level = tree.depth_of[choices.modes[mode, JOB]]
                 if end > now and (path[level, MODE] != mode or path[level, END] < end):
                     break
                 at += 2
             if at == stop:
                 if previous:  # an entry that has pruned once is likely to prune again
-                    table[previous + _NEXT], table[entry + _NEXT] = table[entry + _NEXT], tree.buckets[bucket]
+                    table[previous + _NEXT] = table[entry + _NEXT]
+                    table[entry + _NEXT] = tree.buckets[bucket]
                     tree.buckets[bucket] = entry
                 return True
         entry, previous = table[entry + _NEXT], entry
@@ -168,24 +186,32 @@ def _was_visited(choices: Choices, tree: Tree, depth: int, running: int, now: in
         for each in range(len(tree.buckets)):
             tree.buckets[each] = 0
     entry = tree.state[TABLE_SIZE]
-    table[entry + _NEXT], table[entry + _JOBS] = tree.buckets[bucket], started
-    table[entry + _TIME], table[entry + _RUNNING] = path[depth, START], running
+    table[entry + _NEXT] = tree.buckets[bucket]
+    table[entry + _JOBS] = started
+    table[entry + _TIME] = path[depth, START]
+    table[entry + _RUNNING] = running
     for number in range(running):
-        at, level = entry + _HEAD + 2 * number, tree.running[running - 1 - number]
-        table[at], table[at + 1] = path[level, MODE], path[level, END]
-    tree.buckets[bucket], tree.state[TABLE_SIZE] = entry, entry + _HEAD + 2 * running
+        at = entry + _HEAD + 2 * number
+        level = tree.running[running - 1 - number]
+        table[at] = path[level, MODE]
+        table[at + 1] = path[level, END]
+    tree.buckets[bucket] = entry
+    tree.state[TABLE_SIZE] = entry + _HEAD + 2 * running
     return False
 
 
 @routine
 def _list_children(choices: Choices, tree: Tree, depth: int, target: int) -> int:
     """Fill the node's row of `children`, and give their number."""
-    jobs, path, count = choices.jobs, tree.path, 0
+    jobs = choices.jobs
+    path = tree.path
+    count = 0
     running = _list_running(choices, tree, depth)
     for level in range(1, depth + 1):  # the target may have fallen since these jobs were started
         if path[level, END] + jobs[choices.modes[path[level, MODE], JOB], TAIL] > target:
             return 0
-    latest, start = _update_earliest_starts(choices, tree, depth, target), path[depth, START]
+    latest = _update_earliest_starts(choices, tree, depth, target)
+    start = path[depth, START]
     while start <= latest and _measure_room(choices, tree, depth, running, start, target):
         next_start = NEVER
         for job in range(len(jobs)):
@@ -198,7 +224,8 @@ def _list_children(choices: Choices, tree: Tree, depth: int, target: int) -> int
                 if earliest > start:
                     next_start = min(next_start, earliest)
                 elif earliest == start and in_order and _is_worth_trying(choices, tree, depth, mode):
-                    tree.children[depth, count], count = mode, count + 1
+                    tree.children[depth, count] = mode
+                    count = count + 1
         start = next_start
     if count and _was_visited(choices, tree, depth, running, tree.earliest[depth, tree.children[depth, 0]]):
         return 0
@@ -211,23 +238,30 @@ def branch(choices: Choices, tree: Tree, target: int, nodes: int) -> int:
 
     After FOUND, the rows of `path` hold the schedule. The root's CHILDREN must be -1 at first.
     """
-    path, modes, depth = tree.path, choices.modes, tree.state[DEPTH]
+    path = tree.path
+    modes = choices.modes
+    depth = tree.state[DEPTH]
     for _ in range(nodes):
         if path[depth, CHILDREN] < 0:
-            path[depth, CHILDREN], path[depth, VISITED] = _list_children(choices, tree, depth, target), 0
+            path[depth, CHILDREN] = _list_children(choices, tree, depth, target)
+            path[depth, VISITED] = 0
         while path[depth, VISITED] == path[depth, CHILDREN]:
             if depth == 0:
                 tree.state[DEPTH] = 0
                 return EXHAUSTED
             depth -= 1
         mode = tree.children[depth, path[depth, VISITED]]
-        job, start = modes[mode, JOB], tree.earliest[depth, mode]
+        job = modes[mode, JOB]
+        start = tree.earliest[depth, mode]
         path[depth, VISITED] += 1
         depth += 1
-        path[depth, MODE], path[depth, START], path[depth, END] = mode, start, start + modes[mode, DURATION]
+        path[depth, MODE] = mode
+        path[depth, START] = start
+        path[depth, END] = start + modes[mode, DURATION]
         path[depth, STARTED] = path[depth - 1, STARTED] | 1 << job
         path[depth, USED] = path[depth - 1, USED] | modes[mode, TOUCHED]
-        path[depth, CHILDREN], tree.depth_of[job] = -1, depth
+        path[depth, CHILDREN] = -1
+        tree.depth_of[job] = depth
         for prices in range(len(tree.room)):
             least = choices.least_area[job, prices]
             tree.area_left[depth, prices] = tree.area_left[depth - 1, prices] - least

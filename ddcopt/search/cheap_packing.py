@@ -20,7 +20,8 @@ Progress = Callable[[int], float]  # how much of the work is over, from 0 to 1, 
 _MOVES_PER_CALL = 500
 _MOST_RELUCTANCE = 3
 _STEERING = 20  # over the whole time, the reluctance can change by a factor of e to this power
-_FIRST_CONFLICTS, _RESOLVED_BY = 0.5, 0.85  # as parts of the jobs, and of the time
+_FIRST_CONFLICTS = 0.5
+_RESOLVED_BY = 0.85  # as parts of the jobs, and of the time
 _THRIFT = 0.6  # the weight of the LP's prices beside a class's own cost
 _SHARE_SENT_BACK = 0.05  # of the jobs that pay too much, each time that all fits
 _NEGLIGIBLE_EXCESS = 1e-2
@@ -32,18 +33,17 @@ def packed_plans(
     priced: CostLayout, finish_by: int | None, plans: np.ndarray, rng: np.random.Generator, progress: Progress
 ) -> Iterator[np.ndarray]:
     """Plans that fit the grid of time before any deadline. They are not always cheaper than those before."""
-    packing, moves, reluctance, part_before, conflicts = (
-        _Packing(priced, finish_by, plans, rng),
-        0,
-        1.0,
-        0.0,
-        0,
-    )
+    packing = _Packing(priced, finish_by, plans, rng)
+    moves = 0
+    reluctance = 1.0
+    part_before = 0.0
+    conflicts = 0
     packing.send_to_cheapest(1)
     while (part := progress(moves)) < 1:
         tolerated = _FIRST_CONFLICTS * len(plans) * max(0, 1 - part / _RESOLVED_BY) ** 1.5
         change = _STEERING * (part - part_before) * (-1 if conflicts > tolerated else 1)
-        reluctance, part_before = min(_MOST_RELUCTANCE, reluctance * exp(change)), part
+        reluctance = min(_MOST_RELUCTANCE, reluctance * exp(change))
+        part_before = part
         made, conflicts = packing.resolve(reluctance)
         moves += max(made, _MOVES_PER_CALL // 10)
         if not conflicts:
@@ -59,16 +59,17 @@ class _Packing:
     def __init__(
         self, priced: CostLayout, finish_by: int | None, plans: np.ndarray, rng: np.random.Generator
     ) -> None:
-        self._priced, self._rng, self._origin = priced, rng, int(priced.layout.heads.min())
-        layout, costs, plans, firsts = (
-            copy(priced.layout),
-            priced.costs,
-            plans.copy(),
-            priced.layout.firsts[:-1],
-        )
+        self._priced = priced
+        self._rng = rng
+        self._origin = int(priced.layout.heads.min())
+        layout = copy(priced.layout)
+        costs = priced.costs
+        plans = plans.copy()
+        firsts = priced.layout.firsts[:-1]
         layout.heads = layout.heads - self._origin
         plans[:, START] -= self._origin
-        makespan, lengths = layout.makespan(plans), layout.lengths(plans)
+        makespan = layout.makespan(plans)
+        lengths = layout.lengths(plans)
         horizon = makespan + makespan // 5 if finish_by is None else finish_by - self._origin
         self._wanted_starts = np.maximum(layout.heads, priced.starts - self._origin).astype(np.int64)
         if costs.per_tick:
@@ -79,7 +80,8 @@ class _Packing:
         if costs.per_tick or layout.heads.any():
             layout.alike = similar_jobs(layout, self._wanted_starts / max(1, lengths.mean()))
         self._grid = grid = OverloadGrid(layout, plans, makespan - makespan // _GRID_GAP, rng)
-        self._target, self._dues = horizon // grid.cell, (costs.dues - self._origin) // grid.cell
+        self._target = horizon // grid.cell
+        self._dues = (costs.dues - self._origin) // grid.cell
         payment = costs.of_class + _THRIFT * costs.price + costs.per_tick * priced.lengths
         self._excess = (payment - np.minimum.reduceat(payment, firsts)[priced.owner]) / priced.payment
         self._cheapest = np.lexsort((payment, priced.owner))[firsts]
@@ -91,7 +93,8 @@ class _Packing:
 
     def resolve(self, reluctance: float) -> tuple[int, int]:
         """Gives the moves made, and the jobs still in conflict."""
-        grid, costs = self._grid, self._priced.costs
+        grid = self._grid
+        costs = self._priced.costs
         grid.layout.catalogue.price[:] = self._price * reluctance
         scale = reluctance * self._mean_cells / self._priced.payment
         grid.charge_for_time(scale * costs.per_tick * grid.cell, scale * costs.if_late, self._dues)
@@ -99,15 +102,19 @@ class _Packing:
 
     def overpaying(self) -> np.ndarray:
         """By job, whether another class or an earlier start would cost it less."""
-        grid, costs = self._grid, self._priced.costs
-        starts, classes = grid.plans[:, START], grid.plans[:, CLASS]
+        grid = self._grid
+        costs = self._priced.costs
+        starts = grid.plans[:, START]
+        classes = grid.plans[:, CLASS]
         waiting = costs.per_tick * (starts * grid.cell - self._wanted_starts).clip(0)
         lateness = costs.if_late * (starts + self._cells[classes] > self._dues)
         return self._excess[classes] + (waiting + lateness) / self._priced.payment > _NEGLIGIBLE_EXCESS
 
     def send_to_cheapest(self, share: float) -> None:
         """Move this share of the overpaying jobs, with no regard to overloads."""
-        grid, priced, rng = self._grid, self._priced, self._rng
+        grid = self._grid
+        priced = self._priced
+        rng = self._rng
         for job in np.flatnonzero(self.overpaying() & (rng.random(len(grid.plans)) < share)).tolist():
             grid.plans[job] = priced.plan_in_class(self._cheapest[job], grid.plans[job], rng)
             if priced.costs.per_tick or priced.costs.if_late:

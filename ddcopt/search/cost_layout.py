@@ -15,7 +15,8 @@ from ddcopt.search.drawing_kernel import CLASS, FIRST_CLASS, LAST_CLASS, PACE
 from ddcopt.search.layout import Layout
 from ddcopt.search.reinsertion_kernel import Costs, redraw_nodes
 
-_MOST_CLASSES, _SHORTEST_MENU = 100_000, 6
+_MOST_CLASSES = 100_000
+_SHORTEST_MENU = 6
 _PLAIN_PRICE = 0.03  # of a job's payment; the LP prices many resources at 0
 _TOLERANCE = 0.06  # a class whose payment is this much above the least is drawn e times less often
 _BLIND_DRAWS = 0.1
@@ -30,10 +31,12 @@ class CostLayout:
     """
 
     def __init__(self, bounds: CostBounds, goal: Goal, rng: np.random.Generator) -> None:
-        run, self._lp = bounds.run, bounds.lp
+        run = bounds.run
+        self._lp = bounds.lp
         self._base = base = Layout(bounds.makespan, run.should_stop)
         schedule, value = run.best()
-        jobs, mean_duration = len(schedule), max(1.0, float(base.durations.min(axis=1).mean()))
+        jobs = len(schedule)
+        mean_duration = max(1.0, float(base.durations.min(axis=1).mean()))
         self.payment = mean_duration if goal.cost is None else max(1, value) / jobs
         self.payment += 0 if self._lp is None else float(self._lp.worths.sum()) / jobs
         self._weights = {} if goal.cost is None else {goal.cost: 1.0}
@@ -44,7 +47,8 @@ class CostLayout:
         self._plain_price = _PLAIN_PRICE * self.payment / base.least_areas.mean()
 
         self.starts = base.heads if self._lp is None else self._lp.starts
-        known, menus = base.plans_near(schedule), []
+        known = base.plans_near(schedule)
+        menus = []
         order = np.argsort(base.menu_of, kind="stable")
         for menu, some in enumerate(np.split(order, np.flatnonzero(np.diff(base.menu_of[order])) + 1)):
             if run.should_stop():
@@ -81,14 +85,16 @@ class CostLayout:
         self, jobs: np.ndarray, first: int, last: int, known: np.ndarray, rng: np.random.Generator
     ) -> list[np.ndarray]:
         """For the jobs of one shape: the job, class, cost, price and odds of each entry of their menus."""
-        base, footprints = self._base, self._base.footprints[first:last]
+        base = self._base
+        footprints = self._base.footprints[first:last]
         durations = base.durations[jobs][:, base.catalogue.classes[first:last, PACE]]
         cost = np.zeros(durations.shape)
         for each, weight in self._weights.items():
             cost += weight * placement_costs([each.tariff_of(base.rounded, f) for f in footprints], durations)
         price = self._plain_price * base.catalogue.price[first:last] * np.maximum(1, durations)
         if self._lp is not None and self._lp.worths.any():
-            lp, starts = self._lp, self._lp.starts[jobs, None]
+            lp = self._lp
+            starts = self._lp.starts[jobs, None]
             shares = np.array([lp.options.supplies.shares(f.uses) for f in footprints], float) / 2**SHARE_BITS
             for supply in np.flatnonzero(lp.worths.any(axis=0) & shares.any(axis=0)):
                 running = np.append(0, np.cumsum(lp.worths[:, supply]))
@@ -110,14 +116,17 @@ class CostLayout:
         ]
 
     def _layout_by_job(self, odds: np.ndarray) -> Layout:
-        base, layout = self._base, copy(self._base)
+        base = self._base
+        layout = copy(self._base)
         layout.menu_of = np.arange(len(base.durations))
         layout.firsts = np.searchsorted(self.owner, np.arange(len(base.durations) + 1))
         layout.footprints = [base.footprints[number] for number in self._origin.tolist()]
         jobs = base.catalogue.jobs.copy()
-        jobs[:, FIRST_CLASS], jobs[:, LAST_CLASS] = layout.firsts[:-1], layout.firsts[1:] - 1
+        jobs[:, FIRST_CLASS] = layout.firsts[:-1]
+        jobs[:, LAST_CLASS] = layout.firsts[1:] - 1
         rising = np.concatenate([np.cumsum(odds[first:last]) for first, last in pairwise(layout.firsts)])
-        classes, price = base.catalogue.classes[self._origin], base.catalogue.price[self._origin]
+        classes = base.catalogue.classes[self._origin]
+        price = base.catalogue.price[self._origin]
         layout.catalogue = base.catalogue._replace(classes=classes, odds=rising, price=price, jobs=jobs)
         return layout
 
@@ -135,14 +144,17 @@ class CostLayout:
         return bool((self.owner[plans[:, CLASS]] == np.arange(len(plans))).all())
 
     def _on_own_menus(self, shared: np.ndarray) -> np.ndarray:
-        plans, width = shared.copy(), len(self._base.footprints)
-        entries, wanted = self.owner * width + self._origin, np.arange(len(plans)) * width + plans[:, CLASS]
+        plans = shared.copy()
+        width = len(self._base.footprints)
+        entries = self.owner * width + self._origin
+        wanted = np.arange(len(plans)) * width + plans[:, CLASS]
         plans[:, CLASS] = np.searchsorted(entries, wanted).clip(max=len(entries) - 1)
         return plans
 
     def plan_in_class(self, number: int, former: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A plan in another class at the same start, on the same nodes as far as the class allows."""
-        plan, catalogue = former.copy(), self.layout.catalogue
+        plan = former.copy()
+        catalogue = self.layout.catalogue
         plan[CLASS] = number
         redraw_nodes(catalogue, plan, former, rng.integers(2**62, size=1))
         return plan

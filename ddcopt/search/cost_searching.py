@@ -19,7 +19,8 @@ from ddcopt.search.reinsertion import Reinsertion
 
 _MOVES_PER_CALL = 500
 _FIRST_DRAWS = 60
-_HOTTEST, _COLDEST = 0.03, 0.001  # as parts of a job's payment
+_HOTTEST = 0.03
+_COLDEST = 0.001  # as parts of a job's payment
 _HEAT_FOR_FEW_JOBS = 0.5
 _THRIFT = 0.3
 _GUIDED_SHARE = 0.7
@@ -33,12 +34,17 @@ class CostSearch:
     """
 
     def __init__(self, bounds: CostBounds, goal: Goal) -> None:
-        self.run, self._goal, self._lp = bounds.run, goal, bounds.lp
+        self.run = bounds.run
+        self._goal = goal
+        self._lp = bounds.lp
         self._workers: list[tuple[Reinsertion, np.random.Generator]] = []
         self._priced = CostLayout(bounds, goal, np.random.default_rng(self.run.options.seed))
         self._known: Schedule | None = None  # the run's schedule that was last taken over
-        self._cost, self._plans = np.inf, self._priced.first_plans
-        self._lock, self._next_offer, self._offered = Lock(), 0.0, self._plans
+        self._cost = np.inf
+        self._plans = self._priced.first_plans
+        self._lock = Lock()
+        self._next_offer = 0.0
+        self._offered = self._plans
         self._is_guided = goal.cost is not None and (goal.cost.depends_on_time or goal.finish_by is not None)
         self._take_over()
         with suppress(OutOfTime):
@@ -76,10 +82,15 @@ class CostSearch:
         self, worker: Reinsertion, rng: np.random.Generator, plans: np.ndarray, progress: Progress
     ) -> Iterator[tuple[float, np.ndarray]]:
         """Ever cheaper plans: by the guided search where jobs compete for time, and then by annealing."""
-        moves, least, begin, hottest = 0, np.inf, 0.0, _HOTTEST + _HEAT_FOR_FEW_JOBS / len(plans)
+        moves = 0
+        least = np.inf
+        begin = 0.0
+        hottest = _HOTTEST + _HEAT_FOR_FEW_JOBS / len(plans)
         if self._is_guided:
             worker.load(plans)
-            least, begin, hottest = worker.best[0], _GUIDED_SHARE, hottest / 3
+            least = worker.best[0]
+            begin = _GUIDED_SHARE
+            hottest = hottest / 3
 
             def guided_progress(made: int) -> float:
                 nonlocal moves
@@ -105,7 +116,8 @@ class CostSearch:
 
     def _construct(self) -> None:
         """Schedule all jobs afresh, in some orders that the LP suggests."""
-        worker, costs = self._worker(0), self._priced.costs
+        worker = self._worker(0)
+        costs = self._priced.costs
         starts = costs.heads if self._lp is None else self._lp.starts
         durations = costs.durations.min(axis=1)
         for part, thrift in ((0.5, 1.0), (0.0, 0.7), (1.0, 0.7)):
@@ -130,7 +142,8 @@ class CostSearch:
     def _keep(self, cost: float, plans: np.ndarray) -> None:
         with self._lock:
             if cost < self._cost:
-                self._cost, self._plans = cost, plans
+                self._cost = cost
+                self._plans = plans
         if time.monotonic() >= self._next_offer or self.run.options.iterations is not None:
             self._offer()
 
@@ -138,7 +151,8 @@ class CostSearch:
         """The run values a schedule anew, which takes long for many jobs."""
         with self._lock:
             if self._plans is not self._offered:
-                began, self._offered = time.monotonic(), self._plans
+                began = time.monotonic()
+                self._offered = self._plans
                 self.run.offer_schedule(PlannedSchedule(self._priced.layout, self._plans), source="search")
                 self._next_offer = began + (time.monotonic() - began) / _SHARE_FOR_OFFERS
 

@@ -95,7 +95,8 @@ def _unblock(queues: Queues, job: int) -> None:
 @helper
 def _value(work: JobColumns, queues: Queues, job: int, duration: int, bound: float) -> float:
     """The priced area that the job gets done in a tick, with the two corrections."""
-    left, shape = queues.area_left, work.shape[job]
+    left = queues.area_left
+    shape = work.shape[job]
     part_left = max(left[0, -1] / left[1, -1], 1e-9)
     behind = min(3.0, left[0, shape] / left[1, shape] / part_left)
     length = (duration + work.tails[job]) / max(1.0, bound * part_left)
@@ -115,10 +116,15 @@ def _draw_offers(
     bound: float,
 ) -> int:
     """Near the place of the job `near`, or anywhere if that is -1. Gives their number."""
-    classes, nodes, jobs = catalogue.classes, catalogue.nodes, catalogue.jobs
-    ranked, count, loyalty = offers.lists[0], 0, 1.0 * (near >= 0)
+    classes = catalogue.classes
+    nodes = catalogue.nodes
+    jobs = catalogue.jobs
+    ranked = offers.lists[0]
+    count = 0
+    loyalty = 1.0 * (near >= 0)
     for _ in range(min(draws, _DRAWS_PER_READY_JOB * queues.counts[READY])):
-        job, plan = queues.ready[below(offers.rng, queues.counts[READY])], offers.plans[count]
+        job = queues.ready[below(offers.rng, queues.counts[READY])]
+        plan = offers.plans[count]
         plan[CLASS] = draw_class(catalogue.odds, jobs[job, FIRST_CLASS], jobs[job, LAST_CLASS], offers.rng)
         draw_nodes(
             classes,
@@ -133,9 +139,12 @@ def _draw_offers(
         row = classes[plan[CLASS]]
         if _fits(row, nodes, queues.free, plan):
             value = _value(work, queues, job, work.durations[job, row[PACE]], bound)
-            offers.jobs[count], offers.values[count], at = job, value, count
+            offers.jobs[count] = job
+            offers.values[count] = value
+            at = count
             while at and offers.values[ranked[at - 1]] < value:
-                ranked[at], at = ranked[at - 1], at - 1
+                ranked[at] = ranked[at - 1]
+                at = at - 1
             ranked[at] = count
             count += 1
             if count == len(offers.jobs):
@@ -146,29 +155,41 @@ def _draw_offers(
 @helper
 def _best_set(catalogue: Catalogue, queues: Queues, offers: Offers, count: int) -> int:
     """Try sets that begin with some offer and go on greedily. Gives the size of the best."""
-    ranked, tried, best, best_size, best_value = offers.lists[0], offers.lists[1], offers.lists[2], 0, -1.0
+    ranked = offers.lists[0]
+    tried = offers.lists[1]
+    best = offers.lists[2]
+    best_size = 0
+    best_value = -1.0
     for attempt in range(min(count, offers.sets_tried)):
-        size, value = 0, 0.0
+        size = 0
+        value = 0.0
         for rank in range(-1 if attempt else 0, count):
             offer = ranked[rank] if rank >= 0 else below(offers.rng, count)
-            job, plan = offers.jobs[offer], offers.plans[offer]
+            job = offers.jobs[offer]
+            plan = offers.plans[offer]
             row = catalogue.classes[plan[CLASS]]
             if not queues.blockers[job] and _fits(row, catalogue.nodes, queues.free, plan):
                 _hold(row, catalogue.nodes, queues.free, plan, 1)
-                queues.blockers[job], tried[size] = 1, offer  # a job joins a set once
-                size, value = size + 1, value + offers.values[offer]
+                queues.blockers[job] = 1
+                tried[size] = offer  # a job joins a set once
+                size = size + 1
+                value = value + offers.values[offer]
         for offer in tried[:size]:
-            plan, queues.blockers[offers.jobs[offer]] = offers.plans[offer], 0
+            plan = offers.plans[offer]
+            queues.blockers[offers.jobs[offer]] = 0
             _hold(catalogue.classes[plan[CLASS]], catalogue.nodes, queues.free, plan, -1)
         if value > best_value:
-            best_size, best_value = size, value
+            best_size = size
+            best_value = value
             copy_row(tried[:size], best)
     return best_size
 
 
 @helper
 def _start(catalogue: Catalogue, work: JobColumns, queues: Queues, job: int, offered: np.ndarray) -> None:
-    counts, plan, row = queues.counts, queues.plans[job], catalogue.classes[offered[CLASS]]
+    counts = queues.counts
+    plan = queues.plans[job]
+    row = catalogue.classes[offered[CLASS]]
     copy_row(offered, plan)
     plan[START] = counts[NOW]
     _hold(row, catalogue.nodes, queues.free, plan, 1)
@@ -185,17 +206,20 @@ def _start(catalogue: Catalogue, work: JobColumns, queues: Queues, job: int, off
 
 @helper
 def _next_event(catalogue: Catalogue, work: JobColumns, queues: Queues) -> None:
-    counts, jobs = queues.counts, len(work.heads)
+    counts = queues.counts
+    jobs = len(work.heads)
     now = work.heads[work.by_release[counts[RELEASED]]] if counts[RELEASED] < jobs else _NEVER
     for at in range(counts[RUNNING]):
         now = min(now, queues.ends[at])
-    counts[NOW], counts[ENDED] = now, 0
+    counts[NOW] = now
+    counts[ENDED] = 0
     while counts[RELEASED] < jobs and work.heads[work.by_release[counts[RELEASED]]] <= now:
         _unblock(queues, work.by_release[counts[RELEASED]])
         counts[RELEASED] += 1
     for at in range(counts[RUNNING] - 1, -1, -1):
         if queues.ends[at] <= now:
-            job, last = queues.running[at], counts[RUNNING] - 1
+            job = queues.running[at]
+            last = counts[RUNNING] - 1
             plan = queues.plans[job]
             _hold(catalogue.classes[plan[CLASS]], catalogue.nodes, queues.free, plan, -1)
             queues.running[at], queues.ends[at] = queues.running[last], queues.ends[last]

@@ -22,7 +22,8 @@ def dispatched_plans(
     should_stop: Callable[[], bool],
 ) -> np.ndarray:
     """A whole schedule, or `OutOfTime`. `draws` says how many placements to draw for each free place."""
-    jobs, area = len(layout.durations), layout.least_areas
+    jobs = len(layout.durations)
+    area = layout.least_areas
     by_release = np.argsort(layout.heads, kind="stable")
     weights = float(PARAMETERS.fairness), float(PARAMETERS.urgency)
     work = JobColumns(

@@ -15,7 +15,8 @@ SLOT, PART, AMOUNT, GRID_AMOUNT, USE_WIDTH = range(5)
 # A row of a plan: where one job is. The node of each slot follows.
 START, CLASS, NODES_AT = range(3)
 # A row of `Catalogue.nodes`, after the resource of each part: places in `groups` and in `children`.
-GROUPS_AT, OWN_PLACE = 3, 4
+GROUPS_AT = 3
+OWN_PLACE = 4
 # A row of `Catalogue.jobs`.
 FIRST_CLASS, LAST_CLASS, FIRST_BEFORE, FIRST_AFTER, LAST_AFTER = range(5)
 _QUICK_DRAWS = 12
@@ -70,7 +71,8 @@ def draw_class(odds: np.ndarray, first: int, last: int, rng: np.ndarray) -> int:
 @helper
 def draw_class_on(catalogue: Catalogue, first: int, last: int, ends: int, rng: np.ndarray) -> int:
     """As `draw_class`, among the classes with these ENDS if there are any."""
-    number, total = first, 0.0
+    number = first
+    total = 0.0
     for _ in range(_QUICK_DRAWS):
         number = draw_class(catalogue.odds, first, last, rng)
         if catalogue.classes[number, ENDS] == ends:
@@ -104,7 +106,8 @@ def draw_nodes(
             continue
         parent = len(nodes) - 1 if row[at + PARENT_SLOT] < 0 else plan[NODES_AT + row[at + PARENT_SLOT]]
         group = nodes[parent, GROUPS_AT] + row[at + GROUP]
-        first, count = groups[group, 0], groups[group, 1]
+        first = groups[group, 0]
+        count = groups[group, 1]
         pick = 0
         if count > 1:
             pick = below(rng, count)
@@ -116,7 +119,8 @@ def draw_nodes(
             earlier = 0
             while earlier < slot:  # two slots never share a node
                 if plan[NODES_AT + earlier] == children[first + pick]:
-                    pick, earlier = below(rng, count), 0
+                    pick = below(rng, count)
+                    earlier = 0
                 else:
                     earlier += 1
         plan[NODES_AT + slot] = children[first + pick]

@@ -30,7 +30,8 @@ def admitted_schedules(
     """
     plans = layout.plans_near(start)
     grid = _grid_of_arrivals(layout, plans)
-    cells, jobs = grid.free.shape[1], len(plans)
+    cells = grid.free.shape[1]
+    jobs = len(plans)
     settings = MoveSettings(
         draws=PARAMETERS.relocation_draws,
         swaps=PARAMETERS.swaps,
@@ -55,7 +56,8 @@ def admitted_schedules(
         grid.free.size + 5 * int(layout.lengths(plans, grid.durations).sum()) + 1
     )
     book_all(catalogue, grid)
-    moves, next_report = 0, _FIRST_REPORT * jobs
+    moves = 0
+    next_report = _FIRST_REPORT * jobs
     while True:
         made, conflicts = resolve_overloads(
             catalogue, grid, scratch, partners, cells, _MOVES_PER_CALL, sweeps
@@ -74,7 +76,8 @@ def admitted_schedules(
 
 def without_overloads(problem: Problem, bookings: Schedule) -> list[Booking]:
     """Admit the jobs in the order of their starts, and drop each one that does not fit its placement."""
-    ledger, kept = Ledger(problem), list(bookings)
+    ledger = Ledger(problem)
+    kept = list(bookings)
     ends: list[tuple[int, int]] = []
     for job in sorted(range(len(kept)), key=lambda job: (kept[job].start, kept[job].end)):
         start, end, footprint = kept[job]
@@ -91,7 +94,8 @@ def without_overloads(problem: Problem, bookings: Schedule) -> list[Booking]:
 def _grid_of_arrivals(layout: Layout, plans: np.ndarray) -> TimeGrid:
     """A load rises only at a release, so the cells are the releases after which some job may end."""
     release = np.array(layout.problem.release, np.int64)
-    arrivals, ends = np.unique(release), release[:, None] + layout.durations
+    arrivals = np.unique(release)
+    ends = release[:, None] + layout.durations
     moments = arrivals[np.unique(np.maximum(0, np.searchsorted(arrivals, ends) - 1))]
     merged = 1 + len(moments) * len(layout.resources) // _MOST_CELLS  # a job then holds all that it touches
     first = np.searchsorted(moments, release) // merged

@@ -50,19 +50,24 @@ class Layout:
         should_stop: Callable[[], bool] = lambda: False,
         capacity_varies: bool = False,
     ) -> None:
-        self.problem, self._should_stop = bounds.run.problem, should_stop
+        self.problem = bounds.run.problem
+        self._should_stop = should_stop
         self.rounded = rounded_problem(self.problem, bounds.rounding, relax=False)
-        self.topology, table = self.rounded.topology, class_table(self.rounded, should_stop)
+        self.topology = self.rounded.topology
+        table = class_table(self.rounded, should_stop)
         self._slots = cache(self._slots_of)
         self._structure = cache(self._structure_of)
 
-        menus, durations, binding = list(table.classes), list(table.durations), list(table.binding)
+        menus = list(table.classes)
+        durations = list(table.durations)
+        binding = list(table.binding)
         self.menu_of = np.array([shape.number for shape in self.rounded.shape_of])
         paces = [numbers[f.pace] for numbers, menu in zip(table.paces, menus, strict=True) for f in menu]
         self._first_pinned = len(paces)
         for job in [job for job, by_pace in enumerate(durations) if not by_pace]:
             booking = bounds.run.best()[0][job]
-            self.menu_of[job], durations[job] = len(menus), (booking.end - booking.start,)
+            self.menu_of[job] = len(menus)
+            durations[job] = (booking.end - booking.start,)
             menus.append([booking.footprint])
             paces.append(0)
         if len(paces) > self._first_pinned or capacity_varies:  # then the table cannot tell what binds
@@ -71,7 +76,8 @@ class Layout:
         self.footprints = [footprint for menu in menus for footprint in menu]
         self.firsts = np.cumsum([0, *(len(menus[menu]) for menu in used)])  # by menu, its first class
 
-        self.binding, self.resources = binding, [resource for resource, binds in enumerate(binding) if binds]
+        self.binding = binding
+        self.resources = [resource for resource, binds in enumerate(binding) if binds]
         self._units = self._grid_units()
         self.set_capacity(self.problem.capacity)
         width = max(map(len, durations))
@@ -101,7 +107,9 @@ class Layout:
 
     def _grid_units(self) -> list[int]:
         """By resource, the amount that the grid counts as 1. It is the same for all of one group."""
-        group_of, common, largest = self.topology.resource_class, dict[int, int](), dict[int, int]()
+        group_of = self.topology.resource_class
+        common = dict[int, int]()
+        largest = dict[int, int]()
         for footprint in self.footprints:
             for resource, amount in footprint.uses.items():
                 common[group_of[resource]] = gcd(common.get(group_of[resource], 0), amount)
@@ -118,7 +126,8 @@ class Layout:
 
     def _structure_of(self, pools: tuple[int, ...]) -> tuple[int, ...]:
         """For each slot, the slot of its parent and the number of its group among the parent's children."""
-        slots, structure = self._slots(pools), []
+        slots = self._slots(pools)
+        structure = []
         for node in slots:
             parent = self.topology.parent[node]
             structure += [NONE if parent == NONE else slots.index(parent), self._group_number[node]]
@@ -126,12 +135,15 @@ class Layout:
 
     def _tree(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The `nodes`, `children` and `groups` of the catalogue."""
-        topology, number = self.topology, {resource: n for n, resource in enumerate(self.resources)}
+        topology = self.topology
+        number = {resource: n for n, resource in enumerate(self.resources)}
         nodes = np.full((len(topology.nodes) + 1, OWN_PLACE + 1), NONE, np.int64)
         for node in range(len(topology.nodes)):
             for part in range(UPLINK + 1) if node < topology.pool_count else [UPLINK]:
                 nodes[node, part] = number.get(resource_at(topology, node, part), NONE)
-        children, groups, group_of = list[int](), list[tuple[int, int]](), topology.orbit.__getitem__
+        children = list[int]()
+        groups = list[tuple[int, int]]()
+        group_of = topology.orbit.__getitem__
         self._group_number: dict[int, int] = {}
         for parent, below in topology.children.items():
             nodes[parent, GROUPS_AT] = len(groups)
@@ -144,18 +156,22 @@ class Layout:
         return nodes, np.array(children, np.int64), np.array(groups, np.int64).reshape(-1, 2)
 
     def _class_rows(self, paces: list[int]) -> np.ndarray:
-        topology, rows, ends = self.topology, [], dict[Hashable, int]()
+        topology = self.topology
+        rows = []
+        ends = dict[Hashable, int]()
         node_of = cache(topology.node_of)
         for number, (footprint, pace) in enumerate(zip(self.footprints, paces, strict=True)):
             if number % 1000 == 0:
                 self._watch_clock()
-            slots, tree = self._slots(footprint.pools), list(self._structure(footprint.pools))
+            slots = self._slots(footprint.pools)
+            tree = list(self._structure(footprint.pools))
             if number >= self._first_pinned:
                 tree[1::2] = [~node for node in slots]
             uses = []
             for resource, amount in footprint.uses.items():
                 if self.binding[resource]:
-                    node, unit = node_of(resource), self._units[resource]
+                    node = node_of(resource)
+                    unit = self._units[resource]
                     on_grid = min(-(-amount // unit), max(amount, self.rounded.capacity[resource]) // unit)
                     uses += [slots.index(node), (resource - node) // topology.pool_count, amount, on_grid]
             head = [len(slots), len(uses) // USE_WIDTH, pace, ends.setdefault(footprint.pools[:2], len(ends))]
@@ -164,7 +180,9 @@ class Layout:
         return np.array([row + [0] * (width - len(row)) for row in rows], np.int64)
 
     def _job_rows(self) -> tuple[np.ndarray, np.ndarray]:
-        rows, related, firsts = [], list[int](), self.firsts.tolist()
+        rows = []
+        related = list[int]()
+        firsts = self.firsts.tolist()
         for menu, before, after in zip(
             self.menu_of.tolist(), self.problem.predecessors, self.problem.successors, strict=True
         ):
@@ -195,7 +213,8 @@ class Layout:
 
     def true_makespan(self, plans: np.ndarray) -> int:
         """The last end with the true durations, which are never the longer."""
-        ends, latest = plans[:, START] + self.lengths(plans), 0
+        ends = plans[:, START] + self.lengths(plans)
+        latest = 0
         for job in np.argsort(-ends).tolist():
             if ends[job] <= latest:
                 break
@@ -251,7 +270,8 @@ class PlannedSchedule(Sequence[Booking]):
     """Plans that become bookings when first read; most are outdone before that."""
 
     def __init__(self, layout: Layout, plans: np.ndarray) -> None:
-        self._layout, self.plans = layout, plans
+        self._layout = layout
+        self.plans = plans
 
     @cached_property
     def _bookings(self) -> list[Booking]:

@@ -14,7 +14,8 @@ from ddcopt.problem.tables import Booking, Footprint, Problem, Shape
 
 MOST_JOBS_TO_TIME = 3000  # beyond it, finding every job's fastest placement beforehand takes too long
 # How far down the queue a pass looks, and how many refusals end it.
-_THOROUGH, _HURRIED = (2000, 20), (100, 2)
+_THOROUGH = (2000, 20)
+_HURRIED = (100, 2)
 _HEAD_START = 0.15  # of the time, before progress is compared with the clock
 
 
@@ -49,7 +50,9 @@ class ListScheduler:
     """
 
     def __init__(self, problem: Problem, order: Sequence[int], seconds: float) -> None:
-        self._problem, self._order, self._seconds = problem, order, seconds
+        self._problem = problem
+        self._order = order
+        self._seconds = seconds
         self._rank = np.argsort(order).tolist()
         self._ledger = Ledger(problem)
         self._hosts = np.array(problem.topology.pools_of_kind.get("cpu", ()), int)
@@ -65,7 +68,8 @@ class ListScheduler:
 
     def run(self, give_up: Callable[[], bool], must_hurry: Callable[[], bool]) -> list[Booking] | None:
         """The schedule, or None once `give_up` holds."""
-        began, count = time.monotonic(), len(self._order)
+        began = time.monotonic()
+        count = len(self._order)
 
         def is_behind() -> bool:
             allowed = _HEAD_START + (1 - _HEAD_START) * len(self._bookings) / count
@@ -90,8 +94,11 @@ class ListScheduler:
 
     def _one_pass(self, now: int, is_behind: Callable[[], bool]) -> Iterator[None]:
         """Start what fits, and pause after each attempt."""
-        waiting, position, refusals = self._waiting, 0, 0
-        hurried, most_cores = is_behind(), self._most_free_cores()
+        waiting = self._waiting
+        position = 0
+        refusals = 0
+        hurried = is_behind()
+        most_cores = self._most_free_cores()
         while position < len(waiting):
             depth, patience = _HURRIED if hurried else _THOROUGH
             if position >= depth or refusals >= patience or most_cores < self._fewest_cores:
@@ -104,7 +111,8 @@ class ListScheduler:
             footprint = self._first_usable(shape) if hurried else fastest_usable(self._ledger, job)
             if footprint is None:
                 self._refused.add(shape)
-                position, refusals = position + 1, refusals + 1
+                position = position + 1
+                refusals = refusals + 1
             else:
                 del waiting[position]
                 self._start(job, now, footprint)

@@ -17,7 +17,8 @@ class OverloadGrid:
 
     def __init__(self, layout: Layout, plans: np.ndarray, bound: int, rng: np.random.Generator) -> None:
         self.layout = layout
-        lengths, makespan = layout.lengths(plans), layout.makespan(plans)
+        lengths = layout.lengths(plans)
+        makespan = layout.makespan(plans)
         typical = float(np.average(lengths, weights=lengths * layout.catalogue.price[plans[:, CLASS]] + 1e-9))
         coarse, fine = (round(typical / cells) for cells in PARAMETERS.cells_per_job)
         self.cell = max(
@@ -26,11 +27,13 @@ class OverloadGrid:
             makespan * (1 + len(layout.resources)) // _MOST_CELLS + 1,
         )
         durations = -(-layout.durations // self.cell)
-        self._heads, self._tails = -(-layout.heads // self.cell), layout.tails // self.cell
+        self._heads = -(-layout.heads // self.cell)
+        self._tails = layout.tails // self.cell
         self.least = int((self._heads + durations.min(axis=1) + self._tails).max())
         self.target = -(-makespan // self.cell)
         self.most = max(self.least, self.target + self.target // 4) + 1
-        free, base = np.zeros((len(layout.resources), self.most), np.float32), 1 / layout.grid_capacity
+        free = np.zeros((len(layout.resources), self.most), np.float32)
+        base = 1 / layout.grid_capacity
         self._grid = TimeGrid(
             free=free,
             weight=free + base[:, None],
@@ -65,7 +68,9 @@ class OverloadGrid:
 
     def aim(self, target: int) -> None:
         """Push the jobs that stick out back inside the new target."""
-        layout, grid, plans = self.layout, self._grid, self.plans
+        layout = self.layout
+        grid = self._grid
+        plans = self.plans
         target = min(max(target, self.least), self.most)
         earliest, latest_end = grid.window[:, 0], grid.window[:, 1] = self._heads, target - self._tails
         for job in np.flatnonzero(layout.lengths(plans, grid.durations) > latest_end - earliest).tolist():
@@ -79,11 +84,13 @@ class OverloadGrid:
     def charge_for_time(self, delay_cost: float, late_cost: float, due_cells: np.ndarray) -> None:
         """Let the moves weigh each cell that a job waits, and each job that ends after its due cell."""
         settings = self._scratch.settings._replace(delay_cost=float(delay_cost), late_cost=float(late_cost))
-        self._scratch, self._grid.window[:, 2] = self._scratch._replace(settings=settings), due_cells
+        self._scratch = self._scratch._replace(settings=settings)
+        self._grid.window[:, 2] = due_cells
 
     def resolve(self, moves: int) -> tuple[int, int]:
         """About `moves` moves. Gives (moves made, jobs still in conflict)."""
-        catalogue, alike = self.layout.catalogue, self.layout.alike
+        catalogue = self.layout.catalogue
+        alike = self.layout.alike
         return resolve_overloads(
             catalogue, self._grid, self._scratch, alike, self.target, moves, self._sweeps
         )

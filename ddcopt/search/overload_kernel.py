@@ -127,8 +127,10 @@ def _overload(
     """The cost that would go if this booked job left."""
     cost = _ZERO
     for use in range(row[USE_COUNT]):
-        resource, amount = resource_of(row, nodes, plan, use), np.float32(amount_of(row, use, GRID_AMOUNT))
-        room, price = free[resource, plan[START] : end], weight[resource, plan[START] : end]
+        resource = resource_of(row, nodes, plan, use)
+        amount = np.float32(amount_of(row, use, GRID_AMOUNT))
+        room = free[resource, plan[START] : end]
+        price = weight[resource, plan[START] : end]
         surcharge = surcharges[resource]
         for cell in range(len(room)):
             cost += price[cell] * _excess(-room[cell], amount, surcharge)
@@ -137,7 +139,8 @@ def _overload(
 
 @helper
 def _conflict(catalogue: Catalogue, grid: TimeGrid, job: int) -> float:
-    plan, end = grid.plans[job], _end(catalogue, grid, job)
+    plan = grid.plans[job]
+    end = _end(catalogue, grid, job)
     overload = _overload(
         catalogue.classes[plan[CLASS]], catalogue.nodes, grid.free, grid.weight, grid.surcharge, plan, end
     )
@@ -158,7 +161,8 @@ def _time_cost(grid: TimeGrid, settings: MoveSettings, job: int, start: int, dur
 @helper
 def _own_cost(catalogue: Catalogue, grid: TimeGrid, settings: MoveSettings, job: int) -> float:
     """What the job's plan costs even where it overloads nothing."""
-    start, number = grid.plans[job, START], grid.plans[job, CLASS]
+    start = grid.plans[job, START]
+    number = grid.plans[job, CLASS]
     waiting = _time_cost(grid, settings, job, start, _end(catalogue, grid, job) - start)
     return settings.area_cost * _area(catalogue, grid, job, number) + waiting
 
@@ -171,22 +175,26 @@ def _slide(
     row = catalogue.classes[trial[CLASS]]
     duration = grid.durations[job, row[PACE]]
     if scratch.settings.fixed_starts:
-        begin, end = grid.window[job, 0], grid.window[job, 0] + duration
+        begin = grid.window[job, 0]
+        end = grid.window[job, 0] + duration
     starts = end - begin - duration + 1
     if starts <= 0:
         return NO_FIT
-    cell_cost, total = scratch.cell_cost[: end - begin], scratch.running_sum
+    cell_cost = scratch.cell_cost[: end - begin]
+    total = scratch.running_sum
     for cell in range(len(cell_cost)):
         cell_cost[cell] = 0
     for use in range(row[USE_COUNT]):
         resource = resource_of(row, catalogue.nodes, trial, use)
         amount = np.float32(amount_of(row, use, GRID_AMOUNT))
-        room, price = grid.free[resource, begin:end], grid.weight[resource, begin:end]
+        room = grid.free[resource, begin:end]
+        price = grid.weight[resource, begin:end]
         surcharge = grid.surcharge[resource]
         for cell in range(len(cell_cost)):
             cell_cost[cell] += price[cell] * _excess(amount - room[cell], amount, surcharge)
     # In integers the sums are exact, so that a free stretch costs exactly nothing.
-    running, sums = np.int64(0), total[1:]
+    running = np.int64(0)
+    sums = total[1:]
     total[0] = 0
     for cell in range(len(cell_cost)):
         running += np.int64(cell_cost[cell] * np.float32(_FIXED_POINT))
@@ -220,8 +228,12 @@ def _relocate(
     catalogue: Catalogue, grid: TimeGrid, scratch: Scratch, job: int, begin: int, end: int
 ) -> float:
     """Move the job to the cheapest of some drawn placements, at the cheapest start; give the cost there."""
-    plan, trial, rng, settings = grid.plans[job], scratch.rows[0], scratch.rng, scratch.settings
-    first, last = catalogue.jobs[job, FIRST_CLASS], catalogue.jobs[job, LAST_CLASS]
+    plan = grid.plans[job]
+    trial = scratch.rows[0]
+    rng = scratch.rng
+    settings = scratch.settings
+    first = catalogue.jobs[job, FIRST_CLASS]
+    last = catalogue.jobs[job, LAST_CLASS]
     best = conflict = _conflict(catalogue, grid, job)
     best += _own_cost(catalogue, grid, settings, job)
     _book(catalogue, grid, job, -1)
@@ -252,7 +264,8 @@ def _relocate(
         left = max(begin, min(middle - reach, end - 2 * reach))
         cost = _slide(catalogue, grid, scratch, job, trial, left, min(end, left + 2 * reach))
         if cost + area <= best:
-            best, conflict = cost + area, cost
+            best = cost + area
+            conflict = cost
             copy_row(trial, plan)
     _book(catalogue, grid, job, 1)
     return conflict
@@ -263,10 +276,16 @@ def _take_over(
     catalogue: Catalogue, grid: TimeGrid, scratch: Scratch, job: int, place: np.ndarray, until: int
 ) -> float:
     """Plan the unbooked job about where and when `place` was; give the cost."""
-    plan, trial, rng = grid.plans[job], scratch.rows[0], scratch.rng
-    first, last = catalogue.jobs[job, FIRST_CLASS], catalogue.jobs[job, LAST_CLASS]
-    begin, end = grid.window[job, 0], grid.window[job, 1]
-    ends, best, previous = catalogue.classes[place[CLASS], ENDS], NO_FIT, -1
+    plan = grid.plans[job]
+    trial = scratch.rows[0]
+    rng = scratch.rng
+    first = catalogue.jobs[job, FIRST_CLASS]
+    last = catalogue.jobs[job, LAST_CLASS]
+    begin = grid.window[job, 0]
+    end = grid.window[job, 1]
+    ends = catalogue.classes[place[CLASS], ENDS]
+    best = NO_FIT
+    previous = -1
     for _ in range(_SWAP_DRAWS):
         trial[CLASS] = draw_class_on(catalogue, first, last, ends, rng)
         area = scratch.settings.area_cost * _area(catalogue, grid, job, trial[CLASS])
@@ -289,10 +308,12 @@ def _take_over(
 @routine
 def _swap(catalogue: Catalogue, grid: TimeGrid, scratch: Scratch, job: int, other: int) -> bool:
     """Let two jobs change places if that is cheaper."""
-    mine, theirs = scratch.rows[1], scratch.rows[2]
+    mine = scratch.rows[1]
+    theirs = scratch.rows[2]
     copy_row(grid.plans[job], mine)
     copy_row(grid.plans[other], theirs)
-    my_end, their_end = _end(catalogue, grid, job), _end(catalogue, grid, other)
+    my_end = _end(catalogue, grid, job)
+    their_end = _end(catalogue, grid, other)
     budget = _conflict(catalogue, grid, other) + _own_cost(catalogue, grid, scratch.settings, other)
     _book(catalogue, grid, other, -1)
     budget += _conflict(catalogue, grid, job) + _own_cost(catalogue, grid, scratch.settings, job)
@@ -314,9 +335,12 @@ def _swap(catalogue: Catalogue, grid: TimeGrid, scratch: Scratch, job: int, othe
 @routine
 def _reweigh(catalogue: Catalogue, grid: TimeGrid, settings: MoveSettings, end: int) -> None:
     """Raise the cost of what is still overfull, and let all other costs sink back."""
-    growth, decay = np.float32(settings.growth), np.float32(settings.decay)
+    growth = np.float32(settings.growth)
+    decay = np.float32(settings.decay)
     for resource in range(len(grid.free)):
-        room, price, base = grid.free[resource, :end], grid.weight[resource, :end], grid.base_weight[resource]
+        room = grid.free[resource, :end]
+        price = grid.weight[resource, :end]
+        base = grid.base_weight[resource]
         most = base * np.float32(_MOST_WEIGHT)
         for cell in range(len(room)):
             price[cell] = (
@@ -342,13 +366,16 @@ def resolve_overloads(
 
     A sweep tries to move every job that is in conflict, and then raises the penalties.
     """
-    queue, rng, made = scratch.queue, scratch.rng, 0
+    queue = scratch.queue
+    rng = scratch.rng
+    made = 0
     while True:
         count = 0
         for job in range(len(grid.plans)):
             if _conflict(catalogue, grid, job) > 0:
                 at = below(rng, count + 1)
-                queue[count], queue[at] = queue[at], job
+                queue[count] = queue[at]
+                queue[at] = job
                 count += 1
         if count == 0 or made >= moves or sweeps == 0:
             return made, count

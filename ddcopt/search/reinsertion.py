@@ -19,12 +19,11 @@ class Reinsertion:
     """It is not for two threads at once. `costs` may be replaced between two calls of `load`."""
 
     def __init__(self, priced: CostLayout, rng: np.random.Generator) -> None:
-        self.layout, self.costs = priced.layout, priced.costs
-        jobs, width, resources = (
-            len(self.layout.durations),
-            self.layout.plan_width,
-            len(self.layout.resources),
-        )
+        self.layout = priced.layout
+        self.costs = priced.costs
+        jobs = len(self.layout.durations)
+        width = self.layout.plan_width
+        resources = len(self.layout.resources)
         # A span that doubles leaves as much behind as it holds, and holds at most twice what it needs. So
         # neither booking all jobs nor one move takes more than this many new steps.
         one_filling = 4 * (2 * jobs * int(self.layout.catalogue.classes[:, USE_COUNT].max()) + 3 * resources)
@@ -70,7 +69,8 @@ class Reinsertion:
 
     def anneal(self, moves: int, temperature: float, thrift: float) -> None:
         """Make about so many moves. `thrift` is the weight of the prices in judging a move."""
-        draft, catalogue = self._draft, self.layout.catalogue
+        draft = self._draft
+        catalogue = self.layout.catalogue
         made = ruin_and_recreate(
             catalogue, self.costs, draft, moves, DRAWS, temperature, thrift, self._most_steps
         )
@@ -87,12 +87,16 @@ class Reinsertion:
     def _book_all(
         self, plans: np.ndarray, key: np.ndarray, draws: int, thrift: float, should_stop: Callable[[], bool]
     ) -> None:
-        draft, order = self._draft, self._in_order(key)
+        draft = self._draft
+        order = self._in_order(key)
         spans, steps = draft.lines
         spans[:] = 0, 1, _FIRST_ROOM
         spans[:, 0] = np.arange(len(spans)) * _FIRST_ROOM
-        steps[spans[:-1, 0], TIME], steps[spans[:-1, 0], FREE] = 0, self.layout.capacity
-        draft.plans[:], draft.starts[:], draft.ends[:] = plans, ABSENT, ABSENT
+        steps[spans[:-1, 0], TIME] = 0
+        steps[spans[:-1, 0], FREE] = self.layout.capacity
+        draft.plans[:] = plans
+        draft.starts[:] = ABSENT
+        draft.ends[:] = ABSENT
         for some in np.array_split(order, 1 + len(order) * draws // _DRAWS_PER_CALL):
             if should_stop():
                 raise OutOfTime

@@ -84,7 +84,8 @@ def _hold(
 ) -> None:
     spans, steps = lines
     for use in range(row[USE_COUNT] if end > plan[START] else 0):
-        resource, amount = resource_of(row, nodes, plan, use), sign * amount_of(row, use, AMOUNT)
+        resource = resource_of(row, nodes, plan, use)
+        amount = sign * amount_of(row, use, AMOUNT)
         begin = _split(spans, steps, resource, plan[START])
         after = _split(spans, steps, resource, end)
         for step in range(spans[resource, OFFSET] + begin, spans[resource, OFFSET] + after):
@@ -96,7 +97,8 @@ def _hold(
 @helper
 def _room_from(lines: Timelines, resource: int, amount: int, start: int, duration: int, latest: int) -> int:
     """The first start from `start` on at which one resource has room, or some tick after `latest`."""
-    first, count = lines.spans[resource, OFFSET], lines.spans[resource, LENGTH]
+    first = lines.spans[resource, OFFSET]
+    count = lines.spans[resource, LENGTH]
     step = _step_at(lines.steps, first, count, start)
     while step < first + count - 1 and lines.steps[step, TIME] < start + duration and start <= latest:
         if lines.steps[step, FREE] < amount:
@@ -118,10 +120,12 @@ def _earliest(
     """The same for all the resources of a placement."""
     use = agreed = 0
     while duration and agreed < row[USE_COUNT] and start <= latest:
-        resource, amount = resource_of(row, nodes, plan, use), amount_of(row, use, AMOUNT)
+        resource = resource_of(row, nodes, plan, use)
+        amount = amount_of(row, use, AMOUNT)
         moved = _room_from(lines, resource, amount, start, duration, latest)
         agreed = agreed + 1 if moved == start else 1
-        start, use = moved, use + 1 if use + 1 < row[USE_COUNT] else 0
+        start = moved
+        use = use + 1 if use + 1 < row[USE_COUNT] else 0
     return start
 
 
@@ -135,7 +139,8 @@ def _cost_of_end(costs: Costs, job: int, end: int) -> float:
 def _book(catalogue: Catalogue, costs: Costs, draft: Draft, job: int) -> None:
     plan = draft.plans[job]
     row = catalogue.classes[plan[CLASS]]
-    draft.starts[job], draft.ends[job] = plan[START], plan[START] + costs.durations[job, row[PACE]]
+    draft.starts[job] = plan[START]
+    draft.ends[job] = plan[START] + costs.durations[job, row[PACE]]
     draft.paid[job] = costs.of_class[plan[CLASS]] + _cost_of_end(costs, job, draft.ends[job])
     _hold(row, catalogue.nodes, draft.lines, plan, draft.ends[job], 1)
 
@@ -158,12 +163,10 @@ def _ready(catalogue: Catalogue, costs: Costs, draft: Draft, job: int) -> int:
 
 @helper
 def _draw(catalogue: Catalogue, draft: Draft, near: np.ndarray, loyalty: float) -> None:
-    classes, nodes, children, groups = (
-        catalogue.classes,
-        catalogue.nodes,
-        catalogue.children,
-        catalogue.groups,
-    )
+    classes = catalogue.classes
+    nodes = catalogue.nodes
+    children = catalogue.children
+    groups = catalogue.groups
     draw_nodes(classes, nodes, children, groups, draft.trial, near, loyalty, draft.rng)
 
 
@@ -175,8 +178,13 @@ def _insert(
 
     Most are drawn near the first `vacated` of the saved plans. `thrift` is the weight of the prices.
     """
-    plan, trial, rng, links = draft.plans[job], draft.trial, draft.rng, catalogue.jobs[job]
-    ready, needed_by, best = _ready(catalogue, costs, draft, job), ABSENT, _NO_FIT
+    plan = draft.plans[job]
+    trial = draft.trial
+    rng = draft.rng
+    links = catalogue.jobs[job]
+    ready = _ready(catalogue, costs, draft, job)
+    needed_by = ABSENT
+    best = _NO_FIT
     for at in range(links[FIRST_AFTER], links[LAST_AFTER]):
         needed_by = min(needed_by, draft.starts[catalogue.related[at]])
     copy_row(plan, trial)
@@ -205,7 +213,8 @@ def _insert(
     if best == _NO_FIT:
         return False
     row = catalogue.classes[plan[CLASS]]
-    duration, is_last = costs.durations[job, row[PACE]], links[FIRST_AFTER] == links[LAST_AFTER]
+    duration = costs.durations[job, row[PACE]]
+    is_last = links[FIRST_AFTER] == links[LAST_AFTER]
     if draws and is_last and plan[START] < costs.parking and plan[START] + duration > costs.dues[job]:
         latest = costs.latest_ends[job] - duration
         parked = _earliest(row, catalogue.nodes, draft.lines, plan, costs.parking, duration, latest)
@@ -226,10 +235,13 @@ def insert_in_order(
 @helper
 def _is_in_the_way(catalogue: Catalogue, draft: Draft, job: int, wanted: np.ndarray, duration: int) -> bool:
     """Whether the job holds a resource of the wanted plan; given a duration, one that is too full for it."""
-    plan, nodes = draft.plans[job], catalogue.nodes
-    row, wanted_row = catalogue.classes[plan[CLASS]], catalogue.classes[wanted[CLASS]]
+    plan = draft.plans[job]
+    nodes = catalogue.nodes
+    row = catalogue.classes[plan[CLASS]]
+    wanted_row = catalogue.classes[wanted[CLASS]]
     for use in range(wanted_row[USE_COUNT]):
-        resource, start = resource_of(wanted_row, nodes, wanted, use), wanted[START]
+        resource = resource_of(wanted_row, nodes, wanted, use)
+        start = wanted[START]
         for held in range(row[USE_COUNT]):
             if resource_of(row, nodes, plan, held) == resource:
                 amount = amount_of(wanted_row, use, AMOUNT)
@@ -241,7 +253,8 @@ def _is_in_the_way(catalogue: Catalogue, draft: Draft, job: int, wanted: np.ndar
 @helper
 def _shares_a_pool(catalogue: Catalogue, plan: np.ndarray, other: np.ndarray) -> bool:
     """Whether two plans begin with the same resource, which is usually their cpu pool."""
-    row, other_row = catalogue.classes[plan[CLASS]], catalogue.classes[other[CLASS]]
+    row = catalogue.classes[plan[CLASS]]
+    other_row = catalogue.classes[other[CLASS]]
     if not row[USE_COUNT] or not other_row[USE_COUNT]:
         return False
     return bool(
@@ -263,7 +276,9 @@ def _clear(
 ) -> int:
     """Remove the jobs that keep a plan from fitting, and `more` of its neighbours. Gives the new count."""
     margin = int(chance(draft.rng) * duration) + 1
-    begin, end, found = wanted[START], wanted[START] + duration, 0
+    begin = wanted[START]
+    end = wanted[START] + duration
+    found = 0
     for job in range(len(draft.starts)):
         if (draft.starts[job] < end + margin) & (draft.ends[job] > begin - margin):
             draft.nearby[found] = job
@@ -282,20 +297,27 @@ def _clear(
             if sweep == 2 and below(draft.rng, found) < 4:
                 is_close = True
             if is_close and _is_in_the_way(catalogue, draft, job, wanted, duration if sweep < 2 else 0):
-                count, more = _remove(catalogue, draft, job, count), more - (sweep == 2)
+                count = _remove(catalogue, draft, job, count)
+                more = more - (sweep == 2)
     return count
 
 
 @routine
 def _ruin(catalogue: Catalogue, costs: Costs, draft: Draft, draws: int) -> int:
     """Pick a job that costs too much and a better place for it, and clear that. Gives the jobs removed."""
-    rng, trial, job = draft.rng, draft.trial, below(draft.rng, len(draft.paid))
+    rng = draft.rng
+    trial = draft.trial
+    job = below(draft.rng, len(draft.paid))
     for _ in range(below(rng, 2) * below(rng, draws)):
         other = below(rng, len(draft.paid))
         if draft.paid[other] - costs.least[other] > draft.paid[job] - costs.least[job]:
             job = other
-    plan, links, start, length = draft.plans[job], catalogue.jobs[job], draft.starts[job], draft.ends[job]
-    ready, length = _ready(catalogue, costs, draft, job), length - start
+    plan = draft.plans[job]
+    links = catalogue.jobs[job]
+    start = draft.starts[job]
+    length = draft.ends[job]
+    ready = _ready(catalogue, costs, draft, job)
+    length = length - start
     count = _remove(catalogue, draft, job, draws * 0)
     if below(rng, 2):
         count = _clear(catalogue, draft, plan, length, 1 + below(rng, 3), count)
@@ -328,12 +350,15 @@ def _remove_successors(catalogue: Catalogue, draft: Draft, count: int) -> int:
 @helper
 def _next_to_insert(catalogue: Catalogue, costs: Costs, draft: Draft, count: int, rule: int) -> int:
     """Of the removed jobs whose predecessors are back, the first by the rule."""
-    chosen, lowest = -1, _NO_FIT
+    chosen = -1
+    lowest = _NO_FIT
     for rank in range(count):
-        job, former = draft.removed[rank], draft.saved[rank]
+        job = draft.removed[rank]
+        former = draft.saved[rank]
         if draft.starts[job] != ABSENT or _ready(catalogue, costs, draft, job) == ABSENT:
             continue
-        key, size = 0.5 + chance(draft.rng), costs.price[former[CLASS]]
+        key = 0.5 + chance(draft.rng)
+        size = costs.price[former[CLASS]]
         if rule == 1:
             key = float(former[START] - draft.saved[0, START])
         elif rule == 2:
@@ -341,7 +366,8 @@ def _next_to_insert(catalogue: Catalogue, costs: Costs, draft: Draft, count: int
         if rank == 0 and rule < 3:
             return job
         if key < lowest:
-            chosen, lowest = job, key
+            chosen = job
+            lowest = key
     return chosen
 
 
@@ -357,7 +383,8 @@ def ruin_and_recreate(
     most_steps: int,
 ) -> int:
     """Simulated annealing. Gives the moves made, which are fewer once the timelines pass `most_steps`."""
-    rng, totals = draft.rng, draft.totals
+    rng = draft.rng
+    totals = draft.totals
     for made in range(moves):
         if draft.lines.spans[-1, OFFSET] > most_steps:
             return made
@@ -365,19 +392,23 @@ def ruin_and_recreate(
         if len(catalogue.related) and below(rng, 2):
             count = _remove_successors(catalogue, draft, count)
         # What the removed jobs may cost above their least; the prices count in it, but not in the total.
-        allowance, gain = -temperature * log(1 - chance(rng)), 0.0
+        allowance = -temperature * log(1 - chance(rng))
+        gain = 0.0
         for rank in range(count):
             job = draft.removed[rank]
             allowance += draft.paid[job] - costs.least[job] + thrift * costs.price[draft.saved[rank, CLASS]]
             gain += draft.paid[job]
-        rule, own_thrift, placed = below(rng, 4), chance(rng) * 1.2, 0
+        rule = below(rng, 4)
+        own_thrift = chance(rng) * 1.2
+        placed = 0
         while placed < count and allowance >= 0:
             job = _next_to_insert(catalogue, costs, draft, count, rule)
             keeps_its_target = job == draft.removed[0] and rule < 3 and below(rng, 2) == 0
             if not _insert(catalogue, costs, draft, job, 0 if keeps_its_target else draws, count, own_thrift):
                 break
             allowance -= draft.paid[job] - costs.least[job] + thrift * costs.price[draft.plans[job, CLASS]]
-            gain, placed = gain - draft.paid[job], placed + 1
+            gain = gain - draft.paid[job]
+            placed = placed + 1
         if placed == count and allowance >= 0:
             totals[0] -= gain
             if totals[0] < totals[1] - 1e-6:

@@ -34,7 +34,8 @@ class Search:
         self._workers: list[_Worker] = []
         self._known: Schedule | None = None  # the run's schedule that was last offered or taken over
         self._has_cycled = False
-        (timeline, rng), halfway = self._worker(0), run.time_left / 2
+        (timeline, rng) = self._worker(0)
+        halfway = run.time_left / 2
 
         def draws() -> int:
             return PARAMETERS.hurried_dispatch_draws if run.time_left < halfway else PARAMETERS.dispatch_draws
@@ -51,7 +52,9 @@ class Search:
 
         With `suggested` bookings, one worker begins with those jobs first, on their pools and in their order.
         """
-        run, deadline, starts = self.run, self.run.seconds + seconds, [self._next_start()] * workers
+        run = self.run
+        deadline = self.run.seconds + seconds
+        starts = [self._next_start()] * workers
         if suggested:
             starts[0] = self._around(suggested)
             self._offer(starts[0])
@@ -106,7 +109,8 @@ class Search:
 
     def _next_start(self) -> np.ndarray:
         """The best plans, except that the first cycle prefers the dispatcher's to slightly shorter ones."""
-        is_first, self._has_cycled = not self._has_cycled, True
+        is_first = not self._has_cycled
+        self._has_cycled = True
         longest_kept = self.run.best()[1] * (1 + PARAMETERS.dispatch_allowance)
         if is_first and self.layout.makespan(self._own_best) <= longest_kept:
             return self._own_best

@@ -32,10 +32,15 @@ class CapacitySearch:
         rng: np.random.Generator,
         should_stop: Callable[[], bool],
     ) -> None:
-        self._layout, self._deadline, self._capacity_at, self._sizes = layout, deadline, capacity_at, sizes
+        self._layout = layout
+        self._deadline = deadline
+        self._capacity_at = capacity_at
+        self._sizes = sizes
         self.best: int | None = None
         self.size = sizes[min(len(sizes) - 1, ceil(sizes.start * PARAMETERS.first_step))]
-        self._step, self._moves, self._failures = PARAMETERS.first_step, 0, 0
+        self._step = PARAMETERS.first_step
+        self._moves = 0
+        self._failures = 0
         self._timeline = Timeline(layout)
         layout.set_capacity(capacity_at(self.size))
         self.plans = dispatched_plans(layout, deadline, rng, lambda: PARAMETERS.dispatch_draws, should_stop)
@@ -62,7 +67,8 @@ class CapacitySearch:
         plans = self._timeline.repair(self._grid.plans, should_stop)
         if self._layout.makespan(plans) > self._deadline:
             return False
-        self.best, self.plans = self.size, plans
+        self.best = self.size
+        self.plans = plans
         return True
 
     def _next_size(self, low: int, has_met: bool) -> int:
@@ -78,6 +84,7 @@ class CapacitySearch:
         return max(self._sizes.start, self.best - max(1, round((self.best - low) * self._step)))
 
     def _aim(self, size: int) -> None:
-        self.size, self._moves = size, 0
+        self.size = size
+        self._moves = 0
         self._layout.set_capacity(self._capacity_at(size))
         self._grid.aim(self._deadline // self._grid.cell)

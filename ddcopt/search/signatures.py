@@ -16,8 +16,11 @@ Examples = dict[Any, tuple[Any, ...]]  # by kernel
 
 
 def _for_makespan() -> Examples:
-    row, table, floats = np.zeros(1, np.int64), np.zeros((1, 1), np.int64), np.zeros(1)
-    cells, cell_table = np.zeros(1, np.float32), np.zeros((1, 1), np.float32)
+    row = np.zeros(1, np.int64)
+    table = np.zeros((1, 1), np.int64)
+    floats = np.zeros(1)
+    cells = np.zeros(1, np.float32)
+    cell_table = np.zeros((1, 1), np.float32)
     catalogue = Catalogue(table, floats, floats, table, row, table, row, table)
     grid = TimeGrid(cell_table, cell_table, cells, cells, table, table, floats, table)
     scratch = Scratch(table, cells, row, row, row, MoveSettings(0, 0, 0, 0.0, 0.0, 0.0, 0.0))
@@ -32,13 +35,16 @@ def _for_makespan() -> Examples:
 
 
 def _for_branching() -> Examples:
-    row, table = np.zeros(1, np.int64), np.zeros((1, 1), np.int64)
+    row = np.zeros(1, np.int64)
+    table = np.zeros((1, 1), np.int64)
     choices = Choices(table, table, table, row, row, table, table)
     return {branch: (choices, Tree(row, table, table, table, table, row, row, table, row, row, row), 0, 0)}
 
 
 def _for_costs() -> Examples:
-    row, table, floats = np.zeros(1, np.int64), np.zeros((1, 1), np.int64), np.zeros(1)
+    row = np.zeros(1, np.int64)
+    table = np.zeros((1, 1), np.int64)
+    floats = np.zeros(1)
     catalogue = Catalogue(table, floats, floats, table, row, table, row, table)
     costs = Costs(floats, floats, floats, table, row, row, row, 0.0, 0.0, 0.0, 0.0, 0)
     draft = Draft(Timelines(table, table), table, row, row, floats, table, floats, row, table, row, row, row)

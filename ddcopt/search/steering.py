@@ -33,7 +33,8 @@ def class_prices(layout: "Layout", bounds: BoundSequence) -> tuple[np.ndarray, n
 
 def _from_the_lp(layout: "Layout", bounds: BoundSequence) -> tuple[np.ndarray, np.ndarray]:
     """The LP knows the classes of the relaxed problem, which has the same first pools."""
-    relaxed, known = bounds.problem, {}
+    relaxed = bounds.problem
+    known = {}
     classes = [footprint for shape in class_table(relaxed).classes for footprint in shape]
     prices = [price for shape in bounds.prices.by_class for price in shape]
     times = np.zeros(len(classes)) if bounds.mix is None else bounds.mix
@@ -81,7 +82,8 @@ def class_odds(layout: "Layout", price: np.ndarray, paces: np.ndarray, lp_time: 
 
 def similar_jobs(layout: "Layout", moments: np.ndarray | None = None) -> np.ndarray:
     """For each job, the jobs worth a swap: the nearest in demand and duration, and in `moments` if given."""
-    problem, kinds = layout.rounded, list(layout.topology.pools_of_kind)
+    problem = layout.rounded
+    kinds = list(layout.topology.pools_of_kind)
     demand = np.array([[float(shape.job.demand.get(kind, 0)) for kind in kinds] for shape in problem.shapes])
     by_job = demand[[shape.number for shape in problem.shape_of]]
     features = np.column_stack([by_job, layout.durations.min(axis=1)]).astype(float)

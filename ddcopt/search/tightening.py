@@ -25,23 +25,28 @@ def shorter_plans(
         is_over: whether to stop, given the moves made so far.
         wanted: the lower bound, and the makespan to beat.
     """
-    layout, best = timeline.layout, timeline.layout.makespan(plans)
+    layout = timeline.layout
+    best = timeline.layout.makespan(plans)
     grid = OverloadGrid(layout, plans, wanted()[0], rng)
-    solved, step = grid.most + 1, PARAMETERS.first_step  # `solved` is the last target that was met
+    solved = grid.most + 1
+    step = PARAMETERS.first_step  # `solved` is the last target that was met
     moves = moves_at_target = conflicts = 0
     while True:
         over = is_over(moves)
         if moves and (over or not conflicts):
-            plans, solved = timeline.repair(grid.plans, lambda: is_over(0)), grid.target
+            plans = timeline.repair(grid.plans, lambda: is_over(0))
+            solved = grid.target
             if layout.makespan(plans) < best:
                 best = layout.makespan(plans)
                 yield plans
         bound, to_beat = wanted()
-        to_beat, lowest = -(-min(best, to_beat) // grid.cell), max(grid.least, bound // grid.cell)
+        to_beat = -(-min(best, to_beat) // grid.cell)
+        lowest = max(grid.least, bound // grid.cell)
         if over or best <= bound or solved <= lowest:
             return
         # Rounding up to long cells can leave no room at all below the best makespan.
-        highest, target = (to_beat if grid.cell == 1 else solved) - 1, grid.target
+        highest = (to_beat if grid.cell == 1 else solved) - 1
+        target = grid.target
         if not conflicts:
             target = min(target, to_beat)
             target -= 1 + int((target - lowest) * step)
@@ -53,4 +58,5 @@ def shorter_plans(
             grid.aim(target)
             moves_at_target = 0
         made, conflicts = grid.resolve(_MOVES_PER_CALL)
-        moves, moves_at_target = moves + max(1, made), moves_at_target + made
+        moves = moves + max(1, made)
+        moves_at_target = moves_at_target + made

@@ -45,7 +45,8 @@ def _step_at(steps: np.ndarray, first: int, count: int, time: int) -> int:
 @routine
 def _split(spans: np.ndarray, steps: np.ndarray, resource: int, time: int) -> int:
     """The position, within the resource's span, of a step that begins at `time`."""
-    first, count = spans[resource, OFFSET], spans[resource, LENGTH]
+    first = spans[resource, OFFSET]
+    count = spans[resource, LENGTH]
     at = _step_at(steps, first, count, time) - first
     if steps[first + at, TIME] == time:
         return at
@@ -56,7 +57,8 @@ def _split(spans: np.ndarray, steps: np.ndarray, resource: int, time: int) -> in
                 steps[first + step, TIME],
                 steps[first + step, FREE],
             )
-        spans[resource, OFFSET], spans[resource, ROOM] = moved, 2 * count
+        spans[resource, OFFSET] = moved
+        spans[resource, ROOM] = 2 * count
         spans[-1, OFFSET] += 2 * count
         first = moved
     for step in range(first + count, first + at, -1):
@@ -78,14 +80,18 @@ def _earliest(
     """The first start from `start` on at which the placement fits."""
     use = agreed = 0
     while duration and agreed < row[USE_COUNT]:
-        resource, amount = resource_of(row, nodes, plan, use), amount_of(row, use, AMOUNT)
-        first, count = lines.spans[resource, OFFSET], lines.spans[resource, LENGTH]
+        resource = resource_of(row, nodes, plan, use)
+        amount = amount_of(row, use, AMOUNT)
+        first = lines.spans[resource, OFFSET]
+        count = lines.spans[resource, LENGTH]
         step = _step_at(lines.steps, first, count, start)
         while step < first + count - 1 and lines.steps[step, TIME] < start + duration:
             if lines.steps[step, FREE] < amount:
-                start, agreed = lines.steps[step + 1, TIME], 0
+                start = lines.steps[step + 1, TIME]
+                agreed = 0
             step += 1
-        use, agreed = (use + 1) % row[USE_COUNT], agreed + 1
+        use = (use + 1) % row[USE_COUNT]
+        agreed = agreed + 1
     return start
 
 
@@ -100,9 +106,12 @@ def place_in_order(
     backward: bool,
 ) -> None:
     """`order` must respect precedence. `backward` exchanges predecessors and successors."""
-    classes, nodes, jobs = catalogue.classes, catalogue.nodes, catalogue.jobs
+    classes = catalogue.classes
+    nodes = catalogue.nodes
+    jobs = catalogue.jobs
     for job in order:
-        plan, earliest = plans[job], ready[job]
+        plan = plans[job]
+        earliest = ready[job]
         first = jobs[job, FIRST_AFTER if backward else FIRST_BEFORE]
         for other in catalogue.related[first : jobs[job, LAST_AFTER if backward else FIRST_AFTER]]:
             earliest = max(

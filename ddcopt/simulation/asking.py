@@ -27,7 +27,9 @@ class PolicyCaller:
     """Calls one policy throughout one run, checks its answers, and counts its calls and its time."""
 
     def __init__(self, policy: Policy, ledger: RunState, view: FreeCapacity | None = None) -> None:
-        self.policy, self.ledger, self.problem = policy, ledger, ledger.problem
+        self.policy = policy
+        self.ledger = ledger
+        self.problem = ledger.problem
         self.view = view or FreeCapacity(ledger)
         self.place = policy.fresh()
         self.calls = 0
@@ -62,7 +64,8 @@ class PolicyCaller:
         return numbers
 
     def ask(self, number: int) -> Footprint | Blocked:
-        job, started = self.ledger.seen.jobs[number], perf_counter()
+        job = self.ledger.seen.jobs[number]
+        started = perf_counter()
         try:
             answer = self.place(job, self.view)
         except (Exception, SystemExit) as error:
@@ -124,7 +127,9 @@ class PolicyCaller:
             raise _Invalid(f"the remote share {reprlib.repr(share)}; it can have {allowed}") from None
 
     def _pools(self, split: Split, names: Mapping[str, str]) -> tuple[int, ...]:
-        topology, sets, number = self.problem.topology, self.ledger.sets, self.ledger.names.number
+        topology = self.problem.topology
+        sets = self.ledger.sets
+        number = self.ledger.names.number
         if names.keys() != set(split.kinds):
             raise _Invalid(
                 f"pools for {list(names)}; at the remote share {split.share} it needs {list(split.kinds)}"
@@ -132,7 +137,8 @@ class PolicyCaller:
         pools: list[int] = []
         together = EVERY_POOL if split.has_cpu else ~sets.confined
         for kind in split.kinds:
-            name, labels = names[kind], split.job.requires.get(kind)
+            name = names[kind]
+            labels = split.job.requires.get(kind)
             if not isinstance(name, str) or name not in number:
                 raise _Invalid(f"the unknown pool {reprlib.repr(name)}" + did_you_mean(str(name), number))
             pool = number[name]

@@ -21,7 +21,8 @@ class Reservation:
     """
 
     def __init__(self, state: RunState, head: int, by_shape: bool) -> None:
-        self.state, self.by_shape = state, by_shape
+        self.state = state
+        self.by_shape = by_shape
         self.shadow_time = state.now
         self.spare: dict[int, int] = {}  # by reserved resource
         self._refused: set[object] = set()

@@ -63,7 +63,8 @@ class ChangingJobs(RunningJobs):
         self._settled_at = 0
 
     def start(self, job: int, footprint: Footprint) -> bool:
-        now, latency = self.ledger.now, float(footprint.pace.latency)
+        now = self.ledger.now
+        latency = float(footprint.pace.latency)
         booking = self.bookings[job] = self.problem.book(job, now, footprint)
         if booking.end == now:
             self._holdings.append(Holding(job, *booking))
@@ -80,12 +81,15 @@ class ChangingJobs(RunningJobs):
         self, job: ActiveJob, footprint: Footprint, migration: tuple[int, int, int] | None = None
     ) -> None:
         self._give_back(job)
-        job.footprint, job.migration, job.held_since = footprint, migration, self.ledger.now
+        job.footprint = footprint
+        job.migration = migration
+        job.held_since = self.ledger.now
         self._take(job)
 
     def fits(self, job: ActiveJob, uses: dict[int, int]) -> bool:
         """Whether the job could hold these instead of what it holds."""
-        free, held = self.ledger.free, job.footprint.uses
+        free = self.ledger.free
+        held = job.footprint.uses
         return all(amount <= free[resource] + held.get(resource, 0) for resource, amount in uses.items())
 
     def call_at(self, tick: int, job: ActiveJob, action: Callable[[ActiveJob], None]) -> None:
@@ -98,7 +102,8 @@ class ChangingJobs(RunningJobs):
         return min((events[0][0] for events in (self._ends, self._timers) if events), default=None)
 
     def advance(self) -> list[int]:
-        now, ended = self.ledger.now, []
+        now = self.ledger.now
+        ended = []
         while self._ends and self._ends[0][0] <= now:
             _, number = heappop(self._ends)
             ended.append(number)
@@ -117,7 +122,8 @@ class ChangingJobs(RunningJobs):
         return Trace(self.problem, self.bookings, self._holdings, self._latencies, counts=counts)
 
     def _discard_outdated(self) -> None:
-        ends, active = self._ends, self.active
+        ends = self._ends
+        active = self.active
         while ends and (ends[0][1] not in active or active[ends[0][1]].end != ends[0][0]):
             heappop(ends)
         while self._timers and self._timers[0][2].number not in active:
@@ -132,19 +138,24 @@ class ChangingJobs(RunningJobs):
             self._stale |= self._crossing[link]
         for number in self._stale & self.active.keys():
             self._retime(self.active[number])
-        self._stale, self._changed_links, self.touched_hosts = set(), set(), set()
+        self._stale = set()
+        self._changed_links = set()
+        self.touched_hosts = set()
         self._settled_at = self.ledger.version
 
     def _retime(self, job: ActiveJob) -> None:
-        now, latency = self.ledger.now, self._latency_now(job.footprint)
+        now = self.ledger.now
+        latency = self._latency_now(job.footprint)
         if latency == job.latency:
             return
         described = self.problem.jobs[job.number]
-        computing, stalling = float(described.work) / job.footprint.pace.speed, float(described.sensitivity)
+        computing = float(described.work) / job.footprint.pace.speed
+        stalling = float(described.sensitivity)
         if elapsed := now - job.timed_at:
             job.life_left -= elapsed / (computing + stalling * job.latency)
             job.latency_ticks += elapsed * job.latency
-        job.timed_at, job.latency = now, latency
+        job.timed_at = now
+        job.latency = latency
         if described.max_latency is not None and round(latency, 9) > float(described.max_latency):
             self._over_limit.add(job.number)
         end = now + max(1, ceil(round(job.life_left * (computing + stalling * latency), 9)))

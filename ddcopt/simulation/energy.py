@@ -25,10 +25,12 @@ def joules(trace: Trace, model: Energy) -> np.ndarray:
     for _, start, end, footprint, migration in trace.holdings:
         pools = footprint.pools
         flows = [(pools[one], pools[other], rate) for one, other, rate in footprint.split.flows]
-        cells, carried = 0.0, 0
+        cells = 0.0
+        carried = 0
         for one, other, rate in [*flows, migration] if migration else flows:
             on_path, links = path(one, other)
-            cells, carried = cells + on_path, carried + rate * links
+            cells = cells + on_path
+            carried = carried + rate * links
         rows.append((end - start, cells, carried) if end > start else (0, 0, 0))  # no time, no circuit
     ticks, cell_count, megabits = np.array(rows, dtype=float).reshape(-1, 3).T
     seconds = ticks * float(trace.problem.instance.tick)

@@ -63,7 +63,8 @@ class EventLoop:
                 f"job {dependent[0].name} has `after`, which admit-or-drop cannot honour, since it offers "
                 "each job once, at its release; let blocked jobs wait (--on-block wait)"
             )
-        self.problem, self.drop = problem, drop
+        self.problem = problem
+        self.drop = drop
         self.running = running or RunningJobs(RunState(problem))
         self.ledger = self.running.ledger
         self.caller = PolicyCaller(policy, self.ledger, view)
@@ -116,8 +117,11 @@ class EventLoop:
 
     def steps(self) -> Iterator[LoopStep]:
         """Run, and pause at each decision before it takes effect."""
-        arrivals, queue, running = self._arrivals, self.queue, self.running
-        self.ledger.waiting, self.ledger.rehearse = queue, self._rehearse
+        arrivals = self._arrivals
+        queue = self.queue
+        running = self.running
+        self.ledger.waiting = queue
+        self.ledger.rehearse = self._rehearse
         while True:
             now = running.next_event()
             if arrivals and (now is None or arrivals[0][0] < now):
@@ -170,7 +174,8 @@ class EventLoop:
 
     def _rehearse(self, place: Callable[..., Any], rank: Callable[..., Any] | None, limit: float) -> float:
         """`FreeCapacity.rehearse`: the last end in a second loop, or inf if that reaches the limit."""
-        copy, running = self._rehearsal_state.ledger, self._rehearsal_state.reset()
+        copy = self._rehearsal_state.ledger
+        running = self._rehearsal_state.reset()
         last_end = max([copy.now, *running.ends()])
         if last_end >= limit:
             return inf
@@ -186,7 +191,9 @@ class EventLoop:
         self, running: RunningJobs, place: Callable[..., Any], rank: Callable[..., Any] | None
     ) -> "EventLoop":
         """A loop on the rehearsal state that goes on from the present, with the released jobs alone."""
-        now, ready, seen = self.ledger.now, list(self.queue), self.ledger.seen
+        now = self.ledger.now
+        ready = list(self.queue)
+        seen = self.ledger.seen
         view = self._rehearsal_state.view
         held_back = [job for job, unmet in enumerate(self._unmet) if unmet and seen.release[job] <= now]
         known = sorted(ready + held_back, key=self.queue.rank_of.__getitem__)
@@ -202,7 +209,8 @@ class EventLoop:
         return loop
 
     def _seen_problem(self) -> Problem:
-        problem, key = self.problem, (self.rules.durations, self.rules.seed)
+        problem = self.problem
+        key = (self.rules.durations, self.rules.seed)
         if self.rules.durations == "exact":
             return problem
         if key not in problem.derived:

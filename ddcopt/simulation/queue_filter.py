@@ -44,18 +44,23 @@ class _SplitTable:
         self.size = self.shares * len(problem.shapes)
         self.kinds = in_kind_order(kind for shape in problem.shapes for kind in shape.job.demand)
         amounts, traffic, rates = ({kind: np.zeros(self.size, int) for kind in self.kinds} for _ in range(3))
-        local_memory, limit, weights = np.zeros(self.size, int), np.zeros(self.size), np.zeros((self.size, 2))
+        local_memory = np.zeros(self.size, int)
+        limit = np.zeros(self.size)
+        weights = np.zeros((self.size, 2))
         self._by_labels: dict[tuple[str, tuple[str, ...]], list[int]] = defaultdict(list)
         for row in range(self.size):
             shape = problem.shapes[row // self.shares]
             fit = Fit(state, shape.splits[min(row % self.shares, len(shape.shares) - 1)])
             for (kind, own), amount in zip(fit.own_traffic().items(), fit.split.amounts, strict=True):
-                amounts[kind][row], traffic[kind][row] = amount, own
+                amounts[kind][row] = amount
+                traffic[kind][row] = own
             for _, kind, rate in fit.flows:
                 rates[kind][row] = rate
             for kind_and_labels in shape.job.requires.items():
                 self._by_labels[kind_and_labels].append(row)
-            local_memory[row], limit[row], weights[row] = fit.split.local_memory, fit.limit, fit.weights
+            local_memory[row] = fit.split.local_memory
+            limit[row] = fit.limit
+            weights[row] = fit.weights
             state.stop_if_told()
         self.needing = defaultdict(int, {kind: set_where(amounts[kind] > 0) for kind in self.kinds})
         self.amount = {kind: _at_most(amounts[kind]) for kind in self.kinds}
@@ -80,7 +85,9 @@ class QueueFilter:
     """Follows a run, and says which shapes are worth offering to a policy."""
 
     def __init__(self, state: RunState) -> None:
-        self.state, self.topology, self.bounds = state, state.topology, pace_bounds(state.problem)
+        self.state = state
+        self.topology = state.topology
+        self.bounds = pace_bounds(state.problem)
         if _SplitTable not in state.problem.derived:
             state.problem.derived[_SplitTable] = _SplitTable(state)
         self.table: _SplitTable = state.problem.derived[_SplitTable]
@@ -101,11 +108,13 @@ class QueueFilter:
         below = {kind: self._right_below(kind) for kind in table.kinds}
         for kind in table.kinds:
             rows &= reduce(or_, below[kind].values(), ~table.needing[kind])
-        hosts, remote = below.get("cpu", {}), table.needing["memory"]
+        hosts = below.get("cpu", {})
+        remote = table.needing["memory"]
         for kind in reversed(table.kinds):  # storage narrows down the memory pools before they count
             if kind == "cpu" or not rows & table.needing[kind]:
                 continue
-            reach, exempt = self._reach(kind, below[kind]), ~table.needing[kind] | below[kind].get(NONE, 0)
+            reach = self._reach(kind, below[kind])
+            exempt = ~table.needing[kind] | below[kind].get(NONE, 0)
             if kind == "storage" and remote:
                 for switch in below["memory"]:
                     below["memory"][switch] &= reach[switch] | exempt
@@ -123,12 +132,15 @@ class QueueFilter:
 
     def _catch_up(self) -> None:
         """Work out again what each pool can hold, if something of it was taken or given back."""
-        table, topology, free = self.table, self.topology, self.state.free
+        table = self.table
+        topology = self.topology
+        free = self.state.free
         changed = (self.state.free_array != self._seen).nonzero()[0].tolist()
         for pool in set(map(topology.node_of, changed)):
             if pool >= topology.pool_count or topology.pools[pool].kind not in table.kinds:
                 continue
-            kind, labels = topology.pools[pool].kind, topology.pools[pool].labels
+            kind = topology.pools[pool].kind
+            labels = topology.pools[pool].labels
             rows = table.amount[kind](free[pool]) & table.labelled(kind, labels)
             rows &= table.own_traffic[kind](free[topology.uplink(pool)])
             if kind == "cpu":
@@ -140,7 +152,8 @@ class QueueFilter:
 
     def _right_below(self, kind: str) -> dict[int, Rows]:
         """By switch (NONE for root pools), the rows that one of the pools right below it can hold."""
-        found, parent = defaultdict[int, Rows](int), self.topology.parent
+        found = defaultdict[int, Rows](int)
+        parent = self.topology.parent
         for pool in self.topology.pools_of_kind.get(kind, ()):
             found[parent[pool]] |= self._held_by[pool]
         return found
@@ -156,7 +169,9 @@ class QueueFilter:
 
     def _reach(self, kind: str, right_below: dict[int, Rows]) -> dict[int, Rows]:
         """By switch, the rows whose flow can get from there to a pool of the kind."""
-        rate, free, uplink = self.table.rate[kind], self.state.free, self.topology.uplink
+        rate = self.table.rate[kind]
+        free = self.state.free
+        uplink = self.topology.uplink
         passing = [(node, parent, rate(free[uplink(node)])) for node, parent in self._uplinks]
         reach = defaultdict(int, right_below)
         for node, parent, rows in passing:
@@ -170,7 +185,8 @@ class QueueFilter:
 
     def _near_through(self, switch: int) -> Rows:
         """The rows whose latency limit some cpu–memory path that turns at the switch may keep."""
-        sets, depth = self.state.sets, len(self.topology.lineage[switch]) - 1
+        sets = self.state.sets
+        depth = len(self.topology.lineage[switch]) - 1
         hosts, memories = (sets.below(switch) & sets.eligible(kind, None) for kind in ("cpu", "memory"))
         if not hosts or not memories:
             return 0

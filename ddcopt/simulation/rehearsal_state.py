@@ -9,13 +9,15 @@ class RehearsalState:
     """A second ledger, of the problem as policies see it. It serves a whole run, so its caches last."""
 
     def __init__(self, real: RunState) -> None:
-        self.real, self.ledger = real, RunState(real.seen)
+        self.real = real
+        self.ledger = RunState(real.seen)
         self.ledger.should_stop = real.should_stop
         self.view = FreeCapacity(self.ledger)
 
     def reset(self) -> RunningJobs:
         """Go back to the present. The running jobs end when the work that is seen implies."""
-        ledger, now = self.ledger, self.real.now
+        ledger = self.ledger
+        now = self.real.now
         for _, footprint in ledger.running.values():
             ledger.give_back(footprint.uses)
         ledger.running.clear()

@@ -47,11 +47,15 @@ class Simulation:
         energy_model: Energy,
         dynamics: Mapping[str, Any] | None = None,
     ) -> None:
-        self._trace, self._problem = trace, trace.problem
-        self._energy_model, self._dynamics = energy_model, dict(dynamics or {})
+        self._trace = trace
+        self._problem = trace.problem
+        self._energy_model = energy_model
+        self._dynamics = dict(dynamics or {})
         self.instance = trace.problem.instance
-        self.policy, self.on_block = policy, on_block
-        self.offered, self.admitted = len(self.instance.jobs), len(trace.bookings)
+        self.policy = policy
+        self.on_block = on_block
+        self.offered = len(self.instance.jobs)
+        self.admitted = len(trace.bookings)
         self.blocking = _ratio(len(trace.dropped), self.offered)
         self.makespan = makespan_of(trace.bookings.values())
         self.dynamics: dict[str, float] = trace.counts  # migrations, resizes; empty in the exact problem
@@ -145,7 +149,8 @@ class Simulation:
 
     @cached_property
     def energy_per_core_second(self) -> float:
-        jobs, bookings = self.instance.jobs, self._trace.bookings
+        jobs = self.instance.jobs
+        bookings = self._trace.bookings
         core_ticks = sum(jobs[job].demand.get("cpu", 0) * (b.end - b.start) for job, b in bookings.items())
         return _ratio(self.energy, float(core_ticks * self.instance.tick))
 
@@ -171,7 +176,8 @@ class Simulation:
         """A row for each job, admitted or not."""
         import pandas as pd
 
-        trace, pools = self._trace, self._problem.topology.pools
+        trace = self._trace
+        pools = self._problem.topology.pools
         energy = np.bincount([s.job for s in trace.holdings], self._joules.sum(axis=1), self.offered)
         kinds = in_kind_order(kind for shape in self._problem.shapes for kind in shape.job.demand)
         types = {"start": "Int64", "end": "Int64", "wait": "Int64", "remote_share": "float"}
@@ -247,13 +253,15 @@ class Simulation:
 
     @cached_property
     def _power(self) -> StepCurves:
-        starts, ends = [s.start for s in self._trace.holdings], [s.end for s in self._trace.holdings]
+        starts = [s.start for s in self._trace.holdings]
+        ends = [s.end for s in self._trace.holdings]
         seconds = np.maximum(1, np.array(ends, dtype=float) - starts) * float(self.instance.tick)
         return StepCurves(starts, ends, (self._joules.sum(axis=1) / seconds)[:, None])
 
     @cached_property
     def _across_racks(self) -> set[int]:
-        rack, holdings = self._problem.topology.rack, self._trace.holdings
+        rack = self._problem.topology.rack
+        holdings = self._trace.holdings
         return {s.job for s in holdings if len({rack[pool] for pool in s.footprint.pools} - {NONE}) > 1}
 
     @cached_property
@@ -264,7 +272,9 @@ class Simulation:
     def _series(self, points: int | None) -> dict[str, np.ndarray]:
         if points is not None and points < 2:
             raise InputError(f"a time series needs at least 2 points, not {points}")
-        trace, groups, release = self._trace, self._groups, self._problem.release
+        trace = self._trace
+        groups = self._groups
+        release = self._problem.release
         times = np.unique([*release, *self._held.times[1:]]).astype(np.int64)
         if points is not None and len(times) > points:
             times = np.unique(np.linspace(times[0], times[-1], points).round().astype(np.int64))
@@ -272,7 +282,8 @@ class Simulation:
         def so_far(ticks: list[int]) -> np.ndarray:
             return np.searchsorted(np.sort(ticks), times, side="right")
 
-        offered, dropped = so_far(release), so_far([release[job] for job in trace.dropped])
+        offered = so_far(release)
+        dropped = so_far([release[job] for job in trace.dropped])
         started = so_far([booking.start for booking in trace.bookings.values()])
         series = {
             "time": times,

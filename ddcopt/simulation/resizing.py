@@ -60,7 +60,8 @@ class Resizer:
     """The mechanism of resizing. A job keeps its pools and its share, and its flow follows its memory."""
 
     def __init__(self, running: ChangingJobs, options: Resizing) -> None:
-        self.running, self.problem = running, running.problem
+        self.running = running
+        self.problem = running.problem
         self.counts: dict[str, float] = {"growths": 0, "shrinks": 0, "refused_growths": 0}
         self._events: dict[int, list[Resize]] = defaultdict(list)
         for event in self._drawn(options) if options.events is None else options.events:
@@ -81,9 +82,12 @@ class Resizer:
 
     def _drawn(self, options: Resizing) -> list[Resize]:
         """Drawn before the run, so that every policy meets the same requests."""
-        rng, events = Random(repr(options.seed)), []
+        rng = Random(repr(options.seed))
+        events = []
         for job in self.problem.jobs:
-            chance, moment, factor = rng.random(), rng.random(), rng.choice(options.factors)
+            chance = rng.random()
+            moment = rng.random()
+            factor = rng.choice(options.factors)
             if "memory" in job.demand and chance < options.share:
                 memory = min(job.demand["memory"] * Decimal(repr(factor)), Decimal(MAX_AMOUNT))
                 events.append(Resize(job.name, max(1, ceil(moment * float(job.work - 1))), float(memory)))
@@ -93,8 +97,10 @@ class Resizer:
         if job.migration is not None:
             self.running.call_at(job.migration_end, job, partial(self._resize, memory))
             return
-        old, described = job.footprint, self.problem.jobs[job.number]
-        memory, before = _in_thousandths(memory), old.split.job.demand["memory"]
+        old = job.footprint
+        described = self.problem.jobs[job.number]
+        memory = _in_thousandths(memory)
+        before = old.split.job.demand["memory"]
         if memory == before:
             return
         rate = described.bandwidth.get("memory", 0) * memory / described.demand["memory"]

@@ -76,11 +76,13 @@ class QueueRules:
         Its sensitivity is scaled with its work, so that it shows the slowdown and not the true duration.
         """
         if self.durations == "unknown":
-            work, estimate = UNKNOWN_WORK, None
+            work = UNKNOWN_WORK
+            estimate = None
         else:
             most = Decimal(self.durations.partition(":")[2])
             draw = Decimal(Random(f"{self.seed} {job.name}").random()).quantize(THOUSANDTH)
-            work, estimate = min(job.work * (1 + (most - 1) * draw), Decimal(MAX_TIME)), job.estimate
+            work = min(job.work * (1 + (most - 1) * draw), Decimal(MAX_TIME))
+            estimate = job.estimate
         sensitivity = (
             min(job.sensitivity * work / job.work, Decimal(MAX_TIME)) if job.work else job.sensitivity
         )

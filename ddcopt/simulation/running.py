@@ -11,7 +11,8 @@ class RunningJobs:
     """Starts and ends jobs on the ledger, and keeps the booking of every job that has started."""
 
     def __init__(self, ledger: RunState) -> None:
-        self.ledger, self.problem = ledger, ledger.problem
+        self.ledger = ledger
+        self.problem = ledger.problem
         self.bookings: dict[int, Booking] = {}  # by job, for all that have started
         self._ends: list[tuple[int, int]] = []
 

@@ -100,7 +100,8 @@ def simulate(
         raise UnsoundResult(f"{outcome.policy} on {instance.name}: " + "; ".join(faults[:5]))
     outcome.order, outcome.queue, outcome.durations = loop.rules.as_text().values()
     outcome.used_durations = loop.rules.uses_durations(loop.caller.policy)
-    outcome.rescued, outcome.decisions = len(loop.rescued), loop.caller.calls
+    outcome.rescued = len(loop.rescued)
+    outcome.decisions = loop.caller.calls
     outcome.decision_seconds = loop.caller.seconds / max(1, loop.caller.calls)
     outcome.seconds = time.perf_counter() - started
     return outcome
@@ -129,7 +130,8 @@ def measure(
     instance: Instance | PathLike, result: Result | PathLike, *, energy: Energy | None = None
 ) -> Simulation:
     """The simulator's metrics for the schedule of any method."""
-    instance, result = load(instance), result if isinstance(result, Result) else read_result(result)
+    instance = load(instance)
+    result = result if isinstance(result, Result) else read_result(result)
     _require_type("energy", energy, Energy)
     if result.makespan is None:
         raise InputError(f"there is no schedule to measure: the result is {result.status}")
@@ -140,7 +142,8 @@ def measure(
     outcome = Simulation(trace, result.method, "wait", energy or Energy())
     for name in SETTINGS:
         setattr(outcome, name, result.options.get(name))
-    outcome.rescued, outcome.seconds = result.rescued, result.seconds
+    outcome.rescued = result.rescued
+    outcome.seconds = result.seconds
     return outcome
 
 
@@ -177,7 +180,8 @@ def _running_jobs(
 def _event_loop(
     running: RunningJobs, choice: PolicyChoice, on_block: str, rules: QueueRules, ask_about_all: bool = False
 ) -> EventLoop:
-    drop, policy = _mode(on_block) == "drop", find_policy(choice)
+    drop = _mode(on_block) == "drop"
+    policy = find_policy(choice)
     if not drop and (reason := explain_infeasibility(running.problem)):
         raise WaitsForEver(f"the instance is infeasible, so its queue would never empty:\n{reason}")
     return EventLoop(running.problem, policy, drop, running, ask_about_all, rules)

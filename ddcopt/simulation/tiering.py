@@ -42,10 +42,13 @@ class Migrator:
     """The mechanism of tiering. During a migration a job holds its pages at both ends and runs as before."""
 
     def __init__(self, running: ChangingJobs, options: Tiering) -> None:
-        self.running, self.ledger, self.problem = running, running.ledger, running.problem
+        self.running = running
+        self.ledger = running.ledger
+        self.problem = running.problem
         self.topology = running.problem.topology
         self.counts: dict[str, float] = {"demotions": 0, "promotions": 0, "migrated_gb": 0.0}
-        self._high, self._low = Fraction(repr(options.high)), Fraction(repr(options.low))
+        self._high = Fraction(repr(options.high))
+        self._low = Fraction(repr(options.low))
         self._rate = max(1, thousandths(Decimal(repr(options.bandwidth))))
         self._shares = sorted(set(self.problem.instance.datacenter.remote_shares))
         self._hosted: dict[int, list[ActiveJob]] = defaultdict(list)  # by host
@@ -58,7 +61,8 @@ class Migrator:
             self._hosted[job.footprint.pools[0]].append(job)
 
     def settle(self) -> None:
-        hosts, self._stuck = self._stuck | self.running.touched_hosts, set()
+        hosts = self._stuck | self.running.touched_hosts
+        self._stuck = set()
         for host in sorted(hosts):
             if self.problem.capacity[self.topology.local_memory(host)]:
                 self._balance(host)
@@ -70,7 +74,8 @@ class Migrator:
             self._leaving.pop(ended, None)
         local = self.topology.local_memory(host)
         capacity = self.problem.capacity[local]
-        high, low = int(self._high * capacity), int(self._low * capacity)
+        high = int(self._high * capacity)
+        low = int(self._low * capacity)
         staying = capacity - self.ledger.free[local] - sum(self._leaving.get(job, 0) for job in hosted)
         if staying > high:
             for job, split in self._moves(hosted, +1):
@@ -134,7 +139,8 @@ class Migrator:
 
     def _destinations(self, old: Footprint, split: Split) -> Iterator[tuple[int, ...]]:
         """A job keeps its pools; one that has no memory pool yet tries those with room, nearest first."""
-        host, others = old.pools[0], old.pools[1 + old.split.has_memory_pool :]
+        host = old.pools[0]
+        others = old.pools[1 + old.split.has_memory_pool :]
         if old.split.has_memory_pool or not split.has_memory_pool:
             yield old.pools if split.has_memory_pool else (host, *others)
             return

@@ -62,7 +62,8 @@ class ResourceGroups:
                 level = getattr(node, "level", "pool") or f"depth {len(topology.lineage[number]) - 1}"
                 levels.setdefault(level, []).append(topology.uplink(number))
                 background[topology.uplink(number)] = thousandths(node.background)
-        self.kinds, self.levels = list(kinds), list(reversed(levels))
+        self.kinds = list(kinds)
+        self.levels = list(reversed(levels))
         members = [*kinds.values(), *reversed(levels.values())]
         self.background = np.array([sum(background.get(r, 0) for r in group) for group in members], float)
         self.capacity = self.background + [float(sum(problem.capacity[r] for r in g)) for g in members]
@@ -90,13 +91,15 @@ class ResourceGroups:
 
     def usage(self, curves: StepCurves, window: Window) -> tuple[dict[str, Usage], dict[str, Usage]]:
         """By kind and by level."""
-        peaks, means = self.shares(curves.values.max(axis=0)), self.shares(curves.mean(window))
+        peaks = self.shares(curves.values.max(axis=0))
+        means = self.shares(curves.mean(window))
         found = [Usage(float(peak), float(mean)) for peak, mean in zip(peaks, means, strict=True)]
         by_level = dict(zip(self.levels, found[len(self.kinds) :], strict=True))
         return dict(zip(self.kinds, found, strict=False)), by_level
 
     def _offers(self, problem: Problem) -> Iterable[tuple[int, int, list[int]]]:
-        placements, rows = placements_of(problem), dict[object, list[int]]()
+        placements = placements_of(problem)
+        rows = dict[object, list[int]]()
         for number, job in enumerate(problem.jobs):
             if (fastest := placements.fastest(number)) is None:
                 row = [thousandths(job.demand[kind]) if kind in job.demand else 0 for kind in self.kinds]

@@ -10,7 +10,8 @@ from ddcopt.heuristics.state import RunState
 from ddcopt.simulation.queue_filter import QueueFilter
 
 # One use of the filter costs about as much as this many calls of a policy, and one more for this many pools.
-_CALLS_PER_FILTERING, _POOLS_PER_CALL = 3, 60
+_CALLS_PER_FILTERING = 3
+_POOLS_PER_CALL = 60
 
 
 class JobQueue:
@@ -46,7 +47,8 @@ class JobQueue:
     def rearrange(self, ready: list[int]) -> None:
         """Put the ready jobs in a new order, on the ranks that they hold among them."""
         for rank, job in zip(self.ranks, ready, strict=True):
-            self.order[rank], self.rank_of[job] = job, rank
+            self.order[rank] = job
+            self.rank_of[job] = rank
 
 
 class FilteredJobQueue(JobQueue):
@@ -57,9 +59,11 @@ class FilteredJobQueue(JobQueue):
 
     def __init__(self, order: list[int], state: RunState, by_shape: bool = True) -> None:
         super().__init__(order)
-        self._state, problem = state, state.problem
+        self._state = state
+        problem = state.problem
         self._shape_of = np.array([shape.number for shape in problem.shape_of], int)
-        self._shape_at, self._by_shape = self._shape_of[order], by_shape  # by rank
+        self._shape_at = self._shape_of[order]
+        self._by_shape = by_shape  # by rank
         self._few = _CALLS_PER_FILTERING + problem.topology.pool_count / _POOLS_PER_CALL
         self._head_started = True  # the last job to start was the next in line
         self._filter: QueueFilter | None = None
@@ -72,7 +76,8 @@ class FilteredJobQueue(JobQueue):
     def one_pass(self) -> Iterator[int]:
         rank = -1
         while (position := bisect_right(self.ranks, rank)) < len(self.ranks):
-            waiting, head = len(self.ranks), self.ranks[position]
+            waiting = len(self.ranks)
+            head = self.ranks[position]
             for rank in self._worth_asking(position):
                 yield self.order[rank]
                 if len(self.ranks) < waiting:
@@ -84,7 +89,8 @@ class FilteredJobQueue(JobQueue):
 
     def _worth_asking(self, position: int) -> Iterator[int]:
         """While no job starts: from a position in the queue on, the first job of each hopeful shape."""
-        ranks, none = self.ranks, len(self.order)
+        ranks = self.ranks
+        none = len(self.order)
         asked = ranks[position] if self._head_started else none
         if self._head_started:  # as long as jobs start one after the other, nothing needs filtering
             yield asked

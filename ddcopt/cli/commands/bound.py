@@ -29,7 +29,9 @@ def bound(
         raise typer.Exit(1) from None
     rows = [(row.bound, row.value, f"{row.seconds:.2f}") for row in bounds.itertuples()]
     show_table(["bound", "value", "seconds"], rows, text_columns=1)
-    minimised, best, deadline = find_objective(objective), bounds["value"].max(), bounds.attrs["finish_by"]
+    minimised = find_objective(objective)
+    best = bounds["value"].max()
+    deadline = bounds.attrs["finish_by"]
     if minimised.cost is None:
         say(f"No schedule is shorter than {best}.")
         return

@@ -123,7 +123,9 @@ def _show(table: "pd.DataFrame", objective: str) -> None:
     from ddcopt.comparing.rule_sets import labelled
     from ddcopt.objectives import find_objective
 
-    notes, table, formats = table.attrs["notes"], labelled(table), dict(find_objective(objective).printed)
+    notes = table.attrs["notes"]
+    table = labelled(table)
+    formats = dict(find_objective(objective).printed)
     if "finish_by" in table:
         formats["deadline"] = "{finish_by}"
     if "then" in table:
@@ -153,7 +155,8 @@ def _show_rows(table: "pd.DataFrame", formats: dict[str, str]) -> None:
     from ddcopt.comparing.caveats import marked, yes_or_no
     from ddcopt.comparing.gaps import gap_text, span_text
 
-    rows, lows = [], [column for column in table if "gap_min" in column]
+    rows = []
+    lows = [column for column in table if "gap_min" in column]
     for run in table.to_dict("records"):
         if run["value"] is None:
             cells = dict.fromkeys(formats, "-") | {"seconds": f"{run['seconds']:.2f}"}

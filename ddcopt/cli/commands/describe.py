@@ -10,7 +10,8 @@ from ddcopt.cli.options import DatacenterOption, InstanceArgument
 from ddcopt.cli.outputs import require_writable
 from ddcopt.cli.terminal import say, show_table
 
-_HARDWARE_SHOWN, _JOBS_SHOWN = 40, 5
+_HARDWARE_SHOWN = 40
+_JOBS_SHOWN = 5
 
 
 def register(app: typer.Typer) -> None:

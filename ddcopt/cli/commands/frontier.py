@@ -134,16 +134,15 @@ def _show(table: "pd.DataFrame") -> None:
         say()
     rows = []
     for policy in table.attrs["policies"]:
-        name, optimum = (
-            marked(policy["method"], policy["rescued"]),
-            span_text(policy["optimum_min"], policy["optimum_max"]),
-        )
+        name = marked(policy["method"], policy["rescued"])
+        optimum = span_text(policy["optimum_min"], policy["optimum_max"])
         rows.append((name, policy["makespan"], policy["value"], optimum))
     if rows:
         show_table(["policy", "makespan", title, "the least by then"], rows)
         say()
     if len(table) and table.attrs["makespan_bound"] is not None:
-        low, high = table.attrs["makespan_bound"], table["makespan"].min()
+        low = table.attrs["makespan_bound"]
+        high = table["makespan"].min()
         say(f"the least makespan {'is' if low == high else 'lies from'} {span_text(low, high)}")
     for note in table.attrs["notes"]:
         say_lines(note)

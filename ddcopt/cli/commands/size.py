@@ -159,7 +159,8 @@ def _write_schedule(table: "pd.DataFrame", path: Path, writer: "ResultWriter") -
 
 
 def _show(table: "pd.DataFrame") -> None:
-    facts, rows = table.attrs, table.to_dict("records")
+    facts = table.attrs
+    rows = table.to_dict("records")
     unit = f" {facts['unit']}".rstrip()
     say(f"{facts['instance']}: the least {facts['what']} at which {facts['requirement']}")
     today = "no limit" if isnan(rows[0]["today"]) else f"{_amount(rows[0]['today'])}{unit} in all"
@@ -183,10 +184,12 @@ def _cells(row: dict[str, Any], facts: dict[str, Any]) -> dict[str, str]:
     from ddcopt.comparing.gaps import gap_text
 
     def saving(column: str) -> str:
-        low, high = row[f"{column}_min"], row[f"{column}_max"]
+        low = row[f"{column}_min"]
+        high = row[f"{column}_max"]
         return "-" if isnan(low) or isnan(high) else gap_text(low, high)
 
-    unit, is_policy = facts["unit"], row["untried"] is not None
+    unit = facts["unit"]
+    is_policy = row["untried"] is not None
     cells = {"pooled": f"{100 * row['pooled']:g}%"} if "pooled" in row else {}
     cells |= {"method": row["method"], "status": row["status"]}
     if facts["copies"] > 1:

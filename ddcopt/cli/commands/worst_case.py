@@ -90,7 +90,8 @@ def worst_case(
 
 
 def _show(case: "WorstCase") -> None:
-    jobs, policy = case.instance.jobs, case.result.method
+    jobs = case.instance.jobs
+    policy = case.result.method
     rows = [
         (job.name, f"{job.work:f}", _needs(job), _run(ours), _run(theirs))
         for job, ours, theirs in zip(jobs, case.result.schedule, case.reference.schedule, strict=True)

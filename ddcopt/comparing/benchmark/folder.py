@@ -118,7 +118,8 @@ class Plan(Frozen):
     def with_earlier_runs(self) -> "Plan":
         """The plan as if the last command had also asked for all the earlier runs that still hold."""
         added = [run for run in self.earlier_runs if not run.outdated]
-        names, known = {run.instance for run in added}, {**self.earlier_instances, **self.instances}
+        names = {run.instance for run in added}
+        known = {**self.earlier_instances, **self.instances}
         return self.replace(
             instances={name: case for name, case in known.items() if name in names or name in self.instances},
             runs=[*added, *self.runs],

@@ -93,7 +93,8 @@ def _pack_callable(name: str, policy: object) -> PortableMethod:
         modules = [module]
     else:
         script = Path(getattr(sys.modules.get(module), "__file__", None) or "notebook").absolute()
-        folder, modules = script.parent, [*_imports(_content(script) or b""), *_loaded_from(script.parent)]
+        folder = script.parent
+        modules = [*_imports(_content(script) or b""), *_loaded_from(script.parent)]
     return PortableMethod(pickled, str(folder), _sources(folder, modules), essence.getvalue())
 
 
@@ -137,7 +138,8 @@ def _folder_of(module: str) -> Path | None:
 def _sources(folder: Path, modules: list[str]) -> dict[str, bytes]:
     """The files of those modules that lie in the folder, and of those that they import from it."""
     found: dict[str, bytes] = {}
-    waiting, seen = list(modules), {"ddcopt", ""}
+    waiting = list(modules)
+    seen = {"ddcopt", ""}
     while waiting:
         if (top := waiting.pop().partition(".")[0]) in seen:
             continue

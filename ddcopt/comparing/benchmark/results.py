@@ -39,14 +39,17 @@ def read_folder(
 
 def study_table(plan: Plan, outcomes: Mapping[str, RunOutcome]) -> pd.DataFrame:
     """A row for each run that has an outcome, with `notes` and the count of `pending` runs in `attrs`."""
-    target, rows, parameters = plan.target, [], set[str]()
+    target = plan.target
+    rows = []
+    parameters = set[str]()
     known = {name: KnownOptima(target.objective, case.jobs) for name, case in plan.instances.items()}
     for run in (*plan.runs, *plan.record_runs()):
         if run.key in outcomes and run.method != MAKESPAN_SOLVE:
             outcomes[run.key].teach(known[run.instance], run.label)
     for run in plan.runs:
         if run.key in outcomes and run.is_row:
-            case, outcome = plan.instances[run.instance], outcomes[run.key]
+            case = plan.instances[run.instance]
+            outcome = outcomes[run.key]
             reference = known[run.instance].under(outcome.judged_by(target, case.finish_by))
             swept = {name: _cell(value) for name, value in {**case.parameters, **run.parameters}.items()}
             parameters.update(swept)
@@ -87,7 +90,8 @@ def _sources(plan: Plan, outcomes: Mapping[str, RunOutcome], table: pd.DataFrame
 
 def _left_out(plan: Plan, outcomes: Mapping[str, RunOutcome]) -> list[str]:
     earlier = [run for run in plan.earlier_runs if run.is_row]
-    notes, outdated = [], sum(run.outdated for run in earlier)
+    notes = []
+    outdated = sum(run.outdated for run in earlier)
     if len(earlier) > outdated:
         notes.append(
             f"Earlier runs that this table leaves out: {len(earlier) - outdated}. "

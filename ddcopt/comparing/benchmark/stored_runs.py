@@ -77,7 +77,8 @@ def _read_run(folder: StudyFolder, plan: Plan, problem: Problem, run: StudyRun) 
     try:
         document = read_json(path)
         require_format(document, Result.model_fields["format"].default, path)
-        result, noted = validate(Result, document, path), document.get("outcome")
+        result = validate(Result, document, path)
+        noted = document.get("outcome")
         if run.method != RECORD and (result.method != run.method or not isinstance(noted, dict)):
             raise InputError("it is not the file that this run wrote")
         if result.constrained and result.value_bound is not None:

@@ -145,7 +145,10 @@ class _Study:
     def __init__(
         self, design: StudyDesign, folder: StudyFolder, plan: Plan, retry: bool, all_runs: bool
     ) -> None:
-        self.design, self.folder, self.plan, self.all_runs = design, folder, plan, all_runs
+        self.design = design
+        self.folder = folder
+        self.plan = plan
+        self.all_runs = all_runs
         self.repeated = (*LOST, *FAILURES, "unknown") if retry else LOST
         self.outcomes: dict[str, RunOutcome] = {}
         self.ran = 0

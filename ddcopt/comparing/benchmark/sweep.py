@@ -106,7 +106,8 @@ class Sweep(Frozen):
         for table in self.datacenter:
             varied = [key for key, values in table.items() if key != "source" and len(_values(values)) > 1]
             for chosen in _combinations(table):
-                changes, source = dict(chosen), str(chosen["source"])
+                changes = dict(chosen)
+                source = str(chosen["source"])
                 del changes["source"]
                 beside = str(sweep_file.parent / source)
                 try:

@@ -60,7 +60,8 @@ def worst_case(
     check_options(Options(time_limit, seed=seed, iterations=iterations))
     if isinstance(jobs, bool) or not isinstance(jobs, int) or not 1 <= jobs <= MOST_JOBS:
         raise InputError(f"jobs must be from 1 to {MOST_JOBS}, so that optima can be proven; not {jobs!r}")
-    chosen, rival = find_policy(policy), None if against is None else find_policy(against)
+    chosen = find_policy(policy)
+    rival = None if against is None else find_policy(against)
     space = _space_on(datacenter)
     if rival is None:  # or loading CP-SAT would take all the time that a termination leaves for the proof
         import_module("ddcopt.methods.cpsat")
@@ -124,7 +125,8 @@ def _run(
     report: Callable[[str], None],
     save: Callable[[Candidate], None],
 ) -> tuple[Candidate, int, list[str]]:
-    best, tried = search.first(jobs), 0
+    best = search.first(jobs)
+    tried = 0
     try:
         for candidate in islice(search.candidates(best), iterations):
             if search.should_stop():

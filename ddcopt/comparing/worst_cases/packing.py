@@ -55,7 +55,9 @@ def pack(
     capacity: Sequence[int], options: Sequence[PlacementsByDuration], hints: Sequence[PackingHint]
 ) -> int:
     """The makespan when each job in turn ends as early as it can, and none starts before the last did."""
-    free, now, makespan = list(capacity), 0, 0
+    free = list(capacity)
+    now = 0
+    makespan = 0
     running: list[tuple[int, Loads]] = []
     for job in sorted(range(len(hints)), key=hints.__getitem__):
         now, end, loads = _earliest_end(options[job], hints[job].pick, free.copy(), running, now)
@@ -107,14 +109,16 @@ def _placements(problem: Problem, shape: Shape) -> list[Footprint]:
     every = list(islice(placements.every(shape), _MOST_PLACEMENTS + 1)) if paced else []
     if len(every) <= _MOST_PLACEMENTS:
         return every
-    rng, splits = Random(0), list(dict.fromkeys(footprint.split for footprint in paced))
+    rng = Random(0)
+    splits = list(dict.fromkeys(footprint.split for footprint in paced))
     drawn = (_near_one_another(problem, splits[n % len(splits)], rng) for n in range(_MOST_PLACEMENTS))
     return [*paced, *(footprint for found in drawn for footprint in found)]
 
 
 def _near_one_another(problem: Problem, split: Split, rng: Random) -> Iterator[Footprint]:
     """A random first pool with the nearest pools of the other kinds, if that is allowed."""
-    placements, topology = placements_of(problem), problem.topology
+    placements = placements_of(problem)
+    topology = problem.topology
     pools: tuple[int, ...] = ()
     for kind in split.kinds:
         if not (candidates := placements.reachable_pools(pools, kind)):

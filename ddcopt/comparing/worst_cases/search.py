@@ -22,7 +22,8 @@ from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import Topology
 from ddcopt.simulation.loop import EventLoop
 
-_FRESH_MOVES, _POLISHING_MOVES = 2000, 1000  # counted and not timed, so that a seed repeats
+_FRESH_MOVES = 2000
+_POLISHING_MOVES = 1000  # counted and not timed, so that a seed repeats
 _TEMPERATURE = 0.025  # as a fraction of the ratio
 _SHORT_WORK = 3
 _REPACKINGS = 3
@@ -55,7 +56,10 @@ class WorstCaseSearch:
         seed: int,
         should_stop: Callable[[], bool],
     ) -> None:
-        self.space, self.policy, self.rival, self.should_stop = space, policy, rival, should_stop
+        self.space = space
+        self.policy = policy
+        self.rival = rival
+        self.should_stop = should_stop
         self.rng = Random(seed)
         self._placements = PlacementCache()
         self._topology = Topology(space.datacenter)
@@ -99,7 +103,8 @@ class WorstCaseSearch:
                 other = hints.copy()
                 other[self.rng.randrange(len(other))] = random_hint(self.rng)
                 if (length := pack(problem.capacity, options, other)) <= reference:
-                    reference, hints = length, other
+                    reference = length
+                    hints = other
         if reference is None or makespan < needed * reference:
             return None
         return Candidate(list(zip(codes, hints, strict=True)), makespan / reference)
@@ -119,9 +124,12 @@ class WorstCaseSearch:
             return makespan_of(loop.schedule()) if loop.run(self.should_stop) else None
 
     def _neighbour(self, entries: Sequence[Entry], most_work: int) -> list[Entry]:
-        rng, changed = self.rng, list(entries)
+        rng = self.rng
+        changed = list(entries)
         while True:
-            job, other, move = rng.randrange(len(changed)), rng.randrange(len(changed)), rng.random()
+            job = rng.randrange(len(changed))
+            other = rng.randrange(len(changed))
+            move = rng.random()
             code, hint = changed[job]
             if move < 0.65:
                 changed[job] = (self._change_a_field(code), hint)

@@ -26,7 +26,10 @@ class Shrinker:
     def __init__(
         self, space: JobSpace, policy: PolicyChoice, against: PolicyChoice | None, deadline: float
     ) -> None:
-        self.space, self.policy, self.against, self.deadline = space, policy, against, deadline
+        self.space = space
+        self.policy = policy
+        self.against = against
+        self.deadline = deadline
         self.complete = True
 
     def stop(self) -> None:
@@ -48,7 +51,8 @@ class Shrinker:
                     continue
                 seen.add(instance.jobs)
                 if (found := self._measure(instance, _exact_ratio(case))) is not None and found.proven:
-                    codes, case = simpler, found
+                    codes = simpler
+                    case = found
                     break
             else:
                 return case

@@ -33,7 +33,8 @@ class JobField(NamedTuple):
 
 def two_racks() -> Datacenter:
     """The default data centre: the smallest on which every built-in policy has a choice of its own."""
-    switches, pools = [Switch(name="core", latency=300)], []
+    switches = [Switch(name="core", latency=300)]
+    pools = []
     for rack in ("r0", "r1"):
         switches.append(Switch(name=rack, parent="core", level="rack", latency=100, bandwidth=80))
         pools += [Pool(name=f"{rack}-cpu{number}", kind="cpu", capacity=8, parent=rack) for number in (0, 1)]

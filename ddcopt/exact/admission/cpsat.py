@@ -15,7 +15,8 @@ def minimise_by_cpsat(run: Run, goal: AdmissionGoal) -> None:
     """Minimise one goal among the schedules that admit no fewer jobs than the run's best."""
     best, dropped = run.best()
     began = run.seconds
-    packing, model = Packing(run.problem, run.should_stop), cp_model.CpModel()
+    packing = Packing(run.problem, run.should_stop)
+    model = cp_model.CpModel()
     x = [model.new_bool_var("") for _ in packing.options]
 
     def total(terms: Terms) -> cp_model.LinearExpr:

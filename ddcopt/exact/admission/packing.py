@@ -87,7 +87,8 @@ class Packing:
     def _crowded_arrivals(self) -> dict[int, list[int]]:
         """By resource, the releases at which it could be overfilled and after which its load can fall."""
         changes: dict[int, Counter[int]] = defaultdict(Counter)
-        starts, ends = defaultdict[int, set[int]](set), defaultdict[int, set[int]](set)
+        starts = defaultdict[int, set[int]](set)
+        ends = defaultdict[int, set[int]](set)
         for options in filter(None, (self.options[of.start : of.stop] for of in self.of_job)):
             lasting = [option for option in options if option.end > option.start]
             own_ends = {option.end for option in lasting}
@@ -97,7 +98,8 @@ class Packing:
                 changes[resource].update({options[0].start: amount, max(own_ends): -amount})
         crowded = {}
         for resource, change in changes.items():
-            times, arrivals = sorted(change), sorted(starts[resource])
+            times = sorted(change)
+            arrivals = sorted(starts[resource])
             most = dict(zip(times, accumulate(change[time] for time in times), strict=True))
             last_before_an_end = sorted({arrivals[bisect_left(arrivals, end) - 1] for end in ends[resource]})
             crowded[resource] = [t for t in last_before_an_end if most[t] > self.problem.capacity[resource]]

@@ -41,7 +41,8 @@ def pooled(problem: Problem) -> PooledResources:
 
 def pool_twin_resources(problem: Problem, classes: list[list[Footprint]]) -> PooledResources:
     """A stock is a class of resources that symmetries exchange, in amounts or in a count of large loads."""
-    first_of, room = problem.topology.resource_class, problem.capacity
+    first_of = problem.topology.resource_class
+    room = problem.capacity
     unit: dict[int, int] = defaultdict(int)
     ways: list[list[PooledPlacement]] = [[] for _ in classes]
     for of_shape, footprints in zip(ways, classes, strict=True):
@@ -67,7 +68,8 @@ def pool_twin_resources(problem: Problem, classes: list[list[Footprint]]) -> Poo
 
 def pool_whole_kinds(problem: Problem) -> PooledResources:
     """A stock is all pools of a kind, or all local memory. Links are left out."""
-    topology, local_memory = problem.topology, ()
+    topology = problem.topology
+    local_memory = ()
     capacity: dict[Hashable, int] = {
         kind: sum(problem.capacity[pool] for pool in pools) for kind, pools in topology.pools_of_kind.items()
     }

@@ -57,7 +57,9 @@ class PooledRelaxation:
         """Floats only choose the rows here, and leaving out a row is always safe."""
         arrivals = np.unique(release)
         job, _, end, load = (np.array(column) for column in zip(*uses, strict=True))
-        heaviest, latest, change = np.zeros(len(release)), release.copy(), np.zeros(len(arrivals) + 1)
+        heaviest = np.zeros(len(release))
+        latest = release.copy()
+        change = np.zeros(len(arrivals) + 1)
         np.maximum.at(heaviest, job, load.astype(float))
         np.maximum.at(latest, job, end)
         np.add.at(change, np.searchsorted(arrivals, release), heaviest)
@@ -97,7 +99,8 @@ def share_pooled_stocks(
 ) -> tuple[LinearProgramme, list[int]]:
     """The LP, and the job of each of its first columns. What an arrival leaves free goes on to the next."""
     upper = np.concatenate([np.zeros(relaxation.row_count), np.ones(len(jobs))])
-    entries, owners = [], []
+    entries = []
+    owners = []
     for row, job in enumerate(jobs, relaxation.row_count):
         for reservations in relaxation.reservations[job]:
             column = {row: 1.0}
@@ -106,7 +109,8 @@ def share_pooled_stocks(
             entries.append(column)
             owners.append(job)
     for rows in relaxation.rows_of_stock:
-        upper[rows[0]], upper[rows[-1]] = fill, INFINITY
+        upper[rows[0]] = fill
+        upper[rows[-1]] = INFINITY
         entries += [{row: 1.0, row + 1: -1.0} for row in rows[:-1]]
     lp = LinearProgramme(np.full(len(upper), -INFINITY), upper)
     lp.add_columns(columns(entries, len(upper)), [-1.0] * len(owners) + [0.0] * (len(entries) - len(owners)))

@@ -32,7 +32,8 @@ def run_admission(run: Run, method: str) -> None:
     if not run.should_stop():
         _bound_and_improve(run, method)
     if AdmissionGoal.DROPPED.is_proven(run):
-        low, high = run.second_bound, run.second_value
+        low = run.second_bound
+        high = run.second_value
         count = str(high) if low == high else f"from {low} to {high}"
         run.notes.append(f"the optimum admits {_admitted(run)} jobs, {count} of them inter-rack")
     else:
@@ -51,7 +52,8 @@ def solve_exactly(run: Run, method: str) -> None:
 
 
 def _bound_and_improve(run: Run, method: str) -> None:
-    problem, stocks = run.problem, pooled(run.problem)
+    problem = run.problem
+    stocks = pooled(run.problem)
     relaxation = PooledRelaxation(problem, stocks)
     most_admitted, _ = relaxation.solve(run.time_left / 2, run.should_stop)
     run.offer_bound(len(problem.jobs) - most_admitted, "pooled LP")
@@ -71,7 +73,8 @@ def _bound_and_improve(run: Run, method: str) -> None:
 
 def _drop_as_the_lp_does(run: Run, relaxation: PooledRelaxation) -> None:
     """Offer the policies only the jobs that the LP admits, which is how they get to know the future."""
-    problem, out_of_time = run.problem, _after_share(run, 0.7)
+    problem = run.problem
+    out_of_time = _after_share(run, 0.7)
     tried = {tuple(range(len(problem.jobs)))}
     for fill in _FILLS:
         if out_of_time() or AdmissionGoal.DROPPED.is_proven(run):

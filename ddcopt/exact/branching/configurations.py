@@ -26,13 +26,18 @@ class Configurations:
         self._capacity = np.array([table.problem.capacity[resource] for resource in resources], np.int64)
         before = table.ancestors()
         self._never_together = before | before.T | np.eye(len(before), dtype=bool)
-        self._job_of, self._lasting = np.array(table.job_of), np.flatnonzero(table.durations)
+        self._job_of = np.array(table.job_of)
+        self._lasting = np.flatnonzero(table.durations)
 
     def are_few(self) -> bool:
         """Whether listing them is quick, by Knuth's estimate of the size of a tree from random paths."""
-        rng, total = Random(0), 0.0
+        rng = Random(0)
+        total = 0.0
         for _ in range(_PROBES):
-            free, others, sets, size = self._capacity, self._lasting, 1.0, 0
+            free = self._capacity
+            others = self._lasting
+            sets = 1.0
+            size = 0
             while len(others):
                 size += 1
                 sets *= len(others) / size  # each set is reached in every order
@@ -54,7 +59,8 @@ class Configurations:
                 yield from completed([*chosen, mode], *self._beside(mode, free, others))
 
         found = list(completed([], self._capacity, self._lasting))
-        members, firsts = np.concatenate(found), np.cumsum([0, *map(len, found)])
+        members = np.concatenate(found)
+        firsts = np.cumsum([0, *map(len, found)])
         return sparse.csr_array((np.ones_like(members), members, firsts), (len(found), len(self._job_of)))
 
     def _beside(self, mode: int, free: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,7 +74,8 @@ class ConfigurationLP:
     """It spends time in configurations until the work of each job is done."""
 
     def __init__(self, table: ModeTable, configurations: sparse.csr_array) -> None:
-        self._configurations, self._job_of = configurations, table.job_of
+        self._configurations = configurations
+        self._job_of = table.job_of
         self._time_unit = float(table.durations.mean())
         self._rate = np.where(table.durations > 0, self._time_unit / np.maximum(1, table.durations), 0)
         done_by_mode = sparse.csr_array((self._rate, (np.arange(len(self._rate)), table.job_of)))

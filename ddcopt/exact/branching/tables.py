@@ -25,7 +25,9 @@ class ModeTable:
     """
 
     def __init__(self, problem: Problem, prices: Prices) -> None:
-        self.problem, self._prices, topology = problem, prices, problem.topology
+        self.problem = problem
+        self._prices = prices
+        topology = problem.topology
         modes = {job: modes_of(problem).of_job(job) for job in range(len(problem.jobs))}
         place = {node: number for number, node in enumerate(_left_to_right(topology, NONE))}
 
@@ -55,7 +57,8 @@ class ModeTable:
 
     def plain_price_lists(self) -> list[PriceList]:
         """The prices of the run's best LP, and the plain amounts on each group of twin resources."""
-        problem, group_of = self.problem, self.problem.topology.resource_class
+        problem = self.problem
+        group_of = self.problem.topology.resource_class
         amounts: dict[int, list[int]] = defaultdict(lambda: [0] * len(self.modes))
         for number, mode in enumerate(self.modes):
             for resource, amount in mode.loads:
@@ -78,10 +81,13 @@ class ModeTable:
         resources = sorted({resource for mode in self.modes for resource, _ in mode.loads})
         column = {resource: number for number, resource in enumerate(resources)}
         bit, left_twin = _twin_bits(self.problem.topology)
-        rows, loads, pairs = [], list[tuple[int, int]](), list[int]()
+        rows = []
+        loads = list[tuple[int, int]]()
+        pairs = list[int]()
         for mode, job in zip(self.modes, self.job_of, strict=True):
             nodes = touched_nodes(self.problem.topology, mode) & bit.keys()
-            first_load, first_pair = len(loads), len(pairs)
+            first_load = len(loads)
+            first_pair = len(pairs)
             loads += [(column[resource], amount) for resource, amount in mode.loads]
             pairs += [
                 bit[n] | bit[left_twin[n]] for n in nodes if n in left_twin and left_twin[n] not in nodes
@@ -99,7 +105,8 @@ class ModeTable:
         )
 
     def _job_rows(self) -> np.ndarray:
-        problem, rows = self.problem, []
+        problem = self.problem
+        rows = []
         earlier_twin = {b: [a] for twins in twin_jobs_among(problem, self.jobs) for a, b in pairwise(twins)}
         for job, (first, end) in zip(self.jobs, pairwise(self._firsts), strict=True):
             timing = earliest_starts(problem)[job], tails(problem)[job], self.durations[first:end].min()
@@ -127,7 +134,8 @@ def _left_to_right(topology: Topology, parent: int) -> Iterator[int]:
 
 def _twin_bits(topology: Topology) -> tuple[dict[int, int], dict[int, int]]:
     """A bit for each subtree that has a twin, as far as the bits last, and the twin to its left."""
-    bit, left_twin = dict[int, int](), dict[int, int]()
+    bit = dict[int, int]()
+    left_twin = dict[int, int]()
     for parent in topology.children:
         for twins in twin_subtrees(topology, parent):
             if 1 < len(twins) <= MOST_BITS - len(bit):

@@ -16,7 +16,8 @@ from ddcopt.search.branching_kernel import CHILDREN, DEPTH, END, MODE, START, SU
 
 _MOST_PLACEMENTS = 3000
 _LARGEST_TIME = 2**34  # times the supply and the jobs, it fits 64 bits
-_TABLE_SIZE, _BUCKETS = 2**24, 2**20
+_TABLE_SIZE = 2**24
+_BUCKETS = 2**20
 _NODES_PER_CALL = 500
 _RENEWED_LISTS = 48
 _LP_SHARE = 0.3
@@ -25,7 +26,8 @@ _SETUP_SHARE = 0.25
 
 def branch_and_bound_for(run: Run, prices: Prices) -> "BranchAndBound | None":
     """The branch and bound, if the instance is small and few sets of its jobs can run at once."""
-    problem, deadline = run.problem, run.seconds + run.time_left * _SETUP_SHARE
+    problem = run.problem
+    deadline = run.seconds + run.time_left * _SETUP_SHARE
     if len(problem.jobs) > MOST_BITS or count_placements(problem) > _MOST_PLACEMENTS:
         return None
     table = ModeTable(problem, prices)
@@ -49,7 +51,9 @@ class BranchAndBound:
     """
 
     def __init__(self, run: Run, table: ModeTable, lp: ConfigurationLP) -> None:
-        self._run, self._table, self._lp = run, table, lp
+        self._run = run
+        self._table = table
+        self._lp = lp
         kept = table.plain_price_lists()
         for_all_jobs = lp.prices_for(np.ones(len(table.jobs)))
         if for_all_jobs is not None:
@@ -65,9 +69,11 @@ class BranchAndBound:
 
     def go_on(self, seconds: float) -> None:
         """Offer each better schedule, and the proof once the tree is exhausted."""
-        run, deadline = self._run, self._run.seconds + seconds
+        run = self._run
+        deadline = self._run.seconds + seconds
         while not run.should_stop() and run.seconds < deadline:
-            began, target = run.seconds, run.best()[1] - 1
+            began = run.seconds
+            target = run.best()[1] - 1
             outcome = kernel.branch(self._choices, self._tree, target, _NODES_PER_CALL)
             if outcome == kernel.FOUND:
                 run.offer_schedule(self._schedule(), source="branch and bound")
@@ -81,8 +87,10 @@ class BranchAndBound:
 
     def _renew_prices(self) -> None:
         depth = self._rng.integers(self._tree.state[DEPTH] + 1)
-        path, table = self._tree.path[: depth + 1], self._table
-        modes, ticks_left = path[1:, MODE], np.maximum(0, path[1:, END] - path[-1, START])
+        path = self._tree.path[: depth + 1]
+        table = self._table
+        modes = path[1:, MODE]
+        ticks_left = np.maximum(0, path[1:, END] - path[-1, START])
         work_left = np.ones(len(table.jobs))
         work_left[np.array(table.job_of)[modes]] = ticks_left / np.maximum(1, table.durations[modes])
         prices = self._lp.prices_for(work_left)
@@ -91,13 +99,15 @@ class BranchAndBound:
 
     def _use_prices(self, column: int, prices: PriceList) -> None:
         price, least_area = self._table.scaled(prices)
-        self._choices.price[:, column], self._choices.least_area[:, column] = price, least_area
+        self._choices.price[:, column] = price
+        self._choices.least_area[:, column] = least_area
         depth = self._tree.state[DEPTH]
         started = self._choices.modes[self._tree.path[1 : depth + 1, MODE], kernel.JOB]
         self._tree.area_left[: depth + 1, column] = least_area.sum() - np.cumsum([0, *least_area[started]])
 
     def _schedule(self) -> list[Booking]:
-        table, bookings = self._table, {}
+        table = self._table
+        bookings = {}
         for number, start in self._tree.path[1:, [MODE, START]].tolist():
             mode = table.modes[number]
             bookings[table.jobs[table.job_of[number]]] = Booking(start, start + mode.duration, mode.footprint)
@@ -105,7 +115,8 @@ class BranchAndBound:
 
 
 def _empty_tree(choices: kernel.Choices) -> Tree:
-    jobs, (modes, price_lists) = len(choices.jobs), choices.price.shape
+    jobs = len(choices.jobs)
+    (modes, price_lists) = choices.price.shape
 
     def zeros(*shape: int) -> np.ndarray:
         return np.zeros(shape, np.int64)

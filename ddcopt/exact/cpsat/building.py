@@ -64,13 +64,16 @@ def build_model(
 
     With `every_schedule` none is left out, so that the model stays right under further constraints.
     """
-    problem, modes, windows = scope.problem, {}, {}
+    problem = scope.problem
+    modes = {}
+    windows = {}
     moments = None if scope.moments is None else Moments(most, scope.moments)
     class_table(problem, should_stop)
     for job in scope.jobs:
         if should_stop():
             raise OutOfTime
-        earliest, latest_end = earliest_starts(problem)[job], most - tails(problem)[job]
+        earliest = earliest_starts(problem)[job]
+        latest_end = most - tails(problem)[job]
         listed = modes_of(problem, goal.placement_costs)
         options = listed.every_placement(job) if every_schedule else listed.of_job(job)
         in_time = [mode for mode in options if earliest + mode.duration <= latest_end]
@@ -82,10 +85,12 @@ def build_model(
             in_time = undominated(
                 [mode._replace(duration=moments.covered(mode.duration)) for mode in in_time]
             )
-            earliest, latest_end = moments.passed(earliest), moments.covered(latest_end)
+            earliest = moments.passed(earliest)
+            latest_end = moments.covered(latest_end)
             if not min(mode.duration for mode in in_time):
                 continue
-        modes[job], windows[job] = in_time, (earliest, latest_end)
+        modes[job] = in_time
+        windows[job] = (earliest, latest_end)
     model = (
         Model(problem, least, most, goal)
         if moments is None

@@ -45,5 +45,6 @@ def add_cumulative(model: Model, loads: Sequence[tuple[IntervalVar, int]], capac
     """A cumulative constraint in the smallest whole numbers, unless the loads always fit."""
     if sum(amount for _, amount in loads) > capacity:
         unit = gcd(*(amount for _, amount in loads))
-        intervals, amounts = [interval for interval, _ in loads], [amount // unit for _, amount in loads]
+        intervals = [interval for interval, _ in loads]
+        amounts = [amount // unit for _, amount in loads]
         model.cp.add_cumulative(intervals, amounts, capacity // unit)

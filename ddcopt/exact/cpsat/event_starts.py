@@ -30,7 +30,8 @@ def start_at_events(model: Model) -> None:
 
 def shifted_left(model: Model, choices: Sequence[Choice]) -> list[Choice]:
     """Each job as early as the jobs that ended before it allow. No two overlap that did not before."""
-    shifted, earliest = list(choices), earliest_starts(model.problem)
+    shifted = list(choices)
+    earliest = earliest_starts(model.problem)
     moved: list[tuple[int, int]] = []  # old end, new end
     for job in sorted(model.problem.topological_order, key=lambda j: (choices[j][0], choices[j][1].duration)):
         old_start, mode = choices[job]

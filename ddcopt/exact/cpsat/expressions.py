@@ -50,10 +50,14 @@ class _Arithmetic:
     def __truediv__(self, divisor: Any) -> Any:
         return self * (1 / as_fraction(divisor))
 
-    __radd__, __rmul__ = __add__, __mul__
-    __le__, __lt__ = _comparison(operator.le), _comparison(operator.lt)
-    __ge__, __gt__ = _comparison(operator.ge), _comparison(operator.gt)
-    __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)
+    __radd__ = __add__
+    __rmul__ = __mul__
+    __le__ = _comparison(operator.le)
+    __lt__ = _comparison(operator.lt)
+    __ge__ = _comparison(operator.ge)
+    __gt__ = _comparison(operator.gt)
+    __eq__ = _comparison(operator.eq)
+    __ne__ = _comparison(operator.ne)
     __hash__ = object.__hash__
 
 
@@ -90,7 +94,8 @@ def as_quotient(value: Any) -> tuple[Any, int]:
 
 def weighted(terms: list[tuple[Any, Any]]) -> Any:
     """The exact sum of factor times expression."""
-    numerators, factors = [], list[Fraction]()
+    numerators = []
+    factors = list[Fraction]()
     for factor, value in terms:
         numerator, denominator = as_quotient(value)
         numerators.append(numerator)

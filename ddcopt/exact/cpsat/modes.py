@@ -60,7 +60,9 @@ class Modes:
     """The modes of a problem's jobs, listed on first use."""
 
     def __init__(self, problem: Problem, costs: Sequence[JobCost] = ()) -> None:
-        self.problem, self.table, self._costs = problem, class_table(problem), costs
+        self.problem = problem
+        self.table = class_table(problem)
+        self._costs = costs
         self._of_job: dict[tuple[Shape, tuple[int, ...]], list[Mode]] = {}
         self._of_shape: dict[Shape, list[tuple[Footprint, Loads]]] = {}
 
@@ -115,7 +117,8 @@ def undominated(modes: list[Mode]) -> list[Mode]:
     )
     cost_rank = {cost: rank for rank, cost in enumerate(sorted({c for mode in modes for c in mode.costs}))}
     width = len(column) + max((len(mode.costs) for mode in modes), default=0)
-    kept, needs = list[Mode](), np.zeros((len(modes), width), np.int64)
+    kept = list[Mode]()
+    needs = np.zeros((len(modes), width), np.int64)
     for mode in modes:  # in this order, only an earlier mode can beat a later one
         row = needs[len(kept)]
         row[:] = 0

@@ -26,7 +26,8 @@ def pack_long_jobs(bounds: BoundSequence, seconds: float, suggest: Suggest = lam
 
     `suggest` gets the bookings of a packing that fits just above a refuted makespan.
     """
-    run, deadline = bounds.run, bounds.run.seconds + seconds
+    run = bounds.run
+    deadline = bounds.run.seconds + seconds
     for count in bounds.promising_counts() if bounds.prepare() else ():
         if run.should_stop() or run.seconds >= deadline:
             break
@@ -36,7 +37,8 @@ def pack_long_jobs(bounds: BoundSequence, seconds: float, suggest: Suggest = lam
 
 def _refute_horizons(bounds: BoundSequence, count: int, deadline: float, suggest: Suggest) -> None:
     """The packing only changes at a horizon where some job covers a moment less, so it bisects those."""
-    run, first = bounds.run, Moments(bounds.run.lower_bound or 0, count, bounds.since)
+    run = bounds.run
+    first = Moments(bounds.run.lower_bound or 0, count, bounds.since)
     durations = {ticks for _, by_pace in work_after(bounds.problem, first.since) for ticks in by_pace}
     horizons = set()
     for ticks in filter(first.covered, durations):
@@ -64,7 +66,9 @@ class _Packing:
     """The jobs that must cover a moment, in groups that have the same modes when counted in moments."""
 
     def __init__(self, bounds: BoundSequence, moments: Moments) -> None:
-        self._run, self._problem, self._moments = bounds.run, bounds.problem, moments
+        self._run = bounds.run
+        self._problem = bounds.problem
+        self._moments = moments
         self._groups: dict[tuple[int, tuple[int, ...]], list[int]] = defaultdict(list)
         self._counts: list[tuple[list[int], Mode, int, IntVar]] = []  # group, mode, first moment, how many
         self.bookings: dict[int, Booking] = {}
@@ -99,11 +103,13 @@ class _Packing:
 
     def _model(self, should_stop: Callable[[], bool]) -> CpModel | None:
         """None if it is empty or too large."""
-        problem, last = self._problem, self._moments.number
+        problem = self._problem
+        last = self._moments.number
         one_of_each = {shape: jobs[0] for (shape, _), jobs in self._groups.items()}
         if not self._groups or count_placements(problem, [*one_of_each.values()]) > _MOST_PLACEMENTS:
             return None
-        model, held = CpModel(), defaultdict[tuple[int, int], list[tuple[IntVar, int]]](list)
+        model = CpModel()
+        held = defaultdict[tuple[int, int], list[tuple[IntVar, int]]](list)
         for (shape, lengths), jobs in self._groups.items():
             if should_stop() or len(self._counts) > _MOST_VARIABLES:
                 return None

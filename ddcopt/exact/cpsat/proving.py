@@ -17,9 +17,12 @@ from ddcopt.problem.tables import Problem
 _SETTLING_SECONDS = 0.1  # at first the search improves faster than a model can be built
 _FIRST_STEP = 8  # parts of the gap
 _QUICK_REFUTATION = 1 / 15  # of the time left; after it, the step doubles
-_FEWEST_JOBS, _MOST_JOBS = 6, 40
+_FEWEST_JOBS = 6
+_MOST_JOBS = 40
 _LONG_MAKESPAN = 2000  # ticks; above it, a refutation is quicker on a few hundred moments
-_MOMENTS_IN_THE_GAP, _FEWEST_MOMENTS, _MOST_MOMENTS = 4, 100, 1000
+_MOMENTS_IN_THE_GAP = 4
+_FEWEST_MOMENTS = 100
+_MOST_MOMENTS = 1000
 _LONG_SHARE = 0.04  # of the makespan; shorter jobs fill gaps, and would only slow a refutation
 _DECIDING_AREA = 0.85
 
@@ -31,7 +34,9 @@ class Prover:
     """
 
     def __init__(self, bounds: BoundSequence, suggest: Suggest = lambda _: None) -> None:
-        self.run, self._bounds, self._suggest = bounds.run, bounds, suggest
+        self.run = bounds.run
+        self._bounds = bounds
+        self._suggest = suggest
         self._job_count = _FEWEST_JOBS
         # A rounded problem has other items than the true one, and other capacities than the prices count on.
         is_rounded = bounds.problem is not self.run.problem
@@ -57,7 +62,9 @@ class Prover:
         self, seconds: float, workers: int, relaxation: Relaxation | None, give_up: Callable[[int], bool]
     ) -> None:
         """`give_up` gets the largest makespan that CP-SAT still looks for, once it has found a solution."""
-        run, deadline, is_over = self.run, self.run.seconds + seconds, False
+        run = self.run
+        deadline = self.run.seconds + seconds
+        is_over = False
 
         def outdated(looking_for: int) -> bool:
             nonlocal is_over
@@ -65,7 +72,8 @@ class Prover:
             return is_over or (run.best()[1] <= looking_for and run.seconds > began + _SETTLING_SECONDS)
 
         while not is_over and not run.should_stop() and (began := run.seconds) < deadline:
-            most, left = run.best()[1] - 1, deadline - began
+            most = run.best()[1] - 1
+            left = deadline - began
             verdict = solve_within(
                 run,
                 self.prices,
@@ -81,7 +89,8 @@ class Prover:
 
     def raise_bound(self, seconds: float) -> bool:
         """Use both ways that cannot close the gap, and say whether the bound rose."""
-        run, before = self.run, self.run.lower_bound
+        run = self.run
+        before = self.run.lower_bound
         deadline = run.seconds + seconds
         self.bound_by_largest_jobs(seconds / 3)
         self.climb(deadline - run.seconds)
@@ -89,11 +98,14 @@ class Prover:
 
     def climb(self, seconds: float) -> None:
         """Refute makespans from the bound upwards. A tight horizon prunes far more than a loose one."""
-        run, deadline, parts = self.run, self.run.seconds + seconds, _FIRST_STEP
+        run = self.run
+        deadline = self.run.seconds + seconds
+        parts = _FIRST_STEP
         # With long jobs, half the step is hardly easier to refute, so giving one up is a loss.
         patience = 3 / 4 if self.long_jobs_decide else 1 / 3
         while not run.should_stop() and (left := deadline - run.seconds) > 0:
-            bound, best = run.lower_bound or 0, run.best()[1]
+            bound = run.lower_bound or 0
+            best = run.best()[1]
             most = bound + (best - 1 - bound) // parts
             if most == best - 1:  # that is `close_gap`'s question
                 return
@@ -106,7 +118,8 @@ class Prover:
                 parts *= 4
 
     def _refutes(self, most: int, best: int, seconds: float) -> bool:
-        problem, relaxation = self._bounds.problem, None
+        problem = self._bounds.problem
+        relaxation = None
         if self.long_jobs_decide:
             count = min(max(_MOMENTS_IN_THE_GAP * most // (best - most), _FEWEST_MOMENTS), _MOST_MOMENTS)
             relaxation = Relaxation(problem, self.long_jobs, count)
@@ -128,12 +141,15 @@ class Prover:
 
     def bound_by_largest_jobs(self, seconds: float) -> None:
         """Solve ever more of the largest jobs alone, until that gets too hard. A later call goes on there."""
-        run, problem, deadline = self.run, self._bounds.problem, self.run.seconds + seconds
+        run = self.run
+        problem = self._bounds.problem
+        deadline = self.run.seconds + seconds
         while not run.should_stop() and self._job_count <= min(_MOST_JOBS, len(problem.jobs) - 1):
             relaxation = Relaxation(problem, self._largest_first[: self._job_count])
             if not self._is_quick(problem, self._largest_first[: self._job_count]):
                 return
-            most, left = run.best()[1] - 1, deadline - run.seconds
+            most = run.best()[1] - 1
+            left = deadline - run.seconds
             if (
                 solve_within(run, self._relaxed_prices, most, seconds=left, relaxation=relaxation)
                 is Verdict.UNKNOWN
@@ -160,10 +176,12 @@ class Prover:
     @cached_property
     def _dearest_nodes(self) -> Relaxation | None:
         """The relaxation to the nodes that the LP prices, if it leaves far fewer modes to choose from."""
-        problem, prices = self.run.problem, self._bounds.prices
+        problem = self.run.problem
+        prices = self._bounds.prices
         if self._bounds.problem is not problem or not prices.supply or not self.is_quick_to_build():
             return None
-        weight, least = prices.supply_by_twins(), PARAMETERS.dear_weight * prices.supply
+        weight = prices.supply_by_twins()
+        least = PARAMETERS.dear_weight * prices.supply
         nodes = frozenset(node for node, first in enumerate(problem.topology.orbit) if weight[first] >= least)
         jobs = range(len(problem.jobs))
         modes = [modes_of(problem).of_job(job) for job in jobs]
@@ -172,7 +190,8 @@ class Prover:
 
     @cached_property
     def _areas(self) -> list[float]:
-        problem, prices = self._bounds.problem, self._bounds.prices
+        problem = self._bounds.problem
+        prices = self._bounds.prices
         price = [min(by_pace) / (prices.supply or 1) + 1e-3 for by_pace in prices.cheapest]
         jobs = zip(least_durations(problem), problem.shape_of, strict=True)
         return [duration * price[shape.number] for duration, shape in jobs]
@@ -186,6 +205,7 @@ class Prover:
     @cached_property
     def long_jobs(self) -> list[int]:
         """The largest of the jobs that last a notable part of the makespan."""
-        durations, shortest = least_durations(self._bounds.problem), (self.run.lower_bound or 0) * _LONG_SHARE
+        durations = least_durations(self._bounds.problem)
+        shortest = (self.run.lower_bound or 0) * _LONG_SHARE
         long_jobs = [job for job in self._largest_first if durations[job] >= shortest]
         return long_jobs[: PARAMETERS.most_jobs_to_try]

@@ -14,7 +14,9 @@ _STEPS = 2**12  # an amount is rounded down to this fraction of its capacity, to
 
 def share_each_kind(model: Model) -> None:
     """All pools of a kind hold no more than their sum; local memory counts as memory."""
-    problem, topology, binding = model.problem, model.problem.topology, class_table(model.problem).binding
+    problem = model.problem
+    topology = model.problem.topology
+    binding = class_table(model.problem).binding
     kind_of = [pool.kind for pool in topology.pools] + ["memory"] * topology.pool_count
     members = defaultdict(set)
     for resource, kind in enumerate(kind_of):
@@ -33,7 +35,8 @@ def share_each_kind(model: Model) -> None:
 
 def share_each_resource(model: Model) -> None:
     """A job on a resource holds at least its least amount there, for at least its least duration."""
-    held, merged = defaultdict(list), set()
+    held = defaultdict(list)
+    merged = set()
     for job in model.jobs.values():
         variants = job.modes_by(lambda mode: [(*load, mode.duration) for load in mode.loads])
         for resource, numbers in job.modes_by(lambda mode: dict(mode.loads)).items():

@@ -52,7 +52,8 @@ def solve_within(
     source = "CP-SAT" if is_whole else f"CP-SAT on the {len(scope.jobs)} largest jobs"
     if scope.nodes is not None:
         source += " on the dearest nodes"
-    deadline, looking_for = run.seconds + seconds, most
+    deadline = run.seconds + seconds
+    looking_for = most
 
     def should_stop() -> bool:
         return run.should_stop() or run.seconds >= deadline or outdated(looking_for)
@@ -72,7 +73,8 @@ def solve_within(
             found = {job: variables.booking(value) for job, variables in model.jobs.items()}
             suggest({job: scope.problem.book(job, tick_at(b.start), b.footprint) for job, b in found.items()})
 
-    least, began = min(most, run.lower_bound or 0), run.seconds
+    least = min(most, run.lower_bound or 0)
+    began = run.seconds
     try:
         model = build_model(scope, least, most, [prices] if prices and prices.supply else [], should_stop)
     except NothingFits:

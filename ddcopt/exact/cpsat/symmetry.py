@@ -25,7 +25,8 @@ def twin_jobs(model: Model) -> list[list[int]]:
 
 def twin_jobs_among(problem: Problem, jobs: Iterable[int], lateness_counts: bool = False) -> list[list[int]]:
     """The groups of interchangeable jobs, each in the order given."""
-    alike, durations = defaultdict(list), class_table(problem).durations
+    alike = defaultdict(list)
+    durations = class_table(problem).durations
     for job in jobs:
         relations = problem.release[job], problem.predecessors[job], tuple(problem.successors[job])
         due = due_ticks(problem)[job] if lateness_counts else None
@@ -48,7 +49,8 @@ def touched_nodes(topology: Topology, mode: Mode) -> set[int]:
 
 def mirrored_job(model: Model) -> int | None:
     """The job whose place tells a schedule from its mirror image, if time can run backwards."""
-    problem, twins = model.problem, {job for jobs in twin_jobs(model) for job in jobs}
+    problem = model.problem
+    twins = {job for jobs in twin_jobs(model) for job in jobs}
     if any(problem.release) or any(problem.predecessors) or any(c.depends_on_time for c in model.goal.costs):
         return None
     # A job that must cover the middle of the schedule would say little.
@@ -88,7 +90,9 @@ def order_twin_subtrees(model: Model) -> None:
 
 def in_symmetry_order(model: Model, choices: Sequence[Choice], makespan: int) -> list[Choice]:
     """An equally good schedule that keeps all the rules. The modes must be among the model's."""
-    problem, topology, ordered = model.problem, model.problem.topology, list(choices)
+    problem = model.problem
+    topology = model.problem.topology
+    ordered = list(choices)
     pivot = mirrored_job(model)
     if pivot is not None and 2 * choices[pivot][0] + choices[pivot][1].duration > makespan:
         ordered = [(makespan - start - mode.duration, mode) for start, mode in choices]
@@ -99,7 +103,8 @@ def in_symmetry_order(model: Model, choices: Sequence[Choice], makespan: int) ->
     for position, job in enumerate(model.jobs):
         for node in touched_nodes(topology, ordered[job][1]):
             first_use.setdefault(node, position)
-    image, waiting = {NONE: NONE}, [NONE]
+    image = {NONE: NONE}
+    waiting = [NONE]
     for parent in waiting:
         for twins, places in zip(
             twin_subtrees(topology, parent), twin_subtrees(topology, image[parent]), strict=True

@@ -18,7 +18,10 @@ class JobVariables:
     """One job's start, end and choice of mode, within its window from `earliest` to `latest_end`."""
 
     def __init__(self, cp: CpModel, modes: Sequence[Mode], earliest: int, latest_end: int) -> None:
-        self._cp, self.modes, self.earliest, self.latest_end = cp, modes, earliest, latest_end
+        self._cp = cp
+        self.modes = modes
+        self.earliest = earliest
+        self.latest_end = latest_end
         durations = [mode.duration for mode in modes]
         self.start = cp.new_int_var(earliest, latest_end - min(durations), "")
         self.end = cp.new_int_var(earliest + min(durations), latest_end, "")
@@ -74,7 +77,9 @@ class Model:
     """The CP-SAT model and its variables. `jobs` is by job number; a relaxation leaves some out."""
 
     def __init__(self, problem: Problem, least: int, most: int, goal: Goal = LEAST_MAKESPAN) -> None:
-        self.problem, self.horizon, self.goal = problem, most, goal
+        self.problem = problem
+        self.horizon = most
+        self.goal = goal
         self.cp = CpModel()
         self.makespan = self.cp.new_int_var(least, most, "makespan")
         self.value: LinearExpr = self.makespan  # what is minimised

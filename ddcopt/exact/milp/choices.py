@@ -16,7 +16,8 @@ from ddcopt.problem.placements import Pools, placements_of
 from ddcopt.problem.tables import Footprint, Pace, Problem, Shape, Split
 from ddcopt.problem.topology import NONE
 
-SOURCE, SINK = 0, 1
+SOURCE = 0
+SINK = 1
 
 
 class Arc(NamedTuple):
@@ -93,7 +94,8 @@ class PlacementGraphs:
         """Allowed placements that take no time, among which each other such one has a match in all costs."""
         if self.instant(job) is None:
             return []
-        problem, by_costs = self.problem, dict[tuple[int, ...], Arc]()
+        problem = self.problem
+        by_costs = dict[tuple[int, ...], Arc]()
         for arc in self._instants(job, self._placements.classes(problem.shape_of[job])):
             by_costs.setdefault(arc.costs(problem, costs, 0), arc)
         cheapest = min(by_costs)
@@ -114,7 +116,8 @@ class PlacementGraphs:
         return self.count_racks and is_inter_rack(self.problem, pools)
 
     def _graph(self, split: Split) -> list[Arc]:
-        problem, arcs = self.problem, []
+        problem = self.problem
+        arcs = []
         reached: dict[int, tuple[Pools, Pace]] = {}  # one way to each node represents all ways to it
 
         def add(tail: int, before: Pools, pools: Pools, pace: Pace, uses: dict[int, int]) -> None:
@@ -132,7 +135,8 @@ class PlacementGraphs:
             if pace.within_limit:
                 add(SOURCE, (), pools, pace, problem.uses(split, pools))
         for kind in split.kinds[split.has_cpu + split.has_memory_pool :]:
-            layer, reached = reached, {}
+            layer = reached
+            reached = {}
             for tail, (before, pace) in layer.items():
                 held = Counter(problem.uses(split, before))
                 for pool in self._placements.reachable_pools(before, kind):
@@ -188,7 +192,8 @@ class PlacementGraphs:
         for one, other in product(into, out):
             uses = dict(Counter(one.uses) + Counter(other.uses))
             if fits_empty(self.problem, uses):
-                pools, leaves = one.pools + other.pools, one.leaves_rack or other.leaves_rack
+                pools = one.pools + other.pools
+                leaves = one.leaves_rack or other.leaves_rack
                 yield Arc(
                     one.tail, other.head, one.split, pools, one.pace, uses, leaves, one.flows + other.flows
                 )
@@ -202,11 +207,13 @@ def fits_empty(problem: Problem, uses: dict[int, int]) -> bool:
 def path_of(arcs: Sequence[Arc], footprint: Footprint) -> list[int]:
     """The positions in `arcs` of the path that is this placement."""
     path: list[int] = []
-    node, rest = SOURCE, footprint.pools
+    node = SOURCE
+    rest = footprint.pools
     while node != SINK:
         leaving = (n for n, arc in enumerate(arcs) if arc.tail == node and arc.split is footprint.split)
         path.append(next(n for n in leaving if arcs[n].pools == rest[: len(arcs[n].pools)]))
-        node, rest = arcs[path[-1]].head, rest[len(arcs[path[-1]].pools) :]
+        node = arcs[path[-1]].head
+        rest = rest[len(arcs[path[-1]].pools) :]
     return path
 
 

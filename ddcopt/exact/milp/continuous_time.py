@@ -28,7 +28,8 @@ class ContinuousTime(Formulation):
 
     def __init__(self, grid: Grid) -> None:
         super().__init__(grid)
-        model, self.users = self.model, _users(grid)
+        model = self.model
+        self.users = _users(grid)
         model.x = pyo.Var([(j, n) for j in grid.jobs for n in range(len(grid.steps[j]))], domain=pyo.Binary)
         self.steps_taken = [[(s, model.x[j, n]) for n, s in enumerate(grid.steps[j])] for j in grid.jobs]
         model.start = pyo.Var(
@@ -126,7 +127,8 @@ def wait_for_earlier_jobs(milp: ContinuousTime) -> None:
 
     Big M is the most by which the two jobs' windows let one end after the other starts.
     """
-    rows, model = milp.constraints("wait_for_earlier_jobs"), milp.model
+    rows = milp.constraints("wait_for_earlier_jobs")
+    model = milp.model
     for (i, j), before in model.before.items():
         big_m = milp.grid.latest_end[i] - milp.grid.earliest[j]
         if big_m > 0:
@@ -135,7 +137,8 @@ def wait_for_earlier_jobs(milp: ContinuousTime) -> None:
 
 def order_one_way(milp: ContinuousTime) -> None:
     """Redundant: of two jobs, at most one comes first."""
-    rows, before = milp.constraints("order_one_way"), milp.model.before
+    rows = milp.constraints("order_one_way")
+    before = milp.model.before
     for i, j in before:
         if i < j and (j, i) in before:
             rows.add(before[i, j] + before[j, i] <= 1)
@@ -143,7 +146,8 @@ def order_one_way(milp: ContinuousTime) -> None:
 
 def hand_over_only_in_order(milp: ContinuousTime) -> None:
     """A resource flows from one job to another only if the first is ordered before the second."""
-    rows, heaviest = milp.constraints("hand_over_only_in_order"), milp.grid.heaviest
+    rows = milp.constraints("hand_over_only_in_order")
+    heaviest = milp.grid.heaviest
     for (i, j, resource), flow in milp.model.flow.items():
         most = min(heaviest[i][resource], heaviest[j][resource])
         rows.add(weighted_sum([(1, flow), (-most, milp.model.before[i, j])]) <= 0)

@@ -52,7 +52,8 @@ class Cuts:
 
         These rows hold for every true schedule, however long. The grid's times must not be rounded.
         """
-        milp, count = self.milp, len(self.rows)
+        milp = self.milp
+        count = len(self.rows)
         if isinstance(milp, ContinuousTime):
             starts = [round(value_of(terms)) for terms in milp.start]
             holdings = (
@@ -86,9 +87,11 @@ class Cuts:
         for job in order:
             last = max(earlier[job], key=end.__getitem__, default=None)
             if last is None or end[last] <= problem.release[job]:
-                end[job], chain[job] = problem.release[job] + duration[job], [job]
+                end[job] = problem.release[job] + duration[job]
+                chain[job] = [job]
             else:
-                end[job], chain[job] = end[last] + duration[job], [*chain[last], job]
+                end[job] = end[last] + duration[job]
+                chain[job] = [*chain[last], job]
         holdings = (
             HeldAmounts((job, x), end[job] - duration[job], end[job], step.arc.uses)
             for job, steps in enumerate(taken)
@@ -130,7 +133,8 @@ def forbid_long_clique(
     milp: ContinuousTime, cuts: Cuts, chain: list[int], duration: list[int], best: int
 ) -> None:
     """Jobs that end too late in every order cannot all run in series: one row for all their chains."""
-    jobs, before = [job for job in chain if duration[job]], milp.model.before
+    jobs = [job for job in chain if duration[job]]
+    before = milp.model.before
     first_release = min((milp.grid.problem.release[job] for job in jobs), default=0)
     if not 2 < len(jobs) <= _LARGEST_CLIQUE or first_release + sum(duration[job] for job in jobs) < best:
         return
@@ -150,7 +154,8 @@ def order_overloading_jobs(milp: ContinuousTime, rows: Any, holders: list[tuple[
 
 def forbid_overload_at_any_tick(milp: TimeIndexed, rows: Any) -> None:
     """Arcs that overfill a resource together may not all be running at any tick."""
-    grid, x = milp.grid, milp.model.x
+    grid = milp.grid
+    x = milp.model.x
     holdings = []
     for job, number, time in (index for index in x if _is_set(x[index])):
         step = grid.steps[job][number]

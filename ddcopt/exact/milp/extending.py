@@ -133,7 +133,8 @@ class ExtensibleMilp(Extensible):
             linear = None
         if linear is None or not linear.is_linear():
             raise InputError(f"an objective is linear in this model's expressions, unlike {expression!s:.80}")
-        factors, variables = list(map(as_fraction, linear.linear_coefs)), linear.linear_vars
+        factors = list(map(as_fraction, linear.linear_coefs))
+        variables = linear.linear_vars
         self._require_own(variables)
         denominator = math.lcm(*(factor.denominator for factor in factors))
         if not all(variable.is_integer() for variable in variables):
@@ -274,7 +275,8 @@ class ExtensibleMilp(Extensible):
 
     def _solve_exactly(self, run: Run) -> Ending:
         """Where amounts or costs were rounded down, cut off the solution and solve again."""
-        ending, to_beat = self._solve_once(run, None), None
+        ending = self._solve_once(run, None)
+        to_beat = None
         while ending == "optimal" and not run.should_stop():
             if not self._cuts.exclude_overloads():
                 can_limit = self._users_objective is None and run.value is not None

@@ -119,7 +119,8 @@ def end_by_makespan(milp: Formulation) -> None:
 
 def fit_areas_in_makespan(milp: Formulation) -> None:
     """Redundant: no resource gives more than its capacity times the makespan."""
-    rows, capacity = milp.constraints("fit_areas_in_makespan"), milp.grid.capacity
+    rows = milp.constraints("fit_areas_in_makespan")
+    capacity = milp.grid.capacity
     areas: dict[int, Terms] = defaultdict(list)
     for step, x in (pair for taken in milp.steps_taken for pair in taken):
         for resource, load in step.loads.items():

@@ -28,17 +28,18 @@ class GoalRows:
     """Gives a formulation the goal of its grid. The model then minimises `variable`."""
 
     def __init__(self, milp: Formulation) -> None:
-        self._milp, goal, model = milp, milp.grid.goal, milp.model
+        self._milp = milp
+        goal = milp.grid.goal
+        model = milp.model
         self._late: list[tuple[Any, Terms, int]] = []  # the binary, the job's end and its due tick
         self._carries: list[tuple[Any, Terms, int]] = []  # the carry, and the two sides of its row
         self._beaten: int | None = None
-        self.variable, self.total = model.makespan, Total([], milp.grid.tick)
+        self.variable = model.makespan
+        self.total = Total([], milp.grid.tick)
         if goal.costs:
             self._rows = milp.constraints("count_costs")
-            model.late, model.carry = (
-                pyo.VarList(domain=pyo.Binary),
-                pyo.VarList(domain=pyo.NonNegativeIntegers),
-            )
+            model.late = pyo.VarList(domain=pyo.Binary)
+            model.carry = pyo.VarList(domain=pyo.NonNegativeIntegers)
         if goal.limited is not None:
             self._limit(goal.limited, goal.limit)
         if goal.cost is not None:
@@ -91,7 +92,8 @@ class GoalRows:
             self.variable.set_value(max(self.variable.lb, value_of(self.total.terms)))
 
     def _total(self, cost: JobCost) -> Total:
-        milp, grid = self._milp, self._milp.grid
+        milp = self._milp
+        grid = self._milp.grid
         if cost.per_tick:
             ends = [term for end in milp.end for term in end]
             return Total(
@@ -101,7 +103,8 @@ class GoalRows:
             return Total(
                 [term for job in grid.jobs for term in self._lateness(job)], cost.if_late, 0, grid.exact
             )
-        terms, position = self._placement_terms(cost), grid.goal.placement_costs.index(cost)
+        terms = self._placement_terms(cost)
+        position = grid.goal.placement_costs.index(cost)
         largest = sum(max(step.costs[position] for step in steps) for steps in grid.steps)
         unit, exact = unit_for(largest, {int(amount) for amount, _ in terms}, grid.resolution)
         return Total([(amount // unit, x) for amount, x in terms], unit, 0, exact)
@@ -113,7 +116,8 @@ class GoalRows:
 
     def _lateness(self, job: int) -> Terms:
         """Terms that add up to at least 1 if the job is late."""
-        milp, grid = self._milp, self._milp.grid
+        milp = self._milp
+        grid = self._milp.grid
         due = max(-1, due_ticks(grid.problem)[job] // grid.tick)
         if due >= grid.latest_end[job]:
             return []
@@ -135,13 +139,13 @@ class GoalRows:
         """The terms add up to at most `most`. As in written addition, no row has a large number to blur."""
         carried: Terms = []
         while any(amount >= _BASE for amount, _ in terms):
-            digits, carry = (
-                [(amount % _BASE, x) for amount, x in terms] + carried,
-                self._milp.model.carry.add(),
-            )
+            digits = [(amount % _BASE, x) for amount, x in terms] + carried
+            carry = self._milp.model.carry.add()
             self._carries.append((carry, digits, most % _BASE))
             self._add_row([*digits, (-_BASE, carry)], most % _BASE)
-            terms, most, carried = [(amount // _BASE, x) for amount, x in terms], most // _BASE, [(1, carry)]
+            terms = [(amount // _BASE, x) for amount, x in terms]
+            most = most // _BASE
+            carried = [(1, carry)]
         self._add_row(terms + carried, most)
 
     def _add_row(self, terms: Terms, most: int) -> None:

@@ -77,14 +77,17 @@ class Grid:
         goal: Goal = LEAST_MAKESPAN,
         every_schedule: bool = False,
     ) -> None:
-        self.problem, self.resolution, self.goal = problem, resolution, goal
+        self.problem = problem
+        self.resolution = resolution
+        self.goal = goal
         self.jobs = range(len(problem.jobs))
         options = self._options_within(horizon, every_schedule)
         times = {*problem.release, *(duration for of_job in options for duration, _ in of_job)}
         self.tick, exact_times = (1, True) if every_schedule else unit_for(horizon, times, resolution)
         amounts = Amounts(problem, [[arc for _, arc in of_job] for of_job in options], resolution)
         self.exact = exact_times and amounts.exact
-        self.capacity, self.heaviest = amounts.capacity, amounts.heaviest
+        self.capacity = amounts.capacity
+        self.heaviest = amounts.heaviest
         costs = goal.placement_costs
 
         def step(duration: int, arc: Arc) -> Step:
@@ -102,12 +105,14 @@ class Grid:
         self.latest_end = [self.horizon - tail for tail in tails]
 
     def _options_within(self, horizon: int, every_schedule: bool) -> list[list[tuple[int, Arc]]]:
-        problem, costs = self.problem, self.goal.placement_costs
+        problem = self.problem
+        costs = self.goal.placement_costs
         choices = PlacementGraphs(problem, count_racks=INTER_RACK.cost in costs)
         heads, tails = _windows(problem, problem.release, placements_of(problem).least_durations)
         options: list[list[tuple[int, Arc]]] = []
         for job in self.jobs:
-            instant, window = choices.instant(job), horizon - heads[job] - tails[job]
+            instant = choices.instant(job)
+            window = horizon - heads[job] - tails[job]
             if every_schedule:
                 instants = list(islice(choices.every_instant(job), MAX_ARCS + 1))
                 refuse_too_many_arcs(problem, "a MILP", sum(map(len, options)) + len(instants))
@@ -140,7 +145,8 @@ class Grid:
 
 def _windows(problem: Problem, release: list[int], shortest: list[int]) -> tuple[list[int], list[int]]:
     """For each job, its earliest start and the least time that must follow its end."""
-    heads, tails = list(release), [0] * len(release)
+    heads = list(release)
+    tails = [0] * len(release)
     for job in problem.topological_order:
         for earlier in problem.predecessors[job]:
             heads[job] = max(heads[job], heads[earlier] + shortest[earlier])

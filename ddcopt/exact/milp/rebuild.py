@@ -51,7 +51,8 @@ def rebuild(
     key = list(starts)
     for job in problem.topological_order:
         key[job] = max([key[job], *(key[earlier] for earlier in problem.predecessors[job])])
-    profile, bookings = LoadProfile(problem.capacity), dict[int, Booking]()
+    profile = LoadProfile(problem.capacity)
+    bookings = dict[int, Booking]()
     for job in sorted(problem.topological_order, key=key.__getitem__):
         footprint = footprints[job] or placements_of(problem).fastest(job)
         assert footprint is not None

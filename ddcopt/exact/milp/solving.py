@@ -49,12 +49,16 @@ def solve_task(task: Task, send: Send) -> None:
     It sends ("model", name, variables, exact) and ("built", stats), and then any number of
     ("schedule", rows), ("bound", value) and ("stats", stats).
     """
-    began, problem, goal = time.monotonic(), Problem(task.instance), task.goal
+    began = time.monotonic()
+    problem = Problem(task.instance)
+    goal = task.goal
     grid = Grid(problem, task.makespan, task.lower_bound if goal.cost is None else 0, goal=goal)
     kind = choose_formulation(grid, task.method)
     send(("model", kind.name, kind.size(grid), grid.exact))
     milp = kind(grid)
-    objective, best, proven = GoalRows(milp), task.makespan + 1, task.lower_bound
+    objective = GoalRows(milp)
+    best = task.makespan + 1
+    proven = task.lower_bound
     if goal.cost is not None:  # the grid has the bound on the makespan
         objective.require_at_least(proven)
     if task.start is not None:

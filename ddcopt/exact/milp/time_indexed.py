@@ -33,7 +33,8 @@ class TimeIndexed(Formulation):
         ]
         self.model.x = pyo.Var(index, domain=pyo.Binary)
         self.steps_taken = [[] for _ in grid.jobs]
-        self.start, self.end = [[] for _ in grid.jobs], [[] for _ in grid.jobs]
+        self.start = [[] for _ in grid.jobs]
+        self.end = [[] for _ in grid.jobs]
         # What the jobs add to a load or take from it, by resource and time.
         self.changes: dict[int, dict[int, Terms]] = defaultdict(lambda: defaultdict(list))
         for (job, number, time), x in self.model.x.items():

@@ -23,7 +23,8 @@ class Encoding:
     """
 
     def __init__(self, project: Project, add: Callable[[Clause], object]) -> None:
-        self.project, self.add = project, add
+        self.project = project
+        self.add = add
         self._literals: dict[Hashable, int] = defaultdict(count(TRUE + 1).__next__)
         self.origin = min(project.release)
         self.step = _step_of(project, self.origin)
@@ -102,7 +103,8 @@ def choose_an_alternative(sat: Encoding, job: int) -> None:
     chosen = [sat.chosen(job, number) for number in range(len(alternatives))]
     sat.add(chosen)
     for number, literal in enumerate(chosen):
-        some_earlier, up_to_here = sat.literal("among", job, number), sat.literal("among", job, number + 1)
+        some_earlier = sat.literal("among", job, number)
+        up_to_here = sat.literal("among", job, number + 1)
         sat.add([-literal, -some_earlier])
         sat.add([-literal, up_to_here])
         sat.add([-some_earlier, up_to_here])

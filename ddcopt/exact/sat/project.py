@@ -36,7 +36,8 @@ class Project:
     """
 
     def __init__(self, instance: Instance, deadline: int) -> None:
-        self.instance, self.deadline = instance, deadline
+        self.instance = instance
+        self.deadline = deadline
         self.jobs = range(len(instance.jobs))
         self.release = [job.release for job in instance.jobs]
         number = {job.name: position for position, job in enumerate(instance.jobs)}
@@ -85,7 +86,8 @@ class Project:
 
     def _has_too_much_work(self, resources: set[Resource]) -> bool:
         """Whether the jobs from some release on need more amount times duration than is left by then."""
-        capacity, work = sum(self.capacity[resource] for resource in resources), 0
+        capacity = sum(self.capacity[resource] for resource in resources)
+        work = 0
         for job in sorted(self.jobs, key=self.release.__getitem__, reverse=True):
             work += min(
                 each.duration * sum(amount for resource, amount in each.held.items() if resource in resources)

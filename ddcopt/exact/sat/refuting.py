@@ -86,7 +86,8 @@ def _overloading_sets(sat: Encoding, resource: Resource) -> Iterator[dict[int, i
 
 def _least_overload(sat: Encoding, resource: Resource, held: dict[int, int]) -> dict[int, int]:
     """Fewer of the jobs, at lower amounts, that still overfill the resource. They give a stronger clause."""
-    excess, least = sum(held.values()) - sat.project.capacity[resource], {}
+    excess = sum(held.values()) - sat.project.capacity[resource]
+    least = {}
     for job in sorted(held, key=held.__getitem__):
         amount = next(lower for lower in (0, *sat.amounts[job][resource]) if held[job] - lower < excess)
         excess -= held[job] - amount
@@ -112,11 +113,13 @@ def _replay(sat: Encoding, true: set[int]) -> list[ScheduledJob] | None:
     except CycleError as cycle:  # among jobs that are shorter than a step
         forbid_cycle(sat, cycle.args[1])
         return None
-    starts, chains = list(project.release), {job: [job] for job in project.jobs}
+    starts = list(project.release)
+    chains = {job: [job] for job in project.jobs}
     for job in order:
         for other in earlier[job]:
             if starts[other] + durations[other] > starts[job]:
-                starts[job], chains[job] = starts[other] + durations[other], [*chains[other], job]
+                starts[job] = starts[other] + durations[other]
+                chains[job] = [*chains[other], job]
     late = [job for job in order if starts[job] + durations[job] > project.deadline]
     for job in late:
         if set(late).isdisjoint(chains[job][:-1]):
@@ -139,7 +142,8 @@ def _least_late_chain(
 
     tails = (chain[first:] for first in reversed(range(len(chain))))
     tail = next(jobs for jobs in tails if lateness(jobs) > 0)
-    excess, least = lateness(tail), {}
+    excess = lateness(tail)
+    least = {}
     for job in tail:
         possible = (each.duration for each in project.alternatives[job])
         least[job] = next(ticks for ticks in possible if durations[job] - ticks < excess)

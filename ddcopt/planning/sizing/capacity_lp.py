@@ -40,7 +40,9 @@ class CapacityLP:
     def __init__(
         self, problem: Problem, windows: Windows, most_dropped: int, should_stop: Callable[[], bool]
     ) -> None:
-        self._topology, self._most_dropped, self._should_stop = problem.topology, most_dropped, should_stop
+        self._topology = problem.topology
+        self._most_dropped = most_dropped
+        self._should_stop = should_stop
         self._stock_of = _stocks(problem)
         self._stock_count = max(self._stock_of.values(), default=-1) + 2
         self._lengths = np.append(windows.lengths, 1.0)
@@ -50,8 +52,11 @@ class CapacityLP:
 
     def _list_options(self, problem: Problem, windows: Windows) -> None:
         """An option is a row of `_loads` with a row of `_stays`. Equal jobs share their options."""
-        table, is_dropped = class_table(problem), np.eye(1, self._stock_count, self._stock_count - 1)[0]
-        loads, paces_of_shape, first_load = [is_dropped], [], []
+        table = class_table(problem)
+        is_dropped = np.eye(1, self._stock_count, self._stock_count - 1)[0]
+        loads = [is_dropped]
+        paces_of_shape = []
+        first_load = []
         for footprints, pace_number in zip(table.classes, table.paces, strict=True):
             self._watch_clock()
             distinct = {(pace_number[f.pace], self._by_stock(f.uses)): None for f in footprints}
@@ -59,12 +64,14 @@ class CapacityLP:
             paces_of_shape.append(np.array([pace for pace, _ in distinct]))
             loads += [np.array(load, float) for _, load in distinct]
         stays = [np.eye(1, len(self._lengths), len(self._lengths) - 1)[0]]
-        load_rows, stay_rows = [], []
+        load_rows = []
+        stay_rows = []
         jobs: Counter[tuple[int, tuple[Stay, ...]]] = Counter()
         for job, durations in enumerate(table.durations):
             self._watch_clock()
             jobs[problem.shape_of[job].number, tuple(windows.stay(job, ticks) for ticks in durations)] += 1
-        self._jobs, self.is_hopeless = np.array(list(jobs.values()), float), False
+        self._jobs = np.array(list(jobs.values()), float)
+        self.is_hopeless = False
         for shape, by_pace in jobs:
             paces = paces_of_shape[shape]
             in_time = np.flatnonzero(np.array([stay is not None for stay in by_pace])[paces])
@@ -73,10 +80,13 @@ class CapacityLP:
             load_rows.append(np.append(first_load[shape] + in_time, dropped).astype(int))
             stay_rows.append(np.append(len(stays) + paces[in_time], dropped).astype(int))
             stays += [np.append(stay or np.zeros(len(self._lengths) - 1), 0) for stay in by_pace]
-        self._loads, self._stays = np.array(loads), np.array(stays)
-        self._load_row, self._stay_row = np.concatenate(load_rows), np.concatenate(stay_rows)
+        self._loads = np.array(loads)
+        self._stays = np.array(stays)
+        self._load_row = np.concatenate(load_rows)
+        self._stay_row = np.concatenate(stay_rows)
         counts = [len(rows) for rows in load_rows]
-        self._firsts, self._owner = np.cumsum([0, *counts[:-1]]), np.repeat(np.arange(len(counts)), counts)
+        self._firsts = np.cumsum([0, *counts[:-1]])
+        self._owner = np.repeat(np.arange(len(counts)), counts)
 
     def _watch_clock(self) -> None:
         if self._should_stop():
@@ -96,7 +106,8 @@ class CapacityLP:
 
         What is `usable` leaves out the part of each resource that no sum of the jobs' loads can fill.
         """
-        smaller, own = Topology(datacenter), self._topology
+        smaller = Topology(datacenter)
+        own = self._topology
         amounts = [0] * (self._stock_count - 1) + [self._most_dropped]
         for number, node in enumerate(smaller.nodes):
             same = own.index[node.name]
@@ -105,7 +116,8 @@ class CapacityLP:
                 parts |= {same: number, own.local_memory(same): smaller.local_memory(number)}
             for resource, theirs in parts.items():
                 if resource in self._stock_of:
-                    stock, room = self._stock_of[resource], smaller.capacity[theirs]
+                    stock = self._stock_of[resource]
+                    room = smaller.capacity[theirs]
                     amounts[stock] += room - room % self._units[stock] if usable else room
         return np.outer(np.array(amounts, float), self._lengths)
 
@@ -134,7 +146,9 @@ class CapacityLP:
         longest = np.maximum.reduceat(self._stays[self._stay_row], self._firsts)
         scale = (heaviest.T * self._jobs) @ longest
         rows = scale > least  # the others can never be overfilled
-        best, best_value, count = np.zeros(scale.shape), 0.0, int(rows.sum())
+        best = np.zeros(scale.shape)
+        best_value = 0.0
+        count = int(rows.sum())
         if not count:
             return best
         scale = np.where(least > 0, np.sqrt(scale * least), scale)[rows]
@@ -144,14 +158,16 @@ class CapacityLP:
         size_and_overload = np.zeros((count + bundles, 2))
         size_and_overload[:count] = -np.column_stack([growth / (growth.max() or 1), np.ones(count)])
         lp.add_columns(sparse.csc_array(size_and_overload), [1, _OVERLOAD_COST])
-        prices, objective = np.zeros(rows.shape), np.inf
+        prices = np.zeros(rows.shape)
+        objective = np.inf
         prices[rows] = 1 / scale
         for is_first in [True] + [False] * _MOST_ROUNDS:
             costs = self._costs(prices)
             cheapest = np.minimum.reduceat(costs, self._firsts)
             value = self._jobs @ cheapest - (prices * least).sum()
             if value > best_value and not is_first:  # the first prices are a guess, and not the LP's
-                best, best_value = prices.copy(), value
+                best = prices.copy()
+                best_value = value
             if self._should_stop() or best_value >= objective - _CLOSE_ENOUGH * max(1, best_value):
                 break
             ties = np.flatnonzero(costs == cheapest[self._owner])
@@ -160,7 +176,8 @@ class CapacityLP:
             lp.add_columns(sparse.csc_array(np.vstack([np.transpose(used), np.eye(bundles)])))
             if not lp.solve(seconds=1):
                 break
-            prices[rows], objective = lp.prices[:count] / scale, lp.objective
+            prices[rows] = lp.prices[:count] / scale
+            objective = lp.objective
         return best
 
     def _use(self, options: np.ndarray) -> np.ndarray:
@@ -176,7 +193,8 @@ def _is_refuted(worth: float, prices: np.ndarray, supply: np.ndarray) -> bool:
 
 def _stocks(problem: Problem) -> dict[int, int]:
     """The stock of each limited resource. All placements of a class put the same load on a stock."""
-    topology, is_sample = problem.topology, not class_table(problem).complete
+    topology = problem.topology
+    is_sample = not class_table(problem).complete
     groups = resource_groups(topology, merged=is_sample)
     # A sample of the classes has every share and pace, but not every path through the network.
     resources = range(topology.uplink(0) if is_sample else len(groups))

@@ -45,7 +45,8 @@ def subtree(topology: Topology, top: int) -> list[int]:
 
 def with_count(topology: Topology, groups: list[list[int]], size: Decimal) -> Datacenter:
     """Keep the first subtrees of each group, and add copies of them in turn where there are too few."""
-    count, mark = int(size), "+"
+    count = int(size)
+    mark = "+"
     while any(mark in name for name in topology.index):
         mark += "+"
     nodes = dict(enumerate(_with_stated_latencies(topology, [top for group in groups for top in group])))

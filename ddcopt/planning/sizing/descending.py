@@ -24,7 +24,8 @@ class Descent:
     """The LPs at the size `steps` steer a search among the larger sizes, which must have the same nodes."""
 
     def __init__(self, question: Question, steps: int) -> None:
-        self._question, self._steps = question, steps
+        self._question = question
+        self._steps = steps
         problem = question.problem(steps)
         self.clock = Clock(min(problem.release))
         self.run = Run(on_clock(problem, self.clock), question.options)
@@ -38,7 +39,8 @@ class Descent:
 
     def new_search(self, should_stop: Callable[[], bool]) -> CapacitySearch | None:
         """None if the search cannot hold the problem. Raises `OutOfTime` if `should_stop` says so."""
-        question, bounds = self._question, self._bounds
+        question = self._question
+        bounds = self._bounds
         if not bounds.prepare() or why_not_searchable(bounds.problem):
             return None
         if bounds.rounding != Rounding():  # the layout needs a placement for a job that rounding leaves none
@@ -61,7 +63,8 @@ class Descent:
 
 
 def _one_after_another(problem: Problem) -> list[Booking]:
-    bookings, now = {}, 0
+    bookings = {}
+    now = 0
     for job in problem.topological_order:
         fastest = placements_of(problem).fastest(job)
         assert fastest is not None

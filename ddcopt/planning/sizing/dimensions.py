@@ -70,16 +70,19 @@ class Dimension:
 
     def rising(self) -> Iterator[int]:
         """Sizes from today's up to the last, in ever larger leaps."""
-        steps, factor = max(self.first, self.present, 1), 2
+        steps = max(self.first, self.present, 1)
+        factor = 2
         while steps < self.last:
             yield steps
-            steps, factor = steps * factor, factor * factor
+            steps = steps * factor
+            factor = factor * factor
         yield self.last
 
 
 def find_dimension(instance: Instance, what: str, step: Step) -> Dimension:
     """The dimension that users call `what`."""
-    site, word = instance.datacenter, what.strip().lower().replace("-", "_").replace(" ", "_")
+    site = instance.datacenter
+    word = what.strip().lower().replace("-", "_").replace(" ", "_")
     kinds = in_kind_order(pool.kind for pool in site.pools)
     if what in kinds:
         return _capacity(instance, what, step)
@@ -150,14 +153,16 @@ def _amount(
 
 
 def _capacity(instance: Instance, kind: str, step: Step) -> Dimension:
-    site, words = instance.datacenter, (f"capacity of each {kind} pool", _UNITS.get(kind, ""))
+    site = instance.datacenter
+    words = (f"capacity of each {kind} pool", _UNITS.get(kind, ""))
     pools = [pool for pool in site.pools if pool.kind == kind]
     amount = step_of(step, measure_of_kind(kind))
     return _amount(site, pools, "capacity", words, amount, total_demand(instance, kind))
 
 
 def _local_memory(instance: Instance, step: Step) -> Dimension:
-    site, words = instance.datacenter, ("local memory of each host", "GB")
+    site = instance.datacenter
+    words = ("local memory of each host", "GB")
     hosts = [pool for pool in site.pools if pool.kind == "cpu"]
     if not hosts:
         raise InputError(f"{instance.name}: cannot size local_memory: there is no cpu pool")
@@ -180,12 +185,15 @@ def _bandwidth(instance: Instance, chosen: str, step: Step) -> Dimension:
     classes = _link_classes(instance.datacenter)
     linked = [node for nodes in classes.values() for node in nodes]
     if not chosen:
-        nodes, name = [node for node in linked if node.bandwidth is not None], "each limited uplink"
+        nodes = [node for node in linked if node.bandwidth is not None]
+        name = "each limited uplink"
     elif any(word in classes for word in _spellings(chosen)):
         word = next(word for word in _spellings(chosen) if word in classes)
-        nodes, name = classes[word], f"each {word} uplink"
+        nodes = classes[word]
+        name = f"each {word} uplink"
     else:
-        nodes, name = [node for node in linked if node.name == chosen], f"the uplink of {chosen}"
+        nodes = [node for node in linked if node.name == chosen]
+        name = f"the uplink of {chosen}"
     if not nodes:
         known = ", ".join(f"bandwidth:{word}" for word in classes)
         cause = (
@@ -210,7 +218,8 @@ def _spellings(word: str) -> tuple[str, ...]:
 
 def _count(instance: Instance, what: str, step: Step) -> Dimension:
     """The number of hosts in each rack, or of racks."""
-    topology, amount = Topology(instance.datacenter), step_of(step, PLAIN)
+    topology = Topology(instance.datacenter)
+    amount = step_of(step, PLAIN)
     if amount % 1:
         raise InputError(f"the step {step!r} must be a whole number of {what}s")
     groups = hosts_by_rack(topology) if what == "host" else [racks_of(topology)]

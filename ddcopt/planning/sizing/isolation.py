@@ -62,7 +62,8 @@ _loaded: list[Method] = []  # in the child, its one policy
 
 def run_task(task: _Task, send: Send) -> None:
     """The child's side of `isolated_policy`: it sends the schedule, if the policy ends in time."""
-    objective, scratch = find_objective(task.objective), Path(tempfile.gettempdir())
+    objective = find_objective(task.objective)
+    scratch = Path(tempfile.gettempdir())
     if not _loaded:
         if task.order is not None:
             task.rules["order"] = task.order.unpack(scratch / "order")

@@ -18,7 +18,8 @@ _FIRST_EFFORT = 1 / 16  # of the method's time, for one size
 _SECONDS_PER_JOB = 1.5e-3  # in less than this, a run hardly gets as far as the search
 _BOUND_SHARE = 0.25  # of the method's time, for the bounds that need no schedule
 _FIRST_REACH = 0.03  # of the size: how far above the bound the first schedule is sought
-_FIRST_JUMP, _FINEST_JUMP = 0.01, 0.003  # the same for refutations
+_FIRST_JUMP = 0.01
+_FINEST_JUMP = 0.003  # the same for refutations
 _FEWEST_JOBS_TO_DESCEND = 1000
 _PRICE_SHARE = 0.2  # of the method's time, for the LPs that steer the descent
 _MOST_JOBS_TO_REFUTE = 150  # with more, a whole run seldom refutes what the bounds alone did not
@@ -28,7 +29,10 @@ class Narrowing:
     """The sizes below `low` are refuted, and `best` is the least size that has a checked schedule."""
 
     def __init__(self, question: Question, name: str, method: Method, seconds: float) -> None:
-        self.question, self.name, self._method, self._seconds = question, name, method, seconds
+        self.question = question
+        self.name = name
+        self._method = method
+        self._seconds = seconds
         self.best: Witness | None = None
         self.trials: list[Trial] = []
         self._low = 0
@@ -114,7 +118,8 @@ class Narrowing:
         question = self.question
         if certificate["bound"] <= question.requirement.limit:
             return
-        claim, survivor = {**certificate, "bound": question.requirement.limit + 1}, self._high
+        claim = {**certificate, "bound": question.requirement.limit + 1}
+        survivor = self._high
         jump = 2 * ceil(_FIRST_JUMP * self.low)
         while survivor - self.low > _FINEST_JUMP * self.low and question.time_left:
             steps = min(self.low + jump, (self.low + survivor) // 2)
@@ -141,10 +146,12 @@ class Narrowing:
         """The capacity LP, and then the bounds that see whole jobs, in leaps from the bottom."""
         if self.low >= self._high:
             return
-        question, survivor = self.question, self._high
+        question = self.question
+        survivor = self._high
         yield survivor - 1
         question.relax(survivor - 1, 2 * self._effort)
-        seconds, jump = _BOUND_SHARE * self._seconds, ceil(_FIRST_JUMP * survivor)
+        seconds = _BOUND_SHARE * self._seconds
+        jump = ceil(_FIRST_JUMP * survivor)
         while seconds > 0 and min(survivor, self._high) - self.low > _FINEST_JUMP * survivor:
             steps = min(self.low + jump - 1, (self.low + min(survivor, self._high)) // 2)
             yield steps
@@ -166,7 +173,8 @@ class Narrowing:
 
     def _next_size(self) -> int:
         """Seek schedules above the sizes that stayed undecided, and refutations below them."""
-        low, high = self.low, self._high
+        low = self.low
+        high = self._high
         undecided = sorted(steps for steps in self._undecided if low <= steps < high)
         if not undecided:
             return min((low + high) // 2, low + self._reach)
@@ -183,7 +191,8 @@ class Narrowing:
 
     def try_size(self, steps: int, seconds: float, to_the_end: bool = False) -> None:
         """Run the method at one size, from the best schedule of any size up to it."""
-        question, limit = self.question, self.question.requirement.limit
+        question = self.question
+        limit = self.question.requirement.limit
         if question.cannot_place(steps):
             self._refute(steps)
             return
@@ -211,7 +220,8 @@ class Narrowing:
 
     def offer(self, steps: int, rows: Rows) -> bool:
         """Keep a schedule at the least size that holds it, and say whether it will do at `steps`."""
-        question, problem = self.question, self.question.problem(steps)
+        question = self.question
+        problem = self.question.problem(steps)
         if any(pool not in problem.topology.index for row in rows for pool in row.pools.values()):
             return False
         least = question.least_size_holding(problem, rebooked(problem, rows), steps)

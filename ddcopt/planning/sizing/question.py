@@ -50,8 +50,11 @@ class Question:
         options: Options,
         deadline: float,
     ) -> None:
-        self.instance, self.dimension, self.requirement = instance, dimension, requirement
-        self.options, self.deadline = options, deadline
+        self.instance = instance
+        self.dimension = dimension
+        self.requirement = requirement
+        self.options = options
+        self.deadline = deadline
         self.low = dimension.first
         self._relaxed: set[int] = set()
         self.datacenter = lru_cache(maxsize=16)(dimension.datacenter)
@@ -91,7 +94,8 @@ class Question:
         if self.cannot_place(steps):
             self.low = steps + 1
             return
-        problem, end = placeable_part(self.problem(steps)), min(self.deadline, time.monotonic() + seconds)
+        problem = placeable_part(self.problem(steps))
+        end = min(self.deadline, time.monotonic() + seconds)
         spare = self.requirement.most_dropped - (len(self.instance.jobs) - len(problem.jobs))
         if not problem.jobs:
             return
@@ -111,7 +115,8 @@ class Question:
 
     def witness(self, steps: int, rows: Rows, method: str) -> Witness | None:
         """The same starts and placements at this size, if they pass the checker and meet the requirement."""
-        problem, objective = self.problem(steps), self.requirement.objective
+        problem = self.problem(steps)
+        objective = self.requirement.objective
         if any(pool not in problem.topology.index for row in rows for pool in row.pools.values()):
             return None
         schedule = rebooked(problem, rows)

@@ -163,10 +163,8 @@ class Admission(Requirement):
         if not kept:
             return
         fewer = with_jobs(problem, kept)
-        start, inner = (
-            _placed_like(fewer, nearby),
-            Run(fewer, replace(run.options, gap=-inf), started=run.started),
-        )
+        start = _placed_like(fewer, nearby)
+        inner = Run(fewer, replace(run.options, gap=-inf), started=run.started)
         inner.offer_schedule(start)  # the layout reads its placements, where rounding leaves a job none
         bounds = BoundSequence(inner)
         if not bounds.prepare():
@@ -178,7 +176,8 @@ class Admission(Requirement):
 
     def _worth_admitting(self, run: Run) -> list[int]:
         """The jobs that the LP admits when it leaves as much room as the limit allows."""
-        problem, unplaceable = run.problem, unplaceable_jobs(run.problem)
+        problem = run.problem
+        unplaceable = unplaceable_jobs(run.problem)
         kept = [job for job in range(len(problem.jobs)) if job not in unplaceable]
         if self.limit <= len(unplaceable):
             return kept
@@ -226,10 +225,12 @@ def placeable_part(problem: Problem) -> Problem:
 
 def _placed_like(problem: Problem, rows: Rows) -> list[Booking]:
     """Each job at its release: in its row's placement if that is allowed here, and else in its fastest."""
-    placements, known = placements_of(problem), {row.job: row for row in rows}
+    placements = placements_of(problem)
+    known = {row.job: row for row in rows}
     bookings = []
     for job, described in enumerate(problem.jobs):
-        row, footprint = known.get(described.name), None
+        row = known.get(described.name)
+        footprint = None
         if row is not None and all(pool in problem.topology.index for pool in row.pools.values()):
             footprint = booking_of(problem, row).footprint
         if (

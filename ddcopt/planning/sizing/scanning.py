@@ -21,7 +21,10 @@ class Scan:
     def __init__(
         self, question: Question, name: str, method: Method, seconds: float, optimisers: list[Narrowing]
     ) -> None:
-        self.question, self.name, self._method, self._seconds = question, name, method, seconds
+        self.question = question
+        self.name = name
+        self._method = method
+        self._seconds = seconds
         self._optimisers = optimisers
         self.best: Witness | None = None
         self._values: dict[int, int | None] = {}  # by size; None where too many jobs fit nowhere
@@ -80,7 +83,8 @@ class Scan:
             self.try_size(size)
 
     def _next_size(self) -> int | None:
-        low, top = self.low, self._top
+        low = self.low
+        top = self._top
         least = top + 1 if self.best is None else self.best.steps
         ends = [low - 1, *sorted(steps for steps in self._values if low <= steps <= top), top + 1]
         gaps = [(before, after) for before, after in pairwise(ends) if after - before > 1]
@@ -101,7 +105,8 @@ class Scan:
         if steps in self._values:
             return
         if question.cannot_place(steps):
-            self._values[steps], question.low = None, max(question.low, steps + 1)
+            self._values[steps] = None
+            question.low = max(question.low, steps + 1)
             return
         # A policy that never ends must leave some time to the others.
         run = question.new_run(steps, max(self._seconds, question.time_left / 2), to_the_end=True)

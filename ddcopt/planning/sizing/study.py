@@ -96,7 +96,8 @@ def size(
     today = load_on(instance, datacenter)
     if datacenter is None:
         warn_of_jobs_left_out(today)
-    started, instance = time.monotonic(), today
+    started = time.monotonic()
+    instance = today
     dimensions: dict[Decimal | None, Dimension]  # by the pooled part of the memory
     if pooling is False:
         dimensions = {None: find_dimension(instance, what, step)}
@@ -115,7 +116,8 @@ def size(
     if within is not None:
         deadline = Fraction(fraction_of(within, "within", most=1000))
     checkpoints = Checkpoints(lambda: checkpoint and checkpoint(size_table(study.entries, today, False)))
-    study, baseline = Turns(started, progress, checkpoints), None
+    study = Turns(started, progress, checkpoints)
+    baseline = None
     requirement: Requirement
     with stop_signals(), ExitStack() as children:
         chosen = {
@@ -162,7 +164,8 @@ def _best_today(
 ) -> Result:
     """The best result of the methods on today's hardware. An optimiser starts from the policies' best."""
     share = _TODAY_SHARE * options.time_limit
-    end, settings = time.monotonic() + share, {"workers": options.workers, "seed": options.seed}
+    end = time.monotonic() + share
+    settings = {"workers": options.workers, "seed": options.seed}
     runs = InstanceRuns(instance, Target(), settings | {"solver": options.solver}, progress, lambda: None)
     stop_reason = "finished"
     try:

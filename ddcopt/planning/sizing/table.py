@@ -25,13 +25,15 @@ _POOLING_COLUMNS = ["pooling_saving_min", "pooling_saving_max"]
 def size_table(entries: list[MethodWork], today: Instance, interrupted: bool) -> pd.DataFrame:
     """One row for each entry. `today` is the instance as the user gave it."""
     rows = [_row(entry, entries) for entry in entries]
-    question, is_pooling = entries[0].work.question, entries[0].pooled is not None
+    question = entries[0].work.question
+    is_pooling = entries[0].pooled is not None
     table = pd.DataFrame(rows, columns=["pooled", *_COLUMNS] if is_pooling else _COLUMNS)
     table = table.astype(dict.fromkeys(["makespan", "dropped", "untried"], "Int64"))
     notes = _notes(entries, today)
     if is_pooling:
         notes = _add_pooling_savings(table, pd.Series([row["least_possible"] for row in rows])) + notes
-    dimension, requirement = question.dimension, question.requirement
+    dimension = question.dimension
+    requirement = question.requirement
     table.attrs = {
         "instance": today.name,
         "what": dimension.name,
@@ -50,8 +52,10 @@ def size_table(entries: list[MethodWork], today: Instance, interrupted: bool) ->
 
 
 def _row(entry: MethodWork, entries: list[MethodWork]) -> dict[str, Any]:
-    work, question = entry.work, entry.work.question
-    dimension, best = question.dimension, work.best
+    work = entry.work
+    question = entry.work.question
+    dimension = question.dimension
+    best = work.best
     peers = [other.work for other in entries if other.work.question is question]
     for peer in peers:
         if isinstance(peer, Narrowing):
@@ -62,8 +66,10 @@ def _row(entry: MethodWork, entries: list[MethodWork]) -> dict[str, Any]:
             return inf
         return nan if steps is None else float(steps * dimension.step * copies)
 
-    steps, is_policy = None if best is None else best.steps, isinstance(work, Scan)
-    total, today = amount(steps, dimension.copies), nan if dimension.today is None else float(dimension.today)
+    steps = None if best is None else best.steps
+    is_policy = isinstance(work, Scan)
+    total = amount(steps, dimension.copies)
+    today = nan if dimension.today is None else float(dimension.today)
     least_total = amount(steps if is_policy else work.low, dimension.copies)
     row = {
         "pooled": nan if entry.pooled is None else float(entry.pooled),
@@ -116,7 +122,8 @@ def _why_not_found(work: Narrowing | Scan) -> str:
     runs = [trial for trial in work.trials if trial.value is not None]
     if not runs:
         return "the time ran out"
-    largest, best = max(trial.steps for trial in runs), min(trial.value or 0 for trial in runs)
+    largest = max(trial.steps for trial in runs)
+    best = min(trial.value or 0 for trial in runs)
     figure = f"dropped {best:,}" if work.question.requirement.objective.drops_jobs else f"ended at {best:,}"
     size = work.question.dimension.text(largest)
     return f"no size that was tried would do, up to {size}; the best run {figure}"
@@ -132,8 +139,10 @@ def _trials(entries: list[MethodWork]) -> list[dict[str, Any]]:
 
 
 def _notes(entries: list[MethodWork], today: Instance) -> list[str]:
-    question, notes = entries[0].work.question, []
-    site, dimension = question.instance.datacenter, question.dimension
+    question = entries[0].work.question
+    notes = []
+    site = question.instance.datacenter
+    dimension = question.dimension
     if site.remote_shares != today.datacenter.remote_shares:
         notes.append(f"Jobs were allowed the remote shares {', '.join(map(str, site.remote_shares))}.")
     adds_local_memory = entries[0].pooled is not None or dimension.name.startswith("local memory")
@@ -166,7 +175,8 @@ def _add_pooling_savings(table: pd.DataFrame, least: pd.Series) -> list[str]:
 
     `least` is the least total that might do for each row. For a policy, that counts the untried sizes.
     """
-    savings, sentences = pd.DataFrame(nan, table.index, _POOLING_COLUMNS), []
+    savings = pd.DataFrame(nan, table.index, _POOLING_COLUMNS)
+    sentences = []
     for method, rows in table.groupby("method", sort=False):
         plain, *pooled = rows.index
         for row in pooled:

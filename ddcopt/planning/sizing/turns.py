@@ -17,7 +17,8 @@ from ddcopt.problem.result import Result
 
 # Where the curve's sizes lie in its range. The ends come first, since the time may not reach to all.
 _CURVE_POINTS = (0, 1, 1 / 2, 1 / 4, 3 / 4, 1 / 8, 3 / 8, 5 / 8)
-_POLICY_WEIGHT, _MOST_POLICY_WEIGHT = 0.25, 1.0  # of one and of all, beside an optimiser's 1
+_POLICY_WEIGHT = 0.25
+_MOST_POLICY_WEIGHT = 1.0  # of one and of all, beside an optimiser's 1
 
 
 @dataclass(eq=False)
@@ -32,7 +33,8 @@ class MethodWork:
 
     def activity(self, steps: int) -> str:
         """A line for the progress display: the interval so far, and the size of the next run."""
-        work, text = self.work, self.work.question.dimension.text
+        work = self.work
+        text = self.work.question.dimension.text
         part = "" if self.pooled is None else f", {self.pooled:.0%} pooled"
         known = "" if work.best is None else f", at most {text(work.best.steps)}"
         return f"{work.name}{part}: at least {text(work.low)}{known}; trying {text(steps)}"
@@ -79,7 +81,8 @@ class Turns:
         sizes = {entry: next(turns[entry], None) for entry in waiting}
         while waiting and waiting[0].work.question.time_left:
             entry = min(waiting, key=lambda entry: entry.seconds / entry.weight)
-            steps, sizes[entry] = sizes[entry], None
+            steps = sizes[entry]
+            sizes[entry] = None
             if steps is not None:
                 with self._working(entry, steps):
                     sizes[entry] = next(turns[entry], None)
@@ -89,9 +92,11 @@ class Turns:
     def trace_curve(self, end: float) -> None:
         """Run every method at a few sizes on both sides of the answers."""
         question = self.entries[0].work.question
-        dimension, question.deadline = question.dimension, end
+        dimension = question.dimension
+        question.deadline = end
         found = [entry.work.best.steps for entry in self.entries if entry.work.best is not None]
-        least, most = min(found, default=dimension.present), max(found, default=dimension.present)
+        least = min(found, default=dimension.present)
+        most = max(found, default=dimension.present)
         towards_today = min(dimension.present, 3 * most) if most else dimension.present
         largest = min(dimension.last, max(1.3 * most, most + 3, towards_today))
         smallest = max(dimension.first, min(0.6 * least, least - 3))
@@ -110,7 +115,8 @@ class Turns:
     @contextmanager
     def _working(self, entry: MethodWork, steps: int) -> Iterator[None]:
         """Show and time one run. A method that fails keeps what it has, and the others go on."""
-        began, interval = time.monotonic(), (entry.work.low, entry.work.best)
+        began = time.monotonic()
+        interval = (entry.work.low, entry.work.best)
         if self.progress is not None:
             self.progress(Progress(began - self.started, None, None, entry.activity(steps)))
         try:

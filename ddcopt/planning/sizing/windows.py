@@ -13,7 +13,8 @@ Stay = tuple[int, ...] | None
 _LATER_JOBS = (1, 3 / 4, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32, 1 / 64)  # a stretch begins where these are left
 _MOMENT_COUNTS = (1, 2, 3, 4)
 _LOADS = ("demand", "bandwidth")
-_PEAKS_OF_A_KIND, _MOST_PEAKS = 16, 40
+_PEAKS_OF_A_KIND = 16
+_MOST_PEAKS = 40
 
 
 class Windows(NamedTuple):
@@ -29,7 +30,8 @@ class Windows(NamedTuple):
 
 def windows_before(problem: Problem, deadline: int) -> Windows:
     """The time from some earliest starts to the deadline, and a few sets of evenly spaced moments."""
-    heads, after_end = earliest_starts(problem), tails(problem)
+    heads = earliest_starts(problem)
+    after_end = tails(problem)
     rising = sorted(heads)
     starts = sorted({rising[int((1 - part) * len(rising))] for part in _LATER_JOBS})
     starts = [start for start in starts if start < deadline]
@@ -46,7 +48,8 @@ def windows_before(problem: Problem, deadline: int) -> Windows:
 
 def windows_at_peaks(problem: Problem) -> Windows:
     """The moments at which most is in demand, for jobs that start at their release."""
-    peaks, release = peak_moments(problem), problem.release
+    peaks = peak_moments(problem)
+    release = problem.release
 
     def stay(job: int, duration: int) -> tuple[int, ...]:
         return tuple(int(release[job] <= peak < release[job] + duration) for peak in peaks)
@@ -59,7 +62,8 @@ def peak_moments(problem: Problem) -> list[int]:
     release = np.array(problem.release, np.int64)
     arrivals = np.unique(release)
     lengths = np.array([min(ticks, 2**61) for ticks in least_durations(problem)], np.int64)
-    first, after = np.searchsorted(arrivals, release), np.searchsorted(arrivals, release + lengths)
+    first = np.searchsorted(arrivals, release)
+    after = np.searchsorted(arrivals, release + lengths)
     ranked = []
     for field, kind in sorted({(f, k) for s in problem.shapes for f in _LOADS for k in getattr(s.job, f)}):
         amounts = np.array([float(getattr(job, field).get(kind, 0)) for job in problem.jobs])
