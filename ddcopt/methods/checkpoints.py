@@ -1,4 +1,8 @@
-"""Keeping the best result of a solve on disk while the solve goes on, against kill -9 and lack of memory."""
+"""Saving work as it goes on, so that neither a stop nor kill -9 nor lack of memory loses much of it.
+
+`stoppable` is for work that consists of many runs, and saves between them. A single solve has no such pauses,
+so `checkpoints` saves it from another thread.
+"""
 
 import threading
 import time
@@ -7,17 +11,79 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 from ddcopt.backends.run import Run
+from ddcopt.backends.signals import stop_signals
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike, is_device, write_or_rescue
 from ddcopt.formats.result_json import ResultWriter
 from ddcopt.problem.result import Result
 
 UNFINISHED = "unfinished"  # the stop reason of a checkpoint
-_LEAST_SECONDS_BETWEEN = 1.0
-_LARGEST_SHARE_OF_TIME = 0.1
+_FREE_SECONDS = 0.25  # of saving, which any work may spend beside its share
+_SHARE_BETWEEN_RUNS = 0.05  # the most of the time that saving takes between runs
+_SHARE_DURING_A_SOLVE = 0.1  # and the most during a solve
+_LEAST_SECONDS_BETWEEN = 1.0  # two checkpoints of a solve
 _POLL_SECONDS = 0.25
+
+
+class Checkpoints:
+    """Calls `save` after changes, but not so often that saving takes more than a twentieth of the time.
+
+    At the end of a `stoppable` block, `final` is what the work has come to.
+    """
+
+    final: Any
+
+    def __init__(self, save: Callable[[], object]) -> None:
+        self._save = save
+        self._changed = False
+        self._started = time.monotonic()
+        self._spent = 0.0
+
+    def note_change(self) -> None:
+        """There is something new, which is saved now if there is time for that."""
+        self._changed = True
+        self.catch_up()
+
+    def catch_up(self, at_any_cost: bool = False) -> None:
+        """Save a change for which there was no time, if there now is."""
+        now = time.monotonic()
+        has_time = self._spent <= _FREE_SECONDS + _SHARE_BETWEEN_RUNS * (now - self._started)
+        if self._changed and (has_time or at_any_cost):
+            self._changed = False
+            self._save()
+            self._spent += time.monotonic() - now
+
+
+@contextmanager
+def stoppable(
+    so_far: Callable[[bool], object], checkpoint: Callable[[Any], object] | None
+) -> Iterator[Checkpoints]:
+    """A block that Ctrl-C, SIGTERM or SIGHUP ends early, with nothing raised and nothing lost.
+
+    Call `note_change` on what this yields after each run, and read its `final` after the block.
+
+    Args:
+        so_far: gives what the work has come to, such as a table. It is told whether a stop ended the work.
+        checkpoint: saves that. It is called after changes, before an error leaves the block, and before
+            SIGTERM or SIGHUP takes its course, which usually ends the program.
+    """
+    work = Checkpoints(lambda: checkpoint and checkpoint(so_far(False)))
+    interrupted = False
+    with stop_signals():
+        try:
+            yield work
+        except KeyboardInterrupt:
+            interrupted = True
+        except Exception:
+            work.catch_up(at_any_cost=True)
+            raise
+        with stop_signals(on_stop=lambda: None) as stop:
+            work.final = so_far(interrupted)
+            if checkpoint and stop.is_termination:
+                checkpoint(work.final)
 
 
 @contextmanager
@@ -71,4 +137,4 @@ def _save_improvements(run: Run, save: Callable[[Run], None], finished: threadin
         save(moment)
         cost = time.thread_time() - began
         saved = figures
-        finished.wait(max(_LEAST_SECONDS_BETWEEN, cost / _LARGEST_SHARE_OF_TIME) - _POLL_SECONDS)
+        finished.wait(max(_LEAST_SECONDS_BETWEEN, cost / _SHARE_DURING_A_SOLVE) - _POLL_SECONDS)
