@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ddcopt.errors import InputError, did_you_mean
-from ddcopt.files import PathLike
+from ddcopt.files import PathLike, is_readable_file
 from ddcopt.formats.instance_json import read_instance
 from ddcopt.problem.instance import Instance
 
@@ -30,7 +30,7 @@ def load(source: Source) -> Instance:
     """The instance in a JSON file or, if there is no such file, the bundled one of that name."""
     if isinstance(source, Instance):
         return source
-    if os.path.exists(source) and not os.path.isdir(source):
+    if is_readable_file(source):
         return read_instance(source)
     name = str(source)
     paths = bundled()

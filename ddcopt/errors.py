@@ -11,6 +11,10 @@ class InputError(ValueError):
     """A file or an option is wrong. The message names the place and the cause."""
 
 
+class FileFault(InputError):
+    """A fault in the file that is being read. `input_errors` puts the file's name before the message."""
+
+
 class MethodRefused(InputError):
     """The instance is valid, but this method cannot hold it. The message names one that can."""
 

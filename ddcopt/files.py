@@ -17,9 +17,14 @@ _LONGEST_NAME = 255  # bytes
 _RESCUE_MARK = secrets.token_hex(4)  # one for each process, whose later saves replace its earlier ones
 
 
+def is_readable_file(path: PathLike) -> bool:
+    """Whether the path is a file, a pipe or a device, and so neither a folder nor missing."""
+    return os.path.exists(path) and not os.path.isdir(path)
+
+
 def is_device(path: PathLike) -> bool:
     """Whether the path is a pipe or a device such as /dev/null, which can be written but not replaced."""
-    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+    return is_readable_file(path) and not os.path.isfile(path)
 
 
 def require_writable(path: PathLike) -> None:

@@ -1,4 +1,4 @@
-"""Reading a JSON file into a validated class, with errors that name the file, the place and the cause."""
+"""Reading JSON into validated classes, with errors that name the file, the place and the cause."""
 
 import json
 import reprlib
@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from ddcopt.errors import InputError, RoundingWarning
+from ddcopt.errors import FileFault, InputError, RoundingWarning
 from ddcopt.files import PathLike
-from ddcopt.formats.reading import input_errors, rare_garbage_collection, read_bytes
+from ddcopt.formats.reading import encoding_of, input_errors, rare_garbage_collection, read_bytes
 from ddcopt.problem.faults import as_input_error
 from ddcopt.problem.limits import MAX_FILE_BYTES, MAX_JOBS, MAX_JSON_NESTING, MAX_JSON_VALUES, MAX_POOLS
 
@@ -22,33 +22,30 @@ def read_json(path: PathLike) -> Any:
     """The file's JSON, with fractions as exact decimals."""
     with input_errors(path):
         content = read_bytes(path, MAX_FILE_BYTES)
-        _refuse_too_many(content, path)
-        return _parse(content, path)
+        _refuse_too_many(content)
+        return _parse(content.decode(encoding_of(content)))
 
 
-def _refuse_too_many(content: bytearray, path: PathLike) -> None:
+def _refuse_too_many(content: bytearray) -> None:
     """Parsed JSON takes ten times the memory of its text or more, so the limits are checked on the text."""
     for what, key, limit in (("jobs", b'"work":', MAX_JOBS), ("pools", b'"capacity":', MAX_POOLS)):
         if (count := content.count(key)) > limit:
-            raise InputError(f"{path}: has {count:,} {what}, past the limit of {limit:,}")
+            raise FileFault(f"has {count:,} {what}, past the limit of {limit:,}")
     if len(content) > MAX_JSON_VALUES and sum(map(content.count, (b",", b"{", b"["))) > MAX_JSON_VALUES:
-        raise InputError(f"{path}: holds more than {MAX_JSON_VALUES:,} values, past the limit")
+        raise FileFault(f"holds more than {MAX_JSON_VALUES:,} values, past the limit")
 
 
-def _parse(content: bytearray, path: PathLike) -> Any:
-    text = content.decode(json.detect_encoding(content), "surrogatepass")
+def _parse(text: str) -> Any:
     try:
         return json.loads(text, parse_float=Decimal, parse_constant=Decimal, object_pairs_hook=_unique)
     except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path}: line {error.lineno}, column {error.colno}: not JSON: {error.msg}"
-        ) from None
+        raise FileFault(f"line {error.lineno}, column {error.colno}: not JSON: {error.msg}") from None
     except RecursionError:
-        raise InputError(f"{path}: nested more than {MAX_JSON_NESTING} deep, past the limit") from None
+        raise FileFault(f"nested more than {MAX_JSON_NESTING} deep, past the limit") from None
     except ArithmeticError:
-        raise InputError(f"{path}: a number has an exponent that is out of range") from None
+        raise FileFault("a number has an exponent that is out of range") from None
     except ValueError as error:
-        raise InputError(f"{path}: {error}") from None
+        raise FileFault(str(error)) from None
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

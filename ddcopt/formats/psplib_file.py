@@ -7,10 +7,10 @@ from typing import Any
 
 import psplib
 
-from ddcopt.errors import InputError
+from ddcopt.errors import FileFault
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import validate
-from ddcopt.formats.reading import input_errors, name_after, read_bytes
+from ddcopt.formats.reading import input_errors, name_after, read_text
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.limits import MAX_SMALL_FILE_BYTES
 
@@ -20,11 +20,15 @@ def read_psplib(path: PathLike) -> Instance:
 
     Resources become the root pools R1, R2, ..., and activities the jobs j1, j2, ...
     """
-    project = _parse(path)
-    if any(activity.num_modes != 1 for activity in project.activities):
-        raise InputError(f"{path}: an activity has several modes; only single-mode (.sm) files can be read")
+    with input_errors(path):
+        document = _instance_fields(_parse(read_text(path, MAX_SMALL_FILE_BYTES)))
+    meta = {"import": {"reader": "psplib", "source": Path(path).name}}
+    return validate(Instance, document | {"name": name_after(path), "meta": meta}, path)
+
+
+def _instance_fields(project: psplib.ProjectInstance) -> dict[str, Any]:
     if not all(resource.renewable for resource in project.resources):
-        raise InputError(f"{path}: has a non-renewable resource; a job gives back all that it holds")
+        raise FileFault("has a non-renewable resource; a job gives back all that it holds")
     kinds = [f"R{number + 1}" for number in range(project.num_resources)]
     jobs: list[dict[str, Any]] = []
     for number, activity in enumerate(project.activities, 1):
@@ -33,37 +37,32 @@ def read_psplib(path: PathLike) -> Instance:
     for job, activity in zip(jobs, project.activities, strict=True):
         for successor in activity.successors:
             if not 0 <= successor < len(jobs):
-                raise InputError(f"{path}: {job['name']} has the successor {successor + 1}, which is no job")
+                raise FileFault(f"{job['name']} has the successor {successor + 1}, which is no job")
             jobs[successor].setdefault("after", []).append(job["name"])
     pools = [
         {"name": kind, "kind": kind, "capacity": resource.capacity}
         for kind, resource in zip(kinds, project.resources, strict=True)
     ]
-    meta = {"import": {"reader": "psplib", "source": Path(path).name}}
-    document = {"name": name_after(path), "meta": meta, "datacenter": {"pools": pools}, "jobs": jobs}
-    return validate(Instance, document, path)
+    return {"datacenter": {"pools": pools}, "jobs": jobs}
 
 
-def _parse(path: PathLike) -> psplib.ProjectInstance:
-    # The library takes only a path, so it gets a copy that is unpacked and within the limit.
-    with input_errors(path), TemporaryDirectory() as folder:
-        text = read_bytes(path, MAX_SMALL_FILE_BYTES).decode("utf-8-sig")
-        copy = Path(folder, "project")
-        copy.write_text(text, "ascii", errors="replace", newline="")
-        if not text.strip():
-            raise InputError(f"{path}: is empty")
-        is_patterson = "PRECEDENCE" not in text and text.lstrip()[:1].isdigit()  # it has nothing but numbers
-        try:
+def _parse(text: str) -> psplib.ProjectInstance:
+    if not text.strip():
+        raise FileFault("is empty")
+    is_patterson = "PRECEDENCE" not in text and text.lstrip()[:1].isdigit()  # it has nothing but numbers
+    try:
+        with TemporaryDirectory() as folder:  # the library takes only the path of a plain file
+            copy = Path(folder, "project")
+            copy.write_text(text, "ascii", errors="replace", newline="")
             project = psplib.parse(copy, "patterson" if is_patterson else "psplib")
-            if is_patterson:
-                _check_count_of_numbers(text, project)
-            else:
-                _check_rows(text.splitlines(), project)
-        except (IndexError, StopIteration, ValueError) as error:
-            cause = error if isinstance(error, ValueError) else "a section is cut short"
-            kind = "Patterson .rcp" if is_patterson else "PSPLIB .sm"
-            raise InputError(f"{path}: not a {kind} file: {cause}") from None
-    return project
+        if all(activity.num_modes == 1 for activity in project.activities):
+            (_check_count_of_numbers if is_patterson else _check_rows)(text, project)
+            return project
+    except (IndexError, StopIteration, ValueError) as error:
+        cause = error if isinstance(error, ValueError) else "a section is cut short"
+        kind = "Patterson .rcp" if is_patterson else "PSPLIB .sm"
+        raise FileFault(f"not a {kind} file: {cause}") from None
+    raise FileFault("an activity has several modes; only single-mode (.sm) files can be read")
 
 
 def _check_count_of_numbers(text: str, project: psplib.ProjectInstance) -> None:
@@ -81,11 +80,10 @@ def _check_count_of_numbers(text: str, project: psplib.ProjectInstance) -> None:
         )
 
 
-def _check_rows(lines: list[str], project: psplib.ProjectInstance) -> None:
+def _check_rows(text: str, project: psplib.ProjectInstance) -> None:
     """The library reads rows by position, so a lost number or row would shift the others unseen."""
     count = project.num_activities
-    if any(activity.num_modes != 1 for activity in project.activities):
-        return
+    lines = text.splitlines()
     first = next(number for number, line in enumerate(lines) if "PRECEDENCE RELATIONS" in line)
     rows = [
         (number + 1, list(map(int, line.split())))

@@ -1,9 +1,8 @@
-"""Reading a file's bytes or lines, gzipped or not, up to a limit."""
+"""Reading a file's bytes, text or lines, gzipped or not, up to a limit."""
 
 import gc
 import gzip
 import io
-import json
 import os
 import zlib
 from collections.abc import Iterator
@@ -11,11 +10,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import cast
 
-from ddcopt.errors import InputError
+import charset_normalizer
+
+from ddcopt.errors import FileFault, InputError
 from ddcopt.files import PathLike
 from ddcopt.problem.limits import MAX_LINE_LENGTH, MAX_TRACE_BYTES
 
 _GZIP_START = b"\x1f\x8b"
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # a short file fits dozens of others by chance
 
 
 @contextmanager
@@ -27,8 +29,10 @@ def input_errors(source: object) -> Iterator[None]:
         raise InputError(f"{source}: the gzip data is damaged or cut short: {error}") from None
     except OSError as error:
         raise InputError(f"{source}: cannot read: {error.strerror or error}") from None
+    except FileFault as error:
+        raise InputError(f"{source}: {error}") from None
     except UnicodeDecodeError as error:
-        raise InputError(f"{source}: byte {error.start} is not UTF-8 text; save the file as UTF-8") from None
+        raise InputError(f"{source}: byte {error.start} is not text; save the file as UTF-8") from None
     except MemoryError:
         raise InputError(f"{source}: too large for the memory that this process may use") from None
 
@@ -58,32 +62,51 @@ def read_bytes(path: PathLike, limit: int) -> bytearray:
         # Seeking measures a file, even a gzipped one, without holding it. A pipe cannot be measured.
         if os.path.isfile(path):
             file.seek(limit)
-            _require_within(limit + len(file.read(1)), limit, path)
+            _require_within(limit + len(file.read(1)), limit)
             file.seek(0)
         content = bytearray()
         while chunk := file.read(2**20):
             content += chunk
-            _require_within(len(content), limit, path)
+            _require_within(len(content), limit)
     return content
+
+
+def encoding_of(content: bytes | bytearray) -> str:
+    """The codec for these bytes: the one that a byte-order mark names, or UTF-8, or Windows-1252."""
+    # With no sample to judge the letters by, the library cannot prefer Windows-1252 to valid UTF-8.
+    match = charset_normalizer.from_bytes(
+        content, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise FileFault("is not text in UTF-8, UTF-16 or Windows-1252")
+    return match.encoding.replace("utf_8", "utf_8_sig")
+
+
+def read_text(path: PathLike, limit: int) -> str:
+    """The whole text of a file of at most `limit` bytes. Call this within `input_errors`."""
+    content = read_bytes(path, limit)
+    return content.decode(encoding_of(content))
 
 
 def read_lines(path: PathLike) -> Iterator[str]:
     """The lines of a trace, one at a time. A byte that is not Unicode is shown as an escape."""
     with opened(path) as file:
-        text = io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), "backslashreplace")
-        _require_within(os.path.getsize(path), MAX_TRACE_BYTES, path)
+        # A stream is judged by the place of its byte-order mark, less any letter that is cut in two there.
+        start = file.peek(4)[:4].rstrip(bytes(range(128, 256)))
+        text = io.TextIOWrapper(file, encoding_of(start), "backslashreplace")
+        _require_within(os.path.getsize(path), MAX_TRACE_BYTES)
         size = 0
         while line := text.readline(MAX_LINE_LENGTH):
             if len(line) == MAX_LINE_LENGTH:
-                raise InputError(f"{path}: a line has over {MAX_LINE_LENGTH:,} characters, past the limit")
+                raise FileFault(f"a line has over {MAX_LINE_LENGTH:,} characters, past the limit")
             size += len(line)
-            _require_within(size, MAX_TRACE_BYTES, path)
+            _require_within(size, MAX_TRACE_BYTES)
             yield line
 
 
-def _require_within(size: int, limit: int, path: PathLike) -> None:
+def _require_within(size: int, limit: int) -> None:
     if size > limit:
-        raise InputError(f"{path}: the content is larger than the limit of {limit:,} bytes")
+        raise FileFault(f"the content is larger than the limit of {limit:,} bytes")
 
 
 def name_after(path: PathLike) -> str:

@@ -23,8 +23,8 @@ _NO_SOLUTION = re.compile(
     r"|integer infeasible -",
     re.IGNORECASE,
 )
-_LINES_OF_STATUS = 8
-INTEGRALITY = 1e-3
+_LINES_OF_STATUS = 8  # a solver states the outcome within this many lines of the top
+INTEGRALITY = 1e-3  # how far from a whole number a solver's value of an integer variable may lie
 
 
 class SolutionValue(NamedTuple):

@@ -1,29 +1,87 @@
-"""The account that an import gives of itself: what it dropped, assumed, rounded or merged, and bad cells."""
+"""What a reader hands over: a record of each job, and an account of what it dropped, assumed or rounded."""
 
 from collections import Counter, defaultdict
-from typing import Any, Literal, get_args
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any, Literal, NamedTuple, get_args
 
 from ddcopt.errors import InputError
+from ddcopt.formats.quantities import Clock, Seconds
 from ddcopt.problem.logged import LOADS, show_shares
 
 Action = Literal["dropped", "unfit", "adjusted", "rounded", "merged", "assumed", "unused"]
 Note = tuple[Action, str]  # what was done, and to which rows or to what
-_EXAMPLES = 3
-_UNFIT_NAMED = 1000
-_FAULTS_SHOWN = 20
-_FAULTS_COUNTED = 10_000
+NO_RUN_TIME: Note = ("assumed", "jobs that end when they start, kept with no work")
+_EXAMPLES = 3  # rows that a note names
+_UNFIT_NAMED = 1000  # jobs that fit nowhere and are named in the instance, which must stay small
+_FAULTS_SHOWN = 20  # in one error
+_FAULTS_COUNTED = 10_000  # after so many the file is surely of another kind, and reading stops
+
+
+class Requirements(NamedTuple):
+    """The job fields that decide where a job can run. Many rows share them, so they are checked once.
+
+    The first three are pairs of a kind and its value, which are quicker to hash than a mapping.
+    """
+
+    demand: tuple[tuple[str, Decimal | int], ...]
+    bandwidth: tuple[tuple[str, Decimal], ...] = ()
+    requires: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    max_latency: Decimal | None = None
+    hot_share: Decimal | None = None
+    hot_access: Decimal | None = None
+
+
+class CheckedRequirements(NamedTuple):
+    """Requirements as the fields of a job, with what the options add, and the verdict on them."""
+
+    fields: dict[str, Any]
+    notes: tuple[Note, ...] = ()
+    fault: str | None = None  # why no job can have them
+    unfit: str | None = None  # why such a job fits nowhere
+
+
+@dataclass(slots=True)
+class JobRecord:
+    """A job as its file has it: times are in seconds, on the file's clock."""
+
+    row: int
+    name: str
+    release: Seconds | None
+    work: Seconds
+    requirements: Requirements
+    notes: tuple[Note, ...] = ()  # counted in the account only if the job is kept
+    sensitivity: Decimal | None = None
+    due: Seconds | None = None
+    estimate: Seconds | None = None
+    logged: tuple[Seconds, Seconds] | None = None  # its start and end under the real scheduler
+    fields: Mapping[str, Any] | None = None  # what --keep-fields asks for
+    rank: int = 0  # orders the jobs of a log that arrive together; if it is 0, their names do
+    checked: CheckedRequirements | None = None  # filled in by `InstanceBuilder.select`
+
+
+@lru_cache(maxsize=2**13)
+def plain_requirements(cores: Decimal | int, gigabytes: Decimal, gpus: Decimal | int = 0) -> Requirements:
+    """The requirements of a job that states only these amounts. Equal jobs share one object."""
+    demand = ("cpu", cores), ("memory", gigabytes), ("accelerator", gpus)
+    return Requirements(tuple(filter(itemgetter(1), demand)))
 
 
 class Account:
     """Collects the notes of one import, and the faults of its bad rows.
 
     `rows` counts the rows of data read so far. `unfit` gives, by name, why a job fits nowhere.
+    `clock` is the kind of the file's times, once one has been read.
     """
 
     def __init__(self, source: str, skip_bad_rows: bool = False) -> None:
         self.source = source
         self.skip_bad_rows = skip_bad_rows
         self.rows = 0
+        self.clock: Clock | None = None
         self.counts: Counter[Note] = Counter()
         self.examples: dict[Note, list[str]] = defaultdict(list)
         self.lost_shares: dict[Note, dict[str, float]] = defaultdict(dict)  # of each of the `LOADS`
@@ -40,10 +98,30 @@ class Account:
         if example is not None and len(self.examples[action, what]) < _EXAMPLES:
             self.examples[action, what].append(example)
 
+    def assume(self, what: str) -> None:
+        """Note an assumption about the whole file."""
+        self.state("assumed", what)
+
+    def note_clock(self, clock: Clock) -> None:
+        """Note the kind of a time that was read. It raises `ValueError` if earlier times were of another."""
+        self.clock = self.clock or clock
+        if clock != self.clock:
+            raise ValueError(f"does not go with the earlier times, which are {self.clock}")
+
     def state_unused_columns(self, columns: list[str]) -> None:
         """Note the columns, if any, that the reader has no use for."""
         if columns:
             self.state("unused", f"the column{'s' if len(columns) > 1 else ''} {', '.join(columns)}")
+
+    def run_time(self, start: Seconds | None, end: Seconds | None, example: str) -> Seconds | None:
+        """The end less the start. A row that has no such time gives None, and is counted as dropped."""
+        if start is None or end is None:
+            self.count("dropped", f"rows with no {'start' if start is None else 'end'}", example)
+        elif end < start:
+            self.count("dropped", "rows that end before they start", example)
+        else:
+            return end - start
+        return None
 
     def name_unfit(self, job: str, cause: str) -> None:
         """Keep the reason why a job fits nowhere."""

@@ -1,24 +1,37 @@
-"""The pods of Alibaba's GPU cluster trace of 2023 (openb_pod_list_*.csv)."""
+"""Alibaba's GPU cluster trace of 2023: its pods, and its nodes as real servers or pooled by rack."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from decimal import Decimal
-from typing import Any, Unpack
+from decimal import ROUND_FLOOR, Decimal
+from itertools import chain
+from typing import Any, NamedTuple
 
 from ddcopt.datacenters import DatacenterSource
-from ddcopt.errors import InputError
+from ddcopt.errors import FileFault, InputError
 from ddcopt.files import PathLike
+from ddcopt.formats.json_document import validate
 from ddcopt.formats.quantities import PLAIN, SECONDS
 from ddcopt.formats.reading import input_errors
-from ddcopt.importers.account import Note
-from ddcopt.importers.alibaba_nodes import DEFAULT_RACK_SIZE, pooled_by_rack, read_nodes, separate_servers
-from ddcopt.importers.assembly import InstanceBuilder
+from ddcopt.importers.account import NO_RUN_TIME, Account, JobRecord, Note, Requirements
+from ddcopt.importers.assembly import InstanceBuilder, importing
 from ddcopt.importers.cells import CellReader, read_fixed_columns, split_list
-from ddcopt.importers.options import ImportOptions
-from ddcopt.importers.records import NO_RUN_TIME, JobRecord, Requirements, run_time
-from ddcopt.importers.row_times import RowTimes
+from ddcopt.problem.datacenter import Datacenter
+from ddcopt.problem.fields import THOUSANDTH
 from ddcopt.problem.instance import Instance
+from ddcopt.problem.limits import MAX_AMOUNT
 
-_COLUMNS = {
+DEFAULT_RACK_SIZE = 16
+# The trace has no latencies. These are the lower ends of Vedula's Table II.
+LOCAL_NS = 85
+POOLED_NS = 190
+_NODE_COLUMNS = {
+    "sn": ("name", None),
+    "cpu_milli": ("cpu_milli", PLAIN),
+    "memory_mib": ("memory_mib", PLAIN),
+    "gpu": ("gpu", PLAIN),
+    "model": ("model", None),
+}
+_POD_COLUMNS = {
     "name": ("name", None),
     "cpu_milli": ("cpu_milli", PLAIN),
     "memory_mib": ("memory_mib", PLAIN),
@@ -39,7 +52,7 @@ def import_alibaba(
     servers: int | None = None,
     rack_size: int | None = None,
     pooled: bool = False,
-    **options: Unpack[ImportOptions],
+    **options: Any,
 ) -> Instance:
     """An instance with one job for each pod that ran. `meta["import"]` says what was dropped or assumed.
 
@@ -55,37 +68,34 @@ def import_alibaba(
         raise InputError("give either --datacenter, or --nodes for the trace's own servers")
     if nodes is None and (pooled or servers is not None or rack_size is not None):
         raise InputError("--pooled, --servers and --rack-size need --nodes")
-    builder = InstanceBuilder("alibaba", pods, options)
-    account = builder.account
-    with input_errors(pods):
+    with importing("alibaba", pods, datacenter, options) as builder:
+        account = builder.account
         if nodes is not None:
             size = DEFAULT_RACK_SIZE if rack_size is None else rack_size
-            racks = read_nodes(nodes, servers, size, account)
-            # Jobs must fit the real servers, so that both layouts get the same jobs.
-            hardware = builder.load_datacenter(separate_servers(racks))
-            site = builder.load_datacenter(pooled_by_rack(racks, account)) if pooled else hardware
+            with input_errors(nodes):
+                racks = read_nodes(nodes, servers, size, account)
+            builder.use_datacenter(separate_servers(racks))
             builder.meta["nodes"] = {"servers": sum(map(len, racks)), "rack_size": size, "pooled": pooled}
-        elif datacenter is not None:
-            site = hardware = builder.load_datacenter(datacenter)
-        has_models = bool(nodes) or any(pool.labels for pool in site.pools if pool.kind == "accelerator")
-        cells = read_fixed_columns(pods, _COLUMNS, "gpu_spec", "an Alibaba pod list", account)
-        account.state("assumed", "a pod is released when created, and works from scheduling to deletion")
-        kept = builder.select(_records(cells, builder, has_models), hardware)
-        builder.clock = cells.clock or "numbers"
-        return builder.build(kept, site)
+        pools = builder.datacenter.pools
+        has_models = bool(nodes) or any(pool.labels for pool in pools if pool.kind == "accelerator")
+        cells = read_fixed_columns(pods, _POD_COLUMNS, "gpu_spec", "an Alibaba pod list", account)
+        account.assume("a pod is released when created, and works from scheduling to deletion")
+        kept = builder.select(_records(cells, builder, has_models))
+        if pooled:  # the jobs were chosen to fit the real servers, so that both layouts get the same ones
+            builder.use_datacenter(pooled_by_rack(racks, account))
+        return builder.build(kept)
 
 
 def _records(cells: CellReader, builder: InstanceBuilder, has_models: bool) -> Iterator[JobRecord]:
-    times = RowTimes(cells)
     for row, pod in cells.rows(required=("name", "cpu_milli", "memory_mib", "num_gpu")):
-        times.remove_placeholders(pod)
+        cells.remove_placeholders(pod)
         release = pod.get("release", pod.get("start"))
         if not builder.in_window(release):
             continue
         if "start" not in pod:
             builder.account.count("dropped", "pods that never ran", pod["name"])
             continue
-        work = run_time(pod["start"], pod.get("end"), pod["name"], builder.account)
+        work = builder.account.run_time(pod["start"], pod.get("end"), pod["name"])
         if work is not None:
             requirements, notes = _requirements(pod, has_models)
             yield JobRecord(row, pod["name"], release, work, requirements, notes)
@@ -107,3 +117,93 @@ def _requirements(pod: Mapping[str, Any], has_models: bool) -> tuple[Requirement
         notes.append(NO_RUN_TIME)
     requires = (("accelerator", models),) if models and has_models else ()
     return Requirements(tuple(demand.items()), requires=requires), tuple(notes)
+
+
+class AlibabaServer(NamedTuple):
+    """One row of the node list, with its memory in GB and the model of its GPUs."""
+
+    cores: Decimal
+    memory: Decimal
+    gpus: Decimal
+    model: str
+    name: str
+
+
+def read_nodes(
+    path: PathLike, servers: int | None, rack_size: int, account: Account
+) -> list[list[AlibabaServer]]:
+    """The servers, rack by rack in the order of the list."""
+    if rack_size < 1 or (servers is not None and servers < 1):
+        raise InputError("--servers and --rack-size must be at least 1")
+    node_account = Account(str(path))
+    found = []
+    row_of_name = dict[str, int]()
+    cells = read_fixed_columns(path, _NODE_COLUMNS, "model", "an Alibaba node list", node_account)
+    for number, node in cells.rows(required=("name", "cpu_milli", "memory_mib", "gpu")):
+        exact = (node["cpu_milli"] / 1000, node["memory_mib"] / 1024, node["gpu"])
+        if max(exact) > MAX_AMOUNT:
+            node_account.reject(f"row {number}: an amount is above the limit of {MAX_AMOUNT:,}")
+            continue
+        if (first := row_of_name.setdefault(node["name"], number)) != number:
+            node_account.reject(
+                f"row {number}, column 'sn': {node['name']!r} is also the name in row {first}"
+            )
+            continue
+        cores, memory, gpus = (amount.quantize(THOUSANDTH, ROUND_FLOOR) for amount in exact)
+        if (cores, memory, gpus) != exact:
+            account.count("rounded", "nodes whose capacity was rounded down to a thousandth")
+        found.append(AlibabaServer(cores, memory, gpus, node.get("model", ""), node["name"]))
+    node_account.raise_faults()
+    if not found:
+        raise FileFault("lists no node")
+    if servers and servers > len(found):
+        raise FileFault(f"lists {len(found):,} nodes, fewer than --servers {servers}")
+    if servers and servers < len(found):
+        by_hardware = sorted(range(len(found)), key=found.__getitem__)
+        evenly = [by_hardware[(2 * step + 1) * len(found) // (2 * servers)] for step in range(servers)]
+        account.state(
+            "adjusted", f"{servers} of the {len(found):,} nodes are used, in the mix of the whole list"
+        )
+        found = [found[position] for position in sorted(evenly)]
+    account.assume(f"racks of {rack_size} servers in the list's order; local memory at {LOCAL_NS} ns")
+    return [found[first : first + rack_size] for first in range(0, len(found), rack_size)]
+
+
+def separate_servers(racks: list[list[AlibabaServer]]) -> Datacenter:
+    """Each server as a tree of its own, so that a policy looks for a job's cores and GPUs in one server."""
+    switches = []
+    pools = []
+    for server in chain.from_iterable(racks):
+        switches.append({"name": server.name, "level": "server"})
+        memory = {"local_memory": server.memory, "local_latency": LOCAL_NS}
+        pools.append(_pool(f"{server.name}-cpu", "cpu", server.cores, server.name) | memory)
+        if server.gpus:
+            gpus = _pool(f"{server.name}-gpu", "accelerator", server.gpus, server.name, server.model)
+            pools.append(gpus | {"within": server.name})
+    return validate(Datacenter, {"switches": switches, "pools": pools, "remote_shares": [0]}, "--nodes")
+
+
+def pooled_by_rack(racks: list[list[AlibabaServer]], account: Account) -> Datacenter:
+    """The servers keep their cores; a rack has one pool for its memory and one for each GPU model."""
+    account.state(
+        "merged", f"each rack's memory into one pool at {POOLED_NS} ns, and its GPUs into one a model"
+    )
+    switches = []
+    pools = []
+    for number, servers in enumerate(racks):
+        rack = f"rack{number}"
+        switches.append({"name": rack, "level": "rack", "latency": POOLED_NS})
+        gpus: dict[str, Decimal] = defaultdict(Decimal)
+        for server in servers:
+            pools.append(_pool(f"{server.name}-cpu", "cpu", server.cores, rack))
+            if server.gpus:
+                gpus[server.model] += server.gpus
+        pools.append(_pool(f"{rack}-memory", "memory", sum((s.memory for s in servers), Decimal(0)), rack))
+        for model, count in gpus.items():
+            pools.append(_pool(f"{rack}-gpu-{model}".rstrip("-"), "accelerator", count, rack, model))
+    return validate(Datacenter, {"switches": switches, "pools": pools, "remote_shares": [1]}, "--nodes")
+
+
+def _pool(name: str, kind: str, capacity: Decimal, parent: str, label: str = "") -> dict[str, Any]:
+    labels = [label] if label else []
+    return {"name": name, "kind": kind, "capacity": capacity, "parent": parent, "labels": labels}

@@ -7,23 +7,21 @@ from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from itertools import chain, islice
-from typing import Unpack
+from typing import Any
 
 from ddcopt.datacenters import DatacenterSource
-from ddcopt.errors import InputError
+from ddcopt.errors import FileFault
 from ddcopt.files import PathLike
-from ddcopt.formats.quantities import split_quantity
-from ddcopt.formats.reading import input_errors, read_lines
-from ddcopt.importers.account import Account, Note
-from ddcopt.importers.assembly import InstanceBuilder
+from ddcopt.formats.quantities import Seconds, split_quantity
+from ddcopt.formats.reading import read_lines
+from ddcopt.importers.account import Account, JobRecord, Note, Requirements
+from ddcopt.importers.assembly import InstanceBuilder, importing
 from ddcopt.importers.cells import totals_fault
-from ddcopt.importers.options import ImportOptions
-from ddcopt.importers.raw_table import NumberedRows, split_lines
-from ddcopt.importers.records import JobRecord, Requirements, Seconds, run_time
+from ddcopt.importers.raw_table import NumberedRows, find_delimiter, split_lines
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.limits import MAX_TIME
 
-_WIDTH = 11
+_WIDTH = 11  # the cells in a row; the positions of those that are read follow
 _ID = 0
 _CREATED = 3
 _DELETED = 4
@@ -31,26 +29,22 @@ _CORES = 9
 _MEMORY = 10
 _TITLES = {_CREATED: "created", _DELETED: "deleted", _CORES: "cores", _MEMORY: "memory"}
 _TITLE_PATTERNS = {_CREATED: "creat|start", _DELETED: "delet|end", _CORES: "core|cpu", _MEMORY: "mem"}
-_TITLE_LINES = 20
+_TITLE_LINES = 20  # the most rows that may stand above the first VM
 # Both readings are those of the notebook that Azure publishes with the trace.
 _OPEN_BUCKETS = {(_CORES, ">24"): 30, (_MEMORY, ">64"): 70}
 _SHORTEST_LIFE = 300
 
 
-def import_azure(
-    vmtable: PathLike, datacenter: DatacenterSource, **options: Unpack[ImportOptions]
-) -> Instance:
+def import_azure(vmtable: PathLike, datacenter: DatacenterSource, **options: Any) -> Instance:
     """An instance with one job for each VM. `meta["import"]` says what was dropped or assumed.
 
     The file may be gzipped. Only the VMs that `window`, `jobs` or `sample` select are held in memory.
     """
-    builder = InstanceBuilder("azure", vmtable, options)
-    site = builder.load_datacenter(datacenter)
-    builder.account.state("assumed", "a VM is released when created, and works until it is deleted")
-    builder.account.state("unused", "the columns for subscription, deployment, CPU use and category")
-    with input_errors(vmtable):
+    with importing("azure", vmtable, datacenter, options) as builder:
+        builder.account.assume("a VM is released when created, and works until it is deleted")
+        builder.account.state("unused", "the columns for subscription, deployment, CPU use and category")
         builder.refuse_too_many_lines(vmtable)  # both published files are past the limit on jobs
-        return builder.build(builder.select(_records(vmtable, builder), site), site)
+        return builder.build(builder.select(_records(vmtable, builder)))
 
 
 def _records(path: PathLike, builder: InstanceBuilder) -> Iterator[JobRecord]:
@@ -73,7 +67,7 @@ def _records(path: PathLike, builder: InstanceBuilder) -> Iterator[JobRecord]:
         fault = totals_fault(row, name) if name else f"row {row}, column 1 (id): is empty"
         if fault:
             account.reject(fault)
-        elif (life := run_time(created, deleted, f"row {row}", account)) is not None:
+        elif (life := account.run_time(created, deleted, f"row {row}")) is not None:
             if life < _SHORTEST_LIFE:
                 notes += (("adjusted", "VMs that live under 300 s, the trace's resolution, given 300 s"),)
             yield JobRecord(row, name, created, max(life, _SHORTEST_LIFE), requirements, notes)
@@ -83,12 +77,11 @@ def _vm_rows(path: PathLike, account: Account) -> NumberedRows:
     """The rows from the first VM on. The raw file has no header, but a copy with one is read too."""
     lines = read_lines(path)
     top = list(islice(lines, _TITLE_LINES))
-    # The comma comes last, and loses a tie: decimal commas can make a row look split by it.
-    delimiter = max(";\t|,", key=lambda mark: sum(line.count(mark) >= _WIDTH - 1 for line in top))
-    rows = split_lines(path, chain(top, lines), delimiter)
+    delimiter = find_delimiter(top, lambda cells: (_is_vm(cells), len(cells)))
+    rows = split_lines(chain(top, lines), delimiter)
     problem = f"its rows have {_WIDTH} cells, with times in the fourth and fifth"
     for row, cells in islice(rows, _TITLE_LINES + 1):
-        if len(cells) >= _WIDTH and any(cells[at].strip()[-1:].isdigit() for at in _TITLES):
+        if _is_vm(cells):
             return chain([(row, cells)], rows)
         # Columns are taken by position, so a header must not say otherwise.
         if sum(bool(cell.strip()) for cell in cells) >= _WIDTH:
@@ -97,9 +90,13 @@ def _vm_rows(path: PathLike, account: Account) -> NumberedRows:
                 problem = f"column {wrong[0] + 1} should be {_TITLES[wrong[0]]}, not {cells[wrong[0]][:30]!r}"
                 break
         account.count("unused", "rows above the first VM", delimiter.join(cells)[:60])
-    raise InputError(
-        f"{path}: is not Azure's vmtable.csv: {problem}; `ddcopt import table` reads other tables of jobs"
+    raise FileFault(
+        f"is not Azure's vmtable.csv: {problem}; `ddcopt import table` reads other tables of jobs"
     )
+
+
+def _is_vm(cells: list[str]) -> bool:
+    return len(cells) >= _WIDTH and any(cells[at].strip()[-1:].isdigit() for at in _TITLES)
 
 
 def _time(cells: list[str], position: int) -> Seconds | None:

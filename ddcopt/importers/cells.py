@@ -8,31 +8,45 @@ from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, tzinfo
 from decimal import Context, Decimal
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
+from itertools import product
 from typing import Any
 
-from ddcopt.errors import InputError
+from ddcopt.errors import FileFault, InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.quantities import (
     BYTES,
+    DAY,
+    FAR_FROM_1970,
     FRACTION,
+    HOUR,
     SECONDS,
+    Clock,
     Measure,
+    Seconds,
+    date_order_shown_by,
     decimal_mark_shown_by,
     natural_order,
-    split_quantity,
-)
-from ddcopt.importers.account import Account
-from ddcopt.importers.columns import MOMENTS, Column, list_titles, plain_title, short_name
-from ddcopt.importers.raw_table import UNCOMPUTED, Percentage, RawTable, cell_text, read_table
-from ddcopt.importers.times import (
-    Clock,
-    check_date_order,
-    date_order_shown_by,
     parse_duration,
     parse_timestamp,
     seconds_and_clock,
     seconds_in,
+    show_moment,
+    split_quantity,
+)
+from ddcopt.importers.account import Account
+from ddcopt.importers.options import check_date_order
+from ddcopt.importers.raw_table import (
+    MOMENTS,
+    UNCOMPUTED,
+    Column,
+    Percentage,
+    RawTable,
+    cell_text,
+    list_titles,
+    plain_title,
+    read_table,
+    short_name,
 )
 from ddcopt.problem.limits import MAX_AMOUNT, MAX_TIME
 
@@ -40,9 +54,9 @@ _BLANKS = {"na", "n/a", "nan", "nat", "null", "none", "-", "–", "—", "\\n"}
 _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 _LATEST_IN_SECONDS = 10**11  # the year 5138 as seconds since 1970, but 1973 as milliseconds
 _SERIAL_DATES = (36_526, 54_789)  # 2000 to 2050, as spreadsheets count days
-_DAY = 86_400
+_EVENTS = ("release", "start", "end")  # in the order in which they happen
 _BARE = re.compile(r"[\d.,]+")
-_AS_FLOATS_HOLD = Context(prec=15)
+_AS_FLOATS_HOLD = Context(prec=15)  # the decimal digits that survive in a binary float
 _TOTALS = {"total", "totals", "total:", "grand total", "subtotal"}
 
 
@@ -50,7 +64,7 @@ class CellReader:
     """Turns the cells of a table's `columns` into values in ddcopt's units.
 
     `decimal`, `date_order` and `time_zone` are the options of those names. With `whole_numbers`, an unclear
-    mark as in 1,234 groups thousands. `clock` is the kind of the table's times, once one has been read.
+    mark as in 1,234 groups thousands.
     """
 
     def __init__(
@@ -68,11 +82,10 @@ class CellReader:
         self.table = table
         self.columns = columns
         self.account = account
-        self.clock: Clock | None = None
-        self.second_readings: dict[Decimal, Decimal] = {}  # of the times in an hour that comes twice
+        self._second_readings: dict[Decimal, Decimal] = {}  # of the times in an hour that comes twice
         self._time_zone = time_zone
         self._whole_numbers = whole_numbers
-        self._titles = [plain_title(title) for title in table.header]
+        self._titles = table.plain_titles()
         # The whole table is searched for a convention only when a cell is unclear.
         self._marks = cache(partial(self._conventions, decimal_mark_shown_by, columns))
         self._date_orders = cache(partial(self._conventions, date_order_shown_by, MOMENTS))
@@ -125,14 +138,74 @@ class CellReader:
         }
         return {row: rank for rank, row in enumerate(sorted(keys, key=keys.__getitem__), 1)}
 
-    def every_value(self, fields: Container[str]) -> Iterator[Any]:
-        """The values of these fields in the whole table, without empty or bad cells."""
-        readers = [(column.position, read) for column, read in self._readers if column.field in fields]
+    def remove_placeholders(self, values: dict[str, Any]) -> list[str]:
+        """Remove the times that stand for "never", such as a 0 among dates, and return their fields."""
+        fields = [field for field in MOMENTS if field in values and self._is_zero(values[field])]
+        if not fields or not self._other_times_are_dates:
+            return []
+        self.account.assume("a time of 0 among dates stands for an empty cell")
+        for field in fields:
+            del values[field]
+        return fields
+
+    def settle_repeated_hour(self, values: dict[str, Any]) -> None:
+        """Where clocks go back and an hour comes twice, take the first reading that fits the row."""
+        repeated = self._second_readings
+        fields = [field for field in _EVENTS if field in values]
+        if not any(values[field] in repeated for field in fields):
+            return
+        self.account.count("assumed", "rows in an hour that comes twice, read as the first that fits")
+        readings = [(values[field], repeated.get(values[field], values[field])) for field in fields]
+        for times in product(*readings):
+            settled = dict(zip(fields, times, strict=True))
+            if list(times) == sorted(times) and not self.disagreement(values | settled):
+                values |= settled
+                return
+
+    def disagreement(self, values: dict[str, Any]) -> str | None:
+        """The fault of a row whose work is not its end less its start."""
+        if not {"work", "start", "end"} <= values.keys():
+            return None
+        span = values["end"] - values["start"]
+        difference = abs(values["work"] - span)
+        slack = self._slack(values)
+        if difference < slack:
+            return None
+        work, start, end = (self.columns[field].title for field in ("work", "start", "end"))
+        settle = f"--column end= takes {work!r}, and --column work= takes the difference"
+        if self.account.clock == "timestamps" and abs(difference - HOUR) < slack:
+            settle = f"if the clocks changed, give --time-zone, as in Europe/Berlin; otherwise {settle}"
+        return (
+            f"the columns disagree: {work!r} is {show_moment(values['work'])}, and {end!r} "
+            f"less {start!r} is {show_moment(span)}; {settle}"
+        )
+
+    def _slack(self, values: dict[str, Any]) -> Decimal:
+        """The least difference that the rounding of the three cells, or a brief set-up, cannot explain."""
+        work = values["work"]
+        unit = self.columns["work"].unit or Decimal(1)
+        work_step = unit / 10 if work % unit else unit
+        in_minutes = self.account.clock != "numbers" and not (values["start"] % 60 or values["end"] % 60)
+        return max(work / 100, work_step, Decimal(60 if in_minutes else 3))
+
+    def _is_zero(self, seconds: Seconds) -> bool:
+        # Printed as a local time, 0 falls within a day of 1 January 1970.
+        return seconds <= (0 if self.account.clock == "numbers" else DAY)
+
+    @cached_property
+    def _other_times_are_dates(self) -> bool:
+        """Whether the table has a date, and no time that is neither a date nor 0."""
+        readers = [(column.position, read) for column, read in self._readers if column.field in _EVENTS]
+        has_date = False
         for _, cells in self.table.rows():
             for position, read in readers:
-                with suppress(ValueError, IndexError):
-                    if (value := read(cells[position])) is not None:
-                        yield value
+                with suppress(ValueError, IndexError):  # a bad or missing cell is reported with its row
+                    seconds = read(cells[position]) or 0
+                    if seconds > FAR_FROM_1970:
+                        has_date = True
+                    elif not self._is_zero(seconds):
+                        return False
+        return has_date
 
     def _why_no_data(self, cells: list[Any]) -> str | None:
         """For a row that holds no data, what such rows are called."""
@@ -180,11 +253,11 @@ class CellReader:
         in_seconds = " ".join(f"--unit {field}=s" for field in self._serial_dates)
         in_days = " ".join(f"--unit {field}=d" for field in self._serial_dates) + " --rebase"
         if any(days % 1 for days in self._serial_dates.values()):
-            raise InputError(
-                f"{self.account.source}: {doubt} could be a spreadsheet's dates; settle it with {in_days}, "
+            raise FileFault(
+                f"{doubt} could be a spreadsheet's dates; settle it with {in_days}, "
                 f"or with {in_seconds} if they are seconds"
             )
-        self.account.state("assumed", f"{doubt} are seconds; for a spreadsheet's dates give {in_days}")
+        self.account.assume(f"{doubt} are seconds; for a spreadsheet's dates give {in_days}")
 
     def _conventions(self, shown_by: Callable[[str], str | None], fields: Container[str]) -> set[str | None]:
         """The conventions, such as decimal marks, that some cell of these fields shows beyond doubt."""
@@ -201,7 +274,7 @@ class CellReader:
         if mark is None and self._whole_numbers:
             return "." if "," in text else ","
         if mark is None and "." in text and not self._marks() and self.table.delimiter != ";":
-            self.account.state("assumed", "a point, as in 1.234, is a decimal point; --decimal changes that")
+            self.account.assume("a point, as in 1.234, is a decimal point; --decimal changes that")
             return "."
         return mark
 
@@ -213,7 +286,7 @@ class CellReader:
 
     def _value(self, column: Column, cell: Any) -> Decimal | None:
         if isinstance(cell, str) and cell.lower() in _BLANKS:
-            self.account.state("assumed", f"{cell!r} stands for an empty cell")
+            self.account.assume(f"{cell!r} stands for an empty cell")
             return None
         if column.field in MOMENTS:
             return self._moment(column, cell)
@@ -244,7 +317,7 @@ class CellReader:
             return number  # the cell's own unit wins over the title's
         factor = column.measure.factor(unit) if unit else column.unit
         if column.measure is BYTES and factor not in (None, 1):
-            self.account.state("assumed", "sizes go in steps of 1024, and GB and GiB are the same")
+            self.account.assume("sizes go in steps of 1024, and GB and GiB are the same")
         return number if factor is None else column.measure.convert(number, factor)
 
     def _duration(self, column: Column, cell: Any) -> Decimal:
@@ -275,9 +348,7 @@ class CellReader:
                 seconds, clock = self._dated_moment(moment)
         if abs(seconds) > (_LATEST_IN_SECONDS if clock == "numbers" and column.unit is None else MAX_TIME):
             raise ValueError("is too large for seconds; if it is in a smaller unit, give --unit FIELD=ms")
-        self.clock = self.clock or clock
-        if clock != self.clock:
-            raise ValueError(f"does not go with the earlier times, which are {self.clock}")
+        self.account.note_clock(clock)
         return seconds
 
     def _dated_moment(self, moment: datetime) -> tuple[Decimal, Clock]:
@@ -287,13 +358,13 @@ class CellReader:
             if second_reading < seconds:
                 raise ValueError(f"is no time in {self._time_zone}, where the clocks went forward over it")
             if second_reading > seconds:
-                self.second_readings[seconds] = second_reading
+                self._second_readings[seconds] = second_reading
         return seconds, clock
 
     def _counted_moment(self, column: Column, cell: Any) -> Decimal:
         """A time that is counted from the table's own zero, and not written as a date."""
         seconds = self._duration(column, cell)
-        if column.unit == _DAY and abs(seconds) <= MAX_TIME and round(seconds, 3) != seconds:
+        if column.unit == DAY and abs(seconds) <= MAX_TIME and round(seconds, 3) != seconds:
             self.account.state("rounded", "times in days, to the nearest millisecond")
             return round(seconds, 3)
         if column.unit is None and self._serial_dates is not None:
@@ -358,17 +429,17 @@ def read_fixed_columns(
     """
     wanted = {plain_title(title) for title in layout}
     table = read_table(path, lambda titles: len(wanted.intersection(map(plain_title, titles))), account)
-    titles = [plain_title(title) for title in table.header]
+    titles = table.plain_titles()
     missing = [title for title in layout if plain_title(title) not in titles and title != optional]
     if missing:
-        raise InputError(
-            f"{path}: is not {what}: it lacks {', '.join(missing)}. `ddcopt import table` reads other "
+        raise FileFault(
+            f"is not {what}: it lacks {', '.join(missing)}. `ddcopt import table` reads other "
             f"tables of jobs\n{list_titles(table.header)}"
         )
     columns = {}
     for title, (field, measure) in layout.items():
         if titles.count(plain_title(title)) > 1:
-            raise InputError(f"{path}: has the column {title!r} twice")
+            raise FileFault(f"has the column {title!r} twice")
         if plain_title(title) in titles:
             columns[field] = Column(field, titles.index(plain_title(title)), title, measure)
     unused = [repr(title[:60]) for title in table.header if title and plain_title(title) not in wanted]

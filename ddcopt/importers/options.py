@@ -1,48 +1,45 @@
-"""The options that all importers share."""
+"""The options that all importers share, and what they do to a data centre and to a job's requirements."""
 
+import math
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
-from decimal import Decimal
-from functools import partial
-from typing import Annotated, Any, NamedTuple, Self, TypedDict
+from decimal import ROUND_CEILING, Decimal
+from functools import lru_cache, partial
+from typing import Annotated, Any, NamedTuple, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import BaseModel, PlainValidator, ValidationError, ValidationInfo, model_validator
 
 from ddcopt.errors import InputError, did_you_mean
-from ddcopt.formats.quantities import FRACTION, NANOSECONDS, RATE, SECONDS, Measure, quantity
-from ddcopt.importers.times import Clock, parse_duration, parse_timestamp, seconds_and_clock
+from ddcopt.formats.json_document import validate
+from ddcopt.formats.quantities import (
+    FRACTION,
+    NANOSECONDS,
+    RATE,
+    SECONDS,
+    Clock,
+    Measure,
+    parse_duration,
+    parse_timestamp,
+    quantity,
+    seconds_and_clock,
+)
+from ddcopt.importers.account import Account, CheckedRequirements, Note, Requirements
+from ddcopt.problem.datacenter import Datacenter, Pool
 from ddcopt.problem.faults import first_fault
-from ddcopt.problem.fields import Tick, exact_number, whole_between
+from ddcopt.problem.fields import THOUSANDTH, Tick, exact_number, whole_between
+from ddcopt.problem.infeasibility import why_unplaceable
+from ddcopt.problem.instance import Instance
+from ddcopt.problem.job import Job
 from ddcopt.problem.limits import MAX_AMOUNT
+from ddcopt.problem.tables import Problem
+from ddcopt.problem.topology import Topology
 
-Quantity = float | Decimal | str  # text may carry a unit
-
-
-class ImportOptions(TypedDict, total=False):
-    """The keywords of every importer; docs/importing.md describes them."""
-
-    name: str | None
-    window: str | tuple[Quantity | datetime | None, Quantity | datetime | None] | None
-    jobs: int | None
-    sample: int | None
-    seed: int
-    max_duration: Quantity | None
-    clip: bool
-    batch: bool
-    rebase: bool | None
-    tick: Quantity | None
-    time_zone: str | None
-    slowdown: Quantity | tuple[Quantity, Quantity] | None
-    max_latency: Quantity | None
-    bandwidth: Mapping[str, Quantity] | None
-    keep_unfit: bool
-    skip_bad_rows: bool
-    flat: bool
-    share_gpus: bool
-    ignore: str | Sequence[str] | None
+_FLAT_SWITCH = "machine"
+_NO_MORE_THAN_A_DEMAND = Requirements(())[1:]  # the defaults of all other fields
+GPU_KINDS = ("accelerator", "gpu")
 
 
 class ArrivalWindow(NamedTuple):
@@ -99,6 +96,13 @@ def _slowdown(value: Any) -> tuple[Decimal, Decimal]:
     return numbers[0], numbers[-1]
 
 
+def check_date_order(order: str | None) -> str | None:
+    """The option `--date-order`, which says where a date has its day, month and year."""
+    if order not in (None, "dmy", "mdy", "ymd"):
+        raise InputError(f"--date-order must be one of dmy, mdy, ymd, not {order!r}")
+    return order
+
+
 def names_in(option: str | Sequence[str] | None) -> list[str]:
     """The names in an option that is a list of them, or text with commas between them."""
     text = option if isinstance(option, str) else ",".join(option or ())
@@ -113,8 +117,8 @@ def _ignored_kinds(value: Any) -> frozenset[str]:
     return kinds
 
 
-class ImportSettings(BaseModel):
-    """The `ImportOptions`, checked and in ddcopt's units."""
+class ImportOptions(BaseModel):
+    """The keywords of every importer, checked and in ddcopt's units. docs/importing.md describes each."""
 
     name: str | None = None
     time_zone: Annotated[Any, PlainValidator(_time_zone)] = None  # before `window`, which reads it
@@ -149,12 +153,147 @@ class ImportSettings(BaseModel):
         return self
 
 
-def check_options(options: ImportOptions) -> ImportSettings:
-    """The settings that the options ask for. An error names the option as the command line spells it."""
-    for key in options.keys() - ImportSettings.model_fields.keys():
-        raise InputError(f"unknown option {key!r}" + did_you_mean(key, ImportSettings.model_fields))
+def check_options(options: Mapping[str, Any]) -> ImportOptions:
+    """The options that these keywords ask for. An error names the option as the command line spells it."""
+    for key in options.keys() - ImportOptions.model_fields.keys():
+        raise InputError(f"unknown option {key!r}" + did_you_mean(key, ImportOptions.model_fields))
     try:
-        return ImportSettings.model_validate({k: v for k, v in options.items() if v is not None})
+        return ImportOptions.model_validate({k: v for k, v in options.items() if v is not None})
     except ValidationError as error:
         option, _, cause = first_fault(error).partition(" ")
         raise InputError(f"--{option.replace('_', '-')} {cause}") from None
+
+
+def flatten(datacenter: Datacenter, account: Account) -> Datacenter:
+    """Merge all hosts into one, and the other pools into one for each kind and set of labels.
+
+    A job on several nodes also needs their memory and GPUs, which is why those are merged too.
+    """
+    hosts = [pool for pool in datacenter.pools if pool.kind == "cpu" and pool.capacity]
+    if not hosts:
+        raise InputError("--flat: the data centre has no host")
+    groups: dict[tuple[str, ...], list[Pool]] = defaultdict(list)
+    for pool in datacenter.pools:
+        if pool.kind != "cpu":
+            groups[pool.kind, *sorted(pool.labels)].append(pool)
+    pools = [_merged_hosts(hosts, account)]
+    for (kind, *labels), members in groups.items():
+        pools.append(_merged("-".join(["all", kind, *labels]), members))
+        if kind == "memory":
+            pools[-1]["latency"] = _latency_to(members, datacenter)
+    account.state(
+        "merged", "all hosts into one, and the other pools by kind and labels, with no links (--flat)"
+    )
+    document = {
+        "switches": [{"name": _FLAT_SWITCH}],
+        "pools": pools,
+        "remote_shares": datacenter.remote_shares,
+    }
+    return validate(Datacenter, document, "--flat")
+
+
+def _merged(name: str, members: list[Pool]) -> dict[str, Any]:
+    labels = sorted({label for pool in members for label in pool.labels})
+    capacity = sum(pool.capacity for pool in members)
+    return {
+        "name": name,
+        "kind": members[0].kind,
+        "parent": _FLAT_SWITCH,
+        "capacity": capacity,
+        "labels": labels,
+    }
+
+
+def _merged_hosts(hosts: list[Pool], account: Account) -> dict[str, Any]:
+    merged = _merged("all-hosts", hosts)
+    merged["local_memory"] = sum(host.local_memory for host in hosts)
+    merged["local_latency"] = max(host.local_latency for host in hosts)
+    merged["speed"] = hosts[0].speed
+    if any(host.speed != hosts[0].speed for host in hosts):
+        merged["speed"] = round(sum(host.speed * host.capacity for host in hosts) / merged["capacity"], 6)
+        account.state("merged", f"the hosts' speeds into their mean over all cores, {merged['speed']}")
+    return merged
+
+
+def _latency_to(memory_pools: list[Pool], datacenter: Datacenter) -> Decimal:
+    """The latency between a pool and its nearest host; of several pools, the largest."""
+    topology = Topology(datacenter)
+    above_hosts = {node for host in topology.pools_of_kind["cpu"] for node in topology.lineage[host]}
+    latencies = []
+    for pool in memory_pools:
+        number = topology.index[pool.name]
+        shared_switches = [node for node in topology.lineage[number] if node in above_hosts]
+        if shared_switches:
+            latencies.append(topology.remote_latency(number, shared_switches[0]))
+    largest = max(latencies, default=0)
+    return Decimal(largest.numerator) / largest.denominator
+
+
+class RequirementsChecker:
+    """`check` gives the `CheckedRequirements` of a row, and remembers them for the next equal row."""
+
+    def __init__(self, datacenter: Datacenter, options: ImportOptions) -> None:
+        self.options = options
+        self.check = lru_cache(maxsize=2**14)(self._check)
+        self.kinds_of_unfit_jobs: set[str] = set()
+        self._problem = Problem(Instance(datacenter=datacenter))
+        self._most_memory_that_fits: dict[tuple[Any, ...], Decimal] = {}
+
+    def _check(self, requirements: Requirements) -> CheckedRequirements:
+        fields = self._with_options(requirements)
+        demand = fields["demand"]
+        notes = self._round_to_cards(demand)
+        notes += _round_up(demand, "") + _round_up(fields.get("bandwidth", {}), " bandwidth")
+        memory = demand.get("memory", 0)
+        apart_from_memory = (*(demand | {"memory": 0}).items(), *requirements[1:])
+        # In real logs most jobs differ in memory alone, and a job fits if one with more memory did.
+        if 0 < memory <= self._most_memory_that_fits.get(apart_from_memory, 0):
+            return CheckedRequirements(fields, notes)
+        try:
+            job = Job.model_validate({"name": "job", "work": 0} | fields)
+        except ValidationError as error:
+            return CheckedRequirements({}, fault=first_fault(error))
+        unfit = why_unplaceable(self._problem, job)
+        if unfit:
+            self.kinds_of_unfit_jobs.update(job.demand)
+        elif memory:
+            self._most_memory_that_fits[apart_from_memory] = memory
+        return CheckedRequirements(fields, notes, unfit=unfit)
+
+    def _round_to_cards(self, demand: dict[str, Decimal]) -> tuple[Note, ...]:
+        """Round GPUs up in place. A pool is divisible, so it would put three jobs of 0.6 on two cards."""
+        for kind in GPU_KINDS:
+            if demand.get(kind, 0) % 1:
+                if self.options.share_gpus:
+                    return (("merged", "jobs with part of a GPU, which draw on a pool's GPUs as one stock"),)
+                demand[kind] = Decimal(math.ceil(demand[kind]))
+                return (("rounded", "jobs with part of a GPU, given whole cards unless --share-gpus is set"),)
+        return ()
+
+    def _with_options(self, requirements: Requirements) -> dict[str, Any]:
+        """The requirements that are set, as the fields of a job, changed as the options ask."""
+        options = self.options
+        demand = dict(requirements.demand)
+        fields: dict[str, Any] = {"demand": demand}
+        if requirements[1:] != _NO_MORE_THAN_A_DEMAND:
+            fields = {key: value for key, value in requirements._asdict().items() if value is not None}
+            fields |= {key: dict(fields[key]) for key in ("bandwidth", "requires")} | {"demand": demand}
+        for kind in options.ignore:
+            for key in ("demand", "bandwidth", "requires"):
+                fields.get(key, {}).pop(kind, None)
+        if options.max_latency is not None and demand.get("memory"):
+            fields.setdefault("max_latency", options.max_latency)
+        if options.bandwidth and demand.get("cpu"):
+            rates = {kind: rate * demand[kind] for kind, rate in options.bandwidth.items() if kind in demand}
+            fields["bandwidth"] = rates | fields.get("bandwidth", {})
+        return fields
+
+
+def _round_up(amounts: dict[str, Decimal], label: str) -> tuple[Note, ...]:
+    """Round the amounts up to thousandths in place, with a note for each one that changes."""
+    notes: list[Note] = []
+    for kind, amount in amounts.items():
+        if isinstance(amount, Decimal) and 0 < amount <= MAX_AMOUNT and amount % THOUSANDTH:
+            amounts[kind] = amount.quantize(THOUSANDTH, ROUND_CEILING)
+            notes.append(("rounded", f"jobs whose {kind}{label} was rounded up to a thousandth"))
+    return tuple(notes)

@@ -1,56 +1,216 @@
 """The output of `sacct -P` or `sacct -p` as the values of one allocation after another.
 
 sacct neither quotes nor escapes, so a `|` in a job's name or comment splits that cell in two,
-and a line break splits the row.
+and a line break splits the row. Each `parse_` function takes the text of one cell, and raises
+`ValueError` with a cause that does not repeat the text.
 """
 
 import re
 import reprlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime, tzinfo
 from decimal import Decimal
+from functools import lru_cache
 from itertools import chain, combinations_with_replacement, islice
 from typing import Any
 
-from ddcopt.errors import InputError
+from ddcopt.errors import FileFault
 from ddcopt.files import PathLike
+from ddcopt.formats.quantities import DAY, Clock, date_order_shown_by, parse_timestamp, seconds_and_clock
 from ddcopt.formats.reading import read_lines
-from ddcopt.importers import slurm_values
 from ddcopt.importers.account import Account
-from ddcopt.importers.columns import plain_title
-from ddcopt.importers.raw_table import NumberedRows, split_lines
-from ddcopt.importers.sacct_layout import find_layout, has_an_id, is_header
-from ddcopt.importers.slurm_values import JOB_ID, STEP_ID
-from ddcopt.importers.times import Clock, date_order_shown_by, parse_timestamp, seconds_and_clock
+from ddcopt.importers.raw_table import HEADER_AMONG, NumberedRows, find_delimiter, plain_title, split_lines
 from ddcopt.problem.limits import MAX_LINE_LENGTH
+
+# An array task is 71_3, pending tasks are 71_[4-9%2], and a part of a heterogeneous job is 71+1.
+JOB_ID = re.compile(r"\d+(?:_\d+|_\[[\d,:%.\]-]*|\+\d+)?")
+STEP_ID = re.compile(r"\d+(?:[_+]\d+)?\.[\w+]+")
+_DURATION = re.compile(r"(?:(\d{1,6})-)?(\d{1,9})(?::(\d\d?))?(?::(\d\d?))?(\.\d{1,6})?")
+_AMOUNT = re.compile(r"(\d{1,18}(?:\.\d{1,9})?)(?:([KMGTP])i?B?)?", re.IGNORECASE)
+_ENERGY = re.compile(r",energy=\d+")  # differs for every job, and so would spoil the cache
+_PREFIXES = "KMGTP"  # each is 1024 times the one before
+_FEWEST_BYTES = 2**20  # sacct gives a gres no unit, and one this large is a size, such as scratch space
+
+
+def parse_job_id(text: str) -> str:
+    """The id of a job, as it stands."""
+    if not JOB_ID.fullmatch(text):
+        raise ValueError("is not a job id such as 71, 71_3 or 71+1")
+    return text
+
+
+@lru_cache(maxsize=4096)
+def parse_time_limit(text: str) -> int | Decimal:
+    """The seconds in M, M:S, H:M:S, D-H, D-H:M or D-H:M:S."""
+    match = _DURATION.fullmatch(text)
+    if not match:
+        raise ValueError("is not a Slurm duration such as 4:00, 1:00:00 or 2-12:00:00")
+    days, first, second, third, fraction = match.groups("")
+    if days or third:
+        seconds = int(days or 0) * 86400 + int(first) * 3600 + int(second or 0) * 60 + int(third or 0)
+    else:
+        seconds = int(first) * 60 + int(second or 0)
+    return seconds + Decimal(fraction) if fraction else seconds
+
+
+def parse_elapsed(text: str) -> int | Decimal:
+    """The seconds in a duration that sacct measured, which it never prints as a bare number."""
+    if text.replace(".", "").isdecimal():
+        raise ValueError("is a bare number; a column of seconds is named ElapsedRaw")
+    return parse_time_limit(text)
+
+
+@lru_cache(maxsize=4096)
+def parse_count(text: str) -> Decimal:
+    """A count of cores, nodes or seconds. sacct shortens a count such as 2048 to 2K."""
+    number, prefix = _amount(text)
+    return round(number * 1024 ** (_PREFIXES.index(prefix) + 1), 0) if prefix else number
+
+
+@lru_cache(maxsize=4096)
+def parse_gigabytes(text: str) -> Decimal:
+    """The GB in an amount of memory. A bare number is in MB."""
+    number, prefix = _amount(text)
+    return number * Decimal(1024) ** (_PREFIXES.index(prefix or "M") - _PREFIXES.index("G"))
+
+
+def parse_memory_request(text: str) -> tuple[Decimal, str]:
+    """The GB in ReqMem, and "c" if they are for each core, "n" if for each node, or "" if for the job."""
+    size = text.removesuffix("?")  # some versions print 0? for no request
+    if size[-1:].lower() in ("c", "n"):
+        return parse_gigabytes(size[:-1]), size[-1].lower()
+    return parse_gigabytes(size), ""
+
+
+def parse_resources(text: str) -> dict[str, Decimal]:
+    """The amounts by name in a list such as `cpu=8,gres/gpu:a100=2,mem=32G,node=1`. Sizes are in GB.
+
+    A type such as `:a100` is cut off. Names without a slash, such as `billing`, are left out,
+    except `cpu`, `mem` and `node`. Equal lists share one dictionary, which must not be changed.
+    """
+    return _resources(_ENERGY.sub("", text))
+
+
+@lru_cache(maxsize=2**14)
+def _resources(text: str) -> dict[str, Decimal]:
+    amounts: dict[str, Decimal] = {}
+    sums_of_types: dict[str, Decimal] = defaultdict(Decimal)
+    for item in text.lower().split(","):
+        name, equals, amount = item.strip().partition("=")
+        if not equals:
+            raise ValueError("is not a list of resources such as cpu=8,mem=32G,node=1")
+        if name == "mem" or name.startswith("bb/"):
+            amounts[name] = parse_gigabytes(amount)
+        elif name in ("cpu", "node"):
+            amounts[name] = parse_count(amount)
+        elif name.startswith("gres/") and ":" in name:
+            sums_of_types[name.partition(":")[0]] += _count_or_size(amount)
+        elif "/" in name:
+            amounts[name] = _count_or_size(amount)
+    for name, total in sums_of_types.items():
+        amounts[name] = max(total, amounts.get(name, total))  # the untyped count includes the types
+    return amounts
+
+
+def _count_or_size(text: str) -> Decimal:
+    count = parse_count(text)
+    return count if count < _FEWEST_BYTES else count / 2**30
+
+
+def parse_generic_resources(text: str) -> dict[str, Decimal]:
+    """As `parse_resources`, for the AllocGRES of Slurm before 20.11, such as `gpu:a100:2,mic:1`."""
+    items = re.findall(r"(?:^|,)(\w+(?::[^,:]+)?)[:=](\d{1,18}[KMGTP]?)\b", text)
+    return parse_resources(",".join(f"gres/{name}={count}" for name, count in items)) if items else {}
+
+
+@lru_cache(maxsize=4096)
+def parse_node_list(text: str) -> Decimal:
+    """The number of nodes in a list such as `n[01-04,07],gpu1`."""
+    if text.lower() == "none assigned":
+        return Decimal(0)
+    nodes = 0
+    for name in re.findall(r"(?:[^,\[]|\[[^\[\]]*\])+", text):
+        in_name = 1
+        for ranges in re.findall(r"\[(.*?)\]", name):
+            ends = re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", ranges)
+            in_name *= sum(int(last or first) - int(first) + 1 for first, last in ends)
+        nodes += in_name
+    return Decimal(nodes)
+
+
+@lru_cache(maxsize=4096)
+def parse_state(text: str) -> str:
+    """A job's state, without who cancelled it."""
+    match = re.fullmatch(r"([A-Z_]+)(?:\+| BY \S+)?", text.upper())
+    if not match:
+        raise ValueError("is not a state such as COMPLETED")
+    return match[1]
+
+
+def _amount(text: str) -> tuple[Decimal, str]:
+    match = _AMOUNT.fullmatch(text)
+    if not match:
+        raise ValueError("is not an amount such as 8 or 32G")
+    return Decimal(match[1]), (match[2] or "").upper()
+
+
+SACCT_COMMAND = (
+    "TZ=UTC SLURM_TIME_FORMAT=%s sacct -aXDP --noconvert -S FROM -E UNTIL "
+    "-o JobID,State,Submit,Eligible,Start,End,Elapsed,Timelimit,AllocTRES"
+)
+
+
+def is_header(cells: list[str]) -> bool:
+    """Whether a cell is the title of the job id. The first must be a title too, unlike a prompt's command."""
+    names_an_id = any(plain_title(cell) in ("jobid", "jobidraw") for cell in cells)
+    return names_an_id and bool(re.fullmatch(r"[\w ]*", cells[0].strip()))
+
+
+def has_an_id(cells: list[str]) -> bool:
+    """Whether any cell could be the id of a job or of a step."""
+    return any(JOB_ID.fullmatch(cell.strip()) or STEP_ID.fullmatch(cell.strip()) for cell in cells)
+
+
+def _is_row_of_sacct(cells: list[str], width: int) -> bool:
+    """Whether the cells are a header, or at least `width` values among which is an id."""
+    return len(cells) > 1 and (is_header(cells) or (len(cells) >= width and has_an_id(cells)))
+
+
+def _why_no_header(top: list[str], given_titles: list[str]) -> str:
+    if given_titles:
+        return "--fields must name JobID or JobIDRaw"
+    if any(re.match(r"-{3,} -{3,}", line) for line in top):
+        cause = "is sacct's table for the screen, which cuts long values short;"
+    else:
+        cause = "has no header with JobID. Name the columns, as in --fields JobID,NCPUS,Elapsed, or"
+    return f"{cause} make a dump with\n  {SACCT_COMMAND}"
+
 
 # By field, as `plain_title` spells it. An empty cell gives no value, and a word of _NO_VALUE gives None.
 Allocation = dict[str, Any]
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
-    **dict.fromkeys(("jobid", "jobidraw"), slurm_values.parse_job_id),
-    **dict.fromkeys(("elapsed", "suspended"), slurm_values.parse_elapsed),
-    **dict.fromkeys(("ncpus", "alloccpus", "reqcpus", "nnodes", "allocnodes"), slurm_values.parse_count),
-    **dict.fromkeys(("elapsedraw", "timelimitraw"), slurm_values.parse_count),
-    **dict.fromkeys(("alloctres", "reqtres"), slurm_values.parse_resources),
-    "timelimit": slurm_values.parse_time_limit,
-    "reqmem": slurm_values.parse_memory_request,
-    "allocgres": slurm_values.parse_generic_resources,
-    "nodelist": slurm_values.parse_node_list,
-    "state": slurm_values.parse_state,
+    **dict.fromkeys(("jobid", "jobidraw"), parse_job_id),
+    **dict.fromkeys(("elapsed", "suspended"), parse_elapsed),
+    **dict.fromkeys(("ncpus", "alloccpus", "reqcpus", "nnodes", "allocnodes"), parse_count),
+    **dict.fromkeys(("elapsedraw", "timelimitraw"), parse_count),
+    **dict.fromkeys(("alloctres", "reqtres"), parse_resources),
+    "timelimit": parse_time_limit,
+    "reqmem": parse_memory_request,
+    "allocgres": parse_generic_resources,
+    "nodelist": parse_node_list,
+    "state": parse_state,
     "cluster": str,
 }
-DAY = 86_400
 _MOMENTS = ("submit", "eligible", "start", "end")
 _NO_VALUE = {"none", "unknown", "unlimited", "partition_limit", "invalid", "n/a"}
 _FREE_TEXT = re.compile(r"(job)?name|\w*comment|constraints|submitline|workdir|extra|std\w+|wckey|container")
-_EPOCH = datetime(1970, 1, 1)
+_NAIVE_EPOCH = datetime(1970, 1, 1)
 _REAL_DATE = re.compile(r"\b1\d{9}\b|\b20\d\d-\d\d-\d\d")
 _ID_AS_DECIMAL = re.compile(r"\d+\.0+")
-_HEADER_AMONG = 100
-_MOST_READINGS = 200
+_MOST_READINGS = 200  # of a row with surplus cells; one with more ways to join them is refused
 
 
 class SacctDump:
@@ -58,7 +218,7 @@ class SacctDump:
 
     `titles` names the columns of a dump without a header. `kept_titles` are columns to pass on as text.
     `zone` is that of the times which name none.
-    `positions` gives the column of each field, and `clock` the kind of the times once one has been read.
+    `positions` gives the column of each field.
     """
 
     def __init__(
@@ -73,19 +233,20 @@ class SacctDump:
         self.account = account
         self.date_order = date_order
         self.zone = zone
-        self.clock: Clock | None = None
         self._lines = read_lines(path)
-        self._top = list(islice(self._lines, _HEADER_AMONG))
-        self.layout = find_layout(self._top, titles, account.source)
-        self.titles = self.layout.titles
-        self.delimiter = self.layout.delimiter
+        self._top = list(islice(self._lines, HEADER_AMONG))
+        # Among equals, sacct's own delimiter wins.
+        self.delimiter = find_delimiter(
+            self._top, lambda cells: (_is_row_of_sacct(cells, len(titles)), "|" not in "".join(cells))
+        )
+        self._find_header(titles)
         self._has_real_dates = any(map(_REAL_DATE.search, self._top))  # else 0 is a time like any other
         self.fields = [plain_title(title) for title in self.titles]
         self.positions = {field: self.fields.index(field) for field in self.fields}
         self.id_field = "jobid" if "jobid" in self.positions else "jobidraw"
         for title in kept_titles:
             if plain_title(title) not in self.positions:
-                raise InputError(f"{path}: --keep-fields: the dump has no column {title!r}")
+                raise FileFault(f"--keep-fields: the dump has no column {title!r}")
         self._kept = {title: self.positions[plain_title(title)] for title in kept_titles}
         parsers = _PARSERS | dict.fromkeys(_MOMENTS, self._moment)
         self._parsers = [
@@ -97,6 +258,30 @@ class SacctDump:
         unused = [repr(title[:60]) for title in self.titles if plain_title(title) not in used]
         account.state_unused_columns(unused)
         self._splittable = [at for at, field in enumerate(self.fields) if self._may_hold_delimiter(field)]
+
+    def _find_header(self, given_titles: list[str]) -> None:
+        """Take the titles from the header or else from `--fields`, and see how the lines are written."""
+        self.is_quoted = self.delimiter != "|"  # sacct itself never quotes, but a spreadsheet does
+        rows = [line.split(self.delimiter) for line in self._top]
+        for row, cells in enumerate(rows, 1):
+            titles = [cell.strip().strip('"') for cell in cells]
+            if is_header(titles):
+                self.header_row = row
+                self.is_quoted |= '"' in self._top[row - 1]
+                self.ends_with_delimiter = titles[-1] == ""  # as the lines of `sacct -p` do
+                self.titles = titles[:-1] if self.ends_with_delimiter else titles
+                if given_titles and list(map(plain_title, given_titles)) != list(
+                    map(plain_title, self.titles)
+                ):
+                    raise FileFault(f"its header in row {row} differs from --fields; leave that out")
+                return
+        if not is_header(given_titles):
+            raise FileFault(_why_no_header(self._top, given_titles))
+        width = len(given_titles)
+        full_rows = [cells for cells in rows if _is_row_of_sacct(cells, width)]
+        self.header_row = 0
+        self.ends_with_delimiter = all(len(cells) > width and not cells[-1].strip() for cells in full_rows)
+        self.titles = given_titles
 
     def _may_hold_delimiter(self, field: str) -> bool:
         is_list = "tres" in field or field == "nodelist"
@@ -112,7 +297,7 @@ class SacctDump:
         has_whole_id = False
         decimal_id = None
         for row, cells in self._rows():
-            if self.layout.ends_with_delimiter and not cells[-1].strip():
+            if self.ends_with_delimiter and not cells[-1].strip():
                 cells.pop()
             job_id = cells[id_position].strip() if id_position < len(cells) else ""
             if (id_never_shifts or len(cells) == width) and "." in job_id and STEP_ID.fullmatch(job_id):
@@ -138,22 +323,22 @@ class SacctDump:
                 yield row, values
         if decimal_id and not has_whole_id:
             account.raise_faults()
-            raise InputError(
-                f"{account.source}: {decimal_id} is that of a job step, and the dump lacks its job. "
+            raise FileFault(
+                f"{decimal_id} is that of a job step, and the dump lacks its job. "
                 "If a spreadsheet saved the ids with decimals, import sacct's own file or save them as text"
             )
         if steps:
             account.count("unused", "job steps, which run inside their job's allocation", times=steps)
 
     def _rows(self) -> NumberedRows:
-        header_row = self.layout.header_row
+        header_row = self.header_row
         for row, line in enumerate(self._top, 1):
             if row < header_row and line.strip():
                 # The line is not quoted in the account, since a prompt names its user.
                 self.account.count("unused", "rows above the header", f"row {row}")
         lines = chain(["\n"] * header_row, self._top[header_row:], self._lines)  # rows keep their numbers
-        if self.layout.is_quoted:
-            rows = split_lines(self.account.source, lines, self.delimiter)
+        if self.is_quoted:
+            rows = split_lines(lines, self.delimiter)
         else:
             rows = ((row, line.removesuffix("\n").split("|")) for row, line in enumerate(lines, 1))
         return ((row, cells) for row, cells in self._join_broken_rows(rows) if any(map(str.strip, cells)))
@@ -176,7 +361,7 @@ class SacctDump:
 
     def _continues(self, cells: list[str], next_cells: list[str]) -> bool:
         """Whether a line may end within free text, and the next line is no row of its own."""
-        width = len(self.fields) + self.layout.ends_with_delimiter
+        width = len(self.fields) + self.ends_with_delimiter
         if not self._splittable or len(cells) <= self._splittable[0] or len(cells[-1]) > MAX_LINE_LENGTH:
             return False
         if len(cells) >= width:
@@ -188,7 +373,7 @@ class SacctDump:
         """Whether a row without a job id is a header again, a prompt or a message. If so, it is counted."""
         if is_header(cells) and len(cells) > 1:
             if list(map(plain_title, cells)) != self.fields:
-                raise InputError(f"{self.account.source}: row {row} begins a dump with other columns")
+                raise FileFault(f"row {row} begins a dump with other columns")
             self.account.count("unused", "rows that repeat the header", f"row {row}")
             return True
         if has_an_id(cells) or (len(cells) >= len(self.fields) and self.account.rows):
@@ -201,11 +386,11 @@ class SacctDump:
         surplus = len(cells) - len(self.fields)
         if surplus < 0 or not self._splittable:
             return []
-        choices = list(islice(combinations_with_replacement(self._splittable, surplus), _MOST_READINGS))
+        joinings = list(islice(combinations_with_replacement(self._splittable, surplus), _MOST_READINGS))
         readings = []
-        for choice in choices if len(choices) < _MOST_READINGS else ():
+        for joining in joinings if len(joinings) < _MOST_READINGS else ():
             pieces = iter(cells)
-            extra = Counter(choice)
+            extra = Counter(joining)
             parts = (islice(pieces, 1 + extra[position]) for position in range(len(self.fields)))
             readings.append([self.delimiter.join(part) for part in parts])
         return readings
@@ -249,7 +434,7 @@ class SacctDump:
         if text.isdecimal() and len(text) <= 11:  # SLURM_TIME_FORMAT=%s
             seconds: Decimal | float = int(text)
         elif text[4::3] == "--T::" and len(text) == 19 and not self.zone:  # Slurm's standard format is quick
-            seconds = (datetime.fromisoformat(text) - _EPOCH).total_seconds()
+            seconds = (datetime.fromisoformat(text) - _NAIVE_EPOCH).total_seconds()
             clock = "timestamps"
         else:
             moment = parse_timestamp(text, lambda: self.date_order or date_order_shown_by(text))
@@ -262,7 +447,5 @@ class SacctDump:
         # Slurm stores such a time as 0 or as nearly 2**32, which a time zone moves by less than a day.
         if self._has_real_dates and (-DAY < seconds < DAY or abs(int(seconds) - 2**32) < DAY):
             return None
-        self.clock = self.clock or clock
-        if clock != self.clock:
-            raise ValueError(f"does not go with the earlier times, which are {self.clock}")
+        self.account.note_clock(clock)
         return int(seconds)

@@ -4,28 +4,23 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 from ddcopt.datacenters import DatacenterSource
-from ddcopt.errors import InputError
+from ddcopt.errors import FileFault
 from ddcopt.files import PathLike
-from ddcopt.formats.quantities import natural_order
-from ddcopt.formats.reading import input_errors
-from ddcopt.importers.account import Note
-from ddcopt.importers.assembly import InstanceBuilder
-from ddcopt.importers.options import ImportOptions, names_in
-from ddcopt.importers.records import (
+from ddcopt.formats.quantities import DAY, HOUR, Seconds, natural_order, show_moment
+from ddcopt.importers.account import (
     NO_RUN_TIME,
+    Account,
     JobRecord,
+    Note,
     Requirements,
-    Seconds,
-    estimate_unlimited_jobs,
     plain_requirements,
-    run_time,
 )
-from ddcopt.importers.sacct_dump import DAY, Allocation, SacctDump
-from ddcopt.importers.sacct_layout import SACCT_COMMAND
-from ddcopt.importers.times import Clock, check_date_order, show_moment
+from ddcopt.importers.assembly import InstanceBuilder, importing
+from ddcopt.importers.options import ImportOptions, check_date_order, names_in
+from ddcopt.importers.sacct_dump import SACCT_COMMAND, Allocation, SacctDump
 from ddcopt.problem.fields import ZERO
 from ddcopt.problem.instance import Instance
 
@@ -36,7 +31,6 @@ _STILL_RUNNING = ("RUNNING", "SUSPENDED")
 _CONTINUED = ("REQUEUED", "PREEMPTED", "NODE_FAIL", "RESIZING")  # a later run of the same job may follow it
 _DEMANDED = ("gres/", "license/", "bb/")
 _MEASURED = ("gres/gpumem", "gres/gpuutil")  # what a job used of the GPUs that it has
-_HOUR = 3600
 _STEP_IN_LINE = re.compile(rb"\.(?:batch|extern|interactive|\d+)\b.*")
 
 
@@ -47,7 +41,7 @@ def import_slurm(
     fields: str | Sequence[str] | None = None,
     keep_fields: str | Sequence[str] | None = None,
     date_order: str | None = None,
-    **options: Unpack[ImportOptions],
+    **options: Any,
 ) -> Instance:
     """An instance with one job for each allocation that ran. `meta["import"]` has the account.
 
@@ -59,36 +53,28 @@ def import_slurm(
         date_order: "dmy", "mdy" or "ymd", for a dump whose dates are not in Slurm's standard format.
         options: those of every importer, such as `window`, `sample` and `flat`.
     """
-    builder = InstanceBuilder("slurm", dump, options)
-    site = builder.load_datacenter(datacenter)
     titles = [title.partition("%")[0] for title in names_in(fields)]  # JobName%30 is how sacct takes a width
-    with input_errors(dump):
+    with importing("slurm", dump, datacenter, options) as builder:
         builder.refuse_too_many_lines(dump, no_job=_STEP_IN_LINE)
         order = check_date_order(date_order)
         source = SacctDump(
-            dump, titles, names_in(keep_fields), order, builder.settings.time_zone, builder.account
+            dump, titles, names_in(keep_fields), order, builder.options.time_zone, builder.account
         )
         _check_columns(source)
-        reader = _AllocationReader(source, builder)
-        kept = builder.select(reader.records(), site)
-        if not source.positions.keys().isdisjoint(("timelimit", "timelimitraw")):
-            estimate_unlimited_jobs(kept, reader.time_limits, builder.account)
-        _set_clock(builder, source.clock)
-        return builder.build(kept, site)
+        kept = builder.select(_AllocationReader(source, builder).records())
+        if builder.account.clock == "numbers":
+            _adopt_clock_of(builder.options, builder.account)
+        return builder.build(kept)
 
 
-def _set_clock(builder: InstanceBuilder, clock: Clock | None) -> None:
+def _adopt_clock_of(options: ImportOptions, account: Account) -> None:
     """Seconds since 1970 go with a window on any clock, so they take the options' own."""
-    settings = builder.settings
-    builder.clock = clock or "numbers"
-    if clock != "numbers":
-        return
-    window_clocks = settings.window.clocks if settings.window else set()
-    if settings.time_zone or "timestamps with a time zone" in window_clocks:
-        builder.clock = "timestamps with a time zone"
+    window_clocks = options.window.clocks if options.window else set()
+    if options.time_zone or "timestamps with a time zone" in window_clocks:
+        account.clock = "timestamps with a time zone"
     elif "timestamps" in window_clocks:
-        builder.clock = "timestamps"
-        builder.account.state("assumed", "the dates of --window are in UTC; --time-zone changes that")
+        account.clock = "timestamps"
+        account.assume("the dates of --window are in UTC; --time-zone changes that")
 
 
 def _check_columns(dump: SacctDump) -> None:
@@ -100,15 +86,13 @@ def _check_columns(dump: SacctDump) -> None:
     if present.isdisjoint(_CORE_FIELDS):
         lacking.append("a core count (AllocTRES, ReqTRES, NCPUS or AllocCPUS)")
     if lacking:
-        raise InputError(
-            f"{account.source}: lacks {' and '.join(lacking)}; make a dump with\n  {SACCT_COMMAND}"
-        )
+        raise FileFault(f"lacks {' and '.join(lacking)}; make a dump with\n  {SACCT_COMMAND}")
     if present.isdisjoint(("submit", "eligible")):
         release = "when it started" if "start" in present else "at 0"
-        account.state("assumed", f"there is no Submit column, so a job is released {release}")
+        account.assume(f"there is no Submit column, so a job is released {release}")
     if present.isdisjoint(("alloctres", "reqtres", "allocgres")):
         needs = "GPUs" if "reqmem" in present else "GPUs or memory"
-        account.state("assumed", f"there is no AllocTRES column, so no job needs {needs}")
+        account.assume(f"there is no AllocTRES column, so no job needs {needs}")
 
 
 class _Run(NamedTuple):
@@ -142,20 +126,21 @@ class _AllocationReader:
         self.dump = dump
         self.builder = builder
         self.account = builder.account
-        self.time_limits: set[Seconds] = set()  # of all rows
 
     def records(self) -> Iterator[JobRecord]:
         runs_by_id = self._read_runs()
         self.account.raise_faults()  # bad rows may hide the first end
-        if not self.builder.settings.window and not self.builder.settings.batch:
+        if not self.builder.options.window and not self.builder.options.batch:
             self._refuse_jobs_from_before_the_period([run for runs in runs_by_id.values() for run in runs])
         for job_id in sorted(runs_by_id, key=natural_order):
             yield from self._records_of_id(job_id, runs_by_id.pop(job_id))
 
     def _read_runs(self) -> dict[str, list[_Run]]:
         runs_by_id = defaultdict(list)
+        has_limits = self.dump.positions.keys() & {"timelimit", "timelimitraw"}
         for row, job in self.dump.allocations():
-            self.time_limits.add(_time_limit(job) or 0)
+            if has_limits:  # 0 stands for no limit, so that even a dump with none gets estimates
+                self.builder.time_limits.add(_time_limit(job) or 0)
             work = self._work(job) if self.builder.in_window(_release(job)) else None
             if work is not None:
                 self._refuse_clock_change(row, job, work)
@@ -165,11 +150,11 @@ class _AllocationReader:
 
     def _refuse_clock_change(self, row: int, job: Allocation, work: Seconds) -> None:
         """Local times say nothing of daylight saving, but the Elapsed of a job that spans a change does."""
-        if self.dump.clock != "timestamps" or job.get("start") is None or job.get("end") is None:
+        if self.account.clock != "timestamps" or job.get("start") is None or job.get("end") is None:
             return
-        if abs(job["end"] - job["start"] - work - (job.get("suspended") or 0)) == _HOUR:
-            raise InputError(
-                f"{self.account.source}: row {row}: Start and End disagree with Elapsed by an hour, as when "
+        if abs(job["end"] - job["start"] - work - (job.get("suspended") or 0)) == HOUR:
+            raise FileFault(
+                f"row {row}: Start and End disagree with Elapsed by an hour, as when "
                 "clocks change for daylight saving. Name the cluster's zone, as in --time-zone Europe/Berlin"
             )
 
@@ -188,9 +173,9 @@ class _AllocationReader:
         lead = first_end - min(releases)
         if 0 < early < len(releases) / 2 and lead > (max(releases) - min(releases)) / 10:
             row = next(run.row for run in runs if _release(run.job) == first_end - lead)
-            day = show_moment(Decimal(first_end), "timestamps").partition(" ")[0]
-            raise InputError(
-                f"{self.account.source}: row {row}: the job arrives {lead / DAY:.1f} days before any ends, "
+            day = show_moment(first_end, "timestamps").partition(" ")[0]
+            raise FileFault(
+                f"row {row}: the job arrives {lead / DAY:.1f} days before any ends, "
                 "as when sacct -S adds jobs from before its period; they would shrink every gap. "
                 f"Give the period, as in --window {day}.., or keep all jobs with --window .."
             )
@@ -207,7 +192,7 @@ class _AllocationReader:
         if not {"start", "end"} <= self.dump.positions.keys():
             self.account.count("dropped", "jobs with no elapsed time", job_id)
             return None
-        span = run_time(job.get("start"), job.get("end"), job_id, self.account)
+        span = self.account.run_time(job.get("start"), job.get("end"), job_id)
         return None if span is None else max(0, span - (job.get("suspended") or 0))
 
     def _records_of_id(self, job_id: str, runs: list[_Run]) -> Iterator[JobRecord]:

@@ -8,17 +8,17 @@ from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from itertools import chain
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 from ddcopt.datacenters import DatacenterSource
-from ddcopt.errors import InputError
+from ddcopt.errors import FileFault, InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import validate
-from ddcopt.formats.reading import input_errors, read_lines
-from ddcopt.importers.account import Account, Note
-from ddcopt.importers.assembly import InstanceBuilder
-from ddcopt.importers.options import ImportOptions, names_in
-from ddcopt.importers.records import JobRecord, Seconds, estimate_unlimited_jobs, plain_requirements
+from ddcopt.formats.quantities import Seconds
+from ddcopt.formats.reading import read_lines
+from ddcopt.importers.account import Account, JobRecord, Note, plain_requirements
+from ddcopt.importers.assembly import InstanceBuilder, importing
+from ddcopt.importers.options import names_in
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.limits import MAX_AMOUNT
@@ -65,7 +65,7 @@ def import_swf(
     datacenter: DatacenterSource | None = None,
     *,
     keep_fields: str | Sequence[str] | None = None,
-    **options: Unpack[ImportOptions],
+    **options: Any,
 ) -> Instance:
     """An instance with one job for each job of the log that ran. `meta["import"]` has the account.
 
@@ -77,24 +77,25 @@ def import_swf(
             in `meta["import"]["fields"]`.
         options: those of every importer, such as `window`, `sample` and `flat`.
     """
-    builder = InstanceBuilder("swf", log, options)
     kept_fields = [field.lower() for field in names_in(keep_fields)]
     for field in set(kept_fields).difference(_KEEPABLE):
         raise InputError(f"--keep-fields: {field!r} is not one of {', '.join(_KEEPABLE)}")
-    with input_errors(log):
+    with importing("swf", log, datacenter, options) as builder:
+        account = builder.account
         builder.refuse_too_many_lines(log, no_job=re.compile(rb";.*"))
-        sizes, lines = _read_header(enumerate(read_lines(log), 1), builder.account)
+        sizes, lines = _read_header(enumerate(read_lines(log), 1), account)
         reader = _SwfReader(builder, kept_fields)
         if datacenter is not None:
-            site = builder.load_datacenter(datacenter)
-            return builder.build(reader.select(lines, site), site)
-        cores = sizes.get("maxprocs") or sizes.get("maxnodes")
-        if not cores:
-            raise InputError(f"{log}: its header has no MaxProcs or MaxNodes; give a --datacenter")
+            return builder.build(reader.select(lines))
         title = "MaxProcs" if "maxprocs" in sizes else "MaxNodes"
-        builder.account.state("assumed", f"the machine is one pool of {cores:,} cores, the header's {title}")
-        kept = reader.select(lines, _machine(cores, MAX_AMOUNT))
-        return builder.build(kept, _machine(cores, _ample_memory(kept, cores, builder.account)))
+        cores = sizes.get(title.lower())
+        if not cores:
+            raise FileFault("its header has no MaxProcs or MaxNodes; give a --datacenter")
+        account.assume(f"the machine is one pool of {cores:,} cores, the header's {title}")
+        builder.datacenter = _machine(cores, MAX_AMOUNT)
+        kept = reader.select(lines)
+        builder.datacenter = _machine(cores, _ample_memory(kept, cores, account))
+        return builder.build(kept)
 
 
 def _machine(cores: int, memory: int) -> Datacenter:
@@ -107,7 +108,7 @@ def _ample_memory(kept: list[JobRecord], cores: int, account: Account) -> int:
     demands = (dict(record.requirements.demand) for record in kept)
     per_core = max((math.ceil(demand.get("memory", 0) / demand["cpu"]) for demand in demands), default=0)
     if per_core:
-        account.state("assumed", f"the machine has {per_core:,} GB a core, so that no job waits for memory")
+        account.assume(f"the machine has {per_core:,} GB a core, so that no job waits for memory")
     return min(per_core * cores, MAX_AMOUNT)
 
 
@@ -122,8 +123,8 @@ def _read_header(lines: NumberedLines, account: Account) -> tuple[dict[str, int]
             sizes.setdefault(size[1].lower(), int(size[2]))
         elif words:
             account.count("unused", "lines that are no jobs, such as a prompt", f"row {row}")
-    raise InputError(
-        f"{account.source}: has no line of 18 numbers, as a job in the Standard Workload Format is; "
+    raise FileFault(
+        "has no line of 18 numbers, as a job in the Standard Workload Format is; "
         "`ddcopt import table` reads other tables of jobs"
     )
 
@@ -187,16 +188,13 @@ class _SwfReader:
         self.parts: dict[int, list[_SwfLine]] = defaultdict(list)
         self.ends: dict[int, Seconds] = {}  # of all jobs: the earliest that their lines allow
         self.links: list[tuple[int, int, Seconds | None]] = []  # a job, its preceding job and its own start
-        self.time_limits: set[Seconds] = set()
 
-    def select(self, lines: NumberedLines, site: Datacenter) -> list[JobRecord]:
+    def select(self, lines: NumberedLines) -> list[JobRecord]:
         """The records that the options keep, completed with what other lines of the log say of them."""
-        kept = self.builder.select(self._records(lines), site)
+        kept = self.builder.select(self._records(lines))
         for record in kept:
             if record.logged:
                 record.logged = record.logged[0], self.ends[record.rank]
-        if self.time_limits:
-            estimate_unlimited_jobs(kept, self.time_limits, self.account)
         self._link_jobs()
         return kept
 
@@ -233,7 +231,7 @@ class _SwfReader:
         start = None if line.submit is None or line.wait is None else line.submit + line.wait
         self.ends.setdefault(line.number, (line.submit or 0) + (line.wait or 0) + (line.run_time or 0))
         if line.requested_time:
-            self.time_limits.add(line.requested_time)
+            self.builder.time_limits.add(line.requested_time)
         if line.preceding_job and line.preceding_job != line.number:
             self.links.append((line.number, line.preceding_job, start))
             if line.think_time:

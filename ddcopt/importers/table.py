@@ -2,36 +2,48 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Unpack
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 from ddcopt.datacenters import DatacenterSource
-from ddcopt.errors import InputError, did_you_mean
+from ddcopt.errors import FileFault, InputError, did_you_mean
 from ddcopt.files import PathLike
-from ddcopt.formats.reading import input_errors
-from ddcopt.importers.account import Account, Note
-from ddcopt.importers.assembly import InstanceBuilder
-from ddcopt.importers.cells import CellReader, split_list
-from ddcopt.importers.columns import Column, ColumnFinder, list_titles, short_name
-from ddcopt.importers.log_detection import naming_log_importers, refuse_misread_sacct
-from ddcopt.importers.options import ImportOptions
-from ddcopt.importers.raw_table import RawTable, read_table
-from ddcopt.importers.records import (
+from ddcopt.formats.quantities import Seconds
+from ddcopt.importers.account import (
     NO_RUN_TIME,
+    Account,
     JobRecord,
+    Note,
     Requirements,
-    Seconds,
-    estimate_unlimited_jobs,
-    run_time,
 )
-from ddcopt.importers.row_times import RowTimes
-from ddcopt.problem.datacenter import Datacenter
+from ddcopt.importers.assembly import InstanceBuilder, importing
+from ddcopt.importers.cells import CellReader, split_list
+from ddcopt.importers.raw_table import (
+    Column,
+    ColumnFinder,
+    RawTable,
+    cell_text,
+    list_titles,
+    read_table,
+    short_name,
+)
+from ddcopt.importers.sacct_dump import STEP_ID
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.topology import in_kind_order
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_USE_SLURM = "`ddcopt import slurm` reads the output of sacct"
+_RESOURCE_TITLES = {"alloctres", "reqtres", "reqmem", "alloccpus", "allocgres"}
+_SACCT_TITLES = {*_RESOURCE_TITLES, "ncpus", "elapsed", "elapsedraw", "timelimit", "exitcode", "nnodes"}
+_NAMED_STEP = re.compile(r"\d+(?:[_+]\d+)?\.(?:batch|extern|interactive)")
+_NEVER_RAN = {"state": ("PENDING",), "start": ("None", "Unknown")}
+_SWF_HEADER = re.compile(r"(?:^|; ?)(?:MaxProcs|MaxNodes|MaxJobs|MaxRecords|UnixStartTime): *-?\d")
+_SWF_JOB = re.compile(r"(?=.*-1)(?:-?[\d.]+\s+){17}-?[\d.]+")
 _KIND_GROUPS = ("demand", "bandwidth", "requires")  # the job fields that have a value for each kind
 
 
@@ -47,7 +59,7 @@ def import_table(
     date_order: str | None = None,
     header_row: int | None = None,
     encoding: str | None = None,
-    **options: Unpack[ImportOptions],
+    **options: Any,
 ) -> Instance:
     """An instance with one job for each row. `meta["import"]` says what was dropped, assumed or rounded.
 
@@ -61,60 +73,50 @@ def import_table(
     """
     if not isinstance(table, str | os.PathLike) and not hasattr(table, "itertuples"):
         raise InputError(f"the table must be a file's path or a DataFrame, not a {type(table).__name__}")
-    builder = InstanceBuilder("table", "DataFrame" if hasattr(table, "itertuples") else table, options)
-    builder.ignore_option = "--column {}="
-    account = builder.account
-    site = builder.load_datacenter(datacenter)
-    finder = ColumnFinder({pool.kind for pool in site.pools}, columns or {}, units or {})
-    with input_errors(account.source):
+    source = "DataFrame" if hasattr(table, "itertuples") else table
+    with importing("table", source, datacenter, options) as builder:
+        account = builder.account
+        finder = ColumnFinder({pool.kind for pool in builder.datacenter.pools}, columns or {}, units or {})
         raw = read_table(table, finder.count_titles, account, sheet, delimiter, header_row, encoding)
-        with naming_log_importers(raw, account.source):
+        with naming_log_importers(raw):
             found = _usable(finder.find(raw.header, account), raw, account)
-            refuse_misread_sacct(raw, found, bool(columns), account.source)
+            refuse_misread_sacct(raw, found, bool(columns))
             _list_unused(raw, found, finder, account)
+            builder.ignore_option = "--column {}="
             builder.is_trace = "start" in found and not {"work", "release"} <= found.keys()
-            builder.meta["columns"] = {short_name(field): column.title for field, column in found.items()}
-            cells = CellReader(raw, found, account, decimal, date_order, builder.settings.time_zone)
             builder.has_names = "name" in found
+            builder.meta["columns"] = {short_name(field): column.title for field, column in found.items()}
+            cells = CellReader(raw, found, account, decimal, date_order, builder.options.time_zone)
             without_cores = finder.mapped.get("demand.cpu") == ""
-            reader = _JobReader(cells, builder, site, without_cores)
-            kept = builder.select(reader.records(), site)
+            reader = _JobReader(cells, builder, without_cores)
+            kept = builder.select(reader.records())
             if kept and not reader.has_demand and not without_cores:
-                raise InputError(
-                    f"{account.source}: no column holds a demand, so no job would ever wait; name one, as in "
+                raise FileFault(
+                    "no column holds a demand, so no job would ever wait; name one, as in "
                     f"--column cpu=TITLE, or allow that with --column cpu=\n{list_titles(raw.header)}"
                 )
-        if reader.estimates:
-            estimate_unlimited_jobs(kept, reader.estimates, account)
         builder.predecessors = reader.predecessors(kept)
-        builder.clock = reader.cells.clock or "numbers"
-        if builder.clock == "timestamps":
-            account.state("assumed", "the clocks never change; --time-zone allows for daylight saving time")
-        return builder.build(kept, site)
+        if account.clock == "timestamps":
+            account.assume("the clocks never change; --time-zone allows for daylight saving time")
+        return builder.build(kept)
 
 
 def _usable(found: dict[str, Column], raw: RawTable, account: Account) -> dict[str, Column]:
     if "start" not in found:
         found.pop("end", None)
     if "work" not in found and "end" not in found:
-        raise InputError(
-            f"{account.source}: no column holds the work; name one with --column work=TITLE, or two with "
+        raise FileFault(
+            f"no column holds the work; name one with --column work=TITLE, or two with "
             f"--column start=TITLE --column end=TITLE\n{list_titles(raw.header)}"
         )
     if "start" in found and "release" not in found:
-        account.state("assumed", "a job is released when it started")
+        account.assume("a job is released when it started")
     if raw.has_header and raw.header_row and not raw.known_titles:
-        account.state(
-            "assumed", f"row {raw.header_row} is the header; --header-row 0 says that there is none"
-        )
+        account.assume(f"row {raw.header_row} is the header; --header-row 0 says that there is none")
     if "name" not in found:
-        account.state("assumed", "no column holds names, so the jobs are j1, j2, ... in the table's order")
+        account.assume("no column holds names, so the jobs are j1, j2, ... in the table's order")
     # The first time that is read sets the table's clock, so the release goes first.
     return dict(sorted(found.items(), key=lambda item: item[0] in ("start", "end")))
-
-
-def _kinds_in(columns: Mapping[str, Column], group: str) -> list[str]:
-    return [field.partition(".")[2] for field in columns if field.startswith(group + ".")]
 
 
 def _list_unused(raw: RawTable, found: dict[str, Column], finder: ColumnFinder, account: Account) -> None:
@@ -136,22 +138,23 @@ def _list_unused(raw: RawTable, found: dict[str, Column], finder: ColumnFinder, 
 class _JobReader:
     """Makes a job record of each row's values."""
 
-    def __init__(
-        self, cells: CellReader, builder: InstanceBuilder, site: Datacenter, without_cores: bool
-    ) -> None:
+    def __init__(self, cells: CellReader, builder: InstanceBuilder, without_cores: bool) -> None:
         self.cells = cells
         self.builder = builder
         self.account = builder.account
-        self.times = RowTimes(cells)
         self.has_demand = False  # in any row so far
-        self.estimates: set[Seconds] = set()
         self.row_of_name: dict[str, int] = {}
         self.names: set[str] = set()  # those of bad rows too
         self.after_cells: dict[str, Any] = {}  # by job name
-        self.labels = {label for pool in site.pools for label in pool.labels}
-        self.kinds = {group: in_kind_order(_kinds_in(cells.columns, group)) for group in _KIND_GROUPS}
+        self.labels = {label for pool in builder.datacenter.pools for label in pool.labels}
+        self.kinds = {
+            group: in_kind_order(
+                field.partition(".")[2] for field in cells.columns if field.startswith(group + ".")
+            )
+            for group in _KIND_GROUPS
+        }
         # A server's own GPUs serve only the jobs on its cores, so a job with GPUs needs some.
-        has_hosts = any(pool.kind == "cpu" for pool in site.pools)
+        has_hosts = any(pool.kind == "cpu" for pool in builder.datacenter.pools)
         self.assumes_cores = has_hosts and not without_cores and "accelerator" in self.kinds["demand"]
         if self.assumes_cores:
             self.kinds["demand"] = in_kind_order({"cpu", *self.kinds["demand"]})
@@ -159,14 +162,14 @@ class _JobReader:
     def records(self) -> Iterator[JobRecord]:
         ranks = {} if self.builder.has_names else self.cells.ranks()
         for row, name, values in self._uniquely_named_rows():
-            never_started = "start" in self.times.remove_placeholders(values)
-            self.times.settle_repeated_hour(values)
+            never_started = "start" in self.cells.remove_placeholders(values)
+            self.cells.settle_repeated_hour(values)
             release = values.get("release", values.get("start"))
             if not self.builder.in_window(release):
                 continue
             if never_started:
                 self.account.count("dropped", "jobs that never started, with a start of 0 among dates", name)
-            elif fault := self.times.disagreement(values):
+            elif fault := self.cells.disagreement(values):
                 self.account.reject(f"row {row}: {fault}")
             elif (work := self._work(name, values)) is not None:
                 times: Any = {field: values.get(field) for field in ("sensitivity", "due", "estimate")}
@@ -189,7 +192,7 @@ class _JobReader:
             if any(values.get(f"demand.{kind}") for kind in self.kinds["demand"]):
                 self.has_demand = True
             if "estimate" in values:
-                self.estimates.add(values["estimate"])
+                self.builder.time_limits.add(values["estimate"])
             if self.row_of_name.setdefault(name, row) == row:
                 yield row, name, values
             else:
@@ -200,7 +203,7 @@ class _JobReader:
 
     def _work(self, name: str, values: dict[str, Any]) -> Seconds | None:
         work: Seconds | None = values.get("work")
-        return run_time(values.get("start"), values.get("end"), name, self.account) if work is None else work
+        return self.account.run_time(values.get("start"), values.get("end"), name) if work is None else work
 
     def _assume_cores(self, values: dict[str, Any]) -> tuple[Note, ...]:
         """Give a row that states accelerators and no cores one core for each, and at least one."""
@@ -255,3 +258,55 @@ class _JobReader:
             self.account.reject(*faults)
             self.account.raise_faults()
         return predecessors
+
+
+@contextmanager
+def naming_log_importers(table: RawTable) -> Iterator[None]:
+    """Refuse an SWF log. If the table looks like a Slurm dump and the block fails, name `import slurm`."""
+    top: list[str] = []
+    with suppress(InputError):  # reading the rows raises it again
+        for _, cells in islice(table.every_row(), 200):
+            top.append(" ".join(map(cell_text, cells)).strip()[:1000])
+    has_swf_header = any(_SWF_HEADER.search(line) for line in top)
+    if any(map(_SWF_JOB.fullmatch, top)) and (has_swf_header or not table.known_titles):
+        raise FileFault("is a log in the Standard Workload Format; `ddcopt import swf` reads it")
+    try:
+        yield
+    except InputError as error:
+        if _USE_SLURM not in str(error) and (_has_sacct_header(table) or any(map(_NAMED_STEP.search, top))):
+            raise type(error)(f"{error}\n{_USE_SLURM}") from None
+        raise
+
+
+def refuse_misread_sacct(table: RawTable, found: Mapping[str, Column], is_mapped: bool) -> None:
+    """Refuse a Slurm dump with rows that are no jobs, or with resources that would be left out unasked.
+
+    `is_mapped` says that the user chose columns, and so has seen which there are.
+    """
+    titles = table.plain_titles()
+    is_sacct = _has_sacct_header(table)
+    if is_sacct and not is_mapped and not _RESOURCE_TITLES.isdisjoint(titles):
+        raise FileFault(f"has its jobs' resources in Slurm's own columns; {_USE_SLURM}")
+    id_positions = {at for at, title in enumerate(titles) if title in ("jobid", "jobidraw")}
+    id_positions.add(found["name"].position if "name" in found else 0)
+    state_positions = {
+        at: _NEVER_RAN[title] for at, title in enumerate(titles) if is_sacct and title in _NEVER_RAN
+    }
+    # Elsewhere an id such as 71.0 is a job's own: it is a step only beside sacct's titles or delimiter.
+    has_numbered_steps = is_sacct or (table.delimiter == "|" and not table.has_header)
+    job_ids: set[str] = set()
+    for row, cells in table.rows():
+        for job_id in (cell_text(cells[at]) for at in id_positions if at < len(cells)):
+            is_numbered_step = STEP_ID.fullmatch(job_id) and job_id.partition(".")[0] in job_ids
+            if is_numbered_step or _NAMED_STEP.fullmatch(job_id):
+                raise FileFault(f"row {row}: {job_id!r} is a step of a Slurm job; {_USE_SLURM}")
+            if has_numbered_steps:
+                job_ids.add(job_id)
+        if any(at < len(cells) and cells[at] in words for at, words in state_positions.items()):
+            raise FileFault(f"row {row} is a Slurm job that never ran; {_USE_SLURM}")
+
+
+def _has_sacct_header(table: RawTable) -> bool:
+    words = set(" ".join(table.header).lower().split())  # sacct's table for the screen is one column
+    has_id = not words.isdisjoint(("jobid", "jobidraw"))
+    return has_id and (table.delimiter == "|" or not words.isdisjoint(_SACCT_TITLES))

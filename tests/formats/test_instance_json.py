@@ -141,7 +141,7 @@ def test_invalid_input_is_named_by_file_place_and_cause(load, place, fields, mes
         (b"", "not JSON"),
         (b"[]", "must be a JSON object"),
         (b"{}", "datacenter: is required"),
-        ('{"name": "é"}'.encode("cp1252"), "byte 10 is not UTF-8"),
+        (b'{"name": "\x81"}', "is not text in UTF-8"),
         (b'{"tick": 1e99999999999999999999}', "exponent"),
         (gzip.compress(b"{}", mtime=0)[:-5], "cut short"),
     ],

@@ -8,7 +8,7 @@ import pytest
 
 import ddcopt
 from ddcopt import InputError
-from ddcopt.importers.sacct_layout import SACCT_COMMAND
+from ddcopt.importers.sacct_dump import SACCT_COMMAND
 from tests.support import doc_pages
 from tests.support.samples import notes
 

@@ -133,7 +133,7 @@ def test_a_sample_keeps_exactly_the_order_among_its_jobs(timetable, seed):
 def test_a_long_chain_of_dropped_jobs_and_the_limit_on_what_they_hand_on(timetable, monkeypatch):
     rows = "".join(f"j{n},9,j{n - 1}\n" for n in range(1, 3000))
     assert timetable(f"name,work,after\nj0,1,\n{rows}last,1,j2999", max_duration=5).jobs[1].after == ("j0",)
-    monkeypatch.setattr("ddcopt.importers.precedence.MAX_INHERITED_PREDECESSORS", 3)
+    monkeypatch.setattr("ddcopt.importers.assembly.MAX_INHERITED_PREDECESSORS", 3)
     with pytest.raises(InputError, match="more than 3 predecessors, past the limit"):
         timetable("name,work,after\na,1,\nb,1,\nwall,9,a;b\nc,1,wall\nd,1,wall", max_duration=5)
 
