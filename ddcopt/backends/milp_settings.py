@@ -66,10 +66,10 @@ def solve_in_child(
 
     def should_stop() -> bool:
         is_late = time.time() > settings.deadline + _OVERRUN_SECONDS
-        return is_late or is_done() or run.interrupted or run.gap_closed or (is_highs and run.should_stop())
+        return is_late or is_done() or run.interrupted or run.is_answered or (is_highs and run.should_stop())
 
     def grace() -> float:
-        if run.gap_closed or is_done():  # a child that ends its task by itself can be used again
+        if run.is_answered or is_done():  # a child that ends its task by itself can be used again
             return min(_PARTING_SECONDS, run.time_left)
         return 0.0 if is_highs else _GRACE_SECONDS
 

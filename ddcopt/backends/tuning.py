@@ -23,10 +23,16 @@ class AutoParameters:
     """CP-SAT's first attempt, which takes about as long as loading the search would."""
     unlikely_proof_share: float = 0.2
     """CP-SAT's share where a proof is possible but not likely."""
-    dearest_nodes_share: float = 0.3
+    priced_nodes_share: float = 0.3
     """For CP-SAT on the relaxation in which only the nodes that the LP prices have limits."""
-    dear_weight: float = 0.03
+    priced_node_weight: float = 0.03
     """Twin nodes count there if they hold at least this part of the priced supply."""
+    brief_share: float = 0.05
+    """For an attempt that seldom gains, but then gains soon."""
+    proof_turn_shares: tuple[float, float] = (0.5, 0.05)
+    """CP-SAT's part of a cycle when no thread of its own is at work: if a proof is likely, and if not."""
+    bound_turn_shares: tuple[float, float] = (0.4, 0.1)
+    """The bounds' part of the rest of a cycle: while they gain, and once they are stuck."""
     branching_share: float = 0.75
     """The branch and bound's part of the search's time, where few sets of jobs can run at once."""
 
@@ -35,14 +41,18 @@ class AutoParameters:
     """What one list schedule may take. Beyond it, fewer waiting jobs are tried after one is blocked."""
     policy_share: float = 0.2
     """For all the policies together."""
+    policy_share_for_sums: float = 0.4
+    """The same under another objective than the makespan, where a policy cannot be stopped early."""
+    cost_lp_share: float = 0.25
+    """For the time-indexed LP of a sum over the jobs, whose prices steer the search."""
     fewest_seconds_for_search: float = 3.0
     """With less time than this, the policies run before the bounds and the search."""
     area_share: float = 0.25
     """For the area LP."""
     pattern_share: float = 0.2
     """For the pattern LP."""
-    resumed_pattern_share: float = 0.35
-    """For the pattern LP again, on one worker beside the search, if it could still raise the bound."""
+    resumed_lp_share: float = 0.35
+    """For the pattern LP or the time-indexed LP again, on one worker beside the search."""
     moment_share: float = 0.1
     """For the moment LPs, and again for the packing of long jobs."""
     long_jobs_alone_share: float = 0.1

@@ -2,9 +2,10 @@
 
 from decimal import Decimal
 
+from ddcopt.backends.run import Run
 from ddcopt.bounds.critical_path import heads_for, least_durations
-from ddcopt.objectives.goal import Goal
 from ddcopt.objectives.job_cost import JobCost
+from ddcopt.objectives.question import Question
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.schedule import Schedule, makespan_of
 from ddcopt.problem.tables import Problem
@@ -29,8 +30,13 @@ def cost_of_earliest_ends(problem: Problem, cost: JobCost) -> int:
     return sum(cost.of_end(problem, job, end) for job, end in enumerate(earliest_ends(problem)))
 
 
-def useful_horizon(problem: Problem, goal: Goal, known: Schedule | None) -> int:
-    """A tick by which an optimal schedule ends, and so does the `known` one, which the goal must allow."""
+def horizon_for(run: Run, most: int) -> int:
+    """A tick by which an optimal schedule ends, if the optimum is at most `most`."""
+    return useful_horizon(run.problem, run.question, run.schedule) if run.question.costs else most
+
+
+def useful_horizon(problem: Problem, question: Question, known: Schedule | None) -> int:
+    """A tick by which an optimal schedule ends, and so does the `known` one, which must count."""
     paced = placements_of(problem).paced
     slowest = (
         max(problem.duration(job, footprint.pace) for footprint in paced(shape))
@@ -38,14 +44,14 @@ def useful_horizon(problem: Problem, goal: Goal, known: Schedule | None) -> int:
     )
     # Once shifted left, a schedule is never idle after the last release.
     horizons = [max(problem.release, default=0) + sum(slowest)]
-    if goal.finish_by is not None:
-        horizons.append(goal.finish_by)
+    if question.finish_by is not None:
+        horizons.append(question.finish_by)
     if known is None:
         return min(horizons)
-    value = goal.value(problem, known)
-    if goal.cost is None:
+    value = question.objective.value(problem, known)
+    if question.cost is None:
         horizons.append(value)
-    for cost, most in ((goal.cost, value), (goal.limited, goal.limit)):
+    for cost, most in ((question.cost, value), (question.limited, question.limit)):
         if cost is not None and cost.per_tick:
             all_delays = (most - cost_of_earliest_ends(problem, cost)) // cost.per_tick
             horizons.append(max(earliest_ends(problem), default=0) + all_delays)

@@ -80,12 +80,6 @@ def moment_certificate(prices: Prices, rounding: Rounding, moments: Moments) -> 
     return claim | {"moments": moments.number} | _price_fields(prices, rounding)
 
 
-def on_instance_clock(certificate: Mapping[str, Any], clock: Clock) -> dict[str, Any]:
-    """A certificate that was made for `on_clock(problem, clock)`, as one for the problem."""
-    moved = {"bound": clock.to_instance(certificate["bound"])}
-    return {**certificate, **moved, **(clock._asdict() if "prices" in certificate else {})}
-
-
 def _price_fields(prices: Prices, rounding: Rounding) -> dict[str, Any]:
     return ({} if rounding == Rounding() else {"rounding": rounding._asdict()}) | {
         "prices": [_written(prices)]

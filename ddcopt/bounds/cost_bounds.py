@@ -1,6 +1,5 @@
 """The bounds of one run whose objective is a sum over the jobs."""
 
-from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -18,30 +17,27 @@ from ddcopt.bounds.time_prices import JobOptions, Supplies, TimePrices
 from ddcopt.objectives.job_cost import JobCost
 from ddcopt.problem.classes import OutOfTime, class_table
 from ddcopt.problem.rounding import Rounding
-from ddcopt.problem.schedule import Schedule
 from ddcopt.problem.tables import Footprint, Problem
 
 _MOST_OPTIONS = 4_000_000
 _SLACKS = (1.03, 1.15, 1.4)  # horizons, as multiples of the time that all the work takes at the least
-_ROUNDS = 200
-_REPEATABLE_ROUNDS = 60
-_ROUNDING_SHARE = 0.5  # of the time limit; these bounds read each class once for every job
+_MOST_PATTERN_ROUNDS = 200
+_ROUNDS_BEFORE_A_SOLVER = 8
+_REPEATABLE_ROUNDS = 20  # in a run that the clock must not steer
 
 
-class CostBounds:
-    """The run must have a schedule, though it may be one that is `too_late`.
+class CostBounds(BoundSequence):
+    """The makespan's LPs, for their prices, and then `lp`, the objective's own.
 
-    `makespan` has the rounded problem and the prices of the makespan's LPs, and `lp` is the objective's LP.
+    The run must have a schedule, though it may be one that is `too_late`.
     """
 
+    _rounding_share = 0.5  # these bounds read each class once for every job
+
     def __init__(self, run: Run, rounding: Rounding | None = None) -> None:
-        self.run = run
-        self.makespan = BoundSequence(
-            run if run.objective.cost is None else _ForMakespan(run), rounding=rounding
-        )
+        super().__init__(run, rounding=rounding)
         self.lp: TimeLP | None = None
-        self._prepared = self._lp_was_tried = False
-        self._pattern_rounds = _ROUNDS if run.options.iterations is None else _REPEATABLE_ROUNDS
+        self._lp_was_tried = False
 
     @property
     def name(self) -> str:
@@ -50,19 +46,21 @@ class CostBounds:
         has_periods = (cost and cost.depends_on_time) or (self.lp is not None and len(self.lp.times) > 2)
         return "time-indexed LP" if has_periods else "area LP"
 
-    def _at_most(self, seconds: float) -> float:
-        """A run that must repeat exactly limits the LPs by their rounds alone."""
-        return seconds if self.run.options.iterations is None else self.run.time_left
+    @property
+    def _pattern_rounds(self) -> int:
+        return min(_MOST_PATTERN_ROUNDS, super()._pattern_rounds)
 
-    def prepare(self) -> bool:
-        """Round the problem and solve the makespan's LPs. Says whether there was time for that."""
-        bounds = self.makespan
-        run = self.run
-        if not self._prepared and bounds.prepare():
-            self._prepared = True
-            bounds.area(self._at_most(run.time_left * PARAMETERS.area_share / 2))
-            bounds.patterns(self._at_most(run.time_left * PARAMETERS.pattern_share / 4), self._pattern_rounds)
-        return bounds.prepare()
+    def price_resources(self) -> None:
+        """Solve the makespan's LPs, which tell what is scarce."""
+        self.area(self.run.seconds_for(PARAMETERS.area_share / 2))
+        self.patterns(self.run.seconds_for(PARAMETERS.pattern_share / 4), self._pattern_rounds)
+
+    def start(self, before_a_solver: bool = False) -> None:
+        self.price_resources()
+        share = PARAMETERS.brief_share if before_a_solver else PARAMETERS.cost_lp_share
+        rounds = inf if self.run.options.iterations is None else _REPEATABLE_ROUNDS
+        if self.prepare():
+            self.improve(self.run.seconds_for(share), _ROUNDS_BEFORE_A_SOLVER if before_a_solver else rounds)
 
     def improve(self, seconds: float, rounds: float = inf) -> int:
         """Solve the LP for some seconds more. Offers its bounds to the run, and gives the best."""
@@ -70,9 +68,7 @@ class CostBounds:
         deadline = self.run.seconds + seconds
 
         def report(prices: TimePrices, bound: int) -> None:
-            run.offer_bound(
-                bound, self.name, time_price_certificate(self.name, prices, self.makespan.rounding, bound)
-            )
+            run.offer_bound(bound, self.name, time_price_certificate(self.name, prices, self.rounding, bound))
 
         if not self._lp_was_tried and not run.should_stop():
             self.lp = self._new_lp(seconds)
@@ -87,22 +83,22 @@ class CostBounds:
         """None if there is no such LP, or it is too large."""
         run = self.run
         cost = self.run.objective.cost
-        problem = self.makespan.problem
+        problem = self.problem
         classes = class_table(problem).classes
         if cost is None or sum(len(classes[shape.number]) for shape in problem.shape_of) > _MOST_OPTIONS:
             return None
         run.announce(self.name)
         lists = []
-        if cost.depends_on_time or run.finish_by is not None:
+        if cost.depends_on_time or run.question.finish_by is not None:
             lists = [*_each_group_alone(problem), *self._pattern_prices(cost, seconds / 2)]
-            lists += [self.makespan.prices] * bool(self.makespan.prices.supply)
+            lists += [self.prices] * bool(self.prices.supply)
         try:
-            options = JobOptions(problem, cost, run.finish_by, Supplies(lists), run.should_stop)
+            options = JobOptions(problem, cost, run.question.finish_by, Supplies(lists), run.should_stop)
         except (OutOfTime, OverflowError):
             return None
         if len(np.unique(options.job)) < len(problem.jobs):  # some job cannot meet the deadline
             return None
-        known = _known_schedule(run)
+        known = run.known_schedule or ()
         costs = [cost.of_booking(run.problem, job, booking) for job, booking in enumerate(known)]
         return TimeLP(options, known, costs, run.options.seed)
 
@@ -112,8 +108,8 @@ class CostBounds:
         Prices change with the pressure on the data centre, so each horizon's suit another stretch of time.
         """
         run = self.run
-        problem = self.makespan.problem
-        scarce = self.makespan.prices
+        problem = self.problem
+        scarce = self.prices
         blocks = packed_blocks(problem)
         workload = work_after(problem, 0)
         heads = earliest_starts(problem)
@@ -121,8 +117,8 @@ class CostBounds:
             return []
         least = scarce.worth(workload) / scarce.supply
         horizons = list[float]()
-        if run.finish_by is not None and not cost.per_tick:
-            horizons.append(run.finish_by - min(heads))
+        if run.question.finish_by is not None and not cost.per_tick:
+            horizons.append(run.question.finish_by - min(heads))
         if cost.per_tick or max(heads) > min(heads):
             horizons += [least * slack for slack in _SLACKS]
 
@@ -135,7 +131,9 @@ class CostBounds:
         for number, horizon in enumerate(horizons):
             lp.set_horizon(horizon)
             share = 1 if number == len(horizons) - 1 else 0.5
-            seconds = self._at_most(share * (deadline - run.seconds))
+            seconds = share * (deadline - run.seconds)
+            if run.options.iterations is not None:
+                seconds = run.time_left
             found.append(lp.improve(seconds, run.should_stop, self._pattern_rounds, 0))
         return [prices for prices in found if prices.blocks]
 
@@ -148,24 +146,3 @@ def _each_group_alone(problem: Problem) -> list[Prices]:
     groups = resource_groups(problem.topology, merged)[: first_uplink if merged else None]
     binding = dict.fromkeys(group for resource, group in enumerate(groups) if table.binding[resource])
     return [Prices(problem, merged, {group: 1}) for group in binding]
-
-
-def _known_schedule(run: Run) -> Schedule:
-    return run.too_late if run.schedule is None and run.too_late is not None else run.best()[0]
-
-
-class _ForMakespan(Run):
-    """It takes the bounds on the makespan, which say nothing of the outer run's objective."""
-
-    def __init__(self, outer: Run) -> None:
-        options = replace(outer.options, gap=-inf, time_limit=outer.options.time_limit * _ROUNDING_SHARE)
-        super().__init__(outer.problem, options, started=outer.started)
-        self._outer = outer
-        self.deadline = outer.deadline
-        self.offer_schedule(_known_schedule(outer))
-
-    def should_stop(self) -> bool:
-        return self._outer.should_stop()
-
-    def announce(self, activity: str) -> None:
-        self._outer.announce(activity)

@@ -2,22 +2,27 @@
 
 import time
 from bisect import bisect_left
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from ddcopt.backends.run import Run
+from ddcopt.backends.tuning import PARAMETERS
 from ddcopt.bounds.certificate import moment_certificate, path_certificate, price_certificate
 from ddcopt.bounds.coarsening import choose_rounding
 from ddcopt.bounds.critical_path import critical_path, earliest_starts
 from ddcopt.bounds.moments import Moments, work_after
 from ddcopt.bounds.pattern_lp import PatternLP, packed_blocks
 from ddcopt.bounds.prices import Block, Prices
+from ddcopt.objectives import MAKESPAN
+from ddcopt.objectives.question import Certificate
 from ddcopt.problem.classes import OutOfTime, class_table
 from ddcopt.problem.rounding import Rounding, rounded_problem
 
 _MOST_START_TIMES = 64
 _ANY_ROUNDS = 10**6
+_REPEATABLE_ROUNDS = 60  # of the pattern LP, in a run that the clock must not steer
 _HOPELESS = 0.99  # of the bound to beat; nearer to it, the pattern LP's prices still help the search
 _WORTH_RESUMING = 1.005  # times the bound; what an unfinished LP must still be able to prove
 _ALWAYS_TRIED = (1, 2, 3)
@@ -30,8 +35,11 @@ class BoundSequence:
     """The bounds that have a certificate. Each step offers its bound to the run and returns it.
 
     The LPs work on `problem`, the run's problem relaxed by `rounding`; those two are set by `prepare`.
+    These bounds are on the makespan, so a run with another objective only uses their prices.
     Unless `thorough`, an LP that cannot beat the run's bound ends early.
     """
+
+    _rounding_share = 1.0  # of the time limit, for which the rounding is chosen
 
     def __init__(self, run: Run, thorough: bool = False, rounding: Rounding | None = None) -> None:
         self.run = run
@@ -43,6 +51,7 @@ class BoundSequence:
         self.mix: np.ndarray | None = None  # see `PatternLP.time_by_class`
         self.since = 0  # the prices prove most from the work after this tick
         self._value = 0
+        self._best_offered = 0
         self._prepared = False
         self._unfinished: tuple[PatternLP, int] | None = None  # with its `since`
 
@@ -53,18 +62,51 @@ class BoundSequence:
             try:
                 rounding = self._chosen_rounding
                 if rounding is None:
-                    rounding = choose_rounding(run.problem, run.options.time_limit, run.should_stop)
+                    seconds = run.options.time_limit * self._rounding_share
+                    rounding = choose_rounding(run.problem, seconds, run.should_stop)
                 relaxed = rounded_problem(run.problem, rounding, relax=True)
                 class_table(relaxed, run.should_stop)
             except OutOfTime:
                 return False
             path = critical_path(relaxed)
-            run.offer_bound(path, "critical path", path_certificate(path))
+            self._offer(path_certificate(path))
             self.problem = relaxed
             self.rounding = rounding
             self.prices = Prices(relaxed, True, {})
             self._prepared = True
         return self._prepared and not run.should_stop()
+
+    @property
+    def to_beat(self) -> int:
+        """A bound on the makespan is of use only if it is above this."""
+        return self.run.bound_to_beat if self.run.objective is MAKESPAN else self._best_offered
+
+    @property
+    def true_prices(self) -> Prices:
+        """The best prices, as far as they hold for the run's own problem, whose items may differ."""
+        return (
+            self.prices if self.problem is self.run.problem else replace(self.prices, blocks={}, per_item={})
+        )
+
+    def start(self, before_a_solver: bool = False) -> None:
+        """Solve the LPs whose prices steer the search and the models. A solver needs less of them."""
+        self.area(self.run.seconds_for(PARAMETERS.area_share))
+        self.patterns(self.run.seconds_for(PARAMETERS.pattern_share), self._pattern_rounds)
+
+    def improve(self, seconds: float) -> int:
+        """Go on with a pattern LP that ran out of time while it could still gain, and try the moment LPs."""
+        if self._unfinished is not None:
+            self._go_on(*self._unfinished, seconds, _ANY_ROUNDS)
+        return self.moments(min(seconds, self.run.time_left * PARAMETERS.moment_share))
+
+    @property
+    def _pattern_rounds(self) -> int:
+        return _ANY_ROUNDS if self.run.options.iterations is None else _REPEATABLE_ROUNDS
+
+    def _offer(self, certificate: Certificate) -> None:
+        self._best_offered = max(self._best_offered, certificate["bound"])
+        if self.run.objective is MAKESPAN:
+            self.run.offer_bound(certificate["bound"], certificate["kind"], certificate)
 
     def area(self, seconds: float) -> int:
         """The area LP: amount times duration, summed, must fit each group of resources."""
@@ -88,11 +130,6 @@ class BoundSequence:
                 self._keep(self.prices, since)
         return self._value
 
-    def resume_patterns(self, seconds: float) -> None:
-        """Go on with a pattern LP that ran out of time while it could still raise the bound."""
-        if self._unfinished is not None:
-            self._go_on(*self._unfinished, seconds, _ANY_ROUNDS)
-
     def moments(self, seconds: float) -> int:
         """The moment LPs: the same LPs for the long jobs alone, which cannot be interrupted."""
         deadline = time.monotonic() + seconds
@@ -105,7 +142,7 @@ class BoundSequence:
 
     def promising_counts(self) -> list[int]:
         """The numbers of moments that are worth a try: the fewest, and those that suit the durations."""
-        horizon = self.run.lower_bound or 0
+        horizon = self.to_beat
         if horizon <= self.since:
             return []
         areas = []
@@ -131,7 +168,7 @@ class BoundSequence:
     def _refute(self, count: int, deadline: float) -> int | None:
         """Try to refute the run's bound as a makespan. Gives the latest horizon that was refuted, if any."""
         run = self.run
-        moments = Moments(self.run.lower_bound or 0, count, self.since)
+        moments = Moments(self.to_beat, count, self.since)
         workload = moments.workload(work_after(self.problem, self.since))
         for blocks in ({}, self._blocks) if self._blocks else ({},):
             if not workload or run.should_stop():
@@ -142,9 +179,7 @@ class BoundSequence:
             )
             if prices.refutes(moments):
                 moments = self._latest_refuted(prices, moments)
-                run.offer_bound(
-                    moments.horizon + 1, "moment LP", moment_certificate(prices, self.rounding, moments)
-                )
+                self._offer(moment_certificate(prices, self.rounding, moments))
                 return moments.horizon
             if prices.worth(workload) < _PROMISING * count * prices.supply and not self._thorough:
                 break
@@ -173,12 +208,12 @@ class BoundSequence:
             self._go_on(PatternLP(self.problem, blocks, workload), since, seconds, rounds)
 
     def _go_on(self, lp: PatternLP, since: int, seconds: float, rounds: int) -> None:
-        to_beat = (self.run.lower_bound or 0) - since if lp.blocks and not self._thorough else 0
+        to_beat = self.to_beat - since if lp.blocks and not self._thorough else 0
         prices = lp.improve(seconds, self.run.should_stop, rounds, _HOPELESS * to_beat)
         self._keep(prices, since)
         if self.prices is prices and not prices.merged:
             self.mix = lp.time_by_class()
-        could_gain = lp.blocks and lp.ceiling > _WORTH_RESUMING * ((self.run.lower_bound or 0) - since) + 1
+        could_gain = lp.blocks and lp.ceiling > _WORTH_RESUMING * (self.to_beat - since) + 1
         self._unfinished = (lp, since) if could_gain else None
 
     def _keep(self, prices: Prices, since: int) -> None:
@@ -187,7 +222,7 @@ class BoundSequence:
             self.prices = prices
             self.since = since
             self._value = certificate["bound"]
-            self.run.offer_bound(self._value, certificate["kind"], certificate)
+            self._offer(certificate)
 
     def _best_start(self) -> int:
         """An estimate, in floats, of the `since` at which the best prices prove most."""

@@ -1,126 +1,226 @@
-"""`auto`: the bounds, the search and CP-SAT share the time, the workers and each other's progress."""
+"""`auto`: the bounds, the search and the provers share the time, the workers and each other's progress.
+
+It serves every question. What it does first, and for how long, follows from the objective and from the
+`Outlook` for a proof. The shares of the time are fields of `AutoParameters`.
+"""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from enum import Enum, auto
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ddcopt.backends.run import Run
 from ddcopt.backends.tuning import PARAMETERS
 from ddcopt.bounds.sequence import BoundSequence
-from ddcopt.exact.cpsat.building import why_too_large
+from ddcopt.errors import MethodRefused
+from ddcopt.exact.admission.solving import solve_exactly
 from ddcopt.exact.cpsat.modes import count_placements
 from ddcopt.exact.cpsat.packing import pack_long_jobs
-from ddcopt.exact.cpsat.proving import Prover
-from ddcopt.methods.branching import LazyBranching
-from ddcopt.methods.long_jobs import schedule_alone
+from ddcopt.exact.cpsat.proving import Prover, model_fits
+from ddcopt.methods.blocking import offer_pooled_bounds, search_for_target
 from ddcopt.methods.policies import offer_policy_schedules
 from ddcopt.methods.search import LazySearch, cycle_lengths, search_is_loaded
-from ddcopt.methods.warm_start import offer_lp_bounds, start_at_once
+from ddcopt.methods.warm_start import bounds_of, start_at_once
+from ddcopt.objectives.question import Question, Transformation
+from ddcopt.problem.rounding import changed_job, with_parts
+from ddcopt.problem.tables import Problem
+
+if TYPE_CHECKING:
+    from ddcopt.exact.branching.tree import BranchAndBound
+
+_PLAIN_PLACEMENTS = 4  # for each job; with no more, a job has hardly a choice
+_FEWEST_BRANCHING_SECONDS = 0.2  # CP-SAT proves most easy instances before a turn is this long
+_SHORT_CYCLE_SECONDS = 2.0  # that a shorter cycle did not raise the bound says little
+
+
+class Outlook(Enum):
+    """The chance that CP-SAT closes the gap."""
+
+    LIKELY = auto()
+    POSSIBLE = auto()
+    REMOTE = auto()
 
 
 def run_auto(run: Run) -> None:
-    """Try for a proof where the instance is small, and else narrow the gap from both sides."""
+    """Start from quick schedules and bounds, and then narrow the gap from both sides."""
     run = start_at_once(run)
     if run.should_stop():
         return
-    jobs = len(run.problem.jobs)
-    plain = jobs <= PARAMETERS.most_plain_jobs_to_prove and count_placements(run.problem) <= 4 * jobs
-    small = (plain or jobs <= PARAMETERS.most_jobs_to_try) and not why_too_large(run.problem, run.best()[1])
-    policies_first = small or run.time_left < PARAMETERS.fewest_seconds_for_search
-    if policies_first:
-        offer_policy_schedules(run, run.time_left * PARAMETERS.policy_share)
-    bounds = BoundSequence(run)
-    offer_lp_bounds(bounds)
-    if not bounds.prepare():
+    if run.objective.drops_jobs:
+        search_for_target(run)
+        offer_policy_schedules(run)
+        offer_pooled_bounds(run, with_schedules=True)
+        try:
+            solve_exactly(run, "cpsat")
+        except MethodRefused:
+            run.notes.append("the instance is too large for the exact model")
         return
-    if small:
-        _prove(bounds, likely=plain or jobs <= PARAMETERS.most_jobs_to_prove)
-    else:
-        _narrow(bounds, with_policies=not policies_first)
+    outlook = _outlook(run)
+    policies_first = outlook is not Outlook.REMOTE or run.time_left < PARAMETERS.fewest_seconds_for_search
+    if policies_first:
+        offer_policy_schedules(run)
+    bounds = bounds_of(run)
+    bounds.start(before_a_solver=outlook is not Outlook.REMOTE)
+    if bounds.prepare():
+        _Portfolio(bounds, outlook, policies_first).work()
 
 
-def _prove(bounds: BoundSequence, likely: bool) -> None:
-    """CP-SAT tries to close the gap. Beside it, the search and the lesser proofs take turns.
+def _outlook(run: Run) -> Outlook:
+    jobs = len(run.problem.jobs)
+    is_plain = (
+        run.question.is_makespan_alone
+        and jobs <= PARAMETERS.most_plain_jobs_to_prove
+        and count_placements(run.problem) <= _PLAIN_PLACEMENTS * jobs
+    )
+    if not (is_plain or jobs <= PARAMETERS.most_jobs_to_try) or not model_fits(run):
+        return Outlook.REMOTE
+    return Outlook.LIKELY if is_plain or jobs <= PARAMETERS.most_jobs_to_prove else Outlook.POSSIBLE
 
-    Unless a proof is `likely`, CP-SAT hands its workers to the search after a while.
+
+class _Portfolio:
+    """One thread works on proofs. Meanwhile the search and the lesser proofs take turns on the other workers.
+
+    The relaxations that bound a makespan are left out for the other objectives.
     """
-    run = bounds.run
-    search = LazySearch(bounds)
-    workers = bounds.run.options.workers
-    prover = Prover(bounds, search.suggest)
-    provers = run.details["cpsat_workers"] = max(1, workers - max(1, workers // 4))
-    run.announce("CP-SAT")
-    if not search_is_loaded():
-        prover.close_gap(PARAMETERS.first_proof_seconds, 1)
 
-    climbs_beside = prover.long_jobs_decide and not likely
+    def __init__(self, bounds: BoundSequence, outlook: Outlook, has_policies: bool) -> None:
+        self._bounds = bounds
+        self._run = run = bounds.run
+        self._outlook = outlook
+        self._has_policies = has_policies
+        self._search = LazySearch(bounds)
+        self._prover = Prover(bounds, self._search.suggest)
+        self._has_relaxations = run.question.is_makespan_alone
+        self._long_jobs_decide = (
+            self._has_relaxations and outlook is not Outlook.LIKELY and self._prover.long_jobs_decide
+        )
+        self._workers = run.options.workers
+        self._proof_workers = 1
+        if outlook is not Outlook.REMOTE:  # a quarter of the workers stays with the search
+            self._proof_workers = max(1, self._workers - max(1, self._workers // 4))
+            run.details["cpsat_workers"] = self._proof_workers
 
-    def proofs() -> None:
-        if climbs_beside:
-            prover.close_gap(run.time_left / 20, provers)
-            pack_long_jobs(bounds, run.time_left * PARAMETERS.moment_share, search.suggest)
-            prover.climb(run.time_left * PARAMETERS.long_job_share)
+    def work(self) -> None:
+        """Go on until the run says stop."""
+        run = self._run
+        if self._outlook is Outlook.REMOTE:
+            # Python code in two threads at once runs far slower than in turn, so this comes first.
+            if self._search.load() is not None and self._long_jobs_decide:
+                self._schedule_long_jobs_alone()
+            if self._workers == 1:
+                self._prove()
         else:
-            prover.close_gap(PARAMETERS.first_proof_seconds * likely, provers)
-            prover.on_dearest_nodes(run.time_left * PARAMETERS.dearest_nodes_share, provers)
-        prover.close_gap(run.time_left * (1 if likely else PARAMETERS.unlikely_proof_share), provers)
+            run.announce("CP-SAT")
+            if not search_is_loaded():
+                self._prover.close_gap(PARAMETERS.first_proof_seconds, 1)
+            if self._has_relaxations:
+                self._bounds.moments(run.time_left * PARAMETERS.moment_share / 4)
+        with _beside(run, self._prove if self._workers > 1 else lambda: None) as is_proving:
+            self._take_turns(is_proving)
 
-    bounds.moments(run.time_left * PARAMETERS.moment_share / 4)
-    bound_share = 0.4
-    branching = LazyBranching(run, prover.prices)
-    with _beside(run, proofs if workers > 1 else None) as busy:
-        for seconds in cycle_lengths(run):
-            if branching.for_seconds(seconds * PARAMETERS.branching_share):
-                seconds *= 1 - PARAMETERS.branching_share
-            proof_share = 0 if busy() else 0.5 if likely else 0.05
-            search.for_seconds(seconds * (1 - proof_share) * (1 - bound_share), workers - provers * busy())
-            prover.close_gap(seconds * proof_share, workers)
-            if climbs_beside and busy():
+    def _prove(self) -> None:
+        """The attempts at a bound or a proof, the quickest first."""
+        run = self._run
+        prover = self._prover
+        is_remote = self._outlook is Outlook.REMOTE
+        is_likely = self._outlook is Outlook.LIKELY
+        if is_remote:
+            self._bounds.improve(run.time_left * PARAMETERS.resumed_lp_share)
+        if self._has_relaxations and (is_remote or self._long_jobs_decide):
+            pack_long_jobs(self._bounds, run.time_left * PARAMETERS.moment_share, self._search.suggest)
+        if not self._has_policies:
+            offer_policy_schedules(run)
+        if self._has_relaxations and is_remote:
+            prover.bound_by_largest_jobs(run.time_left * PARAMETERS.brief_share)
+        if is_likely and self._has_relaxations:
+            prover.close_gap(PARAMETERS.first_proof_seconds, self._proof_workers)
+        elif (is_remote or self._long_jobs_decide) and prover.is_quick_to_build():  # it may be easy after all
+            prover.close_gap(run.time_left * PARAMETERS.brief_share, self._proof_workers)
+        if self._long_jobs_decide:
+            prover.refute_from_below(run.time_left * PARAMETERS.long_job_share / (1 + (self._workers == 1)))
+        elif self._has_relaxations and not is_remote:
+            prover.on_priced_nodes(run.time_left * PARAMETERS.priced_nodes_share, self._proof_workers)
+        if not is_remote:
+            share = 1 if is_likely else PARAMETERS.unlikely_proof_share
+            prover.close_gap(run.time_left * share, self._proof_workers)
+
+    def _take_turns(self, is_proving: Callable[[], bool]) -> None:
+        """Cycles of growing length, in each of which the search and the lesser proofs get a share."""
+        is_likely = self._outlook is Outlook.LIKELY
+        bound_share = PARAMETERS.bound_turn_shares[0]
+        for seconds in cycle_lengths(self._run):
+            search_workers = self._workers - self._proof_workers * is_proving()
+            if self._outlook is Outlook.REMOTE:
+                self._search.for_seconds(seconds, search_workers)
                 continue
-            gained = prover.raise_bound(seconds * (1 - proof_share) * bound_share)
-            bound_share = 0.4 if gained or likely or seconds < 2 else 0.1
+            if self._branch(seconds * PARAMETERS.branching_share):
+                seconds *= 1 - PARAMETERS.branching_share
+            proof_seconds = 0 if is_proving() else seconds * PARAMETERS.proof_turn_shares[not is_likely]
+            bound_seconds = (seconds - proof_seconds) * bound_share
+            self._search.for_seconds(seconds - proof_seconds - bound_seconds, search_workers)
+            self._prover.close_gap(proof_seconds, self._workers)
+            if self._long_jobs_decide and is_proving():
+                continue
+            has_gained = self._raise_bound(bound_seconds)
+            is_stuck = not (has_gained or is_likely or seconds < _SHORT_CYCLE_SECONDS)
+            bound_share = PARAMETERS.bound_turn_shares[is_stuck]
 
+    def _raise_bound(self, seconds: float) -> bool:
+        """Work on the bound alone, and say whether it rose."""
+        before = self._run.lower_bound
+        if self._has_relaxations:
+            self._prover.raise_bound(seconds)
+        else:
+            self._bounds.improve(seconds)
+        return self._run.lower_bound != before
 
-def _narrow(bounds: BoundSequence, with_policies: bool) -> None:
-    """A proof is hardly in reach, so the search soon gets every worker."""
-    run = bounds.run
-    search = LazySearch(bounds)
-    workers = bounds.run.options.workers
-    prover = Prover(bounds, search.suggest)
-    # Python code in two threads at once runs far slower than in turn, so this comes first.
-    if search.load() is not None and prover.long_jobs_decide:
+    def _branch(self, seconds: float) -> bool:
+        """Go on with the branch and bound, and say whether that was possible."""
+        is_worth_it = self._has_relaxations and seconds >= _FEWEST_BRANCHING_SECONDS and search_is_loaded()
+        if not is_worth_it or self._run.should_stop() or self._tree is None:
+            return False
+        from ddcopt.search.readiness import kernels_ready
+
+        if not kernels_ready("branching"):
+            return False
+        self._tree.go_on(seconds)
+        return True
+
+    @cached_property
+    def _tree(self) -> "BranchAndBound | None":
+        from ddcopt.exact.branching.tree import branch_and_bound_for
+
+        return branch_and_bound_for(self._run, self._bounds.true_prices)
+
+    def _schedule_long_jobs_alone(self) -> None:
+        """Suggest a schedule of the long jobs to the search, which the other jobs would only distract."""
+        run = self._run
+        jobs = self._prover.long_jobs
+        unordered = (changed_job(run.problem.jobs[job], after=()) for job in jobs)
+        problem = Problem(with_parts(run.problem.instance, unordered))
         seconds = run.time_left * PARAMETERS.long_jobs_alone_share
-        search.suggest(schedule_alone(run, prover.long_jobs, seconds, workers))
-
-    def policies_and_proofs() -> None:
-        bounds.resume_patterns(run.time_left * PARAMETERS.resumed_pattern_share)
-        bounds.moments(run.time_left * PARAMETERS.moment_share)
-        pack_long_jobs(bounds, run.time_left * PARAMETERS.moment_share, search.suggest)
-        if with_policies:
-            offer_policy_schedules(run, run.time_left * PARAMETERS.policy_share)
-        prover.bound_by_largest_jobs(run.time_left / 20)
-        if not run.should_stop() and prover.is_quick_to_build():  # a large instance can still be easy
-            prover.close_gap(run.time_left / 20, 1)
-        if not run.should_stop() and prover.long_jobs_decide:
-            prover.climb(run.time_left * PARAMETERS.long_job_share / (2 if workers == 1 else 1))
-
-    if workers == 1:
-        policies_and_proofs()
-    with _beside(run, policies_and_proofs if workers > 1 else None) as busy:
-        for seconds in cycle_lengths(run):
-            search.for_seconds(seconds, workers - busy())
+        alone = run.inner(Transformation(problem, Question(target=run.bound_to_beat)), seconds)
+        bounds = BoundSequence(start_at_once(alone))
+        bounds.start()
+        if bounds.prepare():
+            LazySearch(bounds).until_stopped()
+        bookings = zip(jobs, alone.best()[0], strict=True)
+        self._search.suggest(
+            {job: run.problem.rebook(job, booking.start, booking) for job, booking in bookings}
+        )
 
 
 @contextmanager
-def _beside(run: Run, work: Callable[[], None] | None) -> Iterator[Callable[[], bool]]:
-    """Do the work in another thread; gives a function that says whether that is still busy."""
+def _beside(run: Run, work: Callable[[], None]) -> Iterator[Callable[[], bool]]:
+    """Do the work in another thread. Gives a function that says whether that is still busy."""
 
     def guarded() -> None:
         with run.stopping_on_error():
-            if work is not None:
-                work()
+            work()
 
     with ThreadPoolExecutor(1) as thread, run.stopping_on_error():
-        future: Future[None] = thread.submit(guarded)
-        yield lambda: work is not None and not future.done()
+        future = thread.submit(guarded)
+        yield lambda: run.options.workers > 1 and not future.done()
         future.result()

@@ -1,7 +1,6 @@
 """`bound`: each lower bound by itself, with no search for a good schedule."""
 
 import math
-from dataclasses import replace
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
@@ -13,14 +12,12 @@ from ddcopt.errors import InputError
 from ddcopt.exact.cpsat.packing import pack_long_jobs
 from ddcopt.files import PathLike
 from ddcopt.methods.deadlines import Deadline, read_deadline
-from ddcopt.methods.for_goals import start_goal
-from ddcopt.methods.own_clock import clock_of
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_objectives, check_options
-from ddcopt.methods.stage import MakespanStage
-from ddcopt.methods.stages import minimise_makespan, set_deadline_above_best
+from ddcopt.methods.stages import meet_deadline, set_deadline_above_best
 from ddcopt.methods.table import OPTIMISERS
 from ddcopt.methods.warm_start import start_at_once
 from ddcopt.objectives import find_objective
+from ddcopt.objectives.question import LEAST_MAKESPAN, Question, Transformation
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.optics import Energy
@@ -65,55 +62,50 @@ def bound(
     minimised.require_valid(loaded)
     deadline = read_deadline(loaded, finish_by)
     check_objectives(minimised, None, deadline is not None, energy)
-    whole = Run(Problem(loaded), Options(time_limit), objective=minimised)
+    question = Question(minimised, None if isinstance(deadline, Fraction) else deadline)
+    whole = Run(Problem(loaded), Options(time_limit, gap=-math.inf), question)  # no gap ends it early
     if reason := explain_infeasibility(whole.problem):
         raise InfeasibleInstance(f"{whole.problem.instance.name} is infeasible: {reason}")
     with whole.catching_ctrl_c():
         if isinstance(deadline, Fraction):
-            set_deadline_above_best(whole, OPTIMISERS["auto"], deadline, None)
-        else:
-            whole.finish_by = deadline
+            set_deadline_above_best(whole, OPTIMISERS["auto"], deadline)
         rows = _on_makespan(whole) if minimised.cost is None else _on_cost(whole)
     table = pd.DataFrame(rows, columns=["bound", "value", "seconds"])
-    table.attrs["finish_by"] = whole.finish_by
+    table.attrs["finish_by"] = whole.question.finish_by
     return table
 
 
 def _on_makespan(outer: Run) -> list[Row]:
     """The bounds do not depend on a deadline, but they may refute it."""
-    options = replace(outer.options, gap=-math.inf)  # no gap ends it early
-    whole = Run(outer.problem, options, started=outer.started)
-    whole.interrupted = outer.interrupted
-    with whole.catching_ctrl_c():
-        run = start_at_once(whole)
-        rows = [("critical path", whole.lower_bound or 0, round(run.seconds, 3))]
-        bounds = BoundSequence(run, thorough=True)
-        steps = {
-            "area LP": lambda: bounds.area(run.time_left / 2),
-            "pattern LP": lambda: bounds.patterns(run.time_left * 0.7),
-            "moment LP": lambda: bounds.moments(run.time_left / 2),
-            "long-job packing": lambda: pack_long_jobs(bounds, min(run.time_left, _MOST_PACKING_SECONDS)),
-        }
-        for name, step in steps.items():
-            began = run.seconds
-            before = whole.lower_bound or 0
-            value = clock_of(run).to_instance(step())
-            if name in ("area LP", "pattern LP") or value > before:
-                rows.append((name, value, round(run.seconds - began, 3)))
+    whole = outer.inner(Transformation(outer.problem, LEAST_MAKESPAN))
+    run = start_at_once(whole)
+    rows = [("critical path", whole.lower_bound or 0, round(run.seconds, 3))]
+    bounds = BoundSequence(run, thorough=True)
+    steps = {
+        "area LP": lambda: bounds.area(run.time_left / 2),
+        "pattern LP": lambda: bounds.patterns(run.time_left * 0.7),
+        "moment LP": lambda: bounds.moments(run.time_left / 2),
+        "long-job packing": lambda: pack_long_jobs(bounds, min(run.time_left, _MOST_PACKING_SECONDS)),
+    }
+    for name, step in steps.items():
+        began = run.seconds
+        before = whole.lower_bound or 0
+        value = run.transformation.clock.to_instance(step())
+        if name in ("area LP", "pattern LP") or value > before:
+            rows.append((name, value, round(run.seconds - began, 3)))
     _refuse_refuted_deadline(outer, whole)
     return rows
 
 
 def _on_cost(run: Run) -> list[Row]:
     """The LP needs a schedule to start from, though it need not be one that meets the deadline."""
-    if run.schedule is None:
-        stage = MakespanStage(run, _SHARE_FOR_THE_DEADLINE, any_will_do=True)
-        minimise_makespan(run, OPTIMISERS["auto"], stage)
-        _refuse_refuted_deadline(run, stage)
-    run.options = replace(run.options, gap=-math.inf)
+    if run.schedule is None and run.question.finish_by is not None:
+        meet_deadline(run, OPTIMISERS["auto"], _SHARE_FOR_THE_DEADLINE)
+        if run.refutation is not None:
+            _refuse_refuted_deadline(run, run.refutation)
     began = run.seconds
-    bounds = CostBounds(run)
-    start_goal(run)
+    bounds = CostBounds(start_at_once(run))
+    bounds.price_resources()
     is_prepared = bounds.prepare()
     alone = max(run.lower_bound or 0, bounds.improve(run.time_left, rounds=1) if is_prepared else 0)
     rows = [("each job alone", alone, round(run.seconds - began, 3))]
@@ -125,8 +117,9 @@ def _on_cost(run: Run) -> list[Row]:
 
 
 def _refuse_refuted_deadline(run: Run, makespan: Run) -> None:
-    if run.finish_by is not None and (makespan.lower_bound or 0) > run.finish_by:
+    finish_by = run.question.finish_by
+    if finish_by is not None and (makespan.lower_bound or 0) > finish_by:
         raise InfeasibleInstance(
-            f"no schedule of {run.problem.instance.name} ends by the deadline {run.finish_by}: "
+            f"no schedule of {run.problem.instance.name} ends by the deadline {finish_by}: "
             f"none is shorter than {makespan.lower_bound} ({makespan.bound_source})"
         )

@@ -140,10 +140,9 @@ def _decide_by_sat(run: Run) -> SatAnswer:
 def _decide_by_cpsat(run: Run) -> SatAnswer:
     from ddcopt.exact.cpsat.building import why_too_large
     from ddcopt.exact.cpsat.solving import solve_within
-    from ddcopt.methods.own_clock import on_own_clock
 
     claimed = run.best()[1]
-    own = on_own_clock(run)
+    own = run.on_own_clock()
     if reason := why_too_large(own.problem, own.best()[1]):
         raise MethodRefused(reason)
     if own.best()[1] == 0:

@@ -71,8 +71,8 @@ def export(
 
 def _best_policy_makespan(problem: Problem) -> int:
     """No timed search is used, so that the same instance gives the same file."""
-    run = Run(problem, Options(time_limit=_POLICY_SECONDS))
-    offer_policy_schedules(run, _POLICY_SECONDS)
+    run = Run(problem, Options(_POLICY_SECONDS, iterations=0))
+    offer_policy_schedules(run)
     if run.schedule is None:
         run.offer_schedule(rebuild(problem, problem.release, [None] * len(problem.jobs)))
     return run.best()[1]

@@ -11,7 +11,7 @@ from ddcopt.exact.milp.grid import Grid
 from ddcopt.files import PathLike
 from ddcopt.formats.solution_file import SolutionValue
 from ddcopt.methods.model_header import ModelHeader
-from ddcopt.objectives.goal import Goal
+from ddcopt.objectives.question import Question
 from ddcopt.problem.tables import Footprint, Problem
 
 NUMBERED_VARIABLES = r"(?:x|start)\([\d_]{1,60}\)"
@@ -20,7 +20,7 @@ NUMBERED_VARIABLES = r"(?:x|start)\([\d_]{1,60}\)"
 def grid_of(problem: Problem, header: ModelHeader, path: PathLike) -> Grid:
     """The grid on which the model was built, if its fingerprint shows that the numbers mean the same."""
     try:
-        grid = Grid(problem, header.horizon, 0, math.inf, Goal(header.minimised().cost, header.finish_by))
+        grid = Grid(problem, header.horizon, 0, math.inf, Question(header.minimised(), header.finish_by))
     except ValueError as error:
         raise InputError(f"{path}: the comments at its top are damaged: {error}") from None
     steps = [[(str(s.arc.split.share), s.arc.pools, s.duration) for s in of_job] for of_job in grid.steps]

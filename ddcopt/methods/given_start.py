@@ -36,14 +36,18 @@ def offer_certified_bound(run: Run, start: Result) -> None:
         faults = verify_certificate(run.problem, certificate)
         bounded = run if run.objective is MAKESPAN else Run(run.problem, run.options)
     elif start.objective == run.objective.name and run.objective.cost is not None:
-        faults = verify_cost_certificate(run.problem, run.objective.cost, run.finish_by, certificate)
+        faults = verify_cost_certificate(run.problem, run.objective.cost, run.question.finish_by, certificate)
         bounded = run
     else:
         return
     if faults:
-        if start.finish_by == run.finish_by:  # under another deadline, that is to be expected
+        if start.finish_by == run.question.finish_by:  # under another deadline, that is to be expected
             run.notes.append(f"the bound of the starting result was not used: {faults[0]}")
         return
     bounded.offer_bound(certificate["bound"], certificate["kind"], certificate)
-    if bounded.objective is MAKESPAN and run.finish_by is not None and certificate["bound"] > run.finish_by:
+    if (
+        bounded.objective is MAKESPAN
+        and run.question.finish_by is not None
+        and certificate["bound"] > run.question.finish_by
+    ):
         run.refutation = bounded

@@ -1,10 +1,13 @@
-"""The policies' schedules as a start for the optimisers."""
+"""A policy as a method of `solve`, and the policies' schedules as a start for the optimisers."""
 
-import time
+from collections.abc import Callable
 
 from ddcopt.backends.run import Run
-from ddcopt.heuristics.lookup import BUILT_IN, find_policy
+from ddcopt.backends.tuning import PARAMETERS
+from ddcopt.heuristics.lookup import BUILT_IN, PolicyChoice, find_policy
+from ddcopt.methods.method import Method
 from ddcopt.objectives import MAKESPAN
+from ddcopt.problem.schedule import DROPPED, Schedule
 from ddcopt.simulation.loop import EventLoop
 from ddcopt.simulation.rules import QueueRules
 
@@ -17,20 +20,48 @@ _USUALLY_BEST_FIRST = (
 )
 
 
-def offer_policy_schedules(run: Run, seconds: float) -> None:
-    """Offer the schedule of `guided` and of each published policy that finishes within `seconds` in all."""
-    deadline = time.monotonic() + seconds
+def policy_method(choice: PolicyChoice, rules: QueueRules | None = None) -> Method:
+    """The method that runs the event loop once with this policy, and records the rules of its queue."""
+    policy = find_policy(choice)
 
-    def out_of_time() -> bool:
-        return run.should_stop() or time.monotonic() >= deadline
+    def run_queue(run: Run) -> None:
+        run.announce(policy.name)
+        loop = EventLoop(run.problem, policy, drop=run.objective.drops_jobs, rules=rules)
+        run.details |= loop.settings
+        if (schedule := _finish(loop, run.should_stop)) is not None:
+            run.rescued = len(loop.rescued)
+            run.offer_schedule(schedule)
+
+    return Method(policy.name, run_queue, is_policy=True)
+
+
+def offer_policy_schedules(run: Run) -> None:
+    """Offer the schedule of `guided` and of each published policy, as far as their share of time allows."""
+    share = PARAMETERS.policy_share if run.objective is MAKESPAN else PARAMETERS.policy_share_for_sums
+    out_of_time = run.stop_after(run.seconds_for(share))
+    for source, policy, order in _USUALLY_BEST_FIRST:
+        offer_policy_schedule(run, policy, out_of_time, order, source)
+
+
+def offer_policy_schedule(
+    run: Run, policy: str, out_of_time: Callable[[], bool], order: str = "own", source: str | None = None
+) -> None:
+    """Offer one policy's schedule. The policy is stopped once that is too late to be of use."""
+    if out_of_time():
+        return
+    loop = EventLoop(run.problem, find_policy(policy), drop=run.objective.drops_jobs, rules=QueueRules(order))
 
     def cannot_gain() -> bool:
-        latest_end = run.value - 1 if run.objective is MAKESPAN and run.value is not None else run.finish_by
+        latest_end = run.question.finish_by
+        if run.objective is MAKESPAN and run.value is not None:
+            latest_end = run.value - 1
         return out_of_time() or (latest_end is not None and loop.ledger.now > latest_end)
 
-    for source, policy, order in _USUALLY_BEST_FIRST:
-        if out_of_time():
-            return
-        loop = EventLoop(run.problem, find_policy(policy), rules=QueueRules(order))
-        if loop.run(cannot_gain):
-            run.offer_schedule(loop.schedule(), source=source)
+    if (schedule := _finish(loop, cannot_gain)) is not None:
+        run.offer_schedule(schedule, source=source or policy)
+
+
+def _finish(loop: EventLoop, should_stop: Callable[[], bool]) -> Schedule | None:
+    if not loop.run(should_stop):
+        return None
+    return [loop.running.bookings.get(job, DROPPED) for job in range(len(loop.problem.jobs))]

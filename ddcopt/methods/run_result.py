@@ -27,17 +27,17 @@ def result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
         status = "infeasible"
         stop_reason = "proved"
         reason = (
-            f"no schedule ends by the deadline {run.finish_by}: none is shorter than "
+            f"no schedule ends by the deadline {run.question.finish_by}: none is shorter than "
             f"{run.refutation.lower_bound} ({run.refutation.bound_source})"
         )
     elif run.schedule is None:
         status = "unknown"
         reason = _why_no_schedule(run, method, stop_reason)
     else:
-        second_is_proven = run.then is None or run.second_value == run.second_bound
+        second_is_proven = run.question.then is None or run.second_value == run.second_bound
         status = "optimal" if run.value == run.lower_bound and second_is_proven else "feasible"
     proof = run.refutation or run
-    has_second = run.then is not None and run.schedule is not None
+    has_second = run.question.then is not None and run.schedule is not None
     return Result(
         instance=run.problem.instance.name,
         method=method.name,
@@ -48,8 +48,8 @@ def result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
         objective=run.objective.name,
         value=run.value,
         value_bound=run.lower_bound,
-        finish_by=run.finish_by,
-        then=None if run.then is None else run.then.name,
+        finish_by=run.question.finish_by,
+        then=None if run.question.then is None else run.question.then.name,
         second_value=run.second_value if has_second else None,
         second_bound=run.second_bound if has_second and not method.is_policy else run.second_bound or None,
         dropped=[
@@ -62,7 +62,7 @@ def result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
         stats={} if method.is_policy else _NO_MODEL | {name: round(x, 4) for name, x in run.stats.items()},
         history=run.history,
         rescued=run.rescued,
-        notes=[*run.notes, *_long_job_note(run)],
+        notes=[*run.notes, *_long_job_note(run), *_blocking_note(run, method)],
         digest=run.problem.instance.digest,
         options=_recorded(run.options) | run.details,
         versions={package: version(package) for package in ("ddcopt", *method.packages)},
@@ -76,9 +76,9 @@ def _why_no_schedule(run: Run, method: Method, stop_reason: str) -> str:
         return f"stopped before a schedule was found ({stop_reason})"
     end = makespan_of(run.too_late)
     if method.is_policy:
-        return f"{method.name} misses the deadline {run.finish_by}: its last job ends at {end}"
+        return f"{method.name} misses the deadline {run.question.finish_by}: its last job ends at {end}"
     return (
-        f"the deadline {run.finish_by} was neither met nor refuted ({stop_reason}); "
+        f"the deadline {run.question.finish_by} was neither met nor refuted ({stop_reason}); "
         f"the best schedule ends at {end}"
     )
 
@@ -96,7 +96,7 @@ def _recorded(options: Options) -> dict[str, object]:
 def _stop_reason(run: Run, method: Method) -> str:
     if run.interrupted:
         return "interrupted"
-    if run.gap_closed:
+    if run.is_answered:
         return "proved" if run.value == run.lower_bound else "gap"
     if method.is_policy and (run.schedule is not None or run.too_late is not None):
         return "finished"
@@ -105,12 +105,23 @@ def _stop_reason(run: Run, method: Method) -> str:
     return "time limit" if run.time_left <= margin else "finished"
 
 
+def _blocking_note(run: Run, method: Method) -> list[str]:
+    if not run.objective.drops_jobs or method.is_policy or run.value is None:
+        return []
+    if run.value != run.lower_bound:
+        return ["the optimum may have far fewer inter-rack jobs than the best known schedule"]
+    count = f"from {run.second_bound} to {run.second_value}"
+    if run.second_bound == run.second_value:
+        count = str(run.second_value)
+    return [f"the optimum admits {len(run.problem.jobs) - run.value} jobs, {count} of them inter-rack"]
+
+
 def _long_job_note(run: Run) -> list[str]:
     problem = run.problem
     if run.schedule is None or len(problem.jobs) < 2 or run.objective is not MAKESPAN:
         return []
     for job, booking in enumerate(run.schedule):
-        if booking.end == run.makespan and booking.start == problem.release[job] < booking.end:
+        if booking.end == run.value and booking.start == problem.release[job] < booking.end:
             fastest = placements_of(problem).fastest(job)
             if fastest is not None and problem.book(job, booking.start, fastest).end == booking.end:
                 return [

@@ -4,14 +4,13 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ddcopt.backends.run import Run
 from ddcopt.backends.tuning import PARAMETERS
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.errors import MethodRefused
-from ddcopt.methods.policies import offer_policy_schedules
-from ddcopt.methods.warm_start import start_at_once, warm_start
+from ddcopt.methods.warm_start import bounds_of, warm_start
 from ddcopt.problem.classes import OutOfTime, class_table
 from ddcopt.problem.tables import Booking, Problem
 
@@ -26,27 +25,20 @@ _COMPILING_NOTE = (
 _LARGEST_TIME = 2**52  # a float holds it exactly
 _SECONDS_PER_JOB = 2e-4  # about five moves each
 _SECONDS_TO_LOAD = 0.4  # importing numba cannot be interrupted, so it is not begun with less time left
-_REPEATABLE_LP_ROUNDS = 60
 
 
 def run_search(run: Run) -> None:
     """With `iterations`, nothing in it depends on the clock unless the whole run is out of time."""
-    if run.options.iterations is None:
-        bounds = warm_start(run)
-    else:
-        bounds = BoundSequence(start_at_once(run))
-        offer_policy_schedules(bounds.run, run.time_left)
-        bounds.area(run.time_left)
-        bounds.patterns(run.time_left, _REPEATABLE_LP_ROUNDS)
+    bounds = bounds_of(warm_start(run))
     run = bounds.run
-    search = LazySearch(bounds)
+    if bounds.prepare() and (reason := why_not_searchable(bounds.problem)):
+        raise MethodRefused(f"search cannot hold {run.problem.instance.name}: {reason}; use the method auto")
+    bounds.start()
     if not bounds.prepare():
         return
-    if reason := why_not_searchable(bounds.problem):
-        raise MethodRefused(f"search cannot hold {run.problem.instance.name}: {reason}; use the method auto")
+    search = LazySearch(bounds)
     if run.options.iterations is None:
-        for seconds in cycle_lengths(run):
-            search.for_seconds(seconds, run.options.workers)
+        search.until_stopped()
     elif loaded := search.wait(run.time_left):
         loaded.for_moves(run.options.iterations, run.options.workers)
 
@@ -65,8 +57,6 @@ def search_is_loaded() -> bool:
 
 class LazySearch:
     """Loads the search when it is first needed, and waits where that cannot work yet or at all."""
-
-    kernel_groups: tuple[str, ...] = ("makespan",)
 
     def __init__(self, bounds: BoundSequence) -> None:
         self._run = bounds.run
@@ -87,7 +77,7 @@ class LazySearch:
             return None
         from ddcopt.search.readiness import kernels_ready
 
-        if all(map(kernels_ready, self.kernel_groups)):
+        if all(map(kernels_ready, ("costs", "makespan") if run.question.costs else ("makespan",))):
             run.announce("search")
             with suppress(OutOfTime):
                 self._search = self._new_search()
@@ -96,10 +86,11 @@ class LazySearch:
             run.announce(_COMPILING)
         return self._search
 
-    def _new_search(self) -> Any:
-        from ddcopt.search.searching import Search
+    def _new_search(self) -> "Search":
+        from ddcopt.search.cost_searching import CostSearch
+        from ddcopt.search.tightening import MakespanSearch
 
-        return Search(self._bounds)
+        return CostSearch(self._bounds) if self._run.question.costs else MakespanSearch(self._bounds)
 
     def wait(self, seconds: float) -> "Search | None":
         """As `load`, but it tries for some seconds."""
@@ -116,6 +107,11 @@ class LazySearch:
             suggested = self._suggested
             self._suggested = None
             search.for_seconds(seconds, workers, suggested)
+
+    def until_stopped(self) -> None:
+        """Cycles of the search on all the workers."""
+        for seconds in cycle_lengths(self._run):
+            self.for_seconds(seconds, self._run.options.workers)
 
 
 def cycle_lengths(run: Run) -> Iterator[float]:

@@ -22,8 +22,10 @@ from ddcopt.methods.given_start import offer_certified_bound, starting_schedule
 from ddcopt.methods.method import Method
 from ddcopt.methods.run_result import result_of
 from ddcopt.methods.solver_options import notes_on_solver_options, with_solver_options
+from ddcopt.methods.stages import optimise, set_deadline_above_best
 from ddcopt.methods.table import MethodChoice, find_method
 from ddcopt.objectives import MAKESPAN, Objective, find_objective
+from ddcopt.objectives.question import Question
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.logged import notes_on_missing_load
@@ -130,9 +132,8 @@ def solve(
     if out is not None:
         require_writable(out)
     options = with_solver_options(options, chosen, solver_options or {}, log)
-    run = Run(Problem(instance), options, progress, started, minimised)
-    run.then = second
-    run.finish_by = None if isinstance(deadline, Fraction) else deadline
+    question = Question(minimised, None if isinstance(deadline, Fraction) else deadline, then=second)
+    run = Run(Problem(instance), options, question, progress, started)
     objectives = [minimised] if second is None else [minimised, second]
     checks = 1 + sum(each.cost is not None for each in objectives)
     run.deadline -= min(time_limit / 4, checks * _CHECKING_SECONDS_PER_JOB * len(instance.jobs))
@@ -146,8 +147,6 @@ def solve(
         if reason is None:
             first = None if start is None else starting_schedule(run, start)
             if isinstance(deadline, Fraction):
-                from ddcopt.methods.stages import set_deadline_above_best
-
                 # The shortest schedule so far must not pass for a policy's, nor replace a user's start.
                 early_out = out if start is None and not chosen.is_policy else None
                 set_deadline_above_best(
@@ -196,13 +195,10 @@ def _run_method(run: Run, method: Method, stop: StopRequest) -> None:
             raise _Abandoned  # a user's policy may never return, and half of its run is no schedule
 
     with suppress(_Abandoned), stop_signals(on_stop):
-        is_plain = run.objective.cost is None and run.then is None and run.finish_by is None
-        if is_plain or method.is_policy:
+        if method.is_policy:
             method.run(run)
         else:
-            from ddcopt.methods.stages import run_in_stages
-
-            run_in_stages(run, method)
+            optimise(run, method)
 
 
 class _Abandoned(KeyboardInterrupt):
@@ -249,10 +245,10 @@ def check_objectives(
 
 
 def _notes_on_objectives(run: Run) -> list[str]:
-    notes = run.objective.notes(run.problem, run.finish_by is not None)
-    if run.then is not None:
-        is_pressed = run.finish_by is not None or not run.objective.is_of_placements
-        notes += [note for note in run.then.notes(run.problem, is_pressed) if note not in notes]
+    notes = run.objective.notes(run.problem, run.question.finish_by is not None)
+    if run.question.then is not None:
+        is_pressed = run.question.finish_by is not None or not run.objective.is_of_placements
+        notes += [note for note in run.question.then.notes(run.problem, is_pressed) if note not in notes]
     return notes
 
 

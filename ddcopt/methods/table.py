@@ -7,7 +7,7 @@ from typing import Any
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.heuristics.lookup import POLICIES
 from ddcopt.methods.method import Method
-from ddcopt.methods.policy_method import policy_method
+from ddcopt.methods.policies import policy_method
 from ddcopt.objectives import MAKESPAN, Objective
 from ddcopt.simulation.rules import QueueRules
 
@@ -18,23 +18,20 @@ def _method(name: str, function: str, *packages: str, **arguments: str) -> Metho
     return Method(name, lambda run: resolve_name(function)(run, **arguments), packages)
 
 
+_MILPS = ("milp", "milp-time", "milp-flow")
+_MODEL = "ddcopt.methods.models:run_model"
 OPTIMISERS = {
     method.name: method
     for method in (
         _method("auto", "ddcopt.methods.auto:run_auto", "ortools", "highspy", "numba"),
         _method("search", "ddcopt.methods.search:run_search", "highspy", "numba"),
-        _method("cpsat", "ddcopt.methods.cpsat:run_cpsat", "ortools", "highspy"),
-        _method("milp", "ddcopt.methods.milp:run_milp", "pyomo", "highspy"),
-        _method("milp-time", "ddcopt.methods.milp:run_milp_time", "pyomo", "highspy"),
-        _method("milp-flow", "ddcopt.methods.milp:run_milp_flow", "pyomo", "highspy"),
+        _method("cpsat", _MODEL, "ortools", "highspy", method="cpsat"),
+        *(_method(name, _MODEL, "pyomo", "highspy", method=name) for name in _MILPS),
     )
 }
-_ADMISSION = "ddcopt.exact.admission.solving:run_admission"
-_FOR_BLOCKING = {
-    "auto": _method("auto", _ADMISSION, "ortools", "highspy", method="auto"),
-    "cpsat": _method("cpsat", _ADMISSION, "ortools", "highspy", method="cpsat"),
-} | dict.fromkeys(
-    ["milp", "milp-time", "milp-flow"], _method("milp", _ADMISSION, "pyomo", "highspy", method="milp")
+# Blocking has one MILP, and no search of its own.
+_FOR_BLOCKING = {name: OPTIMISERS[name] for name in ("auto", "cpsat")} | dict.fromkeys(
+    _MILPS, OPTIMISERS["milp"]
 )
 
 

@@ -30,7 +30,7 @@ from ddcopt.methods.solving import (
     solve,
 )
 from ddcopt.objectives import MAKESPAN, Objective, find_objective
-from ddcopt.objectives.goal import Goal
+from ddcopt.objectives.question import Question
 from ddcopt.problem.fields import whole_number
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
@@ -86,11 +86,11 @@ def build_model(
             "the best makespan under your constraints is unknown: give the deadline as a tick or a time"
         )
     require_feasible(problem)
-    goal = Goal(minimised.cost)
+    question = Question(minimised)
     limits = [limit for limit in (_checked_horizon(horizon), deadline) if limit is not None]
-    horizon = min(*limits, _LATEST_HORIZON) if limits else useful_horizon(problem, goal, None)
+    horizon = min(*limits, _LATEST_HORIZON) if limits else useful_horizon(problem, question, None)
     # Every job needs a window, also in a model that the horizon makes infeasible.
-    formulation = _formulation(method, problem, max(horizon, critical_path(problem)), goal)
+    formulation = _formulation(method, problem, max(horizon, critical_path(problem)), question)
     formulation.add(formulation.makespan <= horizon)
     seconds = time.monotonic() - began
     return UserModel(problem, formulation, minimised, energy, horizon, deadline, bool(limits), seconds)
@@ -120,14 +120,14 @@ def _checked_horizon(horizon: int | None) -> int | None:
         raise InputError(f"the horizon {error}") from None
 
 
-def _formulation(method: str, problem: Problem, horizon: int, goal: Goal) -> Extensible:
+def _formulation(method: str, problem: Problem, horizon: int, question: Question) -> Extensible:
     if method == "cpsat":
         from ddcopt.exact.cpsat.extending import ExtensibleCpSat
 
-        return ExtensibleCpSat(problem, horizon, goal)
+        return ExtensibleCpSat(problem, horizon, question)
     from ddcopt.exact.milp.extending import ExtensibleMilp
 
-    return ExtensibleMilp(problem, horizon, goal, method)
+    return ExtensibleMilp(problem, horizon, question, method)
 
 
 class UserModel:
@@ -242,8 +242,7 @@ class UserModel:
         )
         check_options(options)
         options = with_solver_options(options, method, solver_options or {}, log)
-        run = Run(self._problem, options, objective=self._objective)
-        run.finish_by = self._finish_by
+        run = Run(self._problem, options, Question(self._objective, self._finish_by))
         run.details |= {"horizon": self.horizon, **self._objective.parameters}
         run.notes += notes_on_missing_load(self.instance) + notes_on_solver_options(options, method)
         run.add_stats({"build_seconds": self._build_seconds})

@@ -1,46 +1,74 @@
 """What every optimiser starts from: a schedule to beat and a bound to reach."""
 
-from dataclasses import replace
-
 from ddcopt.backends.run import Run
 from ddcopt.backends.tuning import PARAMETERS
+from ddcopt.bounds.alone import cost_of_earliest_ends
 from ddcopt.bounds.certificate import path_certificate
+from ddcopt.bounds.cost_certificate import earliest_ends_certificate
 from ddcopt.bounds.critical_path import critical_path, quick_critical_path
 from ddcopt.bounds.sequence import BoundSequence
-from ddcopt.methods.own_clock import clock_of, on_own_clock
-from ddcopt.methods.policies import offer_policy_schedules
+from ddcopt.methods.policies import offer_policy_schedule, offer_policy_schedules
+from ddcopt.objectives.question import LEAST_MAKESPAN, Transformation
+from ddcopt.problem.schedule import DROPPED
 from ddcopt.search.list_scheduling import MOST_JOBS_TO_TIME, ListScheduler, list_orders
 
 _UNHURRIED_SECONDS = 0.3  # even the shortest time limit allows this much for the first schedule
 
 
 def start_at_once(run: Run) -> Run:
-    """List schedules and the critical path, however short the time limit. Gives the run to go on with."""
+    """Offer a first schedule and a first bound, however short the time limit. Gives the run to go on with."""
     problem = run.problem
+    if run.objective.drops_jobs:
+        run.offer_schedule([DROPPED] * len(problem.jobs), source="dropping every job")
+        run.offer_bound(0, "the number of jobs")
+        offer_policy_schedule(run, "risa-bf", run.should_stop)
+        return run
     run.announce("list scheduling")
-    bound = critical_path(problem) if len(problem.jobs) <= MOST_JOBS_TO_TIME else quick_critical_path(problem)
-    run.offer_bound(bound, "critical path", path_certificate(bound))
-    for order in list_orders(problem):
-        share = 1 if run.options.iterations is not None else PARAMETERS.list_schedule_share
-        seconds = max(_UNHURRIED_SECONDS, run.time_left * share)
+    if run.question.cost is None:
+        is_small = len(problem.jobs) <= MOST_JOBS_TO_TIME
+        bound = critical_path(problem) if is_small else quick_critical_path(problem)
+        run.offer_bound(bound, "critical path", path_certificate(bound))
+    else:
+        bound = cost_of_earliest_ends(problem, run.question.cost)
+        run.offer_bound(bound, "earliest ends", earliest_ends_certificate(bound) if bound else None)
+    _offer_list_schedules(run)
+    return run.on_own_clock() if run.question.is_makespan_alone and not run.should_stop() else run
+
+
+def _offer_list_schedules(run: Run) -> None:
+    problem = run.problem
+
+    def give_up() -> bool:
+        return run.known_schedule is not None and run.should_stop()
+
+    for order in list_orders(problem, run.question.cost):
+        seconds = max(_UNHURRIED_SECONDS, run.seconds_for(PARAMETERS.list_schedule_share))
         began = run.seconds
-        schedule = ListScheduler(problem, order, seconds).run(
-            give_up=lambda: run.schedule is not None and run.should_stop(), must_hurry=lambda: run.interrupted
-        )
-        if schedule is not None:
-            run.offer_schedule(schedule)
+        key = (ListScheduler, tuple(order))  # each stage of a solve begins here
+        if problem.derived.get(key) is None:
+            problem.derived[key] = ListScheduler(problem, order, seconds).run(
+                give_up, lambda: run.interrupted
+            )
+        if problem.derived[key] is not None:
+            run.offer_schedule(problem.derived[key])
         if run.should_stop() or run.seconds - began > max(seconds, run.time_left / 4):
-            break
-    return run if run.should_stop() else on_own_clock(run)
+            return
 
 
-def warm_start(run: Run) -> BoundSequence:
-    """`start_at_once`, the policies' schedules and the LP bounds. Go on with the `run` of the answer."""
+def bounds_of(run: Run) -> BoundSequence:
+    """The LP bounds for the run's objective, none of which is solved yet."""
+    if run.question.cost is None:
+        return BoundSequence(run)
+    from ddcopt.bounds.cost_bounds import CostBounds  # SciPy's optimisers are slow to import
+
+    return CostBounds(run)
+
+
+def warm_start(run: Run) -> Run:
+    """`start_at_once`, and then the policies' schedules."""
     run = start_at_once(run)
-    offer_policy_schedules(run, run.time_left * PARAMETERS.policy_share)
-    bounds = BoundSequence(run)
-    offer_lp_bounds(bounds)
-    return bounds
+    offer_policy_schedules(run)
+    return run
 
 
 def cold_start(run: Run) -> tuple[Run, int]:
@@ -49,22 +77,11 @@ def cold_start(run: Run) -> tuple[Run, int]:
     The horizon is the best makespan of the list schedules and the policies.
     """
     run.announce("finding a horizon")
-    aside = Run(run.problem, replace(run.options, time_limit=run.time_left))
-    with aside.catching_ctrl_c():
-        offer_policy_schedules(start_at_once(aside), run.time_left * PARAMETERS.policy_share)
+    aside = run.inner(Transformation(run.problem, LEAST_MAKESPAN))
+    warm_start(aside)
     horizon = run.details["horizon"] = aside.best()[1]
-    if aside.interrupted:
-        run.interrupt()
     if not run.problem.jobs:
         run.offer_schedule([], source="no jobs")
         run.offer_bound(0, "no jobs")
-    run = on_own_clock(run)
-    clock = clock_of(run)
-    return run, (horizon - clock.origin) // clock.unit
-
-
-def offer_lp_bounds(bounds: BoundSequence) -> None:
-    """The area LP and the pattern LP, whose prices the search and CP-SAT need."""
-    run = bounds.run
-    bounds.area(run.time_left * PARAMETERS.area_share)
-    bounds.patterns(run.time_left * PARAMETERS.pattern_share)
+    run = run.on_own_clock()
+    return run, run.transformation.clock.from_instance(horizon)

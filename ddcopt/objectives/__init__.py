@@ -1,5 +1,8 @@
 """What is minimised, with one objective in each file."""
 
+import copyreg
+from typing import Any
+
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.objectives.blocking import BLOCKING
 from ddcopt.objectives.energy import ENERGY, energy_objective
@@ -27,3 +30,12 @@ def find_objective(name: str, energy: Energy | None = None) -> Objective:
     if energy is not None and not isinstance(energy, Energy):
         raise InputError(f"energy must be a ddcopt.simulation.Energy, not {energy!r}")
     return energy_objective(energy) if key == ENERGY.name and energy is not None else OBJECTIVES[key]
+
+
+def _pickled_by_name(objective: Objective) -> tuple[Any, ...]:
+    """A child process looks an objective up again, since the methods tell objectives apart by identity."""
+    energy = objective.parameters.get("energy")
+    return find_objective, (objective.name, energy and Energy(**energy))
+
+
+copyreg.pickle(Objective, _pickled_by_name)

@@ -1,8 +1,9 @@
 """A problem on a clock of its own, which starts at a release and counts in the unit that all times share."""
 
-from decimal import ROUND_FLOOR, Context
-from math import gcd
-from typing import NamedTuple
+from collections.abc import Mapping
+from decimal import ROUND_FLOOR, Context, Decimal
+from math import floor, gcd
+from typing import Any, NamedTuple
 
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.rounding import changed_job, with_parts
@@ -12,6 +13,7 @@ from ddcopt.problem.tables import Problem
 # A duration is rounded up to whole ticks, and is a whole number of units. An error far below a tick, and
 # downwards, therefore never changes it.
 _DOWNWARDS = Context(prec=40, rounding=ROUND_FLOOR)
+_EXACT = Context(prec=100)
 _MOST_PAIRS_TO_TRY = 100_000  # of unlike pools, over all shapes
 
 
@@ -24,6 +26,19 @@ class Clock(NamedTuple):
     def to_instance(self, tick: int) -> int:
         """One of this clock's ticks on the instance's clock."""
         return self.origin + tick * self.unit
+
+    def from_instance(self, tick: int) -> int:
+        """One of the instance's ticks on this clock, rounded down."""
+        return (tick - self.origin) // self.unit
+
+    def bound_from_instance(self, bound: int) -> int:
+        """A lower bound of the instance's clock on this one."""
+        return max(0, self.from_instance(bound + self.unit - 1))
+
+    def certificate_on_instance(self, certificate: Mapping[str, Any]) -> dict[str, Any]:
+        """The certificate of a makespan on this clock, as one for the instance."""
+        moved = {"bound": self.to_instance(certificate["bound"])}
+        return {**certificate, **moved, **(self._asdict() if "prices" in certificate else {})}
 
 
 def last_idle_release(problem: Problem, schedule: Schedule) -> int:
@@ -79,19 +94,26 @@ def on_clock(problem: Problem, clock: Clock) -> Problem:
     """The problem of `jobs_on_clock`, in the clock's ticks. The unit must divide their `time_unit`."""
     if clock == Clock():
         return problem
+    if (Clock, clock) in problem.derived:
+        return problem.derived[Clock, clock]
     kept = [problem.jobs[job] for job in jobs_on_clock(problem, clock)]
     names = {job.name for job in kept}
     jobs = [
         changed_job(
             job,
-            release=(job.release - clock.origin) // clock.unit,
+            release=clock.from_instance(job.release),
             work=job.work if clock.unit == 1 else _DOWNWARDS.divide(job.work, clock.unit),
             sensitivity=job.sensitivity
             if clock.unit == 1
             else _DOWNWARDS.divide(job.sensitivity, clock.unit),
             after=tuple(name for name in job.after if name in names),
-            due=None,
+            due=None if job.due is None else Decimal(clock.from_instance(floor(job.due))),
         )
         for job in kept
     ]
-    return Problem(with_parts(problem.instance, jobs))
+    # A longer tick keeps the energy as it is.
+    tick = _EXACT.multiply(problem.instance.tick, clock.unit)
+    problem.derived[Clock, clock] = Problem(
+        with_parts(problem.instance, jobs).model_copy(update={"tick": tick})
+    )
+    return problem.derived[Clock, clock]

@@ -1,7 +1,8 @@
 """Schedules in integers (bookings) and in names (rows), and the way from each to the other."""
 
-from collections.abc import Iterable, Sequence
-from typing import cast
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any, cast
 
 from ddcopt.problem.result import ScheduledJob
 from ddcopt.problem.tables import Booking, Footprint, Problem
@@ -9,6 +10,24 @@ from ddcopt.problem.tables import Booking, Footprint, Problem
 Schedule = Sequence[Booking]  # in the instance's job order
 # In admit-or-drop, the booking of a job that never runs. Test for it with `is`.
 DROPPED = Booking(0, 0, cast(Footprint, None))
+
+
+class LazySchedule(Sequence[Booking]):
+    """Bookings that are made when first read, since most schedules are outdone before that."""
+
+    def __init__(self, make: Callable[[], list[Booking]], length: int) -> None:
+        self._make = make
+        self._length = length
+
+    @cached_property
+    def _bookings(self) -> list[Booking]:
+        return self._make()
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, job: Any) -> Any:
+        return self._bookings[job]
 
 
 def makespan_of(schedule: Iterable[Booking]) -> int:

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from ddcopt.bounds.cost_bounds import CostBounds
+from ddcopt.bounds.sequence import BoundSequence
+from ddcopt.bounds.time_lp import TimeLP
 from ddcopt.bounds.time_prices import SHARE_BITS, placement_costs
-from ddcopt.objectives.goal import Goal
 from ddcopt.objectives.job_cost import NEVER, due_ticks
 from ddcopt.problem.classes import OutOfTime
 from ddcopt.problem.schedule import Schedule
@@ -26,22 +26,23 @@ _HASTE = 1e-4
 class CostLayout:
     """`layout` has the classes that promise each job the least cost plus price, and `costs` their costs.
 
-    A limited cost counts so much more than the goal's own that the search never trades it away.
+    A limited cost counts so much more than the question's own that the search never trades it away.
     `payment` is the mean job's cost plus price, which gives the search its scale.
     """
 
-    def __init__(self, bounds: CostBounds, goal: Goal, rng: np.random.Generator) -> None:
+    def __init__(self, bounds: BoundSequence, lp: TimeLP | None, rng: np.random.Generator) -> None:
         run = bounds.run
-        self._lp = bounds.lp
-        self._base = base = Layout(bounds.makespan, run.should_stop)
+        question = run.question
+        self._lp = lp
+        self._base = base = Layout(bounds, run.should_stop)
         schedule, value = run.best()
         jobs = len(schedule)
         mean_duration = max(1.0, float(base.durations.min(axis=1).mean()))
-        self.payment = mean_duration if goal.cost is None else max(1, value) / jobs
+        self.payment = mean_duration if question.cost is None else max(1, value) / jobs
         self.payment += 0 if self._lp is None else float(self._lp.worths.sum()) / jobs
-        self._weights = {} if goal.cost is None else {goal.cost: 1.0}
-        if goal.limited is not None:
-            self._weights[goal.limited] = 100 * self.payment
+        self._weights = {} if question.cost is None else {question.cost: 1.0}
+        if question.limited is not None:
+            self._weights[question.limited] = 100 * self.payment
         self._per_tick = sum(weight * cost.per_tick for cost, weight in self._weights.items())
         if_late = sum(weight * cost.if_late for cost, weight in self._weights.items())
         self._plain_price = _PLAIN_PRICE * self.payment / base.least_areas.mean()
@@ -73,12 +74,12 @@ class CostLayout:
             durations=base.durations,
             heads=base.heads,
             dues=dues,
-            latest_ends=min(NEVER, NEVER if goal.finish_by is None else goal.finish_by) - base.tails,
+            latest_ends=min(NEVER, NEVER if question.finish_by is None else question.finish_by) - base.tails,
             per_tick=float(self._per_tick),
             if_late=float(if_late),
-            overrun=self.payment / mean_duration if goal.cost is None else 10 * dearest * jobs,
+            overrun=self.payment / mean_duration if question.cost is None else 10 * dearest * jobs,
             haste=_HASTE * self.payment / mean_duration,
-            parking=0 if self._per_tick or goal.cost is None else int(dues[dues < NEVER].max(initial=0)),
+            parking=0 if self._per_tick or question.cost is None else int(dues[dues < NEVER].max(initial=0)),
         )
 
     def _menus(

@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import cache, cached_property
 from itertools import groupby
 from math import gcd
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from ddcopt.bounds.prices import UPLINK, resource_at
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.problem.classes import OutOfTime, class_table
 from ddcopt.problem.rounding import rounded_problem
-from ddcopt.problem.schedule import Schedule
+from ddcopt.problem.schedule import LazySchedule, Schedule
 from ddcopt.problem.tables import Booking, Footprint
 from ddcopt.problem.topology import NONE, UNLIMITED
 from ddcopt.search import steering
@@ -266,19 +265,8 @@ class Layout:
         return self.problem.book(job, plan[START], self.problem.footprint(split, pools))
 
 
-class PlannedSchedule(Sequence[Booking]):
-    """Plans that become bookings when first read; most are outdone before that."""
+class PlannedSchedule(LazySchedule):
+    """Plans as a schedule of the true problem."""
 
     def __init__(self, layout: Layout, plans: np.ndarray) -> None:
-        self._layout = layout
-        self.plans = plans
-
-    @cached_property
-    def _bookings(self) -> list[Booking]:
-        return [self._layout.booking(job, plan) for job, plan in enumerate(self.plans.tolist())]
-
-    def __len__(self) -> int:
-        return len(self.plans)
-
-    def __getitem__(self, job: Any) -> Any:
-        return self._bookings[job]
+        super().__init__(lambda: [layout.booking(*entry) for entry in enumerate(plans.tolist())], len(plans))

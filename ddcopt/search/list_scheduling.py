@@ -8,6 +8,7 @@ from heapq import heapify, heappop, heappush
 import numpy as np
 
 from ddcopt.bounds.critical_path import least_durations, tails_for
+from ddcopt.objectives.job_cost import JobCost, due_ticks
 from ddcopt.problem.fastest import fastest_usable
 from ddcopt.problem.ledger import Ledger
 from ddcopt.problem.tables import Booking, Footprint, Problem, Shape
@@ -19,8 +20,16 @@ _HURRIED = (100, 2)
 _HEAD_START = 0.15  # of the time, before progress is compared with the clock
 
 
-def list_orders(problem: Problem) -> Iterator[list[int]]:
-    """The jobs longest first, and then largest area first. A job's length includes its successors'."""
+def list_orders(problem: Problem, cost: JobCost | None = None) -> Iterator[list[int]]:
+    """The orders that are worth a list schedule, for a sum of this cost or else for the makespan.
+
+    Where time costs, the jobs that are due first or are shortest lead. Otherwise the longest lead, and then
+    those of the largest area. A job's length includes its successors'.
+    """
+    if cost is not None and cost.depends_on_time:
+        keys = due_ticks(problem) if cost.if_late else [float(job.work) for job in problem.jobs]
+        yield np.argsort(keys, kind="stable").tolist()
+        return
     if len(problem.jobs) <= MOST_JOBS_TO_TIME:
         durations = least_durations(problem)
     else:
@@ -28,6 +37,8 @@ def list_orders(problem: Problem) -> Iterator[list[int]]:
     lengths = np.array(durations, float) + np.array(tails_for(problem, durations), float)
     longest_first = np.argsort(-lengths, kind="stable").tolist()
     yield longest_first
+    if cost is not None:
+        return
     offered = dict.fromkeys(["memory", *problem.topology.pools_of_kind], 0.0)
     for pool in problem.topology.pools:
         offered[pool.kind] += float(pool.capacity)

@@ -1,136 +1,91 @@
-"""The search of one run: cycles on all the workers, each from the best schedule that anyone has found."""
+"""The driver of the compiled searches: cycles on all the workers, each from the best schedule so far."""
 
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from ddcopt.backends.tuning import PARAMETERS
-from ddcopt.bounds.sequence import BoundSequence
+from ddcopt.backends.run import Run
 from ddcopt.problem.schedule import Schedule
 from ddcopt.problem.tables import Booking
-from ddcopt.search.dispatching import dispatched_plans
-from ddcopt.search.drawing_kernel import START
-from ddcopt.search.layout import Layout, PlannedSchedule
-from ddcopt.search.tightening import shorter_plans
-from ddcopt.search.timeline import Timeline
+from ddcopt.search.layout import PlannedSchedule
+
+Progress = Callable[[int], float]  # from the moves made to the part of the cycle that is over
+Suggestion = Mapping[int, Booking]
+Memory = TypeVar("Memory")  # what one worker keeps for itself
+Found = tuple[float, np.ndarray]  # what the search minimises, and the plans that have that value
 
 
-class _Worker(NamedTuple):
-    timeline: Timeline
-    rng: np.random.Generator
-
-
-class Search:
+class Search(ABC, Generic[Memory]):
     """The kernels and the bounds must be ready, and the run must have a schedule.
 
-    Building it raises `OutOfTime` if the run stops first. One thread at a time may call it.
+    Building a search raises `OutOfTime` if the run stops first. One thread at a time may call it.
     """
 
-    def __init__(self, bounds: BoundSequence) -> None:
-        self.run = run = bounds.run
-        self.layout = Layout(bounds, run.should_stop)
-        self._workers: list[_Worker] = []
-        self._known: Schedule | None = None  # the run's schedule that was last offered or taken over
-        self._has_cycled = False
-        (timeline, rng) = self._worker(0)
-        halfway = run.time_left / 2
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._workers: list[tuple[Memory, np.random.Generator]] = []
+        self._taken_over: Schedule | None = None
 
-        def draws() -> int:
-            return PARAMETERS.hurried_dispatch_draws if run.time_left < halfway else PARAMETERS.dispatch_draws
-
-        self._own_best = dispatched_plans(self.layout, run.lower_bound or 0, rng, draws, run.should_stop)
-        self._offer(self._own_best)
-        if not run.should_stop():
-            self._offer(timeline.repair(self._own_best, run.should_stop))
-
-    def for_seconds(
-        self, seconds: float, workers: int, suggested: Mapping[int, Booking] | None = None
-    ) -> None:
+    def for_seconds(self, seconds: float, workers: int, suggested: Suggestion | None = None) -> None:
         """One cycle. The threads report each schedule at once, so it does not repeat exactly.
 
         With `suggested` bookings, one worker begins with those jobs first, on their pools and in their order.
         """
-        run = self.run
-        deadline = self.run.seconds + seconds
-        starts = [self._next_start()] * workers
-        if suggested:
-            starts[0] = self._around(suggested)
-            self._offer(starts[0])
-        self._cycle(starts, lambda _: run.should_stop() or run.seconds >= deadline, self._wanted, self._offer)
+        began = self.run.seconds
+        self._cycle(self._starts(workers, suggested), lambda _: (self.run.seconds - began) / seconds, True)
 
     def for_moves(self, moves: int, workers: int) -> None:
         """One cycle of `moves` for each worker. They report at its end, in order, so it repeats exactly."""
-        wanted = self._wanted()
+        self._cycle(self._starts(workers, None), lambda made: made / moves if moves else 1, False)
 
-        def is_over(made: float) -> bool:
-            return self.run.should_stop() or made >= moves
+    def _cycle(self, starts: list[np.ndarray], progress: Progress, reports_at_once: bool) -> None:
+        def progress_unless_stopped(moves: int) -> float:
+            return 1 if self.run.should_stop() else progress(moves)
 
-        for plans in self._cycle([self._best_plans()] * workers, is_over, lambda: wanted, lambda _: None):
-            self._offer(plans)
-
-    def _cycle(
-        self,
-        starts: list[np.ndarray],
-        is_over: Callable[[float], bool],
-        wanted: Callable[[], tuple[int, int]],
-        report: Callable[[np.ndarray], None],
-    ) -> list[np.ndarray]:
-        """Each worker searches from its own start. Gives each one's best."""
-
-        def search(worker: _Worker, start: np.ndarray) -> np.ndarray:
-            plans = start
+        def search(worker: tuple[Memory, np.random.Generator], start: np.ndarray) -> Found | None:
+            found = None
             with self.run.stopping_on_error():
-                for plans in shorter_plans(
-                    worker.timeline, start, worker.rng, is_over=is_over, wanted=wanted
-                ):
-                    report(plans)
-            return plans
+                for found in self._improve(*worker, start, progress_unless_stopped):
+                    if reports_at_once:
+                        self._keep(*found)
+            return found
 
+        workers = [self._worker(number) for number in range(len(starts))]
         with ThreadPoolExecutor(len(starts)) as threads, self.run.stopping_on_error():
-            return list(threads.map(search, [self._worker(number) for number in range(len(starts))], starts))
+            for found in filter(None, list(threads.map(search, workers, starts))):
+                self._keep(*found, is_last=True)
 
-    def _wanted(self) -> tuple[int, int]:
-        return self.run.lower_bound or 0, self.run.best()[1]
-
-    def _offer(self, plans: np.ndarray) -> None:
-        if self.layout.makespan(plans) < self.layout.makespan(self._own_best):
-            self._own_best = plans
-        self.run.offer_schedule(
-            PlannedSchedule(self.layout, plans), self.layout.true_makespan(plans), "search"
-        )
-
-    def _worker(self, number: int) -> _Worker:
+    def _worker(self, number: int) -> tuple[Memory, np.random.Generator]:
         while len(self._workers) <= number:
             rng = np.random.default_rng([self.run.options.seed, len(self._workers)])
-            self._workers.append(_Worker(Timeline(self.layout), rng))
+            self._workers.append((self._new_memory(rng), rng))
         return self._workers[number]
 
-    def _next_start(self) -> np.ndarray:
-        """The best plans, except that the first cycle prefers the dispatcher's to slightly shorter ones."""
-        is_first = not self._has_cycled
-        self._has_cycled = True
-        longest_kept = self.run.best()[1] * (1 + PARAMETERS.dispatch_allowance)
-        if is_first and self.layout.makespan(self._own_best) <= longest_kept:
-            return self._own_best
-        return self._best_plans()
+    def _schedule_from_elsewhere(self) -> Schedule | None:
+        """The run's best schedule, once, if someone else has found it."""
+        schedule = self.run.best()[0]
+        if schedule is self._taken_over or isinstance(schedule, PlannedSchedule):
+            return None
+        self._taken_over = schedule
+        return schedule
 
-    def _best_plans(self) -> np.ndarray:
-        """The search's own best plans, after it has taken over a better schedule from elsewhere."""
-        schedule, _ = self.run.best()
-        if schedule is not self._known and not isinstance(schedule, PlannedSchedule):
-            self._known = schedule
-            self._offer(
-                self._worker(0).timeline.repair(self.layout.plans_near(schedule), self.run.should_stop)
-            )
-        return self._own_best
+    @abstractmethod
+    def _new_memory(self, rng: np.random.Generator) -> Memory:
+        """The working memory of one more worker."""
 
-    def _around(self, bookings: Mapping[int, Booking]) -> np.ndarray:
-        plans = self._own_best.copy()
-        plans[:, START] += self.layout.makespan(plans)  # the repair takes the jobs by rising start
-        for job, booking in bookings.items():
-            plan = self.layout.plan(job, booking.start, booking.footprint)
-            if plan is not None:
-                plans[job] = plan
-        return self._worker(0).timeline.repair(plans, self.run.should_stop)
+    @abstractmethod
+    def _starts(self, workers: int, suggested: Suggestion | None) -> list[np.ndarray]:
+        """The plans from which each worker begins the next cycle."""
+
+    @abstractmethod
+    def _improve(
+        self, memory: Memory, rng: np.random.Generator, plans: np.ndarray, progress: Progress
+    ) -> Iterator[Found]:
+        """One worker's ever better plans, until the progress reaches 1."""
+
+    @abstractmethod
+    def _keep(self, value: float, plans: np.ndarray, is_last: bool = False) -> None:
+        """Take note of plans, and offer them to the run. Those that are not a worker's last may wait."""

@@ -1,14 +1,80 @@
-"""One worker's search: aim below the best makespan, resolve the overloads, and aim lower again."""
+"""The search for the makespan: aim below the best one, resolve the overloads, and aim lower again."""
 
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from ddcopt.backends.tuning import PARAMETERS
+from ddcopt.bounds.sequence import BoundSequence
+from ddcopt.search.dispatching import dispatched_plans
+from ddcopt.search.drawing_kernel import START
+from ddcopt.search.layout import Layout, PlannedSchedule
 from ddcopt.search.overload_grid import OverloadGrid
+from ddcopt.search.searching import Found, Progress, Search, Suggestion
 from ddcopt.search.timeline import Timeline
 
 _MOVES_PER_CALL = 500
+
+
+class MakespanSearch(Search[Timeline]):
+    """It begins with the dispatcher's schedule, and shortens it by guided local search."""
+
+    def __init__(self, bounds: BoundSequence) -> None:
+        super().__init__(run := bounds.run)
+        self.layout = Layout(bounds, run.should_stop)
+        self._prefers_dispatcher = run.options.iterations is None
+        halfway = run.time_left / 2
+
+        def draws() -> int:
+            return PARAMETERS.hurried_dispatch_draws if run.time_left < halfway else PARAMETERS.dispatch_draws
+
+        rng = self._worker(0)[1]
+        self._own_best = dispatched_plans(self.layout, run.lower_bound or 0, rng, draws, run.should_stop)
+        self._keep(self.layout.makespan(self._own_best), self._own_best)
+        if not run.should_stop():
+            self._repair(self._own_best)
+
+    def _new_memory(self, rng: np.random.Generator) -> Timeline:
+        return Timeline(self.layout)
+
+    def _starts(self, workers: int, suggested: Suggestion | None) -> list[np.ndarray]:
+        """The best plans, except that the first cycle prefers the dispatcher's to slightly shorter ones."""
+        longest_kept = self.run.best()[1] * (1 + PARAMETERS.dispatch_allowance)
+        keeps_its_own = self._prefers_dispatcher and self.layout.makespan(self._own_best) <= longest_kept
+        self._prefers_dispatcher = False
+        if not keeps_its_own and (schedule := self._schedule_from_elsewhere()):
+            self._repair(self.layout.plans_near(schedule))
+        starts = [self._own_best] * workers
+        if suggested:
+            plans = self._own_best.copy()
+            plans[:, START] += self.layout.makespan(plans)  # the repair takes the jobs by rising start
+            for job, booking in suggested.items():
+                plans[job] = self.layout.plan(job, booking.start, booking.footprint) or plans[job]
+            starts[0] = self._repair(plans)
+        return starts
+
+    def _repair(self, plans: np.ndarray) -> np.ndarray:
+        """Make plans valid, and keep them."""
+        repaired = self._worker(0)[0].repair(plans, self.run.should_stop)
+        self._keep(self.layout.makespan(repaired), repaired)
+        return repaired
+
+    def _improve(
+        self, memory: Timeline, rng: np.random.Generator, plans: np.ndarray, progress: Progress
+    ) -> Iterator[Found]:
+        def wanted() -> tuple[int, int]:
+            return self.run.lower_bound or 0, self.run.best()[1]
+
+        for shorter in shorter_plans(
+            memory, plans, rng, is_over=lambda moves: progress(moves) >= 1, wanted=wanted
+        ):
+            yield self.layout.makespan(shorter), shorter
+
+    def _keep(self, value: float, plans: np.ndarray, is_last: bool = False) -> None:
+        if value < self.layout.makespan(self._own_best):
+            self._own_best = plans
+        schedule = PlannedSchedule(self.layout, plans)
+        self.run.offer_schedule(schedule, self.layout.true_makespan(plans), "search")
 
 
 def shorter_plans(
@@ -16,7 +82,7 @@ def shorter_plans(
     plans: np.ndarray,
     rng: np.random.Generator,
     *,
-    is_over: Callable[[float], bool],
+    is_over: Callable[[int], bool],
     wanted: Callable[[], tuple[int, int]],
 ) -> Iterator[np.ndarray]:
     """Ever shorter schedules, starting from valid plans.

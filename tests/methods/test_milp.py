@@ -11,7 +11,7 @@ from ddcopt import Datacenter, Instance, Job, Pool, Switch
 from ddcopt.backends.child import ChildDied
 from ddcopt.backends.run import Options, Run
 from ddcopt.exact.milp.rebuild import rebuild
-from ddcopt.methods import milp
+from ddcopt.methods import models
 from ddcopt.problem.tables import Problem
 from tests.support.cases import CASES, TINY, on_one_pool, two_jobs
 
@@ -142,5 +142,5 @@ def test_a_solver_that_dies_loses_nothing(monkeypatch):
     monkeypatch.setattr("ddcopt.backends.milp_settings.run_in_child", die)
     run = Run(Problem(QUEUE), Options())
     run.offer_schedule(start := rebuild(run.problem, [0] * 5, [None] * 5))
-    milp.improve_by_milp(run, "milp")
+    models.improve_by_milp(run, "milp", run.value)
     assert run.schedule is start and run.lower_bound is None and "signal 9" in run.notes[0]

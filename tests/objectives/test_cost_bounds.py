@@ -13,6 +13,7 @@ from ddcopt.bounds.cost_certificate import verify_cost_certificate
 from ddcopt.bounds.time_prices import TimePrices
 from ddcopt.methods.warm_start import start_at_once
 from ddcopt.objectives import find_objective
+from ddcopt.objectives.question import Question
 from ddcopt.problem import classes
 from ddcopt.problem.rounding import Rounding
 from ddcopt.problem.tables import Problem
@@ -24,10 +25,10 @@ SEEDS = range(10, 18)
 def lp_bounds(instance, objective, finish_by, rounding=None, rounds=6):
     first = Run(Problem(instance), Options(600))
     start_at_once(first)
-    run = Run(first.problem, Options(600, gap=-math.inf), objective=find_objective(objective))
-    run.finish_by = finish_by
+    run = Run(first.problem, Options(600, gap=-math.inf), Question(find_objective(objective), finish_by))
     run.offer_schedule(first.schedule)
     bounds = CostBounds(run, rounding)
+    bounds.price_resources()
     assert bounds.prepare()
     bounds.improve(600, rounds)
     return bounds

@@ -25,7 +25,8 @@ def case(seed):
 @pytest.fixture
 def solver_alone(monkeypatch):
     """The policies and the LPs settle most small instances before a model is built."""
-    monkeypatch.setattr("ddcopt.methods.for_goals._warm_start", lambda stage, bounds: bounds.prepare())
+    monkeypatch.setattr("ddcopt.methods.warm_start.offer_policy_schedules", lambda run: None)
+    monkeypatch.setattr("ddcopt.bounds.cost_bounds.CostBounds.start", lambda *_, **__: None)
 
 
 @pytest.mark.parametrize("objective", SUMS)

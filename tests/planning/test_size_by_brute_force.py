@@ -13,7 +13,7 @@ import ddcopt
 from ddcopt import Instance
 from ddcopt.backends.run import Options
 from ddcopt.planning.sizing.dimensions import find_dimension
-from ddcopt.planning.sizing.question import Question
+from ddcopt.planning.sizing.question import HardwareQuestion
 from ddcopt.planning.sizing.requirements import Admission, Deadline
 from tests.support.admission import brute_force_admission
 from tests.support.brute_force import brute_force
@@ -90,7 +90,9 @@ def test_the_lp_alone_refutes_no_size_that_would_do_and_most_that_would_not():
                 instance, values, limit = case(seed, what, mode)
                 step = STEP if what in AMOUNTS else 1
                 dimension = find_dimension(instance, what, step)
-                question = Question(instance, dimension, kind(limit, ""), Options(), time.monotonic() + 60)
+                question = HardwareQuestion(
+                    instance, dimension, kind(limit, ""), Options(), time.monotonic() + 60
+                )
                 question.relax(max(values) // step, 30)
                 assert all(value > limit for size, value in values.items() if size < question.low * step)
                 if min(values.values()) <= limit:

@@ -138,9 +138,9 @@ def test_a_policy_out_of_time_has_no_schedule_and_says_why():
 @pytest.mark.parametrize("name", ["bench/cxl-30-1.json", "bench/dredbox-30-1.json", "bench/risa-30-1.json"])
 def test_the_warm_start_is_the_best_policys_schedule(name):
     run = Run(Problem(ddcopt.load(CASES / name)), Options())
-    offer_policy_schedules(run, 0)
-    assert run.schedule is None
-    offer_policy_schedules(run, 60)
+    offer_policy_schedules(late := Run(run.problem, Options(0)))
+    assert late.schedule is None
+    offer_policy_schedules(run)
     by_source = {policy: int(EXPECTED[name][policy]) for policy in POLICY_NAMES}
     by_source["guided"] = ddcopt.solve(CASES / name, "guided(rehearsals=0)").makespan
     by_source["score, longest first"] = ddcopt.solve(CASES / name, "score", order="longest").makespan

@@ -64,7 +64,7 @@ def worst_case(
     rival = None if against is None else find_policy(against)
     space = _space_on(datacenter)
     if rival is None:  # or loading CP-SAT would take all the time that a termination leaves for the proof
-        import_module("ddcopt.methods.cpsat")
+        import_module("ddcopt.methods.auto")
 
     def report(activity: str) -> None:
         if progress is not None:

@@ -10,7 +10,7 @@ from ddcopt.bounds.prices import Prices
 from ddcopt.exact.cpsat import constraints, event_starts, goals, redundant, symmetry
 from ddcopt.exact.cpsat.modes import Mode, count_placements, modes_of, on_nodes, undominated
 from ddcopt.exact.cpsat.variables import JobVariables, Model
-from ddcopt.objectives.goal import LEAST_MAKESPAN, Goal
+from ddcopt.objectives.question import LEAST_MAKESPAN, Question
 from ddcopt.problem.classes import OutOfTime, class_table
 from ddcopt.problem.schedule import Schedule, makespan_of
 from ddcopt.problem.tables import Problem
@@ -57,7 +57,7 @@ def build_model(
     most: int,
     prices: Sequence[Prices],
     should_stop: Callable[[], bool],
-    goal: Goal = LEAST_MAKESPAN,
+    question: Question = LEAST_MAKESPAN,
     every_schedule: bool = False,
 ) -> Model:
     """All schedules of the scope's jobs, up to symmetry and dominance, with a makespan of at most `most`.
@@ -74,7 +74,7 @@ def build_model(
             raise OutOfTime
         earliest = earliest_starts(problem)[job]
         latest_end = most - tails(problem)[job]
-        listed = modes_of(problem, goal.placement_costs)
+        listed = modes_of(problem, question.placement_costs)
         options = listed.every_placement(job) if every_schedule else listed.of_job(job)
         in_time = [mode for mode in options if earliest + mode.duration <= latest_end]
         if not in_time:
@@ -92,7 +92,7 @@ def build_model(
         modes[job] = in_time
         windows[job] = (earliest, latest_end)
     model = (
-        Model(problem, least, most, goal)
+        Model(problem, least, most, question)
         if moments is None
         else Model(problem, moments.number, moments.number)
     )
@@ -138,7 +138,7 @@ def _largest_first(modes: dict[int, list[Mode]], prices: Sequence[Prices]) -> li
 
 def hint_schedule(model: Model, schedule: Schedule) -> None:
     """Hint every variable, once, with a schedule as good as this one that the model allows."""
-    modes = modes_of(model.problem, model.goal.placement_costs)
+    modes = modes_of(model.problem, model.question.placement_costs)
 
     def stand_in(job: int, mode: Mode) -> int:
         return next(n for n, listed in enumerate(model.jobs[job].modes) if listed.serves_for(mode))

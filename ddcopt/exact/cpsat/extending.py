@@ -21,7 +21,7 @@ from ddcopt.exact.extensible import (
     Scale,
     forbid_truth_value,
 )
-from ddcopt.objectives.goal import Goal
+from ddcopt.objectives.question import Question
 from ddcopt.problem.tables import Problem
 
 # Probing delays the first schedule by seconds. The LP stays, since a user's rows and objective are linear.
@@ -36,11 +36,11 @@ class ExtensibleCpSat(Extensible):
 
     name = "cpsat"
 
-    def __init__(self, problem: Problem, horizon: int, goal: Goal) -> None:
+    def __init__(self, problem: Problem, horizon: int, question: Question) -> None:
         if reason := why_too_large(problem, horizon):
             raise MethodRefused(f"cpsat cannot hold {problem.instance.name}: {reason}")
         scope = Relaxation(problem, range(len(problem.jobs)))
-        self._model = model = build_model(scope, 0, horizon, [], lambda: False, goal, every_schedule=True)
+        self._model = model = build_model(scope, 0, horizon, [], lambda: False, question, every_schedule=True)
         self.native = model.cp
         # Python's handle on the proto stays the same object only while something holds it.
         self.native.held_proto = self.native.proto

@@ -10,7 +10,7 @@ from ddcopt.objectives.job_cost import JobCost, due_ticks
 
 
 def total_cost(model: Model, cost: JobCost) -> LinearExpr:
-    """The sum over the jobs of one of the goal's costs. The count of late jobs may be too high, never low."""
+    """The sum over the jobs of a cost. The count of late jobs may be too high, never low."""
     terms: list[LinearExpr] = []
     for number, job in model.jobs.items():
         if cost.per_tick:
@@ -18,7 +18,7 @@ def total_cost(model: Model, cost: JobCost) -> LinearExpr:
         if cost.if_late and due_ticks(model.problem)[number] < job.latest_end:
             terms.append(cost.if_late * _mark_if_late(model, number))
         if cost.tariff is not None:
-            position = model.goal.placement_costs.index(cost)
+            position = model.question.placement_costs.index(cost)
             terms.append(job.value_of(lambda mode, position=position: mode.costs[position]))  # type: ignore[misc]
     return LinearExpr.sum(terms)
 
@@ -32,14 +32,14 @@ def _mark_if_late(model: Model, number: int) -> LinearExpr:
 
 def limit_first_objective(model: Model) -> None:
     """An objective that was minimised before stays at the value that it reached."""
-    if model.goal.limited is not None:
-        model.cp.add(total_cost(model, model.goal.limited) <= model.goal.limit)
+    if model.question.limited is not None:
+        model.cp.add(total_cost(model, model.question.limited) <= model.question.limit)
 
 
 def minimise_total_cost(model: Model) -> None:
-    """The sum of the goal's cost takes the place of the makespan as the objective."""
-    if model.goal.cost is not None:
-        model.value = total_cost(model, model.goal.cost)
+    """The sum of the question's cost takes the place of the makespan as the objective."""
+    if model.question.cost is not None:
+        model.value = total_cost(model, model.question.cost)
         model.cp.minimize(model.value)
 
 

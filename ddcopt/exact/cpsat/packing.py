@@ -38,13 +38,13 @@ def pack_long_jobs(bounds: BoundSequence, seconds: float, suggest: Suggest = lam
 def _refute_horizons(bounds: BoundSequence, count: int, deadline: float, suggest: Suggest) -> None:
     """The packing only changes at a horizon where some job covers a moment less, so it bisects those."""
     run = bounds.run
-    first = Moments(bounds.run.lower_bound or 0, count, bounds.since)
+    first = Moments(bounds.to_beat, count, bounds.since)
     durations = {ticks for _, by_pace in work_after(bounds.problem, first.since) for ticks in by_pace}
     horizons = set()
     for ticks in filter(first.covered, durations):
         for covered in range(1, min(first.covered(ticks), count + 1) + 1):
             horizons.add(first.last_horizon(ticks, covered))
-    below_best = {min(horizon, (run.makespan or horizon + 1) - 1) for horizon in horizons}
+    below_best = {min(horizon, (run.value or horizon + 1) - 1) for horizon in horizons}
     rising = sorted(horizon for horizon in below_best if horizon >= first.horizon)
     fitting: list[dict[int, Booking]] = []
 

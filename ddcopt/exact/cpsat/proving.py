@@ -1,17 +1,17 @@
-"""CP-SAT's ways to a bound: from the top, from the bottom, on the dearest nodes and on the largest jobs."""
+"""CP-SAT's ways to a bound: from above, from below, on the highest-priced nodes and on the largest jobs."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from math import inf
 
+from ddcopt.backends.run import Run
 from ddcopt.backends.tuning import PARAMETERS
 from ddcopt.bounds.critical_path import least_durations
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.exact.cpsat.building import Relaxation, why_too_large
 from ddcopt.exact.cpsat.modes import count_placements, modes_of, on_nodes
 from ddcopt.exact.cpsat.packing import Suggest
-from ddcopt.exact.cpsat.solving import Verdict, solve_within
+from ddcopt.exact.cpsat.solving import Verdict, solve_within, why_not_solvable
 from ddcopt.problem.tables import Problem
 
 _SETTLING_SECONDS = 0.1  # at first the search improves faster than a model can be built
@@ -27,6 +27,17 @@ _LONG_SHARE = 0.04  # of the makespan; shorter jobs fill gaps, and would only sl
 _DECIDING_AREA = 0.85
 
 
+def model_fits(run: Run) -> bool:
+    """Whether CP-SAT can hold the whole model of a run that has a schedule."""
+    own = _in_small_numbers(run)
+    return why_not_solvable(own, own.value) is None
+
+
+def _in_small_numbers(run: Run) -> Run:
+    """A makespan is on its own clock from the start. The bounds on a sum stay on the instance's."""
+    return run.on_own_clock() if run.question.costs else run
+
+
 class Prover:
     """`close_gap` may run in one thread while the other methods run in another.
 
@@ -38,65 +49,62 @@ class Prover:
         self._bounds = bounds
         self._suggest = suggest
         self._job_count = _FEWEST_JOBS
-        # A rounded problem has other items than the true one, and other capacities than the prices count on.
-        is_rounded = bounds.problem is not self.run.problem
-        self.prices = replace(bounds.prices, blocks={}, per_item={}) if is_rounded else bounds.prices
+        self._prices = bounds.true_prices
+        # A rounded problem may have other capacities than the prices count on.
         same_capacities = bounds.problem.capacity == bounds.problem.true_capacity
         self._relaxed_prices = bounds.prices if same_capacities else None
-        self._dearest_nodes_fit_in = inf  # a makespan that they alone cannot refute
+        self._priced_nodes_fit_in = inf  # a makespan that they alone cannot refute
 
     def close_gap(self, seconds: float, workers: int) -> None:
         """Look for a better schedule than the best, anew whenever someone else finds one."""
         self._descend(seconds, workers, None, lambda _: False)
 
-    def on_dearest_nodes(self, seconds: float, workers: int) -> None:
+    def on_priced_nodes(self, seconds: float, workers: int) -> None:
         """Ask the same where only the nodes that the LP prices have limits. That gives a bound alone."""
 
         def is_too_easy(looking_for: int) -> bool:
-            return 2 * (looking_for + 1) < (self.run.lower_bound or 0) + self.run.best()[1]
+            return 2 * (looking_for + 1) < (self.run.lower_bound or 0) + self.run.most_wanted + 1
 
-        if not self.run.should_stop() and self._dearest_nodes is not None:
-            self._descend(seconds, workers, self._dearest_nodes, is_too_easy)
+        if not self.run.should_stop() and self._priced_nodes is not None:
+            self._descend(seconds, workers, self._priced_nodes, is_too_easy)
 
     def _descend(
         self, seconds: float, workers: int, relaxation: Relaxation | None, give_up: Callable[[int], bool]
     ) -> None:
         """`give_up` gets the largest makespan that CP-SAT still looks for, once it has found a solution."""
         run = self.run
-        deadline = self.run.seconds + seconds
+        deadline = run.seconds + seconds
         is_over = False
 
         def outdated(looking_for: int) -> bool:
             nonlocal is_over
             is_over = looking_for < most and give_up(looking_for)
-            return is_over or (run.best()[1] <= looking_for and run.seconds > began + _SETTLING_SECONDS)
+            value = looking_for if own is run else own.transformation.clock.to_instance(looking_for)
+            return is_over or (run.best()[1] <= value and run.seconds > began + _SETTLING_SECONDS)
 
         while not is_over and not run.should_stop() and (began := run.seconds) < deadline:
-            most = run.best()[1] - 1
-            left = deadline - began
+            own = _in_small_numbers(run)
+            most = own.most_wanted
             verdict = solve_within(
-                run,
-                self.prices,
+                own,
+                self._prices,
                 most,
-                seconds=left,
+                seconds=deadline - began,
                 workers=workers,
                 relaxation=relaxation,
                 outdated=outdated,
             )
             if verdict is Verdict.SOLVED:
-                self._dearest_nodes_fit_in = min(self._dearest_nodes_fit_in, run.lower_bound or 0)
+                self._priced_nodes_fit_in = min(self._priced_nodes_fit_in, run.lower_bound or 0)
                 return
 
-    def raise_bound(self, seconds: float) -> bool:
-        """Use both ways that cannot close the gap, and say whether the bound rose."""
-        run = self.run
-        before = self.run.lower_bound
-        deadline = run.seconds + seconds
+    def raise_bound(self, seconds: float) -> None:
+        """Use both ways that cannot close the gap."""
+        deadline = self.run.seconds + seconds
         self.bound_by_largest_jobs(seconds / 3)
-        self.climb(deadline - run.seconds)
-        return run.lower_bound != before
+        self.refute_from_below(deadline - self.run.seconds)
 
-    def climb(self, seconds: float) -> None:
+    def refute_from_below(self, seconds: float) -> None:
         """Refute makespans from the bound upwards. A tight horizon prunes far more than a loose one."""
         run = self.run
         deadline = self.run.seconds + seconds
@@ -105,7 +113,7 @@ class Prover:
         patience = 3 / 4 if self.long_jobs_decide else 1 / 3
         while not run.should_stop() and (left := deadline - run.seconds) > 0:
             bound = run.lower_bound or 0
-            best = run.best()[1]
+            best = run.most_wanted + 1
             most = bound + (best - 1 - bound) // parts
             if most == best - 1:  # that is `close_gap`'s question
                 return
@@ -125,8 +133,8 @@ class Prover:
             relaxation = Relaxation(problem, self.long_jobs, count)
         elif problem is not self.run.problem:
             relaxation = Relaxation(problem, range(len(problem.jobs)))
-        elif most < self._dearest_nodes_fit_in:
-            relaxation = self._dearest_nodes
+        elif most < self._priced_nodes_fit_in:
+            relaxation = self._priced_nodes
         verdict = solve_within(
             self.run,
             self._relaxed_prices,
@@ -136,7 +144,7 @@ class Prover:
             suggest=self._suggest,
         )
         if verdict is Verdict.SOLVED:
-            self._dearest_nodes_fit_in = min(self._dearest_nodes_fit_in, self.run.lower_bound or 0)
+            self._priced_nodes_fit_in = min(self._priced_nodes_fit_in, self.run.lower_bound or 0)
         return verdict is Verdict.NONE_EXISTS
 
     def bound_by_largest_jobs(self, seconds: float) -> None:
@@ -148,7 +156,7 @@ class Prover:
             relaxation = Relaxation(problem, self._largest_first[: self._job_count])
             if not self._is_quick(problem, self._largest_first[: self._job_count]):
                 return
-            most = run.best()[1] - 1
+            most = run.most_wanted
             left = deadline - run.seconds
             if (
                 solve_within(run, self._relaxed_prices, most, seconds=left, relaxation=relaxation)
@@ -167,21 +175,23 @@ class Prover:
 
     def is_quick_to_build(self) -> bool:
         """Whether the whole model is small."""
-        return self._is_quick(self.run.problem, None)
+        if self.run.should_stop() or count_placements(self.run.problem) > PARAMETERS.quick_placements:
+            return False
+        return model_fits(self.run)
 
-    def _is_quick(self, problem: Problem, jobs: list[int] | None) -> bool:
+    def _is_quick(self, problem: Problem, jobs: list[int]) -> bool:
         is_small = count_placements(problem, jobs) <= PARAMETERS.quick_placements
         return is_small and not why_too_large(problem, self.run.best()[1], jobs)
 
     @cached_property
-    def _dearest_nodes(self) -> Relaxation | None:
+    def _priced_nodes(self) -> Relaxation | None:
         """The relaxation to the nodes that the LP prices, if it leaves far fewer modes to choose from."""
         problem = self.run.problem
         prices = self._bounds.prices
         if self._bounds.problem is not problem or not prices.supply or not self.is_quick_to_build():
             return None
         weight = prices.supply_by_twins()
-        least = PARAMETERS.dear_weight * prices.supply
+        least = PARAMETERS.priced_node_weight * prices.supply
         nodes = frozenset(node for node, first in enumerate(problem.topology.orbit) if weight[first] >= least)
         jobs = range(len(problem.jobs))
         modes = [modes_of(problem).of_job(job) for job in jobs]

@@ -1,4 +1,4 @@
-"""Asking CP-SAT for a schedule within some makespan, and turning its answer into schedules and bounds."""
+"""Asking CP-SAT for a schedule within some value, and turning its answer into schedules and bounds."""
 
 import math
 from collections.abc import Callable
@@ -6,21 +6,35 @@ from enum import Enum, auto
 
 from ddcopt.backends.cpsat import Values, solve_cpsat
 from ddcopt.backends.run import Run
+from ddcopt.bounds.alone import horizon_for
 from ddcopt.bounds.moments import Moments
 from ddcopt.bounds.prices import Prices
 from ddcopt.errors import UnsoundResult
-from ddcopt.exact.cpsat.building import NothingFits, Relaxation, build_model, hint_schedule
+from ddcopt.exact.cpsat.building import NothingFits, Relaxation, build_model, hint_schedule, why_too_large
 from ddcopt.exact.cpsat.packing import Suggest
 from ddcopt.problem.classes import OutOfTime
 from ddcopt.problem.schedule import Schedule
 
-# The model has the LP bounds as rows and breaks its own symmetry. CP-SAT's LP and probing only slow it.
-_ALONE = "linearization_level: 0 cp_model_probing_level: 0 symmetry_level: 0"
+# The model has the LP bounds as rows and breaks its own symmetry. CP-SAT's probing only slows it, and
+# so does its LP for the makespan.
+_FOR_COSTS = "cp_model_probing_level: 0 symmetry_level: 0"
+_ALONE = f"{_FOR_COSTS} linearization_level: 0"
 _TOGETHER = f'{_ALONE} extra_subsolvers: ["no_lp"]'
+_LARGEST_VALUE = 2**50  # CP-SAT reports its bound as a float
+
+
+def why_not_solvable(run: Run, most: int | None) -> str | None:
+    """None if CP-SAT can hold the run's whole model, with values of at most `most` if that is known yet."""
+    reason = why_too_large(run.problem)
+    if reason or most is None:
+        return reason
+    if run.question.costs and max(most, run.question.limit) > _LARGEST_VALUE:
+        return f"the value of its objective is above {_LARGEST_VALUE:,}"
+    return why_too_large(run.problem, horizon_for(run, most))
 
 
 class Verdict(Enum):
-    """Whether some schedule ends in time. SOLVED also says that the best one was found."""
+    """Whether some schedule is good enough. SOLVED also says that the best one was found."""
 
     NONE_EXISTS = auto()
     SOLVED = auto()
@@ -39,19 +53,19 @@ def solve_within(
     hint: Schedule | None = None,
     outdated: Callable[[int], bool] = lambda most: False,
 ) -> Verdict:
-    """Minimise the makespan among the schedules that end by `most`.
+    """Minimise the run's objective among the schedules whose value is at most `most`.
 
     Args:
         relaxation: solve this, for a bound alone.
         suggest: gets the bookings of a relaxation that is counted in moments, if it has a solution.
-        hint: a schedule that ends by `most`, to start from.
-        outdated: whether to give up, given the largest makespan that the solver still looks for.
+        hint: a schedule whose value is at most `most`, to start from.
+        outdated: whether to give up, given the largest value that the solver still looks for.
     """
     scope = relaxation or Relaxation(run.problem, range(len(run.problem.jobs)))
     is_whole = len(scope.jobs) == len(run.problem.jobs)
     source = "CP-SAT" if is_whole else f"CP-SAT on the {len(scope.jobs)} largest jobs"
     if scope.nodes is not None:
-        source += " on the dearest nodes"
+        source += " on the highest-priced nodes"
     deadline = run.seconds + seconds
     looking_for = most
 
@@ -59,13 +73,13 @@ def solve_within(
         return run.should_stop() or run.seconds >= deadline or outdated(looking_for)
 
     def offer_bound(bound: float) -> None:
-        # The model leaves out all that ends after `most`, so its bound says nothing beyond that.
+        # The model leaves out every value above `most`, so its bound says nothing beyond that.
         if scope.moments is None:
-            run.offer_bound(min(most + 1, math.ceil(bound - 1e-6)), source)
+            run.offer_bound(min(most + 1, max(0, math.ceil(bound - 1e-6))), source)
 
     def offer_schedule(value: Values) -> None:
         nonlocal looking_for
-        looking_for = value(model.makespan) - 1
+        looking_for = value(model.value) - 1
         if relaxation is None:
             run.offer_schedule(model.schedule(value), source=source)
         elif scope.moments is not None:
@@ -75,13 +89,21 @@ def solve_within(
 
     least = min(most, run.lower_bound or 0)
     began = run.seconds
+    has_costs = bool(run.question.costs)
     try:
-        model = build_model(scope, least, most, [prices] if prices and prices.supply else [], should_stop)
+        lists = [prices] if prices and prices.supply else []
+        model = build_model(
+            scope, 0 if has_costs else least, horizon_for(run, most), lists, should_stop, run.question
+        )
     except NothingFits:
+        if has_costs:
+            raise UnsoundResult("a job of a known schedule fits in none of its modes") from None
         run.offer_bound(most + 1, source)
         return Verdict.NONE_EXISTS
     except OutOfTime:
         return Verdict.UNKNOWN
+    if has_costs:
+        model.cp.add_linear_constraint(model.value, least, most)
     if hint is not None:
         hint_schedule(model, hint)
     run.add_stats({"build_seconds": run.seconds - began})
@@ -94,7 +116,7 @@ def solve_within(
         on_solution=offer_schedule,
         on_bound=offer_bound,
         should_stop=should_stop,
-        parameters=_ALONE if workers == 1 else _TOGETHER,
+        parameters=_FOR_COSTS if has_costs else _ALONE if workers == 1 else _TOGETHER,
     )
     run.add_stats(outcome.stats)
     if outcome.infeasible and (hint is not None or run.options.cold):

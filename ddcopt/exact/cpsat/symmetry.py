@@ -20,7 +20,7 @@ Choice = tuple[int, Mode]  # a job's start and mode
 
 def twin_jobs(model: Model) -> list[list[int]]:
     """The groups of the model's jobs that can take each other's place in any schedule."""
-    return twin_jobs_among(model.problem, model.jobs, any(cost.if_late for cost in model.goal.costs))
+    return twin_jobs_among(model.problem, model.jobs, any(cost.if_late for cost in model.question.costs))
 
 
 def twin_jobs_among(problem: Problem, jobs: Iterable[int], lateness_counts: bool = False) -> list[list[int]]:
@@ -51,7 +51,11 @@ def mirrored_job(model: Model) -> int | None:
     """The job whose place tells a schedule from its mirror image, if time can run backwards."""
     problem = model.problem
     twins = {job for jobs in twin_jobs(model) for job in jobs}
-    if any(problem.release) or any(problem.predecessors) or any(c.depends_on_time for c in model.goal.costs):
+    if (
+        any(problem.release)
+        or any(problem.predecessors)
+        or any(c.depends_on_time for c in model.question.costs)
+    ):
         return None
     # A job that must cover the middle of the schedule would say little.
     off_centre = (
@@ -115,5 +119,5 @@ def in_symmetry_order(model: Model, choices: Sequence[Choice], makespan: int) ->
             waiting += twins
     for job, (start, mode) in enumerate(ordered):
         moved = problem.footprint(mode.footprint.split, tuple(image[pool] for pool in mode.footprint.pools))
-        ordered[job] = start, modes_of(problem, model.goal.placement_costs).of_footprint(job, moved)
+        ordered[job] = start, modes_of(problem, model.question.placement_costs).of_footprint(job, moved)
     return ordered

@@ -8,7 +8,7 @@ from ortools.sat.python.cp_model import CpModel, IntervalVar, IntVar, LinearExpr
 
 from ddcopt.backends.cpsat import Values
 from ddcopt.exact.cpsat.modes import Mode
-from ddcopt.objectives.goal import LEAST_MAKESPAN, Goal
+from ddcopt.objectives.question import LEAST_MAKESPAN, Question
 from ddcopt.problem.tables import Booking, Problem
 
 Key = TypeVar("Key", bound=Hashable)
@@ -76,14 +76,14 @@ class JobVariables:
 class Model:
     """The CP-SAT model and its variables. `jobs` is by job number; a relaxation leaves some out."""
 
-    def __init__(self, problem: Problem, least: int, most: int, goal: Goal = LEAST_MAKESPAN) -> None:
+    def __init__(self, problem: Problem, least: int, most: int, question: Question = LEAST_MAKESPAN) -> None:
         self.problem = problem
         self.horizon = most
-        self.goal = goal
+        self.question = question
         self.cp = CpModel()
         self.makespan = self.cp.new_int_var(least, most, "makespan")
         self.value: LinearExpr = self.makespan  # what is minimised
-        self.late: dict[int, IntVar] = {}  # by job, if the goal counts late jobs
+        self.late: dict[int, IntVar] = {}  # by job, if the question counts late jobs
         self.jobs: dict[int, JobVariables] = {}
         self.starts_at: dict[int, dict[int, IntVar]] = {}  # see `start_at_events`
 

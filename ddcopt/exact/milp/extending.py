@@ -40,8 +40,7 @@ from ddcopt.exact.milp.grid import Grid
 from ddcopt.exact.milp.naming import Names
 from ddcopt.exact.milp.solving import choose_formulation
 from ddcopt.exact.milp.task import refuse_too_many_placements
-from ddcopt.objectives.goal import Goal
-from ddcopt.objectives.goal_clock import GoalClock
+from ddcopt.objectives.question import Question, own_clock
 from ddcopt.problem.schedule import rows_of
 from ddcopt.problem.tables import Problem
 
@@ -62,9 +61,9 @@ class ExtensibleMilp(Extensible):
     can have an exact formulation in place of one that was rounded for the solver.
     """
 
-    def __init__(self, problem: Problem, horizon: int, goal: Goal, method: str) -> None:
+    def __init__(self, problem: Problem, horizon: int, question: Question, method: str) -> None:
         refuse_too_many_placements(problem, method)
-        self._clock = GoalClock(problem, goal, keep_ticks=True)
+        self._shifted = own_clock(problem, question, keep_ticks=True)
         self._origin = min(problem.release, default=0)
         self._horizon = horizon - self._origin
         grid = self._grid(RESOLUTION)
@@ -105,7 +104,7 @@ class ExtensibleMilp(Extensible):
         name = self._names.jobs[job]
         return sum(
             float(share) * self._variable(f"has_share({name},{share:f})", 1, partial(arcs_at, share))
-            for share in self._clock.problem.shape_of[job].shares
+            for share in self._shifted.problem.shape_of[job].shares
         )
 
     def new_binary(self) -> Any:
@@ -153,19 +152,19 @@ class ExtensibleMilp(Extensible):
         self._require_objective_as_set()
         with self._goal_rows.for_one_solve():
             if bound is not None:
-                self._goal_rows.require_at_least(self._clock.own_bound(bound))
+                self._goal_rows.require_at_least(self._shifted.clock.bound_from_instance(bound))
             for restriction in restrictions:
                 if run.schedule is None and not run.should_stop():
                     self._solve_restricted(run, restriction)
             if run.should_stop():
                 return False
             ending = self._solve_exactly(run)
-        if not self._is_trusted and not run.gap_closed:
+        if not self._is_trusted and not run.is_answered:
             run.notes.append(
                 f"a MILP solver's bounds are not reliable over more than {RESOLUTION:,} ticks, so they were "
                 "not used; give a shorter horizon, or use cpsat, which works in integers"
             )
-        elif ending == "optimal" and not run.gap_closed:
+        elif ending == "optimal" and not run.is_answered:
             run.notes.append(
                 "the solver's optimum is exact only within its tolerances; cpsat works in integers"
             )
@@ -222,7 +221,7 @@ class ExtensibleMilp(Extensible):
             block.define_stated.add(variable == expression)
         if self._users_expression is not None:
             objective = self._users_expression
-        elif self._clock.goal.cost is None:
+        elif self._shifted.question.cost is None:
             objective = self.makespan
         else:
             objective = goal_rows.true_value(goal_rows.variable)
@@ -230,7 +229,9 @@ class ExtensibleMilp(Extensible):
         return labels
 
     def _grid(self, resolution: float) -> Grid:
-        return Grid(self._clock.problem, self._horizon, 0, resolution, self._clock.goal, every_schedule=True)
+        return Grid(
+            self._shifted.problem, self._horizon, 0, resolution, self._shifted.question, every_schedule=True
+        )
 
     def _attach(self, milp: Formulation, name: str) -> GoalRows:
         """Make the formulation a block of `native` that defines the named variables."""
@@ -258,7 +259,8 @@ class ExtensibleMilp(Extensible):
         variables = list(milp.model.component_data_objects(pyo.Var))
         if any(variable.fixed for variable in variables):  # by the user, whose values must stay
             return
-        milp.start_from(self._clock.own_schedule(restriction.schedule))
+        assert self._shifted.schedule_in is not None
+        milp.start_from(self._shifted.schedule_in(restriction.schedule))
         self._goal_rows.complete_start()
         fixed = [variable for variable in variables if variable.is_binary() and restriction.keeps_times]
         for job in restriction.jobs:
@@ -350,7 +352,8 @@ class ExtensibleMilp(Extensible):
         own_schedule = self._milp.literal_schedule()
         if own_schedule is None or not matrix.allows(values):
             return
-        schedule = self._clock.true_schedule(own_schedule)
+        assert self._shifted.schedule_out is not None
+        schedule = self._shifted.schedule_out(own_schedule)
         if not check_schedule(run.problem.instance, rows_of(run.problem, schedule)):
             terms = self._users_objective
             users_value = None if terms is None else math.ceil(value_of(terms) - _TOLERANCE)
@@ -359,7 +362,7 @@ class ExtensibleMilp(Extensible):
     def _for_run(self, bound: Any) -> Any:
         if self._users_objective is not None:
             return bound
-        return max(0, self._clock.true_value(self._goal_rows.true_value(bound)))
+        return max(0, self._shifted.clock.to_instance(self._goal_rows.true_value(bound)))
 
     def _require_own(self, variables: Iterable[Any]) -> None:
         if any(variable.model() is not self.native for variable in variables):

@@ -25,26 +25,26 @@ class Total(NamedTuple):
 
 
 class GoalRows:
-    """Gives a formulation the goal of its grid. The model then minimises `variable`."""
+    """Gives a formulation the question of its grid. The model then minimises `variable`."""
 
     def __init__(self, milp: Formulation) -> None:
         self._milp = milp
-        goal = milp.grid.goal
+        question = milp.grid.question
         model = milp.model
         self._late: list[tuple[Any, Terms, int]] = []  # the binary, the job's end and its due tick
         self._carries: list[tuple[Any, Terms, int]] = []  # the carry, and the two sides of its row
         self._beaten: int | None = None
         self.variable = model.makespan
         self.total = Total([], milp.grid.tick)
-        if goal.costs:
+        if question.costs:
             self._rows = milp.constraints("count_costs")
             model.late = pyo.VarList(domain=pyo.Binary)
             model.carry = pyo.VarList(domain=pyo.NonNegativeIntegers)
-        if goal.limited is not None:
-            self._limit(goal.limited, goal.limit)
-        if goal.cost is not None:
+        if question.limited is not None:
+            self._limit(question.limited, question.limit)
+        if question.cost is not None:
             self.variable = model.total = pyo.Var(domain=pyo.NonNegativeIntegers)
-            self.total = self._total(goal.cost)
+            self.total = self._total(question.cost)
             self._rows.add(weighted_sum([*self.total.terms, (-1, self.variable)]) <= 0)
             model.objective.set_value(self.variable)
 
@@ -59,7 +59,7 @@ class GoalRows:
 
     def require_below(self, best: int) -> bool:
         """Keep only the solutions with a sum below `best`. False if that says nothing new."""
-        cost = self._milp.grid.goal.cost
+        cost = self._milp.grid.question.cost
         if cost is None or best == self._beaten:
             return False
         self._beaten = best
@@ -71,7 +71,7 @@ class GoalRows:
     @contextmanager
     def for_one_solve(self) -> Iterator[None]:
         """What `require_below` and `require_at_least` ask for in this block is withdrawn at its end."""
-        rows = self._rows if self._milp.grid.goal.costs else {}
+        rows = self._rows if self._milp.grid.question.costs else {}
         earlier = set(rows)
         bounds = self.variable.bounds
         try:
@@ -88,7 +88,7 @@ class GoalRows:
             late.set_value(int(value_of(end) > due))
         for carry, terms, digit in self._carries:
             carry.set_value(-((digit - value_of(terms)) // _BASE))
-        if self._milp.grid.goal.cost is not None:
+        if self._milp.grid.question.cost is not None:
             self.variable.set_value(max(self.variable.lb, value_of(self.total.terms)))
 
     def _total(self, cost: JobCost) -> Total:
@@ -104,13 +104,13 @@ class GoalRows:
                 [term for job in grid.jobs for term in self._lateness(job)], cost.if_late, 0, grid.exact
             )
         terms = self._placement_terms(cost)
-        position = grid.goal.placement_costs.index(cost)
+        position = grid.question.placement_costs.index(cost)
         largest = sum(max(step.costs[position] for step in steps) for steps in grid.steps)
         unit, exact = unit_for(largest, {int(amount) for amount, _ in terms}, grid.resolution)
         return Total([(amount // unit, x) for amount, x in terms], unit, 0, exact)
 
     def _placement_terms(self, cost: JobCost) -> Terms:
-        position = self._milp.grid.goal.placement_costs.index(cost)
+        position = self._milp.grid.question.placement_costs.index(cost)
         taken = (pair for of_job in self._milp.steps_taken for pair in of_job)
         return [(step.costs[position], x) for step, x in taken if step.costs[position]]
 

@@ -14,7 +14,7 @@ from ddcopt.backends.milp_settings import RESOLUTION
 from ddcopt.exact.milp.choices import SINK, SOURCE, Arc, PlacementGraphs, heaviest_uses, path_of
 from ddcopt.exact.milp.task import MAX_ARCS, refuse_too_many_arcs
 from ddcopt.objectives import INTER_RACK
-from ddcopt.objectives.goal import LEAST_MAKESPAN, Goal
+from ddcopt.objectives.question import LEAST_MAKESPAN, Question
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.schedule import Schedule
 from ddcopt.problem.tables import Booking, Problem
@@ -26,7 +26,7 @@ class Step(NamedTuple):
     arc: Arc
     duration: int
     loads: dict[int, int]
-    costs: tuple[int, ...] = ()  # for the goal's costs of placements, in their own units
+    costs: tuple[int, ...] = ()  # for the question's costs of placements, in their own units
 
 
 def unit_for(largest: int, values: Iterable[int], resolution: float) -> tuple[int, bool]:
@@ -74,12 +74,12 @@ class Grid:
         horizon: int,
         lower_bound: int,
         resolution: float = RESOLUTION,
-        goal: Goal = LEAST_MAKESPAN,
+        question: Question = LEAST_MAKESPAN,
         every_schedule: bool = False,
     ) -> None:
         self.problem = problem
         self.resolution = resolution
-        self.goal = goal
+        self.question = question
         self.jobs = range(len(problem.jobs))
         options = self._options_within(horizon, every_schedule)
         times = {*problem.release, *(duration for of_job in options for duration, _ in of_job)}
@@ -88,7 +88,7 @@ class Grid:
         self.exact = exact_times and amounts.exact
         self.capacity = amounts.capacity
         self.heaviest = amounts.heaviest
-        costs = goal.placement_costs
+        costs = question.placement_costs
 
         def step(duration: int, arc: Arc) -> Step:
             loads = amounts.loads(arc.uses, held=duration >= self.tick)
@@ -106,7 +106,7 @@ class Grid:
 
     def _options_within(self, horizon: int, every_schedule: bool) -> list[list[tuple[int, Arc]]]:
         problem = self.problem
-        costs = self.goal.placement_costs
+        costs = self.question.placement_costs
         choices = PlacementGraphs(problem, count_racks=INTER_RACK.cost in costs)
         heads, tails = _windows(problem, problem.release, placements_of(problem).least_durations)
         options: list[list[tuple[int, Arc]]] = []
@@ -139,7 +139,9 @@ class Grid:
         if booking.end > booking.start:
             return path_of(arcs, booking.footprint)
         # The placements that take no time come first, and one of them costs no more than this one.
-        paid = [cost.tariff_of(self.problem, booking.footprint).cost(0) for cost in self.goal.placement_costs]
+        paid = [
+            cost.tariff_of(self.problem, booking.footprint).cost(0) for cost in self.question.placement_costs
+        ]
         return [next(n for n, step in enumerate(steps) if all(map(int.__le__, step.costs, paid)))]
 
 

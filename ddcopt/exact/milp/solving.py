@@ -51,29 +51,29 @@ def solve_task(task: Task, send: Send) -> None:
     """
     began = time.monotonic()
     problem = Problem(task.instance)
-    goal = task.goal
-    grid = Grid(problem, task.makespan, task.lower_bound if goal.cost is None else 0, goal=goal)
+    question = task.question
+    grid = Grid(problem, task.makespan, task.lower_bound if question.cost is None else 0, question=question)
     kind = choose_formulation(grid, task.method)
     send(("model", kind.name, kind.size(grid), grid.exact))
     milp = kind(grid)
     objective = GoalRows(milp)
     best = task.makespan + 1
     proven = task.lower_bound
-    if goal.cost is not None:  # the grid has the bound on the makespan
+    if question.cost is not None:  # the grid has the bound on the makespan
         objective.require_at_least(proven)
     if task.start is not None:
         start = schedule_of(problem, task.start)
         milp.start_from(start)
         objective.complete_start()
-        best = goal.value(problem, start)
+        best = question.objective.value(problem, start)
     size = {"variables": milp.model.nvariables(), "constraints": milp.model.nconstraints()}
     send(("built", size | {"build_seconds": time.monotonic() - began}))
     is_first_solve = True
 
     def on_schedule(schedule: Schedule) -> None:
         nonlocal best
-        if goal.allows(problem, schedule):
-            best = min(best, goal.value(problem, schedule))
+        if question.allows(problem, schedule):
+            best = min(best, question.objective.value(problem, schedule))
             send(("schedule", rows_of(problem, schedule)))
 
     def on_solution() -> None:
@@ -103,9 +103,9 @@ def solve_task(task: Task, send: Send) -> None:
         )
 
     def exclude_solution() -> bool:
-        limits = {} if goal.limited is None else {goal.limited: goal.limit}
-        if goal.cost is not None:
-            has_cut = cuts.exclude_solution(task.makespan + 1, limits | {goal.cost: best - 1})
+        limits = {} if question.limited is None else {question.limited: question.limit}
+        if question.cost is not None:
+            has_cut = cuts.exclude_solution(task.makespan + 1, limits | {question.cost: best - 1})
             return proven < best and (objective.require_below(best) or has_cut)
         has_cut = cuts.exclude_solution(best, limits)
         milp.model.makespan.bounds = (max(grid.lower_bound, proven // grid.tick), (best - 1) // grid.tick)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ddcopt.backends.milp_settings import Settings
 from ddcopt.errors import MethodRefused
 from ddcopt.exact.milp.choices import estimate_arcs
-from ddcopt.objectives.goal import LEAST_MAKESPAN, Goal
+from ddcopt.objectives.question import LEAST_MAKESPAN, Question
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import ScheduledJob
 from ddcopt.problem.tables import Problem
@@ -18,7 +18,7 @@ class Task:
     """An instance for a MILP solver, with the schedule to start from and the bound that is known.
 
     Without a `start`, `makespan` is only a horizon, by which some schedule ends. The same holds if the
-    `goal` is a sum over the jobs, and `lower_bound` is then on that sum.
+    `question` is a sum over the jobs, and `lower_bound` is then on that sum.
     """
 
     instance: Instance
@@ -27,7 +27,7 @@ class Task:
     makespan: int
     lower_bound: int
     settings: Settings
-    goal: Goal = LEAST_MAKESPAN
+    question: Question = LEAST_MAKESPAN
 
 
 def refuse_too_many_placements(problem: Problem, method: str) -> None:

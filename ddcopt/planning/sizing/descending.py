@@ -7,7 +7,7 @@ import numpy as np
 from ddcopt.backends.run import Run
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.methods.search import why_not_searchable
-from ddcopt.planning.sizing.question import Question
+from ddcopt.planning.sizing.question import HardwareQuestion
 from ddcopt.planning.sizing.requirements import Rows
 from ddcopt.problem.clock import Clock, on_clock
 from ddcopt.problem.placements import placements_of
@@ -23,7 +23,7 @@ from ddcopt.search.shrinking import CapacitySearch
 class Descent:
     """The LPs at the size `steps` steer a search among the larger sizes, which must have the same nodes."""
 
-    def __init__(self, question: Question, steps: int) -> None:
+    def __init__(self, question: HardwareQuestion, steps: int) -> None:
         self._question = question
         self._steps = steps
         problem = question.problem(steps)

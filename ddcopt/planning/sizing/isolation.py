@@ -14,6 +14,7 @@ from ddcopt.errors import PolicyError, UnsoundResult
 from ddcopt.methods.method import Method
 from ddcopt.methods.table import find_method
 from ddcopt.objectives import find_objective
+from ddcopt.objectives.question import Question
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.schedule import rows_of, schedule_of
 from ddcopt.problem.tables import Problem
@@ -69,7 +70,7 @@ def run_task(task: _Task, send: Send) -> None:
             task.rules["order"] = task.order.unpack(scratch / "order")
         rules = QueueRules(**task.rules, seed=task.options.seed)
         _loaded.append(find_method(task.policy.unpack(scratch / "policy"), objective, rules))
-    run = Run(Problem(task.instance), task.options, objective=objective)
+    run = Run(Problem(task.instance), task.options, Question(objective))
     _loaded[0].run(run)
     if run.schedule is not None:
         send((rows_of(run.problem, run.schedule), run.rescued, run.details))

@@ -6,11 +6,11 @@ from math import ceil
 from typing import Any
 
 from ddcopt.backends.run import Run
-from ddcopt.bounds.certificate import on_instance_clock, verify_certificate
+from ddcopt.bounds.certificate import verify_certificate
 from ddcopt.errors import UnsoundResult
 from ddcopt.methods.method import Method
-from ddcopt.planning.sizing.question import Question, Trial, Witness
-from ddcopt.planning.sizing.requirements import DecidingRun, Rows, rebooked
+from ddcopt.planning.sizing.question import HardwareQuestion, Trial, Witness
+from ddcopt.planning.sizing.requirements import Rows, rebooked
 from ddcopt.problem.classes import OutOfTime
 from ddcopt.problem.schedule import rows_of
 
@@ -28,7 +28,7 @@ _MOST_JOBS_TO_REFUTE = 150  # with more, a whole run seldom refutes what the bou
 class Narrowing:
     """The sizes below `low` are refuted, and `best` is the least size that has a checked schedule."""
 
-    def __init__(self, question: Question, name: str, method: Method, seconds: float) -> None:
+    def __init__(self, question: HardwareQuestion, name: str, method: Method, seconds: float) -> None:
         self.question = question
         self.name = name
         self._method = method
@@ -97,7 +97,7 @@ class Narrowing:
             descent.find_prices(_PRICE_SHARE * self._seconds)
         _pass_on_interrupt(run)
         if run.certificate is not None:
-            self._refute_by(on_instance_clock(run.certificate, descent.clock))
+            self._refute_by(descent.clock.certificate_on_instance(run.certificate))
         try:
             search = descent.new_search(run.should_stop)
         except OutOfTime:
@@ -156,12 +156,11 @@ class Narrowing:
             steps = min(self.low + jump - 1, (self.low + min(survivor, self._high)) // 2)
             yield steps
             run = question.new_run(steps, min(self._effort, seconds / 2))
-            assert isinstance(run, DecidingRun)
             is_refuted = question.cannot_place(steps)
             if not is_refuted:
                 with run.catching_ctrl_c():
                     question.requirement.offer_bounds(run)
-                is_refuted = run.is_refuted
+                is_refuted = run.misses_target
             if is_refuted:
                 self._refute(steps)
                 self.trials.append(Trial(steps, None, run.lower_bound))
@@ -201,10 +200,9 @@ class Narrowing:
         if smaller:
             run.offer_schedule(rebooked(run.problem, min(smaller, key=lambda found: found[0])[1]))
         nearest = min(self._schedules, key=lambda size: abs(size - steps), default=None)
+        run.similar_rows = () if nearest is None else self._schedules[nearest][1]
         with run.catching_ctrl_c():
-            question.requirement.optimise(
-                run, self._method, () if nearest is None else self._schedules[nearest][1]
-            )
+            self._method.run(run)
             self.trials.append(Trial(steps, run.value, run.lower_bound))
             self._undecided.add(steps)
             if run.lower_bound is not None and run.lower_bound > limit:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from ddcopt.backends.run import Options, Run
 from ddcopt.bounds.coarsening import choose_rounding
 from ddcopt.checking.results import broken_rules
+from ddcopt.objectives.question import Question
 from ddcopt.planning.loads import holds_of, load_steps
 from ddcopt.planning.sizing.capacity_lp import CapacityLP
 from ddcopt.planning.sizing.dimensions import Dimension
-from ddcopt.planning.sizing.requirements import DecidingRun, Requirement, Rows, placeable_part, rebooked
+from ddcopt.planning.sizing.requirements import Requirement, Rows, placeable_part, rebooked
 from ddcopt.problem.classes import OutOfTime, class_table
 from ddcopt.problem.infeasibility import unplaceable_jobs
 from ddcopt.problem.instance import Instance
@@ -39,7 +40,7 @@ class Witness(NamedTuple):
     result: Result
 
 
-class Question:
+class HardwareQuestion:
     """`low` is the least size that the capacity LP has not refuted, and all work stops at `deadline`."""
 
     def __init__(
@@ -80,11 +81,8 @@ class Question:
     def new_run(self, steps: int, seconds: float, to_the_end: bool = False) -> Run:
         """A run at one size. Unless it goes `to_the_end`, it stops once the requirement is met or refuted."""
         options = replace(self.options, time_limit=max(0.001, min(seconds, self.time_left)))
-        kind = Run if to_the_end else DecidingRun
-        run = kind(self.problem(steps), options, objective=self.requirement.objective)
-        if isinstance(run, DecidingRun):
-            run.limit = self.requirement.limit
-        return run
+        target = None if to_the_end else self.requirement.limit
+        return Run(self.problem(steps), options, Question(self.requirement.objective, target=target))
 
     def relax(self, steps: int, seconds: float) -> None:
         """Raise `low` by the capacity LP, with the placements and durations that this size allows."""

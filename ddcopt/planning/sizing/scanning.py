@@ -7,7 +7,7 @@ from ddcopt.backends.run import Run
 from ddcopt.errors import PolicyError, UnsoundResult
 from ddcopt.methods.method import Method
 from ddcopt.planning.sizing.narrowing import Narrowing
-from ddcopt.planning.sizing.question import Question, Trial, Witness
+from ddcopt.planning.sizing.question import HardwareQuestion, Trial, Witness
 from ddcopt.problem.schedule import rows_of
 
 _BEYOND = 1.25  # the scan goes on to this multiple of the least size, or to today's if that is larger
@@ -19,7 +19,12 @@ class Scan:
     """The sizes that a policy was run at. Those that an optimiser has refuted are left out."""
 
     def __init__(
-        self, question: Question, name: str, method: Method, seconds: float, optimisers: list[Narrowing]
+        self,
+        question: HardwareQuestion,
+        name: str,
+        method: Method,
+        seconds: float,
+        optimisers: list[Narrowing],
     ) -> None:
         self.question = question
         self.name = name

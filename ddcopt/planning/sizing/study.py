@@ -26,7 +26,7 @@ from ddcopt.objectives import BLOCKING, MAKESPAN
 from ddcopt.planning.sizing.dimensions import Dimension, Step, find_dimension
 from ddcopt.planning.sizing.isolation import isolated_policy
 from ddcopt.planning.sizing.pooling import pooled_parts, total_memory, with_all_shares
-from ddcopt.planning.sizing.question import Question
+from ddcopt.planning.sizing.question import HardwareQuestion
 from ddcopt.planning.sizing.reading import admission_of, deadline_within, fraction_of
 from ddcopt.planning.sizing.requirements import Deadline, Requirement
 from ddcopt.planning.sizing.table import size_table
@@ -137,7 +137,7 @@ def size(
         seconds = time_limit - min(time_limit / 4, _CHECKING_SECONDS_PER_JOB * len(instance.jobs))
         end = started + seconds * (1 - _CURVE_SHARE * curve)
         for part, dimension in dimensions.items():
-            question = Question(instance, dimension, requirement, options, end)
+            question = HardwareQuestion(instance, dimension, requirement, options, end)
             study.add(question, chosen, part, question.time_left / len(dimensions))
         interrupted = baseline is not None and baseline.stop_reason == "interrupted"
         try:

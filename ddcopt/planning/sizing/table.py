@@ -7,7 +7,7 @@ import pandas as pd
 
 from ddcopt.comparing.gaps import gap_text
 from ddcopt.planning.sizing.narrowing import Narrowing
-from ddcopt.planning.sizing.question import Question
+from ddcopt.planning.sizing.question import HardwareQuestion
 from ddcopt.planning.sizing.requirements import Deadline
 from ddcopt.planning.sizing.scanning import Scan
 from ddcopt.planning.sizing.turns import MethodWork
@@ -112,7 +112,7 @@ def _saving(total: float, reference: float) -> float:
     return 1 - total / reference if reference and isfinite(total + reference) else nan
 
 
-def _why_none(question: Question) -> str:
+def _why_none(question: HardwareQuestion) -> str:
     dimension = question.dimension
     which = "no amount" if dimension.is_exhaustive else f"no amount up to {dimension.text(dimension.last)}"
     return f"{which} would do: {question.what_binds}"

@@ -11,7 +11,7 @@ from ddcopt.comparing.checkpoints import Checkpoints
 from ddcopt.errors import MethodRefused, PolicyError
 from ddcopt.methods.method import Method
 from ddcopt.planning.sizing.narrowing import Narrowing
-from ddcopt.planning.sizing.question import Question
+from ddcopt.planning.sizing.question import HardwareQuestion
 from ddcopt.planning.sizing.scanning import Scan
 from ddcopt.problem.result import Result
 
@@ -50,7 +50,7 @@ class Turns:
     entries: list[MethodWork] = field(default_factory=list)
 
     def add(
-        self, question: Question, methods: dict[str, Method], part: Decimal | None, seconds: float
+        self, question: HardwareQuestion, methods: dict[str, Method], part: Decimal | None, seconds: float
     ) -> None:
         """Let each method work on a question, for about `seconds` in all."""
         policies = sum(method.is_policy for method in methods.values())

@@ -12,6 +12,7 @@ from ddcopt.exact.admission.pooling import pool_whole_kinds, pooled
 from ddcopt.exact.admission.relaxation import PooledRelaxation, bound_by_prices
 from ddcopt.exact.admission.solving import solve_exactly
 from ddcopt.objectives import BLOCKING
+from ddcopt.objectives.question import Question
 from ddcopt.problem.checker import check_schedule
 from ddcopt.problem.schedule import DROPPED, rows_of
 from ddcopt.problem.tables import Problem
@@ -35,7 +36,7 @@ def test_the_random_instances_drop_jobs_and_cross_racks():
 def test_the_exact_models_agree_with_brute_force(method, fine):
     for seed in range(25 if fine else 60):
         instance, optimum = solved_admission(seed, fine)
-        run = Run(problem := Problem(instance), Options(time_limit=600), objective=BLOCKING)
+        run = Run(problem := Problem(instance), Options(time_limit=600), Question(BLOCKING))
         run.offer_schedule([DROPPED] * len(instance.jobs))
         run.offer_bound(0, "")
         solve_exactly(run, method)

@@ -80,7 +80,7 @@ def test_the_climb_alone_is_sound_and_gains():
         bounds = bounds_of(instance)
         start_at_once(run := bounds.run)
         before = run.lower_bound
-        Prover(bounds).climb(600)
+        Prover(bounds).refute_from_below(600)
         assert run.lower_bound <= optimum <= run.makespan, instance.name
         gained += run.lower_bound > before
     assert gained >= 10
