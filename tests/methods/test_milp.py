@@ -2,7 +2,6 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 
@@ -25,9 +24,10 @@ def no_help(monkeypatch):
 
     def start(run):
         run.offer_schedule(rebuild(run.problem, run.problem.release, [None] * len(run.problem.jobs)))
-        return SimpleNamespace(run=run)
+        return run
 
-    monkeypatch.setattr(milp, "warm_start", start)
+    monkeypatch.setattr(models, "warm_start", start)
+    monkeypatch.setattr("ddcopt.bounds.sequence.BoundSequence.start", lambda *_, **__: None)
 
 
 def solve(instance, method, **options):
@@ -105,7 +105,7 @@ def test_200_jobs_on_18_racks_are_refused_before_any_work(method, monkeypatch):
     ]
     jobs = [Job(name=f"j{job}", work=50, demand=dict.fromkeys(kinds, 200)) for job in range(200)]
     instance = Instance(datacenter=Datacenter(switches=[Switch(name="core"), *racks], pools=pools), jobs=jobs)
-    monkeypatch.delattr(milp, "warm_start")
+    monkeypatch.delattr(models, "warm_start")
     with pytest.raises(ddcopt.MethodRefused, match="use the method auto"):
         solve(instance, method, time_limit=1)
 

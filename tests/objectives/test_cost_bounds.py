@@ -139,6 +139,6 @@ def test_bound_lists_the_bounds_of_an_objective(cli, tmp_path):
     one_at_a_time().write(path := tmp_path / "four.json")
     shown = cli("bound", path, "--objective", "flow", "--finish-by", "10%")
     assert "No schedule that ends by 11 has less flow than" in shown.out
-    for objective in ("makespan", "energy"):
+    for objective in ("makespan", "latency"):
         refuted = cli("bound", path, "--objective", objective, "--finish-by", 9)
         assert refuted.code == 1 and "none is shorter than 10" in refuted.out
