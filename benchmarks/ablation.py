@@ -1,84 +1,132 @@
 """What each part of `auto` is worth: the same runs with that part switched off.
 
-    python benchmarks/ablation.py
+    python benchmarks/ablation.py DATA_FOLDER [PART ...]
 
-Rewrites its tables in docs/performance.md.
+The instances played no part in the tuning. With no PART, it rewrites its table in docs/performance.md.
 """
 
-from contextlib import ExitStack
-from statistics import geometric_mean
+import sys
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from statistics import geometric_mean, mean
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
-from measuring import auto, measure, publish
-from neighbourhoods import Neighbourhoods
+import field_instances
+from measuring import WORKERS, instance_named, publish
+from objectives import arriving
 
 import ddcopt
-from ddcopt.search.searching import Search
-
-GAP_CASES, GAP_SECONDS = ("dredbox-30-2", "cxl-100-1", "cxl-500-1"), 6
-PROOF_CASES, PROOF_SECONDS = ("risa-12-2", "risa-20-3", "dredbox-20-1", "dredbox-20-11"), 12
+from ddcopt.search.readiness import wait_for_kernels
 
 
-def nothing(*_: object, **__: object) -> None:
-    pass
+class Case(NamedTuple):
+    instance: ddcopt.Instance
+    options: dict[str, Any]
 
 
-def with_neighbourhoods(search: Search, seconds: float, *others: object, cycle=Search.for_seconds) -> None:
-    cycle(search, seconds / 2, *others)
-    Neighbourhoods(search.run).for_seconds(seconds / 2)
+def batch(name: str, objective: str = "makespan") -> Case:
+    """An objective on placements gets the deadline that RISA meets."""
+    instance = instance_named(name)
+    if objective == "makespan":
+        return Case(instance, {})
+    return Case(instance, {"objective": objective, "finish_by": ddcopt.solve(instance, "risa").makespan})
 
 
-FOR_GAPS = {
-    "no pattern LP": {"ddcopt.bounds.sequence.BoundSequence.patterns": nothing},
-    "search ignores the LP's solution": {"ddcopt.backends.tuning.PARAMETERS.lp_draws": (0, 0)},
-    "dispatcher alone, no moves": {"ddcopt.search.searching.shorter_plans": lambda *_, **__: ()},
-    "no swaps": {"ddcopt.backends.tuning.PARAMETERS.swaps": 0},
-    "half the search's time to CP-SAT on neighbourhoods": {
-        "ddcopt.search.searching.Search.for_seconds": with_neighbourhoods
-    },
+def queue(name: str, objective: str) -> Case:
+    return Case(arriving(instance_named(name), 1.1), {"objective": objective})
+
+
+def long_pods(data: Path, jobs: int, seed: int) -> Case:
+    return Case(field_instances.pods(data, datacenter=field_instances.POD_RACK, sample=jobs, seed=seed), {})
+
+
+def requests(family: str, jobs: int, **parameters: Any) -> Case:
+    return Case(ddcopt.generate(family, jobs=jobs, seed=41, **parameters), {"objective": "blocking"})
+
+
+# Each group's seconds for one run, and its instances. Those that are named "proofs" are measured in time.
+GROUPS: dict[str, tuple[float, Callable[[Path], list[Case]]]] = {
+    "proofs, 20 jobs": (
+        5,
+        lambda _: [batch(f"{family}-20-{n}") for family in ("risa", "dredbox") for n in (41, 42)],
+    ),
+    "proofs, projects": (
+        5,
+        lambda data: [Case(ddcopt.load(data / f"rcpsp-cv/cv{n}.rcp"), {}) for n in (41, 301)],
+    ),
+    "proofs, sums": (
+        5,
+        lambda _: [queue("cxl-12-41", "flow"), queue("cxl-20-41", "late"), batch("cxl-12-41", "energy")],
+    ),
+    "30 jobs": (5, lambda _: [batch("cxl-30-41"), batch("dredbox-30-42")]),
+    "100 to 500 jobs": (5, lambda _: [batch("cxl-100-41"), batch("dredbox-500-41")]),
+    "long jobs": (5, lambda data: [long_pods(data, 40, 41), long_pods(data, 400, 42)]),
+    "flow": (5, lambda _: [queue("cxl-100-41", "flow")]),
+    "energy, latency": (4, lambda _: [batch("dredbox-100-41", "energy"), batch("cxl-100-41", "latency")]),
+    "blocking": (4, lambda _: [requests("dredbox", 600, racks=6)]),
 }
-FOR_PROOFS = {
-    "no search": {"ddcopt.methods.search.why_not_searchable": lambda _: "switched off"},
-    "no redundant constraints": {
-        f"ddcopt.exact.cpsat.redundant.{name}": nothing
-        for name in (
-            "share_each_kind",
-            "share_each_resource",
-            "limit_areas",
-            "limit_priced_areas",
-            "share_priced_supply",
-        )
-    },
-    "no symmetry breaking": {
-        f"ddcopt.exact.cpsat.symmetry.{name}": nothing
-        for name in ("fix_direction_of_time", "order_twin_jobs", "order_twin_subtrees")
-    },
+
+
+def nothing(*_: object, **__: object) -> int:
+    return 0
+
+
+PROVER = "ddcopt.exact.cpsat.proving.Prover"
+# Each part's function, which is replaced by `nothing`, and the groups in which it is at work.
+PARTS = {
+    "The policies": ("ddcopt.methods.auto.offer_policy_schedules", ["100 to 500 jobs", "flow", "blocking"]),
+    "The pattern LP": ("ddcopt.bounds.sequence.BoundSequence.patterns", ["100 to 500 jobs"]),
+    "The moment LPs": ("ddcopt.bounds.sequence.BoundSequence.moments", ["long jobs"]),
+    "Packing the long jobs": ("ddcopt.methods.auto.pack_long_jobs", ["long jobs"]),
+    "The search on the long jobs alone": (
+        "ddcopt.methods.auto._Portfolio._schedule_long_jobs_alone",
+        ["long jobs"],
+    ),
+    "CP-SAT on the largest jobs": (f"{PROVER}.bound_by_largest_jobs", ["30 jobs", "long jobs"]),
+    "CP-SAT from below": (f"{PROVER}.refute_from_below", ["30 jobs", "long jobs"]),
+    "CP-SAT on the highest-priced nodes": (f"{PROVER}.on_priced_nodes", ["proofs, 20 jobs"]),
+    "The branch and bound": ("ddcopt.methods.auto._Portfolio._branch", ["proofs, projects"]),
+    "The search": ("ddcopt.search.searching.Search.for_seconds", ["proofs, sums", "flow"]),
+    "The time-indexed LP": ("ddcopt.bounds.cost_bounds.CostBounds.improve", ["flow", "energy, latency"]),
+    "The pooled LP and its schedules": ("ddcopt.methods.auto.offer_pooled_bounds", ["blocking"]),
 }
-WORKER_COUNTS = {f"{count} workers on the same cores": count for count in (4, 8)}
 
 
-class Variant:
-    """`auto` with some of its parts replaced."""
+@cache
+def cases(group: str) -> list[Case]:
+    return GROUPS[group][1](Path(sys.argv[1]))
 
-    def __init__(self, label: str) -> None:
-        self.label, self.__name__ = label, "".join(filter(str.isalnum, label))
 
-    def __call__(self, instance: ddcopt.Instance, time_limit: float, workers: int) -> ddcopt.Result:
-        with ExitStack() as patches:
-            for target, replacement in (FOR_GAPS | FOR_PROOFS).get(self.label, {}).items():
-                patches.enter_context(patch(target, replacement))
-            return auto(instance, time_limit, WORKER_COUNTS.get(self.label, workers))
+def figure(group: str) -> str:
+    """The geometric mean of the seconds to a proof, or else the mean gap."""
+    seconds, gaps = [], []
+    for instance, options in cases(group):
+        began = time.monotonic()
+        result = ddcopt.solve(instance, time_limit=GROUPS[group][0], workers=WORKERS, **options)
+        seconds.append(time.monotonic() - began)
+        is_count = result.gap is None
+        gaps.append((result.value - result.value_bound) / len(instance.jobs) if is_count else result.gap)
+        print(group, result.value_bound, result.value, f"{seconds[-1]:.2f} s", file=sys.stderr)
+    if group.startswith("proofs"):
+        return f"{gaps.count(0)} of {len(gaps)} in {geometric_mean(seconds):.2f} s"
+    return f"{mean(gaps):.1%}"
 
 
 if __name__ == "__main__":
-    rows = [
-        (label, *(f"{measure(Variant(label), name, GAP_SECONDS).gap:.1%}" for name in GAP_CASES))
-        for label in ("`auto`", *FOR_GAPS)
-    ]
-    publish("ablation-gaps", [f"Gap after {GAP_SECONDS} s", *GAP_CASES], rows)
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    wait_for_kernels()
+    with_all_parts = cache(figure)
     rows = []
-    for label in ("`auto`", *FOR_PROOFS, *WORKER_COUNTS):
-        runs = [measure(Variant(label), name, PROOF_SECONDS) for name in PROOF_CASES]
-        cells = [f"{run.seconds:.2f}" if run.proved else f"over {PROOF_SECONDS}" for run in runs]
-        rows.append((label, *cells, f"{geometric_mean(run.seconds for run in runs):.2f}"))
-    publish("ablation-proofs", ["Seconds to a proof", *PROOF_CASES, "Geometric mean, at least"], rows)
+    for part in sys.argv[2:] or PARTS:
+        function, groups = PARTS[part]
+        for group in groups:
+            whole = with_all_parts(group)
+            with patch(function, nothing):
+                rows.append((part, group, whole, figure(group)))
+            print(*rows[-1], sep=" | ", file=sys.stderr)
+    if not sys.argv[2:]:
+        publish("ablation", ["Part", "Instances", "`auto`", "Without it"], rows)
