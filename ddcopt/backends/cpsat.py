@@ -1,32 +1,32 @@
-"""CP-SAT with a deadline, a working Ctrl-C, and an outcome that is never read from garbage."""
+"""The driver of CP-SAT: a deadline, a working Ctrl-C, and an outcome that is never read from garbage."""
 
 import math
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from ortools.sat.python import cp_model
 
-from ddcopt.backends.run import Options
+from ddcopt.backends.run import Options, Run
 from ddcopt.backends.solver_table import CPSAT, why_not_trusted
 from ddcopt.errors import InputError, UnsoundResult, did_you_mean
 
 Values = Callable[[Any], int]
 _POLL_SECONDS = 0.01
+_LARGEST_EXACT_FLOAT = 2**53  # CP-SAT reports its bound as a float, and a larger one may have been rounded up
+_ROUNDING_MARGIN = 1e-6  # by which that float may lie above the whole number that it stands for
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What CP-SAT proved. `bound` is its bound on the objective, and None where it gave none."""
+    """What CP-SAT proved."""
 
-    optimal: bool
-    infeasible: bool
-    bound: float | None
-    stats: Mapping[str, float] = field(default_factory=dict)  # for `Run.add_stats`
+    optimal: bool = False
+    infeasible: bool = False
 
 
 class _Listener(cp_model.CpSolverSolutionCallback):
@@ -45,27 +45,34 @@ class _Listener(cp_model.CpSolverSolutionCallback):
 
 def solve_cpsat(
     model: cp_model.CpModel,
-    *,
-    seconds: float,
-    workers: int,
-    seed: int,
+    run: Run,
+    parameters: str,
     on_solution: Callable[[Values], object],
-    should_stop: Callable[[], bool],
-    parameters: str = "",
-    on_bound: Callable[[float], None] | None = None,
+    on_bound: Callable[[int], None] = lambda bound: None,
+    *,
+    seconds: float = math.inf,
+    workers: int | None = None,
+    should_stop: Callable[[], bool] = lambda: False,
     options: Options | None = None,
 ) -> Outcome:
-    """Solve, handing each improving solution to `on_solution`.
+    """Solve a model for a run, which gives the seed, the user's options and the log, and counts the work.
 
-    `parameters` is in CP-SAT's text format. `options` has the user's own parameters and the file for the log.
+    Args:
+        parameters: in CP-SAT's text format. The user's options override them.
+        on_solution: gets each improving solution, as a function from a variable to its value.
+        on_bound: gets each better lower bound on the objective, rounded up to a whole number.
+        seconds: a limit beside the run's own deadline.
+        workers: the number of threads, if not the run's.
+        should_stop: a reason to stop beside the run's own.
+        options: these serve in place of the run's.
     """
-    options = options or Options()
+    options = options or run.options
     trusted = why_not_trusted(CPSAT, options.solver_options) is None
     solver = cp_model.CpSolver()
     solver.parameters.merge_text_format(parameters)
-    solver.parameters.max_time_in_seconds = max(seconds, 0.001)
-    solver.parameters.num_workers = workers
-    solver.parameters.random_seed = seed
+    solver.parameters.max_time_in_seconds = max(min(seconds, run.time_left), 0.001)
+    solver.parameters.num_workers = workers or options.workers
+    solver.parameters.random_seed = options.seed
     # One of these presolve rules sums coefficients in 32 bits, and then cuts off the optimum
     # (google/or-tools#5293 and #5294).
     solver.parameters.presolve_inclusion_work_limit = 0
@@ -76,15 +83,20 @@ def solve_cpsat(
         solver.parameters.log_search_progress = True
         solver.parameters.log_to_stdout = False
         solver.log_callback = partial(_append_line, options.log)
+
+    def report(bound: float) -> None:
+        if trusted and abs(bound) < _LARGEST_EXACT_FLOAT:
+            on_bound(math.ceil(bound - _ROUNDING_MARGIN))
+
     listener = _Listener(on_solution)
     bounds = deque[float](maxlen=1)
     solver.best_bound_callback = bounds.append
     with ThreadPoolExecutor(1) as helper:
         solving = helper.submit(solver.solve, model, listener)
         try:
-            while not wait([solving], _POLL_SECONDS).done and not should_stop():
-                if bounds and trusted and on_bound is not None:
-                    on_bound(bounds.pop())
+            while not wait([solving], _POLL_SECONDS).done and not run.should_stop() and not should_stop():
+                if bounds:
+                    report(bounds.pop())
         finally:
             while not solving.done():  # a stop that comes before the solve has begun is lost
                 solver.stop_search()
@@ -101,14 +113,14 @@ def solve_cpsat(
         "nodes": solver.num_branches,
         "conflicts": solver.num_conflicts,
     }
-    if not trusted:
-        return Outcome(False, False, None, stats)
+    run.add_stats(stats)
+    optimal = status == cp_model.OPTIMAL
     # After UNKNOWN the response's numbers may never have been set.
-    solved = status in (cp_model.OPTIMAL, cp_model.FEASIBLE) and model.has_objective()
-    bound = solver.best_objective_bound if solved and math.isfinite(solver.best_objective_bound) else None
-    # With a user's gap, the status is OPTIMAL although the bound does not reach the solution.
-    optimal = status == cp_model.OPTIMAL and bound in (None, solver.objective_value)
-    return Outcome(optimal, status == cp_model.INFEASIBLE, bound, stats)
+    if status in (cp_model.OPTIMAL, cp_model.FEASIBLE) and model.has_objective():
+        report(solver.best_objective_bound)
+        # With a user's gap, the status is OPTIMAL although the bound does not reach the solution.
+        optimal &= solver.best_objective_bound == solver.objective_value
+    return Outcome(optimal, status == cp_model.INFEASIBLE) if trusted else Outcome()
 
 
 def check_parameters(given: Mapping[str, str]) -> None:

@@ -13,6 +13,7 @@ from ortools.sat.python import cp_model
 
 import ddcopt
 from ddcopt import Datacenter, Instance, Job, Pool
+from ddcopt.backends.cpsat import Outcome
 from ddcopt.checking.schedules import _Site
 from ddcopt.checking.values import Values
 from ddcopt.comparing.library import take_in
@@ -299,10 +300,8 @@ def only_the_head_start(monkeypatch):
     """The solve of the whole model is cut off before it finds anything, as at a short time limit."""
     solve_cpsat = cpsat_extending.solve_cpsat
 
-    def cut_off(model, **keywords):
-        if keywords["on_bound"] is None:
-            return solve_cpsat(model, **keywords)
-        return cpsat_extending.Outcome(False, False, None)
+    def cut_off(*arguments, **keywords):
+        return solve_cpsat(*arguments, **keywords) if "seconds" in keywords else Outcome()
 
     monkeypatch.setattr(cpsat_extending, "solve_cpsat", cut_off)
     monkeypatch.setattr(milp_extending.ExtensibleMilp, "_solve_once", lambda *_: "stopped")

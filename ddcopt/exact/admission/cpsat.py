@@ -1,7 +1,5 @@
 """The admission model in CP-SAT."""
 
-from math import ceil
-
 from ortools.sat.python import cp_model
 
 from ddcopt.backends.cpsat import solve_cpsat
@@ -32,25 +30,19 @@ def minimise_by_cpsat(run: Run, goal: AdmissionGoal) -> None:
     for number, variable in enumerate(x):
         model.add_hint(variable, number in start)
 
-    def on_bound(bound: float) -> None:
-        goal.offer_bound(run, ceil(bound - 1e-6), "cpsat")
+    def on_bound(bound: int) -> None:
+        goal.offer_bound(run, bound, "cpsat")
 
     run.add_stats({"build_seconds": run.seconds - began})
     outcome = solve_cpsat(
         model,
-        seconds=run.time_left,
-        workers=run.options.workers,
-        seed=run.options.seed,
-        options=run.options,
-        on_solution=lambda value: run.offer_schedule(
+        run,
+        "linearization_level: 2",
+        lambda value: run.offer_schedule(
             packing.schedule(n for n in range(len(x)) if value(x[n])), source="cpsat"
         ),
-        on_bound=on_bound,
-        should_stop=lambda: run.should_stop() or goal.is_proven(run),
-        parameters="linearization_level: 2",
+        on_bound,
+        should_stop=lambda: goal.is_proven(run),
     )
-    run.add_stats(outcome.stats)
     if outcome.infeasible:
         raise UnsoundResult("CP-SAT calls the admission model infeasible, though it has a solution")
-    if outcome.bound is not None:
-        on_bound(outcome.bound)

@@ -1,14 +1,14 @@
 """The CP-SAT model, opened to a user's constraints."""
 
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ortools.sat.python.cp_model import BoundedLinearExpression, CpModel, IntVar
 
-from ddcopt.backends.cpsat import Outcome, Values, solve_cpsat
+from ddcopt.backends.cpsat import Values, solve_cpsat
 from ddcopt.backends.run import Options, Run
 from ddcopt.errors import InputError, MethodRefused, UnsoundResult
 from ddcopt.exact.cpsat.building import Relaxation, build_model, why_too_large
@@ -101,17 +101,17 @@ class ExtensibleCpSat(Extensible):
             if run.schedule is None and not run.should_stop():
                 self._hint_from(restriction, whole, run)
 
-        def offer_bound(bound: float) -> None:
-            if abs(bound) < 2**53:  # a larger float may have been rounded up
-                run.offer_bound(math.ceil(bound - 1e-6), "CP-SAT")
-
         if self._users_objective is None:
             run.offer_bound(0, "CP-SAT")
         if run.should_stop():
             return False
-        outcome = self._call_solver(whole, run, run.time_left, run.options, on_bound=offer_bound)
-        if outcome.bound is not None:
-            offer_bound(outcome.bound)
+        outcome = solve_cpsat(
+            whole,
+            run,
+            _PARAMETERS,
+            partial(self._offer_solution, run),
+            lambda bound: run.offer_bound(bound, "CP-SAT"),
+        )
         if outcome.infeasible and run.schedule is not None:
             raise UnsoundResult("CP-SAT found no schedule in a model that holds one")
         return outcome.infeasible
@@ -147,44 +147,22 @@ class ExtensibleCpSat(Extensible):
             if restriction.keeps_times:
                 part.add(variables.start == booking.start)
 
-        def hint(value: Values) -> None:
-            whole.clear_hints()
-            for index in range(len(whole.proto.variables)):
-                variable = whole.get_int_var_from_proto_index(index)
-                whole.add_hint(variable, value(variable))
+        def offer_and_hint(value: Values) -> None:
+            self._offer_solution(run, value)
+            if not self.native.proto.has_solution_hint():
+                whole.clear_hints()
+                for index in range(len(whole.proto.variables)):
+                    variable = whole.get_int_var_from_proto_index(index)
+                    whole.add_hint(variable, value(variable))
 
-        has_users_hint = self.native.proto.has_solution_hint()
-        seconds = restriction.share * run.time_left
-        self._call_solver(part, run, seconds, Options(), on_solution=None if has_users_hint else hint)
-
-    def _call_solver(
-        self,
-        model: CpModel,
-        run: Run,
-        seconds: float,
-        options: Options,
-        on_solution: Callable[[Values], None] | None = None,
-        on_bound: Callable[[float], None] | None = None,
-    ) -> Outcome:
-        def offer_schedule(value: Values) -> None:
-            users_value = None if self._users_objective is None else value(self._users_objective)
-            run.offer_schedule(self._model.schedule(value), users_value, "CP-SAT")
-            if on_solution is not None:
-                on_solution(value)
-
-        outcome = solve_cpsat(
-            model,
-            seconds=seconds,
-            workers=run.options.workers,
-            seed=run.options.seed,
-            options=options,
-            on_solution=offer_schedule,
-            on_bound=on_bound,
-            should_stop=run.should_stop,
-            parameters=_PARAMETERS,
+        plain = Options(workers=run.options.workers, seed=run.options.seed)
+        solve_cpsat(
+            part, run, _PARAMETERS, offer_and_hint, seconds=restriction.share * run.time_left, options=plain
         )
-        run.add_stats(outcome.stats)
-        return outcome
+
+    def _offer_solution(self, run: Run, value: Values) -> None:
+        users_value = None if self._users_objective is None else value(self._users_objective)
+        run.offer_schedule(self._model.schedule(value), users_value, "CP-SAT")
 
     def _require_own(self, variables: Iterable[IntVar]) -> None:
         """CP-SAT knows a variable by its index alone, and would silently take another in its place."""

@@ -89,16 +89,7 @@ class _Packing:
         model = self._model(should_stop)
         if model is None:
             return False
-        outcome = solve_cpsat(
-            model,
-            seconds=deadline - run.seconds,
-            workers=1,
-            seed=run.options.seed,
-            options=run.options,
-            on_solution=self._keep,
-            should_stop=should_stop,
-            parameters=_PARAMETERS,
-        )
+        outcome = solve_cpsat(model, run, _PARAMETERS, self._keep, seconds=deadline - run.seconds, workers=1)
         return outcome.infeasible
 
     def _model(self, should_stop: Callable[[], bool]) -> CpModel | None:

@@ -1,6 +1,5 @@
 """Asking CP-SAT for a schedule within some value, and turning its answer into schedules and bounds."""
 
-import math
 from collections.abc import Callable
 from enum import Enum, auto
 
@@ -72,10 +71,10 @@ def solve_within(
     def should_stop() -> bool:
         return run.should_stop() or run.seconds >= deadline or outdated(looking_for)
 
-    def offer_bound(bound: float) -> None:
+    def offer_bound(bound: int) -> None:
         # The model leaves out every value above `most`, so its bound says nothing beyond that.
         if scope.moments is None:
-            run.offer_bound(min(most + 1, max(0, math.ceil(bound - 1e-6))), source)
+            run.offer_bound(min(most + 1, max(0, bound)), source)
 
     def offer_schedule(value: Values) -> None:
         nonlocal looking_for
@@ -107,23 +106,20 @@ def solve_within(
     if hint is not None:
         hint_schedule(model, hint)
     run.add_stats({"build_seconds": run.seconds - began})
+    parameters = _FOR_COSTS if has_costs else _ALONE if workers == 1 else _TOGETHER
     outcome = solve_cpsat(
         model.cp,
+        run,
+        parameters,
+        offer_schedule,
+        offer_bound,
         seconds=deadline - run.seconds,
         workers=workers,
-        seed=run.options.seed,
-        options=run.options,
-        on_solution=offer_schedule,
-        on_bound=offer_bound,
         should_stop=should_stop,
-        parameters=_FOR_COSTS if has_costs else _ALONE if workers == 1 else _TOGETHER,
     )
-    run.add_stats(outcome.stats)
     if outcome.infeasible and (hint is not None or run.options.cold):
         raise UnsoundResult("CP-SAT found no schedule in a model that holds one")
     if outcome.infeasible:
         run.offer_bound(most + 1, source)
         return Verdict.NONE_EXISTS
-    if outcome.bound is not None:
-        offer_bound(outcome.bound)
     return Verdict.SOLVED if outcome.optimal else Verdict.UNKNOWN
