@@ -6,13 +6,17 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import simplejson
 
 from ddcopt.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 PathLike = str | os.PathLike[str]
+_FORMULA_STARTS = ("=", "+", "-", "@")  # a spreadsheet runs a cell that begins so
 _LONGEST_NAME = 255  # bytes
 _RESCUE_MARK = secrets.token_hex(4)  # one for each process, whose later saves replace its earlier ones
 
@@ -107,6 +111,16 @@ def write_text(path: PathLike, text: str) -> None:
     """Write UTF-8 text atomically."""
     with atomic_path(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def write_csv(table: "pd.DataFrame", path: PathLike) -> None:
+    """Save a table as CSV atomically, without the index. Text like a formula gets an apostrophe first."""
+    safe = table.astype(object).map(_as_text).rename(columns=_as_text)
+    write_text(path, safe.to_csv(index=False, lineterminator="\r\n"))
+
+
+def _as_text(cell: object) -> object:
+    return "'" + cell if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS) else cell
 
 
 def write_json(path: PathLike, document: Any) -> None:
