@@ -12,20 +12,19 @@ from typing import Annotated, NamedTuple
 
 from ddcopt.errors import InputError
 from ddcopt.generators.draws import Draws
-from ddcopt.generators.recipe import UNIT, Count, JobCount, Seed, parameter
+from ddcopt.generators.recipe import UNIT, Count, JobCount, Recipe, Seed, parameter
 from ddcopt.problem.datacenter import Datacenter, Pool, Switch
-from ddcopt.problem.fields import Frozen, whole_between
+from ddcopt.problem.fields import whole_between
 from ddcopt.problem.job import Job
 from ddcopt.problem.result import ScheduledJob
 
-_SHORTEST = 20
-_RACK_LATENCY = 110
+_SHORTEST = 20  # ticks of the shortest piece, which must exceed the stall
+_RACK_LATENCY = 110  # ns, as in the RISA data centre
 _CORE_LATENCY = 330
 _SENSITIVITY = Decimal("0.1")
-_STALL = int(_SENSITIVITY * _RACK_LATENCY)
-_FLOW = 5
-_CPU_UPLINK = 5
-_MEMORY_UPLINK = 6
+_STALL = int(_SENSITIVITY * _RACK_LATENCY)  # the ticks that latency adds to a job inside its rack
+_FLOW = 5  # Gb/s for each unit of a job's memory
+_POOL_UPLINKS = {"cpu": 5, "memory": 6}  # Gb/s for each unit, enough for a full pool's flows
 _RACK_UPLINK = 3  # Gb/s for each unit of one pool
 _POOLS_IN_A_RACK = 2
 _CUTS_ALONG_TIME = 0.6  # the share of cuts that divide the units and keep the length
@@ -46,7 +45,7 @@ class Rectangle(NamedTuple):
         return self.ticks * self.units
 
 
-class Planted(Frozen):
+class Planted(Recipe):
     """The parameters of an instance that is cut from a perfect packing."""
 
     jobs: JobCount = parameter(100, "Jobs.")
@@ -66,12 +65,24 @@ class Planted(Frozen):
         switches = [Switch(name="core", latency=_CORE_LATENCY)]
         pools = list[Pool]()
         for rack in (f"r{r}" for r in range(self.rack_count)):
-            uplink = {"parent": "core", "bandwidth": _RACK_UPLINK * self.units}
-            switches.append(Switch(name=rack, level="rack", latency=_RACK_LATENCY, **uplink))
-            for kind, rate in (("cpu", _CPU_UPLINK), ("memory", _MEMORY_UPLINK)):
-                size = {"capacity": UNIT[kind] * self.units, "bandwidth": rate * self.units}
+            switches.append(
+                Switch(
+                    name=rack,
+                    level="rack",
+                    latency=_RACK_LATENCY,
+                    parent="core",
+                    bandwidth=_RACK_UPLINK * self.units,
+                )
+            )
+            for kind, rate in _POOL_UPLINKS.items():
                 pools += (
-                    Pool(name=f"{rack}-{kind}{number}", kind=kind, parent=rack, **size)
+                    Pool(
+                        name=f"{rack}-{kind}{number}",
+                        kind=kind,
+                        parent=rack,
+                        capacity=UNIT[kind] * self.units,
+                        bandwidth=rate * self.units,
+                    )
                     for number in range(_POOLS_IN_A_RACK)
                 )
         return Datacenter(switches=switches, pools=pools)

@@ -1,12 +1,14 @@
 """What all data centre presets and all workloads share: validated parameters, and a way to build."""
 
 from abc import abstractmethod
+from collections.abc import Collection, Mapping
 from decimal import Decimal
-from fractions import Fraction
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field
 
+from ddcopt.errors import InputError, did_you_mean
+from ddcopt.formats.json_document import validate
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.fields import Frozen, whole_between
 from ddcopt.problem.job import Job
@@ -15,7 +17,6 @@ from ddcopt.problem.limits import MAX_JOBS, MAX_POOLS
 Count = Annotated[int, whole_between(1, MAX_POOLS)]
 JobCount = Annotated[int, whole_between(0, MAX_JOBS)]
 Seed = Annotated[int, whole_between(0, 2**64)]
-ONE_IS_A_LIST = BeforeValidator(lambda value: value if isinstance(value, list | tuple | range) else [value])
 ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 UNIT = {"cpu": 4, "memory": 4, "storage": 64}  # cores, GB and GB, in both optical papers
@@ -26,12 +27,44 @@ def parameter(default: Any, meaning: str) -> Any:
     return Field(default, description=meaning, validate_default=True)
 
 
-def scaled(given: Decimal | None, usual: int, size: Fraction) -> Decimal:
-    """A bandwidth as given, or else the preset's own in proportion to what lies below the link."""
-    return given if given is not None else Decimal(int(usual * size * 1000)).scaleb(-3)
+def known_name(name: object, known: Collection[str], what: str) -> str:
+    """The name in lower case. Raises `InputError` unless it is one of those `known` for `what` it names."""
+    if not isinstance(name, str) or name.lower() not in known:
+        raise InputError(
+            f"no {what} {name!r}: choose from {', '.join(known)}" + did_you_mean(str(name), known)
+        )
+    return name.lower()
 
 
-class Preset(Frozen):
+def refuse_unknown(place: str, given: Collection[str], known: Collection[str]) -> None:
+    """Raise `InputError` for the first parameter that is `given` but not `known`."""
+    for name in given:
+        if name not in known:
+            hint = did_you_mean(name, known) or f"; it has {', '.join(known)}"
+            raise InputError(f"{place} has no parameter {name!r}{hint}")
+
+
+class Recipe(Frozen):
+    """The validated parameters from which a data centre, a list of jobs or both are built."""
+
+    @classmethod
+    def of(cls, place: str, given: Mapping[str, Any]) -> Self:
+        """The recipe with those of the `given` parameters that are its own. Errors name the `place`."""
+        recipe = validate(cls, {name: given[name] for name in cls.model_fields if name in given}, place)
+        if (pools := recipe.pool_count()) > MAX_POOLS:
+            raise InputError(f"{place}: that makes {pools:,} pools, past the limit of {MAX_POOLS:,}")
+        return recipe
+
+    def pool_count(self) -> int:
+        """The number of pools that the recipe would build."""
+        return 0
+
+    def stated(self) -> dict[str, Any]:
+        """The parameters that were set, from which `generate` makes the same instance again."""
+        return {name: value for name, value in self if name in self.model_fields_set}
+
+
+class Preset(Recipe):
     """The parameters of a data centre."""
 
     racks: Count
@@ -39,10 +72,6 @@ class Preset(Frozen):
     @abstractmethod
     def build(self) -> Datacenter:
         """The data centre with these parameters."""
-
-    @abstractmethod
-    def pool_count(self) -> int:
-        """The number of pools, without building."""
 
     @abstractmethod
     def totals(self) -> dict[str, Decimal]:
@@ -53,7 +82,7 @@ class Preset(Frozen):
         """The parameters that `load` may shrink, and how far, so that every usual job still fits."""
 
 
-class Workload(Frozen):
+class Workload(Recipe):
     """The parameters of a list of jobs."""
 
     jobs: JobCount

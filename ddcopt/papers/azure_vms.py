@@ -1,20 +1,16 @@
 """The user's Azure trace as RISA's requests."""
 
-from decimal import Decimal
-from math import ceil
 from pathlib import Path
 
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.instance_json import read_instance
 from ddcopt.formats.reading import opened
-from ddcopt.generators.recipe import UNIT
 from ddcopt.generators.vm_requests import RisaRequests
 from ddcopt.importers.azure import import_azure
 from ddcopt.importers.table import import_table
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.instance import Instance
-from ddcopt.problem.job import Job
 
 # The layout of the VMs that Huawei's trace_generation_rnn decodes from the trace.
 _DECODED_COLUMNS = {"work": "duration_hi_s", "release": "arrival_s", "cpu": "cores", "memory": "memory_gb"}
@@ -31,14 +27,14 @@ def trace_file(source: PathLike) -> Path:
 
 def first_vms(path: Path, site: Datacenter, count: int, requests: RisaRequests) -> Instance:
     """The earliest VMs, in order, with the storage and the flows of the synthetic requests."""
-    trace = _read(path, site, count)
+    trace = _read_trace(path, site, count)
     vms = sorted(trace.jobs, key=lambda job: job.release)[:count]
     if not vms or not all("memory" in vm.demand for vm in vms):
         raise InputError(f"{path}: must hold at least one VM, and every VM must ask for cores and memory")
-    return trace.replace(datacenter=site, jobs=[_as_request(vm, requests) for vm in vms])
+    return trace.replace(datacenter=site, jobs=[vm.replace(**requests.needs(vm.demand)) for vm in vms])
 
 
-def _read(path: Path, site: Datacenter, count: int) -> Instance:
+def _read_trace(path: Path, site: Datacenter, count: int) -> Instance:
     if path.suffix.lower() == ".json":
         return read_instance(path)
     with opened(path) as file:
@@ -46,15 +42,3 @@ def _read(path: Path, site: Datacenter, count: int) -> Instance:
     if _DECODED_COLUMNS["work"].encode() in top:
         return import_table(path, site, columns=_DECODED_COLUMNS, jobs=count, rebase=True)
     return import_azure(path, site, jobs=count)
-
-
-def _as_request(vm: Job, requests: RisaRequests) -> Job:
-    demand: dict[str, Decimal | int] = {**vm.demand, "storage": requests.storage}
-    units = {kind: ceil(demand[kind] / UNIT[kind]) for kind in UNIT}
-    if requests.round_to_units:
-        demand |= {kind: units[kind] * UNIT[kind] for kind in UNIT}
-    flows = {
-        "memory": requests.memory_bandwidth * units["memory"],
-        "storage": requests.storage_bandwidth * units["storage"],
-    }
-    return vm.replace(demand=demand, bandwidth=flows)

@@ -1,110 +1,245 @@
-"""Vedula, 2025: Tables I and II, network load, scaling and sensitivity; and where the gain comes from."""
+"""Vedula, 2025: Tables I and II, network load, scaling and sensitivity; and where the gain comes from.
+
+The paper publishes no workload, so the settings are ours. In every experiment, blocked jobs wait in a queue.
+"""
 
 from collections.abc import Iterator
+from math import nan
+from typing import Any
 
 import pandas as pd
 
-from ddcopt.papers import cxl_runs as plans
-from ddcopt.papers.cxl_runs import INTENSITIES, REDUCTIONS
-from ddcopt.papers.experiment import Conclusions, Experiment, Panel
-from ddcopt.papers.findings import NANOSECONDS, PLAIN, POINTS, POSITIVE, TIMES, Claim, Finding, Unit
-from ddcopt.papers.setup import PaperSetup
-
-_KINDS = {"cpu": "CPU", "memory": "memory", "accelerator": "accelerator"}
-_REDUCTION = Panel("reduction", "Makespan saved against servers")
-_LATENCY = Panel("latency", "Mean effective latency", NANOSECONDS)
-_SWEPT = (_REDUCTION, _LATENCY)
-
-# name: (runs, title, keys, panels); the first key is a number in those that are drawn as lines
-_BARS = {
-    "makespan": (
-        plans.makespan_runs,
-        "Table I: score with CXL, against first fit on servers of equal totals",
-        ("workload",),
-        (
-            _REDUCTION._replace(paper=REDUCTIONS),
-            Panel("makespan_on_servers", "Makespan on servers, ticks", PLAIN),
-            Panel("makespan", "Makespan with CXL, ticks", PLAIN),
-        ),
-    ),
-    "latency": (
-        plans.latency_runs,
-        "Table II: latency and memory use, with tiering",
-        ("configuration",),
-        (
-            _LATENCY._replace(paper={name: row.effective_latency for name, row in INTENSITIES.items()}),
-            Panel(
-                "memory_use", "Memory in use", paper={name: r.memory_use for name, r in INTENSITIES.items()}
-            ),
-        ),
-    ),
-}
-_LINES = {
-    "network": (
-        plans.network_runs,
-        "Run time against outside traffic on half the CXL pools, with live congestion",
-        ("network load, %", "policy"),
-        (
-            Panel("run_time", "Mean run time, ticks", PLAIN),
-            Panel("response_time", "Mean wait and run time, ticks", PLAIN),
-        ),
-    ),
-    "scaling": (
-        plans.scaling_runs,
-        "Scaling, with a rack for every 50 jobs",
-        ("jobs",),
-        (
-            *(Panel(f"{kind}_use", f"Mean {word} use") for kind, word in _KINDS.items()),
-            Panel("qos_violations", "QoS violations"),
-            Panel("throughput", "Jobs finished in 100 ticks", Unit(100, "")),
-        ),
-    ),
-    "mix": (plans.mix_runs, "Sensitivity to the workload mix", ("AI training, % of jobs",), _SWEPT),
-    "hot-share": (plans.hot_share_runs, "Sensitivity to the hot share", ("hot memory, %",), _SWEPT),
-    "bandwidth": (plans.bandwidth_runs, "Sensitivity to bandwidth", ("CXL pool's link, Gb/s",), _SWEPT),
-    "sensitivity": (
-        plans.sensitivity_runs,
-        "Sensitivity to how much latency slows a job",
-        ("sensitivity, % of the usual",),
-        _SWEPT,
-    ),
-}
-_SOURCES = (
-    Panel("scheduler_gain", "Scheduler: auto against ff, on servers"),
-    Panel("hardware_gain", "Hardware: CXL against servers, auto"),
-    Panel("score_gap_least", "score above auto, with CXL"),
+from ddcopt.errors import InputError
+from ddcopt.generators.sizing import totals_of
+from ddcopt.methods.solving import solve
+from ddcopt.papers.experiment import (
+    NANOSECONDS,
+    POINTS,
+    POSITIVE,
+    TIMES,
+    Claim,
+    Conclusions,
+    Experiment,
+    Finding,
+    PaperSetup,
+    Row,
+    experiment,
 )
+from ddcopt.problem.instance import Instance
+from ddcopt.problem.placements import placements_of
+from ddcopt.problem.tables import Problem
+from ddcopt.search.readiness import kernels_ready, wait_for_kernels
+from ddcopt.simulation import Tiering, simulate
+
+VARIED = ("workload", "ai_share", "mean_gap", "batch", "load")
+REDUCTIONS = {"ai": 0.171, "big-data": 0.165, "graph": 0.152, "mixed": 0.169}  # Table I
+# Table II. The latencies are in ns: to local memory, to CXL memory, and the effective one.
+INTENSITIES = pd.DataFrame(
+    {
+        "local_latency": [85, 87, 90, 88],
+        "cxl_latency": [190, 195, 205, 200],
+        "latency": [120, 130, 145, 135],
+        "memory_use": [0.72, 0.78, 0.85, 0.80],
+    },
+    index=["light", "medium", "heavy", "AI + data"],
+)
+NETWORK_LOADS = (0, 20, 40, 60, 80)
+JOB_COUNTS = (50, 100, 200, 350, 500)
+AI_SHARES = (0, 25, 50, 75, 100)
+HOT_SHARES = (10, 20, 30, 40, 50)
+BANDWIDTHS = (128, 256, 512, 1024)
+SENSITIVITIES = (0, 25, 50, 100)
+_JOBS_FOR_A_RACK = 50
+_NETWORK_TEST_LOAD = 0.7  # the share of memory that arriving jobs would hold, in the network experiment
+_SCALING_LOAD = 0.85  # the same in the scaling experiment
+_BALANCED = {"accelerators": 12, "due_factor": 3}  # the scaling experiment's changes to the generator
+_NO_SEARCH = "Some solves ran without auto's search, which was still being compiled; the next run has it."
+
+
+def against_servers(setup: PaperSetup, seed: int, **varied: Any) -> Row:
+    """`score` on the CXL data centre, against first fit on servers with the same totals."""
+    servers = simulate(setup.instance(seed, "cxl-servers", **varied), "ff", "wait")
+    pooled = simulate(setup.instance(seed, **varied), "score", "wait")
+    return {
+        "makespan_on_servers": servers.makespan,
+        "makespan": pooled.makespan,
+        "reduction": 1 - pooled.makespan / servers.makespan,
+        "speed_up": pooled.speed_up(servers),
+        "latency_on_servers": servers.mean_latency,
+        "latency": pooled.mean_latency,
+    }
+
+
+def arriving(setup: PaperSetup, seed: int, load: float, usual: Row, **varied: Any) -> Instance:
+    """Jobs that arrive so fast that, each at its fastest, they would hold `load` of the memory."""
+    problem = Problem(setup.instance(seed, usual=usual, **varied))
+    fastest = map(placements_of(problem).fastest, range(len(problem.jobs)))
+    area = sum(
+        job.demand["memory"] * problem.duration(number, placement.pace)
+        for number, (job, placement) in enumerate(zip(problem.jobs, fastest, strict=True))
+        if placement is not None  # the simulator names such a job
+    )
+    gap = float(area / totals_of(problem.instance.datacenter)["memory"]) / load / len(problem.jobs)
+    return setup.instance(seed, usual=usual, mean_gap=round(gap, 3), **varied)
+
+
+def makespan_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """Table I: CXL against servers, for each workload."""
+    for workload in REDUCTIONS:
+        yield {"workload": workload} | against_servers(setup, seed, workload=workload)
+
+
+def latency_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """Table II: latency and memory use with tiering, at each intensity."""
+    for name, local, remote, _, offered in INTENSITIES.itertuples():
+        usual = {"local_latency": local, "rack_latency": remote, "jobs": 300}
+        mix = {"ai_share": 0.5} if name == "AI + data" else {}
+        run = simulate(arriving(setup, seed, offered, usual, **mix), "score", "wait", tiering=Tiering())
+        series = run.time_series()
+        # Table II is a steady state, so the filling and the draining are left out.
+        last = max(job.release for job in run.instance.jobs)
+        ticks = series["time"].clip(last // 5, last).diff().shift(-1).fillna(0)
+        use = (series["utilisation.memory"] * ticks).sum() / ticks.sum() if ticks.sum() else nan
+        yield {
+            "configuration": name,
+            "latency": run.mean_latency,
+            "memory_use": use,
+            "demotions": run.dynamics["demotions"],
+        }
+
+
+def network_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """Run and response times of `ff` and `score` as outside traffic rises."""
+    instance = arriving(setup, seed, _NETWORK_TEST_LOAD, {})
+    calm: dict[str, Row] = {}
+    for percent in setup.sweep(NETWORK_LOADS):
+        loaded = with_busy_pools(instance, percent)
+        for policy in ("ff", "score"):
+            run = simulate(loaded, policy, "wait", live_congestion=True)
+            # A policy can keep run times short by making jobs wait, so both are counted.
+            ticks = {"run_time": run.mean_duration, "response_time": run.mean_wait + run.mean_duration}
+            first = calm.setdefault(policy, ticks)
+            growth = {f"{name}_growth": ticks[name] / first[name] - 1 for name in ticks}
+            yield {"network load, %": percent, "policy": policy} | ticks | growth
+
+
+def with_busy_pools(instance: Instance, percent: int) -> Instance:
+    """Outside traffic on the link of every second CXL pool, so that there are quiet paths to steer to."""
+    site = instance.datacenter
+    shared = [pool.name for pool in site.pools if pool.kind == "memory"]
+    if len(shared) < 2:
+        raise InputError("cxl: the network experiment needs at least 2 racks, a busy one and a quiet one")
+    busy = shared[::2]
+    pools = [
+        pool.replace(background=round(pool.bandwidth * percent / 100, 3))
+        if pool.name in busy and pool.bandwidth
+        else pool
+        for pool in site.pools
+    ]
+    return instance.replace(datacenter=site.replace(pools=pools))
+
+
+def scaling_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """Throughput, use and QoS as jobs and racks grow together."""
+    for jobs in setup.sweep(JOB_COUNTS):
+        instance = arriving(setup, seed, _SCALING_LOAD, _BALANCED, jobs=jobs, racks=jobs // _JOBS_FOR_A_RACK)
+        run = simulate(instance, "score", "wait")
+        use = {f"{kind}_use": run.utilisation[kind].mean for kind in ("cpu", "memory", "accelerator")}
+        yield {
+            "jobs": jobs,
+            "throughput": jobs / run.makespan,
+            "qos_violations": run.qos_violations / jobs,
+        } | use
+
+
+def mix_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """CXL against servers, by the share of AI training jobs."""
+    for percent in setup.sweep(AI_SHARES):
+        yield {"AI training, % of jobs": percent} | against_servers(setup, seed, ai_share=percent / 100)
+
+
+def hot_share_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """CXL against servers, by the share of memory that is hot."""
+    for percent in setup.sweep(HOT_SHARES):
+        pages = {"hot_share": percent / 100, "hot_access": setup.parameters.get("hot_access", 0.8)}
+        yield {"hot memory, %": percent} | against_servers(setup, seed, **pages)
+
+
+def bandwidth_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """CXL against servers, by the bandwidth of a pool's link."""
+    for rate in setup.sweep(BANDWIDTHS):
+        yield {"CXL pool's link, Gb/s": rate} | against_servers(setup, seed, pool_bandwidth=rate)
+
+
+def sensitivity_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """CXL against servers, by how much latency slows a job."""
+    usual = float(setup.parameters.get("sensitivity_scale", 1))
+    for percent in setup.sweep(SENSITIVITIES):
+        row = against_servers(setup, seed, sensitivity_scale=round(usual * percent / 100, 6))
+        yield {"sensitivity, % of the usual": percent} | row
+
+
+def source_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """Both data centres under their policy and under `auto`, which tells hardware from scheduler."""
+    for workload in ["mixed"] if setup.quick else REDUCTIONS:
+        servers, pooled = (setup.instance(seed, site, workload=workload) for site in ("cxl-servers", None))
+        servers_bound, servers_best, first_fit = _makespans(setup, servers, "ff", seed)
+        pooled_bound, pooled_best, score = _makespans(setup, pooled, "score", seed)
+        yield {
+            "workload": workload,
+            "scheduler_gain": 1 - servers_best / first_fit,
+            "hardware_gain": 1 - pooled_best / servers_best,
+            "hardware_gain_least": 1 - pooled_best / servers_bound,
+            "hardware_gain_most": 1 - pooled_bound / servers_best,
+            "score_gap_least": score / pooled_best - 1,
+            "score_gap_most": score / pooled_bound - 1,
+        }
+
+
+def _makespans(setup: PaperSetup, instance: Instance, policy: str, seed: int) -> tuple[int, int, int]:
+    """A proven bound, the best makespan found, and the policy's, which is the best if time runs out early."""
+    if not setup.quick:
+        wait_for_kernels()
+    elif not kernels_ready() and _NO_SEARCH not in setup.notes:
+        setup.notes.append(_NO_SEARCH)
+    by_policy = simulate(instance, policy, "wait").makespan
+    result = solve(instance, time_limit=setup.time_limit, workers=setup.workers, seed=seed)
+    if result.stop_reason == "interrupted":
+        raise KeyboardInterrupt
+    if not result.lower_bound:
+        raise InputError(f"cxl: auto proved no bound in {setup.time_limit} s; raise --time-limit")
+    return result.lower_bound, min(result.makespan or by_policy, by_policy), by_policy
 
 
 def rerun(setup: PaperSetup) -> Iterator[Conclusions]:
     """Run the paper's experiments, and set each of its findings beside ours as the seeds come in."""
-    setup.refuse(["workload", "ai_share", "mean_gap", "batch", "load"])
-    simulated = [runs for runs, *_ in (_BARS | _LINES).values()]
-    for *tables, sources in setup.run(*simulated, (plans.source_runs, setup.fewer_seeds)):
-        yield _conclusions(tables, sources, setup.time_limit)
-
-
-def _conclusions(tables: list[pd.DataFrame], sources: pd.DataFrame, time_limit: float) -> Conclusions:
-    specified = _BARS | _LINES
-    solved = sources["seed"].nunique()
-    made = {
-        name: Experiment(name, title, keys, table, panels, lines=name in _LINES)
-        for (name, (_, title, keys, panels)), table in zip(specified.items(), tables, strict=True)
+    sweeps = {
+        "network": network_runs,
+        "scaling": scaling_runs,
+        "mix": mix_runs,
+        "hot-share": hot_share_runs,
+        "bandwidth": bandwidth_runs,
+        "sensitivity": sensitivity_runs,
     }
-    title = "Where a gain in makespan can come from"
-    made["sources"] = Experiment("sources", title, ("workload",), sources, _SOURCES, one_scale=True)
-    notes = [
-        "The paper publishes neither workloads nor weights, so each verdict holds for ddcopt's assumed ones.",
-        f"Rows that use auto rest on {solved} seeds and {time_limit:g} s for each solve.",
-    ]
-    findings = [
-        *table_findings(made["makespan"], made["latency"]),
-        *network_findings(made["network"]),
-        *scaling_findings(made["scaling"]),
-        *sensitivity_findings(made),
-        *source_findings(sources),
-    ]
-    return Conclusions(findings, list(made.values()), notes)
+    plans = makespan_runs, latency_runs, *sweeps.values()
+    for makespans, latencies, *tables, sources in setup.run(*plans, (source_runs, setup.fewer_seeds)):
+        first = experiment("makespan", makespans, reduction=REDUCTIONS)
+        second = experiment("latency", latencies, **INTENSITIES)
+        network, scaling, *swept = map(experiment, sweeps, tables)
+        findings = [
+            *table_findings(first, second),
+            *network_findings(network),
+            *scaling_findings(scaling),
+            *sensitivity_findings(*swept),
+            *source_findings(sources),
+        ]
+        notes = [
+            "The paper publishes neither workloads nor weights, "
+            "so each verdict holds for ddcopt's assumed ones.",
+            f"Rows that use auto rest on {sources['seed'].nunique()} seeds "
+            f"and {setup.time_limit:g} s for each solve.",
+        ]
+        yield findings, [first, second, network, scaling, *swept, experiment("sources", sources)], notes
 
 
 def table_findings(first: Experiment, second: Experiment) -> Iterator[Finding]:
@@ -114,20 +249,20 @@ def table_findings(first: Experiment, second: Experiment) -> Iterator[Finding]:
         yield Finding(
             f"Table I: makespan saved, {workload}", f"{reported:.1%}", Claim.near(reported, 0.03), ours
         )
-    for name, row in INTENSITIES.items():
-        ns = row.effective_latency
+    for name, ns in INTENSITIES["latency"].items():
         ours = second.by_seed("latency", name)
         yield Finding(
             f"Table II: latency, {name}", f"{ns} ns", Claim.near(ns, round(ns / 10)), ours, NANOSECONDS
         )
-    for name, row in INTENSITIES.items():  # no verdict, since the arrivals are set from the paper's figure
+    # These have no verdict, since the arrivals are set from the paper's figure.
+    for name, use in INTENSITIES["memory_use"].items():
         text = f"Table II: memory use when as much is offered, {name}"
-        yield Finding(text, f"{row.memory_use:.0%}", None, second.by_seed("memory_use", name))
+        yield Finding(text, f"{use:.0%}", None, second.by_seed("memory_use", name))
 
 
 def network_findings(runs: Experiment) -> Iterator[Finding]:
     """The findings on how outside traffic lengthens jobs."""
-    most = plans.NETWORK_LOADS[-1]
+    most = NETWORK_LOADS[-1]
     for measure, what in (("run_time_growth", "run time"), ("response_time_growth", "wait and run time")):
         score, first_fit = (runs.by_seed(measure, most, policy) for policy in ("score", "ff"))
         text = f"Growth of {what} at {most}% network load"
@@ -137,29 +272,31 @@ def network_findings(runs: Experiment) -> Iterator[Finding]:
 
 def scaling_findings(runs: Experiment) -> Iterator[Finding]:
     """The findings on throughput, use and QoS as the number of jobs grows."""
-    few, *_, many = plans.JOB_COUNTS
+    few, *_, many = JOB_COUNTS
     growth = runs.by_seed("throughput", many) / runs.by_seed("throughput", few)
     claim = Claim.near(many / few, many / few / 5)
     yield Finding(f"Throughput at {many} jobs over that at {few}", "almost linear", claim, growth, TIMES)
-    for kind, word in _KINDS.items():
+    for kind, word in (("cpu", "CPU"), ("memory", "memory"), ("accelerator", "accelerator")):
         jobs, use = runs.worst(f"{kind}_use")
         yield Finding(f"Mean {word} use at its lowest ({jobs} jobs)", "over 75%", Claim(0.75), use)
     jobs, late = runs.worst("qos_violations", highest=True)
     yield Finding(f"QoS violations at their highest ({jobs} jobs)", "under 5%", Claim(most=0.05), late)
 
 
-def sensitivity_findings(made: dict[str, Experiment]) -> Iterator[Finding]:
+def sensitivity_findings(
+    mix: Experiment, hot_share: Experiment, bandwidth: Experiment, sensitivity: Experiment
+) -> Iterator[Finding]:
     """The findings on how the saving depends on the workload and the hardware."""
-    share, saved = made["mix"].worst("reduction")
+    share, saved = mix.worst("reduction")
     yield Finding(f"Makespan saved at the worst mix ({share}% AI)", "always some", POSITIVE, saved)
-    for name, values, what in (
-        ("hot-share", plans.HOT_SHARES, "hot memory goes from {}% to {}%"),
-        ("bandwidth", plans.BANDWIDTHS, "a pool's link goes from {} to {} Gb/s"),
+    for runs, (least, *_, most), what in (
+        (hot_share, HOT_SHARES, "hot memory goes from {}% to {}%"),
+        (bandwidth, BANDWIDTHS, "a pool's link goes from {} to {} Gb/s"),
     ):
-        change = made[name].by_seed("reduction", values[-1]) - made[name].by_seed("reduction", values[0])
-        text = f"Change in the mixed saving as {what.format(values[0], values[-1])}"
+        change = runs.by_seed("reduction", most) - runs.by_seed("reduction", least)
+        text = f"Change in the mixed saving as {what.format(least, most)}"
         yield Finding(text, "", None, change, POINTS)
-    free = made["sensitivity"].by_seed("reduction", 0)
+    free = sensitivity.by_seed("reduction", 0)
     yield Finding("The mixed saving if latency slowed no job", "", None, free)
 
 

@@ -2,78 +2,66 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import starmap
 from math import nan
 
 import pandas as pd
 
 from ddcopt import generators
-from ddcopt.generators.sizing import load_of, peak_demand, totals_of
-from ddcopt.papers.experiment import Conclusions, Experiment, Panel
-from ddcopt.papers.findings import POINTS, POSITIVE, Claim, Finding, pooled_share
-from ddcopt.papers.setup import PaperSetup, Row, admit_or_drop
+from ddcopt.generators.sizing import offered_load, totals_of
+from ddcopt.papers.experiment import (
+    POINTS,
+    POSITIVE,
+    Claim,
+    Conclusions,
+    Experiment,
+    Finding,
+    PaperSetup,
+    Row,
+    admit_or_drop,
+    experiment,
+    pooled_share,
+)
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.simulation import Simulation
 
+VARIED = ("rack_type", "request")
 POLICIES = ("ff", "bf", "nulb", "nalb")
 RACK_TYPES = (1, 2, 3)
 REQUESTS = ("a", "b", "c", "d", "d-bc", "e", "f")
 _QUICK_REQUESTS = ("b", "d", "d-bc")
-CPU_LEVELS = (10, 20, 30, 40, 50, 60, 70, 80, 90)
+CPU_LEVELS = range(10, 100, 10)  # the percentages of CPU use at which network use is read
 _SERVER_CORES = 32
 
 
 def rerun(setup: PaperSetup) -> Iterator[Conclusions]:
     """Run the paper's experiments, and set each of its findings beside ours as the seeds come in."""
-    setup.refuse(["rack_type", "request"])
-    return starmap(_conclusions, setup.run(blocking_runs, (server_runs, setup.fewer_seeds)))
-
-
-def _conclusions(by_policy: pd.DataFrame, by_request: pd.DataFrame) -> Conclusions:
-    types = ", ".join(by_request["request type"].unique())
-    seeds = by_request["seed"].nunique()
-    note = f"The comparison with servers rests on {seeds} seeds and types {types}."
-    blocking = Experiment(
-        "blocking",
-        "Blocking and resource use, by rack type and policy",
-        ("rack type", "policy"),
-        by_policy.drop(columns=list(CPU_LEVELS)),
-        (
-            Panel("blocking", "Requests blocked"),
-            Panel("network_blocking", "Blocked for lack of bandwidth"),
-            Panel("cpu_use", "Peak CPU use"),
-        ),
-    )
-    servers = Experiment(
-        "servers",
-        "NALB on racks of type 3, against first-fit servers of equal totals",
-        ("request type",),
-        by_request,
-        (
-            Panel("gain", "More CPU and memory in use than on servers", paper={"d": 0.3, "d-bc": 0.3}),
-            Panel("network_use", "Peak network use"),
-        ),
-    )
-    filling = filling_experiment(by_policy[["seed", "rack type", "policy", *CPU_LEVELS]])
-    findings = [*policy_findings(blocking), *filling_findings(filling), *server_findings(servers)]
-    return Conclusions(findings, [blocking, filling, servers], [note])
+    for by_policy, by_request in setup.run(blocking_runs, (server_runs, setup.fewer_seeds)):
+        blocking = experiment("blocking", by_policy.drop(columns=CPU_LEVELS))
+        filling = experiment("filling", by_cpu_level(by_policy))
+        servers = experiment("servers", by_request, gain={"d": 0.3, "d-bc": 0.3})
+        findings = [*policy_findings(blocking), *filling_findings(filling), *server_findings(servers)]
+        types = ", ".join(by_request["request type"].unique())
+        note = f"The comparison with servers rests on {by_request['seed'].nunique()} seeds and types {types}."
+        yield findings, [blocking, filling, servers], [note]
 
 
 def blocking_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
     """Admit-or-drop for each rack type and policy."""
     for rack_type in RACK_TYPES:
         instance = setup.instance(seed, rack_type=rack_type)
-        offered = float(load_of(peak_demand(instance.jobs), totals_of(instance.datacenter)))
+        offered = float(offered_load(instance.jobs, instance.datacenter))
         for policy in POLICIES:
             run = admit_or_drop(instance, policy)
             use = use_over_time(run)
-            causes = {cause: run.blocking_by_cause.get(cause, 0.0) for cause in ("cpu", "network", "latency")}
             network: Row = {percent: network_when_cpu_reaches(percent, use) for percent in CPU_LEVELS}
             yield network | {
                 "rack type": rack_type,
                 "policy": policy,
                 "blocking": run.blocking,
-                **{f"{cause}_blocking": share for cause, share in causes.items()},
+                **{
+                    f"{cause}_blocking": run.blocking_by_cause.get(cause, 0.0)
+                    for cause in ("cpu", "network", "latency")
+                },
                 "offered_load": offered,
                 "cpu_use": use["cpu"].max(),
                 "network_use": use["network"].max(),
@@ -88,7 +76,10 @@ def server_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
         servers = admit_or_drop(instance.replace(datacenter=servers_like(instance.datacenter)), "ff")
         use = compute_use(pooled)
         baseline = compute_use(servers)
-        yield {"request type": request, "use": use, "use_on_servers": baseline} | {
+        yield {
+            "request type": request,
+            "use": use,
+            "use_on_servers": baseline,
             "gain": use / baseline - 1 if baseline else nan,
             "blocking": pooled.blocking,
             "blocking_on_servers": servers.blocking,
@@ -130,14 +121,11 @@ def network_when_cpu_reaches(percent: int, use: pd.DataFrame) -> float:
     return reached.iloc[0] if len(reached) else nan
 
 
-def filling_experiment(curves: pd.DataFrame) -> Experiment:
-    """From a column for each level of CPU use to a column for each rack type."""
-    rows = curves.melt(["seed", "rack type", "policy"], var_name="CPU use, %").astype({"CPU use, %": int})
-    runs = rows.pivot(index=["seed", "CPU use, %", "policy"], columns="rack type", values="value")
-    runs = runs.reindex(list(POLICIES), level="policy").add_prefix("network_use_type").reset_index()
-    panels = tuple(Panel(f"network_use_type{each}", f"Network use, rack type {each}") for each in RACK_TYPES)
-    title = "Network use as the data centre fills"
-    return Experiment("filling", title, ("CPU use, %", "policy"), runs, panels, lines=True, one_scale=True)
+def by_cpu_level(runs: pd.DataFrame) -> pd.DataFrame:
+    """Network use with a row for each level of CPU use, and a column for each rack type."""
+    rows = runs.melt(["seed", "rack type", "policy"], CPU_LEVELS, "CPU use, %").astype({"CPU use, %": int})
+    table = rows.pivot(index=["seed", "CPU use, %", "policy"], columns="rack type", values="value")
+    return table.reindex(POLICIES, level="policy").add_prefix("network_use_type").reset_index()
 
 
 def policy_findings(runs: Experiment) -> Iterator[Finding]:

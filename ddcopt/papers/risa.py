@@ -1,92 +1,73 @@
 """Kabir et al., 2023: inter-rack placements, network use, optical power, latency and decision time."""
 
 from collections.abc import Iterator
-from dataclasses import fields
 from typing import NamedTuple
 
 import pandas as pd
 
-from ddcopt.errors import InputError, did_you_mean
-from ddcopt.generators.sizing import load_of, peak_demand, totals_of
+from ddcopt.generators.sizing import offered_load
 from ddcopt.generators.vm_requests import RisaRequests
 from ddcopt.papers.azure_vms import first_vms, trace_file
-from ddcopt.papers.experiment import Conclusions, Experiment, Panel
-from ddcopt.papers.findings import NANOSECONDS, POINTS, POSITIVE, TIMES, Claim, Finding, Unit
-from ddcopt.papers.setup import PaperSetup, Row, admit_or_drop
+from ddcopt.papers.experiment import (
+    NANOSECONDS,
+    POINTS,
+    POSITIVE,
+    TIMES,
+    Claim,
+    Conclusions,
+    Finding,
+    PaperSetup,
+    Row,
+    admit_or_drop,
+    experiment,
+)
 from ddcopt.problem.instance import Instance
 from ddcopt.simulation import Energy
 
+VARIED = ()
 POLICIES = ("nulb", "nalb", "risa", "risa-bf")
 AZURE_SIZES = (3000, 5000, 7500)
-_LATENCIES = {"nulb": 226, "nalb": 216, "risa": 110, "risa-bf": 110}
-_PANELS = (
-    Panel("inter_rack", "VMs placed across racks"),
-    Panel("intra_rack_network", "Mean use of the boxes' uplinks"),
-    Panel("inter_rack_network", "Mean use of the racks' uplinks"),
-    Panel("power", "Mean optical power", Unit(1e-3, " kW")),
-    Panel("latency", "Mean CPU–RAM round trip", NANOSECONDS),
-    Panel("decision_seconds", "Time for a decision", Unit(1e6, " µs", 0)),
-)
+_LATENCIES = {
+    "nulb": 226,
+    "nalb": 216,
+    "risa": 110,
+    "risa-bf": 110,
+}  # the mean ns that the paper reports on Azure
 
 
 class Measures(NamedTuple):
     """Looks up a policy's measure by seed, or as the mean over the parts of the trace."""
 
-    runs: pd.DataFrame | None
+    runs: pd.DataFrame
 
-    def __call__(self, measure: str, policy: str) -> pd.Series | None:
-        if self.runs is None:
-            return None
+    def __call__(self, measure: str, policy: str) -> pd.Series:
+        if self.runs.empty:
+            return pd.Series()
         return self.runs[self.runs["policy"] == policy].groupby("seed")[measure].mean()
 
-    def difference(self, measure: str, policy: str, other: str) -> pd.Series | None:
-        ours = self(measure, policy)
+    def ratio(self, measure: str, policy: str, other: str) -> pd.Series:
+        """One policy's measure over another's. It is undefined where the other's is 0."""
         theirs = self(measure, other)
-        return None if ours is None else ours - theirs
-
-    def ratio(self, measure: str, policy: str, other: str) -> pd.Series | None:
-        ours = self(measure, policy)
-        theirs = self(measure, other)
-        return None if ours is None or theirs is None else ours / theirs.where(theirs != 0)
-
-    def saving(self, measure: str, other: str) -> pd.Series | None:
-        ratio = self.ratio(measure, "risa", other)
-        return None if ratio is None else 1 - ratio
+        return self(measure, policy) / theirs.where(theirs != 0)
 
 
 def rerun(setup: PaperSetup) -> Iterator[Conclusions]:
     """Run the paper's experiments, and set each of its findings beside ours as the seeds come in."""
-    setup.refuse([])
-    energy = _energy(setup)
     parts = _azure_parts(setup)
 
-    def synthetic_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
-        return policy_runs(setup.instance(seed), energy)
-
     def azure_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
-        return ({"VMs": len(part.jobs)} | row for part in parts for row in policy_runs(part, energy))
+        return ({"VMs": len(part.jobs)} | row for part in parts for row in policy_runs(part, setup.energy))
 
     for synthetic, azure in setup.run(synthetic_runs, (azure_runs, 1)):
-        yield _conclusions(synthetic, azure, parts)
+        experiments = [experiment("synthetic", synthetic)]
+        if parts:
+            experiments.append(experiment("azure", azure, latency=_LATENCIES))
+        yield [*synthetic_findings(Measures(synthetic)), *azure_findings(Measures(azure))], experiments, []
 
 
-def _conclusions(synthetic: pd.DataFrame, azure: pd.DataFrame, parts: list[Instance]) -> Conclusions:
-    experiments = [Experiment("synthetic", "Synthetic requests", ("policy",), synthetic, _PANELS)]
-    if parts:
-        reported = {(len(part.jobs), policy): ns for part in parts for policy, ns in _LATENCIES.items()}
-        panels = tuple(p._replace(paper=reported) if p.measure == "latency" else p for p in _PANELS)
-        experiments.append(Experiment("azure", "The Azure trace", ("VMs", "policy"), azure, panels))
-    findings = [*synthetic_findings(Measures(synthetic)), *azure_findings(Measures(azure if parts else None))]
-    return Conclusions(findings, experiments, [])
-
-
-def _energy(setup: PaperSetup) -> Energy:
-    known = [field.name for field in fields(Energy)]
-    for name in setup.energy:
-        if name not in known:
-            hint = did_you_mean(name, known) or f"; it has {', '.join(known)}"
-            raise InputError(f"the energy model has no parameter {name!r}{hint}")
-    return Energy(**setup.energy)
+def synthetic_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+    """Each policy on the synthetic requests."""
+    return policy_runs(setup.instance(seed), setup.energy)
 
 
 def _azure_parts(setup: PaperSetup) -> list[Instance]:
@@ -96,8 +77,7 @@ def _azure_parts(setup: PaperSetup) -> list[Instance]:
     sizes = AZURE_SIZES[:1] if setup.quick else AZURE_SIZES
     path = trace_file(setup.azure)
     site = setup.instance(0).datacenter
-    requests = RisaRequests(**{k: v for k, v in setup.parameters.items() if k in RisaRequests.model_fields})
-    trace = first_vms(path, site, max(sizes), requests)
+    trace = first_vms(path, site, max(sizes), RisaRequests.of("risa", setup.parameters))
     counts = sorted({min(size, len(trace.jobs)) for size in sizes})
     setup.notes.append(
         f"Azure: the earliest {', '.join(map(str, counts))} VMs of {path.name}. "
@@ -108,7 +88,7 @@ def _azure_parts(setup: PaperSetup) -> list[Instance]:
 
 def policy_runs(instance: Instance, energy: Energy) -> Iterator[Row]:
     """Admit-or-drop on one instance, for each policy of the paper."""
-    offered = float(load_of(peak_demand(instance.jobs), totals_of(instance.datacenter)))
+    offered = float(offered_load(instance.jobs, instance.datacenter))
     for policy in POLICIES:
         run = admit_or_drop(instance, policy, energy)
         links = run.link_utilisation
@@ -133,7 +113,7 @@ def synthetic_findings(of: Measures) -> Iterator[Finding]:
     for policy in POLICIES:
         paper, claim = ("under 1%", Claim(most=0.01)) if "risa" in policy else ("over 10%", Claim(0.1))
         yield Finding(f"Synthetic: {policy.upper()} across racks", paper, claim, of("inter_rack", policy))
-    cpu = of.difference("cpu_use", "risa", "nalb")
+    cpu = of("cpu_use", "risa") - of("cpu_use", "nalb")
     yield Finding("Synthetic: RISA's CPU use less NALB's", "the same", Claim.near(0, 0.01), cpu, POINTS)
     for measure, what in (
         ("inter_rack_network", "use of the racks' uplinks"),
@@ -141,7 +121,7 @@ def synthetic_findings(of: Measures) -> Iterator[Finding]:
         ("latency", "latency"),
     ):
         text = f"Synthetic: RISA saves on NALB's {what}"
-        yield Finding(text, "a saving", POSITIVE, of.saving(measure, "nalb"))
+        yield Finding(text, "a saving", POSITIVE, 1 - of.ratio(measure, "risa", "nalb"))
     yield from _speed_findings("Synthetic", of, {"nulb": 2, "nalb": 8})
 
 
@@ -154,12 +134,12 @@ def azure_findings(of: Measures) -> Iterator[Finding]:
     yield Finding(
         "Azure: RISA's use of the racks' uplinks", "0%", Claim(0, 0), of("inter_rack_network", "risa")
     )
-    boxes = of.difference("intra_rack_network", "risa", "nalb")
+    boxes = of("intra_rack_network", "risa") - of("intra_rack_network", "nalb")
     text = "Azure: RISA's use of the boxes' uplinks less NALB's"
     yield Finding(text, "the same", Claim.near(0, 0.01), boxes, POINTS)
     for other in ("nulb", "nalb"):
         text = f"Azure: RISA saves on {other.upper()}'s optical power"
-        yield Finding(text, "33%", Claim.near(0.33, 0.05), of.saving("power", other))
+        yield Finding(text, "33%", Claim.near(0.33, 0.05), 1 - of.ratio("power", "risa", other))
     for policy in POLICIES[:3]:
         ns = _LATENCIES[policy]
         text = f"Azure: {policy.upper()}'s mean latency"

@@ -13,10 +13,10 @@ from typing import Annotated, Any, Final, Literal, Self
 import simplejson
 from pydantic import BaseModel, Field, field_validator, model_validator
 
+import ddcopt
 from ddcopt.errors import did_you_mean
 from ddcopt.files import PathLike, write_json
 from ddcopt.problem.datacenter import Datacenter
-from ddcopt.problem.display import instance_html
 from ddcopt.problem.fields import Name, Part, Positive, at_most
 from ddcopt.problem.job import Job
 from ddcopt.problem.limits import MAX_JOBS, MAX_JSON_NESTING
@@ -85,7 +85,8 @@ class Instance(Part):
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
-        return instance_html(self)
+        """The display in Jupyter. `ddcopt.reports` loads at this call, and not with this module."""
+        return ddcopt.reports.as_html("instance.html", instance=self)
 
 
 def document_of(model: BaseModel) -> dict[str, Any]:

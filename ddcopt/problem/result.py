@@ -15,8 +15,8 @@ from pydantic import (
     model_validator,
 )
 
+import ddcopt
 from ddcopt.files import PathLike, write_json
-from ddcopt.problem.display import result_html
 from ddcopt.problem.fields import ZERO, Frozen, Name, Share
 from ddcopt.problem.instance import plain_json
 
@@ -168,7 +168,8 @@ class Result(Frozen):
     __str__ = __repr__
 
     def _repr_html_(self) -> str:
-        return result_html(self)
+        """The display in Jupyter. `ddcopt.reports` loads at this call, and not with this module."""
+        return ddcopt.reports.as_html("result.html", result=self)
 
 
 def relative_gap(value: float, reference: float) -> float:

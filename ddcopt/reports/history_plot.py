@@ -1,25 +1,25 @@
-"""`plot_history`: how the best schedule and the best bound of a solve approached each other over time."""
+"""Histories: a solve's best schedule and bound against wall time, and a simulation against its clock."""
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from math import ceil
-from typing import Final
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.result_json import read_result
 from ddcopt.problem.result import Result
-from ddcopt.reports.style import PALETTE, as_text, new_figure, plot_style, save_figure
+from ddcopt.reports.style import LINE_COLOURS, PALETTE, as_text, drawing
+from ddcopt.simulation import Simulation
 
-_COLOURS = [colour for colour in PALETTE if colour != "#F0E442"]  # yellow lines vanish on white
 _EARLIEST_SECONDS = 0.001  # the time axis is logarithmic
-_VALUE_LINE: Final = "-"
-_BOUND_LINE: Final = "--"
+_DASHES: dict[str, Any] = {"value": "-", "bound": "--"}
+_Step = tuple[float, int, str | None]  # the seconds, the new value or bound, and its source
 
 
 def plot_history(
@@ -34,27 +34,23 @@ def plot_history(
     for source in listed:
         result = source if isinstance(source, Result) else read_result(source)  # type: ignore[arg-type]
         panels.setdefault(result.instance, []).append(result)
-    return save_figure(history_figure(panels), path)
+    return history_figure(panels, path)
 
 
-def history_figure(panels: Mapping[str, Sequence[Result]]) -> Figure:
+def history_figure(panels: Mapping[str, Sequence[Result]], path: PathLike | None = None) -> Figure:
     """One panel for each title, with the histories of its results."""
     if not panels:
         raise InputError("there is no result to plot")
     columns = min(2, len(panels))
     rows = ceil(len(panels) / columns)
     labels = (_label(result) for results in panels.values() for result in results)
-    colours = dict(zip(dict.fromkeys(labels), cycle(_COLOURS), strict=False))
-    with plot_style():
-        figure = new_figure(7.5 if columns == 1 else 10, 0.8 + 2.8 * rows)
-        grid = figure.subplots(rows, columns, squeeze=False).ravel()
+    colours = dict(zip(dict.fromkeys(labels), cycle(LINE_COLOURS)))
+    with drawing(7.5 if columns == 1 else 10, 0.8 + 2.8 * rows, path, len(panels), columns) as (figure, grid):
         for axes, (title, results) in zip(grid, panels.items(), strict=False):
             draw_history(axes, results, colours)
             axes.set_title(as_text(title))
-        for axes in grid[len(panels) :]:
-            axes.remove()
         keys = [Line2D([], [], color=colour) for colour in colours.values()]
-        keys += [Line2D([], [], color="#555", linestyle=dashes) for dashes in (_VALUE_LINE, _BOUND_LINE)]
+        keys += [Line2D([], [], color="#555", linestyle=dashes) for dashes in _DASHES.values()]
         names = [*(as_text(label, 36) for label in colours), "best schedule", "lower bound"]
         figure.legend(keys, names, loc="outside right upper")
     return figure
@@ -66,7 +62,7 @@ def draw_history(axes: Axes, results: Sequence[Result], colours: Mapping[str, st
         raise InputError(f"the result on {results[0].instance} holds no history of schedules or bounds")
     for result in results:
         colour = colours[_label(result)] if colours else PALETTE[0]
-        for field, dashes in (("value", _VALUE_LINE), ("bound", _BOUND_LINE)):
+        for field, dashes in _DASHES.items():
             steps = _steps(result, field)
             if not steps:
                 continue
@@ -81,10 +77,7 @@ def draw_history(axes: Axes, results: Sequence[Result], colours: Mapping[str, st
     first, last = axes.get_xlim()
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if last < 1000 * first else (1,)))
     axes.xaxis.set_major_formatter("{x:g}")
-    if last > 4 * first:
-        axes.xaxis.set_minor_formatter(NullFormatter())
-    else:
-        axes.xaxis.set_minor_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("" if last > 4 * first else "{x:g}")
     axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
     axes.grid()
 
@@ -93,9 +86,9 @@ def _label(result: Result) -> str:
     return result.method + (" (cold)" if result.options.get("cold") else "")
 
 
-def _steps(result: Result, field: str) -> list[tuple[float, int, str | None]]:
+def _steps(result: Result, field: str) -> list[_Step]:
     """The time, the figure and its source, for each change of the value or of the bound."""
-    steps: list[tuple[float, int, str | None]] = []
+    steps: list[_Step] = []
     for milestone in result.history:
         figure = getattr(milestone, field)
         source = milestone.schedule_source if field == "value" else milestone.bound_source
@@ -106,9 +99,39 @@ def _steps(result: Result, field: str) -> list[tuple[float, int, str | None]]:
     return steps
 
 
-def _name_sources(axes: Axes, steps: list[tuple[float, int, str | None]], above: bool) -> None:
+def _name_sources(axes: Axes, steps: list[_Step], above: bool) -> None:
     """Name the sources of the first step and of the last. The names between them would overlap."""
     named = {source: (seconds, figure) for seconds, figure, source in (steps[0], steps[-1]) if source}
     for source, point in named.items():
         offset = (2, 5 if above else -11)
         axes.annotate(as_text(source, 30), point, offset, textcoords="offset points", fontsize=7.5)
+
+
+_MOST_POINTS = 2000  # of a time series; a figure is no wider in pixels
+
+
+def plot_simulation(simulation: Simulation, path: PathLike | None = None) -> Figure:
+    """A simulation's jobs, pools, uplinks and power over time. With a `path` the figure is saved too."""
+    series = simulation.time_series(_MOST_POINTS)
+    blocked = {"dropped so far": "dropped"} if simulation.on_block == "drop" else {"waiting": "waiting"}
+    panels = {
+        "jobs": {"running": "running"} | blocked,
+        "pools in use": {kind: f"utilisation.{kind}" for kind in simulation.utilisation},
+        "uplinks in use": {level: f"link_utilisation.{level}" for level in simulation.link_utilisation},
+        "power (W)": {"switches and transceivers": "power"} if simulation.energy else {},
+    }
+    panels = {title: columns for title, columns in panels.items() if columns}
+    with drawing(8, 0.8 + 1.7 * len(panels), path, len(panels), sharex=True) as (figure, rows):
+        for axes, (title, columns) in zip(rows, panels.items(), strict=True):
+            lines = [axes.step(series["time"], series[name], where="post")[0] for name in columns.values()]
+            axes.legend(
+                lines, [as_text(name, 30) for name in columns], loc="upper left", bbox_to_anchor=(1, 1)
+            )
+            is_share = title.endswith("in use")
+            axes.set(ylabel=title, ylim=(0, 1.03 if is_share else None))
+            axes.grid(axis="y")
+            if is_share:
+                axes.yaxis.set_major_formatter(PercentFormatter(1))
+        rows[0].set_title(f"{as_text(simulation.policy)} on {as_text(simulation.instance.name)}")
+        rows[-1].set_xlabel(f"time (ticks of {simulation.instance.tick:f} s)")
+    return figure

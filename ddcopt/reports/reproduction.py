@@ -7,12 +7,11 @@ import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
 
 from ddcopt.files import PathLike, write_text
 from ddcopt.formats.safe_csv import write_csv
 from ddcopt.papers.experiment import Experiment, Panel, Reproduction
-from ddcopt.reports.style import PALETTE, new_figure, plot_style, save_figure
+from ddcopt.reports.style import PALETTE, drawing, save_figure
 from ddcopt.reports.typeset import as_markdown
 
 _TIMED = "Rows marked ‡ depend on the machine's speed."
@@ -32,7 +31,9 @@ def write_reproduction(reproduction: Reproduction, folder: PathLike, *, figures:
         write_csv(experiment.summary(), out / f"{name}.csv")
     drawn = experiments if figures else {}
     pictures = "".join(f"\n![{experiment.title}]({name}.png)\n" for name, experiment in drawn.items())
-    write_text(out / "findings.md", f"# {reproduction.paper}\n\n{as_page(reproduction)}{pictures}")
+    findings = as_markdown(findings_cells(reproduction), text_columns=5)
+    notes = as_markdown(pd.DataFrame({"how these were measured": remarks(reproduction)}))
+    write_text(out / "findings.md", f"# {reproduction.paper}\n\n{findings}\n{notes}{pictures}")
     for name, experiment in drawn.items():
         figure = experiment_figure(experiment)
         for suffix in ("png", "pdf"):
@@ -52,32 +53,24 @@ def remarks(reproduction: Reproduction) -> list[str]:
     return [*reproduction.notes, *([_TIMED] if reproduction.findings["timed"].any() else [])]
 
 
-def as_page(reproduction: Reproduction) -> str:
-    """The findings and the remarks on them, in Markdown."""
-    notes = pd.DataFrame({"how these were measured": remarks(reproduction)})
-    return f"{as_markdown(findings_cells(reproduction), text_columns=5)}\n{as_markdown(notes)}"
-
-
 def experiment_figure(experiment: Experiment) -> Figure:
     """An experiment's panels, with the paper's own figures marked."""
     summary = experiment.summary()
     panels = experiment.panels
     columns = min(3, len(panels))
     rows = ceil(len(panels) / columns)
-    with plot_style():
-        figure = new_figure(max(8, 3.4 * columns), 0.7 + 2.5 * rows)
-        grid = figure.subplots(rows, columns, squeeze=False, sharey=experiment.one_scale).ravel()
+    with drawing(
+        max(8, 3.4 * columns), 0.7 + 2.5 * rows, None, len(panels), columns, sharey=experiment.one_scale
+    ) as (figure, grid):
         keys: dict[str, Artist] = {}
         for axes, panel in zip(grid, panels, strict=False):
             _draw(axes, experiment, panel, summary[summary["measure"] == panel.measure])
             handles, labels = axes.get_legend_handles_labels()
             keys |= dict(zip(labels, handles, strict=True))
-        for axes in grid[len(panels) :]:
-            axes.remove()
         has_intervals = (summary["low"] < summary["high"]).any()
         figure.suptitle(experiment.title + " (95% intervals)" * bool(has_intervals), x=0.01, ha="left")
         if keys:
-            figure.legend(list(keys.values()), list(keys), loc="outside lower center", ncols=len(keys))
+            figure.legend(keys.values(), keys, loc="outside lower center", ncols=len(keys))
     return figure
 
 
@@ -85,10 +78,11 @@ def _draw(axes: Axes, experiment: Experiment, panel: Panel, summary: pd.DataFram
     across, *by = experiment.keys
     values = list(summary[across].unique())
     series = list(summary.groupby(by[0], sort=False)) if by else [(None, summary)]
+    reported_by_key = experiment.reported.get(panel.measure, {})
     width = 0.8 / len(series)
     for number, (label, rows) in enumerate(series):
-        mean = rows["mean"] * panel.unit.factor
-        margin = (rows["high"] - rows["mean"]) * panel.unit.factor
+        mean = rows["mean"] * panel.factor
+        margin = (rows["high"] - rows["mean"]) * panel.factor
         style = {"color": PALETTE[number], "label": label, "yerr": margin.fillna(0)}
         if experiment.lines:
             at = list(rows[across])
@@ -98,14 +92,12 @@ def _draw(axes: Axes, experiment: Experiment, panel: Panel, summary: pd.DataFram
             bars = axes.bar(at, mean, width * 0.9, error_kw={"linewidth": 1}, **style)
             axes.bar_label(bars, ["0" if value == 0 else "" for value in mean], fontsize=8)
         for position, value in zip(at, rows[across], strict=True):
-            if (reported := panel.paper.get((value, label) if by else value)) is not None:
-                axes.plot(
-                    position, reported * panel.unit.factor, "D", mfc="white", mec="black", label="the paper"
-                )
+            if (reported := reported_by_key.get(label or value)) is not None:
+                axes.plot(position, reported * panel.factor, "D", mfc="white", mec="black", label="the paper")
     if not experiment.lines:
         axes.set_xticks(range(len(values)), map(str, values))
         axes.set_xlim(-0.7, len(values) - 0.3)
     axes.axhline(0, color="black", linewidth=0.6)
-    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(value, 9):g}{panel.unit.suffix}"))
+    axes.yaxis.set_major_formatter(lambda value, _: f"{round(value, 9):g}{panel.suffix}")
     axes.grid(axis="y")
     axes.set(title=panel.title, xlabel=across)

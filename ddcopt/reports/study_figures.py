@@ -1,6 +1,7 @@
 """The figures of a study's report."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import cycle
 from math import ceil
 from typing import Any
@@ -10,17 +11,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from ddcopt.comparing.caveats import marked
 from ddcopt.comparing.gaps import mean_gap_text
 from ddcopt.comparing.statistics import gaps_by
-from ddcopt.reports.style import PALETTE, as_text, new_figure, plot_style
+from ddcopt.reports.style import LINE_COLOURS, PALETTE, as_text, drawing
 
-_MOST_PANELS = 12
+_MOST_PANELS = 12  # with this many families or more, the gaps are drawn for all together only
 _CERTAIN: dict[str, Any] = {"facecolor": PALETTE[0], "edgecolor": PALETTE[0], "linewidth": 0.6}
 _POSSIBLE: dict[str, Any] = _CERTAIN | {"facecolor": "white", "hatch": "////"}
-_LINE_COLOURS = [colour for colour in PALETTE if colour != "#F0E442"]  # yellow lines vanish on white
 
 
 def gaps_figure(solved: pd.DataFrame, objective: str = "makespan") -> Figure:
@@ -31,9 +31,11 @@ def gaps_figure(solved: pd.DataFrame, objective: str = "makespan") -> Figure:
     panels = [("all", solved), *(families if 1 < len(families) < _MOST_PANELS else ())]
     columns = 2 if len(panels) in (2, 4) else min(3, len(panels))
     rows = ceil(len(panels) / columns)
-    with plot_style():
-        figure = new_figure(9 if columns > 1 else 6.5, 0.7 + rows * (0.65 + 0.23 * len(methods)))
-        grid = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
+    height = 0.7 + rows * (0.65 + 0.23 * len(methods))
+    with drawing(9 if columns > 1 else 6.5, height, None, len(panels), columns, sharey=True) as (
+        figure,
+        grid,
+    ):
         widest = 0.01
         for axes, (family, own) in zip(grid, panels, strict=False):
             count = own["instance"].nunique()
@@ -41,10 +43,8 @@ def gaps_figure(solved: pd.DataFrame, objective: str = "makespan") -> Figure:
             gaps = gaps_by(own.assign(family=family), "family").set_index("method").reindex(methods)
             widest = max(widest, _gap_bars(axes, gaps, count))
             axes.set_title(f"{as_text(family, 20)}: {proven} of {count} optima proven", fontsize=9)
-        for axes in grid[: len(panels)]:
+        for axes in grid:
             axes.set_xlim(0, widest * (1.6 if columns > 2 else 1.35))
-        for axes in grid[len(panels) :]:
-            axes.remove()
         grid[0].set_yticks(
             range(len(methods)), [as_text(marked(method, rescued[method]), 36) for method in methods]
         )
@@ -76,7 +76,7 @@ def _gap_bars(axes: Axes, gaps: pd.DataFrame, count: int) -> float:
             label = mean_gap_text(low, high, solved, count, failed)
             axes.text(end, position, " " + label, va="center", fontsize=7.5)
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:g}%"))
+    axes.xaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
     axes.tick_params(axis="y", length=0)
     return max(ends)
 
@@ -88,9 +88,7 @@ def order_figure(summary: pd.DataFrame) -> Figure:
     placement = policies["placement_gap_min"]
     whole = policies["gap_min"]
     open_part = (policies["gap_max"] - whole).replace(np.inf, 0)
-    with plot_style():
-        figure = new_figure(7.5, 1.4 + 0.3 * len(policies))
-        axes = figure.subplots()
+    with drawing(7.5, 1.4 + 0.3 * len(policies)) as (figure, [axes]):
         axes.barh(places, placement, 0.7, color=PALETTE[0], label="placement, at most")
         axes.barh(places, whole - placement, 0.7, placement, color=PALETTE[1], label="order")
         if open_part.any():
@@ -116,16 +114,16 @@ def profile_figure(table: pd.DataFrame) -> Figure:
     """Dolan and Moré's performance profile. A run without a schedule never counts as within reach."""
     runs = table[table["optimum_max"].notna()]
     reach = 1.05 * max(0.01, runs["gap_min"].replace(np.inf, np.nan).max())
-    with plot_style():
-        figure, axes = _line_chart("gap to the best known schedule", "share of runs within this gap")
-        for (_, own), look in zip(runs.groupby("method", sort=False), _looks(), strict=False):
+    with _line_chart(
+        "gap to the best known schedule", "share of runs within this gap", _marked_methods(runs)
+    ) as (figure, axes):
+        for (_, own), style in zip(runs.groupby("method", sort=False), _line_styles(), strict=False):
             gaps = np.sort(own["gap_min"].replace(np.inf, np.nan).dropna().to_numpy())
             shares = np.arange(len(gaps) + 1) / len(own)
-            axes.step([0, *gaps, reach], [*shares, shares[-1]], where="post", **look)
+            axes.step([0, *gaps, reach], [*shares, shares[-1]], where="post", **style)
         axes.set(xlim=(-reach / 100, reach), ylim=(0, 1.02))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        _legend(figure, axes, _marked_methods(runs))
     return figure
 
 
@@ -135,19 +133,19 @@ def proofs_figure(runs: pd.DataFrame, time_limit: float) -> Figure:
     first = min(seconds.min(), time_limit) / 2
     last = max(time_limit, seconds.max()) * 1.05
     total = runs["instance"].nunique()
-    with plot_style():
-        figure, axes = _line_chart("wall seconds, model building included", f"instances proved, of {total}")
-        for (_, own), look in zip(runs.groupby("method", sort=False), _looks(), strict=False):
+    with _line_chart(
+        "wall seconds, model building included", f"instances proved, of {total}", runs["method"].unique()
+    ) as (figure, axes):
+        for (_, own), style in zip(runs.groupby("method", sort=False), _line_styles(), strict=False):
             times = seconds[own.index[own["status"] == "optimal"]].sort_values()
             shares = 1 / own.groupby("instance")["seed"].transform("size")  # of its instance, for each run
             counts = np.cumsum([0, *shares[times.index]])
-            axes.step([first, *times, last], [*counts, counts[-1]], where="post", **look)
+            axes.step([first, *times, last], [*counts, counts[-1]], where="post", **style)
         axes.set(xscale="log", xlim=(first, last), ylim=(-0.02 * total, 1.04 * total))
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:g}")
-        axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.xaxis.set_minor_formatter("")
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-        _legend(figure, axes, runs["method"].unique())
     return figure
 
 
@@ -155,16 +153,17 @@ def sweep_figure(solved: pd.DataFrame, parameter: str) -> Figure:
     """Mean gap against a numeric parameter: a line at the proven gap, and a band up to the bound."""
     gaps = gaps_by(solved, parameter).sort_values(parameter, kind="stable")
     methods = solved["method"].unique()
-    with plot_style():
-        figure, axes = _line_chart(as_text(parameter), "mean gap (band: up to the bound)")
-        for method, look in zip(methods, _looks(), strict=False):
+    with _line_chart(as_text(parameter), "mean gap (band: up to the bound)", _marked_methods(solved)) as (
+        figure,
+        axes,
+    ):
+        for method, style in zip(methods, _line_styles(), strict=False):
             own = gaps[gaps["method"] == method]
-            axes.plot(own[parameter], own["gap_min"], marker="o", markersize=4, **look)
+            axes.plot(own[parameter], own["gap_min"], marker="o", markersize=4, **style)
             band = own[parameter], own["gap_min"], own["gap_max"]
-            axes.fill_between(*band, color=look["color"], alpha=0.15, linewidth=0)
+            axes.fill_between(*band, color=style["color"], alpha=0.15, linewidth=0)
         axes.set_ylim(0, 1.08 * max(0.01, axes.get_ylim()[1]))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-        _legend(figure, axes, _marked_methods(solved))
     return figure
 
 
@@ -172,19 +171,17 @@ def _marked_methods(runs: pd.DataFrame) -> list[str]:
     return [marked(*each) for each in runs.groupby("method", sort=False)["rescued"].sum().items()]
 
 
-def _line_chart(across: str, up: str) -> tuple[Figure, Axes]:
-    figure = new_figure(7.5, 3.8)
-    axes = figure.subplots()
-    axes.set(xlabel=across, ylabel=up)
-    axes.grid()
-    return figure, axes
+@contextmanager
+def _line_chart(across: str, up: str, methods: Sequence[str]) -> Iterator[tuple[Figure, Axes]]:
+    """A chart with these labels on its axes. The block draws one line for each method."""
+    with drawing(7.5, 3.8) as (figure, [axes]):
+        axes.set(xlabel=across, ylabel=up)
+        axes.grid()
+        yield figure, axes
+        figure.legend(axes.lines, [as_text(method, 36) for method in methods], loc="outside right upper")
 
 
-def _looks() -> Iterator[dict[str, Any]]:
+def _line_styles() -> Iterator[dict[str, Any]]:
     """Dashes as well as colours, so that lines differ in grey print and where they overlap."""
-    for colour, dashes in zip(cycle(_LINE_COLOURS), cycle(("-", "--", "-.", ":")), strict=False):
+    for colour, dashes in zip(cycle(LINE_COLOURS), cycle(("-", "--", "-.", ":"))):
         yield {"color": colour, "linestyle": dashes, "linewidth": 1.6}
-
-
-def _legend(figure: Figure, axes: Axes, methods: Sequence[str]) -> None:
-    figure.legend(axes.lines, [as_text(method, 36) for method in methods], loc="outside right upper")

@@ -1,8 +1,9 @@
 """The tables of a study's report, each as exact figures and as text for reading."""
 
-from collections.abc import Iterable, Sequence
-from math import isfinite, isinf
-from typing import NamedTuple
+from collections.abc import Iterable
+from itertools import repeat
+from math import isfinite
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -21,51 +22,70 @@ class Table(NamedTuple):
     text_columns: int = 1
 
 
-def _cells(header: Sequence[str], rows: Iterable[Sequence[object]]) -> pd.DataFrame:
-    return pd.DataFrame([list(map(str, row)) for row in rows], columns=list(header))
+def _table(name: str, figures: pd.DataFrame, columns: dict[str, Any], text_columns: int = 1) -> Table:
+    """A table whose cells are these columns, by heading."""
+    cells = pd.DataFrame({heading: map(str, column) for heading, column in columns.items()})
+    return Table(name, figures, cells, text_columns)
 
 
-def _number(value: float, style: str) -> str:
-    return "-" if pd.isna(value) else format(value, style)
+def _numbers(values: pd.Series, style: str) -> list[str]:
+    return ["-" if pd.isna(value) else format(value, style) for value in values]
 
 
-def _difference(of_gaps: float) -> str:
-    return "no ratio" if isinf(of_gaps) else _number(of_gaps, "+.1%")
+def _formatted(name: str, figures: pd.DataFrame, styles: dict[str, str], text_columns: int = 1) -> Table:
+    """A table that shows each column of `figures` in turn, under a heading and in that heading's format."""
+    columns = {
+        heading: _numbers(figures[column], styles[heading])
+        for heading, column in zip(styles, figures, strict=True)
+    }
+    return _table(name, figures, columns, text_columns)
+
+
+def _differences(of_gaps: pd.Series) -> pd.Series:
+    return pd.Series(_numbers(of_gaps, "+.1%")).replace(["+inf%", "-inf%"], "no ratio")
+
+
+def _methods(summary: pd.DataFrame) -> Iterable[str]:
+    return map(marked, summary.method, summary.rescued)
+
+
+def _gaps(summary: pd.DataFrame, name: str) -> Iterable[str]:
+    """The gaps that lie between the columns NAME_min and NAME_max, as text."""
+    return map(gap_text, summary[f"{name}_min"], summary[f"{name}_max"])
 
 
 def gaps_table(summary: pd.DataFrame) -> Table:
     """Each method's gaps, from the rows of `gap_summary`."""
-    header = ["method", "instances", "mean gap", "median gap", "worst gap", "mean where proven"]
-    rows = (
-        (
-            *(marked(row.method, row.rescued), row.instances, gap_text(row.gap_min, row.gap_max)),
-            gap_text(row.median_gap_min, row.median_gap_max),
-            gap_text(row.worst_gap_min, row.worst_gap_max),
-            f"{gap_text(row.proven_gap, row.proven_gap)} ({row.proven_instances})",
-            f"{gap_text(row.open_gap_min, row.open_gap_max)} ({row.open_instances})",
-            *(row.optimal, row.failed_runs, yes_or_no(row.used_durations)),
-        )
-        for row in summary.itertuples()
-    )
-    header += ["mean where open", "optimal", "failed runs", "uses durations"]
-    return Table("gaps", summary, _cells(header, rows))
+    proven = map(gap_text, summary.proven_gap, summary.proven_gap)
+    columns = {
+        "method": _methods(summary),
+        "instances": summary.instances,
+        "mean gap": _gaps(summary, "gap"),
+        "median gap": _gaps(summary, "median_gap"),
+        "worst gap": _gaps(summary, "worst_gap"),
+        "mean where proven": map("{} ({})".format, proven, summary.proven_instances),
+        "mean where open": map("{} ({})".format, _gaps(summary, "open_gap"), summary.open_instances),
+        "optimal": summary.optimal,
+        "failed runs": summary.failed_runs,
+        "uses durations": map(yes_or_no, summary.used_durations),
+    }
+    return _table("gaps", summary, columns)
 
 
 def order_table(summary: pd.DataFrame) -> Table:
     """Each policy's mean gap in its two parts, and under random orders, from the rows of `gap_summary`."""
     policies = summary.dropna(subset="order_gap_min")
     figures = policies[["method", "instances", "gap_min", "gap_max", *ORDER_GAPS, "failed_runs"]]
-    rows = (
-        (
-            *(marked(row.method, row.rescued), row.instances, gap_text(row.gap_min, row.gap_max)),
-            gap_text(row.order_gap_min, row.order_gap_max),
-            gap_text(row.placement_gap_min, row.placement_gap_max),
-            *(gap_text(row.shuffled_gap_min, row.shuffled_gap_max), row.failed_runs),
-        )
-        for row in policies.itertuples()
-    )
-    header = ["method", "instances", "mean gap", "order", "placement, at most", "gap when shuffled"]
-    return Table("order-and-placement", figures, _cells([*header, "failed runs"], rows))
+    columns = {
+        "method": _methods(policies),
+        "instances": policies.instances,
+        "mean gap": _gaps(policies, "gap"),
+        "order": _gaps(policies, "order_gap"),
+        "placement, at most": _gaps(policies, "placement_gap"),
+        "gap when shuffled": _gaps(policies, "shuffled_gap"),
+        "failed runs": policies.failed_runs,
+    }
+    return _table("order-and-placement", figures, columns)
 
 
 def is_of_a_sum(table: pd.DataFrame) -> bool:
@@ -76,75 +96,87 @@ def is_of_a_sum(table: pd.DataFrame) -> bool:
 def values_table(summary: pd.DataFrame) -> Table:
     """Each method's mean value, its difference from the optimum, and its times, from `gap_summary`."""
     figures = summary[["method", "value", "makespan", *SUM_FIGURES, "failed_runs"]]
-    rows = (
-        (
-            *(marked(row.method, row.rescued), _number(row.value, ".1f")),
-            span_text(row.excess_min, row.excess_max, ".1f"),
-            *(_number(time, ".1f") for time in (row.makespan, row.mean_flow, row.mean_wait)),
-            *(_number(row.mean_bounded_slowdown, ".2f"), row.failed_runs),
-        )
-        for row in summary.itertuples()
-    )
-    header = ["method", "mean value", "above the optimum", "makespan", "mean flow", "mean wait"]
-    return Table("values", figures, _cells([*header, "mean bounded slowdown", "failed runs"], rows))
+    columns = {
+        "method": _methods(summary),
+        "mean value": _numbers(summary.value, ".1f"),
+        "above the optimum": map(span_text, summary.excess_min, summary.excess_max, repeat(".1f")),
+        "makespan": _numbers(summary.makespan, ".1f"),
+        "mean flow": _numbers(summary.mean_flow, ".1f"),
+        "mean wait": _numbers(summary.mean_wait, ".1f"),
+        "mean bounded slowdown": _numbers(summary.mean_bounded_slowdown, ".2f"),
+        "failed runs": summary.failed_runs,
+    }
+    return _table("values", figures, columns)
 
 
 def logged_table(table: pd.DataFrame) -> Table:
     """The real scheduler's makespan and mean wait beside each method's."""
     figures = beside_the_log(table)
-    rows = ((*names, f"{makespan:.0f}", f"{wait:.1f}") for *names, makespan, wait in figures.to_numpy())
-    return Table("logged", figures, _cells(["instance", "method", "makespan", "mean wait"], rows), 2)
+    return _formatted(
+        "logged", figures, {"instance": "", "method": "", "makespan": ".0f", "mean wait": ".1f"}, 2
+    )
 
 
 def placements_table(summary: pd.DataFrame) -> Table:
     """Each method's mean inter-rack jobs, latency, rescues and seconds."""
     figures = summary[["method", "inter_rack", "mean_latency", "rescued", "seconds", "failed_runs"]]
-    rows = (
-        (method, *map(_number, means, (".2f", ".0f", ".1f", ".2f", "d")))
-        for method, *means in figures.itertuples(index=False)
-    )
-    header = ["method", "inter-rack", "latency (ns)", "rescued jobs", "seconds", "failed runs"]
-    return Table("placements", figures, _cells(header, rows))
+    styles = {
+        "method": "",
+        "inter-rack": ".2f",
+        "latency (ns)": ".0f",
+        "rescued jobs": ".1f",
+        "seconds": ".2f",
+        "failed runs": "",
+    }
+    return _formatted("placements", figures, styles)
 
 
 def grouped_table(name: str, means: pd.DataFrame, column: str) -> Table:
     """Mean and median gaps, with rows for each value of a column, such as a family, and a column a method."""
     figures = gaps_by(means, column)
-    methods = list(means["method"].unique())
+    rescued = means.groupby("method", sort=False)["rescued"].sum()
     counts = means.groupby(column, sort=False)["instance"].nunique()
     rows = []
     for value, own in figures.groupby(column, sort=False):
-        mean_cells = dict.fromkeys(methods, "-")
-        median_cells = dict.fromkeys(methods, "-")
+        count = counts.loc[value]
+        mean_cells = dict.fromkeys(rescued.index, "-")
+        median_cells = mean_cells.copy()
         for row in own.itertuples():
-            covered = row.instances, counts.loc[value], row.failed_runs
-            mean_cells[row.method] = mean_gap_text(row.gap_min, row.gap_max, *covered)
+            mean_cells[row.method] = mean_gap_text(
+                row.gap_min, row.gap_max, row.instances, count, row.failed_runs
+            )
             median_cells[row.method] = gap_text(row.median_gap_min, row.median_gap_max)
-        rows.append((value, "mean", counts.loc[value], *mean_cells.values()))
-        rows.append((value, "median", counts.loc[value], *median_cells.values()))
-    rescued = means.groupby("method")["rescued"].sum()
-    header = [column, "gap", "instances", *(marked(method, rescued[method]) for method in methods)]
-    return Table(name, figures, _cells(header, rows), text_columns=2)
+        rows += [
+            (value, "mean", count, *mean_cells.values()),
+            (value, "median", count, *median_cells.values()),
+        ]
+    header = [column, "gap", "instances", *map(marked, rescued.index, rescued)]
+    return Table(
+        name, figures, pd.DataFrame([list(map(str, row)) for row in rows], columns=header), text_columns=2
+    )
 
 
 def pairs_table(table: pd.DataFrame, by: str | None = None) -> Table:
     """The rows of `paired` for a table of runs whose methods are labelled."""
     pairs = paired(table, by)
     rescued = table.groupby("method")["rescued"].sum()
-    names = [*filter(None, [by]), "first", "second"]
-    rows = []
-    for pair in pairs.to_dict("records"):
-        pair |= {side: marked(pair[side], rescued[pair[side]]) for side in ("first", "second")}
-        ends = pair["low"], pair["high"]
-        interval = "[{:+.1%}, {:+.1%}]".format(*ends) if any(map(isfinite, ends)) else "-"
-        rows.append(
-            [pair[column] for column in (*names, "instances")]
-            + [_difference(pair[column]) for column in ("difference", "median", "typical")]
-            + [interval, pair["wins"], pair["ties"], pair["losses"], f"{pair['p_holm']:.2g}", pair["verdict"]]
-        )
-    header = [*names, "instances", "mean difference", "median", "typical", "its interval"]
-    cells = _cells([*header, "wins", "ties", "losses", "p (Holm)", "better"], rows)
-    return Table("pairs" if by is None else f"pairs-by-{by}", pairs, cells, text_columns=len(names))
+    names = {by: pairs[by]} if by else {}
+    names |= {side: map(marked, pairs[side], rescued[pairs[side]]) for side in ("first", "second")}
+    columns = names | {
+        "instances": pairs["instances"],
+        "mean difference": _differences(pairs["difference"]),
+        "median": _differences(pairs["median"]),
+        "typical": _differences(pairs["typical"]),
+        "its interval": map(_interval, pairs["low"], pairs["high"]),
+        **pairs[["wins", "ties", "losses"]],
+        "p (Holm)": _numbers(pairs["p_holm"], ".2g"),
+        "better": pairs["verdict"],
+    }
+    return _table(f"pairs-by-{by}" if by else "pairs", pairs, columns, text_columns=len(names))
+
+
+def _interval(low: float, high: float) -> str:
+    return f"[{low:+.1%}, {high:+.1%}]" if isfinite(low) or isfinite(high) else "-"
 
 
 def proofs_table(runs: pd.DataFrame) -> Table:
@@ -155,26 +187,31 @@ def proofs_table(runs: pd.DataFrame) -> Table:
         counts = len(own), len(proved), (own["status"] == "feasible").sum(), own["value"].isna().sum()
         rows.append((method, *counts, proved["seconds"].median()))
     figures = pd.DataFrame(rows, columns=["method", "runs", "proved", "unproved", "failed", "median_seconds"])
-    header = ["method", "runs", "proved", "not proved", "no schedule", "median seconds to a proof"]
-    return Table("proofs", figures, _cells(header, ((*row[:-1], _number(row[-1], ".2f")) for row in rows)))
+    styles = dict.fromkeys(["method", "runs", "proved", "not proved", "no schedule"], "")
+    return _formatted("proofs", figures, styles | {"median seconds to a proof": ".2f"})
 
 
 def instances_table(table: pd.DataFrame) -> Table:
     """What is known of each instance's optimum, and from whom."""
-    columns = ["instance", "family", "bound_from", "best_from", "jobs", "optimum_min", "optimum_max"]
-    header = ["instance", "family", "bound from", "best schedule from", "jobs", "optimum"]
-    if "finish_by" in table:
-        columns.insert(5, "finish_by")
-        header.insert(5, "deadline")
-    figures = table[columns].drop_duplicates()
-    rows = (
-        (*cells, low if low == high else f"{low} to {high}")
-        for *cells, low, high in figures.astype(object).fillna("-").to_numpy()
-    )
-    return Table("instances", figures, _cells(header, rows), text_columns=4)
+    headings = {"bound_from": "bound from", "best_from": "best schedule from", "finish_by": "deadline"}
+    known = [
+        "instance",
+        "family",
+        "bound_from",
+        "best_from",
+        "jobs",
+        "finish_by",
+        "optimum_min",
+        "optimum_max",
+    ]
+    figures = table.filter(known).drop_duplicates()
+    columns = dict(figures.astype(object).fillna("-").rename(columns=headings))
+    ends = zip(columns.pop("optimum_min"), columns.pop("optimum_max"), strict=True)
+    columns["optimum"] = [low if low == high else f"{low} to {high}" for low, high in ends]
+    return _table("instances", figures, columns, text_columns=4)
 
 
 def failures_table(table: pd.DataFrame) -> Table:
     """Every run without a schedule, and why."""
     figures = table.loc[table["value"].isna(), ["instance", "method", "seed", "status", "reason"]]
-    return Table("failures", figures, _cells(figures.columns, figures.to_numpy()), text_columns=5)
+    return _table("failures", figures, dict(figures), text_columns=5)

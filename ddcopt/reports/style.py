@@ -3,12 +3,15 @@
 import io
 import re
 import warnings
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import ceil
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 from cycler import cycler
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ddcopt.errors import InputError
@@ -16,24 +19,11 @@ from ddcopt.files import PathLike, atomic_path
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#F0E442", "#000000")
+LINE_COLOURS = (*PALETTE[:6], PALETTE[7])  # without yellow, whose lines vanish on white
 FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps")
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _NO_GLYPH = "the font lacks some letters of the names; list one that has them in matplotlib's font.family"
-_SETTINGS: dict[Any, Any] = {
-    "axes.prop_cycle": cycler(color=PALETTE),
-    "axes.axisbelow": True,
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "axes.titlelocation": "left",
-    "axes.titlesize": 10,
-    "font.size": 9,
-    "grid.color": "#e3e3e3",
-    "legend.frameon": False,
-    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
-    "svg.hashsalt": "ddcopt",  # the same figure gives the same file
-    "text.parse_math": True,  # `as_text` counts on it
-    "text.usetex": False,
-}
+_STYLE = Path(__file__).with_name("figures.mplstyle")
 
 
 class _Figure(Figure):
@@ -43,14 +33,29 @@ class _Figure(Figure):
         return figure_bytes(self, "png", dpi=100)
 
 
-def plot_style() -> AbstractContextManager[None]:
-    """Draw inside `with plot_style():`. It leaves the user's own matplotlib settings as they were."""
-    return matplotlib.rc_context(_SETTINGS)
+@contextmanager
+def drawing(
+    width: float,
+    height: float,
+    path: PathLike | None = None,
+    panels: int = 1,
+    columns: int = 1,
+    **layout: Any,
+) -> Iterator[tuple[Figure, list[Axes]]]:
+    """A figure of this size in inches and its panels, row by row. With a `path` it is saved at the end.
 
-
-def new_figure(width: float, height: float) -> Figure:
-    """A figure of this size in inches, which needs no display and no closing."""
-    return _Figure(figsize=(width, height), layout="constrained")
+    Our style holds inside the block alone, and the figure needs no display and no closing.
+    `layout` goes to matplotlib's `subplots`.
+    """
+    with matplotlib.rc_context(fname=_STYLE):
+        figure = _Figure(figsize=(width, height), layout="constrained")
+        matplotlib.rc("axes", prop_cycle=cycler(color=PALETTE))
+        figure.subplots(ceil(panels / columns), columns, **layout)
+        for unused in figure.axes[panels:]:
+            unused.remove()
+        yield figure, figure.axes
+    if path is not None:
+        save_figure(figure, path)
 
 
 def as_text(value: object, longest: int = 60) -> str:
@@ -72,19 +77,16 @@ def figure_format(path: PathLike) -> str:
 def figure_bytes(figure: Figure, file_format: str, dpi: int = 150) -> bytes:
     """The content of a figure's file, which is the same every time."""
     undated = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
-    extra: dict[str, Any] = {"metadata": undated[file_format]} if file_format in undated else {}
     buffer = io.BytesIO()
-    with plot_style(), warnings.catch_warnings(record=True) as caught:
-        figure.savefig(buffer, format=file_format, dpi=dpi, **extra)
+    with matplotlib.rc_context(fname=_STYLE), warnings.catch_warnings(record=True) as caught:
+        figure.savefig(buffer, format=file_format, dpi=dpi, metadata=undated.get(file_format))
     # matplotlib warns of each missing letter by itself, and a name in Chinese has many.
     for message in dict.fromkeys(_NO_GLYPH if "Glyph" in str(w.message) else str(w.message) for w in caught):
         warnings.warn(message, stacklevel=2)
     return buffer.getvalue()
 
 
-def save_figure(figure: Figure, path: PathLike | None, dpi: int = 150) -> Figure:
-    """Save atomically, in the format that the file name ends in, if there is a `path`. Returns the figure."""
-    if path is not None:
-        with atomic_path(path) as scratch:
-            scratch.write_bytes(figure_bytes(figure, figure_format(path), dpi))
-    return figure
+def save_figure(figure: Figure, path: PathLike, dpi: int = 150) -> None:
+    """Save atomically, in the format that the file name ends in."""
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(figure_bytes(figure, figure_format(path), dpi))

@@ -15,15 +15,15 @@ from ddcopt.problem.schedule import schedule_of
 from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import Topology, in_kind_order
 from ddcopt.reports.schedule_plot import label_time
-from ddcopt.reports.style import PALETTE, as_text, new_figure, plot_style, save_figure
+from ddcopt.reports.style import PALETTE, as_text, drawing
 
-_WIDTH = 10.0
+_WIDTH = 10.0  # inches
 _ROW_INCHES = 0.75
 _LEAST_ROW_INCHES = 0.36  # two lines of a label
-_USUAL_INCHES = 12.0
-_FULL = 0.88  # of a row
-_MOST_POOLS_IF_IDLE = 8
-_MOST_ORDERS = 2000
+_USUAL_INCHES = 12.0  # rows get thinner to stay within this height, as far as their labels allow
+_FULL = 0.88  # the share of a row's height that stands for the capacity
+_MOST_POOLS_IF_IDLE = 8  # in a larger data centre, idle pools get no row
+_MOST_ORDERS = 2000  # of the jobs, that are tried for a packing into rectangles
 _COLOURS = (*PALETTE[:-1], "#999999")
 _UNITS = {"cpu": " cores", "memory": " GB", "storage": " GB", "accelerator": " accelerators"}
 
@@ -44,9 +44,7 @@ def plot_worst_case(case: WorstCase, path: PathLike | None = None) -> Figure:
     rows = _rows(problem.topology, {resource for side in holds for resource in side})
     horizon = max(result.makespan or 1 for result, _ in sides)
     height = max(_LEAST_ROW_INCHES * len(rows), min(_USUAL_INCHES, _ROW_INCHES * len(rows)))
-    with plot_style():
-        figure = new_figure(_WIDTH, height + 1.1)
-        panels = figure.subplots(1, 2, sharex=True, sharey=True)
+    with drawing(_WIDTH, height + 1.1, path, 2, 2, sharex=True, sharey=True) as (figure, panels):
         for axes, held, (result, name) in zip(panels, holds, sides, strict=True):
             for row, resource in enumerate(rows):
                 axes.axhspan(-row, _FULL - row, color="#f1f1f1", linewidth=0, zorder=0)
@@ -62,7 +60,7 @@ def plot_worst_case(case: WorstCase, path: PathLike | None = None) -> Figure:
             f"Ratio {case.ratio:.2f}. A grey band is a capacity, and a job is as tall as its part of it.",
             fontsize=10,
         )
-    return save_figure(figure, path)
+    return figure
 
 
 def _rows(topology: Topology, used: set[int]) -> list[int]:

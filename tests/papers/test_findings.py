@@ -4,8 +4,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from ddcopt.papers.experiment import Experiment
-from ddcopt.papers.findings import PERCENT, POSITIVE, Claim, Estimate, Finding, pooled_share
+from ddcopt.papers.experiment import PERCENT, POSITIVE, Claim, Estimate, Experiment, Finding, pooled_share
 
 
 def test_the_interval_is_students():

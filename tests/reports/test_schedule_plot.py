@@ -5,7 +5,7 @@ from matplotlib.transforms import Bbox
 
 import ddcopt
 from ddcopt.problem.tables import Problem
-from ddcopt.reports.usage import UsageChart
+from ddcopt.reports.schedule_plot import UsageChart
 from tests.support.cases import CASES, on_one_pool, two_jobs
 from tests.support.studies import five, oddly_named, result_of
 

@@ -12,7 +12,7 @@ import pytest
 import ddcopt
 from ddcopt.comparing.statistics import by_instance
 from ddcopt.reports.study_figures import gaps_figure
-from ddcopt.reports.study_tables import grouped_table
+from ddcopt.reports.study_tables import grouped_table, pairs_table
 from ddcopt.reports.typeset import as_latex, as_markdown
 from ddcopt.studies import read_study
 from tests.support.cases import CASES
@@ -120,3 +120,8 @@ def test_what_is_no_study_of_this_release_is_refused(study, cli):
     (study / "study.json").write_text(json.dumps(plan | {"format": "ddcopt-study/2"}))
     outcome = cli("report", study)
     assert outcome.code == 2 and "upgrade" in outcome.err
+
+
+def test_one_method_has_no_pair_to_compare():
+    table = read_study(FROZEN)
+    assert pairs_table(table[table["method"] == "ff"]).cells.empty

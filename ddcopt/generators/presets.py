@@ -1,21 +1,26 @@
-"""The optically switched data centres of Zervas (dReDBox) and Kabir (RISA), and Zervas's servers."""
+"""The papers' data centres: dReDBox (Zervas), RISA (Kabir), CXL (Vedula), and servers to compare with."""
 
 from collections import Counter
-from decimal import Decimal
+from decimal import ROUND_FLOOR, Decimal
 from fractions import Fraction
 from itertools import product
 from typing import Annotated, Self
 
 from pydantic import model_validator
 
-from ddcopt.generators.recipe import UNIT, Count, Preset, parameter, scaled
+from ddcopt.generators.recipe import UNIT, Count, Preset, parameter
 from ddcopt.problem.datacenter import Datacenter, Pool, Switch
-from ddcopt.problem.fields import Amount, Positive, Radix, Time, whole_between
+from ddcopt.problem.fields import THOUSANDTH, Amount, Positive, Radix, Share, Time, whole_between
 
 KINDS = tuple(UNIT)
-_LARGEST_REQUEST_UNITS = 8
+_LARGEST_REQUEST_UNITS = 8  # 32 cores or 32 GB, which a shrunk pool must still hold
 _SCALED = "Gb/s; by default {}, in proportion to the units below it."
 RackType = Annotated[int, whole_between(1, 3)]
+
+
+def _scaled(usual: int, size: Fraction) -> Decimal:
+    """A preset's usual bandwidth, in proportion to what lies below the link, rounded down to thousandths."""
+    return Decimal(int(usual * size * 1000)).scaleb(-3)
 
 
 class Dredbox(Preset):
@@ -65,9 +70,9 @@ class Dredbox(Preset):
     def build(self) -> Datacenter:
         brick_size = Fraction(self.units, 16)
         box_size = brick_size * self.bricks / 8
-        brick_uplink = scaled(self.brick_bandwidth, 200, brick_size)
-        box_uplink = scaled(self.box_bandwidth, 800, box_size)
-        rack_uplink = scaled(self.rack_bandwidth, 4800, box_size * self.boxes / 6)
+        brick_uplink = self.brick_bandwidth or _scaled(200, brick_size)
+        box_uplink = self.box_bandwidth or _scaled(800, box_size)
+        rack_uplink = self.rack_bandwidth or _scaled(4800, box_size * self.boxes / 6)
         switches = [Switch(name="core", latency=self.core_latency)]
         pools = []
         for r in range(self.racks):
@@ -84,10 +89,15 @@ class Dredbox(Preset):
                 )
                 for brick in range(self.bricks):
                     kind = KINDS[(r, b, b * self.bricks + brick)[self.rack_type - 1] % 3]
-                    name = f"{box}-{kind}{brick}"
                     capacity = self.units * UNIT[kind]
                     pools.append(
-                        Pool(name=name, kind=kind, capacity=capacity, parent=box, bandwidth=brick_uplink)
+                        Pool(
+                            name=f"{box}-{kind}{brick}",
+                            kind=kind,
+                            capacity=capacity,
+                            parent=box,
+                            bandwidth=brick_uplink,
+                        )
                     )
         return Datacenter(switches=switches, pools=pools)
 
@@ -118,14 +128,22 @@ class RisaRacks(Preset):
 
     def build(self) -> Datacenter:
         box_size = Fraction(self.units, 128)
-        box_uplink = scaled(self.box_bandwidth, 3200, box_size)
-        rack_uplink = scaled(self.rack_bandwidth, 2400, box_size * self.boxes / 2)
+        box_uplink = self.box_bandwidth or _scaled(3200, box_size)
+        rack_uplink = self.rack_bandwidth or _scaled(2400, box_size * self.boxes / 2)
         switches = [Switch(name="core", latency=self.core_latency, ports=self.core_ports)]
         pools = []
         for r in range(self.racks):
             rack = f"r{r}"
-            optics = {"bandwidth": rack_uplink, "latency": self.rack_latency, "ports": self.rack_ports}
-            switches.append(Switch(name=rack, level="rack", parent="core", **optics))
+            switches.append(
+                Switch(
+                    name=rack,
+                    level="rack",
+                    parent="core",
+                    bandwidth=rack_uplink,
+                    latency=self.rack_latency,
+                    ports=self.rack_ports,
+                )
+            )
             for kind, number in product(KINDS, range(self.boxes)):
                 name = f"{rack}-{kind}{number}"
                 uplink = {"parent": rack, "bandwidth": box_uplink}
@@ -158,10 +176,134 @@ class Servers(Preset):
 
     def build(self) -> Datacenter:
         names = [f"r{r}s{s}" for r in range(self.racks) for s in range(self.servers)]
-        memory = {"local_memory": self.server_memory, "local_latency": self.local_latency}
         pools = []
         for name in names:
-            pools.append(Pool(name=f"{name}-cpu", kind="cpu", capacity=self.cores, parent=name, **memory))
+            pools.append(
+                Pool(
+                    name=f"{name}-cpu",
+                    kind="cpu",
+                    capacity=self.cores,
+                    parent=name,
+                    local_memory=self.server_memory,
+                    local_latency=self.local_latency,
+                )
+            )
             pools.append(Pool(name=f"{name}-disk", kind="storage", capacity=self.server_storage, parent=name))
         switches = [Switch(name=name, level="server") for name in names]
         return Datacenter(switches=switches, pools=pools, remote_shares=[0])
+
+
+class _Hosts(Preset):
+    """What the CXL data centre shares with its servers. Vedula gives only the latencies."""
+
+    racks: Count = parameter(4, "Racks.")
+    hosts: Count = parameter(4, "Hosts in a rack.")
+    cores: Amount = parameter(64, "Cores of a host.")
+    fast_speed: Positive = parameter(1.25, "Speed of each rack's first host; the others have 1.")
+    local_memory: Amount = parameter(256, "GB attached to a host.")
+    pooled_memory: Amount = parameter(768, "GB of CXL memory in a rack.")
+    accelerators: Amount = parameter(32, "Accelerators in a rack.")
+    local_latency: Time = parameter(85, "ns to local memory.")
+
+    def totals(self) -> dict[str, Decimal]:
+        return {
+            "cpu": self.racks * self.hosts * self.cores,
+            "memory": self.racks * (self.hosts * self.local_memory + self.pooled_memory),
+            "accelerator": self.racks * self.accelerators,
+        }
+
+    def smallest(self) -> dict[str, int]:
+        return {"racks": 1, "hosts": 2}
+
+    def _host(self, rack: int, number: int, memory: Decimal, **uplink: object) -> Pool:
+        return Pool(
+            name=f"r{rack}-host{number}",
+            kind="cpu",
+            capacity=self.cores,
+            speed=1 if number else self.fast_speed,
+            local_memory=memory,
+            local_latency=self.local_latency,
+            **uplink,
+        )
+
+
+class Cxl(_Hosts):
+    """Racks of hosts that share a CXL memory pool and an accelerator pool."""
+
+    rack_latency: Time = parameter(190, "ns to the CXL memory of the host's own rack.")
+    core_latency: Time = parameter(400, "ns to the CXL memory of another rack.")
+    host_bandwidth: Positive = parameter(512, "A host's uplink, Gb/s.")
+    pool_bandwidth: Positive = parameter(512, "A CXL pool's uplink, Gb/s.")
+    accelerator_bandwidth: Positive = parameter(1024, "An accelerator pool's uplink, Gb/s.")
+    rack_bandwidth: Positive = parameter(512, "A rack's uplink, Gb/s.")
+    rack_background: Share = parameter(0.25, "Share of a rack's uplink that outside traffic takes.")
+    pool_background: Share = parameter(0, "Share of a CXL pool's uplink that outside traffic takes.")
+
+    def pool_count(self) -> int:
+        return self.racks * (self.hosts + 2)
+
+    def build(self) -> Datacenter:
+        switches = [Switch(name="core", latency=self.core_latency)]
+        pools = []
+        for r in range(self.racks):
+            rack = f"r{r}"
+            switches.append(
+                Switch(
+                    name=rack,
+                    level="rack",
+                    parent="core",
+                    latency=self.rack_latency,
+                    **_loaded(self.rack_bandwidth, self.rack_background),
+                )
+            )
+            for number in range(self.hosts):
+                pools.append(
+                    self._host(r, number, self.local_memory, parent=rack, bandwidth=self.host_bandwidth)
+                )
+            pools += [
+                Pool(
+                    name=f"{rack}-cxl",
+                    kind="memory",
+                    capacity=self.pooled_memory,
+                    parent=rack,
+                    **_loaded(self.pool_bandwidth, self.pool_background),
+                ),
+                Pool(
+                    name=f"{rack}-gpu",
+                    kind="accelerator",
+                    capacity=self.accelerators,
+                    parent=rack,
+                    bandwidth=self.accelerator_bandwidth,
+                ),
+            ]
+        return Datacenter(switches=switches, pools=pools)
+
+
+class CxlServers(_Hosts):
+    """The same hosts as servers, over which each rack's pooled memory and accelerators are spread."""
+
+    def pool_count(self) -> int:
+        return 2 * self.racks * self.hosts
+
+    def build(self) -> Datacenter:
+        memory = self.local_memory + _in_thousandths(self.pooled_memory / self.hosts)
+        accelerators = _in_thousandths(self.accelerators / self.hosts)
+        switches = []
+        pools = []
+        for r, number in product(range(self.racks), range(self.hosts)):
+            server = f"r{r}s{number}"
+            switches.append(Switch(name=server, level="server"))
+            pools += [
+                self._host(r, number, memory, parent=server),
+                Pool(name=f"r{r}-gpu{number}", kind="accelerator", capacity=accelerators, parent=server),
+            ]
+        return Datacenter(switches=switches, pools=pools, remote_shares=[0])
+
+
+def _loaded(bandwidth: Decimal, share: Decimal) -> dict[str, Decimal]:
+    """The fields of an uplink of which outside traffic takes this share."""
+    return {"bandwidth": bandwidth, "background": _in_thousandths(bandwidth * share)}
+
+
+def _in_thousandths(amount: Decimal) -> Decimal:
+    return amount.quantize(THOUSANDTH, ROUND_FLOOR)
