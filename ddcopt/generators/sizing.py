@@ -7,13 +7,14 @@ from fractions import Fraction
 
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.job import Job
-from ddcopt.problem.timeline import Timeline
 
 Amounts = Mapping[str, Decimal]
 
 
 def peak_demand(jobs: Sequence[Job]) -> Amounts:
     """By kind, the most that is wanted at one moment if each job runs for its work from its release."""
+    from ddcopt.problem.timeline import Timeline  # here, since the generators need NumPy for nothing else
+
     spans = defaultdict(list)
     for job in jobs:
         for kind, amount in job.demand.items():
