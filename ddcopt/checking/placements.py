@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
-from fractions import Fraction
 from itertools import product
-from math import ceil, prod
+from math import prod
 
-from ddcopt.checking.schedules import Resource, _Site
+from ddcopt.checking.schedules import Resource, Site
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.job import Job
 from ddcopt.problem.result import ScheduledJob
@@ -16,37 +15,31 @@ class CheckedPlacements:
     """The placements in a data centre, by the checker's reading of the rules. It suits small ones only."""
 
     def __init__(self, datacenter: Datacenter) -> None:
-        self._site = _Site(datacenter)
+        self._site = Site(datacenter)
         self.capacity = self._site.capacity
 
     def candidate_count(self, job: Job) -> int:
         """The number of combinations that `allowed` tries."""
-        return sum(prod(map(len, choices.values())) for _, choices in self._choices(job))
+        return sum(prod(map(len, candidates.values())) for _, candidates in self._candidates(job))
 
     def allowed(self, job: Job) -> Iterator[tuple[ScheduledJob, dict[Resource, int]]]:
         """Each allowed placement as a row that starts at 0, with the amounts that it holds."""
         site = self._site
-        for share, choices in self._choices(job):
-            for names in product(*choices.values()):
-                pools = dict(zip(choices, names, strict=True))
+        for share, candidates in self._candidates(job):
+            for names in product(*candidates.values()):
+                pools = dict(zip(candidates, names, strict=True))
                 row = ScheduledJob(job=job.name, start=0, end=0, pools=pools, remote_share=share)
                 if any(site.structure_faults(job, row)):
                     continue
-                row = row.model_copy(update={"end": self._duration(job, row)})
+                row = row.model_copy(update={"end": site.duration(job, row, site.latency(job, row))})
                 held = site.holdings(job, row)
                 fits = all(amount <= self.capacity[resource] for resource, amount in held.items())
                 if fits and not any(site.timing_faults(job, row)):
                     yield row, held
 
-    def _choices(self, job: Job) -> Iterator[tuple[Decimal, dict[str, list[str]]]]:
+    def _candidates(self, job: Job) -> Iterator[tuple[Decimal, dict[str, list[str]]]]:
         """Each remote share, with the pools of each kind that the job then needs."""
         pools = self._site.pools.values()
         for share in sorted(set(self._site.shares)) if "memory" in job.demand else [Decimal(0)]:
             kinds = [kind for kind in job.demand if kind != "memory" or share]
             yield share, {kind: [pool.name for pool in pools if pool.kind == kind] for kind in kinds}
-
-    def _duration(self, job: Job, row: ScheduledJob) -> int:
-        host = self._site.pools[row.pools["cpu"]] if "cpu" in row.pools else None
-        latency = self._site._latency(job, row, host) if host and "memory" in job.demand else 0
-        speed = Fraction(host.speed) if host else 1
-        return ceil(Fraction(job.work) / speed + Fraction(job.sensitivity) * latency)

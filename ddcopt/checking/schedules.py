@@ -1,52 +1,125 @@
-"""The independent checker: a second reading of the rules, which shares no table with any method."""
+"""The independent checker: a second reading of the rules, which shares no table with any method.
+
+`check_schedule` judges the rows of a schedule, and `check_result` also all that a result says about them.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
 from decimal import MAX_PREC, Decimal, localcontext
 from fractions import Fraction
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import groupby, islice
+from math import ceil, log2
 
-from ddcopt.problem.datacenter import Datacenter, Node, Pool
+from ddcopt.errors import InputError
+from ddcopt.problem.datacenter import Datacenter, Node
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.job import Job
-from ddcopt.problem.result import Result, ScheduledJob
+from ddcopt.problem.optics import Energy
+from ddcopt.problem.result import CUSTOM, Result, ScheduledJob
 
 Resource = tuple[str, str]  # what is held ("pool", "local memory of", "uplink of") and the node's name
 _MOST_JOBS_NAMED = 8
-
-
-def wrong_digest(instance: Instance, result: Result) -> list[str]:
-    """A violation if the result names the content of another instance, or another first release."""
-    first_release = min((job.release for job in instance.jobs), default=0)
-    if result.first_release not in (None, first_release):
-        return [f"the result counts from {result.first_release}, but the first release is {first_release}"]
-    if result.digest is None or result.digest == instance.digest:
-        return []
-    return ["the result was made for an instance with other content (the digests differ)"]
+_OBJECTIVES = ("makespan", "flow", "late", "inter-rack", "latency", "energy")  # those that drop no job
 
 
 def check_result(instance: Instance, result: Result) -> list[str]:
-    """Every way in which the schedule breaks the rules or the result contradicts itself."""
-    found = wrong_digest(instance, result)
-    if result.dropped or result.second_bound:
-        found.append("a result for the makespan can have no dropped jobs and no second bound")
-    if result.status in ("infeasible", "unknown"):
-        if result.schedule or result.makespan is not None:
-            found.append(f"the status is {result.status}, but there is a schedule or a makespan")
+    """Every way in which a result is not for this instance, breaks the rules or contradicts itself."""
+    found = check_claims(instance, result)
+    first_release = min((job.release for job in instance.jobs), default=0)
+    if result.first_release not in (None, first_release):
+        found.insert(
+            0, f"the result counts from {result.first_release}, but the first release is {first_release}"
+        )
+    elif result.digest is not None and result.digest != instance.digest:
+        found.insert(0, "the result was made for an instance with other content (the digests differ)")
+    return found
+
+
+def check_claims(instance: Instance, result: Result) -> list[str]:
+    """As `check_result`, for a result that may have been made on another instance."""
+    if found := list(_fields_out_of_place(result)):
         return found
-    found += check_schedule(instance, result.schedule)
+    if result.status in ("infeasible", "unknown"):
+        if result.schedule or {result.makespan, result.value, result.second_value} != {None}:
+            return [f"the status is {result.status}, but there is a schedule or a makespan or a value"]
+        return []
+    return check_schedule(instance, result.schedule, result.dropped) or list(_false_claims(instance, result))
+
+
+def energy_of(result: Result) -> Energy:
+    """The parameters of the energy model that a result was made with."""
+    return Energy(**result.options.get("energy", {}))
+
+
+def _fields_out_of_place(result: Result) -> Iterator[str]:
+    """The fields that have no meaning under the result's objective."""
+    if result.objective == "blocking":
+        if any(
+            field is not None
+            for field in (result.certificate, result.finish_by, result.then, result.second_value)
+        ):
+            yield "a result for blocking can have no certificate, no deadline and no second objective"
+        if result.lower_bound or result.status == "infeasible":
+            yield "a result for blocking can have no bound on the makespan, and is never infeasible"
+        return
+    if result.objective not in _OBJECTIVES and not (result.objective == CUSTOM and result.constrained):
+        yield f"the objective {result.objective!r} is none of {', '.join(_OBJECTIVES)}, blocking"
+    if result.then not in (None, *_OBJECTIVES):
+        yield f"the second objective {result.then!r} is none of {', '.join(_OBJECTIVES)}"
+    if result.dropped:
+        yield f"a result for {result.objective} can have no dropped jobs"
+    if result.then is None and (result.second_value is not None or result.second_bound):
+        yield "there is a second value or a second bound, but no second objective"
+    try:
+        energy_of(result)
+    except (InputError, TypeError) as flaw:
+        yield f"options.energy does not hold the parameters of the energy model: {flaw}"
+
+
+def _false_claims(instance: Instance, result: Result) -> Iterator[str]:
+    """What a result with a valid schedule misstates: an end, a value, a bound or its status."""
     last_end = max((row.end for row in result.schedule), default=0)
     if result.makespan != last_end:
-        found.append(f"the makespan is given as {result.makespan}, but the last job ends at {last_end}")
-    if result.lower_bound is not None and result.lower_bound > last_end:
-        found.append(f"the lower bound {result.lower_bound} is above the schedule's end {last_end}")
-    if (result.status == "optimal") != (result.lower_bound == result.makespan):
-        found.append(
-            f"the status is {result.status} with makespan {result.makespan} and lower bound "
-            f"{result.lower_bound}; it is optimal exactly when they are equal"
-        )
-    return found
+        yield f"the makespan is given as {result.makespan}, but the last job ends at {last_end}"
+    if (result.lower_bound or 0) > last_end:
+        yield f"the lower bound {result.lower_bound} is above the schedule's end {last_end}"
+    if result.finish_by is not None and last_end > result.finish_by:
+        yield f"the last job ends at {last_end}, after the deadline {result.finish_by}"
+    claims = [(result.objective, result.value, result.value_bound)]
+    if result.then is not None:
+        claims.append((result.then, result.second_value, result.second_bound))
+    value: float | None
+    for objective, claimed, bound in claims:
+        if objective == "makespan":
+            value = last_end
+        elif objective == CUSTOM:  # a result does not hold its definition
+            value = claimed
+        elif objective == "blocking":
+            value = len(instance.jobs) - len(result.schedule)
+            yield from _admission_faults(instance, result, value)
+        else:
+            value = Values(instance, energy_of(result)).of(objective, result.schedule)
+        if value is None:
+            yield f"there is a schedule, but no value for {objective}"
+        elif claimed != value:
+            yield f"the value for {objective} is given as {claimed}, but the schedule has {value}"
+        elif bound is not None and bound > value:
+            yield f"the bound {bound} for {objective} is above the schedule's value {value}"
+    if (result.status == "optimal") != all(claimed == bound for _, claimed, bound in claims):
+        figures = " and ".join(f"{name} {claimed} with the bound {bound}" for name, claimed, bound in claims)
+        yield f"the status is {result.status} for {figures}; it is optimal exactly when they are equal"
+
+
+def _admission_faults(instance: Instance, result: Result, dropped: int) -> Iterator[str]:
+    """In admit-or-drop no job waits, and each dropped job is named once."""
+    release = {job.name: job.release for job in instance.jobs}
+    for row in result.schedule:
+        if row.start > release[row.job]:
+            yield f"job {row.job} starts at {row.start}, after its release at {release[row.job]}"
+    if len(result.dropped) != dropped:
+        yield f"{dropped} jobs are dropped, but {len(result.dropped)} are named"
 
 
 def check_schedule(
@@ -62,7 +135,7 @@ def check_schedule(
         expected = int(name not in absent)
         if counts[name] != expected:
             found.append(f"job {name} has {counts[name]} rows in the schedule instead of {expected}")
-    site = _Site(instance.datacenter)
+    site = Site(instance.datacenter)
     ends = {row.job: row.end for row in rows}
     holders: dict[Resource, list[tuple[int, int, int, str]]] = defaultdict(list)
     for row in (row for row in rows if row.job in jobs):
@@ -109,7 +182,7 @@ def _overloads(resource: Resource, capacity: int, held: list[tuple[int, int, int
             )
 
 
-class _Site:
+class Site:
     """The data centre, read by name. Amounts are in thousandths.
 
     Decimals are added and multiplied without rounding, and a quotient is kept as its two terms. That is as
@@ -172,24 +245,29 @@ class _Site:
             yield f"uses pools in more than one tree ({', '.join(sorted(roots))})"
 
     def timing_faults(self, job: Job, row: ScheduledJob) -> Iterator[str]:
-        """A broken latency limit, or a duration other than ceil(work / speed + sensitivity * latency)."""
-        host = self.pools[row.pools["cpu"]] if "cpu" in row.pools else None
-        speed = host.speed if host else 1
-        latency = self._latency(job, row, host) if host and "memory" in job.demand else Fraction(0)
-        numerator, denominator = latency.as_integer_ratio()
-        with localcontext(prec=MAX_PREC):
-            too_slow = job.max_latency is not None and numerator > job.max_latency * denominator
-            ticks, rest = divmod(
-                job.work * denominator + job.sensitivity * numerator * speed, denominator * speed
-            )
-        if too_slow:
+        """A broken latency limit, or a wrong duration."""
+        latency = self.latency(job, row)
+        if job.max_latency is not None and latency > job.max_latency:
             yield f"has a latency of {float(latency):.10g} ns, above its limit of {job.max_latency} ns"
-        duration = int(ticks) + (rest > 0)
+        duration = self.duration(job, row, latency)
         if row.end - row.start != duration:
             yield f"runs from {row.start} to {row.end}, but lasts {duration} ticks in this placement"
 
-    def _latency(self, job: Job, row: ScheduledJob, host: Pool) -> Fraction:
+    def duration(self, job: Job, row: ScheduledJob, latency: Fraction) -> int:
+        """The ticks that work / speed + sensitivity * latency comes to, rounded up."""
+        speed = self.pools[row.pools["cpu"]].speed if "cpu" in row.pools else 1
+        numerator, denominator = latency.as_integer_ratio()
+        with localcontext(prec=MAX_PREC):
+            ticks, rest = divmod(
+                job.work * denominator + job.sensitivity * numerator * speed, denominator * speed
+            )
+        return int(ticks) + (rest > 0)
+
+    def latency(self, job: Job, row: ScheduledJob) -> Fraction:
         """The mean of the local and the remote latency over all accesses, times the path's congestion."""
+        if "memory" not in job.demand:
+            return Fraction(0)
+        host = self.pools[row.pools["cpu"]]
         if not row.remote_share:
             return Fraction(*host.local_latency.as_integer_ratio())
         memory = self.pools[row.pools["memory"]]
@@ -217,20 +295,80 @@ class _Site:
             held["local memory of", pools["cpu"]] = _part(job.demand["memory"]) - _part(
                 job.demand["memory"], share
             )
+        for uplinks, rate in self.flows(job, row):
+            for name in uplinks:
+                held["uplink of", name] += rate
+        return {resource: amount for resource, amount in held.items() if amount and resource in self.capacity}
+
+    def flows(self, job: Job, row: ScheduledJob) -> Iterator[tuple[set[str], int]]:
+        """For each of the job's flows, the nodes whose uplinks it crosses and its rate in Mb/s."""
+        pools = row.pools
         for kind in job.bandwidth.keys() & pools.keys():
             source = pools["memory" if kind == "storage" and "memory" in pools else "cpu"]
-            part = _remote_accesses(share, job.hot_share, job.hot_access) if kind == "memory" else 1
-            flow = _part(job.bandwidth[kind], part)
-            for name in self._uplinks_between(source, pools[kind]):
-                held["uplink of", name] += flow
-        return {resource: amount for resource, amount in held.items() if amount and resource in self.capacity}
+            part = (
+                _remote_accesses(row.remote_share, job.hot_share, job.hot_access) if kind == "memory" else 1
+            )
+            yield self._uplinks_between(source, pools[kind]), _part(job.bandwidth[kind], part)
+
+
+class Values:
+    """The value of a valid schedule under each objective that sums over the jobs, in its whole unit."""
+
+    def __init__(self, instance: Instance, energy: Energy) -> None:
+        self._site = Site(instance.datacenter)
+        self._jobs = {job.name: job for job in instance.jobs}
+        self._switches = {switch.name: switch for switch in instance.datacenter.switches}
+        self._tick = Fraction(instance.tick)
+        self._optics = {name: Fraction(repr(value)) for name, value in asdict(energy).items()}
+        self._draw = cache(self._draw_of_flow)
+        self.of_job: dict[str, Callable[[Job, ScheduledJob], int]] = {
+            "flow": lambda job, row: row.end - job.release,
+            "late": lambda job, row: int(job.due is not None and row.end > job.due),
+            "inter-rack": self._inter_rack,
+            "latency": lambda job, row: ceil(1000 * self._site.latency(job, row)),  # picoseconds
+            "energy": self._millijoules,
+        }
+
+    def of(self, objective: str, schedule: Iterable[ScheduledJob]) -> int:
+        """The value of the schedule."""
+        return sum(self.of_job[objective](self._jobs[row.job], row) for row in schedule)
+
+    def _inter_rack(self, job: Job, row: ScheduledJob) -> int:
+        racks = set()
+        for kind, name in row.pools.items():
+            lineage = self._site.lineage[name]
+            if kind == "cpu" or len(lineage) > 1:  # any other root pool serves all racks
+                labelled = (switch for switch in lineage[1:] if self._switches[switch].level == "rack")
+                racks.add(next(labelled, lineage[-1]))
+        return int(len(racks) > 1)
+
+    def _millijoules(self, job: Job, row: ScheduledJob) -> int:
+        total = 0
+        ticks = row.end - row.start
+        for links, megabits in self._site.flows(job, row):
+            if ticks and megabits:
+                switches = {str(self._site.nodes[name].parent) for name in links}
+                radices = sorted(self._switches[name].ports or 0 for name in switches)
+                once, per_tick = self._draw(tuple(radices), len(links) * megabits)
+                total += ceil(once + per_tick * ticks)
+        return total
+
+    def _draw_of_flow(self, radices: tuple[int, ...], megabits: int) -> tuple[Fraction, Fraction]:
+        """The millijoules to set a flow up and those for each tick, given its Mb/s summed over its links."""
+        optics = self._optics
+        cells = sum((2 * round(Fraction(log2(ports)), 9) - 1 for ports in radices if ports), Fraction(0))
+        switching = cells / 2 * optics["switching_mw"] * optics["switching_ns"] / 10**9
+        milliwatts = (
+            optics["sharing"] * cells * optics["trimming_mw"] + optics["pj_per_bit"] * megabits / 1000
+        )
+        return switching, milliwatts * self._tick
 
 
 def _part(amount: Decimal, fraction: Fraction | Decimal | int = 1) -> int:
     """A fraction of an amount, rounded up to thousandths."""
-    (a, b) = amount.as_integer_ratio()
-    (c, d) = fraction.as_integer_ratio()
-    return -(-1000 * a * c // (b * d))
+    numerator, denominator = amount.as_integer_ratio()
+    part, whole = fraction.as_integer_ratio()
+    return -(-1000 * numerator * part // (denominator * whole))
 
 
 @lru_cache(maxsize=4096)
@@ -238,7 +376,9 @@ def _remote_accesses(share: Decimal, hot_share: Decimal | None, hot_access: Deci
     """The fraction of accesses that go to the pool, when the coldest memory is the first to move there."""
     if hot_share is None or hot_access is None:
         return Fraction(share)
-    s = Fraction(share)
-    h = Fraction(hot_share)
-    p = Fraction(hot_access)
-    return (1 - p) * s / (1 - h) if s <= 1 - h else (1 - p) + p * (s - (1 - h)) / h
+    remote = Fraction(share)
+    cold = 1 - Fraction(hot_share)
+    hot_accesses = Fraction(hot_access)
+    if remote <= cold:
+        return (1 - hot_accesses) * remote / cold
+    return 1 - hot_accesses + hot_accesses * (remote - cold) / (1 - cold)

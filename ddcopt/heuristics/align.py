@@ -3,10 +3,15 @@
 from collections import defaultdict
 from functools import partial
 
-from ddcopt.heuristics.answers import Answer, Blocked, Placement
-from ddcopt.heuristics.declarations import filter_queue, ignores_durations
-from ddcopt.heuristics.request import Request
-from ddcopt.heuristics.view import FreeCapacity
+from ddcopt.heuristics import (
+    Answer,
+    Blocked,
+    FreeCapacity,
+    Placement,
+    Request,
+    filter_queue,
+    ignores_durations,
+)
 from ddcopt.problem.job import Job
 
 

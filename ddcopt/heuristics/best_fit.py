@@ -1,9 +1,6 @@
 """BF (Zervas): for each kind the pool with room that has the least free. Blind to latency and network."""
 
-from ddcopt.heuristics.answers import Answer
-from ddcopt.heuristics.declarations import filter_queue, ignores_durations
-from ddcopt.heuristics.request import Request
-from ddcopt.heuristics.view import FreeCapacity
+from ddcopt.heuristics import Answer, FreeCapacity, Request, filter_queue, ignores_durations
 from ddcopt.problem.job import Job
 
 

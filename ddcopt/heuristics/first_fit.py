@@ -1,9 +1,6 @@
 """FF (Zervas): for each kind the first pool with room. Blind to latency and network."""
 
-from ddcopt.heuristics.answers import Answer
-from ddcopt.heuristics.declarations import filter_queue, ignores_durations
-from ddcopt.heuristics.request import Request
-from ddcopt.heuristics.view import FreeCapacity
+from ddcopt.heuristics import Answer, FreeCapacity, Request, filter_queue, ignores_durations
 from ddcopt.problem.job import Job
 
 

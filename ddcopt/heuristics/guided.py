@@ -1,17 +1,70 @@
 """ddcopt's own policy: long and large jobs first, each on its least priced area, after a few rehearsals."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import inf
 
 import numpy as np
 
 from ddcopt.errors import InputError
-from ddcopt.heuristics.answers import Option, Placement
-from ddcopt.heuristics.declarations import filter_queue
-from ddcopt.heuristics.prices import ScarcityPrices
-from ddcopt.heuristics.view import FreeCapacity
+from ddcopt.heuristics import FreeCapacity, Option, Placement, filter_queue
 from ddcopt.problem.job import Job
+
+_ROUNDS = 6  # of multiplicative weights at each renewal
+_STEEPNESS = 4  # a group with half the highest load is e^2 times cheaper, but for the floor
+_FLOOR = 0.1  # no resource is free of charge
+
+
+class ScarcityPrices:
+    """Prices the groups of resources, such as all cores or all rack uplinks, by multiplicative weights.
+
+    A job's *areas* have a row for each remote share that it can run at. The row holds its duration in the
+    idle data centre times the fraction that it takes of each group's whole capacity.
+    """
+
+    def __init__(self, free: FreeCapacity) -> None:
+        self.idle = free.idle
+        groups, self.group_of = np.unique(
+            [resource.group for resource in free.resources], return_inverse=True
+        )
+        capacities = np.bincount(self.group_of, [resource.capacity for resource in free.resources])
+        self.capacity_of_group = capacities[self.group_of]  # by resource
+        self.weights = np.ones(len(groups))
+        self.shares = len(free.instance.datacenter.remote_shares)
+        self.known: dict[str, tuple[int, np.ndarray]] = {}
+
+    def renew(self, jobs: Sequence[Job]) -> np.ndarray:
+        """The price of one unit of each resource for one tick.
+
+        In each round every job takes its cheapest share, and the groups with the most load get higher prices.
+        """
+        areas = np.array([self.at_best(job)[1] for job in jobs])
+        self.weights = np.ones_like(self.weights)
+        load = np.zeros_like(self.weights)
+        for _ in range(_ROUNDS):
+            load += areas[np.arange(len(jobs)), (areas @ self.weights).argmin(axis=1)].sum(axis=0)
+            self.weights = np.exp(_STEEPNESS * (load / (load.max(initial=0) or 1) - 1)) + _FLOOR
+        return self.weights[self.group_of] / self.capacity_of_group
+
+    def size(self, job: Job) -> tuple[int, float]:
+        """The job's least duration, and the least that it costs for each tick of that."""
+        duration, areas = self.at_best(job)
+        return duration, float((areas @ self.weights).min()) / (duration or 1)
+
+    def at_best(self, job: Job) -> tuple[int, np.ndarray]:
+        """The job's least duration in the idle data centre, and its areas."""
+        if job.name not in self.known:
+            options = self.idle.options(job, per_share=1)
+            areas = np.zeros((self.shares, len(self.weights)))
+            for row, option in enumerate(options):
+                for resource, amount in option.needs:
+                    fraction = amount / self.capacity_of_group[resource.number]
+                    areas[row, self.group_of[resource.number]] += option.duration * fraction
+            areas[len(options) :] = areas[0]  # so that all jobs have equally many rows
+            self.known[job.name] = min((option.duration for option in options), default=0), areas
+        return self.known[job.name]
+
 
 LONGEST_REHEARSED_QUEUE = 200
 JOBS_IN_A_ROUND = 800  # of all the rehearsals at one renewal together
@@ -29,10 +82,12 @@ class PricedRule:
     def rank(self, job: Job, free: FreeCapacity) -> float:
         """Long jobs go first, and those that take much of what is scarce."""
         duration, rate = self.scarcity.size(job)
+        # The power 0.6, found by trial, makes the rate count for less than the duration.
         return -(duration + free.work_after(job)) * rate**0.6 * self.boosts.get(job.name, 1)
 
     def cost(self, option: Option) -> float:
         """The priced area, with a charge for slowness, for rests left in pools and for filling links."""
+        # Found by trial: the charge adds at most 30% to a price, and the power 1.5 punishes slowness.
         rate = 0.0
         for resource, amount in option.needs:
             left = (resource.free - amount) / resource.capacity
@@ -69,6 +124,7 @@ class Guided:
         self.sets_order = True
         rule = self.current_rule(free)
         unsorted = self.arrivals(free) - self.sorted_arrivals
+        # It is sorted again once a fiftieth of it is unsorted.
         if self.started + self.arrivals(free) and 50 * unsorted < free.queue_length:
             return None
         self.sorted_arrivals = self.arrivals(free)
@@ -114,7 +170,7 @@ class Guided:
     def variation(self, free: FreeCapacity) -> PricedRule:
         """The plain rule with random factors on each group's price, each resource's and each job's rank."""
         scarcity = self.plain.scarcity
-        draw = self.random.uniform
+        draw = self.random.uniform  # of the factors' logarithms
         noise = draw(-1.5, 1.5, len(scarcity.weights))[scarcity.group_of] + draw(
             -0.4, 0.4, len(free.resources)
         )

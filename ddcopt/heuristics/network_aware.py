@@ -3,12 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from ddcopt.heuristics.answers import Answer, Blocked
-from ddcopt.heuristics.declarations import filter_queue, ignores_durations
+from ddcopt.heuristics import Answer, Blocked, FreeCapacity, Request, filter_queue, ignores_durations
 from ddcopt.heuristics.first_fit import first_pools
 from ddcopt.heuristics.network_unaware import anchors
-from ddcopt.heuristics.request import Request
-from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.job import Job
 
 

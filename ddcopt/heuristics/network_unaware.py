@@ -2,11 +2,8 @@
 
 from collections.abc import Iterator
 
-from ddcopt.heuristics.answers import Answer
-from ddcopt.heuristics.declarations import filter_queue, ignores_durations
+from ddcopt.heuristics import Answer, FreeCapacity, Request, filter_queue, ignores_durations
 from ddcopt.heuristics.first_fit import first_pools
-from ddcopt.heuristics.request import Request
-from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.job import Job
 
 

@@ -1,25 +1,169 @@
-"""A job at one remote share, set against what is free now."""
+"""A job at one remote share, set against what is free now, and the searches for its placements."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import cache, partial
-from itertools import islice
+from heapq import heappop, heappush
+from itertools import accumulate, islice
 from math import ceil, inf
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
-from ddcopt.heuristics.answers import Answer, Blocked, Choice, Option, Placement
-from ddcopt.heuristics.pairs import PairSearch
-from ddcopt.heuristics.shortlist import promising_choices
+from ddcopt.heuristics.interface import Answer, Blocked, Choice, Option, Placement
 from ddcopt.heuristics.state import RunState
-from ddcopt.problem.fastest import tiers
-from ddcopt.problem.fit import Chosen
+from ddcopt.problem.fastest import Tier, tiers
 from ddcopt.problem.job import Job
-from ddcopt.problem.pool_sets import EVERY_POOL, PoolSet, members
+from ddcopt.problem.ledger import Chosen, Fit, Ledger
+from ddcopt.problem.pool_sets import EVERY_POOL, PoolSet, first_of, members
 from ddcopt.problem.tables import Split
 from ddcopt.problem.topology import NONE
+
+# An entry of the search is (duration, load factor, cpu pool, memory pool, stage, tier). Before the last
+# stage it stands for several pairs, and ranks no later than any of them.
+_Entry = tuple[int, float, int, int, int, Tier]
+_TIER, _HOST, _HOST_AND_PATH, _PAIR = range(4)
+_LEADS_NOWHERE = 2.0  # a load factor above every limit
+
+
+class PairSearch:
+    """A best-first search that lists cpu–memory pairs by duration and load factor, and skips most of them.
+
+    `duration(cpu, memory, load factor)` must not fall as the load factor rises.
+    """
+
+    def __init__(self, fit: Fit, duration: Callable[[int, int, float], int]) -> None:
+        self.fit = fit
+        self.duration = duration
+        self.topology = fit.problem.topology
+        self._loads_above: dict[int, list[float]] = {}
+        self._least_load: dict[tuple[PoolSet, int], float] = {}
+
+    def pairs(
+        self, tiers: Iterator[Tier], max_load: float, max_duration: float
+    ) -> Iterator[tuple[int, float, int, int]]:
+        """In rising order: (duration, lower limit of the load factor in a usable choice, cpu, memory)."""
+        heap: list[_Entry] = []
+        coming = next(tiers, None)
+        while True:
+            while coming and coming.duration <= (heap[0][0] if heap else max_duration):
+                heappush(heap, (coming.duration, 0.0, first_of(coming.hosts), NONE, _TIER, coming))
+                coming = next(tiers, None)
+            if not heap:
+                return
+            entry = heappop(heap)
+            if entry[4] == _PAIR:
+                yield entry[:4]
+                continue
+            for finer in self._refined(entry):
+                if finer[1] <= max_load:
+                    heappush(heap, finer)
+
+    def _refined(self, entry: _Entry) -> Iterator[_Entry]:
+        least, _, cpu, _, stage, tier = entry
+        fit = self.fit
+        depth = tier.depth
+        if depth == NONE:  # there is no load factor, so the hosts are in order already
+            yield self.duration(cpu, NONE, 0.0), 0.0, cpu, NONE, _PAIR, tier
+            if later := tier.hosts ^ 1 << cpu:
+                yield least, 0.0, first_of(later), NONE, _TIER, tier._replace(hosts=later)
+        elif stage == _TIER:
+            own = fit.own_traffic()
+            load_factor = fit.ledger.load_factor
+            uplink = self.topology.uplink
+            floor = min(load_factor(uplink(memory), own["memory"]) for memory in members(tier.memories))
+            for host in members(tier.hosts):
+                yield least, max(floor, load_factor(uplink(host), own["cpu"])), host, NONE, _HOST, tier
+        elif stage == _HOST:
+            memories = fit.candidates("memory", {"cpu": cpu}, tier.memories & fit.sets.turning_at(cpu, depth))
+            if memories:
+                if (memories, depth) not in self._least_load:
+                    self._least_load[memories, depth] = min(self._load(m, depth) for m in members(memories))
+                load = max(self._load(cpu, depth), self._least_load[memories, depth])
+                yield least, load, cpu, NONE, _HOST_AND_PATH, tier._replace(memories=memories)
+        else:
+            for memory in members(tier.memories):
+                load = max(self._load(cpu, depth), self._load(memory, depth))
+                yield self.duration(cpu, memory, load), load, cpu, memory, _PAIR, tier
+
+    def _load(self, pool: int, depth: int) -> float:
+        """The highest load factor from a pool up to its ancestor at a depth."""
+        if pool not in self._loads_above:
+            self._loads_above[pool] = self._highest_loads(pool)
+        return self._loads_above[pool][-1 - depth]
+
+    def _highest_loads(self, pool: int) -> list[float]:
+        """Beside the memory flow, each other flow from this pool must climb until it has somewhere to go."""
+        fit = self.fit
+        sets = fit.sets
+        wired = fit.wired() or {}
+        kind = self.topology.pools[pool].kind
+        nodes = self.topology.lineage[pool][:-1]
+        loads = [fit.memory_rate] * len(nodes)
+        for one, other, rate in fit.flows:
+            if one == kind and other != "memory":
+                ends = fit.candidates(other, {kind: pool}, wired[other])
+                if not ends:
+                    return [_LEADS_NOWHERE] * len(nodes)
+                for height, node in enumerate(nodes):
+                    if ends & (sets.root_pools | sets.below(node)):
+                        break
+                    loads[height] += rate
+        factors = map(fit.ledger.load_factor, map(self.topology.uplink, nodes), loads)
+        return list(accumulate(factors, max))
+
+
+# Pools are ranked for a job that 100 ns slow down by a tenth, so that one list serves all jobs of a shape.
+_TYPICAL_WORK = 1000
+_TYPICAL_SENSITIVITY = 1
+_FEW_POOLS = 16  # sorting this many in Python is quicker than a call of NumPy
+
+
+def promising_choices(fit: Fit, stop_if_told: Callable[[], None]) -> Iterator[Chosen]:
+    """Usable choices, lazily: the fastest cpu–memory paths first, and among those the fullest hosts.
+
+    Each host comes with the fullest memory pool on such a path, and with the nearest pools of other kinds.
+    There is at least one choice whenever the split has a usable placement.
+    """
+    ledger = fit.ledger
+    if not fit.split.has_cpu:
+        yield from fit.usable({}, key=ledger.free.__getitem__)
+        return
+    for tier in tiers(fit, _TYPICAL_WORK, _TYPICAL_SENSITIVITY):
+        for host in _fullest_first(ledger, tier.hosts):
+            stop_if_told()
+            starts: Iterable[Chosen] = [{"cpu": host}]
+            if tier.depth != NONE:
+                on_path = tier.memories & fit.sets.turning_at(host, tier.depth)
+                memories = _fullest_first(ledger, fit.candidates("memory", {"cpu": host}, on_path))
+                starts = ({"cpu": host, "memory": memory} for memory in memories)
+            for start in starts:
+                if chosen := _completed_nearby(fit, start):
+                    yield chosen
+                    break
+
+
+def _completed_nearby(fit: Fit, start: Chosen) -> Chosen | None:
+    """A usable completion of the choice, within the lowest switch above its last pool that holds one."""
+    if len(start) == len(fit.split.kinds):
+        return None if fit.obstacle(start) else start
+    wired = fit.wired() or {}
+    for node in fit.problem.topology.lineage[start.get("memory", start["cpu"])]:
+        scope = fit.sets.below(node) | fit.sets.root_pools
+        if all(wired[kind] & scope for kind in fit.split.kinds[len(start) :]):
+            for chosen in fit.usable(start, scope, fit.ledger.free.__getitem__):
+                return chosen
+    return None
+
+
+def _fullest_first(ledger: Ledger, pools: PoolSet) -> Iterable[int]:
+    """The pools from the least free to the most. Ties keep the instance's order."""
+    if pools.bit_count() <= _FEW_POOLS:
+        return sorted(members(pools), key=ledger.free.__getitem__)
+    numbers = ledger.sets.flags(pools).nonzero()[0]
+    return map(int, numbers[ledger.free_array[numbers].argsort(kind="stable")])
+
 
 NOTHING: Choice = MappingProxyType({})
 _blocked = cache(Blocked)  # a long queue is refused a million times
@@ -227,10 +371,8 @@ class Request:
     def _ticks(self, job: Job, cpu: int, memory: int, load: float) -> int:
         """The job's duration on these pools. The load factor counts only under live congestion."""
         problem = self._problem
-        topology = self._problem.topology
         pace = problem.pace(self._split, cpu, memory)
         if not self._ledger.live_congestion or memory == NONE:
             return self._ledger.seen.duration(problem.job_index[job.name], pace)
-        background = float(topology.accesses[topology.access(cpu, memory)].congestion)
-        latency = float(pace.latency) / (1 + background) * (1 + load)
+        latency = float(pace.latency) / (1 + problem.topology.background(cpu, memory)) * (1 + load)
         return ceil(round(float(job.work) / float(pace.speed) + float(job.sensitivity) * latency, 9))

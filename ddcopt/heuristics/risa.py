@@ -2,11 +2,16 @@
 
 from collections.abc import Iterator
 
-from ddcopt.heuristics.answers import Answer, Blocked, Choice, Placement
-from ddcopt.heuristics.declarations import filter_queue, ignores_durations
+from ddcopt.heuristics import (
+    Answer,
+    Blocked,
+    FreeCapacity,
+    Placement,
+    Request,
+    filter_queue,
+    ignores_durations,
+)
 from ddcopt.heuristics.network_unaware import nearest_pools
-from ddcopt.heuristics.request import Request
-from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.job import Job
 
 
@@ -32,5 +37,5 @@ class Risa:
                 return Placement(chosen, request.share)
         return nearest_pools(request, free)
 
-    def choices_in(self, rack: str, request: Request, free: FreeCapacity) -> Iterator[Choice]:
+    def choices_in(self, rack: str, request: Request, free: FreeCapacity) -> Iterator[dict[str, str]]:
         return request.usable_choices(rack)

@@ -2,11 +2,8 @@
 
 from collections.abc import Iterator
 
-from ddcopt.heuristics.answers import Choice
-from ddcopt.heuristics.declarations import filter_queue, ignores_durations
-from ddcopt.heuristics.request import Request
+from ddcopt.heuristics import FreeCapacity, Request, filter_queue, ignores_durations
 from ddcopt.heuristics.risa import Risa
-from ddcopt.heuristics.view import FreeCapacity
 
 
 @filter_queue
@@ -14,5 +11,5 @@ from ddcopt.heuristics.view import FreeCapacity
 class RisaBestFit(Risa):
     """RISA with best-fit packing."""
 
-    def choices_in(self, rack: str, request: Request, free: FreeCapacity) -> Iterator[Choice]:
+    def choices_in(self, rack: str, request: Request, free: FreeCapacity) -> Iterator[dict[str, str]]:
         return request.usable_choices(rack, key=free.amount)

@@ -9,10 +9,8 @@ from operator import mul
 from typing import Any
 
 from ddcopt.errors import InputError, did_you_mean
-from ddcopt.heuristics.answers import Answer, Blocked, Placement
-from ddcopt.heuristics.declarations import filter_queue
-from ddcopt.heuristics.view import FreeCapacity
-from ddcopt.problem.fields import ZERO, exact_number
+from ddcopt.heuristics import Answer, Blocked, FreeCapacity, Placement, filter_queue
+from ddcopt.problem.fields import ZERO, require_number
 from ddcopt.problem.job import Job
 
 TERMS = ("cpu", "memory", "accelerator", "latency")
@@ -34,7 +32,7 @@ class Score:
         self.weights = _weights_by_term(weights)
         self.max_congestion = 1.0
         if max_congestion is not None:
-            self.max_congestion = float(_number("max_congestion", max_congestion, most=1))
+            self.max_congestion = float(require_number("max_congestion", max_congestion, most=1))
 
     def order(self, jobs: Sequence[Job], free: FreeCapacity) -> list[Job]:
         """The jobs by falling score."""
@@ -56,7 +54,7 @@ class Score:
                 demanded = Fraction(sum(need[column] for need in needs))
                 factors.append(len(jobs) / demanded if demanded and total else Fraction(0))
         score = cache(lambda need: sum(map(mul, factors, map(Fraction, need)), Fraction(0)))
-        return [score(_need(job, free)) for job in jobs]
+        return list(map(score, needs))
 
     def __call__(self, job: Job, free: FreeCapacity) -> Answer:
         """The shortest duration wins; then the lowest load factor, the smaller share, the first pools."""
@@ -93,11 +91,8 @@ def _weights_by_term(weights: Any) -> dict[str, Fraction]:
     for term in weights:
         if term not in TERMS:
             raise InputError(f"weights has no term {term!r}" + did_you_mean(str(term), TERMS))
-    return {t: _number(f"the weight of {t}", weight) for t, weight in weights.items() if weight is not None}
-
-
-def _number(name: str, value: Any, most: int = 10**12) -> Fraction:
-    try:
-        return Fraction(exact_number(value, most))
-    except ValueError as error:
-        raise InputError(f"{name} {error}") from None
+    return {
+        term: Fraction(require_number(f"the weight of {term}", weight, 10**12))
+        for term, weight in weights.items()
+        if weight is not None
+    }

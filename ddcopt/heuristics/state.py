@@ -10,8 +10,7 @@ from types import MappingProxyType
 import numpy as np
 
 from ddcopt.errors import did_you_mean
-from ddcopt.heuristics.answers import Placement
-from ddcopt.heuristics.resources import Resource, limited_resources, resources_by_pool
+from ddcopt.heuristics.interface import Placement, Resource
 from ddcopt.problem.ledger import Ledger
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.pool_sets import PoolSet, pool_sets, set_of
@@ -55,9 +54,6 @@ class PoolNames:
         return set_of(self.racks[rack]) | self._sets.root_pools
 
 
-_pool_names = shared_by_methods(PoolNames)
-
-
 class RunState(Ledger):
     """A ledger with a clock, the jobs, and the `total` that is free in the pools of each kind.
 
@@ -66,7 +62,7 @@ class RunState(Ledger):
 
     def __init__(self, problem: Problem, live_congestion: bool = False) -> None:
         super().__init__(problem)
-        self.names = _pool_names(problem)
+        self.names = shared_by_methods(PoolNames)(problem)
         self.live_congestion = live_congestion
         self.now = 0
         self.seen = problem
@@ -84,13 +80,23 @@ class RunState(Ledger):
 
     @cached_property
     def resources(self) -> dict[int, Resource]:
-        """By their index in the ledger, the resources that policies see."""
-        return limited_resources(self)
+        """By their index in the ledger, the resources whose capacity is neither 0 nor unlimited."""
+        limited = self.inverse_capacity.nonzero()[0].tolist()
+        return {index: Resource(self, index, number) for number, index in enumerate(limited)}
 
     @cached_property
     def resources_by_pool(self) -> np.ndarray:
-        """For each pool, the indices of its capacity, its local memory and its own uplink."""
-        return resources_by_pool(self)
+        """For each pool, the indices of its capacity, its local memory and its own uplink.
+
+        Where a switch has nothing but the pool below it, the tighter of their two uplinks counts.
+        """
+        topology = self.topology
+        rows = []
+        for pool in range(topology.pool_count):
+            own = [node for node in topology.lineage[pool] if self.sets.below(node) == 1 << pool]
+            uplink = min(map(topology.uplink, own), key=self.problem.capacity.__getitem__)
+            rows.append((pool, topology.local_memory(pool), uplink))
+        return np.array(rows, int).reshape(-1, 3)
 
     @cached_property
     def inverse_capacity(self) -> np.ndarray:
@@ -153,7 +159,7 @@ class RunState(Ledger):
         self, split: Split, pools: tuple[int, ...]
     ) -> tuple[Placement, tuple[tuple[Resource, float], ...]]:
         """A placement in the terms of policies, with what it needs of each limited resource."""
-        names = dict(zip(split.kinds, map(self.names.name.__getitem__, pools), strict=True))
+        names = self.problem.pool_names(split, pools)
         resources = self.resources
         uses = self.problem.uses(split, pools)
         needs = tuple((resources[index], use / 1000) for index, use in uses.items() if index in resources)

@@ -9,9 +9,8 @@ from math import inf
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from ddcopt.heuristics.answers import Answer, Option
+from ddcopt.heuristics.interface import Answer, Option, Resource
 from ddcopt.heuristics.request import Request
-from ddcopt.heuristics.resources import Resource
 from ddcopt.heuristics.state import RunState
 from ddcopt.problem.datacenter import Pool
 from ddcopt.problem.instance import Instance
@@ -83,8 +82,7 @@ class FreeCapacity:
         ledger = self._ledger
         found = []
         for job, (start, footprint) in ledger.running.items():
-            names = map(ledger.names.name.__getitem__, footprint.pools)
-            pools = dict(zip(footprint.split.kinds, names, strict=True))
+            pools = ledger.problem.pool_names(footprint.split, footprint.pools)
             end = ledger.expected_end(job, start, footprint)
             found.append(RunningJob(ledger.seen.jobs[job], pools, footprint.split.share, start, end))
         return tuple(found)

@@ -62,6 +62,7 @@ class ClassTable:
         rng = Random(shape.number)
         found = {(footprint.split, footprint.pools): footprint for footprint in placements.paced(shape)}
         splits = list(dict.fromkeys(split for split, _ in found))
+        # At most 400 draws for a shape, and a third of the budget for all shapes together.
         for _ in range(min(400, CLASS_BUDGET // 3 // len(self.problem.shapes)) if splits else 0):
             self._watch_clock()
             drawn = placements.sample(rng.choice(splits), rng)
@@ -74,9 +75,8 @@ class ClassTable:
     def binding(self) -> list[bool]:
         """By resource: False only if no schedule that respects the other resources can overfill it."""
         problem = self.problem
-        topology = self.problem.topology
         capacity = problem.capacity
-        resource_class = topology.resource_class
+        resource_class = problem.topology.resource_class
         if not self.complete:
             return [0 < amount < UNLIMITED for amount in capacity]
         jobs_of_shape = Counter(shape.number for shape in problem.shape_of)

@@ -8,10 +8,18 @@ from itertools import count
 from math import ceil, inf
 from typing import Any, NamedTuple
 
-from ddcopt.problem.fit import Fit
-from ddcopt.problem.ledger import Ledger
-from ddcopt.problem.pace_bounds import ROUNDING, LatencyGroup, access_weights, latency_between, pace_bounds
-from ddcopt.problem.pool_sets import EVERY_POOL, PoolSet, first_of, members
+from ddcopt.problem.ledger import Fit, Ledger
+from ddcopt.problem.pool_sets import (
+    EVERY_POOL,
+    ROUNDING,
+    LatencyGroup,
+    PoolSet,
+    access_weights,
+    first_of,
+    latency_between,
+    members,
+    pace_bounds,
+)
 from ddcopt.problem.tables import Footprint, Pace, Shape
 from ddcopt.problem.topology import NONE
 
@@ -35,9 +43,8 @@ def fastest_usable(ledger: Ledger, job: int) -> Footprint | None:
     Ties go to the smaller remote share, then to the first pools, kind by kind.
     """
     problem = ledger.problem
-    described = ledger.problem.jobs[job]
-    work = float(described.work)
-    sensitivity = float(described.sensitivity)
+    work = float(problem.jobs[job].work)
+    sensitivity = float(problem.jobs[job].sensitivity)
     return fastest_among(ledger, problem.shape_of[job], work, sensitivity, partial(problem.duration, job))
 
 
@@ -85,8 +92,8 @@ def tiers(fit: Fit, work: float, sensitivity: float) -> Iterator[Tier]:
         latency = latency_between(fit.weights, near.least, far.least)
         if latency * (1 - ROUNDING) > fit.limit:
             return
-        hosts = hosts & near.pools
-        memories = memories & far.pools
+        hosts &= near.pools
+        memories &= far.pools
         if depth != NONE:
             hosts &= ledger.meeting(memories, fit.memory_rate, depth)
         if hosts:

@@ -20,7 +20,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from ddcopt.errors import RoundingWarning
+from ddcopt.errors import InputError, RoundingWarning
 from ddcopt.problem.faults import as_input_error
 from ddcopt.problem.limits import MAX_AMOUNT, MAX_DECIMAL_PLACES, MAX_TIME
 
@@ -64,6 +64,20 @@ def whole_number(value: Any, least: int = 0, most: int = MAX_TIME) -> int:
     if number < least:
         raise ValueError(f"must be at least {least}, not {number}")
     return int(number)
+
+
+def require_number(name: str, value: Any, most: int = MAX_AMOUNT, positive: bool = False) -> Decimal:
+    """As `exact_number`, for a user's option. A bad value raises an `InputError` that names the option."""
+    try:
+        return exact_number(value, most, positive=positive)
+    except ValueError as error:
+        raise InputError(f"{name} {error}") from None
+
+
+def check_number_field(options: object, name: str, most: int = MAX_AMOUNT, positive: bool = False) -> None:
+    """Check a field of a frozen dataclass, and keep it as a plain float."""
+    place = f"{type(options).__name__.lower()}: {name}"
+    object.__setattr__(options, name, float(require_number(place, getattr(options, name), most, positive)))
 
 
 def whole_between(least: int, most: int = MAX_TIME) -> PlainValidator:

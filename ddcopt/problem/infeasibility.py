@@ -10,7 +10,7 @@ from ddcopt.problem.job import Job
 from ddcopt.problem.ledger import Ledger
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.pool_sets import PoolSet, pool_sets
-from ddcopt.problem.tables import Footprint, Problem, Shape
+from ddcopt.problem.tables import Footprint, Problem, Shape, shared_by_methods
 from ddcopt.problem.topology import NONE, UNLIMITED
 
 _JOBS_NAMED = 10
@@ -20,9 +20,7 @@ _CLOSE_ENOUGH = Fraction(1001, 1000)  # the link that a message names is overloa
 
 def unplaceable_jobs(problem: Problem) -> dict[int, str]:
     """By job number, a sentence for each job that has no allowed placement."""
-    jobs = _without_placement(problem)
-    causes = {shape: _cause(problem, shape) for shape in {problem.shape_of[job] for job in jobs}}
-    return {job: f"job {problem.jobs[job].name} {causes[problem.shape_of[job]]}" for job in jobs}
+    return {job: _sentence(problem, job) for job in _without_placement(problem)}
 
 
 def why_unplaceable(problem: Problem, job: Job) -> str | None:
@@ -34,10 +32,14 @@ def why_unplaceable(problem: Problem, job: Job) -> str | None:
 def explain_infeasibility(problem: Problem) -> str | None:
     """None for a feasible instance; else one line a job, for the first few."""
     jobs = _without_placement(problem)
-    lines = [f"job {problem.jobs[j].name} {_cause(problem, problem.shape_of[j])}" for j in jobs[:_JOBS_NAMED]]
+    lines = [_sentence(problem, job) for job in jobs[:_JOBS_NAMED]]
     if len(jobs) > _JOBS_NAMED:
         lines.append(f"and {len(jobs) - _JOBS_NAMED} more jobs have no allowed placement")
     return "\n".join(lines) or None
+
+
+def _sentence(problem: Problem, job: int) -> str:
+    return f"job {problem.jobs[job].name} {_cause_once(problem, problem.shape_of[job])}"
 
 
 def _without_placement(problem: Problem) -> list[int]:
@@ -98,6 +100,9 @@ def _cause(problem: Problem, shape: Shape) -> str:
     )
 
 
+_cause_once = shared_by_methods(_cause)
+
+
 def _narrow_link(problem: Problem, shape: Shape, footprint: Footprint) -> str:
     """Bisect for the least widening of all links that would do, and name the link that needs it."""
 
@@ -106,7 +111,7 @@ def _narrow_link(problem: Problem, shape: Shape, footprint: Footprint) -> str:
         return max((Fraction(use, problem.capacity[link] or 1), use, link) for link, use in overloads)
 
     too_little = Fraction(1)
-    (enough, load, link) = worst_link(footprint)
+    enough, load, link = worst_link(footprint)
     while enough > too_little * _CLOSE_ENOUGH:
         factor = (too_little + enough) / 2
         if better := _any_usable(_with_wider_links(problem, factor), shape):
@@ -149,7 +154,7 @@ def _lacking_pool(problem: Problem, job: Job, kind: str) -> str | None:
 
 def _lacking_memory(problem: Problem, shape: Shape) -> str | None:
     job = shape.job
-    memory = thousandths(shape.job.demand["memory"])
+    memory = thousandths(job.demand["memory"])
     hosts, _ = _eligible(problem, job, "cpu")
     hosts &= placements_of(problem).empty.with_capacity(thousandths(job.demand["cpu"]))
     pools, labelled = _eligible(problem, job, "memory")

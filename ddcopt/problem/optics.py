@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, fields
 
-from ddcopt.errors import InputError
-from ddcopt.problem.fields import exact_number
+from ddcopt.problem.fields import check_number_field
 
 
 @dataclass(frozen=True)
@@ -21,8 +20,4 @@ class Energy:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            try:
-                value = exact_number(getattr(self, field.name), 1 if field.name == "sharing" else 10**9)
-            except ValueError as error:
-                raise InputError(f"energy: {field.name} {error}") from None
-            object.__setattr__(self, field.name, float(value))
+            check_number_field(self, field.name, 1 if field.name == "sharing" else 10**9)

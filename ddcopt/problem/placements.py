@@ -5,8 +5,7 @@ from functools import cache, cached_property
 from random import Random
 
 from ddcopt.problem.fastest import fastest_usable
-from ddcopt.problem.fit import Fit
-from ddcopt.problem.ledger import Ledger
+from ddcopt.problem.ledger import Fit, Ledger
 from ddcopt.problem.pool_sets import members
 from ddcopt.problem.tables import Footprint, Problem, Shape, Split, shared_by_methods
 from ddcopt.problem.topology import NONE
@@ -47,7 +46,7 @@ class Placements:
         def shuffled(chosen: Pools, kind: str) -> list[int]:
             pools = self.distinct_pools(chosen, kind)
             pools = rng.sample(pools, len(pools))
-            if chosen and rng.random() < 0.9:
+            if chosen and rng.random() < 0.9:  # one time in ten, far pools are as likely as near ones
                 pools.sort(key=lambda pool: -len(lineage[turn(chosen[0], pool)]))
             return pools
 
@@ -130,7 +129,4 @@ class Placements:
                     yield from self._extended(fit, (*pools, pool), length, candidates)
 
 
-@shared_by_methods
-def placements_of(problem: Problem) -> Placements:
-    """The problem's one `Placements`."""
-    return Placements(problem)
+placements_of = shared_by_methods(Placements)

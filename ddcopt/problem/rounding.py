@@ -15,14 +15,14 @@ from pydantic import BaseModel
 
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.job import Job
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import Problem, shared_by_methods
 from ddcopt.problem.topology import NONE
 
 Model = TypeVar("Model", bound=BaseModel)
 Numbers = Mapping[Any, Decimal]  # the numbers of one node or job, by field
 _MORE_IS_EASIER = {"capacity", "local_memory", "bandwidth", "speed", "max_latency", "hot_access"}
 _SETS_DURATIONS = {"speed", "local_latency", "latency", "background"}
-_NODE_FIELDS = ("capacity", "local_memory", "bandwidth", "speed", "local_latency", "latency", "background")
+_NODE_FIELDS = ("capacity", "local_memory", "bandwidth", *sorted(_SETS_DURATIONS))
 FINEST = 3  # thousandths; this joins values that lie a thousandth above and below the same number
 
 
@@ -42,11 +42,12 @@ def rounded_problem(problem: Problem, rounding: Rounding, *, relax: bool) -> Pro
     Its `topology.orbit` gives the groups of nodes. Those of one group offer the same classes of placement,
     but need not have the same number of children, and `true_capacity` keeps what each of them really holds.
     """
-    if rounding == Rounding():
-        return problem
-    if (rounding, relax) not in problem.derived:
-        problem.derived[rounding, relax] = round_with_jobs(problem, rounding, problem.jobs, relax=relax)
-    return problem.derived[rounding, relax]
+    return problem if rounding == Rounding() else _rounded_once(problem, rounding, relax)
+
+
+@shared_by_methods
+def _rounded_once(problem: Problem, rounding: Rounding, relax: bool) -> Problem:
+    return round_with_jobs(problem, rounding, problem.jobs, relax=relax)
 
 
 def round_with_jobs(problem: Problem, rounding: Rounding, jobs: Sequence[Job], *, relax: bool) -> Problem:
@@ -55,7 +56,7 @@ def round_with_jobs(problem: Problem, rounding: Rounding, jobs: Sequence[Job], *
     datacenter = problem.instance.datacenter
     groups = topology.orbit if rounding.nodes is None else node_groups(problem, rounding.nodes)
     if rounding.nodes is not None:
-        extremes = _extremes([_node_numbers(node) for node in topology.nodes], groups, relax)
+        extremes = _extremes([_numbers_of(node, *_NODE_FIELDS) for node in topology.nodes], groups, relax)
         nodes = []
         for node, group in zip(topology.nodes, groups, strict=True):
             fields = extremes[group]
@@ -85,14 +86,13 @@ def changed_job(job: Job, **fields: Any) -> Job:
     return _changed(job, fields)
 
 
+@shared_by_methods
 def node_groups(problem: Problem, tolerance: int) -> list[int]:
     """For each node, the first of its group: nearly equal nodes with the same groups above and below."""
-    if ("node groups", tolerance) in problem.derived:
-        return problem.derived["node groups", tolerance]
     topology = problem.topology
     kinds = [pool.kind for pool in topology.pools] + [None] * (len(topology.nodes) - topology.pool_count)
     numbers = [
-        {(kind, field): value for field, value in _node_numbers(node).items()}
+        {(kind, field): value for field, value in _numbers_of(node, *_NODE_FIELDS).items()}
         for kind, node in zip(kinds, topology.nodes, strict=True)
     ]
     for_durations = min(tolerance, max(FINEST, tolerance // 4))
@@ -116,24 +116,23 @@ def node_groups(problem: Problem, tolerance: int) -> list[int]:
             traits = (fields.level, enough, frozenset(types[child] for child in children))
         types[node] = known.setdefault((kinds[node], levels[node], traits), len(known))
     first: dict[Hashable, int] = {}
-    problem.derived["node groups", tolerance] = groups = [
+    return [
         first.setdefault(tuple(types[above] for above in lineage), node)
         for node, lineage in enumerate(topology.lineage)
     ]
-    return groups
 
 
+@shared_by_methods
 def shape_groups(problem: Problem, tolerance: int) -> list[int]:
     """For each shape, the first shape of its group: those whose needs are nearly equal."""
-    if ("shape groups", tolerance) not in problem.derived:
-        levels = _levels(_shape_numbers(problem), lambda _: tolerance)
-        first = dict[Hashable, int]()
-        hot_pages_vary = _remote_is_never_faster(problem)
-        groups = problem.derived["shape groups", tolerance] = []
-        for shape, level in zip(problem.shapes, levels, strict=True):
-            hot_pages = None if hot_pages_vary else (shape.job.hot_share, shape.job.hot_access)
-            groups.append(first.setdefault((level, shape.job.requires, hot_pages), shape.number))
-    return problem.derived["shape groups", tolerance]
+    levels = _levels(_shape_numbers(problem), lambda _: tolerance)
+    first = dict[Hashable, int]()
+    hot_pages_vary = _remote_is_never_faster(problem)
+    groups = []
+    for shape, level in zip(problem.shapes, levels, strict=True):
+        hot_pages = None if hot_pages_vary else (shape.job.hot_share, shape.job.hot_access)
+        groups.append(first.setdefault((level, shape.job.requires, hot_pages), shape.number))
+    return groups
 
 
 def _remote_is_never_faster(problem: Problem) -> bool:
@@ -159,25 +158,21 @@ def _rounded_jobs(problem: Problem, tolerance: int, relax: bool) -> list[Job]:
     ]
 
 
-def _node_numbers(node: BaseModel) -> Numbers:
-    values = node.__dict__
-    return {field: values[field] for field in _NODE_FIELDS if values.get(field) is not None}
+def _numbers_of(part: BaseModel, *fields: str) -> dict[Any, Decimal]:
+    values = part.__dict__
+    return {field: values[field] for field in fields if values.get(field) is not None}
 
 
+@shared_by_methods
 def _shape_numbers(problem: Problem) -> list[Numbers]:
-    if "shape numbers" not in problem.derived:
-        listed = problem.derived["shape numbers"] = []
-        for shape in problem.shapes:
-            job = shape.job
-            numbers = dict[Any, Decimal]()
-            for field in ("demand", "bandwidth"):
-                for kind, amount in getattr(job, field).items():
-                    numbers[field, kind] = amount
-            for field in ("max_latency", "hot_share", "hot_access"):
-                if getattr(job, field) is not None:
-                    numbers[field] = getattr(job, field)
-            listed.append(numbers)
-    return problem.derived["shape numbers"]
+    listed: list[Numbers] = []
+    for shape in problem.shapes:
+        numbers = _numbers_of(shape.job, "max_latency", "hot_share", "hot_access")
+        for field in ("demand", "bandwidth"):
+            for kind, amount in getattr(shape.job, field).items():
+                numbers[field, kind] = amount
+        listed.append(numbers)
+    return listed
 
 
 def _levels(listed: Sequence[Numbers], tolerance: Callable[[Any], int]) -> list[Hashable]:

@@ -37,15 +37,12 @@ def makespan_of(schedule: Iterable[Booking]) -> int:
 
 def row_of(problem: Problem, job: int, booking: Booking) -> ScheduledJob:
     """A job's booking in the instance's names."""
-    split = booking.footprint.split
-    pools = problem.topology.pools
+    split, pools, _, _ = booking.footprint
     return ScheduledJob(
         job=problem.jobs[job].name,
         start=booking.start,
         end=booking.end,
-        pools={
-            kind: pools[pool].name for kind, pool in zip(split.kinds, booking.footprint.pools, strict=True)
-        },
+        pools=problem.pool_names(split, pools),
         remote_share=split.share,
     )
 

@@ -82,11 +82,6 @@ class Booking(NamedTuple):
     footprint: Footprint
 
 
-def remote_accesses(job: Job, share: Fraction) -> Fraction:
-    """Alpha: the fraction of accesses that are remote, when cold pages leave first."""
-    return _share_and_accesses(share, job.hot_share, job.hot_access)[1]
-
-
 def _part_of(amount: int, fraction: Fraction) -> int:
     """Rounded up."""
     return -(-amount * fraction.numerator // fraction.denominator)
@@ -94,8 +89,9 @@ def _part_of(amount: int, fraction: Fraction) -> int:
 
 @lru_cache(maxsize=4096)
 def _share_and_accesses(
-    share: Decimal | Fraction, hot_share: Decimal | None, hot_access: Decimal | None
+    share: Decimal, hot_share: Decimal | None, hot_access: Decimal | None
 ) -> tuple[Fraction, Fraction]:
+    """The share, and the fraction alpha of the accesses that are then remote. Cold pages leave first."""
     exact = Fraction(share)
     if hot_share is None or hot_access is None:
         return exact, exact
@@ -233,6 +229,10 @@ class Problem:
         """What follows from pools of one tree; whether they are allowed is not judged here."""
         return Footprint(split, pools, self.pace_of(split, pools), self.uses(split, pools))
 
+    def pool_names(self, split: Split, pools: Sequence[int]) -> dict[str, str]:
+        """The names of a placement's pools, by kind."""
+        return {kind: self.topology.pools[pool].name for kind, pool in zip(split.kinds, pools, strict=True)}
+
     def book(self, job: int, start: int, footprint: Footprint) -> Booking:
         return Booking(start, start + self.duration(job, footprint.pace), footprint)
 
@@ -245,13 +245,14 @@ class Problem:
 Derived = TypeVar("Derived")
 
 
-def shared_by_methods(derive: Callable[[Problem], Derived]) -> Callable[[Problem], Derived]:
-    """Compute something once for a problem, and let it go with the problem."""
+def shared_by_methods(derive: Callable[..., Derived]) -> Callable[..., Derived]:
+    """Compute `derive(problem, *arguments)` once for each problem, and let it go with the problem."""
 
-    @wraps(derive)
-    def lookup(problem: Problem) -> Derived:
-        if derive not in problem.derived:
-            problem.derived[derive] = derive(problem)
-        return problem.derived[derive]
+    @wraps(derive, updated=())
+    def lookup(problem: Problem, *arguments: Hashable) -> Derived:
+        key = derive, arguments
+        if key not in problem.derived:
+            problem.derived[key] = derive(problem, *arguments)
+        return problem.derived[key]
 
     return lookup

@@ -22,7 +22,8 @@ class Timeline:
     def __init__(self, spans: Iterable[tuple[Any, Any, Any]], dtype: type = object) -> None:
         starts, ends, amounts = tuple(zip(*spans, strict=True)) or ((), (), ())
         held: np.ndarray = np.array(amounts, dtype)
-        self.times, step_of = np.unique(np.array([0, *starts, *ends], dtype), return_inverse=True)
+        moments: np.ndarray = np.array([0, *starts, *ends], dtype)
+        self.times, step_of = np.unique(moments, return_inverse=True)
         changes: np.ndarray = np.zeros((len(self.times), *held.shape[1:]), dtype)
         np.add.at(changes, step_of[1:], np.concatenate([held, -held]))
         # Rounding of floats must leave no load below 0, and none after the last end.

@@ -103,14 +103,14 @@ class Topology:
         above_other = self.lineage[other]
         return next((node for node in self.lineage[one] if node in above_other), NONE)
 
-    def serves(self, pool: int, cpu: int) -> bool:
-        """Whether `within` lets a job on `cpu` (NONE for a job without one) use the pool."""
-        return self.within[pool] == NONE or (cpu != NONE and self.within[pool] in self.lineage[cpu])
-
     def remote_latency(self, memory: int, turn: int) -> Fraction:
         """L_remote of Eq. 3 for a memory pool, on a path that turns at the given switch."""
         own = self.pools[memory].latency
         return self.round_trip[turn] + Fraction(own) if own else self.round_trip[turn]
+
+    def background(self, cpu: int, memory: int) -> float:
+        """The load factor that the background alone gives the busiest link between the two pools."""
+        return float(self.accesses[self.access(cpu, memory)].congestion)
 
     def _links(self, one: int, other: int) -> tuple[int, ...]:
         """The uplinks, as resources, that a flow between two pools of one tree crosses."""

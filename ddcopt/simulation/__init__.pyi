@@ -1,10 +1,10 @@
-from .energy import Energy as Energy
+from .dynamics import Resize as Resize
+from .dynamics import Resizing as Resizing
+from .dynamics import Tiering as Tiering
 from .report import Simulation as Simulation
-from .resizing import Resize as Resize
-from .resizing import Resizing as Resizing
+from .report import Usage as Usage
 from .simulator import Decision as Decision
+from .simulator import Energy as Energy
 from .simulator import measure as measure
 from .simulator import simulate as simulate
 from .simulator import steps as steps
-from .tiering import Tiering as Tiering
-from .usage import Usage as Usage

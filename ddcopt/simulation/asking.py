@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Any
 
 from ddcopt.errors import PolicyError, did_you_mean
-from ddcopt.heuristics.answers import Blocked, Placement
+from ddcopt.heuristics.interface import Blocked, Placement
 from ddcopt.heuristics.lookup import Policy, blaming, failure
 from ddcopt.heuristics.orders import JobOrder, by_arrival
 from ddcopt.heuristics.state import RunState

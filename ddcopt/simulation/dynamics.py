@@ -1,209 +1,257 @@
-"""Running jobs whose speed and holdings change: the ground for live congestion, tiering and resizing.
-
-A job gets through 1/D of its life in each tick, where D is Eq. 5 at that tick's effective latency.
-"""
+"""What changes running jobs: dReDBox's resizing of memory, and Vedula's tiering of pages."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from heapq import heappop, heappush
-from itertools import count
+from decimal import ROUND_CEILING, Decimal
+from fractions import Fraction
+from functools import lru_cache, partial
 from math import ceil
-from typing import Protocol
+from random import Random
 
-from ddcopt.heuristics.state import RunState
-from ddcopt.problem.tables import Booking, Footprint
-from ddcopt.simulation.running import RunningJobs
-from ddcopt.simulation.trace import Holding, Trace
-
-
-@dataclass(eq=False, slots=True)
-class ActiveJob:
-    """A job that is running, with what it holds and how far it has got."""
-
-    number: int
-    footprint: Footprint  # its `uses` are what the job holds, those of a migration included
-    held_since: int
-    end: int  # at its present speed
-    timed_at: int  # when `latency` last changed
-    latency: float
-    life_left: float = 1.0  # at `timed_at`
-    latency_ticks: float = 0.0  # up to `timed_at`
-    migration: tuple[int, int, int] | None = None
-    migration_end: int = 0
+from ddcopt.errors import InputError, did_you_mean
+from ddcopt.problem.fields import THOUSANDTH, check_number_field, require_number, thousandths, whole_number
+from ddcopt.problem.limits import MAX_AMOUNT
+from ddcopt.problem.pool_sets import members
+from ddcopt.problem.tables import Footprint, Split, split_at
+from ddcopt.simulation.running import ActiveJob, ChangingJobs, Mechanism
 
 
-class Mechanism(Protocol):
-    """Something that changes running jobs, such as tiering. `counts` says what it has done."""
+@dataclass(frozen=True)
+class Resize:
+    """`after` ticks from its start, the job asks for `memory` GB in all."""
 
-    counts: dict[str, float]
+    job: str
+    after: int
+    memory: float
 
-    def started(self, job: ActiveJob) -> None: ...
+    def __post_init__(self) -> None:
+        check_number_field(self, "memory", positive=True)
+        try:
+            object.__setattr__(self, "after", whole_number(self.after, least=1))
+        except ValueError as error:
+            raise InputError(f"resize of job {self.job}: after {error}") from None
+
+
+@dataclass(frozen=True)
+class Resizing:
+    """The options of resizing: which running jobs change their memory, and when.
+
+    Without listed `events`, a `share` of the jobs with memory resize once, at a random time.
+    """
+
+    share: float = 0.25
+    factors: Sequence[float] = (0.5, 2.0)  # the new memory over the old, each as likely
+    seed: int = 0
+    events: Sequence[Resize] | None = None
+
+    def __post_init__(self) -> None:
+        check_number_field(self, "share", most=1)
+        if not isinstance(self.factors, Sequence) or not self.factors:
+            raise InputError(f"resizing: factors must list at least one number, not {self.factors!r}")
+        factors = tuple(
+            float(require_number("resizing: a factor", factor, positive=True)) for factor in self.factors
+        )
+        object.__setattr__(self, "factors", factors)
+        if self.events is not None:
+            object.__setattr__(self, "events", tuple(self.events))
+            if not all(isinstance(event, Resize) for event in self.events):
+                raise InputError("resizing: each of the events must be Resize(job, after, memory)")
+
+
+class Resizer(Mechanism):
+    """The mechanism of resizing. A job keeps its pools and its share, and its flow follows its memory."""
+
+    def __init__(self, running: ChangingJobs, options: Resizing) -> None:
+        self.running = running
+        self.problem = running.problem
+        self.counts: dict[str, float] = {"growths": 0, "shrinks": 0, "refused_growths": 0}
+        self._events: dict[int, list[Resize]] = defaultdict(list)
+        for event in self._drawn(options) if options.events is None else options.events:
+            if (number := self.problem.job_index.get(event.job)) is None:
+                hint = did_you_mean(str(event.job), self.problem.job_index)
+                raise InputError(f"resizing: the instance has no job {event.job!r}{hint}")
+            if "memory" not in self.problem.jobs[number].demand:
+                raise InputError(f"resizing: job {event.job} has no memory to resize")
+            self._events[number].append(event)
+
+    def started(self, job: ActiveJob) -> None:
+        for event in self._events.get(job.number, ()):
+            memory = Decimal(repr(event.memory))
+            self.running.call_at(self.running.ledger.now + event.after, job, partial(self._resize, memory))
+
+    def _drawn(self, options: Resizing) -> list[Resize]:
+        """Drawn before the run, so that every policy meets the same requests."""
+        rng = Random(repr(options.seed))
+        events = []
+        for job in self.problem.jobs:
+            chance = rng.random()
+            moment = rng.random()
+            factor = rng.choice(options.factors)
+            if "memory" in job.demand and chance < options.share:
+                memory = min(job.demand["memory"] * Decimal(repr(factor)), Decimal(MAX_AMOUNT))
+                events.append(Resize(job.name, max(1, ceil(moment * float(job.work - 1))), float(memory)))
+        return events
+
+    def _resize(self, memory: Decimal, job: ActiveJob) -> None:
+        if job.migration is not None:
+            self.running.call_at(job.migration_end, job, partial(self._resize, memory))
+            return
+        old = job.footprint
+        described = self.problem.jobs[job.number]
+        memory = _in_thousandths(memory)
+        before = old.split.job.demand["memory"]
+        if memory == before:
+            return
+        rate = described.bandwidth.get("memory", 0) * memory / described.demand["memory"]
+        resized = described.replace(
+            demand={**described.demand, "memory": memory},
+            bandwidth={**described.bandwidth, "memory": _in_thousandths(rate)},
+        )
+        new = self.problem.footprint(split_at(resized, old.split.share), old.pools)
+        if not self.running.fits(job, new.uses):
+            self.counts["refused_growths"] += 1
+            return
+        self.running.change(job, new)
+        self.counts["growths" if memory > before else "shrinks"] += 1
+
+
+def _in_thousandths(amount: Decimal) -> Decimal:
+    return min(amount, Decimal(MAX_AMOUNT)).quantize(THOUSANDTH, ROUND_CEILING)
+
+
+@dataclass(frozen=True)
+class Tiering:
+    """The options of page tiering, which moves running jobs from one remote share to the next.
+
+    Cold pages leave a host that is too full, and return when it has room.
+    The watermarks `high` and `low` are fractions of a host's local memory.
+    """
+
+    high: float = 0.9  # above this, pages are demoted
+    low: float = 0.7  # pages are promoted if the host stays at or below this
+    bandwidth: float = 64.0  # Gb/s that a migration takes, or what its path has free if that is less
+
+    def __post_init__(self) -> None:
+        check_number_field(self, "high", most=1)
+        check_number_field(self, "low", most=1)
+        check_number_field(self, "bandwidth", positive=True)
+        if self.low > self.high:
+            raise InputError(
+                f"tiering: the low watermark {self.low} is above the high one, {self.high}, "
+                "so pages would move to and fro for ever"
+            )
+
+
+class Migrator(Mechanism):
+    """The mechanism of tiering. During a migration a job holds its pages at both ends and runs as before."""
+
+    def __init__(self, running: ChangingJobs, options: Tiering) -> None:
+        self.running = running
+        self.ledger = running.ledger
+        self.problem = running.problem
+        self.topology = running.problem.topology
+        self.counts: dict[str, float] = {"demotions": 0, "promotions": 0, "migrated_gb": 0.0}
+        self._high = Fraction(repr(options.high))
+        self._low = Fraction(repr(options.low))
+        self._rate = max(1, thousandths(Decimal(repr(options.bandwidth))))
+        self._shares = sorted(set(self.problem.instance.datacenter.remote_shares))
+        self._hosted: dict[int, list[ActiveJob]] = defaultdict(list)  # by host
+        self._leaving: dict[ActiveJob, int] = {}  # the local memory that a migration under way will free
+        self._stuck: set[int] = set()  # hosts that wanted a migration for which there was no room
+        self._neighbour = lru_cache(maxsize=2**16)(self._neighbouring_split)
+
+    def started(self, job: ActiveJob) -> None:
+        if "memory" in job.footprint.split.job.demand:
+            self._hosted[job.footprint.pools[0]].append(job)
 
     def settle(self) -> None:
-        """Act on the state that a tick's ends and starts have left."""
+        hosts = self._stuck | self.running.touched_hosts
+        self._stuck = set()
+        for host in sorted(hosts):
+            if self.problem.capacity[self.topology.local_memory(host)]:
+                self._balance(host)
 
-
-class ChangingJobs(RunningJobs):
-    """The running jobs, when `mechanisms` and live congestion may change their holdings and their ends."""
-
-    def __init__(self, ledger: RunState) -> None:
-        super().__init__(ledger)
-        self.active: dict[int, ActiveJob] = {}
-        self.mechanisms: list[Mechanism] = []
-        self.touched_hosts: set[int] = set()  # whose local memory has changed hands since the last tick
-        self._holdings: list[Holding] = []
-        self._latencies: dict[int, float] = {}
-        self._over_limit: set[int] = set()
-        self._timers: list[tuple[int, int, ActiveJob, Callable[[ActiveJob], None]]] = []
-        self._timer_numbers = count()
-        self._crossing: dict[int, set[int]] = defaultdict(set)  # by link, the jobs that read memory over it
-        self._stale: set[int] = set()
-        self._changed_links: set[int] = set()
-        self._settled_at = 0
-
-    def start(self, job: int, footprint: Footprint) -> bool:
-        now = self.ledger.now
-        latency = float(footprint.pace.latency)
-        booking = self.bookings[job] = self.problem.book(job, now, footprint)
-        if booking.end == now:
-            self._holdings.append(Holding(job, *booking))
-            self._latencies[job] = latency
-            return False
-        active = self.active[job] = ActiveJob(job, footprint, now, booking.end, now, latency)
-        self._take(active)
-        heappush(self._ends, (active.end, job))
-        for mechanism in self.mechanisms:
-            mechanism.started(active)
-        return True
-
-    def change(
-        self, job: ActiveJob, footprint: Footprint, migration: tuple[int, int, int] | None = None
-    ) -> None:
-        self._give_back(job)
-        job.footprint = footprint
-        job.migration = migration
-        job.held_since = self.ledger.now
-        self._take(job)
-
-    def fits(self, job: ActiveJob, uses: dict[int, int]) -> bool:
-        """Whether the job could hold these instead of what it holds."""
-        free = self.ledger.free
-        held = job.footprint.uses
-        return all(amount <= free[resource] + held.get(resource, 0) for resource, amount in uses.items())
-
-    def call_at(self, tick: int, job: ActiveJob, action: Callable[[ActiveJob], None]) -> None:
-        """After that tick's ends and before its starts, if the job is still running."""
-        heappush(self._timers, (tick, next(self._timer_numbers), job, action))
-
-    def next_event(self) -> int | None:
-        self._settle()
-        self._discard_outdated()
-        return min((events[0][0] for events in (self._ends, self._timers) if events), default=None)
-
-    def advance(self) -> list[int]:
-        now = self.ledger.now
-        ended = []
-        while self._ends and self._ends[0][0] <= now:
-            _, number = heappop(self._ends)
-            ended.append(number)
-            self._finish(self.active.pop(number))
-            self._discard_outdated()
-        while self._timers and self._timers[0][0] <= now:
-            _, _, job, action = heappop(self._timers)
-            action(job)
-            self._discard_outdated()
-        return ended
-
-    def trace(self) -> Trace:
-        counts: dict[str, float] = {"over_latency_limit": len(self._over_limit)}
-        for mechanism in self.mechanisms:
-            counts |= mechanism.counts
-        return Trace(self.problem, self.bookings, self._holdings, self._latencies, counts=counts)
-
-    def _discard_outdated(self) -> None:
-        ends = self._ends
-        active = self.active
-        while ends and (ends[0][1] not in active or active[ends[0][1]].end != ends[0][0]):
-            heappop(ends)
-        while self._timers and self._timers[0][2].number not in active:
-            heappop(self._timers)
-
-    def _settle(self) -> None:
-        if self._settled_at == self.ledger.version:
+    def _balance(self, host: int) -> None:
+        hosted = self._hosted[host]
+        for ended in [job for job in hosted if job.number not in self.running.active]:
+            hosted.remove(ended)
+            self._leaving.pop(ended, None)
+        local = self.topology.local_memory(host)
+        capacity = self.problem.capacity[local]
+        high = int(self._high * capacity)
+        low = int(self._low * capacity)
+        staying = capacity - self.ledger.free[local] - sum(self._leaving.get(job, 0) for job in hosted)
+        if staying > high:
+            for job, split in self._moves(hosted, +1):
+                if staying > high and self._migrate(job, split):
+                    staying -= self._leaving[job]
             return
-        for mechanism in self.mechanisms:
-            mechanism.settle()
-        for link in self._changed_links:
-            self._stale |= self._crossing[link]
-        for number in self._stale & self.active.keys():
-            self._retime(self.active[number])
-        self._stale = set()
-        self._changed_links = set()
-        self.touched_hosts = set()
-        self._settled_at = self.ledger.version
+        for job, split in reversed(self._moves(hosted, -1)):
+            arriving = split.local_memory - job.footprint.split.local_memory
+            if capacity - self.ledger.free[local] + arriving <= low:
+                self._migrate(job, split)
 
-    def _retime(self, job: ActiveJob) -> None:
-        now = self.ledger.now
-        latency = self._latency_now(job.footprint)
-        if latency == job.latency:
+    def _moves(self, hosted: list[ActiveJob], step: int) -> list[tuple[ActiveJob, Split]]:
+        """Each job's next share in one direction, the coldest pages (fewest accesses per GB) first."""
+        found = []
+        for job in hosted:
+            move = self._neighbour(job.footprint.split, step)
+            if move and job.migration is None:
+                found.append((move[0], job.number, job, move[1]))
+        return [(job, split) for _, _, job, split in sorted(found)]
+
+    def _neighbouring_split(self, split: Split, step: int) -> tuple[float, Split] | None:
+        position = self._shares.index(split.share) + step
+        while 0 <= position < len(self._shares):
+            other = split_at(split.job, self._shares[position])
+            moved = other.local_memory - split.local_memory
+            if moved:
+                return float(abs((other.remote_accesses - split.remote_accesses) / moved)), other
+            position += step
+        return None
+
+    def _migrate(self, job: ActiveJob, split: Split) -> bool:
+        old = job.footprint
+        moved = old.split.local_memory - split.local_memory  # above 0 for a demotion
+        for pools in self._destinations(old, split):
+            new = self.problem.footprint(split, pools)
+            if not new.pace.within_limit or (moved < 0 and new.pace.latency > old.pace.latency):
+                continue
+            ends = (new if moved > 0 else old).pools[:2]
+            both = {r: max(old.uses.get(r, 0), new.uses.get(r, 0)) for r in old.uses | new.uses}
+            path = self.topology.links(*ends)
+            spare = (self.ledger.free[k] + old.uses.get(k, 0) - both.get(k, 0) for k in path)
+            rate = min(self._rate, *spare)
+            if rate <= 0 or not self.running.fits(job, both):
+                self._stuck.add(old.pools[0])
+                continue
+            for link in path:
+                both[link] = both.get(link, 0) + rate
+            self.running.change(job, old._replace(uses=both), (ends[0], ends[1], rate))
+            seconds = Fraction(8 * abs(moved), rate)
+            job.migration_end = self.ledger.now + ceil(seconds / Fraction(self.problem.instance.tick))
+            self._leaving[job] = max(0, moved)
+            self.running.call_at(job.migration_end, job, partial(self._arrive, new, moved))
+            return True
+        return False
+
+    def _arrive(self, footprint: Footprint, moved: int, job: ActiveJob) -> None:
+        del self._leaving[job]
+        self.running.change(job, footprint)
+        self.counts["demotions" if moved > 0 else "promotions"] += 1
+        self.counts["migrated_gb"] += abs(moved) / 1000
+
+    def _destinations(self, old: Footprint, split: Split) -> Iterator[tuple[int, ...]]:
+        """A job keeps its pools; one that has no memory pool yet tries those with room, nearest first."""
+        host = old.pools[0]
+        others = old.pools[1 + old.split.has_memory_pool :]
+        if old.split.has_memory_pool or not split.has_memory_pool:
+            yield old.pools if split.has_memory_pool else (host, *others)
             return
-        described = self.problem.jobs[job.number]
-        computing = float(described.work) / job.footprint.pace.speed
-        stalling = float(described.sensitivity)
-        if elapsed := now - job.timed_at:
-            job.life_left -= elapsed / (computing + stalling * job.latency)
-            job.latency_ticks += elapsed * job.latency
-        job.timed_at = now
-        job.latency = latency
-        if described.max_latency is not None and round(latency, 9) > float(described.max_latency):
-            self._over_limit.add(job.number)
-        end = now + max(1, ceil(round(job.life_left * (computing + stalling * latency), 9)))
-        if stalling and end != job.end:
-            job.end = end
-            heappush(self._ends, (end, job.number))
-
-    def _latency_now(self, footprint: Footprint) -> float:
-        latency = float(footprint.pace.latency)
-        path = self._congestible_path(footprint)
-        if not path:
-            return latency
-        topology = self.problem.topology
-        background = float(topology.accesses[topology.access(*footprint.pools[:2])].congestion)
-        current = max(map(self.ledger.load_factor, path))
-        return latency if current == background else latency / (1 + background) * (1 + current)
-
-    def _congestible_path(self, footprint: Footprint) -> tuple[int, ...]:
-        if not (self.ledger.live_congestion and footprint.split.has_memory_pool):
-            return ()
-        return self.problem.topology.links(*footprint.pools[:2])
-
-    def _touch(self, footprint: Footprint) -> None:
-        self._changed_links |= footprint.uses.keys() & self.problem.topology.bandwidth.keys()
-        if footprint.split.has_cpu:
-            self.touched_hosts.add(footprint.pools[0])
-
-    def _take(self, job: ActiveJob) -> None:
-        self.ledger.take(job.footprint.uses)
-        self.ledger.running[job.number] = self.bookings[job.number].start, job.footprint
-        self._stale.add(job.number)
-        self._touch(job.footprint)
-        for link in self._congestible_path(job.footprint):
-            self._crossing[link].add(job.number)
-
-    def _give_back(self, job: ActiveJob) -> None:
-        self.ledger.give_back(job.footprint.uses)
-        self._touch(job.footprint)
-        for link in self._congestible_path(job.footprint):
-            self._crossing[link].discard(job.number)
-        if self.ledger.now > job.held_since:
-            holding = Holding(job.number, job.held_since, self.ledger.now, job.footprint, job.migration)
-            self._holdings.append(holding)
-
-    def _finish(self, job: ActiveJob) -> None:
-        self._give_back(job)
-        del self.ledger.running[job.number]
-        start, _, first_footprint = self.bookings[job.number]
-        self.bookings[job.number] = Booking(start, job.end, first_footprint)
-        latency_ticks = job.latency_ticks + (job.end - job.timed_at) * job.latency
-        self._latencies[job.number] = latency_ticks / (job.end - start)
+        self._stuck.add(host)
+        sets = self.ledger.sets
+        room = sets.eligible("memory", split.job.requires.get("memory")) & sets.companions(host)
+        pools = members(room & self.ledger.with_capacity(split.amounts[1]))
+        for pool in sorted(pools, key=lambda pool: len(self.topology.links(host, pool))):
+            yield host, pool, *others

@@ -3,25 +3,92 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from heapq import heapify, heappop, heappush
+from itertools import groupby
 from math import inf
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from ddcopt.errors import InputError
-from ddcopt.heuristics.answers import Blocked
-from ddcopt.heuristics.declarations import declares, filter_queue
+from ddcopt.heuristics.interface import Blocked, declares, filter_queue
 from ddcopt.heuristics.lookup import Policy
 from ddcopt.heuristics.orders import find_order
 from ddcopt.heuristics.state import RunState, RunStopped
 from ddcopt.heuristics.view import FreeCapacity
+from ddcopt.problem.fastest import fastest_usable
+from ddcopt.problem.ledger import Ledger
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Booking, Footprint, Problem
 from ddcopt.problem.topology import NONE
 from ddcopt.simulation.asking import PolicyCaller
-from ddcopt.simulation.backfilling import Reservation
-from ddcopt.simulation.rehearsal_state import RehearsalState
 from ddcopt.simulation.rules import QueueRules
 from ddcopt.simulation.running import RunningJobs
 from ddcopt.simulation.waiting import FilteredJobQueue, JobQueue
+
+_AS_BEFORE = Blocked("reservation")
+
+
+class Reservation:
+    """EASY backfilling (Lifka, 1995): jobs may pass the blocked head of the queue if they do not delay it.
+
+    The head reserves its fastest placement at the first expected end that makes room, the *shadow time*.
+    A reservation lasts for one pass. A job may start if it is expected to end by the shadow time, or if it
+    fits in what is `spare` then. With `by_shape`, a policy's refusal stands for all jobs of the same shape.
+    """
+
+    def __init__(self, state: RunState, head: int, by_shape: bool) -> None:
+        self.state = state
+        self.by_shape = by_shape
+        self.shadow_time = state.now
+        self.spare: dict[int, int] = {}  # by reserved resource
+        self._refused: set[object] = set()
+        future = Ledger(state.seen, state.free)
+        ends = [(state.expected_end(job, *held), held[1]) for job, held in state.running.items()]
+        for self.shadow_time, ending in groupby(sorted(ends, key=itemgetter(0)), itemgetter(0)):
+            for _, footprint in ending:
+                future.give_back(footprint.uses)
+            reserved = fastest_usable(future, head)
+            if reserved is not None:
+                self.spare = {
+                    resource: future.free[resource] - use for resource, use in reserved.uses.items()
+                }
+                return
+
+    def backfill(self, job: int, ask: Callable[[int], Footprint | Blocked]) -> Footprint | Blocked:
+        """The policy's answer for a job behind the head. The caller must start the job if it is placed."""
+        state = self.state
+        may_end_in_time = state.now + state.least_expected_duration(job) <= self.shadow_time
+        key = state.problem.shape_of[job], may_end_in_time
+        if key in self._refused:
+            return _AS_BEFORE
+        answer = ask(job) if may_end_in_time else self._ask_without_reserved(job, ask)
+        if isinstance(answer, Blocked):
+            if self.by_shape:
+                self._refused.add(key)
+            return answer
+        if self._runs_on(job, answer) and any(answer.uses.get(r, 0) > left for r, left in self.spare.items()):
+            answer = self._ask_without_reserved(job, ask)
+        if not isinstance(answer, Blocked):
+            self._refused.clear()
+            if self._runs_on(job, answer):
+                self.spare = {r: left - answer.uses.get(r, 0) for r, left in self.spare.items()}
+        return answer
+
+    def _runs_on(self, job: int, footprint: Footprint) -> bool:
+        return self.state.now + self.state.expected_duration(job, footprint) > self.shadow_time
+
+    def _ask_without_reserved(
+        self, job: int, ask: Callable[[int], Footprint | Blocked]
+    ) -> Footprint | Blocked:
+        """Hide from the policy what the head will need, so that it can choose among the rest."""
+        free = self.state.free
+        hidden = {
+            resource: free[resource] - left for resource, left in self.spare.items() if free[resource] > left
+        }
+        self.state.take(hidden)
+        try:
+            return ask(job)
+        finally:
+            self.state.give_back(hidden)
 
 
 class LoopStep(NamedTuple):
@@ -99,7 +166,7 @@ class EventLoop:
         return JobQueue(self.order)
 
     @property
-    def settings(self) -> dict[str, str | bool]:
+    def settings(self) -> dict[str, Any]:
         """The rules as a result records them."""
         return {**self.rules.as_text(), "used_durations": self.rules.uses_durations(self.caller.policy)}
 
@@ -169,14 +236,24 @@ class EventLoop:
             self._needs_pass = True
 
     @cached_property
-    def _rehearsal_state(self) -> RehearsalState:
-        return RehearsalState(self.ledger)
+    def _rehearsal(self) -> tuple[RunState, FreeCapacity]:
+        """A second ledger, of the problem as policies see it. It serves a whole run, so its caches last."""
+        copy = RunState(self.ledger.seen)
+        copy.should_stop = self.ledger.should_stop
+        return copy, FreeCapacity(copy)
 
     def _rehearse(self, place: Callable[..., Any], rank: Callable[..., Any] | None, limit: float) -> float:
         """`FreeCapacity.rehearse`: the last end in a second loop, or inf if that reaches the limit."""
-        copy = self._rehearsal_state.ledger
-        running = self._rehearsal_state.reset()
-        last_end = max([copy.now, *running.ends()])
+        copy, _ = self._rehearsal
+        while copy.running:
+            _, (_, footprint) = copy.running.popitem()
+            copy.give_back(footprint.uses)
+        last_end = copy.now = copy.knowledge_ends = self.ledger.now
+        running = RunningJobs(copy)
+        for job, (start, footprint) in self.ledger.running.items():
+            end = max(start + copy.problem.duration(job, footprint.pace), copy.now + 1)
+            running.hold(job, start, end, footprint)
+            last_end = max(last_end, end)
         if last_end >= limit:
             return inf
         for job, answer, _ in self._continuation(running, place, rank).steps():
@@ -190,11 +267,11 @@ class EventLoop:
     def _continuation(
         self, running: RunningJobs, place: Callable[..., Any], rank: Callable[..., Any] | None
     ) -> "EventLoop":
-        """A loop on the rehearsal state that goes on from the present, with the released jobs alone."""
+        """A loop on the second ledger that goes on from the present, with the released jobs alone."""
         now = self.ledger.now
         ready = list(self.queue)
         seen = self.ledger.seen
-        view = self._rehearsal_state.view
+        _, view = self._rehearsal
         held_back = [job for job, unmet in enumerate(self._unmet) if unmet and seen.release[job] <= now]
         known = sorted(ready + held_back, key=self.queue.rank_of.__getitem__)
         if rank is not None and self._has_own_order:

@@ -1,26 +1,134 @@
 """The outcome of a simulation. Each figure is worked out when it is first asked for."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import version
+from math import ceil, log2
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike, write_json
+from ddcopt.problem.fields import thousandths
+from ddcopt.problem.optics import Energy
+from ddcopt.problem.placements import placements_of
 from ddcopt.problem.result import Result, ScheduledJob
 from ddcopt.problem.schedule import makespan_of, row_of
+from ddcopt.problem.tables import Footprint, Problem
+from ddcopt.problem.timeline import Timeline
 from ddcopt.problem.topology import NONE, in_kind_order
-from ddcopt.simulation.energy import Energy, joules
-from ddcopt.simulation.trace import Trace
-from ddcopt.simulation.usage import ResourceGroups, StepCurves, Usage, Window
+from ddcopt.simulation.running import Trace
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def joules(trace: Trace, model: Energy) -> np.ndarray:
+    """Kabir's model. For each holding of the trace, the energy in switches and that in transceivers."""
+    topology = trace.problem.topology
+
+    @cache
+    def path(one: int, other: int) -> tuple[float, int]:
+        """The Beneš cells and the links between two pools."""
+        links = topology.links(one, other)
+        switches = {topology.parent[topology.node_of(link)] for link in links}
+        radices = (topology.datacenter.switches[node - topology.pool_count].ports for node in switches)
+        return sum(2 * log2(ports) - 1 for ports in radices if ports), len(links)
+
+    rows = []
+    for _, start, end, footprint, migration in trace.holdings:
+        pools = footprint.pools
+        flows = [(pools[one], pools[other], rate) for one, other, rate in footprint.split.flows]
+        cells = 0.0
+        carried = 0
+        for one, other, rate in [*flows, migration] if migration else flows:
+            on_path, links = path(one, other)
+            cells += on_path
+            carried += rate * links
+        rows.append((end - start, cells, carried) if end > start else (0, 0, 0))  # no time, no circuit
+    ticks, cell_count, megabits = np.array(rows, dtype=float).reshape(-1, 3).T
+    seconds = ticks * float(trace.problem.instance.tick)
+    switching = cell_count / 2 * model.switching_mw * 1e-3 * model.switching_ns * 1e-9
+    trimming = model.sharing * cell_count * model.trimming_mw * 1e-3 * seconds
+    return np.column_stack([switching + trimming, model.pj_per_bit * 1e-12 * megabits * 1e6 * seconds])
+
+
+class Usage(NamedTuple):
+    """The highest and the time-averaged load of a group of resources, as fractions of its capacity."""
+
+    peak: float
+    mean: float
+
+
+class ResourceGroups:
+    """The resources that are reported together: each kind, and the limited uplinks of each level."""
+
+    def __init__(self, problem: Problem) -> None:
+        topology = problem.topology
+        kinds: dict[str, list[int]] = {kind: list(pools) for kind, pools in topology.pools_of_kind.items()}
+        local = [topology.local_memory(pool) for pool in kinds.get("cpu", ())]
+        if any(problem.capacity[resource] for resource in local):
+            pooled = kinds.get("memory", [])
+            kinds = {"memory (local)": local, "memory (pooled)": pooled} | kinds | {"memory": local + pooled}
+        kinds = {kind: kinds[kind] for kind in sorted(kinds, key=lambda kind: (kind != "cpu", kind))}
+        kinds = {kind: pools for kind, pools in kinds.items() if any(problem.capacity[p] for p in pools)}
+        levels: dict[str, list[int]] = {}
+        for number in reversed(range(len(topology.nodes))):
+            if (node := topology.nodes[number]).bandwidth is not None:
+                level = getattr(node, "level", "pool") or f"depth {len(topology.lineage[number]) - 1}"
+                levels.setdefault(level, []).append(topology.uplink(number))
+        self.kinds = list(kinds)
+        self.levels = list(reversed(levels))
+        members = [*kinds.values(), *reversed(levels.values())]
+        free = [sum(problem.capacity[resource] for resource in group) for group in members]
+        whole = [sum(topology.bandwidth.get(r, problem.capacity[r]) for r in group) for group in members]
+        self.capacity = np.array(whole, float)
+        self.background = self.capacity - np.array(free, float)
+        self._columns: dict[int, list[int]] = {}
+        for column, group in enumerate(members):
+            for resource in group:
+                self._columns.setdefault(resource, []).append(column)
+
+    def amounts(self, footprint: Footprint) -> list[int]:
+        row = [0] * len(self.capacity)
+        for resource, amount in footprint.uses.items():
+            for column in self._columns.get(resource, ()):
+                row[column] += amount
+        return row
+
+    def timeline(self, spans: Iterable[tuple[int, int, list[int]]]) -> Timeline:
+        """The load of each group over time. The empty span gives it its columns even without jobs."""
+        return Timeline([(0, 0, [0] * len(self.capacity)), *spans], float)
+
+    def shares(self, loads: np.ndarray) -> np.ndarray:
+        return (loads + self.background) / self.capacity
+
+    def usage(self, timeline: Timeline, window: tuple[int, int]) -> tuple[dict[str, Usage], dict[str, Usage]]:
+        """By kind and by level."""
+        peaks = self.shares(timeline.peak)
+        means = self.shares(timeline.mean(*map(float, window)))
+        found = [Usage(float(peak), float(mean)) for peak, mean in zip(peaks, means, strict=True)]
+        by_level = dict(zip(self.levels, found[len(self.kinds) :], strict=True))
+        return dict(zip(self.kinds, found, strict=False)), by_level
+
+    def offers(self, problem: Problem) -> Iterable[tuple[int, int, list[int]]]:
+        """Each job from its release, on its fastest allowed placement as if it were alone."""
+        placements = placements_of(problem)
+        rows = dict[object, list[int]]()
+        for number, job in enumerate(problem.jobs):
+            if (fastest := placements.fastest(number)) is None:
+                row = [thousandths(job.demand[kind]) if kind in job.demand else 0 for kind in self.kinds]
+                yield job.release, job.release + ceil(job.work), row + [0] * len(self.levels)
+                continue
+            key = fastest.split, fastest.pools
+            if key not in rows:
+                rows[key] = self.amounts(fastest)
+            yield job.release, job.release + problem.duration(number, fastest.pace), rows[key]
+
 
 FORMAT = "ddcopt-simulation/1"
 SETTINGS = ("order", "queue", "durations", "used_durations")
@@ -145,7 +253,7 @@ class Simulation:
     @property
     def mean_power(self) -> float:
         """Over the same time as the mean utilisation."""
-        return float(self._power.mean(self._window)[0])
+        return float(self._power.mean(*map(float, self._window)))
 
     @cached_property
     def energy_per_core_second(self) -> float:
@@ -177,7 +285,6 @@ class Simulation:
         import pandas as pd
 
         trace = self._trace
-        pools = self._problem.topology.pools
         energy = np.bincount([s.job for s in trace.holdings], self._joules.sum(axis=1), self.offered)
         kinds = in_kind_order(kind for shape in self._problem.shapes for kind in shape.job.demand)
         types = {"start": "Int64", "end": "Int64", "wait": "Int64", "remote_share": "float"}
@@ -189,8 +296,7 @@ class Simulation:
                 start, end, footprint = trace.bookings[number]
                 row += [start, end, start - job.release, footprint.split.share, trace.latencies[number]]
                 row += [number in self._across_racks, number in self._late, energy[number]]
-                chosen = dict(zip(footprint.split.kinds, footprint.pools, strict=True))
-                row += [pools[chosen[kind]].name if kind in chosen else None for kind in kinds]
+                row += map(self._problem.pool_names(footprint.split, footprint.pools).get, kinds)
             rows.append(row + [None] * (4 + len(types) + len(kinds) - len(row)))
         columns = ["job", "release", "admitted", "cause", *types, *(f"{kind}_pool" for kind in kinds)]
         return pd.DataFrame(rows, columns=columns).astype(types)
@@ -231,7 +337,7 @@ class Simulation:
         return names | {name: getattr(self, name) for name in (*_FIGURES, *SETTINGS)}
 
     @cached_property
-    def _window(self) -> Window:
+    def _window(self) -> tuple[int, int]:
         release = self._problem.release or [0]
         return min(release), max(release) if self.on_block == "drop" else self.makespan
 
@@ -240,23 +346,27 @@ class Simulation:
         return ResourceGroups(self._problem)
 
     @cached_property
-    def _held(self) -> StepCurves:
-        return self._groups.held(self._trace.holdings)
+    def _held(self) -> Timeline:
+        return self._groups.timeline(
+            (held.start, held.end, self._groups.amounts(held.footprint)) for held in self._trace.holdings
+        )
 
     @cached_property
-    def _offers(self) -> StepCurves:
-        return self._groups.offered(self._problem)
+    def _offers(self) -> Timeline:
+        return self._groups.timeline(self._groups.offers(self._problem))
 
     @cached_property
     def _joules(self) -> np.ndarray:
         return joules(self._trace, self._energy_model)
 
     @cached_property
-    def _power(self) -> StepCurves:
-        starts = [s.start for s in self._trace.holdings]
-        ends = [s.end for s in self._trace.holdings]
-        seconds = np.maximum(1, np.array(ends, dtype=float) - starts) * float(self.instance.tick)
-        return StepCurves(starts, ends, (self._joules.sum(axis=1) / seconds)[:, None])
+    def _power(self) -> Timeline:
+        tick = float(self.instance.tick)
+        spent = zip(self._trace.holdings, self._joules.sum(axis=1).tolist(), strict=True)
+        return Timeline(
+            ((start, end, energy / (max(1, end - start) * tick)) for (_, start, end, _, _), energy in spent),
+            float,
+        )
 
     @cached_property
     def _across_racks(self) -> set[int]:
@@ -292,7 +402,7 @@ class Simulation:
             "blocking": dropped / np.maximum(offered, 1),
             "waiting": offered - dropped - started,
             "running": started - so_far([booking.end for booking in trace.bookings.values()]),
-            "power": self._power.at(times)[:, 0],
+            "power": self._power.at(times),
         }
         names = [f"utilisation.{kind}" for kind in groups.kinds]
         names += [f"link_utilisation.{level}" for level in groups.levels]

@@ -5,7 +5,7 @@ from decimal import Decimal
 from random import Random
 
 from ddcopt.errors import InputError, did_you_mean
-from ddcopt.heuristics.declarations import declares, ignores_durations
+from ddcopt.heuristics.interface import declares, ignores_durations
 from ddcopt.heuristics.lookup import Policy
 from ddcopt.heuristics.orders import ORDERS_WITHOUT_DURATIONS, OrderChoice, find_order
 from ddcopt.problem.fields import THOUSANDTH, exact_number

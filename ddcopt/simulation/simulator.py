@@ -10,7 +10,7 @@ from ddcopt.checking.schedules import check_result, check_schedule
 from ddcopt.errors import InputError, UnsoundResult, did_you_mean
 from ddcopt.files import PathLike
 from ddcopt.formats.result_json import read_result
-from ddcopt.heuristics.answers import Blocked, Placement
+from ddcopt.heuristics.interface import Blocked, Placement
 from ddcopt.heuristics.lookup import PolicyChoice, find_policy
 from ddcopt.heuristics.orders import OrderChoice
 from ddcopt.heuristics.state import RunState
@@ -18,18 +18,15 @@ from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.job import Job
+from ddcopt.problem.optics import Energy as Energy
 from ddcopt.problem.result import Result
 from ddcopt.problem.schedule import schedule_of
 from ddcopt.problem.tables import Problem
-from ddcopt.simulation.dynamics import ChangingJobs
-from ddcopt.simulation.energy import Energy
+from ddcopt.simulation.dynamics import Migrator, Resizer, Resizing, Tiering
 from ddcopt.simulation.loop import EventLoop
 from ddcopt.simulation.report import SETTINGS, Simulation
-from ddcopt.simulation.resizing import Resizer, Resizing
 from ddcopt.simulation.rules import QueueRules
-from ddcopt.simulation.running import RunningJobs
-from ddcopt.simulation.tiering import Migrator, Tiering
-from ddcopt.simulation.trace import fixed_trace
+from ddcopt.simulation.running import ChangingJobs, fixed_trace
 
 _ON_BLOCK = ("drop", "wait")
 
@@ -84,22 +81,23 @@ def simulate(
     instance = load(instance)
     started = time.perf_counter()
     _require_type("energy", energy, Energy)
-    running = _running_jobs(Problem(instance), live_congestion, tiering, resizing)
-    loop = _event_loop(running, policy, on_block, QueueRules(order, queue, durations, seed))
+    rules = QueueRules(order, queue, durations, seed)
+    loop = _event_loop(instance, policy, on_block, rules, live_congestion, tiering, resizing)
     loop.run()
-    trace = running.trace()
+    trace = loop.running.trace()
     trace.dropped = loop.dropped
     dynamics = {
         "live_congestion": bool(live_congestion),
         "tiering": tiering and asdict(tiering),
         "resizing": resizing and asdict(resizing),
     }
-    outcome = Simulation(trace, loop.caller.policy.name, _mode(on_block), energy or Energy(), dynamics)
+    outcome = Simulation(
+        trace, loop.caller.policy.name, "drop" if loop.drop else "wait", energy or Energy(), dynamics
+    )
     faults = [] if any(dynamics.values()) else check_schedule(instance, outcome.schedule, outcome.dropped)
     if faults:
         raise UnsoundResult(f"{outcome.policy} on {instance.name}: " + "; ".join(faults[:5]))
-    outcome.order, outcome.queue, outcome.durations = loop.rules.as_text().values()
-    outcome.used_durations = loop.rules.uses_durations(loop.caller.policy)
+    vars(outcome).update(loop.settings)
     outcome.rescued = len(loop.rescued)
     outcome.decisions = loop.caller.calls
     outcome.decision_seconds = loop.caller.seconds / max(1, loop.caller.calls)
@@ -121,9 +119,12 @@ def steps(
     seed: int = 0,
 ) -> Iterator[Decision]:
     """The run of `simulate`, one decision at a time. Each takes effect when the next is asked for."""
-    running = _running_jobs(Problem(load(instance)), live_congestion, tiering, resizing)
     rules = QueueRules(order, queue, durations, seed)
-    return _decisions(_event_loop(running, policy, on_block, rules, ask_about_all=True))
+    return _decisions(
+        _event_loop(
+            load(instance), policy, on_block, rules, live_congestion, tiering, resizing, ask_about_all=True
+        )
+    )
 
 
 def measure(
@@ -135,6 +136,8 @@ def measure(
     _require_type("energy", energy, Energy)
     if result.makespan is None:
         raise InputError(f"there is no schedule to measure: the result is {result.status}")
+    if result.dropped:
+        raise InputError("the result drops jobs, and only a schedule of all jobs can be measured")
     if faults := check_result(instance, result):
         raise InputError(f"the result is not valid for this instance: {faults[0]}")
     problem = Problem(instance)
@@ -148,50 +151,44 @@ def measure(
 
 
 def _decisions(loop: EventLoop) -> Iterator[Decision]:
-    names = loop.ledger.names.name
     for number, answer, rescued in loop.steps():
         placement = cause = None
         if isinstance(answer, Blocked):
             cause = loop.caller.cause(number, answer)
         else:
-            pools = {kind: names[pool] for kind, pool in zip(answer.split.kinds, answer.pools, strict=True)}
-            placement = Placement(pools, answer.split.share)
+            placement = Placement(loop.problem.pool_names(answer.split, answer.pools), answer.split.share)
         yield Decision(
             loop.ledger.now, loop.problem.jobs[number], placement, cause, rescued, loop.caller.view
         )
 
 
-def _running_jobs(
-    problem: Problem, live_congestion: bool, tiering: Tiering | None, resizing: Resizing | None
-) -> RunningJobs:
+def _event_loop(
+    instance: Instance,
+    choice: PolicyChoice,
+    on_block: str,
+    rules: QueueRules,
+    live_congestion: bool,
+    tiering: Tiering | None,
+    resizing: Resizing | None,
+    ask_about_all: bool = False,
+) -> EventLoop:
     _require_type("tiering", tiering, Tiering)
     _require_type("resizing", resizing, Resizing)
-    ledger = RunState(problem, bool(live_congestion))
-    if not (live_congestion or tiering or resizing):
-        return RunningJobs(ledger)
-    running = ChangingJobs(ledger)
-    if resizing:
-        running.mechanisms.append(Resizer(running, resizing))
-    if tiering:
-        running.mechanisms.append(Migrator(running, tiering))
-    return running
-
-
-def _event_loop(
-    running: RunningJobs, choice: PolicyChoice, on_block: str, rules: QueueRules, ask_about_all: bool = False
-) -> EventLoop:
-    drop = _mode(on_block) == "drop"
+    word = str(on_block).strip().lower()
+    if word not in _ON_BLOCK:
+        raise InputError(f"on_block must be drop or wait, not {on_block!r}" + did_you_mean(word, _ON_BLOCK))
     policy = find_policy(choice)
-    if not drop and (reason := explain_infeasibility(running.problem)):
+    problem = Problem(instance)
+    if word == "wait" and (reason := explain_infeasibility(problem)):
         raise WaitsForEver(f"the instance is infeasible, so its queue would never empty:\n{reason}")
-    return EventLoop(running.problem, policy, drop, running, ask_about_all, rules)
-
-
-def _mode(on_block: str) -> str:
-    mode = str(on_block).strip().lower()
-    if mode not in _ON_BLOCK:
-        raise InputError(f"on_block must be drop or wait, not {on_block!r}" + did_you_mean(mode, _ON_BLOCK))
-    return mode
+    running = None
+    if live_congestion or tiering or resizing:
+        running = ChangingJobs(RunState(problem, bool(live_congestion)))
+        if resizing:
+            running.mechanisms.append(Resizer(running, resizing))
+        if tiering:
+            running.mechanisms.append(Migrator(running, tiering))
+    return EventLoop(problem, policy, word == "drop", running, ask_about_all, rules)
 
 
 def _require_type(name: str, value: Any, wanted: type) -> None:

@@ -9,7 +9,7 @@ import pytest
 
 import ddcopt
 from ddcopt import Datacenter, InputError, Instance, Job, Pool, Switch, heuristics
-from ddcopt.heuristics import Placement, align, ff, guided, prices
+from ddcopt.heuristics import Placement, align, ff, guided
 from ddcopt.methods.policies import POLICY_NAMES
 from ddcopt.simulation import steps
 from tests.support.cases import CASES, EXPECTED, on_one_pool, two_jobs
@@ -114,9 +114,9 @@ def test_a_rehearsal_gains_nothing_by_dropping_a_job():
     assert ends == [9, inf]
 
 
-@pytest.mark.parametrize("module", [align, guided, prices])
+@pytest.mark.parametrize("module", [align, guided])
 def test_only_the_public_interface_is_used(module):
-    public = {*heuristics.__all__, *ddcopt.__all__, "Answer", "ScarcityPrices"}
+    public = {*heuristics.__all__, *ddcopt.__all__}
     for node in ast.walk(ast.parse(inspect.getsource(module))):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("ddcopt"):
             assert {alias.name for alias in node.names} <= public
@@ -125,5 +125,5 @@ def test_only_the_public_interface_is_used(module):
 
 def test_the_manual_prints_the_policy_as_it_is():
     page = (Path(__file__).parents[2] / "docs" / "guided.md").read_text(encoding="utf-8")
-    for part in (guided.PricedRule, guided.Guided, prices.ScarcityPrices):
+    for part in (guided.PricedRule, guided.Guided, guided.ScarcityPrices):
         assert inspect.getsource(part) in page

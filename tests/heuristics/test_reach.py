@@ -8,7 +8,7 @@ import ddcopt
 from ddcopt import Datacenter, Instance, Job, Pool, Switch
 from ddcopt.methods.policies import POLICY_NAMES
 from ddcopt.simulation import steps
-from ddcopt.simulation.queue_filter import QueueFilter
+from ddcopt.simulation.waiting import QueueFilter
 from tests.heuristics.test_policies import assert_same_decisions
 from tests.support.gpu_servers import gpu_servers
 

@@ -14,8 +14,7 @@ from ortools.sat.python import cp_model
 import ddcopt
 from ddcopt import Datacenter, Instance, Job, Pool
 from ddcopt.backends.cpsat import Outcome
-from ddcopt.checking.schedules import _Site
-from ddcopt.checking.values import Values
+from ddcopt.checking.schedules import Values
 from ddcopt.comparing.library import take_in
 from ddcopt.comparing.outcomes import outcome_of
 from ddcopt.comparing.records import find_record
@@ -27,6 +26,7 @@ from ddcopt.simulation import Energy
 from tests.support.brute_force import allowed_placements
 from tests.support.cases import on_one_pool, two_jobs
 from tests.support.enumeration import SUMS, optimum, small_instance
+from tests.support.plain_rules import PlainSite
 from tests.support.studies import five
 
 FORMULATIONS = ["cpsat", "milp-time", "milp-flow"]
@@ -43,7 +43,7 @@ def options_of(instance, job, horizon):
 
 def every_schedule(instance, horizon):
     """Each valid schedule that ends by the horizon, with idle time and poor placements too."""
-    capacity = _Site(instance.datacenter).capacity
+    capacity = PlainSite(instance.datacenter).capacity
     options = [options_of(instance, job, horizon) for job in instance.jobs]
     after = {job.name: job.after for job in instance.jobs}
 
@@ -121,6 +121,8 @@ def solved_case(seed, objective):
         return all(getattr(Fraction(side(numbers)), sense)(level) for side, sense, level in rules)
 
     def value(rows):
+        if objective == "makespan":
+            return max(row.end for row in rows)
         return custom(as_numbers(rows)) if objective == "custom" else values.of(objective, rows)
 
     least = min(map(value, filter(keeps_rules, schedules)), default=None)

@@ -18,6 +18,10 @@ from tests.support.thin_trees import thin_tree
 from tests.support.unequal_instances import unequal_instance
 
 
+def serves(topology, pool, host):
+    return topology.within[pool] == NONE or (host != NONE and topology.within[pool] in topology.lineage[host])
+
+
 def usable_footprints(ledger, job):
     problem, topology = ledger.problem, ledger.topology
     for split in problem.shape_of[job].splits:
@@ -25,7 +29,7 @@ def usable_footprints(ledger, job):
             host = pools[0] if split.has_cpu else NONE
             in_one_tree = len({topology.tree[pool] for pool in pools} - {NONE}) <= 1
             if in_one_tree and all(
-                problem.has_labels(split.job, p) and topology.serves(p, host) for p in pools
+                problem.has_labels(split.job, p) and serves(topology, p, host) for p in pools
             ):
                 footprint = problem.footprint(split, pools)
                 fits = all(amount <= ledger.free[resource] for resource, amount in footprint.uses.items())

@@ -9,8 +9,8 @@ from ddcopt.heuristics.lookup import find_policy
 from ddcopt.heuristics.state import RunState
 from ddcopt.problem.tables import Problem
 from ddcopt.simulation import Resize, Resizing, Tiering
-from ddcopt.simulation.dynamics import ChangingJobs
 from ddcopt.simulation.loop import EventLoop
+from ddcopt.simulation.running import ChangingJobs
 from tests.support.cases import CASES
 from tests.support.random_instances import random_instance
 

@@ -1,11 +1,11 @@
-"""The best admission by exhaustion. It reads the rules through the checker alone."""
+"""The best admission by exhaustion. It reads the rules through `plain_rules` alone."""
 
 from functools import cache
 from math import inf
 
-from ddcopt.problem.checker import _Site
 from tests.support.brute_force import allowed_placements, solved_random_instance
 from tests.support.fine_instances import with_fine_amounts
+from tests.support.plain_rules import PlainSite
 
 
 def spans_racks(site, row):
@@ -19,7 +19,7 @@ def spans_racks(site, row):
 
 def brute_force_admission(instance):
     """The most admitted jobs, and then the fewest inter-rack placements."""
-    site, jobs = _Site(instance.datacenter), sorted(instance.jobs, key=lambda job: job.release)
+    site, jobs = PlainSite(instance.datacenter), sorted(instance.jobs, key=lambda job: job.release)
     options = [
         {
             (job.release + row.end, frozenset(loads.items() if row.end else ()), spans_racks(site, row))

@@ -1,33 +1,29 @@
-"""The optimum by exhaustion. It reads the rules through the checker alone, never through the tables."""
+"""The optimum by exhaustion. It has its own reading of the rules, and uses neither checker nor tables."""
 
-from fractions import Fraction
 from functools import cache
 from itertools import product
-from math import ceil, inf, prod
+from math import inf, prod
 
 from ddcopt import ScheduledJob
-from ddcopt.problem.checker import _Site
+from tests.support.plain_rules import PlainSite
 from tests.support.random_instances import random_instance
 
 
 def allowed_placements(instance, job):
     """(row starting at 0, load by resource) for each allowed placement, and nothing else."""
-    site = _Site(instance.datacenter)
+    site = PlainSite(instance.datacenter)
     for share in sorted(set(site.shares)) if "memory" in job.demand else [0]:
         kinds = [kind for kind in job.demand if kind != "memory" or share]
         choices = [[name for name, pool in site.pools.items() if pool.kind == kind] for kind in kinds]
         for names in product(*choices):
             pools = dict(zip(kinds, names, strict=True))
-            row = ScheduledJob(job=job.name, start=0, end=0, pools=pools, remote_share=share)
-            if any(site.structure_faults(job, row)):
+            if not site.may_use(job, pools):
                 continue
-            host = site.pools.get(pools.get("cpu"))
-            latency = site._latency(job, row, host) if "memory" in job.demand else 0
-            speed = Fraction(host.speed) if host else 1
-            row = row.replace(end=ceil(Fraction(job.work) / speed + Fraction(job.sensitivity) * latency))
+            row = ScheduledJob(job=job.name, start=0, end=0, pools=pools, remote_share=share)
             loads = site.holdings(job, row)
-            if not any(site.timing_faults(job, row)) and all(v <= site.capacity[r] for r, v in loads.items()):
-                yield row, loads
+            is_near = job.max_latency is None or site.latency(job, row) <= job.max_latency
+            if is_near and all(load <= site.capacity[resource] for resource, load in loads.items()):
+                yield row.replace(end=site.duration(job, row)), loads
 
 
 def brute_force(instance):
@@ -36,7 +32,7 @@ def brute_force(instance):
     Some optimal schedule starts every job at a release or at another job's end, so it is enough to try the
     jobs in every order of rising start, in every placement, each as early as it fits.
     """
-    capacity = _Site(instance.datacenter).capacity
+    capacity = PlainSite(instance.datacenter).capacity
     options = [
         sorted({(row.end, tuple(sorted(loads.items()))) for row, loads in allowed_placements(instance, job)})
         for job in instance.jobs

@@ -1,14 +1,14 @@
-"""The optimum of any objectives by exhaustion, with placements and values read through the checker alone."""
+"""The optimum of any objectives by exhaustion, with values read through the checker."""
 
 import random
 from functools import cache
 from math import inf, prod
 
 from ddcopt import Datacenter, Instance, Job, Pool, Switch
-from ddcopt.checking.schedules import _Site
-from ddcopt.checking.values import Values
+from ddcopt.checking.schedules import Values
 from ddcopt.simulation import Energy
 from tests.support.brute_force import allowed_placements
+from tests.support.plain_rules import PlainSite
 from tests.support.random_instances import random_instance
 
 SUMS = ("flow", "late", "inter-rack", "latency", "energy")
@@ -21,7 +21,7 @@ def optimum(instance, objectives, finish_by=None):
     No objective gains from a later end, so it tries the jobs in every order of rising start, in every
     placement, each as early as it fits.
     """
-    capacity, jobs = _Site(instance.datacenter).capacity, instance.jobs
+    capacity, jobs = PlainSite(instance.datacenter).capacity, instance.jobs
     values, number = Values(instance, Energy()), {job.name: index for index, job in enumerate(jobs)}
     options = [list(allowed_placements(instance, job)) for job in jobs]
     after = [{number[name] for name in job.after} for job in jobs]

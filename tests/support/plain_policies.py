@@ -1,6 +1,6 @@
 """The policies and the event loop word for word as docs/policies.md has them, with no thought for speed.
 
-It lists every placement, and reads the rules through the checker alone.
+It lists every placement, and reads the rules through `plain_rules` alone.
 """
 
 from fractions import Fraction
@@ -9,7 +9,7 @@ from itertools import product
 from math import ceil, inf
 from typing import NamedTuple
 
-from ddcopt.problem.checker import _part, _remote_accesses, _Site
+from tests.support.plain_rules import PlainSite, remote_accesses, thousandths
 
 KINDS = ["cpu", "memory", "storage", "accelerator"]
 
@@ -23,7 +23,7 @@ class PlainRun:
     """`rows` is (start, end, pools, share) by job, and `dropped` the cause by job."""
 
     def __init__(self, instance, policy, drop=False, max_congestion=1):
-        self.jobs, self.site, self.policy = instance.jobs, _Site(instance.datacenter), policy
+        self.jobs, self.site, self.policy = instance.jobs, PlainSite(instance.datacenter), policy
         self.max_congestion = Fraction(str(max_congestion))
         self.free, self.last_rack = dict(self.site.capacity), -1
         self.racks = list(dict.fromkeys(filter(None, map(self.rack, self.site.pools))))
@@ -90,7 +90,7 @@ class PlainRun:
         return sorted(needed, key=lambda kind: (KINDS.index(kind) if kind in KINDS else 4, kind))
 
     def amount(self, job, share, kind):
-        return _part(job.demand.get(kind, 0), share if kind == "memory" else 1)
+        return thousandths(job.demand.get(kind, 0), share if kind == "memory" else 1)
 
     def with_room(self, job, share, kind):
         local = self.amount(job, 1, "memory") - self.amount(job, share, "memory") if kind == "cpu" else 0
@@ -143,7 +143,7 @@ class PlainRun:
     def latency(self, job, row):
         if "memory" not in job.demand:
             return 0
-        return self.site._latency(job, row, self.site.pools[row.pools["cpu"]])
+        return self.site.latency(job, row)
 
     def duration(self, job, row):
         speed = Fraction(self.site.pools[row.pools["cpu"]].speed) if "cpu" in row.pools else 1
@@ -165,8 +165,8 @@ class PlainRun:
         return "network" if full else None
 
     def rate(self, job, share, kind):
-        alpha = _remote_accesses(share, job.hot_share, job.hot_access)
-        return _part(job.bandwidth[kind], alpha if kind == "memory" else 1)
+        alpha = remote_accesses(job, share)
+        return thousandths(job.bandwidth[kind], alpha if kind == "memory" else 1)
 
     def choices(self, room, share):
         rows = (Row(dict(zip(room, names, strict=True)), share) for names in product(*room.values()))
@@ -289,7 +289,7 @@ class PlainRun:
     def load_factor(self, job, row):
         own, factors = self.site.holdings(job, row), [0]
         for link in self.path(row.pools["cpu"], row.pools["memory"]) if row.remote_share else ():
-            if bandwidth := _part(self.site.nodes[link].bandwidth or 0):
+            if bandwidth := thousandths(self.site.nodes[link].bandwidth or 0):
                 left = self.free["uplink of", link] - own.get(("uplink of", link), 0)
                 factors.append(1 - Fraction(left, bandwidth))
         return max(factors)
