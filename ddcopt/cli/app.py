@@ -1,41 +1,53 @@
 """The `ddcopt` command: its subcommands, and the one place where errors become messages and exit codes."""
 
-import importlib
 import io
-import pkgutil
 import signal
 import sys
 import warnings
 from functools import cache
 from importlib.metadata import version
-from typing import Annotated
 
 import typer
 
 from ddcopt.backends.signals import stop_signals
-from ddcopt.cli import commands
-from ddcopt.cli.help import use_help_layout
+from ddcopt.cli import comparing, experiments, importing, instances, planning, simulating, solving
+from ddcopt.cli.options import Command, flag
 from ddcopt.cli.terminal import complain
 from ddcopt.errors import InputError
 
+# The commands, under their headings in `--help`. Each is called after its function.
+COMMANDS: dict[str, list[Command]] = {
+    "Get an instance": [instances.instances, instances.generate, instances.describe],
+    "Solve and verify": [solving.solve, solving.bound, solving.check, solving.confirm, solving.export],
+    "Measure policies": [
+        comparing.compare,
+        comparing.bench,
+        comparing.report,
+        simulating.simulate,
+        experiments.worst_case,
+        experiments.reproduce,
+    ],
+    "Plan hardware": [planning.explain, planning.size, planning.frontier],
+    "Set up and maintain": [solving.compile, instances.schema, instances.record],
+}
+
 
 def build_app() -> typer.Typer:
-    """The application, with the commands of every module in `commands`."""
+    """The application with all its commands."""
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-    @app.callback(invoke_without_command=True)
-    def root(
-        show_version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
-    ) -> None:
-        """How far from optimal is a placement heuristic on a disaggregated data centre?"""
-        if show_version:
-            print(f"ddcopt {version('ddcopt')}")
-            raise typer.Exit
-
-    for module in pkgutil.iter_modules(commands.__path__):
-        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
-    use_help_layout(app)
+    app.callback(invoke_without_command=True)(_root)
+    for heading, commands in COMMANDS.items():
+        for command in commands:
+            app.command(rich_help_panel=heading)(command)
+    app.add_typer(importing.app, name="import", rich_help_panel="Get an instance")
     return app
+
+
+def _root(show_version: bool = flag("--version", "Show the version.")) -> None:
+    """How far from optimal is a placement heuristic on a disaggregated data centre?"""
+    if show_version:
+        print(f"ddcopt {version('ddcopt')}")
+        raise typer.Exit
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -2,16 +2,21 @@
 
 import io
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
-from rich.live import Live
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-from rich.spinner import Spinner
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    SpinnerColumn,
+    TextColumn,
+    TimeElapsedColumn,
+)
 
 from ddcopt.cli.terminal import plain
 
@@ -30,35 +35,26 @@ class _Screen(io.FileIO):
 
 
 @contextmanager
-def _terminal() -> Iterator[Console | None]:
+def _live(fields: Callable[..., dict[str, Any]], *columns: Any) -> Iterator[Callable[..., None] | None]:
+    """A `progress` callback for the library, or None without a terminal.
+
+    The line shows the `columns`, the time and a description. `fields` turns the callback's arguments into the
+    fields of rich's task. The callback only notes them, from any thread: the display's own thread draws.
+    """
     if not sys.stderr.isatty():
         yield None
         return
     screen = _Screen(sys.stderr.fileno(), "w", closefd=False)
-    yield Console(file=io.TextIOWrapper(screen, sys.stderr.encoding, errors="replace"))
+    console = Console(file=io.TextIOWrapper(screen, sys.stderr.encoding, errors="replace"))
+    columns += TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as line:
+        task = line.add_task("starting", total=None)
+        yield lambda *arguments: line.update(task, **fields(*arguments))
 
 
-@contextmanager
-def solve_progress() -> Iterator[Callable[["run.Progress"], None] | None]:
-    """A callback for `solve`, from any thread. It only notes the moment: the display's own thread draws."""
-    started = time.monotonic()
-    spinner = Spinner("dots")
-    latest = "starting"
-
-    def note(moment: "run.Progress") -> None:
-        nonlocal latest
-        latest = describe_progress(moment)
-
-    def draw() -> Spinner:
-        spinner.update(text=plain(f"{time.monotonic() - started:.0f} s  {latest}"))
-        return spinner
-
-    with _terminal() as console:
-        if console is None:
-            yield None
-            return
-        with Live(console=console, get_renderable=draw, transient=True, redirect_stdout=False):
-            yield note
+def solve_progress() -> Any:
+    """A context with a callback for `solve`, which shows the best value and the bound."""
+    return _live(lambda moment: {"description": plain(describe_progress(moment)).plain}, SpinnerColumn())
 
 
 def describe_progress(moment: "run.Progress") -> str:
@@ -73,20 +69,11 @@ def describe_progress(moment: "run.Progress") -> str:
     return "  ".join([*parts, moment.activity])
 
 
-@contextmanager
-def study_progress() -> Iterator[Callable[[int, int, float | None], None] | None]:
-    """A callback for `bench`: a bar of the runs that are done, with the time left."""
-    with _terminal() as console:
-        if console is None:
-            yield None
-            return
-        columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
-        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task("preparing", total=None)
+def study_progress() -> Any:
+    """A context with a callback for `bench`, which shows a bar of the finished runs and the time left."""
+    return _live(_study_fields, BarColumn(), MofNCompleteColumn())
 
-            def note(done: int, total: int, seconds_left: float | None) -> None:
-                minutes, seconds = divmod(round(seconds_left or 0), 60)
-                clock = "?" if seconds_left is None else f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-                bar.update(task, completed=done, total=total, description=f"about {clock} left")
 
-            yield note
+def _study_fields(done: int, total: int, seconds_left: float | None) -> dict[str, Any]:
+    left = "?" if seconds_left is None else timedelta(seconds=round(seconds_left))
+    return {"completed": done, "total": total, "description": f"about {left} left"}

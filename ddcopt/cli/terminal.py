@@ -4,6 +4,7 @@ import errno
 import os
 import re
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -27,9 +28,10 @@ def plain(value: object) -> Text:
     return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(value)))
 
 
-def say(message: object = "") -> None:
-    """Print exactly one line."""
-    _print(plain(message))
+def say(*lines: object) -> None:
+    """Print exactly one line for each argument, or an empty line if there is none."""
+    for line in lines or [""]:
+        _print(plain(line))
 
 
 def say_lines(message: object, *, stderr: bool = False) -> None:
@@ -44,6 +46,17 @@ def complain(message: object) -> None:
     say_lines(message, stderr=True)
 
 
+def say_each(prefix: str, lines: Iterable[object]) -> None:
+    """Print each line after the same prefix."""
+    for line in lines:
+        say(f"{prefix}{line}")
+
+
+def show_figures(figures: dict[str, object], width: int) -> None:
+    """Print each figure that is not None beside its name, which is padded to `width`."""
+    say_each("  ", (f"{name:<{width}} {value}" for name, value in figures.items() if value is not None))
+
+
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
     """Print a table whose first `text_columns` are aligned left. No cell is ever cut short."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
@@ -52,6 +65,18 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], text_col
     for row in rows:
         table.add_row(*map(plain, row))
     _print(table)
+
+
+def show_frame(frame: Any, text_columns: int = 1, formats: dict[str, str] | None = None) -> None:
+    """Print a data frame as a table.
+
+    `formats` gives the title and the format specification of each column, in the frame's order. Without it,
+    the columns keep their names and the cells are printed as they are.
+    """
+    rows = frame.itertuples(index=False)
+    if formats:
+        rows = [list(map(format, row, formats.values())) for row in rows]
+    show_table(list(formats or frame), rows, text_columns)
 
 
 def _print(content: RenderableType, stderr: bool = False) -> None:

@@ -6,18 +6,21 @@ a page links to becomes a page too. The reference is made from the docstrings an
 
 import importlib
 import inspect
+import io
 import os
 import re
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import typer
 from mkdocs.structure.files import File, Files, InclusionLevel
 from nbconvert import MarkdownExporter
+from rich.text import Text
+from typer import rich_utils
 
 from ddcopt.cli.app import build_app
-from ddcopt.cli.help import EXAMPLES
 
 ROOT = Path(__file__).resolve().parents[2]
 PACKAGES = ["ddcopt"] + [
@@ -110,15 +113,18 @@ def _relinked(text: str, folder: Path, linked: list[Path]) -> str:
 
 
 def _commands_page() -> str:
-    program: Any = typer.main.get_command(build_app())
-    parts = ["# Commands"]
-    for name in ["", *EXAMPLES]:
-        command = program
-        for word in name.split():
-            command = command.commands[word]
-        context = command.context_class(command, info_name=f"ddcopt {name}".strip(), terminal_width=90)
-        parts += [f"## `{context.info_name}`", f"```text\n{command.get_help(context)}\n```"]
-    return "\n\n".join(parts)
+    rich_utils.MAX_WIDTH = 90  # the site's column, whatever the terminal of the build
+    return "\n\n".join(["# Commands", *_help_sections(typer.main.get_command(build_app()), "ddcopt")])
+
+
+def _help_sections(command: Any, name: str) -> Iterator[str]:
+    """The `--help` of a command, and of each command below it."""
+    with redirect_stdout(io.StringIO()) as printed:
+        command.get_help(command.context_class(command, info_name=name))
+    text = Text.from_ansi(printed.getvalue()).plain.strip("\n")  # Typer forces colours in CI
+    yield f"## `{name}`\n\n```text\n{text}\n```"
+    for word, subcommand in getattr(command, "commands", {}).items():
+        yield from _help_sections(subcommand, f"{name} {word}")
 
 
 def _python_pages() -> dict[str, str]:
