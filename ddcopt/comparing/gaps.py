@@ -86,12 +86,12 @@ class KnownOptima:
         self.schedules: list[tuple[int, int, str]] = []  # value, makespan, source
         self._bounds: list[tuple[int, int | None, str]] = []  # bound, deadline, source
 
-    def learn_schedule(self, value: int | None, makespan: int | None, source: str) -> None:
+    def add_schedule(self, value: int | None, makespan: int | None, source: str) -> None:
         """Take in a checked schedule, unless its value is None."""
         if value is not None:
             self.schedules.append((value, makespan or 0, source))
 
-    def learn_bound(self, bound: int | None, finish_by: int | None, source: str) -> None:
+    def add_bound(self, bound: int | None, finish_by: int | None, source: str) -> None:
         """Take in a bound that was proven under a deadline, or under none, unless the bound is None."""
         if bound is not None:
             self._bounds.append((bound, finish_by, source))

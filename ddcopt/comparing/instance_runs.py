@@ -1,4 +1,8 @@
-"""The runs on one instance, made one after another, so that each can go on from the schedules before it."""
+"""What a row of a table runs, and a series of such runs on one instance.
+
+The series is for work that chooses each run from the outcome of the last, as `frontier` and `size` do. The
+runs of `compare` and `bench` are planned by `Study`.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,55 +10,76 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ddcopt.backends.run import Progress
-from ddcopt.comparing.benchmark.policy_code import PortableMethod, pack
-from ddcopt.comparing.benchmark.process import RunTask, run_in_process
 from ddcopt.comparing.gaps import MAKESPAN_SOLVE, KnownOptima
-from ddcopt.comparing.method_list import is_formulation, is_optimiser, is_users_code
-from ddcopt.comparing.outcomes import Attempt, RunOutcome, attempt
+from ddcopt.comparing.method_list import is_optimiser, is_users_code
+from ddcopt.comparing.outcomes import Attempt, RunOutcome, attempt, valued_by
+from ddcopt.comparing.process import PackedCode, RunTask, pack, run_in_process
 from ddcopt.comparing.rule_sets import RuleSet, label
 from ddcopt.comparing.target import Target
 from ddcopt.methods.table import MethodChoice, find_method
-from ddcopt.objectives import MAKESPAN, Objective
+from ddcopt.objectives import Objective
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result
-from ddcopt.problem.schedule import schedule_of
 from ddcopt.problem.tables import Problem
 from ddcopt.simulation.rules import QueueRules
 
 
 class Entry(NamedTuple):
-    """What a row runs. `code` and `order_code` are there if it runs in a process of its own."""
+    """What a row runs. `code` is there if it runs in a process of its own."""
 
     name: str
     method: MethodChoice
     rules: RuleSet = RuleSet()
-    code: PortableMethod | None = None
-    order_code: PortableMethod | None = None
+    code: PackedCode | None = None
 
     @property
     def label(self) -> str:
         """The name with the rules of the queue."""
         return label(self.name, self.rules.changed)
 
+    def packed_code(self, method_home: Path = Path(), order_home: Path = Path()) -> PackedCode:
+        """The code for another process. The paths of the user's method and order start at these folders."""
+        parts = {"method": pack(self.name, self.method, method_home)}
+        if is_users_code(self.rules.order):
+            parts["order"] = pack(self.rules.changed["order"], self.rules.order, order_home)
+        return PackedCode(parts, self.rules.changed)
+
+    def attempt(
+        self, instance: Instance, options: dict[str, Any], progress: Callable[[Progress], None] | None
+    ) -> Attempt:
+        """Make one run, with these keywords of `attempt`."""
+        what = self.label + ("" if options.get("finish_by") is None else f" by {options['finish_by']}")
+
+        def report(moment: Progress) -> None:
+            if progress is not None:
+                progress(replace(moment, activity=f"{instance.name}, {what}: {moment.activity}"))
+
+        report(Progress(0, None, None, "starting"))
+        if self.code is None:
+            return attempt(instance, self.method, progress=report, **options, **self.rules.keywords)
+        return run_in_process(RunTask(instance, self.code, options, must_load=True))[0]
+
 
 def entries_of(
-    named: dict[str, MethodChoice], rule_sets: Sequence[RuleSet], objective: Objective, isolate: bool
+    named: dict[str, MethodChoice],
+    rule_sets: Sequence[RuleSet],
+    objective: Objective,
+    isolate: bool,
+    homes: Sequence[Path] = (),
 ) -> list[Entry]:
     """Each optimiser once, and each policy under each set of rules.
 
-    Wrong names are refused here, before any run. With `isolate`, a user's code is packed and not loaded.
+    Wrong names are refused here, before any run. With `isolate`, a user's code is packed and not loaded, and
+    `homes` are the arguments of `Entry.packed_code`.
     """
     entries = []
     for name, method in named.items():
         for rules in [RuleSet()] if is_optimiser(method) else rule_sets:
             entry = Entry(name, method, rules)
-            if isolate and is_users_code(rules.order):
-                entry = entry._replace(order_code=pack(rules.changed["order"], rules.order, Path()))
-            if entry.order_code is not None or (isolate and is_users_code(method)):
-                entry = entry._replace(code=pack(name, method, Path()))
-            else:
-                find_method(method, objective, QueueRules(rules.order))
-            entries.append(entry)
+            is_packed = isolate and (is_users_code(method) or is_users_code(rules.order))
+            if not (isolate and is_users_code(method)):
+                find_method(method, objective, QueueRules("own" if is_packed else rules.order))
+            entries.append(entry._replace(code=entry.packed_code(*homes)) if is_packed else entry)
     return entries
 
 
@@ -91,25 +116,25 @@ class InstanceRuns:
         policy's schedule is always shared.
         """
         options = self._options | self.target.keywords | changed | {"finish_by": finish_by}
-        made = self._attempt(entry, options, self.best_by(finish_by) if share else None)
+        start = self.best_by(finish_by) if share else None
+        made = entry.attempt(self.instance, options | {"start": start}, self._progress)
         self.made.append((entry, made.outcome))
-        made.outcome.teach(self.known, entry.label)
-        result = made.best_order or made.result
+        made.outcome.add_to(self.known, entry.label)
+        result = made.result
         if result.value is not None and (share or not is_optimiser(entry.method)):
             self._schedules.append((result.value, result.makespan or 0, result))
-        self._end(made.result)
+        self._end(result)
 
     def find_best_makespan(self, method: str = "auto", **changed: Any) -> Result:
         """Minimise the makespan from the shortest schedule so far. The schedule is valued and shared."""
         start = min(self._schedules, key=lambda known: known[1])[2] if self._schedules else None
-        options = self._options | changed | {"objective": MAKESPAN.name}
-        result = self._attempt(Entry(MAKESPAN_SOLVE, method), options, start).result
+        options = self._options | changed | {"start": start}
+        result = Entry(MAKESPAN_SOLVE, method).attempt(self.instance, options, self._progress).result
         self.makespan_bound = result.lower_bound
-        if result.makespan is not None:
-            problem = Problem(self.instance)
-            value = self.target.objective.value(problem, schedule_of(problem, result.schedule))
-            self.known.learn_schedule(value, result.makespan, MAKESPAN_SOLVE)
-            self._schedules.append((value, result.makespan, result))
+        outcome = valued_by(self.target.objective, Problem(self.instance), result)
+        outcome.add_to(self.known, MAKESPAN_SOLVE)
+        if outcome.value is not None:
+            self._schedules.append((outcome.value, result.makespan or 0, result))
         self._end(result)
         return result
 
@@ -117,21 +142,6 @@ class InstanceRuns:
         """The shared schedule of least value that meets this deadline; of two such, the shorter."""
         in_time = [known for known in self._schedules if finish_by is None or known[1] <= finish_by]
         return min(in_time, key=lambda known: known[:2])[2] if in_time else None
-
-    def _attempt(self, entry: Entry, options: dict[str, Any], start: Result | None) -> Attempt:
-        what = entry.label + ("" if options.get("finish_by") is None else f" by {options['finish_by']}")
-
-        def report(moment: Progress) -> None:
-            if self._progress is not None:
-                self._progress(replace(moment, activity=f"{self.instance.name}, {what}: {moment.activity}"))
-
-        report(Progress(0, None, None, "starting"))
-        options = options | {"cold": options.get("cold", False) and is_formulation(entry.method)}
-        if entry.code is None:
-            options |= entry.rules.keywords
-            return attempt(self.instance, entry.method, start=start, progress=report, **options)
-        options |= entry.rules.changed
-        return run_in_process(RunTask(self.instance, entry.code, options, entry.order_code, must_load=True))
 
     def _end(self, result: Result) -> None:
         self._after_each()

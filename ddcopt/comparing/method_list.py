@@ -1,4 +1,4 @@
-"""The methods of a study, as users list them."""
+"""What a user chooses for a table: its methods, the rules of their queues, and what they are judged by."""
 
 import re
 from collections.abc import Iterable
@@ -11,13 +11,12 @@ from ddcopt.methods.table import OPTIMISERS, MethodChoice
 
 Methods = MethodChoice | Iterable[MethodChoice] | None
 USERS_CODE = re.compile(r"(?P<place>.+?):(?P<function>[^\W\d][\w.]*\s*(\(.*\))?)", re.DOTALL)
-DEFAULT_METHODS = (*POLICY_NAMES, "auto")
 
 
 def name_methods(methods: Methods) -> dict[str, MethodChoice]:
     """Each method once, under the name that its rows will carry."""
     if methods is None:
-        methods = DEFAULT_METHODS
+        methods = [*POLICY_NAMES, "auto"]
     elif isinstance(methods, str):
         methods = split_methods(methods)
     elif callable(methods):
@@ -66,11 +65,11 @@ def is_formulation(method: MethodChoice) -> bool:
     return is_optimiser(method) and method not in ("auto", "search")
 
 
-def check_cold(cold: bool, methods: Iterable[MethodChoice], target: Target) -> None:
+def check_cold(cold: bool, methods: Iterable[MethodChoice], criterion: Target) -> None:
     """Refuse `cold` where it would change nothing, or where it cannot be had."""
     if cold and not any(map(is_formulation, methods)):
         raise InputError("cold is for cpsat and the MILPs, and none of them is among the methods")
-    if cold and not target.is_plain_makespan:
+    if cold and not criterion.is_plain_makespan:
         raise InputError("a cold solve is for the makespan, with no deadline and no second objective")
 
 

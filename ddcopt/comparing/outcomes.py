@@ -1,20 +1,23 @@
-"""What came of one run, a failure included, and the gap table that such outcomes make."""
+"""One run, with its search for a better order; what came of it; and its row of a gap table."""
 
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from math import isfinite
+from random import Random
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from ddcopt.backends.signals import stop_signals
+from ddcopt.checking.results import broken_rules
 from ddcopt.comparing.gaps import KnownOptima, Reference
 from ddcopt.comparing.method_list import is_formulation, is_optimiser
-from ddcopt.comparing.order_search import OrderSearch
 from ddcopt.comparing.rule_sets import DEFAULT_RULES
 from ddcopt.comparing.target import Target
-from ddcopt.errors import InputError, MethodRefused
-from ddcopt.heuristics.lookup import find_policy
+from ddcopt.errors import InputError, MethodRefused, UnsoundResult
+from ddcopt.heuristics.lookup import Policy, find_policy
+from ddcopt.heuristics.orders import ORDERS
 from ddcopt.methods.solving import solve
 from ddcopt.methods.table import MethodChoice
 from ddcopt.objectives import Objective
@@ -23,12 +26,101 @@ from ddcopt.problem.fields import Frozen
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.logged import logged_figures
 from ddcopt.problem.result import Result, Status
-from ddcopt.problem.schedule import booking_of
+from ddcopt.problem.schedule import booking_of, makespan_of, rows_of, schedule_of
 from ddcopt.problem.tables import Problem
+from ddcopt.simulation.loop import EventLoop
 from ddcopt.simulation.rules import QueueRules
 
 if TYPE_CHECKING:
     import pandas as pd
+
+MOVES_PER_SHUFFLE = 10  # counted and not timed, so that a seed repeats
+
+
+class OrderSearch:
+    """Runs a policy under the named orders, under random ones, and then in a local search on the order.
+
+    `own` is the policy's result under `rules`, whose discipline and durations hold for every run.
+    `shuffled` collects the makespans under the random orders.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        policy: Policy,
+        rules: QueueRules,
+        own: Result,
+        should_stop: Callable[[], bool],
+    ) -> None:
+        self.shuffled: list[int] = []
+        self._problem = problem
+        self._policy = policy
+        self._rules = rules
+        self._own = own
+        self._should_stop = should_stop
+        self._random = Random(rules.seed)
+        self._schedule = schedule_of(problem, own.schedule)
+        self._rescued = own.rescued
+        self._makespan = makespan_of(self._schedule)
+        # The order of the starts stands in for the policy's own, which may change during a run.
+        self._order = sorted(range(len(problem.jobs)), key=lambda job: self._schedule[job].start)
+
+    def run(self, shuffles: int) -> bool:
+        """Make all the runs, and say whether there was time for them."""
+        for name in ORDERS:
+            if name not in ("random", self._rules.order):
+                self._try(replace(self._rules, order=name))
+        for _ in range(shuffles):
+            order = self._random.sample(range(len(self._order)), len(self._order))
+            if (makespan := self._try(self._rules, order, to_the_end=True)) is None:
+                return False
+            self.shuffled.append(makespan)
+        for _ in range(MOVES_PER_SHUFFLE * shuffles if len(self._order) > 1 else 0):
+            self._try(self._rules, self._neighbour())
+            if self._should_stop():
+                return False
+        return True
+
+    def best(self) -> Result:
+        """The policy's shortest schedule under any order that was tried. It has passed the checker."""
+        rows = rows_of(self._problem, self._schedule)
+        result = self._own.replace(makespan=self._makespan, schedule=rows, rescued=self._rescued, notes=())
+        if violations := broken_rules(self._problem.instance, result):
+            raise UnsoundResult(f"{result.method} with its best order: " + "; ".join(violations[:5]))
+        return result
+
+    def _try(
+        self, rules: QueueRules, order: Sequence[int] | None = None, to_the_end: bool = False
+    ) -> int | None:
+        """The makespan under this order; None if time ran out, or if the run was given up as beaten."""
+        if self._should_stop():
+            return None
+        loop = EventLoop(self._problem, self._policy, rules=rules, order=order)
+        if not loop.run(lambda: self._should_stop() or (not to_the_end and loop.ledger.now > self._makespan)):
+            return None
+        schedule = loop.schedule()
+        makespan = makespan_of(schedule)
+        if makespan <= self._makespan:  # many orders tie, and the search has to walk among them
+            self._schedule = schedule
+            self._makespan = makespan
+            self._order = loop.order
+            self._rescued = len(loop.rescued)
+        return makespan
+
+    def _neighbour(self) -> list[int]:
+        """The best order with one job moved. Every second time or so, a job that ends late moves forward."""
+        order = list(self._order)
+        draw = self._random
+        if draw.random() < 0.5:
+            latest = sorted(order, key=lambda job: self._schedule[job].end, reverse=True)[:3]
+            source = order.index(draw.choice(latest))
+            if source > 0:
+                order.insert(draw.randrange(source), order.pop(source))
+                return order
+        source, target = draw.sample(range(len(order)), 2)
+        order.insert(target, order.pop(source))
+        return order
+
 
 Failure = Literal["refused", "error", "timeout", "crashed"]
 FAILURES = get_args(Failure)
@@ -90,18 +182,18 @@ class RunOutcome(Frozen):
         """The least value of any schedule that the run made."""
         return self.value if self.best_order is None else self.best_order
 
-    def judged_by(self, target: Target, deadline: int | None) -> int | None:
+    def judged_by(self, criterion: Target, deadline: int | None) -> int | None:
         """The deadline under which this run is set against the optimum, given that of its instance."""
-        if not target.by_own_makespans:
+        if not criterion.by_own_makespans:
             return deadline
         is_policy = self.lower_bound is None and self.finish_by is None
         return self.makespan if is_policy else self.finish_by
 
-    def teach(self, known: KnownOptima, method: str) -> None:
+    def add_to(self, known: KnownOptima, method: str) -> None:
         """Add this run's schedule and bound to what is known of the optimum."""
-        known.learn_schedule(self.value, self.makespan, method)
-        known.learn_schedule(self.best_order, self.best_order, f"{method} with its best order")
-        known.learn_bound(self.lower_bound, self.finish_by, method)
+        known.add_schedule(self.value, self.makespan, method)
+        known.add_schedule(self.best_order, self.best_order, f"{method} with its best order")
+        known.add_bound(self.lower_bound, self.finish_by, method)
 
 
 class Attempt(NamedTuple):
@@ -195,6 +287,14 @@ def outcome_of(problem: Problem, result: Result) -> RunOutcome:
         used_durations=is_optimiser(result.method) or result.options.get("used_durations"),
         first_release=min(problem.release, default=0),
     )
+
+
+def valued_by(objective: Objective, problem: Problem, result: Result) -> RunOutcome:
+    """A solve for the makespan, as an outcome for this objective. Its schedule counts, and no bound."""
+    outcome = RunOutcome(**result.model_dump(include={"status", "seconds", "reason", "makespan"}))
+    if result.makespan is None:
+        return outcome
+    return outcome.replace(value=objective.value(problem, schedule_of(problem, result.schedule)))
 
 
 def notes_of_the_best(outcomes: Collection[RunOutcome]) -> list[str]:

@@ -2,22 +2,23 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Final, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
-from pydantic import field_validator
+from pydantic import AfterValidator
 
 from ddcopt import catalog
+from ddcopt.checking.schedules import check_result
 from ddcopt.errors import InputError
 from ddcopt.files import write_json
 from ddcopt.formats.json_document import read_json, require_format, validate
 from ddcopt.objectives.makespan import first_release
-from ddcopt.problem.checker import check_result
 from ddcopt.problem.fields import Frozen, Share
 from ddcopt.problem.instance import Instance, plain_json
 from ddcopt.problem.result import Result, ScheduledJob, Ticks
 
 FORMAT: Final = "ddcopt-record/1"
 RECORD: Final = "the library's record"  # as the source of a schedule or a bound
+JsonObject = Annotated[Mapping[str, Any], AfterValidator(plain_json)]
 
 
 class Origin(Frozen):
@@ -25,13 +26,8 @@ class Origin(Frozen):
 
     method: str
     seconds: float
-    options: Mapping[str, Any]
+    options: JsonObject
     versions: Mapping[str, str]
-
-    @field_validator("options")
-    @classmethod
-    def _check_json(cls, value: Any) -> Any:
-        return plain_json(value)
 
     @classmethod
     def of(cls, result: Result) -> Self:
@@ -99,12 +95,7 @@ class Record(Frozen):
     bound_from: Origin | None = None
     confirmed_by: SecondProof | None = None
     schedule: CompactSchedule
-    certificate: Mapping[str, Any] | None = None
-
-    @field_validator("certificate")
-    @classmethod
-    def _check_json(cls, value: Any) -> Any:
-        return plain_json(value)
+    certificate: JsonObject | None = None
 
     @property
     def certified_bound(self) -> int | None:

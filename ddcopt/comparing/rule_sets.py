@@ -5,7 +5,6 @@ from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ddcopt.comparing.method_list import is_users_code, name_methods
-from ddcopt.comparing.order_search import MOST_SHUFFLES
 from ddcopt.comparing.target import Target
 from ddcopt.errors import InputError
 from ddcopt.heuristics.orders import ORDERS, OrderChoice
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
 Orders = OrderChoice | Iterable[OrderChoice]
 Choices = str | Iterable[str]
 DEFAULT_RULES = QueueRules().as_text()
+_MOST_SHUFFLES = 100_000
 
 
 class RuleSet(NamedTuple):
@@ -56,15 +56,15 @@ def rule_sets(order: Orders, queue: Choices, durations: Choices, objective: Obje
     return list(found.values())
 
 
-def check_shuffles(orders: int, target: Target) -> None:
+def check_shuffles(orders: int, criterion: Target) -> None:
     """Refuse a number of random orders that cannot be run."""
-    if not isinstance(orders, int) or not 0 <= orders <= MOST_SHUFFLES:
-        raise InputError(f"orders is a number of random orders from 0 to {MOST_SHUFFLES:,}, not {orders!r}")
-    if orders and target.objective is not MAKESPAN:
+    if not isinstance(orders, int) or not 0 <= orders <= _MOST_SHUFFLES:
+        raise InputError(f"orders is a number of random orders from 0 to {_MOST_SHUFFLES:,}, not {orders!r}")
+    if orders and criterion.objective is not MAKESPAN:
         raise InputError(
-            f"orders splits a gap in the makespan, and cannot be used for {target.objective.name}"
+            f"orders splits a gap in the makespan, and cannot be used for {criterion.objective.name}"
         )
-    if orders and not target.is_plain_makespan:
+    if orders and not criterion.is_plain_makespan:
         raise InputError("orders cannot be used with a deadline or a second objective")
 
 

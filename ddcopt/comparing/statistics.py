@@ -1,4 +1,7 @@
-"""Summaries of a table from `compare` or `bench`. The unit is the instance: seeds are averaged first."""
+"""Summaries of a table from `compare` or `bench`, and their caveats.
+
+The unit is the instance: seeds are averaged first.
+"""
 
 from bisect import bisect_left
 from itertools import combinations
@@ -12,8 +15,8 @@ from ddcopt.comparing.rule_sets import labelled
 
 SIGNIFICANCE = 0.05
 SUM_FIGURES = ["excess_min", "excess_max", "mean_flow", "mean_wait", "mean_bounded_slowdown"]
-_FEWEST_TO_CALL_EQUAL = 5
-_MOST_FOR_THE_EXACT_TEST = 50
+_FEWEST_TO_CALL_EQUAL = 5  # instances, on all of which two methods tie
+_MOST_FOR_THE_EXACT_TEST = 50  # differences; SciPy's own limit for the exact distribution
 _AVERAGED = ["value", "makespan", "gap_min", "gap_max", "seconds", "inter_rack", "mean_latency", "rescued"]
 _AVERAGED += [*ORDER_GAPS, *SUM_FIGURES]
 _SIZES = {30: "up to 30 jobs", 200: "31 to 200 jobs", 1000: "201 to 1,000 jobs", np.inf: "over 1,000 jobs"}

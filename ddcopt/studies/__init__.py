@@ -5,9 +5,8 @@ import lazy_loader
 _NAMES_BY_MODULE = {
     "comparing.admission": ["AdmissionResult", "best_admission"],
     "comparing.benchmark.results": ["read_study"],
-    "comparing.benchmark.study": ["bench"],
+    "comparing.study": ["bench", "compare"],
     "comparing.benchmark.verifying": ["check_study"],
-    "comparing.comparison": ["compare"],
     "comparing.library": ["improve_records", "list_instances"],
     "comparing.records": ["best_known"],
     "comparing.statistics": ["gap_summary", "paired"],

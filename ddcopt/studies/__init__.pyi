@@ -1,14 +1,14 @@
 from ddcopt.comparing.admission import AdmissionResult as AdmissionResult
 from ddcopt.comparing.admission import best_admission as best_admission
 from ddcopt.comparing.benchmark.results import read_study as read_study
-from ddcopt.comparing.benchmark.study import bench as bench
 from ddcopt.comparing.benchmark.verifying import check_study as check_study
-from ddcopt.comparing.comparison import compare as compare
 from ddcopt.comparing.library import improve_records as improve_records
 from ddcopt.comparing.library import list_instances as list_instances
 from ddcopt.comparing.records import best_known as best_known
 from ddcopt.comparing.statistics import gap_summary as gap_summary
 from ddcopt.comparing.statistics import paired as paired
+from ddcopt.comparing.study import bench as bench
+from ddcopt.comparing.study import compare as compare
 from ddcopt.comparing.worst_cases import WorstCase as WorstCase
 from ddcopt.comparing.worst_cases import worst_case as worst_case
 from ddcopt.papers import reproduce as reproduce

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import ddcopt
-from ddcopt.comparing.benchmark.inputs import RunInputs, installed_software
 from ddcopt.comparing.gaps import KnownOptima
+from ddcopt.comparing.inputs import RunInputs, installed_software
 from ddcopt.comparing.outcomes import attempt
 from ddcopt.errors import UnsoundResult
 from ddcopt.objectives import find_objective
@@ -23,21 +23,22 @@ def in_this_process(monkeypatch):
     """A study's runs take a second or more each to start. Its planning is the same without that."""
 
     def run(task, cancelled):
-        made = attempt(task.instance, task.method.unpack(Path("unpacked")), **task.options)
+        method, rules = task.code.load(task.code.put_in_place())
+        made = attempt(task.instance, method, **task.options, **rules)
         return made, RunInputs(software=installed_software())
 
-    monkeypatch.setattr("ddcopt.comparing.benchmark.dispatch.run_with_inputs", run)
+    monkeypatch.setattr("ddcopt.comparing.runners.run_in_process", run)
 
 
 def test_a_schedule_counts_under_later_deadlines_and_a_bound_under_earlier_ones():
     known = KnownOptima(find_objective("energy"), 3)
-    known.learn_schedule(50, 10, "fast")
-    known.learn_schedule(20, 30, "slow")
-    known.learn_bound(40, 15, "tight")
-    known.learn_bound(5, None, "free")
+    known.add_schedule(50, 10, "fast")
+    known.add_schedule(20, 30, "slow")
+    known.add_bound(40, 15, "tight")
+    known.add_bound(5, None, "free")
     ends = [(each.lower_bound, each.best_known) for each in map(known.under, (9, 15, 16, 30, None))]
     assert ends == [(40, None), (40, 50), (5, 50), (5, 20), (5, 20)]
-    known.learn_bound(21, 30, "wrong")
+    known.add_bound(21, 30, "wrong")
     with pytest.raises(UnsoundResult):
         known.under(30)
 
@@ -102,6 +103,24 @@ def test_a_study_finds_its_deadline_once_and_counts_a_miss_beside_the_mean(in_th
     assert table[["status", "finish_by"]].to_numpy().tolist() == [["missed", 6], ["optimal", 6]]
     assert list(gap_summary(read_study("study"))["failed_runs"]) == [1, 0]
     assert ddcopt.bench(five(), "ff,cpsat", **options).attrs["ran"] == 0
+
+
+@pytest.mark.parametrize("options", [{}, {"orders": 5}, {"objective": "flow", "finish_by": 9}])
+def test_auto_has_the_same_start_in_a_study_as_in_a_comparison(in_this_process, monkeypatch, options):
+    starts = []
+
+    def solve(instance, method, **keywords):
+        if method == "auto":
+            starts.append(keywords["start"].schedule)
+            return keywords["start"].replace(method="auto")
+        return ddcopt.solve(instance, method, **keywords)
+
+    monkeypatch.setattr("ddcopt.comparing.outcomes.solve", solve)
+    monkeypatch.setattr("ddcopt.comparing.benchmark.planning.Study._needs_a_reference", lambda *_: False)
+    compared = ddcopt.compare(five(), "auto,ff", workers=1, **options)
+    ddcopt.bench(five(), "auto,ff", out="study", parallel=1, **options)
+    assert len(starts) == 2 and starts[0] == starts[1]
+    assert compared["makespan"][0] == compared["best_order" if "orders" in options else "makespan"][1]
 
 
 def test_a_folder_keeps_its_study_of_each_objective(cli, in_this_process):

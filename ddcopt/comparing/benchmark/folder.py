@@ -7,17 +7,17 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Final, Literal
+from typing import Final, Literal
 
 from filelock import Timeout
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from ddcopt.backends.locking import locked
-from ddcopt.comparing.benchmark.inputs import RunInputs
 from ddcopt.comparing.gaps import MAKESPAN_SOLVE, REFERENCE_SOLVE
+from ddcopt.comparing.inputs import RunInputs
 from ddcopt.comparing.method_list import is_optimiser
 from ddcopt.comparing.outcomes import Attempt
-from ddcopt.comparing.records import RECORD
+from ddcopt.comparing.records import RECORD, JsonObject
 from ddcopt.comparing.rule_sets import label
 from ddcopt.comparing.target import Target
 from ddcopt.errors import InputError
@@ -25,7 +25,6 @@ from ddcopt.files import atomic_path, write_json, write_or_rescue
 from ddcopt.formats.json_document import read_json, require_format, validate
 from ddcopt.objectives import find_objective
 from ddcopt.problem.fields import Frozen
-from ddcopt.problem.instance import plain_json
 
 FORMAT: Final = "ddcopt-study/1"
 _KEY = Field(pattern="^[0-9a-f]{20}$")  # it names a file, so it must not be a path
@@ -36,18 +35,10 @@ def key_of(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
 
 
-class _Swept(Frozen):
-    parameters: Mapping[str, Any] = {}
-
-    @field_validator("parameters")
-    @classmethod
-    def _check_json(cls, value: Any) -> Any:
-        return plain_json(value)
-
-
-class StudyInstance(_Swept):
+class StudyInstance(Frozen):
     """An instance of the study."""
 
+    parameters: JsonObject = Field(default={})  # the values that a sweep gave it
     key: str = _KEY
     family: str
     jobs: int
@@ -56,12 +47,13 @@ class StudyInstance(_Swept):
     record: tuple[int, int | None] | None = None  # the library's makespan and bound, if they are used
 
 
-class StudyRun(_Swept):
+class StudyRun(Frozen):
     """One method on one instance with one seed.
 
     A change in anything that decides the result gives another key, so that no run replaces another.
     """
 
+    parameters: JsonObject = Field(default={})  # the values that a sweep gave it
     key: str = _KEY
     instance: str
     method: str
@@ -87,9 +79,22 @@ class StudyRun(_Swept):
         return self.is_row and not is_optimiser(self.method)
 
     @property
+    def stage(self) -> int:
+        """A run waits for those of earlier stages on its instance, which give it a deadline or a start.
+
+        The policies come first, then the solve for the makespan, the optimisers, and the reference solve.
+        """
+        return 0 if self.is_policy else {MAKESPAN_SOLVE: 1, RECORD: 3, REFERENCE_SOLVE: 4}.get(self.method, 2)
+
+    @property
     def file(self) -> str:
         """The run's file within the study's folder."""
         return f"{'records' if self.method == RECORD else 'runs'}/{self.key}.json"
+
+
+def record_run(name: str, case: StudyInstance) -> StudyRun:
+    """The library's record of an instance, in the form of a run."""
+    return StudyRun(key=case.key, instance=name, method=RECORD, seed=0)
 
 
 class Plan(Frozen):
@@ -111,7 +116,7 @@ class Plan(Frozen):
     software: Mapping[str, str] = {}  # a digest of ddcopt's source, and the solvers' versions
 
     @property
-    def target(self) -> Target:
+    def criterion(self) -> Target:
         """What the study's schedules are judged by."""
         return Target(self.objective, self.then, self.finish_by)
 
@@ -128,10 +133,7 @@ class Plan(Frozen):
 
     def record_runs(self) -> list[StudyRun]:
         """The library's records that the study uses, each in the form of a run."""
-        recorded = {name: case for name, case in self.instances.items() if case.record is not None}
-        return [
-            StudyRun(key=case.key, instance=name, method=RECORD, seed=0) for name, case in recorded.items()
-        ]
+        return [record_run(name, case) for name, case in self.instances.items() if case.record]
 
 
 def _read_plan(path: Path) -> Plan:
@@ -157,9 +159,6 @@ class StudyFolder:
 
     def instance_file(self, case: StudyInstance) -> Path:
         return self.path / "instances" / f"{case.key}.json"
-
-    def record_file(self, case: StudyInstance) -> Path:
-        return self.path / "records" / f"{case.key}.json"
 
     def run_file(self, run: StudyRun) -> Path:
         return self.path / run.file
@@ -202,7 +201,7 @@ class StudyFolder:
 
     def set_aside(self, plan: Plan) -> None:
         """Keep the last plan of an objective readable, now that a plan for another takes its place."""
-        write_json(self._plan_file_for(plan.target.objective.name), plan.model_dump())
+        write_json(self._plan_file_for(plan.criterion.objective.name), plan.model_dump())
 
     def keep_readable(self, plan: Plan) -> Path:
         """Copy the plans and the table to a folder that opens as a study, before other software reruns it."""
@@ -215,9 +214,6 @@ class StudyFolder:
 
     def _plan_file_for(self, objective: str) -> Path:
         return self.plan_file.parent / "objectives" / f"{objective}.json"
-
-    def write_plan(self, plan: Plan) -> None:
-        write_json(self.plan_file, plan.model_dump())
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -5,7 +5,7 @@ from math import isclose
 from pathlib import Path
 
 from ddcopt.comparing.benchmark.folder import Plan, StudyFolder, StudyRun
-from ddcopt.comparing.benchmark.stored_runs import StoredRun, stored_runs
+from ddcopt.comparing.benchmark.results import StoredRun, stored_runs
 from ddcopt.files import PathLike
 from ddcopt.methods.audit import check
 
@@ -32,7 +32,7 @@ def check_study(folder: PathLike, *, strict: bool = False) -> dict[str, list[str
     for plan in map(Plan.with_earlier_runs, study.read_plans()):
         runs = [*plan.runs, *plan.record_runs()]
         found |= {_name_of(run): ["it has not been made yet"] for run in runs}
-        for stored in stored_runs(study, plan, runs):
+        for stored in stored_runs(study, plan.criterion, plan.instances, runs):
             found[_name_of(stored.run)] = _violations(stored, strict)
     return found
 

@@ -1,29 +1,121 @@
-"""`worst_case`: search on cheap evidence, then shrink on proofs."""
+"""`worst_case`: search on cheap evidence, then leave out all that the proven ratio does not need."""
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from fractions import Fraction
 from importlib import import_module
 from itertools import islice
 
 from ddcopt.backends.run import Options, Progress
 from ddcopt.backends.signals import stop_signals
-from ddcopt.comparing.worst_cases.outcome import WorstCase
+from ddcopt.comparing.worst_cases.outcome import WorstCase, naming_the_instance
 from ddcopt.comparing.worst_cases.search import Candidate, WorstCaseSearch
-from ddcopt.comparing.worst_cases.shrinking import Shrinker
-from ddcopt.comparing.worst_cases.space import JobSpace, two_racks
+from ddcopt.comparing.worst_cases.space import JobCode, JobSpace, two_racks, with_value
 from ddcopt.datacenters import DatacenterSource, load_datacenter
-from ddcopt.errors import InputError
+from ddcopt.errors import InputError, MethodRefused
 from ddcopt.heuristics.lookup import PolicyChoice, find_policy
-from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_options
+from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_options, solve
 from ddcopt.problem.instance import Instance
+from ddcopt.problem.placements import placements_of
+from ddcopt.problem.result import Result
+from ddcopt.problem.tables import Problem
 
-MOST_JOBS = 12
+_LEAST_SECONDS = 0.01  # for a solve, even past the deadline
+
+
+class Shrinker:
+    """Simplifies a worst case as long as its proven ratio does not fall.
+
+    `complete` stays True while every instance got an exact verdict before the deadline.
+    """
+
+    def __init__(
+        self, space: JobSpace, policy: PolicyChoice, against: PolicyChoice | None, deadline: float
+    ) -> None:
+        self.space = space
+        self.policy = policy
+        self.against = against
+        self.deadline = deadline
+        self.complete = True
+
+    def stop(self) -> None:
+        """End the shrinking with what it has."""
+        self.deadline = time.monotonic()
+
+    def shrink(self, codes: list[JobCode]) -> WorstCase:
+        """Ends when no one change of `_simpler` keeps the ratio, at the deadline, or on Ctrl-C."""
+        if (case := self._measure(self.space.instance(codes), Fraction(0))) is None:
+            raise InputError("the time ran out before one instance was scheduled; raise the time limit")
+        seen = {case.instance.jobs}
+        while True:
+            for simpler in _simpler(codes):
+                if not case.proven or time.monotonic() >= self.deadline:
+                    self.complete = False
+                    return case
+                instance = self.space.instance(simpler)
+                if instance.jobs in seen:  # the ratio only rises, so what fell short once still does
+                    continue
+                seen.add(instance.jobs)
+                if (found := self._measure(instance, _exact_ratio(case))) is not None and found.proven:
+                    codes = simpler
+                    case = found
+                    break
+            else:
+                return case
+
+    def _measure(self, instance: Instance, needed: Fraction) -> WorstCase | None:
+        """None if the ratio is below `needed`."""
+        result = self._solve(instance, self.policy)
+        if result.makespan is None:
+            return None
+        if result.makespan < needed * max(placements_of(Problem(instance)).least_durations):
+            return None
+        if self.against is None:
+            case = WorstCase(instance, result, self._optimum(instance, result))
+        else:
+            rival = self._solve(instance, self.against)
+            case = WorstCase(instance, result, rival, rival.method)
+        self.complete &= case.proven
+        return case if case.reference.makespan and _exact_ratio(case) >= needed else None
+
+    def _optimum(self, instance: Instance, start: Result) -> Result:
+        try:
+            return self._solve(instance, "cpsat", start)
+        except MethodRefused:  # on a large data centre, where a bound usually settles so few jobs
+            return self._solve(instance, "auto", start)
+
+    def _solve(self, instance: Instance, method: PolicyChoice, start: Result | None = None) -> Result:
+        seconds = max(_LEAST_SECONDS, self.deadline - time.monotonic())
+        with naming_the_instance(instance):
+            result = solve(instance, method, time_limit=seconds, workers=1, start=start)
+        if result.stop_reason == "interrupted":
+            self.stop()
+        self.complete &= result.status != "unknown"
+        return result
+
+
+def _exact_ratio(case: WorstCase) -> Fraction:
+    return Fraction(case.result.makespan or 0, case.reference.makespan or 1)
+
+
+def _simpler(codes: list[JobCode]) -> Iterator[list[JobCode]]:
+    """Without one job; then with one field of one job at its plainest."""
+    if len(codes) > 1:
+        for job in range(len(codes)):
+            yield [*codes[:job], *codes[job + 1 :]]
+    for field_number in reversed(range(len(codes[0]))):
+        for job, code in enumerate(codes):
+            if code[field_number]:
+                yield [*codes[:job], with_value(code, field_number, 0), *codes[job + 1 :]]
+
+
+MOST_JOBS = 12  # so that optima can be proven
 MOST_POOLS = 2000
-SEARCH_SHARE = 0.75
+SEARCH_SHARE = 0.75  # of the time limit
 LEAST_PROOF_SECONDS = 15.0
-_SECONDS_AFTER_A_TERMINATION = 0.8
+_SECONDS_AFTER_A_TERMINATION = 0.8  # for the proof, since whoever sent SIGTERM will not wait long
 _SECONDS_BEFORE_A_CHECKPOINT = 2.0  # a policy that fails at once leaves an older file alone
 
 

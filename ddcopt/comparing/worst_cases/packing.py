@@ -9,8 +9,8 @@ from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Footprint, Pace, Problem, Shape, Split
 from ddcopt.problem.topology import UNLIMITED
 
-_MOST_PLACEMENTS = 40
-_MOST_SHAPES = 5000
+_MOST_PLACEMENTS = 40  # that packing tries for a job
+_MOST_SHAPES = 5000  # in the cache of placements
 
 Loads = tuple[tuple[int, int], ...]  # (resource, amount)
 PlacementsByDuration = list[tuple[int, list[Loads]]]  # a job's placements by duration, the shortest first

@@ -1,4 +1,7 @@
-"""A Metropolis walk over lists of jobs, each with the hints that pack it into a good schedule."""
+"""The search for a worst case: a Metropolis walk over lists of jobs, each with the hints that pack it.
+
+Packing gives a quick, good schedule. The optimum is no longer, so a ratio against it is never overstated.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
@@ -22,11 +25,16 @@ from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import Topology
 from ddcopt.simulation.loop import EventLoop
 
-_FRESH_MOVES = 2000
+# A move changes a field of a job, moves a job, copies one or draws a new one. These are cumulative chances.
+_CHANGE_BELOW = 0.65
+_MOVE_BELOW = 0.8
+_COPY_BELOW = 0.92
+_LAST_MOVE_CHANCE = 0.65  # that a neighbour gets no further move
+_FRESH_MOVES = 2000  # in a round that starts afresh
 _POLISHING_MOVES = 1000  # counted and not timed, so that a seed repeats
 _TEMPERATURE = 0.025  # as a fraction of the ratio
-_SHORT_WORK = 3
-_REPACKINGS = 3
+_SHORT_WORK = 3  # the most work of a job in such a round
+_REPACKINGS = 3  # further packings of each candidate, each with one new hint
 
 Entry = tuple[JobCode, PackingHint]
 
@@ -131,15 +139,15 @@ class WorstCaseSearch:
             other = rng.randrange(len(changed))
             move = rng.random()
             code, hint = changed[job]
-            if move < 0.65:
+            if move < _CHANGE_BELOW:
                 changed[job] = (self._change_a_field(code), hint)
-            elif move < 0.8:
+            elif move < _MOVE_BELOW:
                 changed.insert(other, changed.pop(job))
-            elif move < 0.92:  # bad cases repeat a pattern
+            elif move < _COPY_BELOW:  # bad cases repeat a pattern
                 changed[job] = (changed[other][0], PackingHint(changed[other][1].priority, rng.random()))
             else:
                 changed[job] = (self.space.draw(rng), random_hint(rng))
-            if rng.random() < 0.65:
+            if rng.random() < _LAST_MOVE_CHANCE:
                 return [(with_value(code, 0, min(code[0], most_work - 1)), hint) for code, hint in changed]
 
     def _change_a_field(self, code: JobCode) -> JobCode:

@@ -16,7 +16,7 @@ from ddcopt.problem.limits import MAX_TIME
 from ddcopt.problem.topology import Topology, in_kind_order
 
 MOST_WORK = 10
-_PARTS = 8
+_PARTS = 8  # demands and bandwidths are eighths of a pool or a link
 _MOST_SIZES = 3  # of pools or links, whose parts become values
 _ONE_DIGIT = Context(prec=1, rounding=ROUND_FLOOR)
 

@@ -19,7 +19,7 @@ from tests.support import doc_pages
 from tests.support.studies import GATED_POLICY, has_ended, running, wait_until
 
 distributed = pytest.importorskip("distributed")
-CONNECT_SECONDS = "ddcopt.comparing.benchmark.cluster._CONNECT_SECONDS"
+CONNECT_SECONDS = "ddcopt.comparing.runners._CONNECT_SECONDS"
 LOOPBACK = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
 

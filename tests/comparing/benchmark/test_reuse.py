@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import ddcopt
-from ddcopt.comparing.benchmark import inputs
+from ddcopt.comparing import inputs
 from ddcopt.comparing.benchmark.folder import StudyFolder
 from ddcopt.studies import check_study, read_study
 from tests.support.cases import CASES

@@ -47,7 +47,7 @@ def test_a_scripts_own_class_is_known_again_in_another_process():
         script = (
             f"{lead}class Mine:\n"
             f"    def __call__(self, job, free): return job.name in {{'a', 'b', 'c', 'd'}} and {cores}\n"
-            "from ddcopt.comparing.benchmark.policy_code import pack\n"
+            "from ddcopt.comparing.process import pack\n"
             "print(pack('mine', Mine, None).fingerprint)"
         )
         with running("-c", script) as process:

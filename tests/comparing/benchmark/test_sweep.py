@@ -4,14 +4,17 @@ import pytest
 
 import ddcopt
 from ddcopt.comparing.benchmark.folder import StudyFolder
-from ddcopt.comparing.benchmark.planning import StudyDesign
+from ddcopt.comparing.study import StoredStudy
 
 pytestmark = pytest.mark.usefixtures("library")
 
 
 def design_of(text, **settings):
     Path("sweep.toml").write_text(text)
-    return StudyDesign(StudyFolder(Path("study")), "sweep.toml", None, settings)
+    given = {"instances": "sweep.toml", "records": False, "all_runs": False, "retry": False}
+    study = StoredStudy(StudyFolder(Path("study")), given | settings)
+    study.lay_out()
+    return study
 
 
 def test_every_list_of_a_generator_is_swept():
@@ -50,7 +53,10 @@ def test_the_example_of_the_docs():
         "cxl rack_latency=150",
         "cxl rack_latency=250",
     ]
-    assert list(design.named) == ["score(max_congestion=0.8)", "score(max_congestion=1.0)"]
+    assert [entry.name for entry in design.listed] == [
+        "score(max_congestion=0.8)",
+        "score(max_congestion=1.0)",
+    ]
 
 
 def test_options_override_the_file():

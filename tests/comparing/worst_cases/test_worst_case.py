@@ -8,7 +8,7 @@ import pytest
 
 import ddcopt
 from ddcopt import catalog
-from ddcopt.comparing.worst_cases import finding, shrinking
+from ddcopt.comparing.worst_cases import finding
 from ddcopt.heuristics import ff
 from ddcopt.heuristics.lookup import BUILT_IN
 from ddcopt.planning.loads import Hold
@@ -74,7 +74,7 @@ def test_an_optimum_that_is_not_proven_is_not_called_one(monkeypatch, cli):
     def unproven(*arguments, **options):
         return ddcopt.solve(*arguments, **options).replace(status="feasible", lower_bound=None)
 
-    monkeypatch.setattr(shrinking, "solve", unproven)
+    monkeypatch.setattr(finding, "solve", unproven)
     out = cli("worst-case", "--policy", "ff", *QUICK, "--out", "bad.json").out
     assert "ratio at least" in out and "some jobs may not matter" in out
     assert "optimum" not in out and "proven" not in out
@@ -113,7 +113,7 @@ def test_a_data_centre_too_large_for_cp_sat(monkeypatch):
             raise ddcopt.MethodRefused("too many placements")
         return ddcopt.solve(instance, method, **options)
 
-    monkeypatch.setattr(shrinking, "solve", refusing)
+    monkeypatch.setattr(finding, "solve", refusing)
     case = worst_case("ff", jobs=2, iterations=100)
     assert case.reference.method == "auto" and case.reference.makespan == brute_force(case.instance)
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
-from pydantic import StrictBool, StrictInt, field_validator
+from pydantic import AfterValidator, BeforeValidator, StrictBool, StrictInt
 
 from ddcopt.comparing.method_list import split_methods
 from ddcopt.datacenters import datacenter_file, datacenter_label, dotted_keys, load_datacenter
@@ -22,17 +22,70 @@ from ddcopt.problem.instance import Instance, plain_json
 FORMAT: Final = "ddcopt-sweep/1"
 MAX_RUNS = 200_000
 Parameters = dict[str, Any]
+_SETTINGS = ("instances", "methods", "seeds", "time_limit", "workers", "solver", "objective")
+# A user's policy may have a parameter of one of these names.
+_SETTINGS_OR_PARAMETERS = ("order", "queue", "durations", "orders", "cold", "then", "finish_by")
+
+
+def _checked(required: str, tables: tuple[Mapping[str, Any], ...]) -> tuple[Parameters, ...]:
+    for table in tables:
+        if required not in table:
+            raise ValueError(f"each table needs a {required}")
+        for name, values in table.items():
+            if values == []:
+                raise ValueError(f"{name} is an empty list, which leaves nothing to run")
+            is_users_policy = ":" in str(table.get("name"))
+            if name in _SETTINGS or (name in _SETTINGS_OR_PARAMETERS and not is_users_policy):
+                raise ValueError(f"{name} is a setting of the study: put it above the first [table]")
+    if (size := sum(map(_size, tables))) > MAX_RUNS:
+        raise ValueError(f"makes {size:,} combinations, past the limit of {MAX_RUNS:,} runs")
+    return tuple(plain_json(tables))
+
+
+def _values(setting: Any) -> list[Any]:
+    return setting if isinstance(setting, list) else [setting]
+
+
+def _size(table: Mapping[str, Any]) -> int:
+    return prod(len(_values(setting)) for setting in table.values())
+
+
+def _combinations(table: Mapping[str, Any]) -> Iterator[Parameters]:
+    return (dict(zip(table, chosen, strict=True)) for chosen in product(*map(_values, table.values())))
+
+
+def _spelled(parameters: Parameters) -> str:
+    return ",".join(f"{name}={value!r}" for name, value in parameters.items())
+
+
+def _split_at_commas(choices: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(part for text in choices for part in split_methods(text))
+
+
+def _datacenter_tables(setting: Any) -> list[Any]:
+    """A source alone stands for a table that has nothing else."""
+    return [{"source": each} if isinstance(each, str) else each for each in _values(setting)]
+
+
+_ONE_IS_A_LIST = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
+_Names = Annotated[tuple[str, ...], _ONE_IS_A_LIST]
+_Choices = Annotated[_Names, AfterValidator(_split_at_commas)]
+_Tables = Annotated[tuple[Mapping[str, Any], ...], _ONE_IS_A_LIST]
 
 
 class Sweep(Frozen):
     """The content of a sweep file. Its defaults are those of any study."""
 
     format: Literal["ddcopt-sweep/1"] = FORMAT
-    instances: tuple[str, ...] = ()
-    generate: tuple[Mapping[str, Any], ...] = ()
-    datacenter: tuple[Mapping[str, Any], ...] = ()
-    methods: tuple[str, ...] = ()
-    policy: tuple[Mapping[str, Any], ...] = ()
+    instances: _Names = ()
+    generate: Annotated[_Tables, AfterValidator(lambda tables: _checked("family", tables))] = ()
+    datacenter: Annotated[
+        _Tables,
+        BeforeValidator(_datacenter_tables),
+        AfterValidator(lambda tables: _checked("source", tuple(map(dotted_keys, tables)))),
+    ] = ()
+    methods: _Choices = ()
+    policy: Annotated[_Tables, AfterValidator(lambda tables: _checked("name", tables))] = ()
     seeds: StrictInt = 1
     time_limit: float = 60.0
     workers: StrictInt = 1
@@ -40,43 +93,11 @@ class Sweep(Frozen):
     objective: str = "makespan"
     then: str | None = None
     finish_by: StrictInt | str | None = None
-    order: tuple[str, ...] = ("own",)
-    queue: tuple[str, ...] = ("greedy",)
-    durations: tuple[str, ...] = ("exact",)
+    order: _Choices = ("own",)
+    queue: _Choices = ("greedy",)
+    durations: _Choices = ("exact",)
     orders: StrictInt = 0
     cold: StrictBool = False
-
-    @field_validator(
-        "instances", "generate", "methods", "policy", "order", "queue", "durations", mode="before"
-    )
-    @classmethod
-    def _one_is_a_list(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str | dict) else value
-
-    @field_validator("generate")
-    @classmethod
-    def _check_generators(cls, tables: Any) -> Any:
-        return _checked(tables, "family")
-
-    @field_validator("datacenter", mode="before")
-    @classmethod
-    def _source_is_a_table(cls, value: Any) -> Any:
-        return [{"source": each} if isinstance(each, str) else each for each in _values(value)]
-
-    @field_validator("datacenter")
-    @classmethod
-    def _check_datacenters(cls, tables: Any) -> Any:
-        return _checked(tuple(map(dotted_keys, tables)), "source")
-
-    @field_validator("policy")
-    @classmethod
-    def _check_policies(cls, tables: Any) -> Any:
-        return _checked(tables, "name")
-
-    @field_validator("order", "queue", "durations")
-    @classmethod
-    def _split_at_commas(cls, choices: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(part for text in choices for part in split_methods(text))
 
     @property
     def generated_count(self) -> int:
@@ -107,8 +128,7 @@ class Sweep(Frozen):
             varied = [key for key, values in table.items() if key != "source" and len(_values(values)) > 1]
             for chosen in _combinations(table):
                 changes = dict(chosen)
-                source = str(chosen["source"])
-                del changes["source"]
+                source = str(changes.pop("source"))
                 beside = str(sweep_file.parent / source)
                 try:
                     site = load_datacenter(
@@ -121,8 +141,7 @@ class Sweep(Frozen):
 
     def swept_methods(self) -> Iterator[tuple[str, Parameters]]:
         """Each method as users would type it, with the parameters that were swept to make it."""
-        for text in self.methods:
-            yield from ((part, {}) for part in split_methods(text))
+        yield from ((text, {}) for text in self.methods)
         for table in self.policy:
             for chosen in _combinations(table):
                 name = str(chosen.pop("name"))
@@ -142,37 +161,3 @@ def read_sweep(path: Path) -> Sweep:
         raise InputError(f"{path}: not TOML: {error}") from None
     require_format(document, FORMAT, path)
     return validate(Sweep, document, path)
-
-
-def _checked(tables: tuple[Mapping[str, Any], ...], required: str) -> tuple[Parameters, ...]:
-    for table in tables:
-        if required not in table:
-            raise ValueError(f"each table needs a {required}")
-        for name, values in table.items():
-            if values == []:
-                raise ValueError(f"{name} is an empty list, which leaves nothing to run")
-            if name in ("instances", "methods", "seeds", "time_limit", "workers", "solver", "objective"):
-                raise ValueError(f"{name} is a setting of the study: put it above the first [table]")
-        # A user's policy may have a parameter of one of these names.
-        if ":" not in str(table.get("name")):
-            for name in {"order", "queue", "durations", "orders", "cold", "then", "finish_by"} & set(table):
-                raise ValueError(f"{name} is a setting of the study: put it above the first [table]")
-    if (size := sum(map(_size, tables))) > MAX_RUNS:
-        raise ValueError(f"makes {size:,} combinations, past the limit of {MAX_RUNS:,} runs")
-    return tuple(plain_json(tables))
-
-
-def _values(setting: Any) -> list[Any]:
-    return setting if isinstance(setting, list) else [setting]
-
-
-def _size(table: Mapping[str, Any]) -> int:
-    return prod(len(_values(setting)) for setting in table.values())
-
-
-def _combinations(table: Mapping[str, Any]) -> Iterator[Parameters]:
-    return (dict(zip(table, chosen, strict=True)) for chosen in product(*map(_values, table.values())))
-
-
-def _spelled(parameters: Parameters) -> str:
-    return ",".join(f"{name}={value!r}" for name, value in parameters.items())

@@ -1,19 +1,78 @@
-"""Sending runs to a Dask cluster, over a connection that only its owner can use."""
+"""Where the runs of a study go: to processes on this machine, or to a Dask cluster."""
 
 import os
 import ssl
+import threading
+import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from ipaddress import ip_address
-from typing import Any
+from typing import Any, NamedTuple
 
-from ddcopt.comparing.benchmark.dispatch import Runner
-from ddcopt.comparing.benchmark.inputs import RunInputs
-from ddcopt.comparing.benchmark.process import run_with_inputs
+from ddcopt.comparing.benchmark.folder import StudyRun
+from ddcopt.comparing.inputs import RunInputs
 from ddcopt.comparing.outcomes import failed_attempt
+from ddcopt.comparing.process import FinishedRun, RunTask, run_in_process
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
+from ddcopt.methods.solving import available_cores
+
+
+class Runner(NamedTuple):
+    """Somewhere to send runs."""
+
+    submit: Callable[[RunTask], Future[FinishedRun]]
+    collect: Callable[[Future[FinishedRun]], FinishedRun]
+    slots: Callable[[], int]  # how many runs may be under way now
+
+
+@contextmanager
+def local_runner(parallel: int | None, workers: int) -> Iterator[Runner]:
+    """A runner that makes `parallel` runs at a time on this machine, and kills those left at its end.
+
+    Each run has `workers` threads. By default, there are as many runs at a time as the cores hold.
+    """
+    cores = available_cores()
+    slots = parallel or max(1, cores // workers)
+    if slots * workers > cores:
+        warnings.warn(
+            f"{slots} runs at a time × {workers} threads exceed the {cores} cores, "
+            "so each run gets less done within its time limit",
+            stacklevel=4,
+        )
+    cancelled = threading.Event()
+    with ThreadPoolExecutor(slots) as pool:
+        try:
+            yield Runner(
+                lambda task: pool.submit(run_in_process, task, cancelled.is_set),
+                Future.result,
+                lambda: slots,
+            )
+        finally:
+            cancelled.set()
+
+
+def run_all(
+    runner: Runner,
+    runs: Iterable[StudyRun],
+    task_of: Callable[[StudyRun], RunTask],
+    meanwhile: Callable[[], None],
+) -> Iterator[tuple[StudyRun, FinishedRun, float]]:
+    """Each run as it ends, with its wall seconds. `meanwhile` is called at least every two seconds."""
+    waiting = deque(runs)
+    active: dict[Future[FinishedRun], tuple[StudyRun, float]] = {}
+    while waiting or active:
+        for _ in range(min(len(waiting), runner.slots() - len(active))):
+            run = waiting.popleft()
+            active[runner.submit(task_of(run))] = run, time.monotonic()
+        meanwhile()
+        for future in wait(active, timeout=2, return_when=FIRST_COMPLETED).done:
+            run, started = active.pop(future)
+            yield run, runner.collect(future), time.monotonic() - started
+
 
 _CONNECT_SECONDS = 15
 _ENCRYPTED = ("tls", "wss")
@@ -58,7 +117,7 @@ def cluster_runner(
     with client:
         executor = client.get_executor(pure=False)
         yield Runner(
-            lambda task: ask(lambda: executor.submit(run_with_inputs, task)),
+            lambda task: ask(lambda: executor.submit(run_in_process, task)),
             lambda future: ask(future.result),
             lambda: max(1, min(parallel or 2**31, sum(ask(client.nthreads).values()))),
         )
