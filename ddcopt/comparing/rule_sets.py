@@ -1,4 +1,4 @@
-"""The orders, disciplines and durations under which a table's policies run, and their names in its rows."""
+"""What a user chooses for a table: its methods, the rules of their queues, and what they are judged by."""
 
 from collections.abc import Iterable, Mapping
 from itertools import product

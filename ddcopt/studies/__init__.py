@@ -1,20 +1,37 @@
 """The public names of `comparing`, `planning` and `papers`, in one place. Each loads on first use."""
 
-import lazy_loader
+from importlib import import_module
 
-_NAMES_BY_MODULE = {
-    "comparing.admission": ["AdmissionResult", "best_admission"],
-    "comparing.benchmark.results": ["read_study"],
-    "comparing.study": ["bench", "compare"],
-    "comparing.benchmark.verifying": ["check_study"],
-    "comparing.library": ["improve_records", "list_instances"],
-    "comparing.records": ["best_known"],
-    "comparing.statistics": ["gap_summary", "paired"],
-    "comparing.worst_cases": ["WorstCase", "worst_case"],
-    "papers": ["reproduce"],
-    "planning.description": ["Description", "describe"],
-    "planning.explanation": ["Explanation", "explain"],
-    "planning.sizing.study": ["size"],
-    "planning.frontier": ["frontier"],
+_MODULE_OF = {
+    "AdmissionResult": "ddcopt.comparing.admission",
+    "best_admission": "ddcopt.comparing.admission",
+    "read_study": "ddcopt.comparing.benchmark.results",
+    "bench": "ddcopt.comparing.study",
+    "compare": "ddcopt.comparing.study",
+    "check_study": "ddcopt.comparing.benchmark.verifying",
+    "improve_records": "ddcopt.comparing.library",
+    "list_instances": "ddcopt.comparing.library",
+    "best_known": "ddcopt.comparing.records",
+    "gap_summary": "ddcopt.comparing.statistics",
+    "paired": "ddcopt.comparing.statistics",
+    "WorstCase": "ddcopt.comparing.worst_cases",
+    "worst_case": "ddcopt.comparing.worst_cases",
+    "reproduce": "ddcopt.papers",
+    "Description": "ddcopt.planning.description",
+    "describe": "ddcopt.planning.description",
+    "Explanation": "ddcopt.planning.explanation",
+    "explain": "ddcopt.planning.explanation",
+    "size": "ddcopt.planning.sizing.study",
+    "frontier": "ddcopt.planning.frontier",
 }
-__getattr__, __dir__, __all__ = lazy_loader.attach("ddcopt", submod_attrs=_NAMES_BY_MODULE)
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_MODULE_OF[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

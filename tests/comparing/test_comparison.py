@@ -102,7 +102,7 @@ def test_auto_goes_on_from_a_users_policy_that_would_have_beaten_it(empty_librar
 
     clever.order = lambda jobs, free: [jobs[number] for number in (0, 2, 3, 1, 4)]
     starts = []
-    monkeypatch.setattr("ddcopt.methods.auto.run_auto", lambda run: starts.append(run.makespan))
+    monkeypatch.setattr("ddcopt.methods.auto.run_auto", lambda run: starts.append(run.value))
     table = ddcopt.compare("five", ["auto", "ff", clever], workers=1)
     assert list(table["makespan"]) == [6, 7, 6] and starts[0] == 6
 

@@ -1,4 +1,7 @@
-"""`check_study`: every run of a study, verified without a solver."""
+"""What a study's runs show: read back from its folder, set out as a table, and verified.
+
+The figures come from the stored schedules, once these have passed the checker. No solver is needed.
+"""
 
 from decimal import Decimal
 from math import isclose

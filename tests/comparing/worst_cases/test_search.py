@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 import ddcopt
-from ddcopt.comparing.worst_cases import packing
+import ddcopt.comparing.worst_cases.packing as packing
 from ddcopt.comparing.worst_cases.search import WorstCaseSearch
 from ddcopt.comparing.worst_cases.space import JobSpace, two_racks
 from ddcopt.heuristics.lookup import BUILT_IN, find_policy

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import ddcopt
+import ddcopt.comparing.worst_cases.finding as finding
 from ddcopt import catalog
-from ddcopt.comparing.worst_cases import finding
 from ddcopt.heuristics import ff
 from ddcopt.heuristics.lookup import BUILT_IN
 from ddcopt.planning.loads import Hold
@@ -221,7 +221,7 @@ def test_a_stopped_command_leaves_the_worst_instance_so_far(tmp_path, blow):
 def test_a_terminated_script_saves_its_worst_case_and_ends(tmp_path):
     script = """if True:
         import signal, sys, ddcopt
-        from ddcopt.comparing.worst_cases import finding
+        import ddcopt.comparing.worst_cases.finding as finding
         def terminate(moment):
             signal.raise_signal(signal.SIGTERM)
         finding._SECONDS_AFTER_A_TERMINATION = 900
