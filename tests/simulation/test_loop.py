@@ -144,4 +144,4 @@ def test_the_warm_start_is_the_best_policys_schedule(name):
     by_source = {policy: int(EXPECTED[name][policy]) for policy in POLICY_NAMES}
     by_source["guided"] = ddcopt.solve(CASES / name, "guided(rehearsals=0)").makespan
     by_source["score, longest first"] = ddcopt.solve(CASES / name, "score", order="longest").makespan
-    assert run.makespan == min(by_source.values()) == by_source[run.schedule_source]
+    assert run.value == min(by_source.values()) == by_source[run.schedule_source]
