@@ -72,7 +72,8 @@ def test_a_certificate_of_other_hardware_is_not_trusted():
 @pytest.mark.parametrize("finish_by", [None, 6, 2])
 def test_the_certificate_of_a_sum_carries_over(finish_by, monkeypatch):
     start = ddcopt.solve("five", "cpsat", workers=1, objective="flow")
-    monkeypatch.setattr("ddcopt.methods.stages.minimise_goal", lambda *_: None)
+    if finish_by != 2:  # only the optimiser can prove that this deadline is too early
+        monkeypatch.setattr("ddcopt.methods.solving.optimise", lambda *_: None)
     result = ddcopt.solve("five", "cpsat", workers=1, objective="flow", finish_by=finish_by, start=start)
     assert ddcopt.check("five", result) == []
     if finish_by == 2:
