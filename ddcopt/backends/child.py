@@ -6,6 +6,7 @@ reaches a parent that only listens to a child. `multiprocessing` and the pools b
 Dask's workers cannot use them, and they leave a solver's own processes behind.
 """
 
+import faulthandler
 import math
 import os
 import pickle
@@ -15,20 +16,23 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from pkgutil import resolve_name
 from queue import Empty, SimpleQueue
 from typing import Any, Self
 
-from ddcopt.backends import child_guard, child_main
-from ddcopt.backends.child_main import Send as Send
-from ddcopt.errors import InputError
+from ddcopt.backends import child_guard
+from ddcopt.errors import InputError, UnsoundResult
+
+Send = Callable[[Any], None]
 
 _POLL_SECONDS = 0.02
-_DRAIN_SECONDS = 0.05
-_EXIT_SECONDS = 2.0
+_DRAIN_SECONDS = 0.05  # for the messages that are under way at a stop or a death
+_EXIT_SECONDS = 2.0  # for a child that has closed its pipe to exit by itself
 _ERROR_OUTPUT_BYTES = 20_000
 
 
@@ -62,7 +66,7 @@ class ChildProcess:
         }
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", child_main.__name__],
+            [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
@@ -196,3 +200,42 @@ def run_in_child(
     finally:
         if not finished or _idle.setdefault(os.getpid(), child) is not child:
             child.end()
+
+
+def serve() -> None:
+    """The program of a child: its calls arrive on stdin, and its answers leave on stdout.
+
+    Run one call after another, until the parent ends this process.
+    """
+    calls = os.fdopen(os.dup(0), "rb")
+    answers = os.fdopen(os.dup(1), "wb")
+    lock = threading.Lock()
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1):  # what a solver or a policy prints must not get among the messages
+        os.dup2(nowhere, descriptor)
+    faulthandler.enable()
+    child_guard.ignore_terminations()
+    signal.signal(signal.SIGINT, lambda *_: None)  # unlike SIG_IGN, this is not passed on to a solver
+
+    def post(kind: str, content: object = None) -> None:
+        message = pickle.dumps((kind, content))  # outside the lock, since an audit hook may post meanwhile
+        with lock:
+            answers.write(message)
+            answers.flush()
+
+    while True:
+        function, task = pickle.load(calls)
+        try:
+            resolve_name(function)(task, lambda content: post("message", content))
+        except InputError as error:
+            post("raised", error)
+        except MemoryError:
+            sys.exit("out of memory")
+        except Exception:
+            post("raised", UnsoundResult(f"in a child process:\n{traceback.format_exc()}"))
+        else:
+            post("returned")
+
+
+if __name__ == "__main__":
+    serve()

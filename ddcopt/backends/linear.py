@@ -1,20 +1,30 @@
-"""A linear programme in HiGHS that grows by columns, for its dual prices."""
+"""HiGHS through highspy, and in it a linear programme that grows by columns, for its dual prices."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import highspy
 import numpy as np
 from scipy import sparse
 
+from ddcopt.errors import InputError
+
 INFINITY = highspy.kHighsInf
+
+
+def configured_highs(options: Mapping[str, object]) -> highspy.Highs:
+    """A silent HiGHS with these options. One that it rejects raises InputError."""
+    highs = highspy.Highs()
+    for key, value in {"output_flag": False, **options}.items():
+        if highs.setOptionValue(key, value) != highspy.HighsStatus.kOk:
+            raise InputError(f"HiGHS has no option {key} that takes the value {value!r}")
+    return highs
 
 
 class LinearProgramme:
     """Minimise over non-negative columns. Nothing it returns is trusted: prices are re-checked exactly."""
 
     def __init__(self, lower: Sequence[float] | np.ndarray, upper: Sequence[float] | np.ndarray) -> None:
-        self._highs = highspy.Highs()
-        self._highs.setOptionValue("output_flag", False)
+        self._highs = configured_highs({})
         self.row_count = len(lower)
         empty = np.zeros(0, np.int32)
         starts = np.zeros(self.row_count, np.int32)

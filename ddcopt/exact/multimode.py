@@ -6,14 +6,15 @@ Every allowed placement is listed as a mode, so this suits small data centres on
 import time
 from collections import Counter
 from collections.abc import Sequence
-from math import ceil, gcd, isfinite
+from math import ceil, inf, isfinite
 from typing import Any, NamedTuple
 
 from ddcopt.backends.milp_settings import RESOLUTION
 from ddcopt.catalog import load
 from ddcopt.checking.schedules import check_result
 from ddcopt.errors import MethodRefused, UnsoundResult
-from ddcopt.exact.milp.rebuild import rebuild
+from ddcopt.exact.milp.choices import SINK, SOURCE, Arc
+from ddcopt.exact.milp.grid import Amounts, rebuild
 from ddcopt.files import PathLike
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
@@ -46,21 +47,19 @@ class MultiMode:
         self.precedences = [(i, j) for j in self.jobs for i in problem.predecessors[j]]
         self.infeasible = explain_infeasibility(problem)
         placements = [[] for _ in self.jobs] if self.infeasible else self._list_placements()
-        total = Counter[int]()
-        unit = dict[int, int]()
-        for footprints in placements:
-            heaviest: dict[int, int] = {}
-            for resource, amount in (use for footprint in footprints for use in footprint.uses.items()):
-                heaviest[resource] = max(heaviest.get(resource, 0), amount)
-                unit[resource] = gcd(unit.get(resource, 0), amount)
-            total.update(heaviest)
-        self.capacity = {r: problem.capacity[r] // unit[r] for r in total if total[r] > problem.capacity[r]}
+        whole_arcs = [
+            [Arc(SOURCE, SINK, each.split, each.pools, each.pace, each.uses, False) for each in footprints]
+            for footprints in placements
+        ]
+        amounts = Amounts(problem, whole_arcs, inf)
+        self.capacity = amounts.capacity
         self.modes: list[list[Mode]] = [[] for _ in self.jobs]
         for job, footprints in enumerate(placements):
             for footprint in footprints:
                 duration = problem.duration(job, footprint.pace)
-                uses = {r: n // unit[r] for r, n in footprint.uses.items() if duration and r in self.capacity}
-                self.modes[job].append(Mode(duration, uses, footprint))
+                self.modes[job].append(
+                    Mode(duration, amounts.loads(footprint.uses) if duration else {}, footprint)
+                )
         shortest = (min((mode.duration for mode in modes), default=0) for modes in self.modes)
         self.horizon = max(self.release, default=0) + sum(shortest)  # one job after another
 

@@ -5,19 +5,18 @@ from fractions import Fraction
 from ddcopt.backends.run import Options, Run
 from ddcopt.bounds.critical_path import critical_path
 from ddcopt.catalog import load
-from ddcopt.errors import InputError, did_you_mean
-from ddcopt.exact.milp.rebuild import rebuild
-from ddcopt.exact.milp.task import refuse_too_many_placements
+from ddcopt.exact.milp.choices import refuse_too_many_placements
+from ddcopt.exact.milp.grid import rebuild
 from ddcopt.files import PathLike
 from ddcopt.methods.bounding import InfeasibleInstance
 from ddcopt.methods.deadlines import Deadline, deadline_above, read_deadline
 from ddcopt.methods.policies import offer_policy_schedules
-from ddcopt.methods.user_models import MILPS, build_model, require_feasible, require_suffix
+from ddcopt.methods.user_models import MILPS, build_model, known_method, require_feasible, require_suffix
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.optics import Energy
 from ddcopt.problem.tables import Problem
 
-_POLICY_SECONDS = 60.0
+_POLICY_SECONDS = 60.0  # long enough for every policy to finish
 
 
 def export(
@@ -44,11 +43,7 @@ def export(
     Returns:
         The name of the formulation that was written.
     """
-    method = method.strip().lower()
-    if method not in MILPS:
-        raise InputError(
-            f"cannot export {method!r}: choose from {', '.join(MILPS)}{did_you_mean(method, MILPS)}"
-        )
+    method = known_method(method, MILPS, "export")
     require_suffix(path, method)
     problem = Problem(load(instance))
     deadline = read_deadline(problem.instance, finish_by)

@@ -1,15 +1,12 @@
 """`cpsat`, `milp`, `milp-time` and `milp-flow`: a warm start, and then one whole model in one solver."""
 
-from typing import Any
-
-from ddcopt.backends.milp_settings import RESOLUTION, Settings, installed_solver, solve_in_child
+from ddcopt.backends.milp_settings import RESOLUTION, Handlers, installed_solver, solve_milp
 from ddcopt.backends.run import Run
 from ddcopt.bounds.alone import horizon_for
 from ddcopt.bounds.prices import Prices
 from ddcopt.errors import MethodRefused
-from ddcopt.exact.admission.packing import refuse_too_many_arcs
-from ddcopt.exact.admission.solving import solve_exactly
-from ddcopt.exact.milp.task import Task, refuse_too_many_placements
+from ddcopt.exact.admission.solving import refuse_too_many_arcs, solve_exactly
+from ddcopt.exact.milp.choices import refuse_too_many_placements
 from ddcopt.methods.blocking import offer_pooled_bounds
 from ddcopt.methods.warm_start import bounds_of, cold_start, warm_start
 from ddcopt.problem.schedule import rows_of, schedule_of
@@ -64,35 +61,24 @@ def _improve_by_cpsat(run: Run, most: int, prices: Prices | None) -> None:
 def improve_by_milp(run: Run, method: str, most: int) -> None:
     """Let the MILP solver, in a child process, seek the best schedule whose value is at most `most`."""
     problem = run.problem
-    settings = Settings.of(run)
     start = None if run.schedule is None else rows_of(problem, run.schedule)
-    task = Task(
-        problem.instance, method, start, horizon_for(run, most), run.lower_bound or 0, settings, run.question
-    )
+    task = (problem.instance, run.question, method, horizon_for(run, most), run.lower_bound or 0, start)
     is_exact = True
-    phase = "build_seconds"
-    phase_began = run.seconds
 
-    def receive(message: tuple[Any, ...]) -> None:
-        nonlocal is_exact, phase, phase_began
-        match message:
-            case ("model", name, variables, is_exact):
-                run.details |= {"formulation": name, "variables": variables}
-                run.announce(f"{name} with {settings.solver}")
-            case ("built", stats):
-                run.add_stats(stats)
-                phase = "solve_seconds"
-                phase_began = run.seconds
-            case ("stats", stats):
-                run.add_stats(stats)
-            case ("schedule", rows):
-                run.offer_schedule(schedule_of(problem, rows), source=run.details["formulation"])
-            case ("bound", bound):
-                run.offer_bound(bound, run.details["formulation"])
+    def on_model(model: tuple[str, int, bool]) -> None:
+        nonlocal method, is_exact
+        method, variables, is_exact = model
+        run.details |= {"formulation": method, "variables": variables}
+        run.announce(f"{method} with {installed_solver(run.options.solver)}")
 
+    handlers: Handlers = {
+        "model": on_model,
+        "solution": lambda rows: run.offer_schedule(schedule_of(problem, rows), source=method),
+        "bound": lambda bound: run.offer_bound(bound, method),
+        "root_bound": lambda bound: run.add_stats({"root_bound": bound}),
+    }
     run.announce("building the MILP")
-    solve_in_child(run, settings, "ddcopt.exact.milp.solving:solve_task", task, receive)
-    run.add_stats({phase: run.seconds - phase_began})
+    solve_milp(run, "ddcopt.exact.milp.solving:solve_task", task, handlers)
     if not is_exact and not run.is_answered:
         run.notes.append(
             f"times or amounts are finer than the 1 part in {RESOLUTION:,} that a MILP solver can tell "

@@ -63,7 +63,7 @@ def _check_names(solver: str, given: Mapping[str, str]) -> None:
 
         check_parameters(given)
     elif solver == "highs":
-        from ddcopt.backends.highs import configured_highs
+        from ddcopt.backends.linear import configured_highs
 
         configured_highs(given)
 

@@ -1,7 +1,7 @@
 """`build_model`: a formulation to which users add their own constraints and their own objective."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from itertools import product
@@ -70,10 +70,7 @@ def build_model(
         InputError: if the instance is infeasible, or too large for the formulation.
     """
     began = time.monotonic()
-    method = str(method).strip().lower()
-    if method not in _PACKAGES:
-        known = ", ".join(_PACKAGES)
-        raise InputError(f"cannot build {method!r}: choose from {known}{did_you_mean(method, _PACKAGES)}")
+    method = known_method(method, _PACKAGES, "build")
     problem = Problem(load(instance))
     minimised = find_objective(objective, energy)
     if minimised.drops_jobs:
@@ -94,6 +91,16 @@ def build_model(
     formulation.add(formulation.makespan <= horizon)
     seconds = time.monotonic() - began
     return UserModel(problem, formulation, minimised, energy, horizon, deadline, bool(limits), seconds)
+
+
+def known_method(name: str, known: Collection[str], purpose: str) -> str:
+    """The name as it is spelt among the known ones. `purpose` is the verb for the error."""
+    name = str(name).strip().lower()
+    if name not in known:
+        raise InputError(
+            f"cannot {purpose} {name!r}: choose from {', '.join(known)}{did_you_mean(name, known)}"
+        )
+    return name
 
 
 def require_feasible(problem: Problem) -> None:
@@ -296,8 +303,7 @@ class UserModel:
         is_deadline = self.horizon == self._finish_by
         reason = None
         if is_infeasible:
-            run.lower_bound = None
-            run.bound_source = None
+            run.lower_bound = run.bound_source = None
             run.history = []
             reason = f"no schedule keeps the model's constraints and ends by the deadline {self.horizon}"
             if not is_deadline:

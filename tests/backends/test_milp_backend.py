@@ -5,9 +5,9 @@ import pyomo.environ as pyo
 import pytest
 
 from ddcopt import InputError
-from ddcopt.backends import milp
-from ddcopt.backends.milp import minimise
+from ddcopt.backends import milp_solvers
 from ddcopt.backends.milp_settings import Settings, installed_solver
+from ddcopt.backends.milp_solvers import minimise
 
 
 def covering_knapsack(seed):
@@ -25,16 +25,21 @@ def covering_knapsack(seed):
     return model, 900_000 + min(total for total in sums if total >= need)
 
 
-def solve(model, workers=1, warm=False, seconds=600):
+def reported(model, settings, warm):
+    """How the solve ended, and the values and bounds that it reported."""
     values, bounds = [], []
-    ending = minimise(
-        model,
-        Settings("highs", time.time() + seconds, workers, 0),
-        warm=warm,
-        on_solution=lambda: values.append(round(pyo.value(model.objective))),
-        on_bound=bounds.append,
-    )
-    return ending, values, bounds
+
+    def report(kind, content):
+        if kind == "solution":
+            values.append(round(pyo.value(model.objective)))
+        elif kind == "bound":
+            bounds.append(content)
+
+    return minimise(model, settings, warm, report), values, bounds
+
+
+def solve(model, workers=1, warm=False):
+    return reported(model, Settings("highs", time.time() + 600, workers, 0), warm)
 
 
 def test_no_gap_is_left_at_an_optimum():
@@ -68,13 +73,13 @@ def test_an_infeasible_model_gives_no_solution_and_no_exception():
         (299.999999, [300]),
         (300.000001, [300]),
         (299.5, [300]),
-        (None, []),
+        (float("nan"), []),
         (float("-inf"), []),
         (float("inf"), []),
     ],
 )
 def test_bounds_are_rounded_on_the_safe_side(monkeypatch, raw, whole):
-    monkeypatch.setattr(milp, "_with_highs", lambda *arguments, **_: arguments[-1](raw))
+    monkeypatch.setattr(milp_solvers, "_solve_with_highs", lambda *arguments: arguments[-1]("bound", raw))
     assert solve(None)[2] == whole
 
 

@@ -9,7 +9,7 @@ import ddcopt
 from ddcopt import Datacenter, Instance, Job, Pool, Switch
 from ddcopt.backends.child import ChildDied
 from ddcopt.backends.run import Options, Run
-from ddcopt.exact.milp.rebuild import rebuild
+from ddcopt.exact.milp.grid import rebuild
 from ddcopt.methods import models
 from ddcopt.problem.tables import Problem
 from tests.support.cases import CASES, TINY, on_one_pool, two_jobs
@@ -79,7 +79,7 @@ def test_beside_cpsat_in_either_order(order):
     script = (
         "import importlib, ddcopt\n"
         f"for method in {order}:\n"
-        "    importlib.import_module('ddcopt.backends.' + method)\n"
+        "    importlib.import_module('ddcopt.backends.' + method.replace('milp', 'milp_solvers'))\n"
         f"    print(ddcopt.solve({str(CASES / 'tiny/odd-5-1.json')!r}, method, workers=1).lower_bound)"
     )
     printed = subprocess.run(

@@ -10,12 +10,11 @@ import pytest
 from pyomo.opt import SolverResults
 
 import ddcopt
-from ddcopt.backends.milp import minimise
 from ddcopt.backends.milp_settings import Settings, installed_solver
 from ddcopt.backends.solver_table import CPSAT, SOLVERS, solver_of, why_not_trusted
-from ddcopt.exact.milp.rebuild import rebuild
-from ddcopt.methods import milp
-from tests.backends.test_milp_backend import covering_knapsack
+from ddcopt.exact.milp.grid import rebuild
+from ddcopt.methods import models
+from tests.backends.test_milp_backend import covering_knapsack, reported
 from tests.support.brute_force import solved_random_instance
 from tests.support.cases import CASES, on_one_pool
 
@@ -39,21 +38,14 @@ def no_help(monkeypatch):
 
     def start(run):
         run.offer_schedule(rebuild(run.problem, run.problem.release, [None] * len(run.problem.jobs)))
-        return SimpleNamespace(run=run)
+        return run
 
-    monkeypatch.setattr(milp, "warm_start", start)
+    monkeypatch.setattr(models, "warm_start", start)
+    monkeypatch.setattr("ddcopt.bounds.sequence.BoundSequence.start", lambda *_, **__: None)
 
 
 def minimised(model, solver, seconds=600, **options):
-    values, bounds = [], []
-    ending = minimise(
-        model,
-        Settings(solver, time.time() + seconds, 1, 0, options),
-        warm=True,
-        on_solution=lambda: values.append(round(pyo.value(model.objective))),
-        on_bound=bounds.append,
-    )
-    return ending, values, bounds
+    return reported(model, Settings(solver, time.time() + seconds, 1, 0, options), warm=True)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +111,7 @@ def test_a_solver_outside_the_table_is_not_believed(verdict, monkeypatch):
         results.problem.lower_bound = pyo.value(model.objective)
         return results
 
-    monkeypatch.setattr("ddcopt.backends.pyomo_solvers._load_solution", lambda *_: verdict == "optimal")
+    monkeypatch.setattr("ddcopt.backends.milp_solvers._load_solution", lambda *_: verdict == "optimal")
     monkeypatch.setattr(pyo, "SolverFactory", lambda name: SimpleNamespace(solve=claim))
     ending, _, bounds = minimised(covering_knapsack(0)[0], "ipopt")
     assert (ending, bounds) == ("stopped", [])

@@ -1,22 +1,22 @@
-"""Each job's options when like resources are pooled, which forgets only how they are packed."""
+"""Each job's modes when like resources are pooled, which forgets only how they are packed."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
 from math import gcd
 from typing import NamedTuple
 
-from ddcopt.exact.milp.choices import is_inter_rack
+from ddcopt.objectives.job_cost import is_inter_rack
 from ddcopt.problem.classes import class_table
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Footprint, Pace, Problem
 from ddcopt.problem.topology import UNLIMITED
 
-MAX_CLASSES_OF_ALL_JOBS = 100_000
+MAX_CLASSES_OF_ALL_JOBS = 100_000  # with more, and more than four for each job, whole kinds are pooled
 _COUNTED_PARTS = (2, 3)  # a resource holds one load above its half, or two above its third
 
 
-class PooledPlacement(NamedTuple):
-    """A way to run a job: its pace, and its load on each *stock*, which is a set of pooled resources."""
+class PooledMode(NamedTuple):
+    """How a job can run: its pace, and its load on each *stock*, which is a set of pooled resources."""
 
     pace: Pace
     loads: dict[Hashable, int]
@@ -24,10 +24,10 @@ class PooledPlacement(NamedTuple):
 
 
 class PooledResources(NamedTuple):
-    """The capacity of each stock, and the ways to run a job of each shape."""
+    """The capacity of each stock, and the modes of each shape."""
 
     capacity: dict[Hashable, int]
-    ways: list[list[PooledPlacement]]  # by shape
+    modes: list[list[PooledMode]]  # by shape
 
 
 def pooled(problem: Problem) -> PooledResources:
@@ -44,8 +44,8 @@ def pool_twin_resources(problem: Problem, classes: list[list[Footprint]]) -> Poo
     first_of = problem.topology.resource_class
     room = problem.capacity
     unit: dict[int, int] = defaultdict(int)
-    ways: list[list[PooledPlacement]] = [[] for _ in classes]
-    for of_shape, footprints in zip(ways, classes, strict=True):
+    modes: list[list[PooledMode]] = [[] for _ in classes]
+    for of_shape, footprints in zip(modes, classes, strict=True):
         for footprint in footprints:
             loads: Counter[Hashable] = Counter()
             for resource, amount in footprint.uses.items():
@@ -56,14 +56,14 @@ def pool_twin_resources(problem: Problem, classes: list[list[Footprint]]) -> Poo
                     for parts in _COUNTED_PARTS:
                         loads[first, parts] += parts * amount // (room[first] + 1)
             of_shape.append(
-                PooledPlacement(footprint.pace, dict(+loads), not is_inter_rack(problem, footprint.pools))
+                PooledMode(footprint.pace, dict(+loads), not is_inter_rack(problem, footprint.pools))
             )
     twins = Counter(first_of)
     capacity: dict[Hashable, int] = {}
     for first, divisor in unit.items():
         capacity[first] = twins[first] * (room[first] - room[first] % divisor)
         capacity |= {(first, parts): twins[first] * (parts - 1) for parts in _COUNTED_PARTS}
-    return PooledResources(capacity, ways)
+    return PooledResources(capacity, modes)
 
 
 def pool_whole_kinds(problem: Problem) -> PooledResources:
@@ -75,11 +75,11 @@ def pool_whole_kinds(problem: Problem) -> PooledResources:
     }
     capacity[local_memory] = sum(problem.capacity[topology.pool_count : 2 * topology.pool_count])
 
-    def way(footprint: Footprint) -> PooledPlacement:
+    def mode(footprint: Footprint) -> PooledMode:
         split = footprint.split
         loads = zip((*split.kinds, local_memory), (*split.amounts, split.local_memory), strict=True)
-        return PooledPlacement(footprint.pace, {stock: load for stock, load in loads if load}, True)
+        return PooledMode(footprint.pace, {stock: load for stock, load in loads if load}, True)
 
     return PooledResources(
-        capacity, [[*map(way, placements_of(problem).paced(shape))] for shape in problem.shapes]
+        capacity, [[*map(mode, placements_of(problem).paced(shape))] for shape in problem.shapes]
     )

@@ -1,4 +1,7 @@
-"""A bound on the admitted jobs at any size: an LP suggests prices, and integers prove what they imply."""
+"""A bound on the admitted jobs at any size, from a relaxation in which like resources are pooled.
+
+An LP suggests prices, and integers prove what they imply (Lagrangian relaxation).
+"""
 
 import time
 from collections import defaultdict
@@ -8,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ddcopt.backends.linear import INFINITY, LinearProgramme, columns
-from ddcopt.exact.admission.pooling import PooledPlacement, PooledResources
+from ddcopt.exact.admission.pooling import PooledMode, PooledResources
 from ddcopt.problem.tables import Problem
 
 _ONE = 2**40  # what an admitted job is worth, in the integer prices
+_MOST_RIVALS = 50  # a mode is compared with so many others at most, which keeps the time linear
 _SLICE_SECONDS = 0.5  # Ctrl-C waits for the LP solver
 
 
@@ -32,23 +36,26 @@ class PooledRelaxation:
     """
 
     def __init__(self, problem: Problem, pooled: PooledResources, one_rack_only: bool = False) -> None:
-        ways = [_undominated([w for w in of if w.in_one_rack or not one_rack_only]) for of in pooled.ways]
-        options = [
-            [(problem.release[job] + problem.duration(job, way.pace), way) for way in ways[shape.number]]
+        modes = [
+            _undominated([mode for mode in of_shape if mode.in_one_rack or not one_rack_only])
+            for of_shape in pooled.modes
+        ]
+        timed_modes = [
+            [(problem.release[job] + problem.duration(job, mode.pace), mode) for mode in modes[shape.number]]
             for job, shape in enumerate(problem.shape_of)
         ]
-        self.placeable = sum(map(bool, options))
+        self.placeable = sum(map(bool, timed_modes))
         self.rows_of_stock: list[range] = []
         self.reservations: list[list[list[StockLoad]]] = [
-            [[] for _ in of_job] for of_job in options
-        ]  # by job and way
+            [[] for _ in of_job] for of_job in timed_modes
+        ]  # by job and mode
         self.row_count = 0
         release = np.array(problem.release, np.int64)
         users: dict[Hashable, list[tuple[int, int, int, int]]] = defaultdict(list)
         last_release = max(problem.release, default=0)
-        for job, of_job in enumerate(options):
-            for number, (end, way) in enumerate(of_job):
-                for stock, load in way.loads.items():
+        for job, of_job in enumerate(timed_modes):
+            for number, (end, mode) in enumerate(of_job):
+                for stock, load in mode.loads.items():
                     users[stock].append((job, number, min(end, last_release + 1), load))
         for stock, uses in users.items():
             self._add_stock(pooled.capacity[stock], uses, release)
@@ -79,8 +86,8 @@ class PooledRelaxation:
         self, seconds: float, should_stop: Callable[[], bool], fill: float = 1.0
     ) -> tuple[int, np.ndarray]:
         """A proven bound on the admitted jobs, and each job's admitted part if stocks may be `fill` full."""
-        contested = [job for job, ways in enumerate(self.reservations) if ways and all(ways)]
-        parts = np.array([bool(ways) for ways in self.reservations], float)
+        contested = [job for job, modes in enumerate(self.reservations) if modes and all(modes)]
+        parts = np.array([bool(modes) for modes in self.reservations], float)
         if not contested:
             return self.placeable, parts
         lp, owners = share_pooled_stocks(self, contested, fill)
@@ -126,20 +133,24 @@ def bound_by_prices(relaxation: PooledRelaxation, suggested: np.ndarray) -> int:
             for row in reversed(rows[:-1]):
                 price[row] = max(price[row + 1], int(usable[row] * _ONE))
     total = sum(price[rows[0]] for rows in relaxation.rows_of_stock)
-    for ways in filter(None, relaxation.reservations):
-        rent = min(sum((price[c.first] - price[c.after]) * c.load // c.capacity for c in way) for way in ways)
+    for modes in filter(None, relaxation.reservations):
+        rent = min(
+            sum((price[c.first] - price[c.after]) * c.load // c.capacity for c in mode) for mode in modes
+        )
         total += max(0, _ONE - rent)
     return total // _ONE
 
 
-def _undominated(ways: list[PooledPlacement]) -> list[PooledPlacement]:
-    kept: list[PooledPlacement] = []
-    for way in sorted(ways, key=lambda way: (way.pace.latency, -way.pace.speed, sum(way.loads.values()))):
-        if not any(_is_no_worse(other, way) for other in kept[:50]):
-            kept.append(way)
+def _undominated(modes: list[PooledMode]) -> list[PooledMode]:
+    kept: list[PooledMode] = []
+    for mode in sorted(
+        modes, key=lambda mode: (mode.pace.latency, -mode.pace.speed, sum(mode.loads.values()))
+    ):
+        if not any(_is_no_worse(other, mode) for other in kept[:_MOST_RIVALS]):
+            kept.append(mode)
     return kept
 
 
-def _is_no_worse(one: PooledPlacement, other: PooledPlacement) -> bool:
+def _is_no_worse(one: PooledMode, other: PooledMode) -> bool:
     as_fast = one.pace.speed >= other.pace.speed and one.pace.latency <= other.pace.latency
     return as_fast and all(load <= other.loads.get(stock, 0) for stock, load in one.loads.items())

@@ -1,28 +1,137 @@
-"""The CP-SAT model, opened to a user's constraints."""
+"""The CP-SAT model, opened to a user's constraints, and the linear expressions in which they are written."""
 
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
 from fractions import Fraction
 from functools import partial
+from math import lcm
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from ortools.sat.python.cp_model import BoundedLinearExpression, CpModel, IntVar
+from ortools.sat.python.cp_model import (
+    BoundedLinearExpression,
+    CpModel,
+    FlatFloatExpr,
+    FlatIntExpr,
+    IntVar,
+    LinearExpr,
+)
 
 from ddcopt.backends.cpsat import Values, solve_cpsat
 from ddcopt.backends.run import Options, Run
 from ddcopt.errors import InputError, MethodRefused, UnsoundResult
 from ddcopt.exact.cpsat.building import Relaxation, build_model, why_too_large
-from ddcopt.exact.cpsat.expressions import Variable, as_quotient, is_linear, weighted
 from ddcopt.exact.extensible import (
     OBJECTIVE_CHANGED,
     OTHER_MODEL,
     Extensible,
     Restriction,
     Scale,
+    as_fraction,
     forbid_truth_value,
 )
 from ddcopt.objectives.question import Question
 from ddcopt.problem.tables import Problem
+
+_LARGEST_COEFFICIENT = 2**60  # which leaves room for a few to be added in 64 bits
+
+
+def _comparison(compare: Callable[[Any, int], Any]) -> Callable[[Any, Any], Any]:
+    def compared(self: Any, other: Any) -> Any:
+        return compare(as_quotient(self - other)[0], 0) if is_linear(other) else NotImplemented
+
+    return compared
+
+
+class _Arithmetic:
+    """Operators that allow fractions, as a MILP does, and take precedence over CP-SAT's.
+
+    An expression is a numerator in integers over a denominator, and a comparison is multiplied out exactly.
+    It is also one of CP-SAT's own, so that its other constraints take those that are whole.
+    """
+
+    def __add__(self, other: Any) -> Any:
+        return weighted([(1, self), (1, other)]) if is_linear(other) else NotImplemented
+
+    def __sub__(self, other: Any) -> Any:
+        return weighted([(1, self), (-1, other)]) if is_linear(other) else NotImplemented
+
+    def __rsub__(self, other: Any) -> Any:
+        return weighted([(-1, self), (1, other)]) if is_linear(other) else NotImplemented
+
+    def __neg__(self) -> Any:
+        return weighted([(-1, self)])
+
+    def __mul__(self, factor: Any) -> Any:
+        if isinstance(factor, LinearExpr):
+            raise InputError("a product of two variables is not linear")
+        return weighted([(factor, self)]) if is_linear(factor) else NotImplemented
+
+    def __truediv__(self, divisor: Any) -> Any:
+        return self * (1 / as_fraction(divisor))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+    __le__ = _comparison(operator.le)
+    __lt__ = _comparison(operator.lt)
+    __ge__ = _comparison(operator.ge)
+    __gt__ = _comparison(operator.gt)
+    __eq__ = _comparison(operator.eq)
+    __ne__ = _comparison(operator.ne)
+    __hash__ = object.__hash__
+
+
+class Variable(_Arithmetic, IntVar):
+    """A second handle on a variable of the model, made from the model's proto and the variable's index."""
+
+
+class _Whole(_Arithmetic, FlatIntExpr):
+    pass
+
+
+class _Fractional(_Arithmetic, FlatFloatExpr):
+    def __init__(self, numerator: FlatIntExpr, denominator: int) -> None:
+        FlatFloatExpr.__init__(self, numerator * (1 / denominator))
+        self.quotient = numerator, denominator
+
+
+def is_linear(value: Any) -> bool:
+    """Whether the value is a number or a linear expression."""
+    return isinstance(value, LinearExpr | Real | Decimal)
+
+
+def as_quotient(value: Any) -> tuple[Any, int]:
+    """A number or an expression as a numerator, which is CP-SAT's own and whole, and a denominator."""
+    if isinstance(value, _Fractional):
+        return value.quotient
+    if not isinstance(value, LinearExpr):
+        return as_fraction(value).as_integer_ratio()
+    if value.is_integer():
+        return FlatIntExpr(value), 1
+    flat = FlatFloatExpr(value)
+    return as_quotient(weighted([*zip(flat.coeffs, flat.vars, strict=True), (flat.offset, 1)]))
+
+
+def weighted(terms: list[tuple[Any, Any]]) -> Any:
+    """The exact sum of factor times expression."""
+    numerators = []
+    factors = list[Fraction]()
+    for factor, value in terms:
+        numerator, denominator = as_quotient(value)
+        numerators.append(numerator)
+        factors.append(as_fraction(factor) / denominator)
+    common = lcm(*(factor.denominator for factor in factors))
+    coefficients = [int(factor * common) for factor in factors]
+    whole_numbers = [common, *coefficients, *(each for each in numerators if isinstance(each, int))]
+    if max(map(abs, whole_numbers)) > _LARGEST_COEFFICIENT:
+        raise InputError(
+            "the numbers in an expression are too large or too fine for CP-SAT's 64-bit integers"
+        )
+    total = LinearExpr.weighted_sum(numerators, coefficients)
+    return _Whole(total) if common == 1 else _Fractional(FlatIntExpr(total), common)
+
 
 # Probing delays the first schedule by seconds. The LP stays, since a user's rows and objective are linear.
 _PARAMETERS = "cp_model_probing_level: 0 symmetry_level: 0"

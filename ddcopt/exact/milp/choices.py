@@ -7,17 +7,18 @@ picks the pool of one more kind. A node remembers only what later kinds depend o
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from fractions import Fraction
-from itertools import product
+from itertools import count, product
 from typing import Any, NamedTuple
 
-from ddcopt.objectives.job_cost import Flow, JobCost, Route, route_of
-from ddcopt.objectives.job_cost import is_inter_rack as is_inter_rack
+from ddcopt.errors import MethodRefused
+from ddcopt.objectives.job_cost import Flow, JobCost, Route, is_inter_rack, route_of
 from ddcopt.problem.placements import Pools, placements_of
 from ddcopt.problem.tables import Footprint, Pace, Problem, Shape, Split
 from ddcopt.problem.topology import NONE
 
 SOURCE = 0
 SINK = 1
+MAX_ARCS = 200_000  # of all jobs together, in a MILP
 
 
 class Arc(NamedTuple):
@@ -52,6 +53,16 @@ def estimate_arcs(problem: Problem) -> int:
         pools = [(dict(items) or shared).get(kind, 0) for kind in kinds] or [1]
         total += split_count * tree_count * max(pools[0], max(pools[:2]) * sum(pools[1:]))
     return total
+
+
+def refuse_too_many_placements(problem: Problem, method: str, arcs: int | None = None) -> None:
+    """Raise MethodRefused if the placements alone make a MILP too large. Their `arcs` may be known."""
+    arcs = estimate_arcs(problem) if arcs is None else arcs
+    if arcs > MAX_ARCS:
+        raise MethodRefused(
+            f"{method} would need about {arcs:,} variables only to place the jobs of "
+            f"{problem.instance.name}, and its limit is {MAX_ARCS:,}; use the method auto or search"
+        )
 
 
 class PlacementGraphs:
@@ -167,12 +178,17 @@ class PlacementGraphs:
 
     def _simplified(self, arcs: list[Arc]) -> list[Arc]:
         """Bypass each node where that leaves no more arcs, which removes dead ends too."""
-        alive = dict(enumerate(arcs))
-        touching: dict[int, list[int]] = defaultdict(list)
-        for number, arc in alive.items():
-            touching[arc.tail].append(number)
-            touching[arc.head].append(number)
-        count = len(arcs)
+        alive: dict[int, Arc] = {}
+        touching = defaultdict(list)
+        numbers = count()
+
+        def add(new: Iterable[Arc]) -> None:
+            for arc, number in zip(new, numbers, strict=False):
+                alive[number] = arc
+                touching[arc.tail].append(number)
+                touching[arc.head].append(number)
+
+        add(arcs)
         for node in sorted(touching.keys() - {SOURCE, SINK}, reverse=True):
             near = [number for number in touching[node] if number in alive]
             into = [alive[number] for number in near if alive[number].head == node]
@@ -181,11 +197,7 @@ class PlacementGraphs:
                 continue
             for number in near:
                 del alive[number]
-            for arc in self._joined(into, out):
-                alive[count] = arc
-                touching[arc.tail].append(count)
-                touching[arc.head].append(count)
-                count += 1
+            add(self._joined(into, out))
         return list(alive.values())
 
     def _joined(self, into: list[Arc], out: list[Arc]) -> Iterator[Arc]:
@@ -223,7 +235,8 @@ def footprint_of(problem: Problem, chosen: Iterable[Arc]) -> Footprint | None:
     node = SOURCE
     pools: Pools = ()
     while node in leaving:
-        node, pools = leaving[node].head, pools + leaving[node].pools
+        pools += leaving[node].pools
+        node = leaving[node].head
     if node != SINK:
         return None
     footprint = problem.footprint(leaving[SOURCE].split, pools)

@@ -6,10 +6,11 @@ from typing import Any
 
 import pyomo.environ as pyo
 
-from ddcopt.backends.milp import weighted_sum
+from ddcopt.backends.milp_solvers import weighted_sum
 from ddcopt.exact.milp.choices import SOURCE, node_balances
 from ddcopt.exact.milp.formulation import (
     Formulation,
+    Rows,
     Terms,
     end_by_makespan,
     fit_areas_in_makespan,
@@ -54,17 +55,19 @@ class ContinuousTime(Formulation):
         model.flow = pyo.Var(handovers, domain=pyo.NonNegativeReals)
         model.fresh = pyo.Var(list(self.load), domain=pyo.NonNegativeReals)
         model.before = pyo.Var(sorted({(i, j) for i, j, _ in handovers}), domain=pyo.Binary)
-        run_each_job_once(self)
-        complete_placement(self)
-        last_as_placed(self)
-        wait_for_earlier_jobs(self)
-        order_one_way(self)
-        hand_over_only_in_order(self)
-        receive_and_pass_on_load(self)
-        draw_at_most_capacity(self)
-        respect_precedence(self)
-        end_by_makespan(self)
-        fit_areas_in_makespan(self)
+        self.impose(
+            run_each_job_once,
+            complete_placement,
+            last_as_placed,
+            wait_for_earlier_jobs,
+            order_one_way,
+            hand_over_only_in_order,
+            receive_and_pass_on_load,
+            draw_at_most_capacity,
+            respect_precedence,
+            end_by_makespan,
+            fit_areas_in_makespan,
+        )
 
     @staticmethod
     def size(grid: Grid) -> int:
@@ -107,69 +110,62 @@ def _users(grid: Grid) -> dict[int, list[int]]:
     return users
 
 
-def complete_placement(milp: ContinuousTime) -> None:
+def complete_placement(milp: ContinuousTime) -> Rows:
     """The arcs that a job takes form one path."""
-    rows = milp.constraints("complete_placement")
     for taken in milp.steps_taken:
         for balance in node_balances((step.arc, 0, x) for step, x in taken):
-            rows.add(weighted_sum(balance) == 0)
+            yield weighted_sum(balance) == 0
 
 
-def last_as_placed(milp: ContinuousTime) -> None:
+def last_as_placed(milp: ContinuousTime) -> Rows:
     """A job's end is its start plus the duration of its placement."""
-    rows = milp.constraints("last_as_placed")
     for job in milp.grid.jobs:
-        rows.add(weighted_sum(milp.start[job] + milp.duration(job) + negated(milp.end[job])) == 0)
+        yield weighted_sum(milp.start[job] + milp.duration(job) + negated(milp.end[job])) == 0
 
 
-def wait_for_earlier_jobs(milp: ContinuousTime) -> None:
+def wait_for_earlier_jobs(milp: ContinuousTime) -> Rows:
     """A job that is ordered before another ends by that one's start.
 
     Big M is the most by which the two jobs' windows let one end after the other starts.
     """
-    rows = milp.constraints("wait_for_earlier_jobs")
     model = milp.model
     for (i, j), before in model.before.items():
         big_m = milp.grid.latest_end[i] - milp.grid.earliest[j]
         if big_m > 0:
-            rows.add(weighted_sum([(1, model.end[i]), (-1, model.start[j]), (big_m, before)]) <= big_m)
+            yield weighted_sum([(1, model.end[i]), (-1, model.start[j]), (big_m, before)]) <= big_m
 
 
-def order_one_way(milp: ContinuousTime) -> None:
+def order_one_way(milp: ContinuousTime) -> Rows:
     """Redundant: of two jobs, at most one comes first."""
-    rows = milp.constraints("order_one_way")
     before = milp.model.before
     for i, j in before:
         if i < j and (j, i) in before:
-            rows.add(before[i, j] + before[j, i] <= 1)
+            yield before[i, j] + before[j, i] <= 1
 
 
-def hand_over_only_in_order(milp: ContinuousTime) -> None:
+def hand_over_only_in_order(milp: ContinuousTime) -> Rows:
     """A resource flows from one job to another only if the first is ordered before the second."""
-    rows = milp.constraints("hand_over_only_in_order")
     heaviest = milp.grid.heaviest
     for (i, j, resource), flow in milp.model.flow.items():
         most = min(heaviest[i][resource], heaviest[j][resource])
-        rows.add(weighted_sum([(1, flow), (-most, milp.model.before[i, j])]) <= 0)
+        yield weighted_sum([(1, flow), (-most, milp.model.before[i, j])]) <= 0
 
 
-def receive_and_pass_on_load(milp: ContinuousTime) -> None:
+def receive_and_pass_on_load(milp: ContinuousTime) -> Rows:
     """A job gets its load from earlier jobs or fresh from the resource, and hands on no more than that."""
-    rows = milp.constraints("receive_and_pass_on_load")
     received: dict[Any, Terms] = {key: [(1, fresh)] for key, fresh in milp.model.fresh.items()}
     passed_on: dict[Any, Terms] = defaultdict(list)
     for (i, j, resource), flow in milp.model.flow.items():
         passed_on[i, resource].append((1, flow))
         received[j, resource].append((1, flow))
     for key, load in milp.load.items():
-        rows.add(weighted_sum(received[key] + negated(load)) == 0)
+        yield weighted_sum(received[key] + negated(load)) == 0
         if key in passed_on:
-            rows.add(weighted_sum(passed_on[key] + negated(load)) <= 0)
+            yield weighted_sum(passed_on[key] + negated(load)) <= 0
 
 
-def draw_at_most_capacity(milp: ContinuousTime) -> None:
+def draw_at_most_capacity(milp: ContinuousTime) -> Rows:
     """What all jobs draw fresh from a resource is at most its capacity."""
-    rows = milp.constraints("draw_at_most_capacity")
     for resource, users in milp.users.items():
         drawn = weighted_sum((1, milp.model.fresh[job, resource]) for job in users)
-        rows.add(drawn <= milp.grid.capacity[resource])
+        yield drawn <= milp.grid.capacity[resource]

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.collections import ComponentMap
 from pyomo.common.errors import InfeasibleConstraintException
@@ -17,9 +18,16 @@ from pyomo.core.expr import RelationalExpression, identify_variables
 from pyomo.opt import ProblemFormat
 from pyomo.repn import generate_standard_repn
 
-from ddcopt.backends.matrix import Matrix, matrix_of
-from ddcopt.backends.milp import weighted_sum
-from ddcopt.backends.milp_settings import RESOLUTION, Ending, Settings, solve_in_child
+from ddcopt.backends.milp_settings import (
+    RESOLUTION,
+    SOLVE_MATRIX,
+    Ending,
+    Handlers,
+    Matrix,
+    Settings,
+    solve_milp,
+)
+from ddcopt.backends.milp_solvers import matrix_of, weighted_sum
 from ddcopt.backends.run import Run
 from ddcopt.checking.schedules import check_schedule
 from ddcopt.errors import InputError
@@ -32,14 +40,11 @@ from ddcopt.exact.extensible import (
     as_fraction,
     forbid_truth_value,
 )
-from ddcopt.exact.milp.choices import SOURCE
-from ddcopt.exact.milp.cuts import Cuts
-from ddcopt.exact.milp.formulation import Formulation, Terms, value_of
-from ddcopt.exact.milp.goals import GoalRows
+from ddcopt.exact.milp.choices import SOURCE, refuse_too_many_placements
+from ddcopt.exact.milp.formulation import Formulation, ObjectiveRows, Terms, value_of
 from ddcopt.exact.milp.grid import Grid
 from ddcopt.exact.milp.naming import Names
-from ddcopt.exact.milp.solving import choose_formulation
-from ddcopt.exact.milp.task import refuse_too_many_placements
+from ddcopt.exact.milp.solving import Cuts, choose_formulation
 from ddcopt.objectives.question import Question, own_clock
 from ddcopt.problem.schedule import rows_of
 from ddcopt.problem.tables import Problem
@@ -47,7 +52,8 @@ from ddcopt.problem.tables import Problem
 Definition = Callable[[Formulation], Terms]
 
 _CONTINUOUS_DENOMINATOR = 1000  # an objective with continuous variables is rounded up to thousandths
-_TOLERANCE = 1e-3
+_TOLERANCE = 1e-3  # by which a user's objective may lie above the whole number that it stands for
+_ROW_TOLERANCE = 1e-4  # by which a solution may break a row once its integers are rounded
 _LONGEST_LABEL = 95  # CBC allows 100 characters, and Pyomo adds 5 to a row's
 _USERS_MODELS = forbid_truth_value(
     RelationalExpression, lambda comparison: (variable.model() for variable in identify_variables(comparison))
@@ -76,14 +82,14 @@ class ExtensibleMilp(Extensible):
         self._names = Names(problem)
         self._named: dict[str, tuple[Any, Definition]] = {}
         self._milp = kind(grid)
-        self._goal_rows = self._attach(self._milp, "ddcopt_formulation")
+        self._objective_rows = self._attach(self._milp, "ddcopt_formulation")
         self._cuts = Cuts(self._milp, lambda schedule: None)
-        model.objective = pyo.Objective(expr=self._goal_rows.variable)
+        model.objective = pyo.Objective(expr=self._objective_rows.variable)
         self.makespan = self._time("makespan", lambda milp: [(1, milp.model.makespan)])
         self._makespan_is_last_end([self.end(job) for job in grid.jobs])
         self._users_objective: Terms | None = None
         self._users_expression: Any = None
-        self._objective_rows: list[Any] = []
+        self._users_objective_rows: list[Any] = []
         self._objective_as_set = model.objective.expr
 
     def start(self, job: int) -> Any:
@@ -141,7 +147,7 @@ class ExtensibleMilp(Extensible):
         terms: Terms = [(int(factor * denominator), x) for factor, x in zip(factors, variables, strict=True)]
         total = self.native.named.add()
         total.domain = pyo.Integers
-        self._objective_rows.append(self.native.added.add(weighted_sum([*terms, (-1, total)]) <= 0))
+        self._users_objective_rows.append(self.native.added.add(weighted_sum([*terms, (-1, total)]) <= 0))
         self.native.objective.set_value(total)
         self._users_objective = terms
         self._users_expression = expression
@@ -150,9 +156,9 @@ class ExtensibleMilp(Extensible):
 
     def solve(self, run: Run, restrictions: Sequence[Restriction], bound: int | None) -> bool:
         self._require_objective_as_set()
-        with self._goal_rows.for_one_solve():
+        with self._objective_rows.for_one_solve():
             if bound is not None:
-                self._goal_rows.require_at_least(self._shifted.clock.bound_from_instance(bound))
+                self._objective_rows.require_at_least(self._shifted.clock.bound_from_instance(bound))
             for restriction in restrictions:
                 if run.schedule is None and not run.should_stop():
                     self._solve_restricted(run, restriction)
@@ -172,7 +178,7 @@ class ExtensibleMilp(Extensible):
 
     def write(self, path: Path) -> None:
         self._require_objective_as_set()
-        is_rounded = not (self._milp.grid.exact and self._goal_rows.total.exact)
+        is_rounded = not (self._milp.grid.exact and self._objective_rows.total.exact)
         if is_rounded or self._origin + self._horizon > RESOLUTION:
             warnings.warn(
                 "the model is exact, but its numbers are too fine for the usual tolerances of a MILP solver, "
@@ -181,20 +187,20 @@ class ExtensibleMilp(Extensible):
             )
         stated = self._stated_variables()
         milp = self._milp
-        goal_rows = self._goal_rows
-        left_out = [self.native.objective, *self._objective_rows]
+        objective_rows = self._objective_rows
+        left_out = [self.native.objective, *self._users_objective_rows]
         with ExitStack() as afterwards:
             if is_rounded:
                 left_out.append(milp.model)
                 milp = type(milp)(self._grid(math.inf))
-                goal_rows = self._attach(milp, "ddcopt_unrounded")
+                objective_rows = self._attach(milp, "ddcopt_unrounded")
                 afterwards.callback(self.native.del_component, milp.model)
             for component in left_out:
                 component.deactivate()
                 afterwards.callback(component.activate)
             self.native.ddcopt_file = pyo.Block()
             afterwards.callback(self.native.del_component, self.native.ddcopt_file)
-            labels = self._complete_for_file(self.native.ddcopt_file, stated, goal_rows)
+            labels = self._complete_for_file(self.native.ddcopt_file, stated, objective_rows)
             labels.update(self._names.of_variables(milp))
             _write_with_labels(self.native, path, labels)
 
@@ -210,7 +216,9 @@ class ExtensibleMilp(Extensible):
                 self.uses(job, pool)
         return {name: expression for name, expression in stated.items() if name not in self._named}
 
-    def _complete_for_file(self, block: Any, stated: dict[str, Any], goal_rows: GoalRows) -> ComponentMap:
+    def _complete_for_file(
+        self, block: Any, stated: dict[str, Any], objective_rows: ObjectiveRows
+    ) -> ComponentMap:
         """Give the stated expressions variables and the objective its own unit, and return the labels."""
         labels = ComponentMap((variable, name) for name, (variable, _) in self._named.items())
         block.stated = pyo.VarList(domain=pyo.NonNegativeReals)
@@ -224,7 +232,7 @@ class ExtensibleMilp(Extensible):
         elif self._shifted.question.cost is None:
             objective = self.makespan
         else:
-            objective = goal_rows.true_value(goal_rows.variable)
+            objective = objective_rows.true_value(objective_rows.variable)
         block.objective = pyo.Objective(expr=objective)
         return labels
 
@@ -233,15 +241,15 @@ class ExtensibleMilp(Extensible):
             self._shifted.problem, self._horizon, 0, resolution, self._shifted.question, every_schedule=True
         )
 
-    def _attach(self, milp: Formulation, name: str) -> GoalRows:
+    def _attach(self, milp: Formulation, name: str) -> ObjectiveRows:
         """Make the formulation a block of `native` that defines the named variables."""
-        goal_rows = GoalRows(milp)
+        objective_rows = ObjectiveRows(milp)
         milp.model.del_component(milp.model.objective)
         self.native.add_component(name, milp.model)
         milp.constraints("define_names")
         for variable, definition in self._named.values():
             _define(variable, definition, milp)
-        return goal_rows
+        return objective_rows
 
     def _require_objective_as_set(self) -> None:
         objectives = list(self.native.component_data_objects(pyo.Objective, active=True))
@@ -261,7 +269,7 @@ class ExtensibleMilp(Extensible):
             return
         assert self._shifted.schedule_in is not None
         milp.start_from(self._shifted.schedule_in(restriction.schedule))
-        self._goal_rows.complete_start()
+        self._objective_rows.complete_start()
         fixed = [variable for variable in variables if variable.is_binary() and restriction.keeps_times]
         for job in restriction.jobs:
             taken = {id(step) for step, x in milp.steps_taken[job] if x.value}
@@ -270,7 +278,9 @@ class ExtensibleMilp(Extensible):
         try:
             for variable in fixed:
                 variable.fix()
-            self._call_solver(run, Settings("highs", deadline, run.options.workers, run.options.seed))
+            self._call_solver(
+                run, {}, settings=Settings("highs", deadline, run.options.workers, run.options.seed)
+            )
         finally:
             for variable in fixed:
                 variable.unfix()
@@ -282,7 +292,7 @@ class ExtensibleMilp(Extensible):
         while ending == "optimal" and not run.should_stop():
             if not self._cuts.exclude_overloads():
                 can_limit = self._users_objective is None and run.value is not None
-                if not can_limit or not self._goal_rows.require_below(run.best()[1]):
+                if not can_limit or not self._objective_rows.require_below(run.best()[1]):
                     break
                 to_beat = run.value
             ending = self._solve_once(run, to_beat)
@@ -293,29 +303,18 @@ class ExtensibleMilp(Extensible):
     def _solve_once(self, run: Run, to_beat: int | None) -> Ending:
         """With `to_beat`, the model holds only the schedules of a lower value."""
 
-        def on_news(kind: str, content: Any) -> None:
-            match kind, content:
-                case ("bound", bound) if self._is_trusted:
-                    bound = self._for_run(bound)
-                    run.offer_bound(bound if to_beat is None else min(bound, to_beat), self.name)
-                case ("stats", {"root_bound": bound}):
-                    if to_beat is None:
-                        run.stats["root_bound"] = self._for_run(bound)
-                case ("stats", stats):
-                    run.add_stats(stats)
-                case ("size", size):
-                    run.add_stats(size)
-                    run.details["variables"] = size["variables"]
+        def offer_bound(bound: int) -> None:
+            if self._is_trusted:
+                bound = self._for_run(bound)
+                run.offer_bound(bound if to_beat is None else min(bound, to_beat), self.name)
 
-        warm = run.schedule is not None and to_beat is None
-        return self._call_solver(run, Settings.of(run), warm, on_news)
+        handlers: dict[str, Any] = {"bound": offer_bound}
+        if to_beat is None:
+            handlers["root_bound"] = lambda bound: run.stats.update(root_bound=self._for_run(bound))
+        return self._call_solver(run, handlers, warm=run.schedule is not None and to_beat is None)
 
     def _call_solver(
-        self,
-        run: Run,
-        settings: Settings,
-        warm: bool = False,
-        on_news: Callable[[str, Any], None] = lambda kind, content: None,
+        self, run: Run, handlers: Handlers, warm: bool = False, settings: Settings | None = None
     ) -> Ending:
         """Offer the solutions to the run. If `warm`, the variables hold one to start from."""
         try:
@@ -324,33 +323,22 @@ class ExtensibleMilp(Extensible):
             return "infeasible"
         except ValueError as error:
             raise InputError(f"the extended model is not a MILP: {str(error)[:300]}") from None
-        on_news("size", {"variables": len(columns), "constraints": matrix.rows.shape[0]})
-        began = run.seconds
-        ending: Ending = "stopped"
-
-        def receive(message: tuple[str, Any]) -> None:
-            nonlocal ending
-            kind, content = message
-            if kind == "values":
-                self._offer_solution(run, matrix, columns, matrix.rounded(content))
-            elif kind == "ended":
-                ending = content
-            else:
-                on_news(kind, content)
-
-        start = [column.value or 0 for column in columns] if warm else None
-        solve_in_child(
-            run, settings, "ddcopt.backends.matrix:solve_matrix", (matrix, start, settings), receive
-        )
-        run.add_stats({"solve_seconds": run.seconds - began})
-        return ending
+        if settings is None:
+            run.details["variables"] = len(columns)
+        if warm:
+            matrix = matrix._replace(start=[column.value or 0 for column in columns])
+        handlers = {**handlers, "solution": partial(self._offer_solution, run, matrix, columns)}
+        return solve_milp(run, SOLVE_MATRIX, matrix, handlers, settings=settings)
 
     def _offer_solution(self, run: Run, matrix: Matrix, columns: list[Any], values: Any) -> None:
         """Offer the solution as it stands, unless rounded amounts or the solver's tolerances spoil it."""
+        values = np.where(matrix.is_integer, np.round(values), values)
         for column, value in zip(columns, values.tolist(), strict=True):
             column.set_value(value, skip_validation=True)
         own_schedule = self._milp.literal_schedule()
-        if own_schedule is None or not matrix.allows(values):
+        totals = matrix.rows @ values  # rounding can break a row that has a large coefficient
+        excess = np.maximum(matrix.lower - totals, totals - matrix.upper)
+        if own_schedule is None or np.any(excess > _ROW_TOLERANCE):
             return
         assert self._shifted.schedule_out is not None
         schedule = self._shifted.schedule_out(own_schedule)
@@ -362,7 +350,7 @@ class ExtensibleMilp(Extensible):
     def _for_run(self, bound: Any) -> Any:
         if self._users_objective is not None:
             return bound
-        return max(0, self._shifted.clock.to_instance(self._goal_rows.true_value(bound)))
+        return max(0, self._shifted.clock.to_instance(self._objective_rows.true_value(bound)))
 
     def _require_own(self, variables: Iterable[Any]) -> None:
         if any(variable.model() is not self.native for variable in variables):

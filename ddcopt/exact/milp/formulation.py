@@ -2,26 +2,31 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import pyomo.environ as pyo
 
-from ddcopt.backends.milp import weighted_sum
+from ddcopt.backends.milp_solvers import weighted_sum
 from ddcopt.exact.milp.choices import SOURCE, footprint_of
-from ddcopt.exact.milp.grid import Grid, Step
-from ddcopt.exact.milp.rebuild import rebuild
+from ddcopt.exact.milp.grid import Grid, Step, rebuild, unit_for
+from ddcopt.objectives.job_cost import JobCost, due_ticks
 from ddcopt.problem.schedule import Schedule
 from ddcopt.problem.tables import Footprint
 
+_BASE = 1024  # of the digits in which a limit on large costs is written
 Terms = list[tuple[float, Any]]  # coefficient and variable
+Rows = Iterator[Any]  # Pyomo's comparisons
+_AREA_PARTS = 1024  # of a tick: an area is rounded down to this binary fraction, which a float holds exactly
 
 
 class Formulation(ABC):
     """A Pyomo `model` of the schedules on a grid, with each job's `start` and `end` as linear terms."""
 
     name: str
+    has_binary_per_end = False  # whether `end` has one term for each tick at which the job may end
     start: list[Terms]  # by job
     end: list[Terms]
 
@@ -30,7 +35,9 @@ class Formulation(ABC):
         self.model = pyo.ConcreteModel(self.name.replace("-", "_"))
         self.model.makespan = pyo.Var(domain=pyo.Integers, bounds=(grid.lower_bound, grid.horizon))
         self.model.objective = pyo.Objective(expr=self.model.makespan)
-        self.steps_taken: list[list[tuple[Step, Any]]] = []  # by job, each binary with its step
+        self.steps_taken: list[list[tuple[Step, Any]]] = [
+            [] for _ in grid.jobs
+        ]  # by job, each binary with its step
 
     @staticmethod
     @abstractmethod
@@ -38,7 +45,8 @@ class Formulation(ABC):
         """The number of variables, counted without building them."""
 
     @abstractmethod
-    def _start_from(self, located: list[tuple[int, list[int]]]) -> None: ...
+    def _start_from(self, located: list[tuple[int, list[int]]]) -> None:
+        """Set the variables, given each job's start and the positions of its steps."""
 
     @cached_property
     def arcs_by_pool(self) -> list[dict[int, Terms]]:
@@ -78,6 +86,13 @@ class Formulation(ABC):
             for taken in self.steps_taken
         ]
 
+    def impose(self, *constraints: Callable[[Self], Rows]) -> None:
+        """Add the rows of each function to the model, under the function's name."""
+        for constraint in constraints:
+            rows = self.constraints(constraint.__name__)
+            for row in constraint(self):
+                rows.add(row)
+
     def constraints(self, name: str) -> pyo.ConstraintList:
         """A new, empty list of constraints in the model."""
         self.model.add_component(name, pyo.ConstraintList())
@@ -94,37 +109,175 @@ def negated(terms: Terms) -> Terms:
     return [(-coefficient, variable) for coefficient, variable in terms]
 
 
-def run_each_job_once(milp: Formulation) -> None:
+def run_each_job_once(milp: Formulation) -> Rows:
     """Each job takes exactly one arc out of the source of its graph."""
-    rows = milp.constraints("run_each_job_once")
     for taken in milp.steps_taken:
-        rows.add(weighted_sum((1, x) for step, x in taken if step.arc.tail == SOURCE) == 1)
+        yield weighted_sum((1, x) for step, x in taken if step.arc.tail == SOURCE) == 1
 
 
-def respect_precedence(milp: Formulation) -> None:
+def respect_precedence(milp: Formulation) -> Rows:
     """A job starts no earlier than each of its predecessors ends."""
-    rows = milp.constraints("respect_precedence")
     for job, predecessors in enumerate(milp.grid.problem.predecessors):
         for earlier in predecessors:
-            rows.add(weighted_sum(milp.end[earlier] + negated(milp.start[job])) <= 0)
+            yield weighted_sum(milp.end[earlier] + negated(milp.start[job])) <= 0
 
 
-def end_by_makespan(milp: Formulation) -> None:
+def end_by_makespan(milp: Formulation) -> Rows:
     """Each job without a successor ends by the makespan."""
-    rows = milp.constraints("end_by_makespan")
     for job, successors in enumerate(milp.grid.problem.successors):
         if not successors:
-            rows.add(weighted_sum([*milp.end[job], (-1, milp.model.makespan)]) <= 0)
+            yield weighted_sum([*milp.end[job], (-1, milp.model.makespan)]) <= 0
 
 
-def fit_areas_in_makespan(milp: Formulation) -> None:
+def fit_areas_in_makespan(milp: Formulation) -> Rows:
     """Redundant: no resource gives more than its capacity times the makespan."""
-    rows = milp.constraints("fit_areas_in_makespan")
     capacity = milp.grid.capacity
     areas: dict[int, Terms] = defaultdict(list)
     for step, x in (pair for taken in milp.steps_taken for pair in taken):
         for resource, load in step.loads.items():
-            # Rounded down to a binary fraction, which floating point holds exactly.
-            areas[resource].append((load * step.duration * 1024 // capacity[resource] / 1024, x))
+            areas[resource].append(
+                (load * step.duration * _AREA_PARTS // capacity[resource] / _AREA_PARTS, x)
+            )
     for area in areas.values():
-        rows.add(weighted_sum([*area, (-1, milp.model.makespan)]) <= 0)
+        yield weighted_sum([*area, (-1, milp.model.makespan)]) <= 0
+
+
+class Total(NamedTuple):
+    """A sum over the jobs is at least `unit` times the terms plus `offset`; if `exact`, it can equal that."""
+
+    terms: Terms
+    unit: int = 1
+    offset: int = 0
+    exact: bool = True
+
+
+class ObjectiveRows:
+    """Gives a formulation the objective and the limit of its grid's question. See models/objectives.md.
+
+    The model then minimises `variable`.
+    """
+
+    def __init__(self, milp: Formulation) -> None:
+        self._milp = milp
+        self._question = question = milp.grid.question
+        model = milp.model
+        self._late: list[tuple[Any, Terms, int]] = []  # the binary, the job's end and its due tick
+        self._carries: list[tuple[Any, Terms, int]] = []  # the carry, and the two sides of its row
+        self._beaten: int | None = None
+        self.variable = model.makespan
+        self.total = Total([], milp.grid.tick)
+        if question.costs:
+            self._rows = milp.constraints("count_costs")
+            model.late = pyo.VarList(domain=pyo.Binary)
+            model.carry = pyo.VarList(domain=pyo.NonNegativeIntegers)
+        if question.limited is not None:
+            self._limit(question.limited, question.limit)
+        if question.cost is not None:
+            self.variable = model.total = pyo.Var(domain=pyo.NonNegativeIntegers)
+            self.total = self._total(question.cost)
+            self._rows.add(weighted_sum([*self.total.terms, (-1, self.variable)]) <= 0)
+            model.objective.set_value(self.variable)
+
+    def true_value(self, value: Any) -> Any:
+        """What a value of `variable` stands for, at the least."""
+        return self.total.unit * value + self.total.offset
+
+    def require_at_least(self, bound: int) -> None:
+        """Tell the solver of a known lower bound on the objective, where rounding does not blur it."""
+        if self.total.exact:
+            self.variable.setlb(max(self.variable.lb, -((self.total.offset - bound) // self.total.unit)))
+
+    def require_below(self, best: int) -> bool:
+        """Keep only the solutions with a sum below `best`. False if that says nothing new."""
+        cost = self._question.cost
+        if cost is None or best == self._beaten:
+            return False
+        self._beaten = best
+        self.variable.setub((best - 1 - self.total.offset) // self.total.unit)
+        if not self.total.exact and cost.tariff is not None:
+            self._limit(cost, best - 1)
+        return True
+
+    @contextmanager
+    def for_one_solve(self) -> Iterator[None]:
+        """What `require_below` and `require_at_least` ask for in this block is withdrawn at its end."""
+        rows = self._rows if self._question.costs else {}
+        earlier = set(rows)
+        bounds = self.variable.bounds
+        try:
+            yield
+        finally:
+            for number in set(rows) - earlier:
+                rows[number].deactivate()
+            self.variable.bounds = bounds
+            self._beaten = None
+
+    def complete_start(self) -> None:
+        """Give its own variables their values, once the formulation's hold a schedule."""
+        for late, end, due in self._late:
+            late.set_value(int(value_of(end) > due))
+        for carry, terms, digit in self._carries:
+            carry.set_value(-((digit - value_of(terms)) // _BASE))
+        if self._question.cost is not None:
+            self.variable.set_value(max(self.variable.lb, value_of(self.total.terms)))
+
+    def _total(self, cost: JobCost) -> Total:
+        milp = self._milp
+        grid = milp.grid
+        if cost.per_tick:
+            ends = [term for end in milp.end for term in end]
+            return Total(
+                ends, cost.per_tick * grid.tick, -cost.per_tick * sum(grid.problem.release), grid.exact
+            )
+        if cost.if_late:
+            return Total(
+                [term for job in grid.jobs for term in self._lateness(job)], cost.if_late, 0, grid.exact
+            )
+        terms = self._placement_terms(cost)
+        position = grid.question.placement_costs.index(cost)
+        largest = sum(max(step.costs[position] for step in steps) for steps in grid.steps)
+        unit, exact = unit_for(largest, {int(amount) for amount, _ in terms}, grid.resolution)
+        return Total([(amount // unit, x) for amount, x in terms], unit, 0, exact)
+
+    def _placement_terms(self, cost: JobCost) -> Terms:
+        position = self._question.placement_costs.index(cost)
+        taken = (pair for of_job in self._milp.steps_taken for pair in of_job)
+        return [(step.costs[position], x) for step, x in taken if step.costs[position]]
+
+    def _lateness(self, job: int) -> Terms:
+        """Terms that add up to at least 1 if the job is late."""
+        milp = self._milp
+        grid = milp.grid
+        due = max(-1, due_ticks(grid.problem)[job] // grid.tick)
+        if due >= grid.latest_end[job]:
+            return []
+        if milp.has_binary_per_end:
+            return [(1, x) for end, x in milp.end[job] if end > due]
+        late = milp.model.late.add()
+        self._late.append((late, milp.end[job], due))
+        self._rows.add(weighted_sum([*milp.end[job], (due - grid.latest_end[job], late)]) <= due)
+        return [(1, late)]
+
+    def _limit(self, cost: JobCost, most: int) -> None:
+        if cost.tariff is not None:
+            self._limit_digit_by_digit(self._placement_terms(cost), most)
+            return
+        total = self._total(cost)
+        self._add_row(total.terms, (most - total.offset) // total.unit)
+
+    def _limit_digit_by_digit(self, terms: Terms, most: int) -> None:
+        """The terms add up to at most `most`. As in written addition, no row has a large number to blur."""
+        carried: Terms = []
+        while any(amount >= _BASE for amount, _ in terms):
+            digits = [(amount % _BASE, x) for amount, x in terms] + carried
+            carry = self._milp.model.carry.add()
+            self._carries.append((carry, digits, most % _BASE))
+            self._add_row([*digits, (-_BASE, carry)], most % _BASE)
+            terms = [(amount // _BASE, x) for amount, x in terms]
+            most = most // _BASE
+            carried = [(1, carry)]
+        self._add_row(terms + carried, most)
+
+    def _add_row(self, terms: Terms, most: int) -> None:
+        if any(amount for amount, _ in terms):
+            self._rows.add(weighted_sum(terms) <= most)

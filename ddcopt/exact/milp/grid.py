@@ -2,22 +2,33 @@
 
 Times and amounts are divided by their common divisors. Where they are still too large they are rounded
 down, which gives a relaxation: its bound holds for the true problem, and its schedule is rebuilt exactly.
+`rebuild` and `overloads` are that way back, from a solution within tolerances to exact integers.
 """
 
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from math import gcd
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ddcopt.backends.milp_settings import RESOLUTION
-from ddcopt.exact.milp.choices import SINK, SOURCE, Arc, PlacementGraphs, heaviest_uses, path_of
-from ddcopt.exact.milp.task import MAX_ARCS, refuse_too_many_arcs
+from ddcopt.bounds.critical_path import heads_for, tails_for
+from ddcopt.exact.milp.choices import (
+    MAX_ARCS,
+    SINK,
+    SOURCE,
+    Arc,
+    PlacementGraphs,
+    heaviest_uses,
+    path_of,
+    refuse_too_many_placements,
+)
 from ddcopt.objectives import INTER_RACK
 from ddcopt.objectives.question import LEAST_MAKESPAN, Question
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.schedule import Schedule
-from ddcopt.problem.tables import Booking, Problem
+from ddcopt.problem.tables import Booking, Footprint, Problem
 
 
 class Step(NamedTuple):
@@ -81,10 +92,15 @@ class Grid:
         self.resolution = resolution
         self.question = question
         self.jobs = range(len(problem.jobs))
-        options = self._options_within(horizon, every_schedule)
-        times = {*problem.release, *(duration for of_job in options for duration, _ in of_job)}
+        least_durations = placements_of(problem).least_durations
+        heads = heads_for(problem, least_durations)
+        tails = tails_for(problem, least_durations)
+        timed_arcs = self._arcs_within(
+            [horizon - heads[job] - tails[job] for job in self.jobs], every_schedule
+        )
+        times = {*problem.release, *(duration for of_job in timed_arcs for duration, _ in of_job)}
         self.tick, exact_times = (1, True) if every_schedule else unit_for(horizon, times, resolution)
-        amounts = Amounts(problem, [[arc for _, arc in of_job] for of_job in options], resolution)
+        amounts = Amounts(problem, [[arc for _, arc in of_job] for of_job in timed_arcs], resolution)
         self.exact = exact_times and amounts.exact
         self.capacity = amounts.capacity
         self.heaviest = amounts.heaviest
@@ -96,33 +112,31 @@ class Grid:
                 arc, duration // self.tick, loads, arc.costs(problem, costs, duration) if costs else ()
             )
 
-        self.steps = [[step(*option) for option in of_job] for of_job in options]
+        self.steps = [[step(*timed) for timed in of_job] for of_job in timed_arcs]
         self.horizon = horizon // self.tick
         self.lower_bound = -(-lower_bound // self.tick) if exact_times else lower_bound // self.tick
         self.shortest = [min(step.duration for step in steps) for steps in self.steps]
-        release = [time // self.tick for time in problem.release]
-        self.earliest, tails = _windows(problem, release, self.shortest)
-        self.latest_end = [self.horizon - tail for tail in tails]
+        self.earliest = [head // self.tick for head in heads]
+        self.latest_end = [self.horizon - tail for tail in tails_for(problem, self.shortest)]
 
-    def _options_within(self, horizon: int, every_schedule: bool) -> list[list[tuple[int, Arc]]]:
+    def _arcs_within(self, windows: list[int], every_schedule: bool) -> list[list[tuple[int, Arc]]]:
+        """By job, (duration, arc) for the arcs that last no longer than its window."""
         problem = self.problem
         costs = self.question.placement_costs
-        choices = PlacementGraphs(problem, count_racks=INTER_RACK.cost in costs)
-        heads, tails = _windows(problem, problem.release, placements_of(problem).least_durations)
-        options: list[list[tuple[int, Arc]]] = []
-        for job in self.jobs:
-            instant = choices.instant(job)
-            window = horizon - heads[job] - tails[job]
+        graphs = PlacementGraphs(problem, count_racks=INTER_RACK.cost in costs)
+        timed_arcs: list[list[tuple[int, Arc]]] = []
+        for job, window in enumerate(windows):
+            instant = graphs.instant(job)
             if every_schedule:
-                instants = list(islice(choices.every_instant(job), MAX_ARCS + 1))
-                refuse_too_many_arcs(problem, "a MILP", sum(map(len, options)) + len(instants))
+                instants = list(islice(graphs.every_instant(job), MAX_ARCS + 1))
+                refuse_too_many_placements(problem, "a MILP", sum(map(len, timed_arcs)) + len(instants))
             else:
-                instants = choices.cheapest_instants(job, costs) if costs else [instant] if instant else []
-            options.append([(0, arc) for arc in instants])
+                instants = graphs.cheapest_instants(job, costs) if costs else [instant] if instant else []
+            timed_arcs.append([(0, arc) for arc in instants])
             # No other placement can do better than one that takes no time and costs nothing.
             if every_schedule or not instants or any(instants[0].costs(problem, costs, 0)):
-                options[-1] += [option for option in choices.lasting(job) if option[0] <= window]
-        return options
+                timed_arcs[-1] += [timed for timed in graphs.lasting(job) if timed[0] <= window]
+        return timed_arcs
 
     def starts(self, job: int, step: Step) -> range:
         return range(self.earliest[job], self.latest_end[job] - step.duration + 1)
@@ -145,14 +159,85 @@ class Grid:
         return [next(n for n, step in enumerate(steps) if all(map(int.__le__, step.costs, paid)))]
 
 
-def _windows(problem: Problem, release: list[int], shortest: list[int]) -> tuple[list[int], list[int]]:
-    """For each job, its earliest start and the least time that must follow its end."""
-    heads = list(release)
-    tails = [0] * len(release)
+class HeldAmounts(NamedTuple):
+    """The amounts, by resource, that a holder uses from `start` up to `end`."""
+
+    holder: Any
+    start: int
+    end: int
+    uses: dict[int, int]
+
+
+def overloads(holdings: Iterable[HeldAmounts], capacity: Sequence[int]) -> Iterator[list[Any]]:
+    """For each overfilled resource, as few simultaneous holders as are enough to overfill it."""
+    users = defaultdict(list)
+    for holding in sorted(holdings, key=lambda holding: holding.start):
+        for resource in holding.uses if holding.end > holding.start else ():
+            users[resource].append(holding)
+    for resource, arrivals in users.items():
+        running: list[HeldAmounts] = []
+        for arrival in arrivals:
+            running = [*(holding for holding in running if holding.end > arrival.start), arrival]
+            excess = sum(holding.uses[resource] for holding in running) - capacity[resource]
+            if excess > 0:
+                running.sort(key=lambda holding: -holding.uses[resource])
+                while running[-1].uses[resource] < excess:
+                    excess -= running.pop().uses[resource]
+                yield [holding.holder for holding in running]
+                break
+
+
+class LoadProfile:
+    """The load on each resource, as a step function of time."""
+
+    def __init__(self, capacity: Sequence[int]) -> None:
+        self._capacity = capacity
+        self._times = [0]
+        self._loads: list[dict[int, int]] = [{}]
+
+    def earliest_fit(self, ready: int, duration: int, uses: dict[int, int]) -> int:
+        """The first start from `ready` on at which `uses` fit, which they must on an empty profile."""
+        start = ready
+        for period in range(bisect_right(self._times, ready) - 1, len(self._times)):
+            if not duration or self._times[period] >= start + duration:
+                break
+            load = self._loads[period]
+            if any(load.get(r, 0) + amount > self._capacity[r] for r, amount in uses.items()):
+                start = self._times[period + 1]
+        return start
+
+    def hold(self, booking: Booking) -> None:
+        first = self._cut(booking.start)
+        for load in self._loads[first : self._cut(booking.end)]:
+            for resource, amount in booking.footprint.uses.items():
+                load[resource] = load.get(resource, 0) + amount
+
+    def _cut(self, time: int) -> int:
+        period = bisect_right(self._times, time)
+        if self._times[period - 1] == time:
+            return period - 1
+        self._times.insert(period, time)
+        self._loads.insert(period, dict(self._loads[period - 1]))
+        return period
+
+
+def rebuild(
+    problem: Problem, starts: Sequence[float], footprints: Sequence[Footprint | None]
+) -> list[Booking]:
+    """The serial schedule generation scheme: in the order of `starts`, each job starts as early as it fits.
+
+    None means the fastest placement. If the given starts were valid, no job starts later than given.
+    """
+    key = list(starts)
     for job in problem.topological_order:
-        for earlier in problem.predecessors[job]:
-            heads[job] = max(heads[job], heads[earlier] + shortest[earlier])
-    for job in reversed(problem.topological_order):
-        for later in problem.successors[job]:
-            tails[job] = max(tails[job], tails[later] + shortest[later])
-    return heads, tails
+        key[job] = max([key[job], *(key[earlier] for earlier in problem.predecessors[job])])
+    profile = LoadProfile(problem.capacity)
+    bookings = dict[int, Booking]()
+    for job in sorted(problem.topological_order, key=key.__getitem__):
+        footprint = footprints[job] or placements_of(problem).fastest(job)
+        assert footprint is not None
+        ready = max([problem.release[job], *(bookings[earlier].end for earlier in problem.predecessors[job])])
+        start = profile.earliest_fit(ready, problem.duration(job, footprint.pace), footprint.uses)
+        bookings[job] = problem.book(job, start, footprint)
+        profile.hold(bookings[job])
+    return [bookings[job] for job in range(len(key))]

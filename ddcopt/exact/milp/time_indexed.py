@@ -4,10 +4,11 @@ from collections import defaultdict
 
 import pyomo.environ as pyo
 
-from ddcopt.backends.milp import weighted_sum
+from ddcopt.backends.milp_solvers import weighted_sum
 from ddcopt.exact.milp.choices import SOURCE, node_balances
 from ddcopt.exact.milp.formulation import (
     Formulation,
+    Rows,
     Terms,
     end_by_makespan,
     fit_areas_in_makespan,
@@ -22,6 +23,7 @@ class TimeIndexed(Formulation):
     """The time-indexed MILP, which needs no big M but grows with the horizon."""
 
     name = "milp-time"
+    has_binary_per_end = True
 
     def __init__(self, grid: Grid) -> None:
         super().__init__(grid)
@@ -32,7 +34,6 @@ class TimeIndexed(Formulation):
             for time in grid.starts(job, step)
         ]
         self.model.x = pyo.Var(index, domain=pyo.Binary)
-        self.steps_taken = [[] for _ in grid.jobs]
         self.start = [[] for _ in grid.jobs]
         self.end = [[] for _ in grid.jobs]
         # What the jobs add to a load or take from it, by resource and time.
@@ -50,12 +51,14 @@ class TimeIndexed(Formulation):
             [(resource, time) for resource, changes in self.changes.items() for time in sorted(changes)],
             bounds=lambda _, resource, time: (0, grid.capacity[resource]),
         )
-        run_each_job_once(self)
-        complete_placement_at_start(self)
-        respect_capacity_at_each_tick(self)
-        respect_precedence(self)
-        end_by_makespan(self)
-        fit_areas_in_makespan(self)
+        self.impose(
+            run_each_job_once,
+            complete_placement_at_start,
+            respect_capacity_at_each_tick,
+            respect_precedence,
+            end_by_makespan,
+            fit_areas_in_makespan,
+        )
 
     @staticmethod
     def size(grid: Grid) -> int:
@@ -73,9 +76,8 @@ class TimeIndexed(Formulation):
                 self.model.load_on[resource, time].set_value(load)
 
 
-def complete_placement_at_start(milp: TimeIndexed) -> None:
+def complete_placement_at_start(milp: TimeIndexed) -> Rows:
     """The arcs that a job takes form one path, and all have the same start."""
-    rows = milp.constraints("complete_placement_at_start")
     for job, steps in enumerate(milp.grid.steps):
         arcs = (
             (step.arc, time, milp.model.x[job, number, time])
@@ -83,15 +85,14 @@ def complete_placement_at_start(milp: TimeIndexed) -> None:
             for time in milp.grid.starts(job, step)
         )
         for balance in node_balances(arcs):
-            rows.add(weighted_sum(balance) == 0)
+            yield weighted_sum(balance) == 0
 
 
-def respect_capacity_at_each_tick(milp: TimeIndexed) -> None:
+def respect_capacity_at_each_tick(milp: TimeIndexed) -> Rows:
     """A load is the one before, plus what starts, less what ends. Its upper bound is the capacity."""
-    rows = milp.constraints("respect_capacity_at_each_tick")
     for resource, changes in milp.changes.items():
         before: Terms = []
         for time in sorted(changes):
             load = milp.model.load_on[resource, time]
-            rows.add(weighted_sum([*before, *changes[time], (-1, load)]) == 0)
+            yield weighted_sum([*before, *changes[time], (-1, load)]) == 0
             before = [(1, load)]

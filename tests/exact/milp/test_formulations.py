@@ -10,11 +10,11 @@ import ddcopt
 from ddcopt.backends.milp_settings import Settings
 from ddcopt.checking.schedules import check_schedule
 from ddcopt.exact.milp import solving
-from ddcopt.exact.milp.choices import SINK, SOURCE, PlacementGraphs, footprint_of, is_inter_rack
-from ddcopt.exact.milp.grid import Grid
-from ddcopt.exact.milp.rebuild import rebuild
+from ddcopt.exact.milp.choices import SINK, SOURCE, PlacementGraphs, footprint_of
+from ddcopt.exact.milp.grid import Grid, rebuild
 from ddcopt.exact.milp.solving import FORMULATIONS, choose_formulation, solve_task
-from ddcopt.exact.milp.task import Task
+from ddcopt.objectives.job_cost import is_inter_rack
+from ddcopt.objectives.question import LEAST_MAKESPAN
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.schedule import makespan_of, rows_of
 from ddcopt.problem.tables import Problem
@@ -37,8 +37,9 @@ def makespan_and_bound(instance, method):
     problem, sent = Problem(instance), []
     start = one_by_one(problem)
     settings = Settings("highs", time.time() + 600, 1, 0)
-    solve_task(Task(instance, method, rows_of(problem, start), makespan_of(start), 0, settings), sent.append)
-    schedules = [message[1] for message in sent if message[0] == "schedule"]
+    task = (instance, LEAST_MAKESPAN, method, makespan_of(start), 0, rows_of(problem, start))
+    solve_task((task, settings), sent.append)
+    schedules = [message[1] for message in sent if message[0] == "solution"]
     assert all(check_schedule(instance, rows) == [] for rows in schedules)
     return min(map(makespan_of, schedules)), max(message[1] for message in sent if message[0] == "bound")
 
