@@ -2,34 +2,41 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sized
-from dataclasses import dataclass, field
-from decimal import Decimal
+from dataclasses import dataclass
 from functools import cache, reduce
-from itertools import accumulate, islice
+from itertools import islice
 from math import prod
 from operator import and_
 from random import Random
-from typing import Any
 
 import pandas as pd
 
-from ddcopt.bounds.critical_path import earliest_starts
+from ddcopt.bounds.critical_path import critical_path, earliest_starts
 from ddcopt.catalog import Source
 from ddcopt.datacenters import DatacenterSource, load_on
 from ddcopt.objectives.makespan import first_release
-from ddcopt.planning.scarcity import Scarcity, node_type, scarcity_of
+from ddcopt.planning.scarcity import (
+    Scarcity,
+    critical_job_text,
+    earliest_ends,
+    node_type,
+    placeable_part,
+    scarcity_of,
+)
+from ddcopt.planning.sizing.dimensions import UNITS, amount_text
 from ddcopt.problem.datacenter import Node, Pool, Switch
 from ddcopt.problem.infeasibility import unplaceable_jobs
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.placements import Pools, placements_of
 from ddcopt.problem.tables import Footprint, Pace, Problem, Shape
+from ddcopt.problem.timeline import Timeline
 from ddcopt.problem.topology import NONE, UNLIMITED, in_kind_order
 
-_CLASSES_WALKED = 60_000  # over all shapes
+_MOST_CLASSES = 60_000  # of placements that are listed, over all shapes
+_LP_SECONDS = 10.0  # the area LP of most instances takes far less than one
 _MOST_PAIRS_TO_TIME = 200_000  # of a host and a memory pool that differ from the others, over all shapes
-_AS_BUSY = 0.98  # of the area LP's bound, counted from the first release
+_AS_BUSY = 0.98  # a resource is "about as busy" if it is busy for this share of the bottleneck's time
 _MEMORY_NAMES = {"memory, local": "local memory", "memory, pooled": "pooled memory"}
-_LOAD_COLUMNS = ["resource", "capacity", "jobs", "peak_load", "mean_load", "busy_until"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +49,7 @@ class Description:
     bottleneck: str
     options: pd.DataFrame  # every job, by rising number of allowed placements
     infeasible: dict[str, str]  # by job, why it fits nowhere
-    weights: dict[str, float] = field(default_factory=dict)  # of the resources that make the bottleneck
+    weights: dict[str, float]  # of the resources that make the bottleneck
 
     def __repr__(self) -> str:
         tables = (self.hardware, self.load.round(2), self.options.head(5))
@@ -51,77 +58,71 @@ class Description:
 
 
 def describe(instance: Source, *, datacenter: DatacenterSource | None = None) -> Description:
-    """The hardware, the offered load by kind, the likely bottleneck and the jobs with the fewest options.
+    """The hardware, the offered load by kind, the likely bottleneck and the jobs with the fewest placements.
 
     With `datacenter`, the jobs are described on that hardware instead of their own.
     """
     instance = load_on(instance, datacenter)
     problem = Problem(instance)
     infeasible = {instance.jobs[job].name: cause for job, cause in unplaceable_jobs(problem).items()}
-    if infeasible:
-        placeable = [
-            job.replace(after=[name for name in job.after if name not in infeasible]) if job.after else job
-            for job in instance.jobs
-            if job.name not in infeasible
-        ]
-        problem = Problem(instance.replace(jobs=placeable))
-    most = max(8, _CLASSES_WALKED // max(1, len(problem.shapes)))
+    problem = placeable_part(problem)
+    most = max(8, _MOST_CLASSES // max(1, len(problem.shapes)))
     classes = [list(islice(placements_of(problem).classes(shape), most + 1)) for shape in problem.shapes]
-    starts = earliest_starts(problem)
-    ends = [
-        start + least for start, least in zip(starts, placements_of(problem).least_durations, strict=True)
-    ]
-    offered = _offered_load(problem, classes, starts, ends)
-    scarcity = _limiting_resources(problem, offered, max(ends, default=0)) if not infeasible else None
-    site = instance.datacenter
+    offered = _offered_load(problem, classes)
+    bottleneck = f"The instance is infeasible: no placement is allowed for {len(infeasible):,} of its jobs."
+    weights: dict[str, float] = {}
+    if not infeasible:
+        bottleneck, weights = _bottleneck(problem, offered)
+    counts = _placement_counts(problem, classes, most, infeasible)
     return Description(
         _summary(instance),
-        _hardware((*site.pools, *site.switches)),
+        _hardware(problem.topology.nodes),
         offered,
-        _bottleneck(problem, offered, ends, scarcity, len(infeasible)),
-        _options(problem, classes, most, infeasible),
+        bottleneck,
+        counts,
         infeasible,
-        {} if scarcity is None else scarcity.weights,
+        weights,
     )
 
 
 def _summary(instance: Instance) -> str:
-    def counted(items: Sized, one: str, several: str) -> str:
-        return f"{len(items):,} {one if len(items) == 1 else several}"
+    def counted(items: Sized, noun: str, ending: str = "s") -> str:
+        return f"{len(items):,} {noun}{'' if len(items) == 1 else ending}"
 
     site = instance.datacenter
-    hardware = f"{counted(site.pools, 'pool', 'pools')} and {counted(site.switches, 'switch', 'switches')}"
-    if not instance.jobs:
+    hardware = f"{counted(site.pools, 'pool')} and {counted(site.switches, 'switch', 'es')}"
+    releases = {job.release for job in instance.jobs}
+    if not releases:
         return f"{instance.name}: {hardware}; no jobs"
-    first, last = (extreme(job.release for job in instance.jobs) for extreme in (min, max))
-    arrivals = f"at {first:,}" if first == last else f"from {first:,} to {last:,}"
-    jobs = counted(instance.jobs, "job", "jobs")
+    arrivals = (
+        f"at {min(releases):,}" if len(releases) == 1 else f"from {min(releases):,} to {max(releases):,}"
+    )
+    jobs = counted(instance.jobs, "job")
     return f"{instance.name}: {jobs} released {arrivals}; {hardware}; a tick is {instance.tick:f} s"
 
 
 def node_traits(node: Node) -> list[str]:
     """All that sets a node apart, but for its name, kind, capacity and uplink."""
+    traits = []
     if isinstance(node, Switch):
-        stated = {
-            f"{node.latency} ns": node.latency is not None,
-            f"{node.ports} ports": node.ports is not None,
-        }
-    else:
-        assert isinstance(node, Pool)
-        stated = {
-            f"speed {node.speed}": node.speed != 1,
-            f"{node.local_memory} GB local at {node.local_latency} ns": node.local_memory > 0,
-            f"+{node.latency} ns": node.latency > 0,
-            f"labelled {', '.join(node.labels)}": bool(node.labels),
-            "for nearby hosts only": node.within is not None,
-        }
-    return [trait for trait, holds in stated.items() if holds]
+        traits = [
+            node.latency is not None and f"{node.latency} ns",
+            node.ports is not None and f"{node.ports} ports",
+        ]
+    if isinstance(node, Pool):
+        traits = [
+            node.speed != 1 and f"speed {node.speed}",
+            node.local_memory > 0 and f"{node.local_memory} GB local at {node.local_latency} ns",
+            node.latency > 0 and f"+{node.latency} ns",
+            bool(node.labels) and f"labelled {', '.join(node.labels)}",
+            node.within is not None and "for nearby hosts only",
+        ]
+    return [trait for trait in traits if trait]
 
 
-def pool_size(pool: Pool, count: int = 1) -> str:
-    """The capacity of `count` such pools, with its unit."""
-    unit = {"cpu": " cores", "memory": " GB", "storage": " GB"}.get(pool.kind, "")
-    return f"{Decimal(pool.capacity * count).normalize():,f}{unit}"
+def pool_size(pool: Node, count: int = 1) -> str:
+    """The capacity of `count` such pools, with its unit; empty for a switch."""
+    return amount_text(pool.capacity * count, UNITS.get(pool.kind, "")) if isinstance(pool, Pool) else ""
 
 
 def uplink_text(node: Node) -> str:
@@ -132,16 +133,17 @@ def uplink_text(node: Node) -> str:
 
 
 def _hardware(nodes: Iterable[Node]) -> pd.DataFrame:
-    alike: dict[tuple[str, ...], list[Node]] = defaultdict(list)
+    """A row for each set of equal nodes, by type and then by falling count."""
+    by_type: dict[str, dict[tuple[str, ...], list[Node]]] = defaultdict(lambda: defaultdict(list))
     for node in nodes:
-        size = pool_size(node) if isinstance(node, Pool) else ""
-        alike[node_type(node), size, uplink_text(node), "; ".join(node_traits(node))].append(node)
-    rows: list[tuple[Any, ...]] = []
-    for (what, size, *rest), group in alike.items():
-        total = pool_size(group[0], len(group)) if isinstance(group[0], Pool) else ""
-        rows.append((what, len(group), size, total, *rest))
-    place = {what: at for at, what in enumerate(dict.fromkeys(row[0] for row in rows))}
-    rows.sort(key=lambda row: (place[row[0]], -row[1]))
+        by_type[node_type(node)][pool_size(node), uplink_text(node), "; ".join(node_traits(node))].append(
+            node
+        )
+    rows = [
+        (what, len(group), size, pool_size(group[0], len(group)), *rest)
+        for what, alike in by_type.items()
+        for (size, *rest), group in sorted(alike.items(), key=lambda item: -len(item[1]))
+    ]
     return pd.DataFrame(rows, columns=["node", "count", "each", "total", "uplink", "details"])
 
 
@@ -166,9 +168,7 @@ def _groups(problem: Problem) -> dict[str, list[int]]:
     return groups
 
 
-def _offered_load(
-    problem: Problem, classes: list[list[Footprint]], starts: list[int], ends: list[int]
-) -> pd.DataFrame:
+def _offered_load(problem: Problem, classes: list[list[Footprint]]) -> pd.DataFrame:
     """Each job counts with the least that any of its placements takes of a group."""
     groups = _groups(problem)
     groups_of: dict[int, list[str]] = defaultdict(list)
@@ -176,6 +176,8 @@ def _offered_load(
         for resource in resources:
             groups_of[resource].append(group)
 
+    starts = earliest_starts(problem)
+    ends = earliest_ends(problem)
     placements = placements_of(problem)
     topology = problem.topology
     unlike = [len({topology.orbit[p] for p in topology.pools_of_kind.get(k, ())}) for k in ("cpu", "memory")]
@@ -215,77 +217,61 @@ def _offered_load(
     rows = []
     for group, resources in groups.items():
         capacity = sum(problem.capacity[resource] for resource in resources)
-        if capacity and (users[group] or group in problem.topology.pools_of_kind):
-            rows.append(_load_row(group, capacity, users[group], span))
-    return pd.DataFrame(rows, columns=_LOAD_COLUMNS)
-
-
-def _load_row(
-    group: str, capacity: int, users: list[tuple[int, int, int, int]], span: int
-) -> tuple[Any, ...]:
-    events = sorted(e for start, end, use, _ in users if end > start for e in ((start, use), (end, -use)))
-    peak = max(accumulate(change for _, change in events), default=0)
-    area = busy_until = 0
-    for start, _, _, job_area in sorted(users, reverse=True):
-        area += job_area
-        busy_until = max(busy_until, start - (-area // capacity))
-    return group, capacity / 1000, len(users), peak / capacity, area / capacity / span, busy_until
-
-
-def _limiting_resources(problem: Problem, offered: pd.DataFrame, last_end: int) -> Scarcity | None:
-    """The resources that keep the jobs from ending by `last_end`, if any are known to."""
-    found = scarcity_of(problem)
-    origin = first_release(problem.instance)
-    # The LP rounds unequal hosts and jobs, and may be cut short, so one resource alone can prove more.
-    if len(offered) and offered.busy_until.max() - origin > 1.01 * (found.bound - origin):
-        busiest = offered.loc[offered.busy_until.idxmax()]
-        name = _MEMORY_NAMES.get(busiest.resource, busiest.resource)
-        found = Scarcity(int(busiest.busy_until), {name: 1.0})
-    return found if found.bound > last_end and found.weights else None
-
-
-def _bottleneck(
-    problem: Problem, offered: pd.DataFrame, ends: list[int], scarcity: Scarcity | None, unplaceable: int
-) -> str:
-    if unplaceable:
-        return f"The instance is infeasible: no placement is allowed for {unplaceable:,} of its jobs."
-    if not any(ends):
-        return "No job takes any time, so there is no bottleneck."
-    last = max(range(len(ends)), key=ends.__getitem__)
-    name = problem.jobs[last].name
-    cause = "its release and run time"
-    if problem.predecessors[last]:
-        cause = "the chain of jobs before it"
-    chain = f"job {name} cannot end before {ends[last]:,}, because of {cause}"
-    if scarcity is not None:
-        subject = "it is" if len(scarcity.weights) == 1 else "they are"
-        return (
-            f"Likely bottleneck: {scarcity.names()}. Even perfectly packed, {subject} busy until "
-            f"{scarcity.bound:,}; with room for everything the last job would end at {ends[last]:,}."
-        ) + _just_as_busy(offered, scarcity, first_release(problem.instance))
-    if (offered.peak_load > 1).any():
-        fullest = offered.loc[offered.peak_load.idxmax()]
-        return (
-            f"Likely bottleneck: {chain}. Jobs also queue for {fullest.resource}, "
-            f"whose load peaks at {fullest.peak_load:.0%}."
-        )
-    return (
-        f"Likely bottleneck: {chain}. No kind of resource is overloaded as a whole, "
-        "so this instance may not tell heuristics apart."
+        if capacity and (users[group] or group in topology.pools_of_kind):
+            peak = Timeline(user[:3] for user in users[group]).peak
+            total = busy_until = 0
+            for start, *_, area in sorted(users[group], reverse=True):
+                total += area
+                busy_until = max(busy_until, start - (-total // capacity))
+            rows.append(
+                (
+                    group,
+                    capacity / 1000,
+                    len(users[group]),
+                    peak / capacity,
+                    total / capacity / span,
+                    busy_until,
+                )
+            )
+    return pd.DataFrame(
+        rows, columns=["resource", "capacity", "jobs", "peak_load", "mean_load", "busy_until"]
     )
 
 
-def _just_as_busy(offered: pd.DataFrame, scarcity: Scarcity, origin: int) -> str:
-    """Of two resources that are equally short, the LP may price only one."""
-    busy = offered.resource[offered.busy_until - origin >= _AS_BUSY * (scarcity.bound - origin)]
-    priced = {*scarcity.weights, *(name.partition(" labelled")[0] for name in scarcity.weights)}
-    if priced & set(_MEMORY_NAMES.values()):
-        priced.add("memory")
-    others = [_MEMORY_NAMES.get(name, name) for name in busy if _MEMORY_NAMES.get(name, name) not in priced]
-    return f" About as busy: {', '.join(others)}." if others else ""
+def _bottleneck(problem: Problem, offered: pd.DataFrame) -> tuple[str, dict[str, float]]:
+    """Sentences on the likely bottleneck of a feasible problem, and the weights of its resources."""
+    last_end = critical_path(problem)
+    if not last_end:
+        return "No job takes any time, so there is no bottleneck.", {}
+    scarcity = scarcity_of(problem, _LP_SECONDS)
+    origin = first_release(problem.instance)
+    busy_time = offered.replace(_MEMORY_NAMES).set_index("resource").busy_until - origin
+    # The LP rounds unequal hosts and jobs, and may be cut short, so one resource alone can prove more.
+    if len(offered) and busy_time.max() > 1.01 * (scarcity.bound - origin):
+        scarcity = Scarcity(origin + int(busy_time.max()), {str(busy_time.idxmax()): 1.0})
+    bound, weights = scarcity
+    if bound > last_end and weights:
+        text = (
+            f"Likely bottleneck: {scarcity.names()}. Even perfectly packed, "
+            f"{'it is' if len(weights) == 1 else 'they are'} busy until {bound:,}; "
+            f"with room for everything the last job would end at {last_end:,}."
+        )
+        # Of two resources that are equally short, the LP may price only one.
+        priced = {*weights, *(name.partition(" labelled")[0] for name in weights)}
+        if priced & set(_MEMORY_NAMES.values()):
+            priced.add("memory")
+        others = [
+            name for name in busy_time.index[busy_time >= _AS_BUSY * (bound - origin)] if name not in priced
+        ]
+        return text + (f" About as busy: {', '.join(others)}." if others else ""), weights
+    queueing = "No kind of resource is overloaded as a whole, so this instance may not tell heuristics apart"
+    if (offered.peak_load > 1).any():
+        fullest = offered.loc[offered.peak_load.idxmax()]
+        queueing = f"Jobs also queue for {fullest.resource}, whose load peaks at {fullest.peak_load:.0%}"
+    return f"Likely bottleneck: {critical_job_text(problem)}. {queueing}.", {}
 
 
-def _options(
+def _placement_counts(
     problem: Problem, classes: list[list[Footprint]], most: int, infeasible: dict[str, str]
 ) -> pd.DataFrame:
     topology = problem.topology

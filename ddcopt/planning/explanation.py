@@ -1,15 +1,14 @@
 """`explain`: what holds the makespan back, and what each upgrade would gain, as proven intervals."""
 
 import time
-from bisect import bisect_right
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Decimal
+from functools import partial, reduce
 
 import pandas as pd
 
 from ddcopt.backends.run import Options, Progress
-from ddcopt.backends.signals import stop_signals
 from ddcopt.bounds.critical_path import critical_path
 from ddcopt.catalog import Source
 from ddcopt.comparing.caveats import rescue_note
@@ -17,20 +16,30 @@ from ddcopt.comparing.gaps import gap_text
 from ddcopt.comparing.method_list import is_optimiser
 from ddcopt.datacenters import DatacenterSource, load_on
 from ddcopt.errors import InputError, UnsoundResult
+from ddcopt.methods.checkpoints import stoppable
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_options, solve
 from ddcopt.methods.table import MethodChoice
 from ddcopt.objectives.makespan import first_release
-from ddcopt.planning.loads import holds_of, load_steps
-from ddcopt.planning.upgrades import all_of, carried_over, upgrades_of
-from ddcopt.problem.fields import exact_number
+from ddcopt.planning.loads import holds_of
+from ddcopt.planning.sizing.dimensions import pools_of, with_values
+from ddcopt.planning.sizing.sizes import rebooked
+from ddcopt.problem.datacenter import Node
+from ddcopt.problem.fields import THOUSANDTH, exact_number
 from ddcopt.problem.instance import Instance
+from ddcopt.problem.limits import MAX_AMOUNT
 from ddcopt.problem.result import Result
-from ddcopt.problem.schedule import Schedule, schedule_of
+from ddcopt.problem.rounding import changed_job
+from ddcopt.problem.schedule import Schedule, makespan_of, rows_of, schedule_of
 from ddcopt.problem.tables import Problem
+from ddcopt.problem.timeline import Timeline
+from ddcopt.problem.topology import in_kind_order
 
+# A change to an instance that only allows more placements or shortens jobs, so that no schedule is lost.
+Upgrade = Callable[[Instance], Instance]
 _BINDING_COLUMNS = ["resource", "capacity", "mean_use", "peak_use", "jobs_held_up"]
 _GAIN_COLUMNS = ["upgrade", "makespan_min", "makespan_max", "saved_min", "saved_max", "gain_min", "gain_max"]
-_LEAST_SECONDS = 0.05
+_ALL = "all of these"
+_LEAST_SECONDS = 0.05  # for one solve
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +56,6 @@ class Explanation:
         return "\n\n".join([*tables, self.summary])
 
 
-@stop_signals()
 def explain(
     instance: Source,
     *,
@@ -72,84 +80,111 @@ def explain(
     check_options(Options(time_limit))
     instance = load_on(instance, datacenter)
     upgrades = upgrades_of(instance, fraction)
-    singles = len(upgrades)
-    if singles > 1:
-        upgrades = [*upgrades, all_of(upgrades)]
+    names = list(upgrades)
     deadline = time.monotonic() + time_limit
-
-    def solved(variant: Instance, seconds: float, start: Result | None = None) -> Result:
-        return solve(
-            variant, method, time_limit=seconds, workers=workers, seed=seed, start=start, progress=progress
-        )
-
+    solved = partial(solve, method=method, workers=workers, seed=seed, progress=progress)
     # Every interval rests on this solve, so it gets a double share.
-    base = solved(instance, time_limit * 2 / (len(upgrades) + 2))
-    if base.makespan is None:
-        binding = pd.DataFrame(columns=_BINDING_COLUMNS)
-        gains = pd.DataFrame(columns=_GAIN_COLUMNS)
-        return Explanation(base, f"There is no schedule ({base.status}): {base.reason}", binding, gains)
-    # The optimum of each upgraded instance lies from its `low` to its `high`.
+    base = solved(instance, time_limit=time_limit * 2 / (len(names) + 2))
+    makespan = base.makespan
+    if makespan is None:
+        empty = (pd.DataFrame(columns=columns) for columns in (_BINDING_COLUMNS, _GAIN_COLUMNS))
+        return Explanation(base, f"There is no schedule ({base.status}): {base.reason}", *empty)
+    # The optimum of each upgraded instance lies from its `low` to its `high`. The last upgrade holds all
+    # the others, so it is solved first: its bound holds for them too, and may spare their solves.
     origin = first_release(instance)
-    low = [origin] * len(upgrades)
-    high = [base.makespan] * len(upgrades)
-    interrupted = base.stop_reason == "interrupted"
-    # The last upgrade holds all others, so its bound holds for them too and may spare their solves.
-    for number in reversed(range(len(upgrades))):
-        low[number] = low[-1]
-        if interrupted or low[number] == high[number]:
-            continue
-        try:
-            upgraded = upgrades[number].apply(instance)
+    low = [origin] * len(names)
+    high = [makespan] * len(names)
+    result = base
+    with stoppable(lambda stopped: stopped or result.stop_reason == "interrupted", None) as work:
+        for number in reversed(range(len(names))):
+            if result.stop_reason == "interrupted" or low[-1] == high[number]:
+                continue
+            upgraded = upgrades[names[number]](instance)
             start = carried_over(base, upgraded)
-            share = (deadline - time.monotonic()) / (number + 1)
-            result = solved(upgraded, max(_LEAST_SECONDS, share), start if is_optimiser(method) else None)
-        except KeyboardInterrupt:
-            interrupted = True
-            continue
-        interrupted = result.stop_reason == "interrupted"
-        low[number] = max(low[number], result.lower_bound or 0)
-        high[number] = min(r.makespan for r in (start, result) if r.makespan is not None)
-        high[-1] = min(high[-1], high[number])
+            seconds = max(_LEAST_SECONDS, (deadline - time.monotonic()) / (number + 1))
+            result = solved(upgraded, time_limit=seconds, start=start if is_optimiser(method) else None)
+            low[number] = result.lower_bound or origin
+            high[number] = min(each.makespan for each in (start, result) if each.makespan is not None)
+            high[-1] = min(high)
     base_low = max([base.lower_bound or origin, *low])
-    if any(bound > makespan for bound, makespan in zip(low, high, strict=True)):
-        raise UnsoundResult(f"{instance.name}: an upgraded instance has a bound above a checked schedule")
-    rows = [
-        (upgrade.name, *_gain(base_low, base.makespan, bound, makespan, origin))
-        for upgrade, bound, makespan in zip(upgrades, low, high, strict=True)
-    ]
+    rows = []
+    for name, own_bound, best in zip(names, low, high, strict=True):
+        bound = max(own_bound, low[-1], origin)
+        if bound > best:
+            raise UnsoundResult(f"{instance.name}: an upgraded instance has a bound above a checked schedule")
+        # The optimum falls least if it was as low as it can be and stays as high as it can, and conversely.
+        least = max(0, base_low - best)
+        most = makespan - bound
+        rows.append(
+            (
+                name,
+                bound,
+                best,
+                least,
+                most,
+                least / max(1, base_low - origin),
+                most / max(1, makespan - origin),
+            )
+        )
     problem = Problem(instance)
     gains = pd.DataFrame(rows, columns=_GAIN_COLUMNS)
-    summary = _summary(problem, base_low, base.makespan, gains, singles)
+    summary = f"The optimum is {makespan:,}."
+    if base_low < makespan:
+        summary = f"The optimum lies from {base_low:,} to {makespan:,}."
+    is_unqueued = critical_path(problem) == makespan
+    if is_unqueued:
+        summary += " Releases, predecessors and run times set it, not queueing."
+    if names:
+        summary += " " + _verdict(gains, is_unqueued)
     if base.rescued:
         summary += " " + rescue_note(base.method, instance.name, base.rescued, len(instance.jobs))
-    if interrupted:
+    if work.final:
         summary += " Interrupted, so some intervals are wider than they need be."
     return Explanation(base, summary, _binding(problem, schedule_of(problem, base.schedule)), gains)
 
 
-def _gain(base_low: int, base_high: int, low: int, high: int, origin: int) -> tuple[float, ...]:
-    """The optimum falls least if it was as low as it can be and stays as high as it can, and conversely.
+def upgrades_of(instance: Instance, more: Decimal) -> dict[str, Upgrade]:
+    """By name, the upgrades by the fraction `more` that can matter to the jobs, and then all at once."""
+    site = instance.datacenter
+    upgrades: dict[str, Upgrade] = {}
 
-    A gain is a share of the time since `origin`, the first release.
-    """
-    least = max(0, base_low - high)
-    most = base_high - low
-    return low, high, least, most, least / max(1, base_low - origin), most / max(1, base_high - origin)
+    def enlarge(name: str, field: str, nodes: Sequence[Node]) -> None:
+        larger = {
+            node.name: min(Decimal(MAX_AMOUNT), (amount * (1 + more)).quantize(THOUSANDTH, ROUND_FLOOR))
+            for node in nodes
+            if (amount := getattr(node, field))
+        }
+        if larger:
+            upgrades[f"+{(more * 100).normalize():f}% {name}"] = lambda before: before.replace(
+                datacenter=with_values(before.datacenter, field, larger)
+            )
+
+    for kind in in_kind_order(kind for job in instance.jobs for kind in job.demand):
+        if kind == "memory":
+            enlarge("local memory", "local_memory", site.pools)
+        enlarge("pooled memory" if kind == "memory" else kind, "capacity", pools_of(site, kind))
+    nodes = (*site.pools, *site.switches)
+    if any(job.bandwidth for job in instance.jobs) or any(node.background for node in nodes):
+        enlarge("bandwidth", "bandwidth", nodes)
+    if any(job.max_latency is not None for job in instance.jobs):
+        jobs = [changed_job(job, max_latency=None) for job in instance.jobs]
+        upgrades["no latency limits"] = lambda before: before.replace(jobs=jobs)
+    if len(upgrades) < 2:
+        return upgrades
+    return upgrades | {_ALL: partial(reduce, lambda before, upgrade: upgrade(before), upgrades.values())}
 
 
-def _summary(problem: Problem, low: int, high: int, gains: pd.DataFrame, singles: int) -> str:
-    said = [f"The optimum is {high:,}." if low == high else f"The optimum lies from {low:,} to {high:,}."]
-    unqueued = critical_path(problem) == high
-    if unqueued:
-        said.append("Releases, predecessors and run times set it, not queueing.")
-    if unqueued and singles and not gains.saved_max.any():
-        said.append("No upgrade of this size lowers it.")
-    elif singles:
-        said.append(_verdict(gains, gains.head(singles)))
-    return " ".join(said)
+def carried_over(result: Result, upgraded: Instance) -> Result:
+    """The same starts and placements on an upgraded instance, where wider links can end jobs earlier."""
+    problem = Problem(upgraded)
+    schedule = rebooked(problem, result.schedule)
+    return Result(status="feasible", makespan=makespan_of(schedule), schedule=rows_of(problem, schedule))
 
 
-def _verdict(gains: pd.DataFrame, alone: pd.DataFrame) -> str:
+def _verdict(gains: pd.DataFrame, is_unqueued: bool) -> str:
+    if is_unqueued and not gains.saved_max.any():
+        return "No upgrade of this size lowers it."
+    alone = gains[gains.upgrade != _ALL]
     best = alone.loc[alone.saved_min.idxmax()]
     if best.saved_min:
         unbeaten = (alone.drop(best.name).makespan_min >= best.makespan_max).all()
@@ -164,22 +199,27 @@ def _verdict(gains: pd.DataFrame, alone: pd.DataFrame) -> str:
 
 def _binding(problem: Problem, schedule: Schedule) -> pd.DataFrame:
     """A resource holds up a job that was ready, if it lacked room for that job a tick before its start."""
-    holds = holds_of(problem, schedule)
-    steps = {resource: load_steps(own) for resource, own in holds.items()}
-    held_up: Counter[int] = Counter()
-    for job, (start, end, footprint) in enumerate(schedule):
-        ready = max([problem.release[job], *(schedule[other].end for other in problem.predecessors[job])])
-        if ready < start < end:
-            for resource in footprint.uses.keys() & steps.keys():
-                times, loads = steps[resource]
-                before = loads[bisect_right(times, start - 1)]
-                held_up[resource] += before + footprint.uses[resource] > problem.capacity[resource]
-    span = max((booking.end for booking in schedule), default=0) - first_release(problem.instance)
+    ready = [
+        max([release, *(schedule[other].end for other in earlier)])
+        for release, earlier in zip(problem.release, problem.predecessors, strict=True)
+    ]
+    span = makespan_of(schedule) - first_release(problem.instance)
     rows = []
-    for resource, (_, loads) in steps.items():
-        area = sum(hold.amount * (hold.end - hold.start) for hold in holds[resource])
-        name = problem.topology.resource_name(resource)
+    for resource, holds in holds_of(problem, schedule).items():
+        load = Timeline(hold[1:] for hold in holds)
         room = problem.capacity[resource]
-        rows.append((name, room / 1000, area / room / span, max(loads) / room, held_up[resource]))
+        area = sum(amount * (end - start) for _, start, end, amount in holds)
+        held_up = sum(
+            ready[job] < start and load.at(start - 1) + amount > room for job, start, _, amount in holds
+        )
+        rows.append(
+            (
+                problem.topology.resource_name(resource),
+                room / 1000,
+                area / room / span,
+                load.peak / room,
+                held_up,
+            )
+        )
     rows.sort(key=lambda row: (-row[4], -row[2]))
     return pd.DataFrame(rows, columns=_BINDING_COLUMNS)

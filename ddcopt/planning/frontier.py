@@ -3,23 +3,22 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from math import isqrt, log
-from typing import Any
 
 import pandas as pd
 
 from ddcopt.backends.run import Options, Progress
-from ddcopt.backends.signals import stop_signals
 from ddcopt.catalog import Source, load
 from ddcopt.comparing.caveats import RESCUE_MARK, rescue_note
-from ddcopt.comparing.checkpoints import Checkpoints
 from ddcopt.comparing.instance_runs import Entry, InstanceRuns, entries_of
 from ddcopt.comparing.method_list import Methods, is_optimiser, name_methods
 from ddcopt.comparing.outcomes import notes_of_the_best
 from ddcopt.comparing.rule_sets import RuleSet
 from ddcopt.comparing.target import Target
 from ddcopt.errors import InputError
+from ddcopt.methods.checkpoints import stoppable
 from ddcopt.methods.deadlines import Deadline
 from ddcopt.methods.policies import POLICY_NAMES
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, available_cores, check_options
@@ -28,7 +27,7 @@ from ddcopt.objectives.makespan import first_release
 from ddcopt.problem.optics import Energy
 
 _MOST_POINTS = 1000
-_LEAST_SECONDS = 0.05
+_LEAST_SECONDS = 0.05  # for one solve
 _COLUMNS = ["finish_by", "makespan", "value", "value_bound", "status", "best_from", "bound_from", "result"]
 
 
@@ -87,33 +86,23 @@ def frontier(
     target.require_valid(loaded)
     entries = entries_of(named, [RuleSet()], target.objective, isolate)
     options = {"time_limit": time_limit, "workers": workers, "seed": seed, "solver": solver}
-    checkpoints = Checkpoints(lambda: checkpoint and checkpoint(tracer.table()))
-    tracer = _Tracer(InstanceRuns(loaded, target, options, progress, checkpoints.note_change), method)
-    interrupted = False
-    with stop_signals():
-        try:
-            for entry in entries:
-                tracer.runs.run(entry)
-            tracer.trace(points, time_limit)
-        except KeyboardInterrupt:
-            interrupted = True
-        with stop_signals(on_stop=lambda: None) as stop:
-            table = tracer.table()
-            table.attrs["interrupted"] = interrupted
-            if checkpoint and stop.is_termination:  # the program may end before this returns
-                checkpoint(table)
-    return table
+    runs = InstanceRuns(loaded, target, options, progress, lambda: work.note_change())
+    tracer = _Tracer(runs, Entry(method, method))
+    with stoppable(tracer.table, checkpoint) as work:
+        for entry in entries:
+            runs.run(entry)
+        tracer.trace(points, time_limit)
+    return work.final
 
 
 class _Tracer:
-    """Chooses the deadlines of one frontier, and solves under them."""
+    """Chooses the deadlines of one frontier. Each step asks for the least value under one deadline."""
 
-    def __init__(self, runs: InstanceRuns, method: str) -> None:
+    def __init__(self, runs: InstanceRuns, optimiser: Entry) -> None:
         self.runs = runs
-        self._optimiser = Entry(method, method)
+        self._optimiser = optimiser
         self._last: int | None = None  # the user's last deadline
         self._solved: set[int] = set()
-        self._end_time = 0.0
 
     def trace(self, points: int, time_limit: float) -> None:
         """Find the two ends, and then fill in between them."""
@@ -123,11 +112,7 @@ class _Tracer:
         if shortest is None:
             return
         self._last = runs.target.deadline(runs.instance, shortest)
-        if self._last is not None:
-            self._solve(self._last, points)
-        else:
-            # Without the second objective, this schedule might run its jobs one at a time.
-            self._solve(None, points, then="makespan")
+        self._solve(self._last, points)
         if self._last is None or shortest < self._last:
             self._solve(shortest, points - 1)
         for left in range(points - 2, 0, -1):
@@ -139,11 +124,14 @@ class _Tracer:
     def _share(self, solves_left: int) -> float:
         return max(_LEAST_SECONDS, (self._end_time - time.monotonic()) / solves_left)
 
-    def _solve(self, deadline: int | None, solves_left: int, **changed: Any) -> None:
-        if deadline is not None:
-            self._solved.add(deadline)
-        if deadline is None or not self.runs.known.under(deadline).proven:
-            self.runs.run(self._optimiser, deadline, True, time_limit=self._share(solves_left), **changed)
+    def _solve(self, deadline: int | None, solves_left: int) -> None:
+        solve = partial(self.runs.run, self._optimiser, deadline, True, time_limit=self._share(solves_left))
+        if deadline is None:
+            solve(then="makespan")  # without it, the schedule might run its jobs one at a time
+            return
+        self._solved.add(deadline)
+        if not self.runs.known.under(deadline).proven:
+            solve()
 
     def _deadlines(self) -> list[int]:
         """Those solved for, and the makespans of the shortest and of the cheapest schedule."""
@@ -166,8 +154,8 @@ class _Tracer:
         origin = first_release(self.runs.instance) - 1
         value_before = None
         for early, late in pairwise(self._deadlines()):
-            (before, _) = self._best_by(early)
-            (after, end) = self._best_by(late)
+            before, _ = self._best_by(early)
+            after, end = self._best_by(late)
             if end > early + 1:
                 middle = origin + isqrt((early + 1 - origin) * (end - 1 - origin))
                 # After a solve that gained nothing, one at the last tick can show that all the rest is flat.
@@ -179,39 +167,56 @@ class _Tracer:
     def _best_by(self, deadline: int) -> tuple[int, int]:
         return min(each[:2] for each in self.runs.known.schedules if each[1] <= deadline)
 
-    def table(self) -> pd.DataFrame:
+    def table(self, interrupted: bool) -> pd.DataFrame:
         """The frontier as far as it is known."""
         runs = self.runs
         rows = []
         for deadline in self._deadlines():
             known = runs.known.under(deadline)
-            result = runs.best_by(deadline)
-            assert result is not None
-            figures = deadline, result.makespan, known.best_known, known.lower_bound or 0
-            status = "optimal" if known.best_known == (known.lower_bound or 0) else "feasible"
+            value, makespan = self._best_by(deadline)
+            bound = known.lower_bound or 0
+            status = "optimal" if value == bound else "feasible"
             rows.append(
-                dict(
-                    zip(_COLUMNS, (*figures, status, known.best_from, known.bound_from, result), strict=True)
+                (
+                    deadline,
+                    makespan,
+                    value,
+                    bound,
+                    status,
+                    known.best_from,
+                    known.bound_from,
+                    runs.best_by(deadline),
                 )
             )
-        table = pd.DataFrame(rows, columns=_COLUMNS)
-        policies = [(entry, outcome) for entry, outcome in runs.made if entry != self._optimiser]
         failed = defaultdict(list)
+        policies = []
+        rescues = []
         for entry, outcome in runs.made:
             failed[outcome.reason].append(entry.name)
+            if outcome.rescued and entry != self._optimiser:
+                note = rescue_note(entry.name, runs.instance.name, outcome.rescued, len(runs.instance.jobs))
+                rescues.append(f"{RESCUE_MARK} {note}")
+            if outcome.value is not None and entry != self._optimiser:
+                known = runs.known.under(outcome.makespan)
+                policies.append(
+                    {
+                        "method": entry.name,
+                        "makespan": outcome.makespan,
+                        "value": outcome.value,
+                        "optimum_min": known.lower_bound or 0,
+                        "optimum_max": known.best_known,
+                        "rescued": outcome.rescued,
+                    }
+                )
         notes = [f"{', '.join(names)}: {reason}" for reason, names in failed.items() if reason]
         notes += notes_of_the_best([outcome for _, outcome in runs.made if outcome.finish_by is not None])
-        table.attrs = {"instance": runs.instance.name, "objective": runs.target.objective.name}
-        table.attrs |= {"makespan_bound": runs.makespan_bound, "notes": notes, "policies": []}
-        for entry, outcome in policies:
-            if outcome.rescued:
-                note = rescue_note(entry.name, runs.instance.name, outcome.rescued, len(runs.instance.jobs))
-                notes.append(f"{RESCUE_MARK} {note}")
-            if outcome.value is not None:
-                known = runs.known.under(outcome.makespan)
-                table.attrs["policies"].append(
-                    {"method": entry.name, "makespan": outcome.makespan, "value": outcome.value}
-                    | {"optimum_min": known.lower_bound or 0, "optimum_max": known.best_known}
-                    | {"rescued": outcome.rescued}
-                )
+        table = pd.DataFrame(rows, columns=_COLUMNS)
+        table.attrs = {
+            "instance": runs.instance.name,
+            "objective": runs.target.objective.name,
+            "makespan_bound": runs.makespan_bound,
+            "notes": notes + rescues,
+            "policies": policies,
+            "interrupted": interrupted,
+        }
         return table

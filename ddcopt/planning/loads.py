@@ -1,7 +1,6 @@
 """What a schedule holds of each pool, local memory and link over time."""
 
-from collections import Counter, defaultdict
-from itertools import accumulate
+from collections import defaultdict
 from typing import NamedTuple
 
 from ddcopt.problem.schedule import Schedule
@@ -26,12 +25,3 @@ def holds_of(problem: Problem, schedule: Schedule) -> dict[int, list[Hold]]:
             if problem.capacity[resource] < UNLIMITED:
                 holds[resource].append(Hold(job, start, end, amount))
     return dict(holds)
-
-
-def load_steps(holds: list[Hold]) -> tuple[list[int], list[int]]:
-    """The times at which a resource's load changes, and the load before the first and after each."""
-    changes: Counter[int] = Counter()
-    for hold in holds:
-        changes.update({hold.start: hold.amount, hold.end: -hold.amount})
-    times = sorted(changes)
-    return times, [0, *accumulate(changes[time] for time in times)]

@@ -1,15 +1,18 @@
-"""Which resources limit the makespan, by the prices of the area LP."""
+"""What limits the makespan: scarce resources, by the prices of the area LP, or else one chain of jobs."""
 
 from collections import Counter
+from operator import add
 from typing import NamedTuple
 
 from ddcopt.backends.run import Options, Run
+from ddcopt.bounds.critical_path import earliest_starts, least_durations
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.problem.datacenter import Node, Pool
+from ddcopt.problem.infeasibility import unplaceable_jobs
+from ddcopt.problem.rounding import changed_job, with_parts
 from ddcopt.problem.tables import Problem
 
-_SECONDS = 10.0  # most instances take far less than one
-_REAL_WEIGHT = 0.01
+_LEAST_WEIGHT = 0.01  # a resource with a smaller share of the priced capacity is not named
 
 
 class Scarcity(NamedTuple):
@@ -29,7 +32,7 @@ class Scarcity(NamedTuple):
         return f"{', '.join(others)} and {last}"
 
 
-def scarcity_of(problem: Problem, seconds: float = _SECONDS) -> Scarcity:
+def scarcity_of(problem: Problem, seconds: float) -> Scarcity:
     """Solve the area LP of a feasible problem. It has no weights if nothing can be overfilled."""
     bounds = BoundSequence(Run(problem, Options(seconds)), thorough=True)
     bound = bounds.area(seconds / 2)
@@ -43,8 +46,32 @@ def scarcity_of(problem: Problem, seconds: float = _SECONDS) -> Scarcity:
             name = _resource_name(problem, group, required)
             worth[name] += prices.per_amount[group] * problem.capacity[resource]
     total = worth.total()
-    weights = {name: part / total for name, part in worth.most_common() if part > _REAL_WEIGHT * total}
+    weights = {name: part / total for name, part in worth.most_common() if part > _LEAST_WEIGHT * total}
     return Scarcity(bound, weights)
+
+
+def earliest_ends(problem: Problem) -> list[int]:
+    """By job, its end if no job ever had to wait for a resource."""
+    return list(map(add, earliest_starts(problem), least_durations(problem)))
+
+
+def critical_job_text(problem: Problem) -> str:
+    """A clause on the job that ends last even with room for everything."""
+    ends = earliest_ends(problem)
+    last = ends.index(max(ends))
+    cause = "the chain of jobs before it" if problem.predecessors[last] else "its release and run time"
+    return f"job {problem.jobs[last].name} cannot end before {ends[last]:,}, because of {cause}"
+
+
+def placeable_part(problem: Problem) -> Problem:
+    """The problem without the jobs that fit nowhere."""
+    left_out = {problem.jobs[job].name for job in unplaceable_jobs(problem)}
+    placeable = (
+        changed_job(job, after=tuple(name for name in job.after if name not in left_out))
+        for job in problem.jobs
+        if job.name not in left_out
+    )
+    return Problem(with_parts(problem.instance, placeable)) if left_out else problem
 
 
 def node_type(node: Node) -> str:

@@ -4,7 +4,7 @@ import pytest
 
 import ddcopt
 from ddcopt import InputError
-from ddcopt.planning.upgrades import all_of, upgrades_of
+from ddcopt.planning.explanation import upgrades_of
 from tests.support.brute_force import brute_force
 from tests.support.cases import on_one_pool, two_jobs
 from tests.support.random_instances import random_instance
@@ -39,9 +39,8 @@ def test_every_interval_holds_the_true_gain(method, seeds):
         if (optimum := brute_force(instance)) is None:
             continue
         upgrades = upgrades_of(instance, Decimal("0.5"))
-        by_name = {upgrade.name: upgrade for upgrade in (*upgrades, all_of(upgrades))}
         for row in explain(instance, more=0.5, method=method).gains.itertuples():
-            upgraded = brute_force(by_name[row.upgrade].apply(instance))
+            upgraded = brute_force(upgrades[row.upgrade](instance))
             assert row.makespan_min <= upgraded <= row.makespan_max, seed
             assert row.saved_min <= optimum - upgraded <= row.saved_max, seed
             assert row.gain_min <= (optimum - upgraded) / max(1, optimum) <= row.gain_max, seed
@@ -52,7 +51,7 @@ def test_every_interval_holds_the_true_gain(method, seeds):
 
 def test_an_upgrade_changes_only_what_it_names():
     instance = two_jobs()
-    upgraded = {upgrade.name: upgrade.apply(instance) for upgrade in upgrades_of(instance, Decimal("0.25"))}
+    upgraded = {name: upgrade(instance) for name, upgrade in upgrades_of(instance, Decimal("0.25")).items()}
     host, cxl = instance.datacenter.pools
     assert {
         name: (*other.datacenter.pools, other.jobs[0].max_latency) for name, other in upgraded.items()
@@ -62,6 +61,11 @@ def test_an_upgrade_changes_only_what_it_names():
         "+25% pooled memory": (host, cxl.replace(capacity=640), 150),
         "+25% bandwidth": (host.replace(bandwidth=320), cxl.replace(bandwidth=320), 150),
         "no latency limits": (host, cxl, None),
+        "all of these": (
+            host.replace(capacity=80, local_memory=160, bandwidth=320),
+            cxl.replace(capacity=640, bandwidth=320),
+            None,
+        ),
     }
 
 

@@ -1,7 +1,6 @@
 """`size` and its LP against brute force at every size."""
 
 import os
-import time
 from decimal import Decimal
 from functools import cache
 from math import ceil, inf, isnan
@@ -11,10 +10,12 @@ import pytest
 
 import ddcopt
 from ddcopt import Instance
-from ddcopt.backends.run import Options
+from ddcopt.backends.run import Options, Run
+from ddcopt.objectives import BLOCKING, MAKESPAN
+from ddcopt.objectives.question import Question
 from ddcopt.planning.sizing.dimensions import find_dimension
-from ddcopt.planning.sizing.question import HardwareQuestion
-from ddcopt.planning.sizing.requirements import Admission, Deadline
+from ddcopt.planning.sizing.sizes import Requirement, Sizes
+from ddcopt.problem.tables import Problem
 from tests.support.admission import brute_force_admission
 from tests.support.brute_force import brute_force
 from tests.support.random_instances import random_instance
@@ -85,18 +86,17 @@ def test_both_ends_are_the_least_size_that_brute_force_finds(what, mode):
 def test_the_lp_alone_refutes_no_size_that_would_do_and_most_that_would_not():
     refuted = too_small = 0
     for what in [*AMOUNTS, "hosts", "racks"]:
-        for mode, kind in [("finish_by", Deadline), ("no_wait", Admission), ("blocking", Admission)]:
+        for mode, objective in [("finish_by", MAKESPAN), ("no_wait", BLOCKING), ("blocking", BLOCKING)]:
             for seed in SEEDS if mode == "finish_by" else SEEDS[::2]:
                 instance, values, limit = case(seed, what, mode)
                 step = STEP if what in AMOUNTS else 1
                 dimension = find_dimension(instance, what, step)
-                question = HardwareQuestion(
-                    instance, dimension, kind(limit, ""), Options(), time.monotonic() + 60
-                )
-                question.relax(max(values) // step, 30)
-                assert all(value > limit for size, value in values.items() if size < question.low * step)
+                requirement = Requirement(Question(objective, target=limit), "")
+                sizes = Sizes(instance, dimension, requirement, Run(Problem(instance), Options()))
+                sizes.relax(max(values) // step, 30)
+                assert all(value > limit for size, value in values.items() if size < sizes.low * step)
                 if min(values.values()) <= limit:
-                    refuted += question.low - dimension.first
+                    refuted += sizes.low - dimension.first
                     too_small += sum(value > limit for value in values.values()) - dimension.first
     assert refuted > too_small / 4
 

@@ -8,25 +8,88 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Hashable
 from math import gcd
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ddcopt.backends.linear import INFINITY, LinearProgramme
+from ddcopt.bounds.critical_path import earliest_starts, least_durations, tails
+from ddcopt.bounds.moments import Moments
 from ddcopt.bounds.prices import resource_groups
-from ddcopt.planning.sizing.windows import Stay, Windows
 from ddcopt.problem.classes import OutOfTime, class_table
-from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.tables import Problem
-from ddcopt.problem.topology import UNLIMITED, Topology
+from ddcopt.problem.timeline import Timeline
+from ddcopt.problem.topology import UNLIMITED
 
-_MOST_STOCKS = 40
+Stay = tuple[int, ...] | None
+# A stretch of time begins where each of these shares of the jobs has yet to start.
+_LATER_JOBS = (1, 3 / 4, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32, 1 / 64)
+_MOMENT_COUNTS = (1, 2, 3, 4)  # each is a window of so many evenly spaced moments
+_LOADS = ("demand", "bandwidth")
+_PEAKS_OF_A_KIND = 16
+_MOST_PEAKS = 40  # each is a window, and so has a row for each stock
+_MOST_STOCKS = 40  # with more, the resources of one kind or depth are added up
 _BUNDLES = 32  # each column of the LP places all the jobs of one bundle
 _OVERLOAD_COST = 1e4  # it keeps the LP feasible where no size is enough
 _MOST_ROUNDS = 300
-_CLOSE_ENOUGH = 1e-6
+_CLOSE_ENOUGH = 1e-6  # the relative gap at which column generation ends
 # Each side of the proof is a sum of products of numbers that are not negative, so floats err by far less.
 _MARGIN = 1e-8
+
+
+class Windows(NamedTuple):
+    """The length of each window, in ticks or in moments, and how much of it a job must take.
+
+    `stay(job, duration)` is that by window, and never falls as the duration grows. It is None if a job of
+    this duration cannot meet the requirement at all.
+    """
+
+    lengths: list[int]
+    stay: Callable[[int, int], Stay]
+
+
+def windows_before(problem: Problem, deadline: int) -> Windows:
+    """The time from some earliest starts to the deadline, and a few sets of evenly spaced moments."""
+    heads = earliest_starts(problem)
+    after_end = tails(problem)
+    rising = sorted(heads)
+    starts = sorted({rising[int((1 - part) * len(rising))] for part in _LATER_JOBS})
+    starts = [start for start in starts if start < deadline]
+    spaced = [Moments(deadline, count, starts[0]) for count in _MOMENT_COUNTS] if starts else []
+
+    def stay(job: int, duration: int) -> Stay:
+        if heads[job] + duration + after_end[job] > deadline:
+            return None
+        ticks = (max(0, duration - max(0, start - heads[job])) for start in starts)
+        return (*ticks, *(moments.covered(duration) for moments in spaced))
+
+    return Windows([*(deadline - start for start in starts), *(moments.number for moments in spaced)], stay)
+
+
+def windows_at_peaks(problem: Problem) -> Windows:
+    """The moments at which most is in demand, for jobs that start at their release."""
+    peaks = peak_moments(problem)
+    release = problem.release
+
+    def stay(job: int, duration: int) -> tuple[int, ...]:
+        return tuple(int(release[job] <= peak < release[job] + duration) for peak in peaks)
+
+    return Windows([1] * len(peaks), stay)
+
+
+def peak_moments(problem: Problem) -> list[int]:
+    """For each kind the release at which its demand is highest, then for each the next highest, and so on."""
+    kinds = sorted(
+        {(field, kind) for shape in problem.shapes for field in _LOADS for kind in getattr(shape.job, field)}
+    )
+    spans = (
+        (job.release, job.release + ticks, [getattr(job, field).get(kind, 0) for field, kind in kinds])
+        for job, ticks in zip(problem.jobs, least_durations(problem), strict=True)
+    )
+    arrivals = np.unique(problem.release)
+    highest = np.argsort(-Timeline(spans, float).at(arrivals), axis=0, kind="stable")[:_PEAKS_OF_A_KIND]
+    return list(dict.fromkeys(arrivals[highest.ravel()].tolist()))[:_MOST_PEAKS]
 
 
 class CapacityLP:
@@ -47,14 +110,12 @@ class CapacityLP:
         self._stock_count = max(self._stock_of.values(), default=-1) + 2
         self._lengths = np.append(windows.lengths, 1.0)
         self._units = [0] * self._stock_count  # each divides every load on a resource of its stock
-        self._list_options(problem, windows)
-        self._units = [unit or 1 for unit in self._units]
+        self._list_modes(problem, windows)
 
-    def _list_options(self, problem: Problem, windows: Windows) -> None:
-        """An option is a row of `_loads` with a row of `_stays`. Equal jobs share their options."""
+    def _list_modes(self, problem: Problem, windows: Windows) -> None:
+        """A mode is a row of `_loads` with a row of `_stays`. Equal jobs share their modes."""
         table = class_table(problem)
-        is_dropped = np.eye(1, self._stock_count, self._stock_count - 1)[0]
-        loads = [is_dropped]
+        loads = [np.eye(self._stock_count)[-1]]  # the first row, here and in `stays`, is a dropped job's
         paces_of_shape = []
         first_load = []
         for footprints, pace_number in zip(table.classes, table.paces, strict=True):
@@ -63,7 +124,7 @@ class CapacityLP:
             first_load.append(len(loads))
             paces_of_shape.append(np.array([pace for pace, _ in distinct]))
             loads += [np.array(load, float) for _, load in distinct]
-        stays = [np.eye(1, len(self._lengths), len(self._lengths) - 1)[0]]
+        stays = [np.eye(len(self._lengths))[-1]]
         load_rows = []
         stay_rows = []
         jobs: Counter[tuple[int, tuple[Stay, ...]]] = Counter()
@@ -71,11 +132,11 @@ class CapacityLP:
             self._watch_clock()
             jobs[problem.shape_of[job].number, tuple(windows.stay(job, ticks) for ticks in durations)] += 1
         self._jobs = np.array(list(jobs.values()), float)
-        self.is_hopeless = False
+        self._is_hopeless = False
         for shape, by_pace in jobs:
             paces = paces_of_shape[shape]
             in_time = np.flatnonzero(np.array([stay is not None for stay in by_pace])[paces])
-            self.is_hopeless |= not len(in_time)
+            self._is_hopeless |= not len(in_time)
             dropped = [0] if self._most_dropped else []
             load_rows.append(np.append(first_load[shape] + in_time, dropped).astype(int))
             stay_rows.append(np.append(len(stays) + paces[in_time], dropped).astype(int))
@@ -101,40 +162,31 @@ class CapacityLP:
                 self._units[stock] = gcd(self._units[stock], amount)
         return tuple(load)
 
-    def _supply(self, datacenter: Datacenter, usable: bool = False) -> np.ndarray:
-        """By stock and window, what a data centre offers. Its nodes must all be in the problem's.
+    def _supply(self, capacities: dict[str, int], usable: bool = False) -> np.ndarray:
+        """By stock and window, what these capacities offer. They are by the name of the resource.
 
         What is `usable` leaves out the part of each resource that no sum of the jobs' loads can fill.
         """
-        smaller = Topology(datacenter)
-        own = self._topology
         amounts = [0] * (self._stock_count - 1) + [self._most_dropped]
-        for number, node in enumerate(smaller.nodes):
-            same = own.index[node.name]
-            parts = {own.uplink(same): smaller.uplink(number)}
-            if number < smaller.pool_count:
-                parts |= {same: number, own.local_memory(same): smaller.local_memory(number)}
-            for resource, theirs in parts.items():
-                if resource in self._stock_of:
-                    stock = self._stock_of[resource]
-                    room = smaller.capacity[theirs]
-                    amounts[stock] += room - room % self._units[stock] if usable else room
+        for resource, stock in self._stock_of.items():
+            room = capacities.get(self._topology.resource_name(resource), 0)
+            amounts[stock] += room - room % (self._units[stock] or 1) if usable else room
         return np.outer(np.array(amounts, float), self._lengths)
 
-    def least_size(self, datacenter: Callable[[int], Datacenter], low: int, high: int) -> int:
+    def least_size(self, capacities: Callable[[int], dict[str, int]], low: int, high: int) -> int:
         """The least size from `low` to `high`, the problem's own, that is not refuted; else `high` + 1."""
-        if self.is_hopeless:
+        if self._is_hopeless:
             return high + 1
-        prices = self._find_prices(self._supply(datacenter(low)), self._supply(datacenter(high)))
+        prices = self._find_prices(self._supply(capacities(low)), self._supply(capacities(high)))
         worth = self._jobs @ np.minimum.reduceat(self._costs(prices), self._firsts)
 
         def survives(steps: int) -> bool:
-            return not _is_refuted(worth, prices, self._supply(datacenter(steps), usable=True))
+            return not _is_refuted(worth, prices, self._supply(capacities(steps), usable=True))
 
         return bisect_left(range(high + 1), True, lo=low, key=survives)
 
     def _costs(self, prices: np.ndarray) -> np.ndarray:
-        """What each option costs at these prices, which are by stock and window."""
+        """What each mode costs at these prices, which are by stock and window."""
         costs = np.zeros(len(self._owner))
         for window in np.flatnonzero(prices.any(axis=0)):
             costs += (self._loads @ prices[:, window])[self._load_row] * self._stays[self._stay_row, window]
@@ -180,14 +232,14 @@ class CapacityLP:
             objective = lp.objective
         return best
 
-    def _use(self, options: np.ndarray) -> np.ndarray:
-        """By stock and window, what these options take together."""
-        loads = self._loads[self._load_row[options]].T * self._jobs[self._owner[options]]
-        return loads @ self._stays[self._stay_row[options]]
+    def _use(self, modes: np.ndarray) -> np.ndarray:
+        """By stock and window, what these modes take together."""
+        loads = self._loads[self._load_row[modes]].T * self._jobs[self._owner[modes]]
+        return loads @ self._stays[self._stay_row[modes]]
 
 
 def _is_refuted(worth: float, prices: np.ndarray, supply: np.ndarray) -> bool:
-    """Whether the jobs, each in its cheapest option, are worth more than all that a size offers."""
+    """Whether the jobs, each in its cheapest mode, are worth more than all that a size offers."""
     return bool(worth * (1 - _MARGIN) > (prices * supply).sum() * (1 + _MARGIN))
 
 

@@ -6,19 +6,19 @@ That is what lets a refutation hold for all smaller sizes, and models/sizing.md 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import ROUND_FLOOR, Decimal
+from fractions import Fraction
 from functools import partial
 from math import ceil
 from typing import TypeVar
 
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.formats.quantities import BYTES, PLAIN, RATE, Measure, measure_of_kind, quantity
-from ddcopt.planning.sizing.counts import hosts_by_rack, racks_of, subtree, with_count
-from ddcopt.problem.datacenter import Datacenter, Node
+from ddcopt.problem.datacenter import Datacenter, Node, Pool, Switch
 from ddcopt.problem.fields import THOUSANDTH, ZERO, exact_number
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.limits import MAX_AMOUNT, MAX_POOLS, MAX_SWITCHES
-from ddcopt.problem.topology import Topology, in_kind_order
+from ddcopt.problem.topology import NONE, Topology, in_kind_order
 
 Step = Decimal | float | str | None
 SomeNode = TypeVar("SomeNode", bound=Node)
@@ -28,7 +28,8 @@ _OTHER_WORDS = {
     **dict.fromkeys(("pool", "pools", "pooled_memory"), "memory"),
     "racks": "rack",
 }
-_UNITS = {"cpu": "cores", "memory": "GB", "storage": "GB"}
+UNITS = {"cpu": "cores", "memory": "GB", "storage": "GB"}
+_SERVER_LEVELS = {"server", "servers", "host", "hosts", "node", "nodes"}
 _MOST_NODES_TRIED = 4000  # in a data centre with more hosts or racks, unless today's is about as large
 
 
@@ -45,6 +46,7 @@ class Dimension:
         present: the fewest steps that hold all of the present hardware, as far as they can.
         is_exhaustive: whether no legal size does better than the last.
         adds_nodes: whether sizes differ in their nodes, and not only in amounts.
+        pooled: for the total memory, the part of it that lies in the pools.
         build: the data centre of a size.
     """
 
@@ -59,6 +61,7 @@ class Dimension:
     build: Callable[[Decimal], Datacenter]
     is_exhaustive: bool = True
     adds_nodes: bool = False
+    pooled: Decimal | None = None
 
     def datacenter(self, steps: int) -> Datacenter:
         """The data centre of this many steps."""
@@ -66,7 +69,7 @@ class Dimension:
 
     def text(self, steps: int) -> str:
         """A size with its unit."""
-        return f"{(steps * self.step).normalize():,f} {self.unit}".strip()
+        return amount_text(steps * self.step, self.unit)
 
     def rising(self) -> Iterator[int]:
         """Sizes from today's up to the last, in ever larger leaps."""
@@ -74,8 +77,8 @@ class Dimension:
         factor = 2
         while steps < self.last:
             yield steps
-            steps = steps * factor
-            factor = factor * factor
+            steps *= factor
+            factor *= factor
         yield self.last
 
 
@@ -89,7 +92,12 @@ def find_dimension(instance: Instance, what: str, step: Step) -> Dimension:
     if word in ("host", "hosts", "rack", "racks"):
         return _count(instance, word.removesuffix("s"), step)
     if word == "local_memory":
-        return _local_memory(instance, step)
+        if "cpu" not in kinds:
+            raise InputError(f"{instance.name}: cannot size local_memory: there is no cpu pool")
+        words = ("local memory of each host", "GB")
+        return _amount(
+            site, pools_of(site, "cpu"), word, words, _step_of(step, BYTES), _total_demand(instance, "memory")
+        )
     if word.partition(":")[0] == "bandwidth":
         return _bandwidth(instance, what.partition(":")[2].strip(), step)
     for kind in kinds:
@@ -101,7 +109,17 @@ def find_dimension(instance: Instance, what: str, step: Step) -> Dimension:
     )
 
 
-def step_of(step: Step, measure: Measure, default: int = 1) -> Decimal:
+def pools_of(site: Datacenter, kind: str) -> list[Pool]:
+    """The pools of one kind."""
+    return [pool for pool in site.pools if pool.kind == kind]
+
+
+def amount_text(amount: Decimal, unit: str) -> str:
+    """Such as "1,024 GB"."""
+    return f"{amount.normalize():,f} {unit}".strip()
+
+
+def _step_of(step: Step, measure: Measure, default: int = 1) -> Decimal:
     """A step as users give it, such as 32 or "32GB", in ddcopt's own unit."""
     try:
         given = quantity(step, measure) if isinstance(step, str) else step
@@ -113,7 +131,7 @@ def step_of(step: Step, measure: Measure, default: int = 1) -> Decimal:
     return amount
 
 
-def total_demand(instance: Instance, kind: str) -> Decimal:
+def _total_demand(instance: Instance, kind: str) -> Decimal:
     """What all jobs demand of a kind. No pool ever needs more."""
     return sum((job.demand.get(kind, ZERO) for job in instance.jobs), ZERO)
 
@@ -154,41 +172,30 @@ def _amount(
 
 def _capacity(instance: Instance, kind: str, step: Step) -> Dimension:
     site = instance.datacenter
-    words = (f"capacity of each {kind} pool", _UNITS.get(kind, ""))
-    pools = [pool for pool in site.pools if pool.kind == kind]
-    amount = step_of(step, measure_of_kind(kind))
-    return _amount(site, pools, "capacity", words, amount, total_demand(instance, kind))
-
-
-def _local_memory(instance: Instance, step: Step) -> Dimension:
-    site = instance.datacenter
-    words = ("local memory of each host", "GB")
-    hosts = [pool for pool in site.pools if pool.kind == "cpu"]
-    if not hosts:
-        raise InputError(f"{instance.name}: cannot size local_memory: there is no cpu pool")
-    return _amount(site, hosts, "local_memory", words, step_of(step, BYTES), total_demand(instance, "memory"))
+    words = (f"capacity of each {kind} pool", UNITS.get(kind, ""))
+    amount = _step_of(step, measure_of_kind(kind))
+    return _amount(site, pools_of(site, kind), "capacity", words, amount, _total_demand(instance, kind))
 
 
 def _link_classes(site: Datacenter) -> dict[str, list[Node]]:
     """The nodes that have an uplink, by the pool's kind or the switch's level."""
     classes: dict[str, list[Node]] = defaultdict(list)
-    for pool in site.pools:
-        if pool.parent is not None:
-            classes[pool.kind].append(pool)
-    for switch in site.switches:
-        if switch.parent is not None:
-            classes[switch.level or "switch"].append(switch)
-    return dict(classes)
+    for node in (*site.pools, *site.switches):
+        if node.parent is not None:
+            classes[node.kind if isinstance(node, Pool) else _level(node) or "switch"].append(node)
+    return classes
 
 
 def _bandwidth(instance: Instance, chosen: str, step: Step) -> Dimension:
     classes = _link_classes(instance.datacenter)
     linked = [node for nodes in classes.values() for node in nodes]
+    spellings = (chosen, chosen.lower(), _OTHER_WORDS.get(chosen.lower(), chosen))
+    cause = f"no kind, level or node with an uplink is called {chosen!r}"
     if not chosen:
         nodes = [node for node in linked if node.bandwidth is not None]
         name = "each limited uplink"
-    elif any(word in classes for word in _spellings(chosen)):
-        word = next(word for word in _spellings(chosen) if word in classes)
+        cause = "no uplink has a limit"
+    elif word := next((word for word in spellings if word in classes), None):
         nodes = classes[word]
         name = f"each {word} uplink"
     else:
@@ -196,11 +203,6 @@ def _bandwidth(instance: Instance, chosen: str, step: Step) -> Dimension:
         name = f"the uplink of {chosen}"
     if not nodes:
         known = ", ".join(f"bandwidth:{word}" for word in classes)
-        cause = (
-            f"no kind, level or node with an uplink is called {chosen!r}"
-            if chosen
-            else "no uplink has a limit"
-        )
         raise InputError(
             f"{instance.name}: cannot size bandwidth: {cause}" + (known and f"; choose from {known}")
         )
@@ -209,27 +211,23 @@ def _bandwidth(instance: Instance, chosen: str, step: Step) -> Dimension:
     if background and any(job.sensitivity or job.max_latency is not None for job in instance.jobs):
         enough = Decimal(MAX_AMOUNT)  # congestion falls for as long as the link grows
     words = f"bandwidth of {name}", "Gb/s"
-    return _amount(instance.datacenter, nodes, "bandwidth", words, step_of(step, RATE), enough)
-
-
-def _spellings(word: str) -> tuple[str, ...]:
-    return word, word.lower(), _OTHER_WORDS.get(word.lower(), word)
+    return _amount(instance.datacenter, nodes, "bandwidth", words, _step_of(step, RATE), enough)
 
 
 def _count(instance: Instance, what: str, step: Step) -> Dimension:
     """The number of hosts in each rack, or of racks."""
     topology = Topology(instance.datacenter)
-    amount = step_of(step, PLAIN)
+    amount = _step_of(step, PLAIN)
     if amount % 1:
         raise InputError(f"the step {step!r} must be a whole number of {what}s")
-    groups = hosts_by_rack(topology) if what == "host" else [racks_of(topology)]
+    groups = _hosts_by_rack(topology) if what == "host" else [_racks_of(topology)]
     if not any(groups):
         lacking = "cpu pool" if what == "host" else "switch"
         raise InputError(f"{instance.name}: cannot size the number of {what}s: there is no {lacking}")
     longest = max(map(len, groups))
     # A job uses one pool of each kind, so this many give each job its own copies of whatever it uses.
     enough = longest * sum(len(job.demand) for job in instance.jobs)
-    nodes_per_count = sum(max(len(subtree(topology, top)) for top in group) for group in groups)
+    nodes_per_count = sum(max(len(_subtree(topology, top)) for top in group) for group in groups)
     room = min(max(_MOST_NODES_TRIED, 4 * len(topology.nodes)), min(MAX_POOLS, MAX_SWITCHES) // 2)
     last = min(ceil(enough / amount), int(room // nodes_per_count // amount))
     return Dimension(
@@ -241,7 +239,122 @@ def _count(instance: Instance, what: str, step: Step) -> Dimension:
         first=0,
         present=min(last, ceil(longest / amount)),
         last=last,
-        build=partial(with_count, topology, groups),
+        build=partial(_with_count, topology, groups),
         is_exhaustive=last * amount >= enough,
         adds_nodes=True,
     )
+
+
+def _level(node: Node) -> str:
+    return getattr(node, "level", None) or ""
+
+
+def _hosts_by_rack(topology: Topology) -> list[list[int]]:
+    """A host is a cpu pool or, where that hangs on a server's own switch, the whole server."""
+    groups: dict[int, dict[int, None]] = defaultdict(dict)
+    for pool in topology.pools_of_kind.get("cpu", ()):
+        lineage = topology.lineage[pool]
+        host = next(
+            (node for node in lineage if _level(topology.nodes[node]).lower() in _SERVER_LEVELS), pool
+        )
+        above = topology.lineage[host][1:]
+        rack = next(
+            (node for node in above if _level(topology.nodes[node]) == "rack"), above[-1] if above else NONE
+        )
+        groups[rack][host] = None
+    hosts = {host for group in groups.values() for host in group}
+    outermost = [[h for h in group if hosts.isdisjoint(topology.lineage[h][1:])] for group in groups.values()]
+    return [group for group in outermost if group]
+
+
+def _racks_of(topology: Topology) -> list[int]:
+    """The outermost switches of the level `rack`. If there is none, each tree is a rack."""
+    racks = {number for number, node in enumerate(topology.nodes) if _level(node) == "rack"}
+    outermost = [node for node in sorted(racks) if racks.isdisjoint(topology.lineage[node][1:])]
+    return outermost or [root for root in topology.children.get(NONE, ()) if root >= topology.pool_count]
+
+
+def _subtree(topology: Topology, top: int) -> list[int]:
+    """A node and all nodes below it."""
+    return [top, *(node for child in topology.children.get(top, ()) for node in _subtree(topology, child))]
+
+
+def _with_count(topology: Topology, groups: list[list[int]], size: Decimal) -> Datacenter:
+    """Keep the first subtrees of each group, and add copies of them in turn where there are too few."""
+    count = int(size)
+    mark = "+"
+    while any(mark in name for name in topology.index):
+        mark += "+"
+    nodes = dict(enumerate(_with_stated_latencies(topology, [top for group in groups for top in group])))
+    copies: list[Node] = []
+    for group in groups:
+        for top in group[count:]:
+            for node in _subtree(topology, top):
+                del nodes[node]
+        for number in range(len(group), count):
+            turn, place = divmod(number, len(group))
+            copies += _renamed([topology.nodes[n] for n in _subtree(topology, group[place])], f"{mark}{turn}")
+    every = [*nodes.values(), *copies]
+    return topology.datacenter.replace(
+        switches=[node for node in every if isinstance(node, Switch)],
+        pools=[node for node in every if isinstance(node, Pool)],
+    )
+
+
+def _with_stated_latencies(topology: Topology, tops: list[int]) -> list[Node]:
+    """All nodes. A latency that is left out follows the switches below, so removing some could lower it."""
+    above = {node for top in tops if top >= topology.pool_count for node in topology.lineage[top][1:]}
+    stated = {Fraction(s.latency): s.latency for s in topology.datacenter.switches if s.latency is not None}
+    nodes = list(topology.nodes)
+    for switch in above:
+        nodes[switch] = nodes[switch].replace(latency=stated.get(topology.round_trip[switch]))
+    return nodes
+
+
+def _renamed(nodes: list[Node], suffix: str) -> list[Node]:
+    inside = {node.name for node in nodes}
+    copies = []
+    for node in nodes:
+        names = {field: getattr(node, field, None) for field in ("name", "parent", "within")}
+        copies.append(
+            node.replace(**{field: name + suffix for field, name in names.items() if name in inside})
+        )
+    return copies
+
+
+def total_memory(instance: Instance, pooled: Decimal, step: Step) -> Dimension:
+    """The total memory, of which the part `pooled` lies in the pools, in proportion to their size.
+
+    The hosts share the rest in proportion to their memory today, or else to their cores.
+    """
+    site = instance.datacenter
+    hosts = pools_of(site, "cpu")
+    pools = pools_of(site, "memory")
+    local = _portions(hosts, 1 - pooled, "local_memory", "capacity")
+    remote = _portions(pools, pooled, "capacity")
+    amount = _step_of(step, BYTES, default=len(hosts))
+    today = sum((pool.capacity for pool in pools), ZERO) + sum(host.local_memory for host in hosts)
+    smallest = min(portion for portion in (*local.values(), *remote.values()) if portion)
+    enough = ceil((_total_demand(instance, "memory") + THOUSANDTH) / smallest / amount)
+    last = min(enough, int(MAX_AMOUNT // amount))
+
+    def build(total: Decimal) -> Datacenter:
+        def amounts(portions: dict[str, Decimal]) -> dict[str, Decimal]:
+            # A portion such as a third is a little short, which must not cost a whole thousandth.
+            exact = {name: round(total * portion, 12) for name, portion in portions.items()}
+            return {name: value.quantize(THOUSANDTH, ROUND_FLOOR) for name, value in exact.items()}
+
+        return with_values(with_values(site, "local_memory", amounts(local)), "capacity", amounts(remote))
+
+    present = min(last, ceil(today / amount))
+    return Dimension(
+        "total memory", "GB", amount, 1, today, 0, present, last, build, last == enough, pooled=pooled
+    )
+
+
+def _portions(pools: list[Pool], whole: Decimal, *fields: str) -> dict[str, Decimal]:
+    """`whole`, divided in proportion to the first of the fields that is above 0 for all, or else equally."""
+    by_field = ([getattr(pool, field) for pool in pools] for field in fields)
+    weights = next((weights for weights in by_field if all(weights)), [Decimal(1)] * len(pools))
+    total = sum(weights)
+    return {pool.name: whole * weight / total for pool, weight in zip(pools, weights, strict=True)}

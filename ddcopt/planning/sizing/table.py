@@ -1,16 +1,14 @@
 """The table that `size` returns, and the sentences that go with it."""
 
+from functools import partial
 from math import inf, isfinite, isnan, nan
 from typing import Any
 
 import pandas as pd
 
 from ddcopt.comparing.gaps import gap_text
-from ddcopt.planning.sizing.narrowing import Narrowing
-from ddcopt.planning.sizing.question import HardwareQuestion
-from ddcopt.planning.sizing.requirements import Deadline
-from ddcopt.planning.sizing.scanning import Scan
-from ddcopt.planning.sizing.turns import MethodWork
+from ddcopt.planning.sizing.dimensions import pools_of
+from ddcopt.planning.sizing.searches import Narrowing, Scan, SizeSearch
 from ddcopt.problem.instance import Instance
 
 OBJECT_COLUMNS = ["sized_instance", "result"]
@@ -22,89 +20,94 @@ _COLUMNS = [
 _POOLING_COLUMNS = ["pooling_saving_min", "pooling_saving_max"]
 
 
-def size_table(entries: list[MethodWork], today: Instance, interrupted: bool) -> pd.DataFrame:
-    """One row for each entry. `today` is the instance as the user gave it."""
-    rows = [_row(entry, entries) for entry in entries]
-    question = entries[0].work.question
-    is_pooling = entries[0].pooled is not None
-    table = pd.DataFrame(rows, columns=["pooled", *_COLUMNS] if is_pooling else _COLUMNS)
-    table = table.astype(dict.fromkeys(["makespan", "dropped", "untried"], "Int64"))
-    notes = _notes(entries, today)
-    if is_pooling:
-        notes = _add_pooling_savings(table, pd.Series([row["least_possible"] for row in rows])) + notes
-    dimension = question.dimension
-    requirement = question.requirement
+def size_table(
+    searches: list[SizeSearch], today: Instance, is_relative: bool, interrupted: bool
+) -> pd.DataFrame:
+    """One row for each search.
+
+    `today` is the instance as the user gave it. The deadline `is_relative` if it comes from today's makespan.
+    """
+    rows = [_row(search, [peer for peer in searches if peer.sizes is search.sizes]) for search in searches]
+    sizes = searches[0].sizes
+    dimension = sizes.dimension
+    table = pd.DataFrame(rows, columns=_COLUMNS).astype(
+        dict.fromkeys(["makespan", "dropped", "untried"], "Int64")
+    )
+    notes = _notes(searches, today, is_relative)
+    trials = []
+    if dimension.pooled is None:
+        trials = [
+            {"method": search.name, "capacity": float(steps * dimension.step), "value": value, "bound": bound}
+            for search in searches
+            for steps, value, bound in search.trials
+        ]
+    else:
+        table.insert(0, "pooled", [float(search.sizes.dimension.pooled or 0) for search in searches])
+        notes = _add_pooling_savings(table, [row["least_possible"] for row in rows]) + notes
     table.attrs = {
         "instance": today.name,
         "what": dimension.name,
         "unit": dimension.unit,
         "step": float(dimension.step),
         "copies": dimension.copies,
-        "requirement": requirement.text,
-        "objective": requirement.objective.name,
-        "limit": requirement.limit,
+        "requirement": sizes.requirement.text,
+        "objective": sizes.objective.name,
+        "limit": sizes.limit,
         "jobs": len(today.jobs),
-        "trials": [] if is_pooling else _trials(entries),
+        "trials": trials,
         "notes": notes,
         "interrupted": interrupted,
     }
     return table
 
 
-def _row(entry: MethodWork, entries: list[MethodWork]) -> dict[str, Any]:
-    work = entry.work
-    question = entry.work.question
-    dimension = question.dimension
-    best = work.best
-    peers = [other.work for other in entries if other.work.question is question]
-    for peer in peers:
-        if isinstance(peer, Narrowing):
-            peer.require_sound()
+def _row(search: SizeSearch, peers: list[SizeSearch]) -> dict[str, Any]:
+    """`peers` are all the searches over the same sizes. A column that is left out is empty."""
+    dimension = search.sizes.dimension
+    best = search.best
 
     def amount(steps: int | None, copies: int = 1) -> float:
         if steps is not None and steps > dimension.last and dimension.is_exhaustive:
             return inf
         return nan if steps is None else float(steps * dimension.step * copies)
 
+    total_of = partial(amount, copies=dimension.copies)
     steps = None if best is None else best.steps
-    is_policy = isinstance(work, Scan)
-    total = amount(steps, dimension.copies)
+    total = total_of(steps)
     today = nan if dimension.today is None else float(dimension.today)
-    least_total = amount(steps if is_policy else work.low, dimension.copies)
     row = {
-        "pooled": nan if entry.pooled is None else float(entry.pooled),
-        "method": work.name,
-        "status": "unknown"
-        if best is None
-        else "optimal"
-        if steps == work.low and not is_policy
-        else "feasible",
+        "method": search.name,
+        "status": "unknown" if best is None else "feasible",
         "capacity": amount(steps),
-        "capacity_bound": nan if is_policy else amount(work.low),
         "total": total,
-        "total_bound": nan if is_policy else least_total,
         "today": today,
         "saving_min": _saving(total, today),
-        "saving_max": _saving(least_total, today),
-        "excess_min": total
-        - amount(min((p.best.steps for p in peers if p.best), default=None), dimension.copies),
-        "excess_max": total - amount(max(peer.low for peer in peers), dimension.copies),
-        "least_possible": amount(work.least_possible if isinstance(work, Scan) else work.low),
-        "fails_again": nan,
-        "seconds": round(entry.seconds, 3),
-        "reason": entry.failure,
+        "saving_max": _saving(total if isinstance(search, Scan) else total_of(search.low), today),
+        "excess_min": total - total_of(min((peer.best.steps for peer in peers if peer.best), default=None)),
+        "excess_max": total - total_of(max(peer.low for peer in peers)),
+        "least_possible": amount(search.least_possible if isinstance(search, Scan) else search.low),
+        "seconds": round(search.seconds, 3),
+        "reason": search.failure,
         "sized_instance": best and best.instance,
         "result": best and best.result,
     }
+    if isinstance(search, Scan):
+        row |= {"fails_again": amount(search.fails_again), "untried": search.untried}
+    if isinstance(search, Narrowing):
+        search.require_sound()
+        row |= {"capacity_bound": amount(search.low), "total_bound": total_of(search.low)}
+        if steps == search.low:
+            row["status"] = "optimal"
     if best is not None:
         row |= {"makespan": best.result.makespan, "dropped": len(best.result.dropped)}
-    if isinstance(work, Scan):
-        row |= {"fails_again": amount(work.fails_again), "untried": work.untried}
-    if best is None and work.low > dimension.last:
-        row["status"] = "infeasible" if dimension.is_exhaustive else "unknown"
-        row["reason"] = _why_none(question)
-    elif best is None and entry.failure is None:
-        row["reason"] = _why_not_found(work)
+    elif search.low <= dimension.last:
+        row["reason"] = search.failure or _why_not_found(search)
+    elif dimension.is_exhaustive:
+        row |= {"status": "infeasible", "reason": f"no amount would do: {search.sizes.what_binds}"}
+    else:
+        row["reason"] = (
+            f"no amount up to {dimension.text(dimension.last)} would do: {search.sizes.what_binds}"
+        )
     return row
 
 
@@ -112,57 +115,36 @@ def _saving(total: float, reference: float) -> float:
     return 1 - total / reference if reference and isfinite(total + reference) else nan
 
 
-def _why_none(question: HardwareQuestion) -> str:
-    dimension = question.dimension
-    which = "no amount" if dimension.is_exhaustive else f"no amount up to {dimension.text(dimension.last)}"
-    return f"{which} would do: {question.what_binds}"
-
-
-def _why_not_found(work: Narrowing | Scan) -> str:
-    runs = [trial for trial in work.trials if trial.value is not None]
+def _why_not_found(search: SizeSearch) -> str:
+    runs = [(steps, value) for steps, value, _ in search.trials if value is not None]
     if not runs:
         return "the time ran out"
-    largest = max(trial.steps for trial in runs)
-    best = min(trial.value or 0 for trial in runs)
-    figure = f"dropped {best:,}" if work.question.requirement.objective.drops_jobs else f"ended at {best:,}"
-    size = work.question.dimension.text(largest)
-    return f"no size that was tried would do, up to {size}; the best run {figure}"
+    largest = search.sizes.dimension.text(max(runs)[0])
+    verb = "dropped" if search.sizes.objective.drops_jobs else "ended at"
+    best = min(value for _, value in runs)
+    return f"no size that was tried would do, up to {largest}; the best run {verb} {best:,}"
 
 
-def _trials(entries: list[MethodWork]) -> list[dict[str, Any]]:
-    step = entries[0].work.question.dimension.step
-    return [
-        {"method": entry.work.name, "capacity": float(steps * step), "value": value, "bound": bound}
-        for entry in entries
-        for steps, value, bound in entry.work.trials
-    ]
-
-
-def _notes(entries: list[MethodWork], today: Instance) -> list[str]:
-    question = entries[0].work.question
+def _notes(searches: list[SizeSearch], today: Instance, is_relative: bool) -> list[str]:
+    sizes = searches[0].sizes
+    site = sizes.instance.datacenter
     notes = []
-    site = question.instance.datacenter
-    dimension = question.dimension
     if site.remote_shares != today.datacenter.remote_shares:
         notes.append(f"Jobs were allowed the remote shares {', '.join(map(str, site.remote_shares))}.")
-    adds_local_memory = entries[0].pooled is not None or dimension.name.startswith("local memory")
-    hosts = [pool for pool in site.pools if pool.kind == "cpu"]
-    if (
-        adds_local_memory
-        and any(job.sensitivity for job in today.jobs)
-        and not any(h.local_latency for h in hosts)
-    ):
-        notes.append("The hosts state no local_latency, so their own memory counts as taking 0 ns.")
-    if adds_local_memory and min(site.remote_shares) == 1:
-        notes.append("The only remote share is 1, so no job can use local memory.")
-    if isinstance(question.requirement, Deadline) and question.requirement.is_relative:
-        scans = [entry.work for entry in entries if isinstance(entry.work, Scan)]
-        if any(scan.best is None for scan in scans) and len({entry.work.name for entry in entries}) > 1:
-            notes.append(
-                "The deadline follows the best of the methods. To hold a policy to its own makespan on "
-                "today's hardware, list it alone."
-            )
-    rescued = dict.fromkeys(e.work.name for e in entries if e.work.best and e.work.best.result.rescued)
+    if sizes.dimension.name.startswith(("local memory", "total memory")):
+        if any(job.sensitivity for job in today.jobs) and not any(
+            host.local_latency for host in pools_of(site, "cpu")
+        ):
+            notes.append("The hosts state no local_latency, so their own memory counts as taking 0 ns.")
+        if min(site.remote_shares) == 1:
+            notes.append("The only remote share is 1, so no job can use local memory.")
+    a_policy_missed = any(isinstance(search, Scan) and search.best is None for search in searches)
+    if is_relative and a_policy_missed and len({search.name for search in searches}) > 1:
+        notes.append(
+            "The deadline follows the best of the methods. To hold a policy to its own makespan on "
+            "today's hardware, list it alone."
+        )
+    rescued = dict.fromkeys(search.name for search in searches if search.best and search.best.result.rescued)
     if rescued:
         notes.append(
             f"{', '.join(rescued)}: refused jobs on an idle data centre, which were then placed for it."
@@ -170,7 +152,7 @@ def _notes(entries: list[MethodWork], today: Instance) -> list[str]:
     return notes
 
 
-def _add_pooling_savings(table: pd.DataFrame, least: pd.Series) -> list[str]:
+def _add_pooling_savings(table: pd.DataFrame, least: list[float]) -> list[str]:
     """Set each row against the same method without a pool. Gives a sentence for each method.
 
     `least` is the least total that might do for each row. For a policy, that counts the untried sizes.
