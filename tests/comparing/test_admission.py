@@ -7,7 +7,7 @@ import pytest
 
 import ddcopt
 from ddcopt.checking.blocking import check_admission
-from ddcopt.exact.admission import packing, solving
+from ddcopt.exact.admission import solving
 from ddcopt.objectives.blocking import KNOWS_THE_FUTURE
 from ddcopt.studies import best_admission
 from tests.support.admission import solved_admission
@@ -54,7 +54,7 @@ def test_the_result_as_a_file_and_a_table(tmp_path):
 
 
 def test_without_the_exact_model_there_is_still_a_bound_and_a_selection_above_the_policies(monkeypatch):
-    monkeypatch.setattr(packing, "MAX_ARCS", 0)
+    monkeypatch.setattr(solving, "MAX_ARCS", 0)
     instance = ddcopt.generate("risa", jobs=200, racks=1)
     table = compare_blocking(instance, "risa,risa-bf,nalb,bf", time_limit=600, workers=1).set_index("method")
     best, policies = table.iloc[-1], table.iloc[:-1]
@@ -66,7 +66,7 @@ def test_without_the_exact_model_there_is_still_a_bound_and_a_selection_above_th
 
 def test_the_policies_rows_are_the_simulators(monkeypatch):
     instance = ddcopt.generate("risa", jobs=120, racks=2, units=32)
-    monkeypatch.setattr(packing, "MAX_ARCS", 0)
+    monkeypatch.setattr(solving, "MAX_ARCS", 0)
     table = compare_blocking(instance, "nulb,risa", workers=1).set_index("method")
     for policy in ("nulb", "risa"):
         run = ddcopt.simulate(instance, policy)
