@@ -1,1 +1,1 @@
-"""Questions about the hardware: what an instance holds, and which resource limits its makespan."""
+"""Questions about the hardware: `describe`, `explain`, `size` and `frontier`."""

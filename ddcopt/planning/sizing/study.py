@@ -1,4 +1,4 @@
-"""`size`: the least hardware on which each method meets a requirement."""
+"""`size`: the least hardware on which each method meets a requirement. models/sizing.md has the proofs."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
