@@ -14,7 +14,7 @@ class AutoParameters:
     most_jobs_to_prove: int = 25
     """Up to this many jobs a proof is likely, and CP-SAT works on it for the whole run."""
     most_plain_jobs_to_prove: int = 150
-    """The same, where a job has hardly a choice of placement."""
+    """The same, where a job has only a few placements."""
     most_jobs_to_try: int = 45
     """Up to this many jobs, or long jobs, CP-SAT gets a part of the time."""
     quick_placements: int = 10_000
@@ -75,7 +75,7 @@ class AutoParameters:
     """Divided by the number of jobs, it adds to that, since prices say less about few jobs."""
     lp_draws: tuple[float, float] = (1.0, 0.7)
     """The part of the draws that follow the LP's solution, in the dispatcher and in the moves."""
-    blind_draws: float = 0.03
+    uniform_draws: float = 0.03
     """The part of the draws that ignore the price."""
     swap_neighbours: int = 64
     """A job swaps only with so many of the most similar jobs."""
@@ -87,9 +87,9 @@ class AutoParameters:
     """The same, once half of the time is gone."""
     sets_tried: int = 20
     """Sets of jobs that are tried for each place."""
-    fairness: float = 0.5
+    lag_weight: float = 0.5
     """The weight that favours the shapes that have fallen behind."""
-    urgency: float = 0.5
+    length_weight: float = 0.5
     """The weight that favours the jobs that are long beside the time left."""
     dispatch_allowance: float = 0.1
     """The first cycle begins with the dispatcher's schedule even if that is this much longer than the best.
@@ -100,9 +100,9 @@ class AutoParameters:
     """Placements tried for a job that overloads a resource."""
     swaps: int = 12
     """Jobs that it then tries to change places with."""
-    reach: int = 60
+    slide_cells: int = 60
     """Cells by which a drawn placement may slide, beyond the job's length."""
-    loyalty: float = 0.7
+    keep_chance: float = 0.7
     """The chance that a drawn placement keeps each of the job's pools."""
     area_cost: float = 0.03
     """The cost of priced area, beside that of overload."""
@@ -118,7 +118,7 @@ class AutoParameters:
     """Cells between the bound and the best makespan, as far as that range allows."""
     first_step: float = 0.25
     """The part of the way to the bound by which the target makespan is first lowered."""
-    patience: int = 30
+    moves_per_target: int = 30
     """Moves for each job at one target, before that step is halved."""
     cycle_growth: int = 4
     """Each cycle of the search lasts this many times as long as the one before."""

@@ -1,20 +1,33 @@
-"""A bound's proof as JSON, and its verification in integers. docs/methods.md has the format."""
+"""A bound's proof as JSON, and its verification in integers.
 
-from collections.abc import Mapping
+docs/methods.md has the format for the makespan, and docs/objectives.md that for a sum over the jobs.
+"""
+
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
-from ddcopt.bounds.critical_path import critical_path
-from ddcopt.bounds.knapsack import MAX_CELLS, grid_cells
-from ddcopt.bounds.moments import Moments
-from ddcopt.bounds.prices import UPLINK, Block, Prices, resource_at, resource_groups
+from ddcopt.bounds.critical_path import cost_of_earliest_ends, critical_path
+from ddcopt.bounds.prices import (
+    MAX_CELLS,
+    UPLINK,
+    Block,
+    Moments,
+    Prices,
+    grid_cells,
+    resource_at,
+    resource_groups,
+)
+from ddcopt.bounds.time_prices import LARGEST, SHARE_BITS, JobModes, Supplies, TimePrices
+from ddcopt.objectives.question import LEAST_MAKESPAN, Certificate, Question
 from ddcopt.problem.classes import class_table
 from ddcopt.problem.clock import Clock, on_clock, time_unit
 from ddcopt.problem.rounding import Rounding, rounded_problem
 from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import UNLIMITED, Topology
 
+_MOST_CELLS = 50_000_000  # so that a certificate cannot ask for all the memory
 _PARTS = ("pool", "local_memory", "uplink")
 PartName = Literal["pool", "local_memory", "uplink"]
 Whole = Annotated[StrictInt, Field(ge=0, lt=2**62)]
@@ -47,8 +60,15 @@ class _Rounding(_Entry):
     nodes: Whole | None = None
     jobs: Whole | None = None
 
+    def relaxation_of(self, problem: Problem) -> Problem:
+        return rounded_problem(problem, Rounding(self.nodes, self.jobs), relax=True)
 
-class _Certificate(_Entry):
+
+class _Flaw(Exception):
+    """Why a certificate proves nothing."""
+
+
+class _MakespanCertificate(_Entry):
     kind: Literal["critical path", "area LP", "pattern LP", "moment LP"]
     bound: Whole
     origin: Whole = 0
@@ -58,9 +78,59 @@ class _Certificate(_Entry):
     moments: Whole = 0
     prices: list[_PriceList] = []
 
+    def proven(self, problem: Problem, question: Question) -> int:
+        if self.kind == "critical path":
+            return critical_path(problem)
+        clock = Clock(self.origin, self.unit)
+        problem = on_clock(problem, Clock(self.origin))
+        if not problem.jobs and self.origin:
+            raise _Flaw(f"no job is released at the origin {self.origin} or later")
+        if self.unit > 1 and time_unit(problem) % self.unit:
+            raise _Flaw(f"not every release and duration is a multiple of the unit {self.unit}")
+        problem = on_clock(problem, Clock(0, self.unit))
+        problem = self.rounding.relaxation_of(problem)
+        price_lists = [_read(problem, listed) for listed in self.prices]
+        if self.kind != "moment LP":
+            return clock.to_instance(max((prices.bound(self.since) for prices in price_lists), default=0))
+        moments = Moments((self.bound - 1 - clock.origin) // clock.unit, self.moments, self.since)
+        if moments.horizon <= moments.since or not any(prices.refutes(moments) for prices in price_lists):
+            raise _Flaw(
+                f"it claims the bound {self.bound}, but at its prices the long jobs fit at the moments"
+            )
+        return clock.to_instance(moments.horizon + 1)
 
-class _Flaw(Exception):
-    pass
+
+class _CostCertificate(_Entry):
+    kind: Literal["earliest ends", "area LP", "time-indexed LP"]
+    bound: Annotated[int, Field(ge=0, strict=True)]
+    rounding: _Rounding = _Rounding()
+    supplies: tuple[_PriceList, ...] = ()
+    times: Annotated[tuple[Annotated[Whole, Field(le=LARGEST)], ...], Field(min_length=1)] = (0,)
+    bits: Annotated[Whole, Field(le=SHARE_BITS)] = 0
+    divisor: Annotated[Whole, Field(ge=1, le=LARGEST)] = 1
+    prices: tuple[list[Whole], ...] = ()  # by supply and period
+
+    def proven(self, problem: Problem, question: Question) -> int:
+        cost = question.cost
+        assert cost is not None
+        if self.kind == "earliest ends" or not problem.jobs:
+            return cost_of_earliest_ends(problem, cost)
+        times = np.array(self.times, np.int64)
+        periods = len(self.times) - 1
+        if (np.diff(times) <= 0).any():
+            raise _Flaw("the times must rise")
+        if [len(row) for row in self.prices] != [periods] * len(self.supplies):
+            raise _Flaw("the prices need a row for each supply, with an entry for each period")
+        problem = self.rounding.relaxation_of(problem)
+        modes = JobModes(
+            problem, cost, question.finish_by, Supplies([_read(problem, each) for each in self.supplies])
+        )
+        if len(modes.shares) * len(times) > _MOST_CELLS:
+            raise _Flaw(
+                f"its periods and the classes of placement make a table of more than {_MOST_CELLS:,} cells"
+            )
+        prices = np.array(self.prices, np.int64).reshape(len(self.supplies), periods).T
+        return TimePrices(modes, times, prices, self.bits, self.divisor).bound()
 
 
 def path_certificate(bound: int) -> dict[str, Any]:
@@ -81,16 +151,46 @@ def moment_certificate(prices: Prices, rounding: Rounding, moments: Moments) -> 
 
 
 def _price_fields(prices: Prices, rounding: Rounding) -> dict[str, Any]:
-    return ({} if rounding == Rounding() else {"rounding": rounding._asdict()}) | {
-        "prices": [_written(prices)]
+    return _rounding_field(rounding) | {"prices": [_written(prices)]}
+
+
+def _rounding_field(rounding: Rounding) -> dict[str, Any]:
+    return {} if rounding == Rounding() else {"rounding": rounding._asdict()}
+
+
+def earliest_ends_certificate(bound: int) -> dict[str, Any]:
+    """This bound needs no proof beyond the instance itself."""
+    return {"kind": "earliest ends", "bound": bound}
+
+
+def time_price_certificate(kind: str, prices: TimePrices, rounding: Rounding, bound: int) -> dict[str, Any]:
+    """For prices that belong to the relaxation with this rounding."""
+    priced = np.flatnonzero(prices.prices.any(axis=0)).tolist()
+    return {
+        "kind": kind,
+        "bound": bound,
+        **_rounding_field(rounding),
+        "supplies": [_written(prices.modes.supplies.lists[number]) for number in priced],
+        "times": prices.times.tolist(),
+        "bits": prices.bits,
+        "divisor": prices.divisor,
+        "prices": prices.prices.T[priced].tolist(),
     }
 
 
-def verify_certificate(problem: Problem, certificate: Mapping[str, Any]) -> list[str]:
-    """Why the certificate does not prove its bound for this feasible problem; empty if it does."""
+def verify_certificate(
+    problem: Problem, certificate: Certificate, question: Question = LEAST_MAKESPAN
+) -> list[str]:
+    """Why the certificate does not prove its bound for this feasible problem; empty if it does.
+
+    Args:
+        question: what the bound is about. A bound on a sum over the jobs may rest on its deadline.
+    """
     try:
-        claim = _Certificate.model_validate(certificate)
-        proven = _proven(problem, claim)
+        claim = (_MakespanCertificate if question.cost is None else _CostCertificate).model_validate(
+            certificate
+        )
+        proven = claim.proven(problem, question)
     except ValidationError as error:
         return [f"certificate.{'.'.join(map(str, flaw['loc']))}: {flaw['msg']}" for flaw in error.errors()]
     except (_Flaw, OverflowError) as flaw:
@@ -98,26 +198,6 @@ def verify_certificate(problem: Problem, certificate: Mapping[str, Any]) -> list
     if proven < claim.bound:
         return [f"certificate: it claims the bound {claim.bound}, but proves only {proven}"]
     return []
-
-
-def _proven(problem: Problem, claim: _Certificate) -> int:
-    if claim.kind == "critical path":
-        return critical_path(problem)
-    clock = Clock(claim.origin, claim.unit)
-    problem = on_clock(problem, Clock(claim.origin))
-    if not problem.jobs and claim.origin:
-        raise _Flaw(f"no job is released at the origin {claim.origin} or later")
-    if claim.unit > 1 and time_unit(problem) % claim.unit:
-        raise _Flaw(f"not every release and duration is a multiple of the unit {claim.unit}")
-    problem = on_clock(problem, Clock(0, claim.unit))
-    problem = rounded_problem(problem, Rounding(claim.rounding.nodes, claim.rounding.jobs), relax=True)
-    price_lists = [_read(problem, listed) for listed in claim.prices]
-    if claim.kind != "moment LP":
-        return clock.to_instance(max((prices.bound(claim.since) for prices in price_lists), default=0))
-    moments = Moments((claim.bound - 1 - clock.origin) // clock.unit, claim.moments, claim.since)
-    if moments.horizon <= moments.since or not any(prices.refutes(moments) for prices in price_lists):
-        raise _Flaw(f"it claims the bound {claim.bound}, but at its prices the long jobs fit at the moments")
-    return clock.to_instance(moments.horizon + 1)
 
 
 def _written(prices: Prices) -> dict[str, Any]:

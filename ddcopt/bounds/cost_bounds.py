@@ -6,23 +6,22 @@ import numpy as np
 
 from ddcopt.backends.run import Run
 from ddcopt.backends.tuning import PARAMETERS
-from ddcopt.bounds.cost_certificate import time_price_certificate
+from ddcopt.bounds.certificate import time_price_certificate
 from ddcopt.bounds.critical_path import earliest_starts
-from ddcopt.bounds.moments import work_after
 from ddcopt.bounds.pattern_lp import PatternLP, packed_blocks
-from ddcopt.bounds.prices import Prices, resource_groups
+from ddcopt.bounds.prices import Prices, resource_groups, work_after
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.bounds.time_lp import TimeLP
-from ddcopt.bounds.time_prices import JobOptions, Supplies, TimePrices
+from ddcopt.bounds.time_prices import JobModes, Supplies, TimePrices
 from ddcopt.objectives.job_cost import JobCost
 from ddcopt.problem.classes import OutOfTime, class_table
 from ddcopt.problem.rounding import Rounding
 from ddcopt.problem.tables import Footprint, Problem
 
-_MOST_OPTIONS = 4_000_000
+_MOST_MODES = 4_000_000  # over all jobs; beyond it the time-indexed LP is left out
 _SLACKS = (1.03, 1.15, 1.4)  # horizons, as multiples of the time that all the work takes at the least
-_MOST_PATTERN_ROUNDS = 200
-_ROUNDS_BEFORE_A_SOLVER = 8
+_MOST_PATTERN_ROUNDS = 200  # since here the pattern LP only supplies prices
+_ROUNDS_BEFORE_A_SOLVER = 8  # of the time-indexed LP, when CP-SAT or a MILP solver follows
 _REPEATABLE_ROUNDS = 20  # in a run that the clock must not steer
 
 
@@ -65,7 +64,7 @@ class CostBounds(BoundSequence):
     def improve(self, seconds: float, rounds: float = inf) -> int:
         """Solve the LP for some seconds more. Offers its bounds to the run, and gives the best."""
         run = self.run
-        deadline = self.run.seconds + seconds
+        deadline = run.seconds + seconds
 
         def report(prices: TimePrices, bound: int) -> None:
             run.offer_bound(bound, self.name, time_price_certificate(self.name, prices, self.rounding, bound))
@@ -75,8 +74,8 @@ class CostBounds(BoundSequence):
             self._lp_was_tried = True
         if self.lp is None:
             return 0
-        deadline = max(deadline, run.seconds + seconds / 2)  # even if building the LP took all the time
-        self.lp.improve(lambda: run.should_stop() or run.seconds >= deadline, report, rounds)
+        seconds = max(deadline - run.seconds, seconds / 2)  # even if building the LP took all the time
+        self.lp.improve(run.stop_after(seconds), report, rounds)
         return self.lp.value
 
     def _new_lp(self, seconds: float) -> TimeLP | None:
@@ -85,7 +84,7 @@ class CostBounds(BoundSequence):
         cost = self.run.objective.cost
         problem = self.problem
         classes = class_table(problem).classes
-        if cost is None or sum(len(classes[shape.number]) for shape in problem.shape_of) > _MOST_OPTIONS:
+        if cost is None or sum(len(classes[shape.number]) for shape in problem.shape_of) > _MOST_MODES:
             return None
         run.announce(self.name)
         lists = []
@@ -93,14 +92,14 @@ class CostBounds(BoundSequence):
             lists = [*_each_group_alone(problem), *self._pattern_prices(cost, seconds / 2)]
             lists += [self.prices] * bool(self.prices.supply)
         try:
-            options = JobOptions(problem, cost, run.question.finish_by, Supplies(lists), run.should_stop)
+            modes = JobModes(problem, cost, run.question.finish_by, Supplies(lists), run.should_stop)
         except (OutOfTime, OverflowError):
             return None
-        if len(np.unique(options.job)) < len(problem.jobs):  # some job cannot meet the deadline
+        if len(np.unique(modes.job)) < len(problem.jobs):  # some job cannot meet the deadline
             return None
         known = run.known_schedule or ()
         costs = [cost.of_booking(run.problem, job, booking) for job, booking in enumerate(known)]
-        return TimeLP(options, known, costs, run.options.seed)
+        return TimeLP(modes, known, costs, run.options.seed)
 
     def _pattern_prices(self, cost: JobCost, seconds: float) -> list[Prices]:
         """What the pattern LP charges for the sizes of jobs when it minimises the cost within some horizons.

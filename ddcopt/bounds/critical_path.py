@@ -1,14 +1,28 @@
-"""What releases and precedence alone force, with every job in its fastest placement."""
+"""What releases and precedence alone force, if no job ever waits for a resource.
+
+That gives the critical path, a bound on a sum over the jobs, and a horizon for the models.
+"""
 
 from collections.abc import Sequence
 from decimal import Decimal
 from heapq import nlargest
 
+from ddcopt.backends.run import Run
+from ddcopt.objectives.job_cost import JobCost
+from ddcopt.objectives.question import Question
 from ddcopt.problem.classes import ClassTable
 from ddcopt.problem.placements import placements_of
+from ddcopt.problem.schedule import Schedule, makespan_of
 from ddcopt.problem.tables import Problem, shared_by_methods
 
-_LONGEST_JOBS = 200
+MOST_JOBS_TO_TIME = 3000  # beyond it, finding every job's fastest placement takes too long
+_LONGEST_JOBS = 200  # of more jobs than that, only so many get their fastest placement found
+
+
+def padded(rows: Sequence[Sequence[int]]) -> list[list[int]]:
+    """Rows of equal length, for a table by pace. A short row repeats its first entry, so its least stays."""
+    width = max(map(len, rows))
+    return [[*row, *[row[0]] * (width - len(row))] for row in rows]
 
 
 @shared_by_methods
@@ -50,13 +64,23 @@ def tails(problem: Problem) -> list[int]:
 
 def critical_path(problem: Problem) -> int:
     """The makespan if no job ever had to wait for a resource."""
-    return max(map(sum, zip(earliest_starts(problem), least_durations(problem), strict=True)), default=0)
+    return max(_ends_for(problem, least_durations(problem)), default=0)
+
+
+def _ends_for(problem: Problem, durations: Sequence[int]) -> list[int]:
+    return [head + duration for head, duration in zip(heads_for(problem, durations), durations, strict=True)]
+
+
+def _durations_at_top_speed(problem: Problem) -> list[int]:
+    top_speed = max([Decimal(1), *(pool.speed for pool in problem.topology.pools)])
+    return [int(job.work / top_speed) for job in problem.jobs]
 
 
 def quick_critical_path(problem: Problem) -> int:
-    """At most `critical_path`, for very many jobs: it finds the fastest placements of a few only."""
-    top_speed = max([Decimal(1), *(pool.speed for pool in problem.topology.pools)])
-    durations = [int(job.work / top_speed) for job in problem.jobs]
+    """At most `critical_path`. Of very many jobs, it finds the fastest placements of a few only."""
+    if len(problem.jobs) <= MOST_JOBS_TO_TIME:
+        return critical_path(problem)
+    durations = _durations_at_top_speed(problem)
     heads = heads_for(problem, durations)
     for job in nlargest(
         _LONGEST_JOBS, range(len(heads)), key=lambda job: heads[job] + problem.jobs[job].work
@@ -64,4 +88,45 @@ def quick_critical_path(problem: Problem) -> int:
         fastest = placements_of(problem).fastest(job)
         assert fastest is not None
         durations[job] = problem.duration(job, fastest.pace)
-    return max(map(sum, zip(heads_for(problem, durations), durations, strict=True)), default=0)
+    return max(_ends_for(problem, durations))
+
+
+def _earliest_ends(problem: Problem) -> list[int]:
+    """By job, a tick before which it cannot end."""
+    is_small = len(problem.jobs) <= MOST_JOBS_TO_TIME
+    return _ends_for(problem, least_durations(problem) if is_small else _durations_at_top_speed(problem))
+
+
+def cost_of_earliest_ends(problem: Problem, cost: JobCost) -> int:
+    """A lower bound on the sum of the cost, which ignores what placements cost."""
+    if not cost.depends_on_time:
+        return 0
+    return sum(cost.of_end(problem, job, end) for job, end in enumerate(_earliest_ends(problem)))
+
+
+def horizon_for(run: Run, most: int) -> int:
+    """A tick by which an optimal schedule ends, if the optimum is at most `most`."""
+    return useful_horizon(run.problem, run.question, run.schedule) if run.question.costs else most
+
+
+def useful_horizon(problem: Problem, question: Question, known: Schedule | None) -> int:
+    """A tick by which an optimal schedule ends, and so does the `known` one, which must count."""
+    paced = placements_of(problem).paced
+    slowest = (
+        max(problem.duration(job, footprint.pace) for footprint in paced(shape))
+        for job, shape in enumerate(problem.shape_of)
+    )
+    # Once shifted left, a schedule is never idle after the last release.
+    horizons = [max(problem.release, default=0) + sum(slowest)]
+    if question.finish_by is not None:
+        horizons.append(question.finish_by)
+    if known is None:
+        return min(horizons)
+    value = question.objective.value(problem, known)
+    if question.cost is None:
+        horizons.append(value)
+    for cost, most in ((question.cost, value), (question.limited, question.limit)):
+        if cost is not None and cost.per_tick:
+            all_delays = (most - cost_of_earliest_ends(problem, cost)) // cost.per_tick
+            horizons.append(max(_earliest_ends(problem), default=0) + all_delays)
+    return max(makespan_of(known), min(horizons))

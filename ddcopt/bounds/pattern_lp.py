@@ -9,12 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from ddcopt.backends.linear import INFINITY, LinearProgramme, columns
-from ddcopt.bounds.knapsack import Item, Knapsack, choose_units
-from ddcopt.bounds.moments import Workload
 from ddcopt.bounds.prices import (
     UPLINK,
     Block,
+    Item,
+    Knapsack,
     Prices,
+    Workload,
+    choose_units,
     item_copies,
     items_of,
     resource_at,
@@ -25,14 +27,14 @@ from ddcopt.problem.classes import class_table
 from ddcopt.problem.tables import Footprint, Problem
 
 SCALE = 10**15  # the supply, once prices are integers
-_MOST_GROUPS = 600
-_MOST_CHOICES = 30_000
+_MOST_GROUPS = 600  # of jobs, each of which is a row of the LP; with more, the jobs are grouped more coarsely
+_MOST_COLUMNS = 30_000  # classes over all the groups of jobs, likewise
 _SLOWDOWN_STEPS = 8  # jobs are grouped by how much their slowest placement slows them, in steps of 13%
-_MOST_ITEMS = 3000
+_MOST_ITEMS = 3000  # over all blocks, each of which is a row of the LP
 _MOST_JOBS_IN_A_BLOCK = 16  # more small jobs than this fill a node almost as well as a fluid
-_PATTERNS_PER_ROUND = 25
-_SMOOTHING = 0.6
-_DEAREST_COSTS = 0.05  # of the horizon: so little that no saving pays for a later end
+_PATTERNS_PER_ROUND = 25  # for each block, beside its best one
+_SMOOTHING = 0.6  # the weight of the best prices so far, when patterns are sought
+_LARGEST_TOTAL_COST = 0.05  # of the horizon: so little that no saving pays for a later end
 
 
 def packed_blocks(problem: Problem) -> dict[int, Block]:
@@ -69,7 +71,7 @@ def _job_groups(problem: Problem, workload: Workload) -> dict[tuple[int, object]
     ]
     for key in keys:
         groups = {(shape, key(lengths)) for shape, lengths in workload}
-        if len(groups) <= _MOST_GROUPS and sum(len(classes[shape]) for shape, _ in groups) <= _MOST_CHOICES:
+        if len(groups) <= _MOST_GROUPS and sum(len(classes[shape]) for shape, _ in groups) <= _MOST_COLUMNS:
             break
     summed: dict[tuple[int, object], np.ndarray] = {}
     for (shape, lengths), jobs in workload.items():
@@ -79,6 +81,8 @@ def _job_groups(problem: Problem, workload: Workload) -> dict[tuple[int, object]
 
 class PatternLP:
     """Each job is a mix of its classes, and each block spends its time on patterns of items.
+
+    It is solved by column generation, with a knapsack for each block as the pricing problem.
 
     Without blocks it is the area LP. The workload, which must not be empty, may be in ticks or in moments.
     With `alone`, a pattern holds the workload's jobs only. With the `cost` of a job by its placement and its
@@ -143,57 +147,60 @@ class PatternLP:
 
     def _add_jobs(self, workload: Workload) -> None:
         table = class_table(self.problem)
-        late = _job_groups(self.problem, workload)
+        groups = _job_groups(self.problem, workload)
         # A class of the sample represents all placements of its pace, and those cost the same.
         listed = [[*{f.pace: f for f in shape}.values()] if self.merged else shape for shape in table.classes]
-        present = {shape for shape, _ in late}
+        present = {shape for shape, _ in groups}
         entries: list[dict[int, float]] = []
         for number, footprints in enumerate(listed):
             entries += map(self._loads, footprints) if number in present else [{}] * len(footprints)
         loads = columns(entries, self.priced_rows)
         firsts = np.cumsum([0, *map(len, listed)])
         paces = [[table.paces[number][f.pace] for f in shape] for number, shape in enumerate(listed)]
-        classes = np.concatenate([np.arange(firsts[shape], firsts[shape + 1]) for shape, _ in late])
-        times = np.concatenate([total[paces[shape]] for (shape, _), total in late.items()])
-        sizes = [len(listed[shape]) for shape, _ in late]
+        classes = np.concatenate([np.arange(firsts[shape], firsts[shape + 1]) for shape, _ in groups])
+        times = np.concatenate([total[paces[shape]] for (shape, _), total in groups.items()])
+        sizes = [len(listed[shape]) for shape, _ in groups]
         self.time_unit = max(1.0, float(times.mean()))
         self.job_columns = sparse.csc_array(loads[:, classes] * (times / self.time_unit))
         self.job_starts = np.cumsum([0, *sizes[:-1]])
-        owners = np.repeat(np.arange(len(late)), sizes)
-        choice = sparse.csc_array((np.ones(len(owners)), (owners, np.arange(len(owners)))))
+        owners = np.repeat(np.arange(len(groups)), sizes)
+        one_class = sparse.csc_array((np.ones(len(owners)), (owners, np.arange(len(owners)))))
         self.lp = LinearProgramme(
-            [-INFINITY] * self.priced_rows + [1] * len(late), [0] * self.priced_rows + [1] * len(late)
+            [-INFINITY] * self.priced_rows + [1] * len(groups), [0] * self.priced_rows + [1] * len(groups)
         )
         makespan = dict.fromkeys(range(len(self.offered) + len(self.blocks)), -1.0)
         self.lp.add_columns(columns([makespan], self.lp.row_count), [1])
-        self._owners, self._choices = owners, sparse.vstack([self.job_columns, choice], format="csc")
+        self._owners = owners
+        self._class_columns = sparse.vstack([self.job_columns, one_class], format="csc")
         self._classes = classes
         self._durations = times
-        self._column = np.full(len(owners), -1)  # where each choice is in the LP
+        self._column = np.full(len(owners), -1)  # where each class of each group is in the LP
         self._costs = np.zeros(len(owners))
         if self._cost is not None:
-            for (shape, _), total, first in zip(late, late.values(), self.job_starts, strict=True):
+            for (shape, _), total, first in zip(groups, groups.values(), self.job_starts, strict=True):
                 lengths = np.ceil(total[paces[shape]] / total[-1]).astype(int).tolist()
                 each = np.array(list(map(self._cost, listed[shape], lengths)), float)
                 self._costs[first : first + len(each)] = total[-1] * each
-            dearest = np.maximum.reduceat(self._costs, self.job_starts).sum()
-            self._costs *= _DEAREST_COSTS * self._horizon / self.time_unit / (dearest or 1)
+            highest = np.maximum.reduceat(self._costs, self.job_starts).sum()
+            self._costs *= _LARGEST_TOTAL_COST * self._horizon / self.time_unit / (highest or 1)
             self.set_horizon(self._horizon)
-        self._add_choices((np.arange(self.priced_rows) < len(self.offered)).astype(float))
+        self._add_classes((np.arange(self.priced_rows) < len(self.offered)).astype(float))
 
     def set_horizon(self, horizon: float) -> None:
         """Minimise the cost within another horizon. The patterns found so far stay."""
-        self._horizon, self._best_duals, self._best_value = horizon, np.zeros(self.priced_rows), 0.0
+        self._horizon = horizon
+        self._best_duals = np.zeros(self.priced_rows)
+        self._best_value = 0.0
         self.lp.set_upper_limits(np.full(len(self.offered) + len(self.blocks), horizon / self.time_unit))
 
-    def _add_choices(self, duals: np.ndarray) -> int:
+    def _add_classes(self, duals: np.ndarray) -> int:
         """Bring in each group's cheapest class. Most classes never pay, and would slow the LP."""
         costs = self._costs + self.job_columns.T @ duals
         best_in_lp = np.minimum.reduceat(np.where(self._column >= 0, costs, np.inf), self.job_starts)
         cheapest = np.lexsort((costs, self._owners))[self.job_starts]
         new = cheapest[costs[cheapest] < best_in_lp * (1 - 1e-9)]
         self._column[new] = self.lp.column_count + np.arange(len(new))
-        self.lp.add_columns(self._choices[:, new], self._costs[new].tolist())
+        self.lp.add_columns(self._class_columns[:, new], self._costs[new].tolist())
         return len(new)
 
     def time_by_class(self) -> np.ndarray:
@@ -266,7 +273,7 @@ class PatternLP:
                 if value > best_value:
                     best = trial
                     best_value = value
-                if added := self._add_patterns(patterns) + self._add_choices(trial):
+                if added := self._add_patterns(patterns) + self._add_classes(trial):
                     break
             if not added or best_value >= objective * (1 - 1e-4) or time.monotonic() >= deadline:
                 break
@@ -277,9 +284,14 @@ class PatternLP:
         per_amount = {g: int(best[row] * SCALE / self.offered[g]) for g, row in self.group_row.items()}
         per_item = {node: _above_zero(self._item_prices(node, best)) for node in self.blocks}
         blocks = {node: block for node, block in self.blocks.items() if per_item[node]}
-        per_amount = _above_zero(per_amount)
-        per_item = _above_zero(per_item)
-        return Prices(self.problem, self.merged, per_amount, blocks, per_item, self._priced_jobs)
+        return Prices(
+            self.problem,
+            self.merged,
+            _above_zero(per_amount),
+            blocks,
+            _above_zero(per_item),
+            self._priced_jobs,
+        )
 
 
 def _above_zero(prices: dict) -> dict:

@@ -2,20 +2,159 @@
 
 At every moment the running jobs are worth at most `supply`. So the makespan is at least the jobs' cheapest
 price times duration, summed, over the supply. All of it is integer arithmetic, and no solver is trusted.
+
+A `Workload` holds the jobs' lengths, in ticks or in `Moments`: evenly spaced points in time, of which a long
+job must cover several wherever it starts.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import prod
+from typing import NamedTuple
 
-from ddcopt.bounds.knapsack import Item, Knapsack
-from ddcopt.bounds.moments import Moments, Workload, work_after
+import numpy as np
+
+from ddcopt.bounds.critical_path import earliest_starts
 from ddcopt.problem.classes import class_table
 from ddcopt.problem.tables import Problem, shared_by_methods
 from ddcopt.problem.topology import UNLIMITED, Topology
 
+# How many jobs have each shape (by number) and each list of lengths (by the number of the pace).
+Workload = Counter[tuple[int, tuple[int, ...]]]
+_TOO_LONG = 1000  # times the moments: a placement that cannot end in time may be given any length
+
+Item = tuple[int, ...]
+MAX_CELLS = 40_000  # of a knapsack's table, which is filled in every round of the pattern LP
+
 POOL, LOCAL_MEMORY, UPLINK = range(3)  # the parts of a node
+
+
+class Moments(NamedTuple):
+    """A `number` of moments that cut the time from `since` to `horizon` into `number` + 1 equal parts."""
+
+    horizon: int
+    number: int
+    since: int = 0
+
+    def covered(self, duration: int) -> int:
+        """The fewest moments at which a job runs, if it runs for `duration` ticks of that time."""
+        return max(0, -(-duration * (self.number + 1) // (self.horizon - self.since)) - 1)
+
+    def passed(self, tick: int) -> int:
+        """The number of moments up to a tick. A job that starts then runs at the moments that follow."""
+        return max(0, tick - self.since) * (self.number + 1) // (self.horizon - self.since)
+
+    def tick_at(self, passed: int) -> int:
+        """About the tick by which so many moments have passed."""
+        return self.since + passed * (self.horizon - self.since) // (self.number + 1)
+
+    def last_horizon(self, duration: int, covered: int) -> int:
+        """The latest horizon at which a job of this duration still covers so many of as many moments."""
+        return self.since + (duration * (self.number + 1) - 1) // covered
+
+    def workload(self, ticks: Workload) -> Workload:
+        """A workload in ticks after `since`, counted in moments, without the jobs that can avoid them."""
+        covering: Workload = Counter()
+        for (shape, durations), jobs in ticks.items():
+            if self.covered(min(durations)):
+                lengths = map(self.covered, durations)
+                covering[
+                    shape, tuple(n if n <= self.number else _TOO_LONG * self.number for n in lengths)
+                ] += jobs
+        return covering
+
+
+def work_after(problem: Problem, since: int) -> Workload:
+    """For how many ticks the jobs must still run after the moment `since`, however early they start."""
+    if ("work after", since) not in problem.derived:
+        workload: Workload = Counter()
+        timing = zip(problem.shape_of, class_table(problem).durations, earliest_starts(problem), strict=True)
+        for shape, durations, head in timing:
+            if head < since:
+                durations = tuple(max(0, duration - (since - head)) for duration in durations)
+            if any(durations):
+                workload[shape.number, durations] += 1
+        problem.derived["work after", since] = workload
+    return problem.derived["work after", since]
+
+
+class Knapsack:
+    """The most valuable set of items that fits one node: a bounded knapsack, by dynamic programming.
+
+    It has up to three dimensions. Sizes are counted in `units` and rounded down, so no set that really fits
+    is missed.
+    """
+
+    def __init__(
+        self, capacity: Item, units: Item, items: Sequence[Item], copies: Sequence[int], prices: Sequence[int]
+    ) -> None:
+        self.room = tuple(amount // unit for amount, unit in zip(capacity, units, strict=True))
+        self.sizes = [tuple(a // unit for a, unit in zip(item, units, strict=True)) for item in items]
+        self._best = np.zeros([amount + 1 for amount in self.room], np.int64)
+        self._steps: list[tuple[int, int, Item, np.ndarray]] = []
+        self.copies = [
+            min(count, *(whole // part for whole, part in zip(capacity, item, strict=True) if part))
+            for item, count in zip(items, copies, strict=True)
+        ]
+        if sum(count * price for count, price in zip(self.copies, prices, strict=True)) >= 2**63:
+            raise OverflowError("the prices are too large")
+        for item, (left, price) in enumerate(zip(self.copies, prices, strict=True)):
+            bundle = 1
+            while left and price:  # bundles of 1, 2, 4, ... copies add up to every count
+                bundle = min(bundle, left)
+                self._offer(item, bundle, price * bundle)
+                left -= bundle
+                bundle *= 2
+
+    def _offer(self, item: int, count: int, price: int) -> None:
+        size = tuple(count * part for part in self.sizes[item])
+        before = self._best[
+            tuple(slice(whole + 1 - part) for whole, part in zip(self.room, size, strict=True))
+        ]
+        after = self._best[tuple(slice(part, None) for part in size)]
+        with_item = before + price
+        taken = with_item > after
+        if taken.any():
+            np.maximum(after, with_item, out=after)
+            self._steps.append((item, count, size, taken))
+
+    @property
+    def value(self) -> int:
+        return int(self._best[self.room])
+
+    def value_beside(self, item: int) -> int:
+        return int(self._best[self._room_beside(item)])
+
+    def pattern(self, beside: int | None = None) -> dict[int, int]:
+        """The count of each item in a best set; with `beside`, in a good set that holds that item."""
+        room = self.room if beside is None else self._room_beside(beside)
+        counts = {} if beside is None else {beside: 1}
+        for item, count, size, taken in reversed(self._steps):
+            rest = tuple(map(int.__sub__, room, size))
+            if min(rest) >= 0 and taken[rest]:
+                counts[item] = min(self.copies[item], counts.get(item, 0) + count)
+                room = rest
+        return counts
+
+    def _room_beside(self, item: int) -> Item:
+        return tuple(map(int.__sub__, self.room, self.sizes[item]))
+
+
+def grid_cells(capacity: Item, units: Item) -> int:
+    """The size of the knapsack's table."""
+    return prod(amount // unit + 1 for amount, unit in zip(capacity, units, strict=True))
+
+
+def choose_units(capacity: Item, items: Sequence[Item]) -> Item:
+    """The items' common divisors, made coarser where the table would pass MAX_CELLS."""
+    units = [int(np.gcd.reduce(sizes)) or whole for whole, *sizes in zip(capacity, *items, strict=True)]
+    while grid_cells(capacity, tuple(units)) > MAX_CELLS:
+        finest = max(range(len(units)), key=lambda axis: capacity[axis] // units[axis])
+        steps = 2 ** ((capacity[finest] // units[finest] - 1).bit_length() - 1)
+        units[finest] = max(units[finest] + 1, capacity[finest] // steps)
+    return tuple(units)
 
 
 def resource_at(topology: Topology, node: int, part: int) -> int:

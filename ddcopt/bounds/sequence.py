@@ -1,34 +1,60 @@
-"""The bounds of one run, cheapest first. Each starts from the prices of the one before."""
+"""The bounds of one run, cheapest first, and how far the problem is rounded for them.
+
+Each bound starts from the prices of the one before.
+"""
 
 import time
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
+from math import inf
 
 import numpy as np
 
 from ddcopt.backends.run import Run
 from ddcopt.backends.tuning import PARAMETERS
 from ddcopt.bounds.certificate import moment_certificate, path_certificate, price_certificate
-from ddcopt.bounds.coarsening import choose_rounding
-from ddcopt.bounds.critical_path import critical_path, earliest_starts
-from ddcopt.bounds.moments import Moments, work_after
+from ddcopt.bounds.critical_path import critical_path, earliest_starts, padded
 from ddcopt.bounds.pattern_lp import PatternLP, packed_blocks
-from ddcopt.bounds.prices import Block, Prices
+from ddcopt.bounds.prices import Block, Moments, Prices, work_after
 from ddcopt.objectives import MAKESPAN
 from ddcopt.objectives.question import Certificate
-from ddcopt.problem.classes import OutOfTime, class_table
-from ddcopt.problem.rounding import Rounding, rounded_problem
+from ddcopt.problem.classes import CLASS_BUDGET, OutOfTime, class_table
+from ddcopt.problem.placements import placements_of
+from ddcopt.problem.rounding import (
+    FINEST,
+    Rounding,
+    node_groups,
+    round_with_jobs,
+    rounded_problem,
+    shape_groups,
+)
+from ddcopt.problem.tables import Problem
 
-_MOST_START_TIMES = 64
-_ANY_ROUNDS = 10**6
+_MOST_START_TIMES = 64  # releases that one look for the best `since` tries
+_ANY_ROUNDS = 10**6  # as good as no limit
 _REPEATABLE_ROUNDS = 60  # of the pattern LP, in a run that the clock must not steer
-_HOPELESS = 0.99  # of the bound to beat; nearer to it, the pattern LP's prices still help the search
+_GIVE_UP_BELOW = 0.99  # of the bound to beat; nearer to it, the pattern LP's prices still help the search
 _WORTH_RESUMING = 1.005  # times the bound; what an unfinished LP must still be able to prove
-_ALWAYS_TRIED = (1, 2, 3)
-_MOST_MOMENTS = 48
-_BEST_TRIED = 4
+_FEWEST_MOMENTS = (1, 2, 3)  # these numbers of moments are always tried
+_MOST_MOMENTS = 48  # that a moment LP may have
+_BEST_TRIED = 4  # of the other numbers, so many are tried that see the most area
 _PROMISING = 0.9  # of the supply; what the long jobs must be worth before patterns are tried
+
+# Coarse classes loosen the bounds and the schedules, and fine ones take time. These tolerances, in
+# thousandths, are the candidates.
+_NODE_TOLERANCES = (None, FINEST, 20, 60, 150, 400, 1000, 10**6)
+_JOB_TOLERANCES = (None, FINEST, 10, 20, 40, 80, 160, 320, 1000)
+# The gap that a thousandth of tolerance costs. Bounds and search both read each node's true capacity.
+_GAP_BY_NODES = 5e-5
+_GAP_BY_JOBS = 7e-4
+_WORTH_ROUNDING = 0.7  # a tolerance must leave at most this part of the groups that the one before left
+_SAMPLED_SHAPES = 4  # whose classes are listed, to estimate those of all
+_FEWEST_SHAPES = 30  # jobs that all differ are not rounded to fewer, just to spare the nodes
+_DURATIONS_PER_CLASS = 50  # these take about as long as one class
+_CLASSES_PER_PATTERN_ROW = 60  # the pattern LP takes as long for each shape on each group of hosts
 
 
 class BoundSequence:
@@ -48,7 +74,7 @@ class BoundSequence:
         self.rounding = Rounding()
         self._chosen_rounding = rounding
         self.prices = Prices(self.problem, True, {})  # the best so far
-        self.mix: np.ndarray | None = None  # see `PatternLP.time_by_class`
+        self.time_by_class: np.ndarray | None = None  # see `PatternLP.time_by_class`
         self.since = 0  # the prices prove most from the work after this tick
         self._value = 0
         self._best_offered = 0
@@ -114,7 +140,7 @@ class BoundSequence:
         if self.prepare():
             deadline = time.monotonic() + seconds
             self._improve({}, seconds, 0)
-            for _ in range(2):  # late releases can make the prices of a later stretch prove more
+            for _ in range(2):  # groups releases can make the prices of a later stretch prove more
                 if self.run.should_stop() or (since := self._best_start()) == self.since:
                     break
                 self._keep(self.prices, since)
@@ -159,7 +185,7 @@ class BoundSequence:
 
         ranked = sorted(range(1, _MOST_MOMENTS + 1), key=area_seen, reverse=True)
         best = [count for count in ranked[:_BEST_TRIED] if area_seen(count) > weights.sum()]
-        return list(dict.fromkeys([*_ALWAYS_TRIED, *best]))
+        return list(dict.fromkeys([*_FEWEST_MOMENTS, *best]))
 
     @cached_property
     def _blocks(self) -> dict[int, Block]:
@@ -209,10 +235,10 @@ class BoundSequence:
 
     def _go_on(self, lp: PatternLP, since: int, seconds: float, rounds: int) -> None:
         to_beat = self.to_beat - since if lp.blocks and not self._thorough else 0
-        prices = lp.improve(seconds, self.run.should_stop, rounds, _HOPELESS * to_beat)
+        prices = lp.improve(seconds, self.run.should_stop, rounds, _GIVE_UP_BELOW * to_beat)
         self._keep(prices, since)
         if self.prices is prices and not prices.merged:
-            self.mix = lp.time_by_class()
+            self.time_by_class = lp.time_by_class()
         could_gain = lp.blocks and lp.ceiling > _WORTH_RESUMING * (self.to_beat - since) + 1
         self._unfinished = (lp, since) if could_gain else None
 
@@ -229,11 +255,8 @@ class BoundSequence:
         heads = np.array(earliest_starts(self.problem))
         if not self.prices.supply or not heads.any():
             return 0
-        table = class_table(self.problem)
-        cheapest = self.prices.cheapest
-        width = max(map(len, cheapest))
-        durations = np.array([row + row[:1] * (width - len(row)) for row in table.durations], float)
-        price = np.array([row + row[:1] * (width - len(row)) for row in cheapest], float) / self.prices.supply
+        durations = np.array(padded(class_table(self.problem).durations), float)
+        price = np.array(padded(self.prices.cheapest), float) / self.prices.supply
         price = price[[shape.number for shape in self.problem.shape_of]]
 
         def proves(since: int) -> float:
@@ -249,3 +272,73 @@ class BoundSequence:
                 break
             releases = releases[(tried[max(0, best - 1)] <= releases) & (releases <= tried[: best + 2][-1])]
         return int(tried[best])
+
+
+def choose_rounding(problem: Problem, seconds: float, should_stop: Callable[[], bool]) -> Rounding:
+    """The rounding that promises the least gap in a run of `seconds`. The clock plays no part in it."""
+    shape_counts: dict[int | None, int] = {}
+    for tolerance in _JOB_TOLERANCES:
+        if should_stop():
+            raise OutOfTime
+        count = len(problem.shapes) if tolerance is None else len(set(shape_groups(problem, tolerance)))
+        if count <= _WORTH_ROUNDING * min(shape_counts.values(), default=inf):
+            shape_counts[tolerance] = count
+        if count <= _FEWEST_SHAPES and tolerance is not None:
+            break
+    best = Rounding()
+    least_gap = inf
+    node_count = inf
+    hosts = problem.topology.pools_of_kind.get("cpu", ())
+    for nodes in _NODE_TOLERANCES:
+        if _gap_of_rounding(Rounding(nodes)) >= least_gap:
+            break
+        if should_stop():
+            raise OutOfTime
+        groups = set(problem.topology.orbit if nodes is None else node_groups(problem, nodes))
+        if len(groups) > _WORTH_ROUNDING * node_count:
+            continue
+        node_count = len(groups)
+        host_groups = len(groups.intersection(hosts))
+        classes, paces = _classes_per_shape(
+            problem, nodes, CLASS_BUDGET // max(1, min(shape_counts.values()))
+        )
+        for jobs, shapes in shape_counts.items():
+            work = classes * shapes + paces * len(problem.jobs) / _DURATIONS_PER_CLASS
+            patterns = _CLASSES_PER_PATTERN_ROW * min(shapes, _FEWEST_SHAPES) * host_groups
+            gap = _gap_of_rounding(Rounding(nodes, jobs)) + _gap_of_tables(work, patterns, seconds)
+            if gap < least_gap or least_gap == inf:
+                best = Rounding(nodes, jobs)
+                least_gap = gap
+    return best
+
+
+def _gap_of_rounding(rounding: Rounding) -> float:
+    """The finest tolerance counts as free: it only undoes differences of a thousandth."""
+    nodes, jobs = (0 if tolerance in (None, FINEST) else min(1000, tolerance or 0) for tolerance in rounding)
+    return _GAP_BY_NODES * nodes + _GAP_BY_JOBS * jobs
+
+
+def _gap_of_tables(classes: float, patterns: float, seconds: float) -> float:
+    if classes > 0.9 * CLASS_BUDGET:
+        return inf
+    share = (classes + patterns) * PARAMETERS.seconds_per_class / seconds
+    return PARAMETERS.gap_per_preparation * share / (1 - share) if share < 0.8 else share
+
+
+def _classes_per_shape(problem: Problem, tolerance: int | None, most: int) -> tuple[float, float]:
+    """The mean numbers of classes and of paces over a few shapes; infinite above `most` classes."""
+    groups = problem.topology.orbit if tolerance is None else node_groups(problem, tolerance)
+    if len({groups[pool] for pool in range(problem.topology.pool_count)}) > min(most, 500):
+        return inf, inf
+    shapes = problem.shapes[:: max(1, len(problem.shapes) // _SAMPLED_SHAPES)][:_SAMPLED_SHAPES]
+    if tolerance is not None:
+        problem = round_with_jobs(problem, Rounding(tolerance), [shape.job for shape in shapes], relax=True)
+        shapes = problem.shapes
+    classes = paces = 0
+    for shape in shapes:
+        found = list(islice(placements_of(problem).classes(shape), most + 1))
+        if len(found) > most:
+            return inf, inf
+        classes += len(found)
+        paces += len({footprint.pace for footprint in found})
+    return classes / max(1, len(shapes)), paces / max(1, len(shapes))

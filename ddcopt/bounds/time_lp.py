@@ -1,8 +1,8 @@
 """The time-indexed LP of a sum over the jobs. It only looks for prices; `TimePrices` says what they prove.
 
 The LP has too many starts to list, and a simplex method is slow on it. So it is solved from the dual side:
-the minimum over each job's promising starts is smoothed, L-BFGS climbs that, and the exact bound at the new
-prices finds more starts. The smoothing shrinks from round to round.
+the minimum over each job's promising starts is smoothed, L-BFGS maximises that, and the exact bound at the
+new prices finds more starts. The smoothing shrinks from round to round.
 """
 
 from collections.abc import Callable
@@ -12,22 +12,22 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, minimize
 
-from ddcopt.bounds.time_prices import LARGEST, SHARE_BITS, JobOptions, Starts, TimePrices
+from ddcopt.bounds.time_prices import LARGEST, SHARE_BITS, JobModes, Starts, TimePrices
 from ddcopt.problem.classes import OutOfTime
 from ddcopt.problem.schedule import Schedule
 
 _MOST_STARTS = 1_000_000  # tried in one round
 _MOST_TABLE_CELLS = 3_000_000  # rows of shares, times periods
-_MOST_PRICES = 8_000
-_MOST_PERIODS_FOR_PLACEMENTS = 24
+_MOST_PRICES = 8_000  # periods times supplies: the variables of the smoothed dual
+_MOST_PERIODS_FOR_PLACEMENTS = 24  # where a cost depends on the placement alone
 _PRICE_BITS = 14  # the precision of a typical price
-_FIRST_SMOOTHING = 0.1
-_LAST_SMOOTHING = 1e-5
-_COOLING = 0.6  # as parts of a job's payment
+_FIRST_SMOOTHING = 0.1  # the width of the smoothed minimum, as a part of a job's payment
+_LAST_SMOOTHING = 1e-5  # at which the prices count as settled
+_COOLING = 0.6  # the factor on the smoothing after a round in which few good starts were missing
 _SMOOTHING_FOR_STARTS = 1e-3  # with less, the steps of one round no longer balance the loads
-_NEW_STARTS_PER_JOB = 5
-_KEPT_STARTS_PER_JOB = 25
-_STEPS_PER_ROUND = 50
+_NEW_STARTS_PER_JOB = 5  # drawn in each round, beside the cheapest
+_KEPT_STARTS_PER_JOB = 25  # from one round to the next
+_STEPS_PER_ROUND = 50  # of L-BFGS
 _QUEUE_IN_THE_LP = 0.8  # as a part of the known schedule's, at a guess
 
 
@@ -48,29 +48,29 @@ class TimeLP:
     `starts` has each job's mean start in the LP. The last supply should be the one that bounds the makespan.
     """
 
-    def __init__(self, options: JobOptions, known: Schedule, costs: list[int], seed: int) -> None:
-        self.options = options
+    def __init__(self, modes: JobModes, known: Schedule, costs: list[int], seed: int) -> None:
+        self.modes = modes
         self._rng = np.random.default_rng(seed)
         starts, ends = np.array([(booking.start, booking.end) for booking in known], np.int64).T
-        shares = np.array([options.supplies.shares(booking.footprint.uses) for booking in known], float)
-        shares = shares.reshape(len(known), len(options.supplies.lists)) / 2**SHARE_BITS
+        shares = np.array([modes.supplies.shares(booking.footprint.uses) for booking in known], float)
+        shares = shares.reshape(len(known), len(modes.supplies.lists)) / 2**SHARE_BITS
         self._known = _Columns(np.arange(len(known)), starts, ends, np.array(costs, float), shares)
-        self.times = _choose_times(options, ends)
+        self.times = _choose_times(modes, ends)
         self.worths = self._trial = np.zeros((len(self.times) - 1, shares.shape[1]))
-        self.starts = options.heads.astype(float)
+        self.starts = modes.heads.astype(float)
         self.value = 0
         self._best = -np.inf
         self._mean_cost = max(1, sum(costs)) / len(known)
         self._scale = np.full(len(known), self._mean_cost)
         self._smoothing = _FIRST_SMOOTHING
-        self._tried = np.zeros((2, 0), np.int64)  # options and starts
-        self._guess = self._price_of_queues() if options.job_cost.per_tick and self.worths.size else None
+        self._tried = np.zeros((2, 0), np.int64)  # modes and starts
+        self._guess = self._price_of_queues() if modes.job_cost.per_tick and self.worths.size else None
 
     def _price_of_queues(self) -> np.ndarray:
         """In a fluid model, a tick of the whole data centre is worth a tick to each job that waits."""
         middles = (self.times[:-1] + self.times[1:]) // 2
         guess = np.zeros_like(self.worths)
-        arrived = np.searchsorted(np.sort(self.options.heads), middles, "right")
+        arrived = np.searchsorted(np.sort(self.modes.heads), middles, "right")
         waiting = arrived - np.searchsorted(np.sort(self._known.start), middles, "right")
         guess[:, -1] = _QUEUE_IN_THE_LP * np.maximum(0, waiting) * np.diff(self.times)
         return guess
@@ -85,36 +85,38 @@ class TimeLP:
         try:
             while self._smoothing > _LAST_SMOOTHING and rounds > 0 and not should_stop():
                 rounds -= 1
-                error = self._price(should_stop, report)
+                error = self._prove_and_add_starts(should_stop, report)
                 if not self._trial.size:
                     return
                 if self._guess is not None:
                     self._trial = self._guess
                     self._guess = None
                     continue
-                self._climb(should_stop)
+                self._maximise_smoothed_dual(should_stop)
                 # While the known starts miss more than the smoothing hides, finer smoothing would not help.
                 self._smoothing *= _COOLING if error < self._smoothing else _COOLING**0.15
         except OutOfTime:
             return
 
-    def _price(self, should_stop: Callable[[], bool], report: Callable[[TimePrices, int], None]) -> float:
+    def _prove_and_add_starts(
+        self, should_stop: Callable[[], bool], report: Callable[[TimePrices, int], None]
+    ) -> float:
         """Prove the trial's bound and add promising starts. Gives the part of the payments saved."""
         prices = self._exact(self._trial)
-        job_of = self.options.job
+        job_of = self.modes.job
         found = list[Starts]()
         width = self._smoothing * self._scale * prices.divisor
 
         def keep_promising(batch: Starts, least: np.ndarray) -> None:
             if should_stop():
                 raise OutOfTime
-            jobs = job_of[batch.options]
+            jobs = job_of[batch.modes]
             near = batch.payments - least[jobs] <= 3 * width[jobs]
             found.append(Starts(*(column[near] for column in batch)))
 
         least = prices.least_payments(keep_promising)
-        options, starts, payments = map(np.concatenate, zip(*found, strict=True))
-        jobs = job_of[options]
+        modes, starts, payments = map(np.concatenate, zip(*found, strict=True))
+        jobs = job_of[modes]
         excess = (payments - least[jobs]) / width[jobs]
         cheapest = np.flatnonzero(excess == 0)
         best_of_job = np.zeros(len(least), np.int64)
@@ -131,11 +133,11 @@ class TimeLP:
         if prices.bound(least) > self.value:
             self.value = prices.bound(least)
             report(prices, self.value)
-        before = self._forget_dear_starts()
-        self._tried = _distinct(np.hstack([self._tried, [options[chosen], starts[chosen]]]))
+        before = self._drop_costly_starts()
+        self._tried = _distinct(np.hstack([self._tried, [modes[chosen], starts[chosen]]]))
         return float((before - own_payments).sum() / self._scale.sum())
 
-    def _forget_dear_starts(self) -> np.ndarray:
+    def _drop_costly_starts(self) -> np.ndarray:
         """Keep the cheapest starts of each job. Gives each job's least payment among the known ones."""
         columns = self._columns()
         payments = columns.cost + _prices(self._time_matrix(columns), columns.shares, self._trial)
@@ -149,11 +151,11 @@ class TimeLP:
         return least
 
     def _columns(self) -> _Columns:
-        table = self.options
-        (options, starts) = self._tried
-        ends = starts + table.duration[options]
-        shares = table.shares[table.row[options]] / 2**SHARE_BITS
-        tried = _Columns(table.job[options], starts, ends, table.costs_at(options, starts), shares)
+        table = self.modes
+        modes, starts = self._tried
+        ends = starts + table.duration[modes]
+        shares = table.shares[table.row[modes]] / 2**SHARE_BITS
+        tried = _Columns(table.job[modes], starts, ends, table.costs_at(modes, starts), shares)
         return _Columns(*map(np.concatenate, zip(self._known, tried, strict=True)))
 
     def _time_matrix(self, columns: _Columns) -> sparse.csr_array:
@@ -171,7 +173,7 @@ class TimeLP:
         entries = np.column_stack(weights).ravel(), np.column_stack(places).ravel(), 4 * np.arange(count + 1)
         return sparse.csr_array(entries, shape=(count, len(times)))
 
-    def _climb(self, should_stop: Callable[[], bool]) -> None:
+    def _maximise_smoothed_dual(self, should_stop: Callable[[], bool]) -> None:
         """Maximise the smoothed dual over the known starts, from the best prices."""
         columns = self._columns()
         columns = _Columns(*(column[np.argsort(columns.job, kind="stable")] for column in columns))
@@ -230,7 +232,7 @@ class TimeLP:
             np.clip(int(worths.sum() * divisor / max(1, priced_ticks)).bit_length() - _PRICE_BITS, 10, 32)
         )
         prices = np.floor(worths * (divisor / 2**bits) / lengths[:, None]).astype(np.int64)
-        return TimePrices(self.options, self.times, prices, bits, divisor)
+        return TimePrices(self.modes, self.times, prices, bits, divisor)
 
 
 def _prices(matrix: sparse.csr_array, shares: np.ndarray, worths: np.ndarray) -> np.ndarray:
@@ -244,25 +246,25 @@ def _distinct(pairs: np.ndarray) -> np.ndarray:
     return pairs[:, np.append(True, np.diff(pairs).any(axis=0))]
 
 
-def _choose_times(options: JobOptions, ends: np.ndarray) -> np.ndarray:
+def _choose_times(modes: JobModes, ends: np.ndarray) -> np.ndarray:
     """The ticks at which prices may change: as many of the known schedule's events as time allows."""
-    cost = options.job_cost
-    limits = options.latest_ends[options.latest_ends <= 2**53]
+    cost = modes.job_cost
+    limits = modes.latest_ends[modes.latest_ends <= 2**53]
     if cost.depends_on_time:
-        dues = options.due[(options.due > options.heads.min()) & (options.due < ends.max())]
-        events = [options.heads, ends, limits, *[dues] * cost.if_late]
+        dues = modes.due[(modes.due > modes.heads.min()) & (modes.due < ends.max())]
+        events = [modes.heads, ends, limits, *[dues] * cost.if_late]
     else:
-        events = [options.heads, limits]
-    ticks = np.unique(np.concatenate([*events, [options.heads.min() + 1] if not len(limits) else limits]))
+        events = [modes.heads, limits]
+    ticks = np.unique(np.concatenate([*events, [modes.heads.min() + 1] if not len(limits) else limits]))
     if len(ticks) < 2:
         return np.append(ticks, ticks + 1)
     spanned = np.full(len(ends), len(ticks))
     if cost.per_tick:  # a job tries the starts up to about its end in the known schedule
-        spanned = np.searchsorted(ticks, ends) - np.searchsorted(ticks, options.heads) + 1
+        spanned = np.searchsorted(ticks, ends) - np.searchsorted(ticks, modes.heads) + 1
     periods = min(
-        _MOST_STARTS * len(ticks) // (2 * int(spanned[options.job].sum())),
-        _MOST_TABLE_CELLS // len(options.shares),
-        _MOST_PRICES // max(1, options.shares.shape[1]),
+        _MOST_STARTS * len(ticks) // (2 * int(spanned[modes.job].sum())),
+        _MOST_TABLE_CELLS // len(modes.shares),
+        _MOST_PRICES // max(1, modes.shares.shape[1]),
         len(ticks) if cost.depends_on_time else _MOST_PERIODS_FOR_PLACEMENTS,
     )
     return np.unique(ticks[np.linspace(0, len(ticks) - 1, max(1, periods) + 1).round().astype(int)])

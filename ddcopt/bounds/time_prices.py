@@ -20,8 +20,8 @@ from ddcopt.problem.tables import Footprint, Problem
 
 SHARE_BITS = 40  # a supply is cut into 2**40 shares
 LARGEST = 2**60  # of a job's cost and of the supply's worth, so that their sum fits 64 bits
-LATEST_TICK = 2**52
-_STARTS_AT_ONCE = 400_000
+LATEST_TICK = 2**52  # a float holds it exactly
+_STARTS_AT_ONCE = 400_000  # in one batch, which limits the memory and the time between two looks at the clock
 
 
 class Supplies:
@@ -63,10 +63,10 @@ def placement_costs(tariffs: Sequence[Tariff], durations: np.ndarray) -> np.ndar
     return costs
 
 
-class JobOptions:
+class JobModes:
     """Every way to run each job: a class of placement, with the starts that the deadline leaves it.
 
-    The arrays `job`, `row`, `duration`, `cost`, `earliest` and `latest` have an entry for each option, and
+    The arrays `job`, `row`, `duration`, `cost`, `earliest` and `latest` have an entry for each mode, and
     `row` is its row of `shares`. Raises `OverflowError` if the times do not fit.
     """
 
@@ -125,11 +125,11 @@ class JobOptions:
         )
         return table.paces[shape][footprint.pace], tariff, self.supplies.shares(footprint.uses)
 
-    def costs_at(self, options: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """What the jobs of these options add to the objective if they start then."""
-        costs = self.cost[options]
-        jobs = self.job[options]
-        ends = starts + self.duration[options]
+    def costs_at(self, modes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """What the jobs of these modes add to the objective if they start then."""
+        costs = self.cost[modes]
+        jobs = self.job[modes]
+        ends = starts + self.duration[modes]
         if self.job_cost.per_tick:
             costs = costs + self.job_cost.per_tick * (ends - self._release[jobs])
         if self.job_cost.if_late:
@@ -138,9 +138,9 @@ class JobOptions:
 
 
 class Starts(NamedTuple):
-    """Some options, each with a start and with what its job then pays."""
+    """Some modes, each with a start and with what its job then pays."""
 
-    options: np.ndarray
+    modes: np.ndarray
     starts: np.ndarray
     payments: np.ndarray
 
@@ -153,9 +153,9 @@ class TimePrices:
     """
 
     def __init__(
-        self, options: JobOptions, times: np.ndarray, prices: np.ndarray, bits: int, divisor: int
+        self, modes: JobModes, times: np.ndarray, prices: np.ndarray, bits: int, divisor: int
     ) -> None:
-        self.options = options
+        self.modes = modes
         self.times = times
         self.prices = prices
         self.bits = bits
@@ -167,8 +167,8 @@ class TimePrices:
         if self.worth > LARGEST:
             raise OverflowError("the prices are too large")
         # By row of shares and by period, the price of a tick and that of all the time before the period.
-        self._rates = np.zeros((len(options.shares), len(times)), np.int64)
-        self._rates[:, :-1] = (options.shares >> SHARE_BITS - bits) @ prices.T
+        self._rates = np.zeros((len(modes.shares), len(times)), np.int64)
+        self._rates[:, :-1] = (modes.shares >> SHARE_BITS - bits) @ prices.T
         self._sums = np.zeros_like(self._rates)
         np.cumsum(self._rates[:, :-1] * lengths, axis=1, out=self._sums[:, 1:])
 
@@ -182,7 +182,7 @@ class TimePrices:
         """By job, its least cost plus price. `watch` sees each batch of starts, and the least so far."""
         least = self._payments_to_beat.copy()
         for batch in self._starts_to_try():
-            np.minimum.at(least, self.options.job[batch.options], batch.payments)
+            np.minimum.at(least, self.modes.job[batch.modes], batch.payments)
             if watch is not None:
                 watch(batch, least)
         return least
@@ -190,34 +190,34 @@ class TimePrices:
     @cached_property
     def _payments_to_beat(self) -> np.ndarray:
         """By job, the least that it pays for an earliest start."""
-        options = self.options
-        least = np.full(len(self.options.heads), 2 * LARGEST)
-        np.minimum.at(least, options.job, self.payments(np.arange(len(options.job)), options.earliest))
+        modes = self.modes
+        least = np.full(len(self.modes.heads), 2 * LARGEST)
+        np.minimum.at(least, modes.job, self.payments(np.arange(len(modes.job)), modes.earliest))
         return least
 
     def _starts_to_try(self) -> Iterator[Starts]:
         """A payment is linear in the start, except where start or end passes a time or the due tick."""
-        table = self.options
+        table = self.modes
         times = self.times
         spare = self._payments_to_beat[table.job] // self.divisor
         spare -= np.minimum(
             table.costs_at(np.arange(len(table.job)), table.earliest), LARGEST // self.divisor
         )
-        options = np.flatnonzero(spare >= 0)  # the others cost more than that, even without a price
-        first = table.earliest[options]
-        duration = table.duration[options]
-        last = np.minimum(table.latest[options], np.maximum(first, times[-1]))
+        modes = np.flatnonzero(spare >= 0)  # the others cost more than that, even without a price
+        first = table.earliest[modes]
+        duration = table.duration[modes]
+        last = np.minimum(table.latest[modes], np.maximum(first, times[-1]))
         if table.job_cost.per_tick:
-            last = np.minimum(last, first + spare[options] // table.job_cost.per_tick + 1)
+            last = np.minimum(last, first + spare[modes] // table.job_cost.per_tick + 1)
         ends_of_ranges = [first, last]
         if table.job_cost.if_late:
-            ends_of_ranges.append(np.clip(table.due[table.job[options]] - duration, first, last))
+            ends_of_ranges.append(np.clip(table.due[table.job[modes]] - duration, first, last))
         passed = []  # for start and end: the lead on the start, the first time passed, and how many are
         for lead in (np.zeros_like(duration), duration):
             lowest = np.searchsorted(times, first + lead, "right")
             passed.append((lead, lowest, np.maximum(0, np.searchsorted(times, last + lead) - lowest)))
         batch_numbers = np.cumsum(len(ends_of_ranges) + passed[0][2] + passed[1][2]) // _STARTS_AT_ONCE
-        for some in np.split(np.arange(len(options)), np.flatnonzero(np.diff(batch_numbers)) + 1):
+        for some in np.split(np.arange(len(modes)), np.flatnonzero(np.diff(batch_numbers)) + 1):
             chosen = [some] * len(ends_of_ranges)
             starts = [ticks[some] for ticks in ends_of_ranges]
             for lead, lowest, count in passed:
@@ -225,15 +225,15 @@ class TimePrices:
                 rank = np.arange(len(repeated)) - np.repeat(np.cumsum(count[some]) - count[some], count[some])
                 chosen.append(repeated)
                 starts.append(times[lowest[repeated] + rank] - lead[repeated])
-            tried = options[np.concatenate(chosen)]
+            tried = modes[np.concatenate(chosen)]
             at = np.concatenate(starts)
             yield Starts(tried, at, self.payments(tried, at))
 
-    def payments(self, options: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """The cost plus the price of each of these options, if it starts then."""
-        rows = self.options.row[options]
-        ends = starts + self.options.duration[options]
-        costs = np.minimum(self.options.costs_at(options, starts), LARGEST // self.divisor)
+    def payments(self, modes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """The cost plus the price of each of these modes, if it starts then."""
+        rows = self.modes.row[modes]
+        ends = starts + self.modes.duration[modes]
+        costs = np.minimum(self.modes.costs_at(modes, starts), LARGEST // self.divisor)
         return costs * self.divisor + self._price_until(rows, ends) - self._price_until(rows, starts)
 
     def _price_until(self, rows: np.ndarray, ticks: np.ndarray) -> np.ndarray:

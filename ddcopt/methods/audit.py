@@ -1,20 +1,26 @@
-"""`check`: which of a result's claims can be verified without a solver, and which are false."""
+"""Which of a result's claims can be verified without a solver, and which are false.
 
-from collections.abc import Mapping
+`check` reports them. A solve that starts from a user's result takes only what it can verify again.
+"""
+
 from dataclasses import dataclass, field
-from typing import Any
 
+from ddcopt.backends.run import Run
 from ddcopt.bounds.certificate import verify_certificate
-from ddcopt.bounds.cost_certificate import verify_cost_certificate
+from ddcopt.checking.blocking import check_admission
 from ddcopt.checking.results import broken_rules
+from ddcopt.checking.schedules import check_schedule
 from ddcopt.checking.values import energy_of
 from ddcopt.datacenters import DatacenterSource, load_on
+from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.result_json import read_result
 from ddcopt.objectives import BLOCKING, MAKESPAN, find_objective
+from ddcopt.objectives.question import Question
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import CUSTOM, Result
+from ddcopt.problem.schedule import Schedule, schedule_of
 from ddcopt.problem.tables import Problem
 
 
@@ -155,15 +161,49 @@ def _violations(instance: Instance, result: Result) -> list[str]:
                 + ("" if result.finish_by is None else " and no bound lies beyond the deadline")
             )
         if result.certificate is not None and feasible:
-            violations += _certificate_faults(problem, result, result.certificate)
+            objective = (
+                MAKESPAN if _bounds_makespan(result) else find_objective(result.objective, energy_of(result))
+            )
+            violations += verify_certificate(
+                problem, result.certificate, Question(objective, result.finish_by)
+            )
         elif result.certificate is not None and result.status != "infeasible":
             violations.append("the result has a certificate, but the instance is infeasible")
     return violations
 
 
-def _certificate_faults(problem: Problem, result: Result, certificate: Mapping[str, Any]) -> list[str]:
-    if _bounds_makespan(result):
-        return verify_certificate(problem, certificate)
-    cost = find_objective(result.objective, energy_of(result)).cost
-    assert cost is not None
-    return verify_cost_certificate(problem, cost, result.finish_by, certificate)
+def starting_schedule(run: Run, start: Result) -> Schedule:
+    """The start's schedule. Raises InputError unless it is valid for the run's instance."""
+    if (start.objective == "blocking") != run.objective.drops_jobs:
+        raise InputError(f"the starting schedule is for {start.objective}, not for {run.objective.name}")
+    if start.status in ("infeasible", "unknown"):
+        raise InputError(f"the starting result has no schedule: its status is {start.status}")
+    if run.objective.drops_jobs:
+        violations = check_admission(run.problem.instance, start)
+    else:
+        violations = check_schedule(run.problem.instance, start.schedule)
+    if violations:
+        raise InputError(f"the starting schedule is not valid for this instance: {violations[0]}")
+    return schedule_of(run.problem, start.schedule)
+
+
+def offer_certified_bound(run: Run, start: Result) -> None:
+    """Give the run the bound of the start's certificate, if that holds for its instance and its deadline."""
+    certificate = start.certificate
+    if certificate is None:
+        return
+    # A bound on the makespan can also refute a deadline that the start misses.
+    if start.objective == MAKESPAN.name and (run.objective is MAKESPAN or run.too_late is not None):
+        bounded = run if run.objective is MAKESPAN else Run(run.problem, run.options)
+    elif start.objective == run.objective.name and run.objective.cost is not None:
+        bounded = run
+    else:
+        return
+    if faults := verify_certificate(run.problem, certificate, bounded.question):
+        if start.finish_by == run.question.finish_by:  # under another deadline, that is to be expected
+            run.notes.append(f"the bound of the starting result was not used: {faults[0]}")
+        return
+    bounded.offer_bound(certificate["bound"], certificate["kind"], certificate)
+    finish_by = run.question.finish_by
+    if bounded.objective is MAKESPAN and finish_by is not None and certificate["bound"] > finish_by:
+        run.refutation = bounded

@@ -23,7 +23,7 @@ _COMPILING_NOTE = (
     "ddcopt compile does it ahead of time"
 )
 _LARGEST_TIME = 2**52  # a float holds it exactly
-_SECONDS_PER_JOB = 2e-4  # about five moves each
+_SECONDS_PER_JOB = 2e-4  # of the shortest cycle, which is about five moves for each job
 _SECONDS_TO_LOAD = 0.4  # importing numba cannot be interrupted, so it is not begun with less time left
 
 
@@ -87,18 +87,17 @@ class LazySearch:
         return self._search
 
     def _new_search(self) -> "Search":
-        from ddcopt.search.cost_searching import CostSearch
-        from ddcopt.search.tightening import MakespanSearch
+        from ddcopt.search.cost_search import CostSearch
+        from ddcopt.search.makespan_search import MakespanSearch
 
         return CostSearch(self._bounds) if self._run.question.costs else MakespanSearch(self._bounds)
 
     def wait(self, seconds: float) -> "Search | None":
         """As `load`, but it tries for some seconds."""
-        run = self._run
-        deadline = self._run.seconds + seconds
-        while self.load() is None and not run.should_stop() and run.seconds < deadline:
+        should_stop = self._run.stop_after(seconds)
+        while self.load() is None and not should_stop():
             time.sleep(0.05)
-        return None if run.should_stop() else self._search
+        return None if self._run.should_stop() else self._search
 
     def for_seconds(self, seconds: float, workers: int) -> None:
         """One cycle of the search, or as long a wait for it."""

@@ -1,18 +1,40 @@
-"""What every optimiser starts from: a schedule to beat and a bound to reach."""
+"""What every optimiser starts from: a schedule to beat and a bound to reach.
+
+The first schedule comes from list scheduling, which is cheap at any size and needs no compiled code.
+"""
+
+import time
+from bisect import insort
+from collections.abc import Callable, Iterator, Sequence
+from heapq import heapify, heappop, heappush
+
+import numpy as np
 
 from ddcopt.backends.run import Run
 from ddcopt.backends.tuning import PARAMETERS
-from ddcopt.bounds.alone import cost_of_earliest_ends
-from ddcopt.bounds.certificate import path_certificate
-from ddcopt.bounds.cost_certificate import earliest_ends_certificate
-from ddcopt.bounds.critical_path import critical_path, quick_critical_path
+from ddcopt.bounds.certificate import earliest_ends_certificate, path_certificate
+from ddcopt.bounds.critical_path import (
+    MOST_JOBS_TO_TIME,
+    cost_of_earliest_ends,
+    least_durations,
+    quick_critical_path,
+    tails_for,
+)
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.methods.policies import offer_policy_schedule, offer_policy_schedules
+from ddcopt.objectives.job_cost import JobCost, due_ticks
 from ddcopt.objectives.question import LEAST_MAKESPAN, Transformation
+from ddcopt.problem.fastest import fastest_usable
+from ddcopt.problem.ledger import Ledger
 from ddcopt.problem.schedule import DROPPED
-from ddcopt.search.list_scheduling import MOST_JOBS_TO_TIME, ListScheduler, list_orders
+from ddcopt.problem.tables import Booking, Footprint, Problem, Shape
 
 _UNHURRIED_SECONDS = 0.3  # even the shortest time limit allows this much for the first schedule
+
+# How far down the queue a pass of list scheduling looks, and how many refusals end it.
+_THOROUGH = (2000, 20)
+_HURRIED = (100, 2)
+_HEAD_START = 0.15  # of the time, before progress is compared with the clock
 
 
 def start_at_once(run: Run) -> Run:
@@ -25,8 +47,7 @@ def start_at_once(run: Run) -> Run:
         return run
     run.announce("list scheduling")
     if run.question.cost is None:
-        is_small = len(problem.jobs) <= MOST_JOBS_TO_TIME
-        bound = critical_path(problem) if is_small else quick_critical_path(problem)
+        bound = quick_critical_path(problem)
         run.offer_bound(bound, "critical path", path_certificate(bound))
     else:
         bound = cost_of_earliest_ends(problem, run.question.cost)
@@ -85,3 +106,139 @@ def cold_start(run: Run) -> tuple[Run, int]:
         run.offer_bound(0, "no jobs")
     run = run.on_own_clock()
     return run, run.transformation.clock.from_instance(horizon)
+
+
+def list_orders(problem: Problem, cost: JobCost | None = None) -> Iterator[list[int]]:
+    """The orders that are worth a list schedule, for a sum of this cost or else for the makespan.
+
+    Where time costs, the jobs that are due first or are shortest lead. Otherwise the longest lead, and then
+    those of the largest area. A job's length includes its successors'.
+    """
+    if cost is not None and cost.depends_on_time:
+        keys = due_ticks(problem) if cost.if_late else [float(job.work) for job in problem.jobs]
+        yield np.argsort(keys, kind="stable").tolist()
+        return
+    if len(problem.jobs) <= MOST_JOBS_TO_TIME:
+        durations = least_durations(problem)
+    else:
+        durations = [int(job.work) for job in problem.jobs]
+    lengths = np.array(durations, float) + np.array(tails_for(problem, durations), float)
+    longest_first = np.argsort(-lengths, kind="stable").tolist()
+    yield longest_first
+    if cost is not None:
+        return
+    offered = dict.fromkeys(["memory", *problem.topology.pools_of_kind], 0.0)
+    for pool in problem.topology.pools:
+        offered[pool.kind] += float(pool.capacity)
+        offered["memory"] += float(pool.local_memory)
+    sizes = [
+        sum(float(amount) / offered[kind] for kind, amount in shape.job.demand.items())
+        for shape in problem.shapes
+    ]
+    areas = lengths * [sizes[shape.number] for shape in problem.shape_of]
+    largest_first = np.argsort(-areas, kind="stable").tolist()
+    if largest_first != longest_first:
+        yield largest_first
+
+
+class ListScheduler:
+    """Whenever a job ends or arrives, it starts the waiting jobs in order, each on its fastest usable pools.
+
+    While it is behind the clock it hurries: it looks less far down the queue, and takes the first usable
+    pools. The problem must be feasible.
+    """
+
+    def __init__(self, problem: Problem, order: Sequence[int], seconds: float) -> None:
+        self._problem = problem
+        self._order = order
+        self._seconds = seconds
+        self._rank = np.argsort(order).tolist()
+        self._ledger = Ledger(problem)
+        self._hosts = np.array(problem.topology.pools_of_kind.get("cpu", ()), int)
+        self._cores = [int(problem.jobs[job].demand.get("cpu", 0) * 1000) for job in order]
+        self._fewest_cores = min(self._cores, default=0)
+        self._unmet = [len(earlier) for earlier in problem.predecessors]
+        self._arrivals = [(problem.release[job], job) for job, unmet in enumerate(self._unmet) if not unmet]
+        heapify(self._arrivals)
+        self._waiting: list[int] = []  # ranks, rising
+        self._ends: list[tuple[int, int]] = []
+        self._bookings: dict[int, Booking] = {}
+        self._refused: set[Shape] = set()  # since the last job ended
+
+    def run(self, give_up: Callable[[], bool], must_hurry: Callable[[], bool]) -> list[Booking] | None:
+        """The schedule, or None once `give_up` holds."""
+        began = time.monotonic()
+        count = len(self._order)
+
+        def is_behind() -> bool:
+            allowed = _HEAD_START + (1 - _HEAD_START) * len(self._bookings) / count
+            return time.monotonic() - began > allowed * self._seconds or must_hurry()
+
+        while len(self._bookings) < count:
+            now = min(events[0][0] for events in (self._arrivals, self._ends) if events)
+            self._advance(now)
+            for _ in self._one_pass(now, is_behind):
+                if give_up():
+                    return None
+        return [self._bookings[job] for job in range(count)]
+
+    def _advance(self, now: int) -> None:
+        while self._ends and self._ends[0][0] <= now:
+            job = heappop(self._ends)[1]
+            self._ledger.give_back(self._bookings[job].footprint.uses)
+            self._refused.clear()
+            self._free_successors(job, now)
+        while self._arrivals and self._arrivals[0][0] <= now:
+            insort(self._waiting, self._rank[heappop(self._arrivals)[1]])
+
+    def _one_pass(self, now: int, is_behind: Callable[[], bool]) -> Iterator[None]:
+        """Start what fits, and pause after each attempt."""
+        waiting = self._waiting
+        position = 0
+        refusals = 0
+        hurried = is_behind()
+        most_cores = self._most_free_cores()
+        while position < len(waiting):
+            depth, most_refusals = _HURRIED if hurried else _THOROUGH
+            if position >= depth or refusals >= most_refusals or most_cores < self._fewest_cores:
+                return
+            job = self._order[waiting[position]]
+            shape = self._problem.shape_of[job]
+            if self._cores[waiting[position]] > most_cores or shape in self._refused:
+                position += 1
+                continue
+            footprint = self._first_usable(shape) if hurried else fastest_usable(self._ledger, job)
+            if footprint is None:
+                self._refused.add(shape)
+                position += 1
+                refusals += 1
+            else:
+                del waiting[position]
+                self._start(job, now, footprint)
+                most_cores = self._most_free_cores()
+            hurried = is_behind()
+            yield
+
+    def _most_free_cores(self) -> int:
+        return int(self._ledger.free_array[self._hosts].max(initial=0))
+
+    def _first_usable(self, shape: Shape) -> Footprint | None:
+        for share in shape.shares:
+            fit = self._ledger.fit(shape.split(share))
+            for chosen in fit.usable({}):
+                return fit.footprint(chosen)
+        return None
+
+    def _start(self, job: int, now: int, footprint: Footprint) -> None:
+        booking = self._bookings[job] = self._problem.book(job, now, footprint)
+        if booking.end == now:
+            self._free_successors(job, now)
+        else:
+            self._ledger.take(footprint.uses)
+            heappush(self._ends, (booking.end, job))
+
+    def _free_successors(self, job: int, now: int) -> None:
+        for later in self._problem.successors[job]:
+            self._unmet[later] -= 1
+            if not self._unmet[later]:
+                heappush(self._arrivals, (max(now, self._problem.release[later]), later))

@@ -1,60 +1,65 @@
-"""Branch and bound over the order in which jobs start. models/branch-and-bound.md proves its rules.
+"""Depth-first branch and bound over the order in which jobs start: the precedence tree, with a cutset rule.
 
+models/branch-and-bound.md proves its rules.
 A node is a sequence of modes with rising starts. Its children are visited by rising start and then by rising
 number of the mode. Every rule that prunes relies on that order.
 """
 
 from typing import NamedTuple
 
-import numpy as np
-
-from ddcopt.search.compiling import helper, kernel, routine
+from ddcopt.search.compiling import (
+    Ints,
+    IntTable,
+    helper,
+    kernel,
+    routine,
+)
 
 NEVER = 2**60
 SUPPLY = 2**20  # under each price list, the jobs that run at one moment are worth at most this
 PAUSED, FOUND, EXHAUSTED = range(3)
-# A row of `Choices.jobs`. The three sets of jobs are bit masks.
+# A row of `ModeArrays.jobs`. The three sets of jobs are bit masks.
 FIRST_MODE, END_MODE, RELEASE, TAIL, LEAST_DURATION, PREDECESSORS, EARLIER_TWINS = range(7)
-# A row of `Choices.modes`. TOUCHED is a bit mask of twin subtrees.
+# A row of `ModeArrays.modes`. TOUCHED is a bit mask of twin subtrees.
 JOB, DURATION, FIRST_LOAD, END_LOAD, FIRST_PAIR, END_PAIR, TOUCHED = range(7)
 # A row of `Tree.path`, for one depth. The first three describe the job that led there.
 MODE, START, END, STARTED, USED, CHILDREN, VISITED = range(7)
 DEPTH, TABLE_SIZE = range(2)  # the entries of `Tree.state`
 # An entry of the table of visited nodes. The mode and the end of each running job follow.
 _NEXT, _JOBS, _TIME, _RUNNING, _HEAD = range(5)
-_MOST_COMPARISONS = 100
+_MOST_COMPARISONS = 100  # entries of one bucket that a node is compared with
 
 
-class Choices(NamedTuple):
+class ModeArrays(NamedTuple):
     """The jobs, with each one after its predecessors, and their modes."""
 
-    jobs: np.ndarray
-    modes: np.ndarray
-    loads: np.ndarray  # rows of a resource and an amount
-    twin_pairs: np.ndarray  # masks of two twin subtrees, of which a mode touches only the second
-    capacity: np.ndarray
-    price: np.ndarray  # by mode and price list
-    least_area: np.ndarray  # by job and price list: the least price times duration
+    jobs: IntTable
+    modes: IntTable
+    loads: IntTable  # rows of a resource and an amount
+    twin_pairs: Ints  # masks of two twin subtrees, of which a mode touches only the second
+    capacity: Ints
+    price: IntTable  # by mode and price list
+    least_area: IntTable  # by job and price list: the least price times duration
 
 
 class Tree(NamedTuple):
     """The path from the root, and working memory."""
 
-    state: np.ndarray
-    path: np.ndarray
-    earliest: np.ndarray  # by depth and mode, for the jobs whose predecessors have started
-    children: np.ndarray  # by depth: modes
-    area_left: np.ndarray  # by depth and price list: the least area of the jobs that have not started
-    depth_of: np.ndarray  # by job that has started
-    running: np.ndarray  # the depths of the running jobs, by rising end
-    free: np.ndarray  # by the number of those that have ended, and by resource
-    room: np.ndarray  # by price list
-    buckets: np.ndarray  # by the hash of a set of jobs, its first entry in the table
-    table: np.ndarray
+    state: Ints
+    path: IntTable
+    earliest: IntTable  # by depth and mode, for the jobs whose predecessors have started
+    children: IntTable  # by depth: modes
+    area_left: IntTable  # by depth and price list: the least area of the jobs that have not started
+    depth_of: Ints  # by job that has started
+    running: Ints  # the depths of the running jobs, by rising end
+    free: IntTable  # by the number of those that have ended, and by resource
+    room: Ints  # by price list
+    buckets: Ints  # by the hash of a set of jobs, its first entry in the table
+    table: Ints
 
 
 @helper
-def _list_running(choices: Choices, tree: Tree, depth: int) -> int:
+def _list_running(arrays: ModeArrays, tree: Tree, depth: int) -> int:
     """Fill `running` and `free`, and give the number of running jobs."""
     path = tree.path
     running = tree.running
@@ -65,26 +70,26 @@ def _list_running(choices: Choices, tree: Tree, depth: int) -> int:
             at = count
             while at and path[running[at - 1], END] > path[level, END]:
                 running[at] = running[at - 1]
-                at = at - 1
+                at -= 1
             running[at] = level
-            count = count + 1
-    for resource in range(len(choices.capacity)):
-        free[count, resource] = choices.capacity[resource]
+            count += 1
+    for resource in range(len(arrays.capacity)):
+        free[count, resource] = arrays.capacity[resource]
     for ended in range(count - 1, -1, -1):
-        for resource in range(len(choices.capacity)):
+        for resource in range(len(arrays.capacity)):
             free[ended, resource] = free[ended + 1, resource]
         mode = path[running[ended], MODE]
-        for load in range(choices.modes[mode, FIRST_LOAD], choices.modes[mode, END_LOAD]):
-            free[ended, choices.loads[load, 0]] -= choices.loads[load, 1]
+        for load in range(arrays.modes[mode, FIRST_LOAD], arrays.modes[mode, END_LOAD]):
+            free[ended, arrays.loads[load, 0]] -= arrays.loads[load, 1]
     return count
 
 
 @helper
-def _update_earliest_starts(choices: Choices, tree: Tree, depth: int, target: int) -> int:
+def _update_earliest_starts(arrays: ModeArrays, tree: Tree, depth: int, target: int) -> int:
     """Give each mode its earliest start beside the jobs so far. Gives the latest start of a child."""
-    jobs = choices.jobs
-    modes = choices.modes
-    loads = choices.loads
+    jobs = arrays.jobs
+    modes = arrays.modes
+    loads = arrays.loads
     path = tree.path
     started = path[depth, STARTED]
     latest = NEVER
@@ -120,7 +125,7 @@ def _update_earliest_starts(choices: Choices, tree: Tree, depth: int, target: in
 
 
 @helper
-def _measure_room(choices: Choices, tree: Tree, depth: int, running: int, start: int, target: int) -> bool:
+def _measure_room(arrays: ModeArrays, tree: Tree, depth: int, running: int, start: int, target: int) -> bool:
     """Fill `room` with the area that may still be wasted after `start`, and say whether any is left."""
     room = tree.room
     least = 0
@@ -130,34 +135,34 @@ def _measure_room(choices: Choices, tree: Tree, depth: int, running: int, start:
         mode = tree.path[level, MODE]
         ticks = max(0, tree.path[level, END] - start)
         for prices in range(len(room)):
-            room[prices] -= choices.price[mode, prices] * ticks
+            room[prices] -= arrays.price[mode, prices] * ticks
     for prices in range(len(room)):
         least = min(least, room[prices])
     return least >= 0
 
 
 @helper
-def _is_worth_trying(choices: Choices, tree: Tree, depth: int, mode: int) -> bool:
-    modes = choices.modes
+def _is_worth_trying(arrays: ModeArrays, tree: Tree, depth: int, mode: int) -> bool:
+    modes = arrays.modes
     for pair in range(modes[mode, FIRST_PAIR], modes[mode, END_PAIR]):
-        if not choices.twin_pairs[pair] & tree.path[depth, USED]:
+        if not arrays.twin_pairs[pair] & tree.path[depth, USED]:
             return False
     for prices in range(len(tree.room)):
-        area = choices.price[mode, prices] * modes[mode, DURATION]
-        if area - choices.least_area[modes[mode, JOB], prices] > tree.room[prices]:
+        area = arrays.price[mode, prices] * modes[mode, DURATION]
+        if area - arrays.least_area[modes[mode, JOB], prices] > tree.room[prices]:
             return False
     return True
 
 
 @helper
-def _was_visited(choices: Choices, tree: Tree, depth: int, running: int, now: int) -> bool:
+def _was_visited(arrays: ModeArrays, tree: Tree, depth: int, running: int, now: int) -> bool:
     """Whether an earlier node started the same jobs and leaves no less room from `now` on.
 
     If none did, this node is added to the table.
     """
     path = tree.path
     table = tree.table
-    started = tree.path[depth, STARTED]
+    started = path[depth, STARTED]
     bucket = (started * 6364136223846793005 >> 32) & (len(tree.buckets) - 1)
     entry = tree.buckets[bucket]
     previous = 0
@@ -170,7 +175,7 @@ def _was_visited(choices: Choices, tree: Tree, depth: int, running: int, now: in
             while at < stop:
                 mode = table[at]
                 end = table[at + 1]
-                level = tree.depth_of[choices.modes[mode, JOB]]
+                level = tree.depth_of[arrays.modes[mode, JOB]]
                 if end > now and (path[level, MODE] != mode or path[level, END] < end):
                     break
                 at += 2
@@ -180,7 +185,8 @@ def _was_visited(choices: Choices, tree: Tree, depth: int, running: int, now: in
                     table[entry + _NEXT] = tree.buckets[bucket]
                     tree.buckets[bucket] = entry
                 return True
-        entry, previous = table[entry + _NEXT], entry
+        previous = entry
+        entry = table[entry + _NEXT]
     if tree.state[TABLE_SIZE] + _HEAD + 2 * running > len(table):
         tree.state[TABLE_SIZE] = 1
         for each in range(len(tree.buckets)):
@@ -201,18 +207,18 @@ def _was_visited(choices: Choices, tree: Tree, depth: int, running: int, now: in
 
 
 @routine
-def _list_children(choices: Choices, tree: Tree, depth: int, target: int) -> int:
+def _list_children(arrays: ModeArrays, tree: Tree, depth: int, target: int) -> int:
     """Fill the node's row of `children`, and give their number."""
-    jobs = choices.jobs
+    jobs = arrays.jobs
     path = tree.path
     count = 0
-    running = _list_running(choices, tree, depth)
+    running = _list_running(arrays, tree, depth)
     for level in range(1, depth + 1):  # the target may have fallen since these jobs were started
-        if path[level, END] + jobs[choices.modes[path[level, MODE], JOB], TAIL] > target:
+        if path[level, END] + jobs[arrays.modes[path[level, MODE], JOB], TAIL] > target:
             return 0
-    latest = _update_earliest_starts(choices, tree, depth, target)
+    latest = _update_earliest_starts(arrays, tree, depth, target)
     start = path[depth, START]
-    while start <= latest and _measure_room(choices, tree, depth, running, start, target):
+    while start <= latest and _measure_room(arrays, tree, depth, running, start, target):
         next_start = NEVER
         for job in range(len(jobs)):
             must_have_started = jobs[job, PREDECESSORS] | jobs[job, EARLIER_TWINS]
@@ -223,27 +229,27 @@ def _list_children(choices: Choices, tree: Tree, depth: int, target: int) -> int
                 in_order = start > path[depth, START] or mode > path[depth, MODE]
                 if earliest > start:
                     next_start = min(next_start, earliest)
-                elif earliest == start and in_order and _is_worth_trying(choices, tree, depth, mode):
+                elif earliest == start and in_order and _is_worth_trying(arrays, tree, depth, mode):
                     tree.children[depth, count] = mode
-                    count = count + 1
+                    count += 1
         start = next_start
-    if count and _was_visited(choices, tree, depth, running, tree.earliest[depth, tree.children[depth, 0]]):
+    if count and _was_visited(arrays, tree, depth, running, tree.earliest[depth, tree.children[depth, 0]]):
         return 0
     return count
 
 
 @kernel
-def branch(choices: Choices, tree: Tree, target: int, nodes: int) -> int:
+def branch(arrays: ModeArrays, tree: Tree, target: int, nodes: int) -> int:
     """Go on looking for a schedule that ends by `target`, which may fall between calls but never rise.
 
     After FOUND, the rows of `path` hold the schedule. The root's CHILDREN must be -1 at first.
     """
     path = tree.path
-    modes = choices.modes
+    modes = arrays.modes
     depth = tree.state[DEPTH]
     for _ in range(nodes):
         if path[depth, CHILDREN] < 0:
-            path[depth, CHILDREN] = _list_children(choices, tree, depth, target)
+            path[depth, CHILDREN] = _list_children(arrays, tree, depth, target)
             path[depth, VISITED] = 0
         while path[depth, VISITED] == path[depth, CHILDREN]:
             if depth == 0:
@@ -263,9 +269,9 @@ def branch(choices: Choices, tree: Tree, target: int, nodes: int) -> int:
         path[depth, CHILDREN] = -1
         tree.depth_of[job] = depth
         for prices in range(len(tree.room)):
-            least = choices.least_area[job, prices]
+            least = arrays.least_area[job, prices]
             tree.area_left[depth, prices] = tree.area_left[depth - 1, prices] - least
-        if depth == len(choices.jobs):
+        if depth == len(arrays.jobs):
             tree.state[DEPTH] = depth - 1
             return FOUND
     tree.state[DEPTH] = depth

@@ -10,9 +10,18 @@ import warnings
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from numba import config, njit
+import numpy as np
+from numba import config, float32, float64, int64, njit
+
+# The arrays that kernels take. A kernel is compiled for the types that its annotations name.
+Ints = Annotated[np.ndarray, int64[::1]]
+IntTable = Annotated[np.ndarray, int64[:, ::1]]
+Floats = Annotated[np.ndarray, float64[::1]]
+FloatTable = Annotated[np.ndarray, float64[:, ::1]]
+Floats32 = Annotated[np.ndarray, float32[::1]]
+Float32Table = Annotated[np.ndarray, float32[:, ::1]]
 
 # Kernels allocate nothing, so they can do without reference counts, which would double their time.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True}

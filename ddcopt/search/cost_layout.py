@@ -15,12 +15,12 @@ from ddcopt.search.drawing_kernel import CLASS, FIRST_CLASS, LAST_CLASS, PACE
 from ddcopt.search.layout import Layout
 from ddcopt.search.reinsertion_kernel import Costs, redraw_nodes
 
-_MOST_CLASSES = 100_000
-_SHORTEST_MENU = 6
+_MOST_CLASSES = 100_000  # on all the menus together, which limits the memory
+_SHORTEST_MENU = 6  # classes that a job keeps however many jobs there are
 _PLAIN_PRICE = 0.03  # of a job's payment; the LP prices many resources at 0
 _TOLERANCE = 0.06  # a class whose payment is this much above the least is drawn e times less often
-_BLIND_DRAWS = 0.1
-_HASTE = 1e-4
+_UNIFORM_DRAWS = 0.1  # the part of the draws that ignore the payment
+_TIE_BREAK = 1e-4  # the cost of ending one mean duration later, as a part of the mean payment
 
 
 class CostLayout:
@@ -39,7 +39,7 @@ class CostLayout:
         jobs = len(schedule)
         mean_duration = max(1.0, float(base.durations.min(axis=1).mean()))
         self.payment = mean_duration if question.cost is None else max(1, value) / jobs
-        self.payment += 0 if self._lp is None else float(self._lp.worths.sum()) / jobs
+        self.payment += 0 if lp is None else float(lp.worths.sum()) / jobs
         self._weights = {} if question.cost is None else {question.cost: 1.0}
         if question.limited is not None:
             self._weights[question.limited] = 100 * self.payment
@@ -47,7 +47,7 @@ class CostLayout:
         if_late = sum(weight * cost.if_late for cost, weight in self._weights.items())
         self._plain_price = _PLAIN_PRICE * self.payment / base.least_areas.mean()
 
-        self.starts = base.heads if self._lp is None else self._lp.starts
+        self.starts = base.heads if lp is None else lp.starts
         known = base.plans_near(schedule)
         menus = []
         order = np.argsort(base.menu_of, kind="stable")
@@ -66,7 +66,7 @@ class CostLayout:
         least = np.minimum.reduceat(cost + self._per_tick * self.lengths, firsts)
         dues = np.array(due_ticks(base.problem) if if_late else [NEVER] * jobs, np.int64)
         least += if_late * (base.heads + base.durations.min(axis=1) > dues)
-        dearest = float(cost.max()) + if_late + self._per_tick * mean_duration + self.payment
+        highest_cost = float(cost.max()) + if_late + self._per_tick * mean_duration + self.payment
         self.costs = Costs(
             of_class=cost,
             price=price,
@@ -77,8 +77,8 @@ class CostLayout:
             latest_ends=min(NEVER, NEVER if question.finish_by is None else question.finish_by) - base.tails,
             per_tick=float(self._per_tick),
             if_late=float(if_late),
-            overrun=self.payment / mean_duration if question.cost is None else 10 * dearest * jobs,
-            haste=_HASTE * self.payment / mean_duration,
+            overrun=self.payment / mean_duration if question.cost is None else 10 * highest_cost * jobs,
+            tie_break=_TIE_BREAK * self.payment / mean_duration,
             parking=0 if self._per_tick or question.cost is None else int(dues[dues < NEVER].max(initial=0)),
         )
 
@@ -87,16 +87,16 @@ class CostLayout:
     ) -> list[np.ndarray]:
         """For the jobs of one shape: the job, class, cost, price and odds of each entry of their menus."""
         base = self._base
-        footprints = self._base.footprints[first:last]
+        footprints = base.footprints[first:last]
         durations = base.durations[jobs][:, base.catalogue.classes[first:last, PACE]]
         cost = np.zeros(durations.shape)
         for each, weight in self._weights.items():
             cost += weight * placement_costs([each.tariff_of(base.rounded, f) for f in footprints], durations)
         price = self._plain_price * base.catalogue.price[first:last] * np.maximum(1, durations)
-        if self._lp is not None and self._lp.worths.any():
-            lp = self._lp
-            starts = self._lp.starts[jobs, None]
-            shares = np.array([lp.options.supplies.shares(f.uses) for f in footprints], float) / 2**SHARE_BITS
+        lp = self._lp
+        if lp is not None and lp.worths.any():
+            starts = lp.starts[jobs, None]
+            shares = np.array([lp.modes.supplies.shares(f.uses) for f in footprints], float) / 2**SHARE_BITS
             for supply in np.flatnonzero(lp.worths.any(axis=0) & shares.any(axis=0)):
                 running = np.append(0, np.cumsum(lp.worths[:, supply]))
                 rise = np.interp(starts + durations, lp.times, running) - np.interp(starts, lp.times, running)
@@ -110,7 +110,7 @@ class CostLayout:
             rank[rows, needed] = -np.inf
         kept = np.argsort(rank, axis=1)[:, : max(_SHORTEST_MENU, _MOST_CLASSES // len(base.durations))]
         cost, price, odds = (np.take_along_axis(table, kept, 1) for table in (cost, price, np.exp(-excess)))
-        odds = (1 - _BLIND_DRAWS) * odds / odds.sum(axis=1, keepdims=True) + _BLIND_DRAWS / kept.shape[1]
+        odds = (1 - _UNIFORM_DRAWS) * odds / odds.sum(axis=1, keepdims=True) + _UNIFORM_DRAWS / kept.shape[1]
         return [
             np.repeat(jobs, kept.shape[1]),
             *(table.ravel() for table in (first + kept, cost, price, odds)),
@@ -118,7 +118,7 @@ class CostLayout:
 
     def _layout_by_job(self, odds: np.ndarray) -> Layout:
         base = self._base
-        layout = copy(self._base)
+        layout = copy(base)
         layout.menu_of = np.arange(len(base.durations))
         layout.firsts = np.searchsorted(self.owner, np.arange(len(base.durations) + 1))
         layout.footprints = [base.footprints[number] for number in self._origin.tolist()]
@@ -135,14 +135,10 @@ class CostLayout:
         """Plans that follow a schedule, and may need a repair. None if a job's class is not on its menu."""
         shared = self._base.plans_near(schedule)
         plans = self._on_own_menus(shared)
+        same_classes = (self._origin[plans[:, CLASS]] == shared[:, CLASS]).all()
         return (
-            plans
-            if (self._origin[plans[:, CLASS]] == shared[:, CLASS]).all() and self._are_own(plans)
-            else None
+            plans if same_classes and (self.owner[plans[:, CLASS]] == np.arange(len(plans))).all() else None
         )
-
-    def _are_own(self, plans: np.ndarray) -> bool:
-        return bool((self.owner[plans[:, CLASS]] == np.arange(len(plans))).all())
 
     def _on_own_menus(self, shared: np.ndarray) -> np.ndarray:
         plans = shared.copy()
@@ -155,7 +151,6 @@ class CostLayout:
     def plan_in_class(self, number: int, former: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A plan in another class at the same start, on the same nodes as far as the class allows."""
         plan = former.copy()
-        catalogue = self.layout.catalogue
         plan[CLASS] = number
-        redraw_nodes(catalogue, plan, former, rng.integers(2**62, size=1))
+        redraw_nodes(self.layout.catalogue, plan, former, rng.integers(2**62, size=1))
         return plan

@@ -1,17 +1,22 @@
-"""A first schedule, forwards in time: whenever a job ends, the most valuable set of jobs that fits starts."""
+"""The dispatcher: a randomised parallel schedule generation scheme, which builds the search's first schedule.
+
+It moves forwards in time. Whenever a job ends, it draws *offers*, which are placements of ready jobs that fit
+into the room that came free. Of some greedy sets of offers, the one that does the most priced work starts.
+"""
 
 from typing import NamedTuple
 
-import numpy as np
-
-from ddcopt.search.compiling import helper, kernel, routine
+from ddcopt.search.compiling import (
+    Floats,
+    FloatTable,
+    Ints,
+    IntTable,
+    helper,
+    kernel,
+)
 from ddcopt.search.drawing_kernel import (
     AMOUNT,
     CLASS,
-    FIRST_AFTER,
-    FIRST_CLASS,
-    LAST_AFTER,
-    LAST_CLASS,
     PACE,
     START,
     USE_COUNT,
@@ -22,86 +27,90 @@ from ddcopt.search.drawing_kernel import (
     draw_class,
     draw_nodes,
     resource_of,
+    successors,
 )
 
-# The entries of `Queues.counts`.
+# The entries of `Queues.counts`. FRESH is 1 while some ready job may fit away from the places of ended jobs.
 NOW, RELEASED, READY, RUNNING, ENDED, FRESH, STARTED = range(7)
 _NEVER = 2**62
-_DRAWS_PER_READY_JOB = 40
+_DRAWS_PER_READY_JOB = 40  # at most, so that a short queue takes few draws
 
 
 class JobColumns(NamedTuple):
     """By job, except the last three. `area` is the least priced area in which the job can be done."""
 
-    durations: np.ndarray
-    heads: np.ndarray
-    tails: np.ndarray
-    shape: np.ndarray
-    area: np.ndarray
-    by_release: np.ndarray
-    fairness: float  # these two weights are described in `AutoParameters`
-    urgency: float
+    durations: IntTable
+    heads: Ints
+    tails: Ints
+    shape: Ints
+    area: Floats
+    by_release: Ints
+    lag_weight: float  # these two weights are described in `AutoParameters`
+    length_weight: float
 
 
 class Queues(NamedTuple):
     """The dispatcher's state, which lasts from one call to the next."""
 
-    counts: np.ndarray
-    free: np.ndarray  # by resource, now
-    blockers: np.ndarray  # by job: its release and its unfinished predecessors
-    ready: np.ndarray
-    place_in_ready: np.ndarray  # by job
-    running: np.ndarray
-    ends: np.ndarray  # beside `running`
-    ended: np.ndarray  # the jobs whose place has not been offered again yet
-    area_left: np.ndarray  # by shape, then in all; a row for now and one for the beginning
-    plans: np.ndarray
+    counts: Ints
+    free: Ints  # by resource, now
+    blockers: Ints  # by job: its release and its unfinished predecessors
+    ready: Ints
+    place_in_ready: Ints  # by job
+    running: Ints
+    ends: Ints  # beside `running`
+    ended: Ints  # the jobs whose place has not been offered again yet
+    area_left: FloatTable  # by shape, then in all; a row for now and one for the beginning
+    plans: IntTable
 
 
 class Offers(NamedTuple):
     """Drawn placements that fit now, each by itself."""
 
-    plans: np.ndarray
-    jobs: np.ndarray
-    values: np.ndarray
-    lists: np.ndarray  # three rows: all by falling value, the set being tried, the best set
-    rng: np.ndarray
+    plans: IntTable
+    jobs: Ints
+    values: Floats
+    lists: IntTable  # three rows: all by falling value, the set being tried, the best set
+    rng: Ints
     sets_tried: int
 
 
-@routine
-def _fits(row: np.ndarray, nodes: np.ndarray, free: np.ndarray, plan: np.ndarray) -> bool:
-    use = 0
-    while use < row[USE_COUNT] and free[resource_of(row, nodes, plan, use)] >= amount_of(row, use, AMOUNT):
-        use += 1
-    return bool(use == row[USE_COUNT])
-
-
-@routine
-def _hold(row: np.ndarray, nodes: np.ndarray, free: np.ndarray, plan: np.ndarray, sign: int) -> None:
+@helper
+def _fits(catalogue: Catalogue, free: Ints, plan: Ints) -> bool:
+    row = catalogue.classes[plan[CLASS]]
     for use in range(row[USE_COUNT]):
-        free[resource_of(row, nodes, plan, use)] -= sign * amount_of(row, use, AMOUNT)
+        if free[resource_of(row, catalogue.nodes, plan, use)] < amount_of(row, use, AMOUNT):
+            return False
+    return True
+
+
+@helper
+def _hold(catalogue: Catalogue, free: Ints, plan: Ints, sign: int) -> None:
+    row = catalogue.classes[plan[CLASS]]
+    for use in range(row[USE_COUNT]):
+        free[resource_of(row, catalogue.nodes, plan, use)] -= sign * amount_of(row, use, AMOUNT)
 
 
 @helper
 def _unblock(queues: Queues, job: int) -> None:
     queues.blockers[job] -= 1
     if queues.blockers[job] == 0:
-        queues.ready[queues.counts[READY]], queues.place_in_ready[job] = job, queues.counts[READY]
+        queues.ready[queues.counts[READY]] = job
+        queues.place_in_ready[job] = queues.counts[READY]
         queues.counts[READY] += 1
         queues.counts[FRESH] = 1
 
 
 @helper
 def _value(work: JobColumns, queues: Queues, job: int, duration: int, bound: float) -> float:
-    """The priced area that the job gets done in a tick, with the two corrections."""
+    """The priced area that the job gets done in a tick, raised if its shape lags or the job is long."""
     left = queues.area_left
     shape = work.shape[job]
     part_left = max(left[0, -1] / left[1, -1], 1e-9)
-    behind = min(3.0, left[0, shape] / left[1, shape] / part_left)
+    behind = min(3.0, left[0, shape] / left[1, shape] / part_left)  # capped, or the last jobs would swamp it
     length = (duration + work.tails[job]) / max(1.0, bound * part_left)
     return float(
-        work.area[job] / max(1, duration) * (1 + work.fairness * behind) * (1 + work.urgency * length)
+        work.area[job] / max(1, duration) * (1 + work.lag_weight * behind) * (1 + work.length_weight * length)
     )
 
 
@@ -116,35 +125,23 @@ def _draw_offers(
     bound: float,
 ) -> int:
     """Near the place of the job `near`, or anywhere if that is -1. Gives their number."""
-    classes = catalogue.classes
-    nodes = catalogue.nodes
-    jobs = catalogue.jobs
     ranked = offers.lists[0]
     count = 0
-    loyalty = 1.0 * (near >= 0)
     for _ in range(min(draws, _DRAWS_PER_READY_JOB * queues.counts[READY])):
         job = queues.ready[below(offers.rng, queues.counts[READY])]
         plan = offers.plans[count]
-        plan[CLASS] = draw_class(catalogue.odds, jobs[job, FIRST_CLASS], jobs[job, LAST_CLASS], offers.rng)
-        draw_nodes(
-            classes,
-            nodes,
-            catalogue.children,
-            catalogue.groups,
-            plan,
-            queues.plans[near],
-            loyalty,
-            offers.rng,
-        )
-        row = classes[plan[CLASS]]
-        if _fits(row, nodes, queues.free, plan):
-            value = _value(work, queues, job, work.durations[job, row[PACE]], bound)
+        plan[CLASS] = draw_class(catalogue, job, offers.rng)
+        draw_nodes(catalogue, plan, queues.plans[near], 1.0 * (near >= 0), offers.rng)
+        if _fits(catalogue, queues.free, plan):
+            value = _value(
+                work, queues, job, work.durations[job, catalogue.classes[plan[CLASS], PACE]], bound
+            )
             offers.jobs[count] = job
             offers.values[count] = value
             at = count
             while at and offers.values[ranked[at - 1]] < value:
                 ranked[at] = ranked[at - 1]
-                at = at - 1
+                at -= 1
             ranked[at] = count
             count += 1
             if count == len(offers.jobs):
@@ -167,17 +164,15 @@ def _best_set(catalogue: Catalogue, queues: Queues, offers: Offers, count: int) 
             offer = ranked[rank] if rank >= 0 else below(offers.rng, count)
             job = offers.jobs[offer]
             plan = offers.plans[offer]
-            row = catalogue.classes[plan[CLASS]]
-            if not queues.blockers[job] and _fits(row, catalogue.nodes, queues.free, plan):
-                _hold(row, catalogue.nodes, queues.free, plan, 1)
-                queues.blockers[job] = 1
-                tried[size] = offer  # a job joins a set once
-                size = size + 1
-                value = value + offers.values[offer]
+            if not queues.blockers[job] and _fits(catalogue, queues.free, plan):
+                _hold(catalogue, queues.free, plan, 1)
+                queues.blockers[job] = 1  # a job joins a set once
+                tried[size] = offer
+                size += 1
+                value += offers.values[offer]
         for offer in tried[:size]:
-            plan = offers.plans[offer]
             queues.blockers[offers.jobs[offer]] = 0
-            _hold(catalogue.classes[plan[CLASS]], catalogue.nodes, queues.free, plan, -1)
+            _hold(catalogue, queues.free, offers.plans[offer], -1)
         if value > best_value:
             best_size = size
             best_value = value
@@ -186,17 +181,18 @@ def _best_set(catalogue: Catalogue, queues: Queues, offers: Offers, count: int) 
 
 
 @helper
-def _start(catalogue: Catalogue, work: JobColumns, queues: Queues, job: int, offered: np.ndarray) -> None:
+def _start(catalogue: Catalogue, work: JobColumns, queues: Queues, job: int, offered: Ints) -> None:
     counts = queues.counts
     plan = queues.plans[job]
     row = catalogue.classes[offered[CLASS]]
     copy_row(offered, plan)
     plan[START] = counts[NOW]
-    _hold(row, catalogue.nodes, queues.free, plan, 1)
+    _hold(catalogue, queues.free, plan, 1)
     queues.running[counts[RUNNING]] = job
     queues.ends[counts[RUNNING]] = counts[NOW] + work.durations[job, row[PACE]]
     last = queues.ready[counts[READY] - 1]
-    queues.ready[queues.place_in_ready[job]], queues.place_in_ready[last] = last, queues.place_in_ready[job]
+    queues.ready[queues.place_in_ready[job]] = last
+    queues.place_in_ready[last] = queues.place_in_ready[job]
     counts[RUNNING] += 1
     counts[READY] -= 1
     counts[STARTED] += 1
@@ -219,17 +215,14 @@ def _next_event(catalogue: Catalogue, work: JobColumns, queues: Queues) -> None:
     for at in range(counts[RUNNING] - 1, -1, -1):
         if queues.ends[at] <= now:
             job = queues.running[at]
-            last = counts[RUNNING] - 1
-            plan = queues.plans[job]
-            _hold(catalogue.classes[plan[CLASS]], catalogue.nodes, queues.free, plan, -1)
-            queues.running[at], queues.ends[at] = queues.running[last], queues.ends[last]
-            counts[RUNNING] = last
+            counts[RUNNING] -= 1
+            _hold(catalogue, queues.free, queues.plans[job], -1)
+            queues.running[at] = queues.running[counts[RUNNING]]
+            queues.ends[at] = queues.ends[counts[RUNNING]]
             queues.ended[counts[ENDED]] = job
             counts[ENDED] += 1
-            for later in catalogue.related[
-                catalogue.jobs[job, FIRST_AFTER] : catalogue.jobs[job, LAST_AFTER]
-            ]:
-                _unblock(queues, later)
+            for link in successors(catalogue, job):
+                _unblock(queues, catalogue.related[link])
     if counts[RUNNING] == 0:
         counts[FRESH] = 1
 

@@ -1,19 +1,30 @@
-"""Guided local search at a fixed makespan: jobs may overload a resource, at a cost that keeps growing."""
+"""Guided local search (Voudouris and Tsang, 1999) on a grid of time whose length is fixed.
+
+Jobs may overload a resource or start before a predecessor ends. Each such conflict has a penalty, which grows
+for as long as the conflict lasts. A move relocates one job, or lets two similar jobs change places.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ddcopt.search.compiling import helper, kernel, routine
+from ddcopt.search.compiling import (
+    Float32Table,
+    Floats,
+    Floats32,
+    Ints,
+    IntTable,
+    helper,
+    kernel,
+    routine,
+)
 from ddcopt.search.drawing_kernel import (
     CLASS,
     ENDS,
     FIRST_AFTER,
     FIRST_BEFORE,
-    FIRST_CLASS,
     GRID_AMOUNT,
     LAST_AFTER,
-    LAST_CLASS,
     PACE,
     START,
     USE_COUNT,
@@ -28,11 +39,11 @@ from ddcopt.search.drawing_kernel import (
 )
 
 NO_FIT = 1e30
-_FIXED_POINT = 2.0**20
+_FIXED_POINT = 2.0**20  # a cost of 1, where costs are summed as integers
 _ZERO = np.float32(0)
-_MOST_WEIGHT = 1e6
-_LONGEST_SWEEP = 5_000  # a kernel cannot be interrupted
-_SWAP_DRAWS = 2
+_MOST_WEIGHT = 1e6  # a penalty grows to at most this many times its first value
+_LONGEST_SWEEP = 5_000  # jobs; a kernel cannot be interrupted, so each call must be short
+_SWAP_DRAWS = 2  # classes that each job of a swap tries
 _SWAP_LEEWAY = 4  # cells by which a swapped job may stick out of the other's time
 
 
@@ -41,8 +52,8 @@ class MoveSettings(NamedTuple):
 
     draws: int
     swaps: int
-    reach: int
-    loyalty: float
+    slide_cells: int
+    keep_chance: float
     area_cost: float
     growth: float
     decay: float
@@ -54,31 +65,29 @@ class MoveSettings(NamedTuple):
 class TimeGrid(NamedTuple):
     """Time in cells of one or more ticks. Amounts are whole numbers, which float32 holds exactly."""
 
-    free: np.ndarray  # by resource and cell; below 0 where it is overfull
-    weight: np.ndarray  # likewise: the cost of a unit too many
-    base_weight: np.ndarray  # by resource
-    surcharge: np.ndarray  # by resource: what any overload counts as, beyond its amount
-    durations: np.ndarray  # by job and pace
-    window: np.ndarray  # by job: the earliest start, the latest end and, with a `late_cost`, the due cell
-    order_weight: np.ndarray  # by job: the cost of a cell by which it starts before a predecessor ends
-    plans: np.ndarray
+    free: Float32Table  # by resource and cell; below 0 where it is overfull
+    weight: Float32Table  # likewise: the cost of a unit too many
+    base_weight: Floats32  # by resource
+    surcharge: Floats32  # by resource: what any overload counts as, beyond its amount
+    durations: IntTable  # by job and pace
+    window: IntTable  # by job: the earliest start, the latest end and, with a `late_cost`, the due cell
+    order_weight: Floats  # by job: the cost of a cell by which it starts before a predecessor ends
+    plans: IntTable
 
 
 class Scratch(NamedTuple):
     """One thread's working memory, since kernels allocate nothing."""
 
-    rows: np.ndarray
-    cell_cost: np.ndarray
-    running_sum: np.ndarray
-    queue: np.ndarray
-    rng: np.ndarray
+    rows: IntTable
+    cell_cost: Floats32
+    running_sum: Ints
+    queue: Ints
+    rng: Ints
     settings: MoveSettings
 
 
 @routine
-def _hold(
-    row: np.ndarray, nodes: np.ndarray, free: np.ndarray, plan: np.ndarray, duration: int, sign: int
-) -> None:
+def _hold(row: Ints, nodes: IntTable, free: Float32Table, plan: Ints, duration: int, sign: int) -> None:
     for use in range(row[USE_COUNT]):
         cells = free[resource_of(row, nodes, plan, use), plan[START] : plan[START] + duration]
         amount = np.float32(sign * amount_of(row, use, GRID_AMOUNT))
@@ -99,6 +108,7 @@ def _end(catalogue: Catalogue, grid: TimeGrid, job: int) -> int:
 
 @helper
 def _disorder(catalogue: Catalogue, grid: TimeGrid, job: int, start: int, end: int) -> float:
+    """The penalty for the precedences that the job breaks if it runs from `start` to `end`."""
     cost = 0.0
     for at in range(catalogue.jobs[job, FIRST_BEFORE], catalogue.jobs[job, LAST_AFTER]):
         other = catalogue.related[at]
@@ -116,12 +126,12 @@ def _excess(over: np.float32, amount: np.float32, surcharge: np.float32) -> np.f
 
 @routine
 def _overload(
-    row: np.ndarray,
-    nodes: np.ndarray,
-    free: np.ndarray,
-    weight: np.ndarray,
-    surcharges: np.ndarray,
-    plan: np.ndarray,
+    row: Ints,
+    nodes: IntTable,
+    free: Float32Table,
+    weight: Float32Table,
+    surcharges: Floats32,
+    plan: Ints,
     end: int,
 ) -> np.float32:
     """The cost that would go if this booked job left."""
@@ -169,14 +179,14 @@ def _own_cost(catalogue: Catalogue, grid: TimeGrid, settings: MoveSettings, job:
 
 @routine
 def _slide(
-    catalogue: Catalogue, grid: TimeGrid, scratch: Scratch, job: int, trial: np.ndarray, begin: int, end: int
+    catalogue: Catalogue, grid: TimeGrid, scratch: Scratch, job: int, trial: Ints, begin: int, end: int
 ) -> float:
     """Start the trial where the unbooked job is cheapest in [begin, end), and give that cost."""
     row = catalogue.classes[trial[CLASS]]
     duration = grid.durations[job, row[PACE]]
     if scratch.settings.fixed_starts:
         begin = grid.window[job, 0]
-        end = grid.window[job, 0] + duration
+        end = begin + duration
     starts = end - begin - duration + 1
     if starts <= 0:
         return NO_FIT
@@ -224,40 +234,28 @@ def _slide(
 
 
 @routine
-def _relocate(
-    catalogue: Catalogue, grid: TimeGrid, scratch: Scratch, job: int, begin: int, end: int
-) -> float:
+def _relocate(catalogue: Catalogue, grid: TimeGrid, scratch: Scratch, job: int) -> float:
     """Move the job to the cheapest of some drawn placements, at the cheapest start; give the cost there."""
     plan = grid.plans[job]
     trial = scratch.rows[0]
     rng = scratch.rng
     settings = scratch.settings
-    first = catalogue.jobs[job, FIRST_CLASS]
-    last = catalogue.jobs[job, LAST_CLASS]
+    begin = grid.window[job, 0]
+    end = grid.window[job, 1]
     best = conflict = _conflict(catalogue, grid, job)
     best += _own_cost(catalogue, grid, settings, job)
     _book(catalogue, grid, job, -1)
     copy_row(plan, trial)
-    reach = settings.reach + _end(catalogue, grid, job) - plan[START]
+    reach = settings.slide_cells + _end(catalogue, grid, job) - plan[START]
     for draw in range(settings.draws + 1):
         nearby = draw == 0 or below(rng, 2) == 0
         if draw:
-            trial[CLASS] = draw_class(catalogue.odds, first, last, rng)
+            trial[CLASS] = draw_class(catalogue, job, rng)
         area = settings.area_cost * _area(catalogue, grid, job, trial[CLASS])
         if area > best:
             continue
         if draw:
-            loyalty = settings.loyalty if nearby else 0.0
-            draw_nodes(
-                catalogue.classes,
-                catalogue.nodes,
-                catalogue.children,
-                catalogue.groups,
-                trial,
-                plan,
-                loyalty,
-                rng,
-            )
+            draw_nodes(catalogue, trial, plan, settings.keep_chance if nearby else 0.0, rng)
         middle = (
             (plan[START] + _end(catalogue, grid, job)) // 2 if nearby else begin + below(rng, end - begin)
         )
@@ -273,28 +271,24 @@ def _relocate(
 
 @routine
 def _take_over(
-    catalogue: Catalogue, grid: TimeGrid, scratch: Scratch, job: int, place: np.ndarray, until: int
+    catalogue: Catalogue, grid: TimeGrid, scratch: Scratch, job: int, place: Ints, until: int
 ) -> float:
     """Plan the unbooked job about where and when `place` was; give the cost."""
     plan = grid.plans[job]
     trial = scratch.rows[0]
     rng = scratch.rng
-    first = catalogue.jobs[job, FIRST_CLASS]
-    last = catalogue.jobs[job, LAST_CLASS]
     begin = grid.window[job, 0]
     end = grid.window[job, 1]
     ends = catalogue.classes[place[CLASS], ENDS]
     best = NO_FIT
     previous = -1
     for _ in range(_SWAP_DRAWS):
-        trial[CLASS] = draw_class_on(catalogue, first, last, ends, rng)
+        trial[CLASS] = draw_class_on(catalogue, job, ends, rng)
         area = scratch.settings.area_cost * _area(catalogue, grid, job, trial[CLASS])
         if trial[CLASS] == previous or area > best:
             continue
         previous = trial[CLASS]
-        draw_nodes(
-            catalogue.classes, catalogue.nodes, catalogue.children, catalogue.groups, trial, place, 1.0, rng
-        )
+        draw_nodes(catalogue, trial, place, 1.0, rng)
         duration = grid.durations[job, catalogue.classes[trial[CLASS], PACE]]
         left = max(begin, min(place[START], until - duration) - _SWAP_LEEWAY)
         right = min(end, max(until, place[START] + duration) + _SWAP_LEEWAY)
@@ -357,7 +351,7 @@ def resolve_overloads(
     catalogue: Catalogue,
     grid: TimeGrid,
     scratch: Scratch,
-    alike: np.ndarray,
+    swap_partners: IntTable,
     end: int,
     moves: int,
     sweeps: int,
@@ -384,10 +378,10 @@ def resolve_overloads(
             if _conflict(catalogue, grid, job) <= 0:
                 continue
             made += 1
-            if _relocate(catalogue, grid, scratch, job, grid.window[job, 0], grid.window[job, 1]) <= 0:
+            if _relocate(catalogue, grid, scratch, job) <= 0:
                 continue
             for _ in range(scratch.settings.swaps):
-                other = alike[job, below(rng, alike.shape[1])]
+                other = swap_partners[job, below(rng, swap_partners.shape[1])]
                 if other != job and _swap(catalogue, grid, scratch, job, other):
                     break
         _reweigh(catalogue, grid, scratch.settings, end)

@@ -7,21 +7,30 @@ import atexit
 import threading
 import time
 from contextlib import suppress
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
-from numba import config, int64, typeof
+from numba import config, typeof, types
 from numba.core import event
 
 from ddcopt.backends.child import ChildDied, ChildProcess, Send
 from ddcopt.backends.locking import locked
 from ddcopt.backends.signals import StopRequest
 from ddcopt.errors import UnsoundResult
+from ddcopt.search.branching_kernel import branch
 from ddcopt.search.dispatch_kernel import dispatch
-from ddcopt.search.signatures import KERNEL_GROUPS
+from ddcopt.search.overload_kernel import book_all, resolve_overloads
+from ddcopt.search.reinsertion_kernel import insert_in_order, redraw_nodes, ruin_and_recreate
+from ddcopt.search.timeline_kernel import place_in_order
 
-_USEFUL_SECONDS = 2.0  # the child needs a part of them to start
-_MOST_SECONDS_AT_EXIT = 5.0
+KERNEL_GROUPS = {  # a solve compiles only the groups that it needs
+    "makespan": (dispatch, place_in_order, book_all, resolve_overloads),
+    "branching": (branch,),
+    "costs": (insert_in_order, ruin_and_recreate, redraw_nodes),
+}
+_USEFUL_SECONDS = 2.0  # a child that has worked this long has got past starting up
+_MOST_SECONDS_AT_EXIT = 5.0  # how long the exit waits for the child to save something
 _CACHE = Path(dispatch.stats.cache_path)
 _lock = threading.Lock()
 _compilers: dict[str, threading.Thread] = {}
@@ -85,7 +94,20 @@ def _wait_for_some_progress(compiler: threading.Thread, started: float) -> None:
 
 
 def _load_or_compile(group: str) -> None:
-    for kernel, arguments in KERNEL_GROUPS[group]().items():
+    for kernel in KERNEL_GROUPS[group]:
         if not kernel.signatures:
-            kernel.compile(tuple(int64 if type(value) is int else typeof(value) for value in arguments))
+            kernel.compile(_parameter_types(kernel.py_func))
             kernel.disable_compile()
+
+
+def _parameter_types(function: Any) -> tuple[types.Type, ...]:
+    return tuple(_numba_type(parameter.annotation) for parameter in signature(function).parameters.values())
+
+
+def _numba_type(annotation: Any) -> types.Type:
+    """The annotation is one of the array types of `compiling`, a named tuple, or a plain number's type."""
+    if hasattr(annotation, "__metadata__"):
+        return annotation.__metadata__[0]
+    if issubclass(annotation, tuple):
+        return types.BaseTuple.from_types(_parameter_types(annotation), annotation)
+    return typeof(annotation())

@@ -1,19 +1,24 @@
-"""Ruin and recreate in exact ticks: a few jobs leave the schedule, and each returns where it costs least."""
+"""Ruin and recreate (Schrimpf et al., 2000) in exact ticks, under simulated annealing.
+
+A move takes a few jobs out of the schedule, and each returns where it costs least among some drawn
+placements. The small numbers in the calls of `below` are the odds of a move's variants: `below(rng, 5)` is
+true four times in five.
+"""
 
 from math import log
 from typing import NamedTuple
 
-import numpy as np
-
-from ddcopt.search.compiling import helper, kernel, routine
+from ddcopt.search.compiling import (
+    Floats,
+    Ints,
+    IntTable,
+    helper,
+    kernel,
+    routine,
+)
 from ddcopt.search.drawing_kernel import (
     AMOUNT,
     CLASS,
-    FIRST_AFTER,
-    FIRST_BEFORE,
-    FIRST_CLASS,
-    LAST_AFTER,
-    LAST_CLASS,
     PACE,
     START,
     USE_COUNT,
@@ -24,30 +29,32 @@ from ddcopt.search.drawing_kernel import (
     copy_row,
     draw_class,
     draw_nodes,
+    predecessors,
     resource_of,
+    successors,
 )
-from ddcopt.search.timeline_kernel import FREE, LENGTH, OFFSET, TIME, Timelines, _split, _step_at
+from ddcopt.search.timeline_kernel import OFFSET, Timelines, earliest_fit, hold, room_from
 
 ABSENT = 2**61  # the start of a job that is not in the schedule
-MOST_REMOVED = 12
-_NO_FIT = 1e300
-_LOYALTY = 0.8
+MOST_REMOVED = 12  # jobs in one move
+_NO_FIT = 1e300  # the cost where no placement was found
+_KEEP_CHANCE = 0.8  # that a placement drawn near another keeps each of its nodes
 
 
 class Costs(NamedTuple):
     """What a plan costs. Each class belongs to one job."""
 
-    of_class: np.ndarray
-    price: np.ndarray  # by class: what its resources are worth to the other jobs
-    least: np.ndarray  # by job
-    durations: np.ndarray  # by job and pace
-    heads: np.ndarray
-    dues: np.ndarray
-    latest_ends: np.ndarray
+    of_class: Floats
+    price: Floats  # by class: what its resources are worth to the other jobs
+    least: Floats  # by job
+    durations: IntTable  # by job and pace
+    heads: Ints
+    dues: Ints
+    latest_ends: Ints
     per_tick: float  # from the head to the end
     if_late: float
     overrun: float  # for each tick beyond the latest end
-    haste: float  # among equal costs this prefers the earlier end
+    tie_break: float  # a tiny cost for each tick, so that the earlier end wins among equal costs
     parking: int  # late jobs wait until this tick, out of the others' way
 
 
@@ -55,78 +62,17 @@ class Draft(NamedTuple):
     """A schedule that is being changed, and one thread's working memory."""
 
     lines: Timelines
-    plans: np.ndarray
-    starts: np.ndarray  # `starts` and `ends` repeat the plans, for a quick scan
-    ends: np.ndarray
-    paid: np.ndarray  # by job
-    best: np.ndarray  # the plans of least cost
-    totals: np.ndarray  # the cost now, and the least
-    removed: np.ndarray
-    saved: np.ndarray  # beside `removed`, their former plans
-    trial: np.ndarray
-    nearby: np.ndarray
-    rng: np.ndarray
-
-
-@helper
-def _join(spans: np.ndarray, steps: np.ndarray, resource: int, at: int) -> None:
-    """Drop a step that changes nothing."""
-    first = spans[resource, OFFSET]
-    if at and steps[first + at, FREE] == steps[first + at - 1, FREE]:
-        spans[resource, LENGTH] -= 1
-        for step in range(first + at, first + spans[resource, LENGTH]):
-            steps[step, TIME], steps[step, FREE] = steps[step + 1, TIME], steps[step + 1, FREE]
-
-
-@routine
-def _hold(
-    row: np.ndarray, nodes: np.ndarray, lines: Timelines, plan: np.ndarray, end: int, sign: int
-) -> None:
-    spans, steps = lines
-    for use in range(row[USE_COUNT] if end > plan[START] else 0):
-        resource = resource_of(row, nodes, plan, use)
-        amount = sign * amount_of(row, use, AMOUNT)
-        begin = _split(spans, steps, resource, plan[START])
-        after = _split(spans, steps, resource, end)
-        for step in range(spans[resource, OFFSET] + begin, spans[resource, OFFSET] + after):
-            steps[step, FREE] -= amount
-        _join(spans, steps, resource, after)
-        _join(spans, steps, resource, begin)
-
-
-@helper
-def _room_from(lines: Timelines, resource: int, amount: int, start: int, duration: int, latest: int) -> int:
-    """The first start from `start` on at which one resource has room, or some tick after `latest`."""
-    first = lines.spans[resource, OFFSET]
-    count = lines.spans[resource, LENGTH]
-    step = _step_at(lines.steps, first, count, start)
-    while step < first + count - 1 and lines.steps[step, TIME] < start + duration and start <= latest:
-        if lines.steps[step, FREE] < amount:
-            start = lines.steps[step + 1, TIME]
-        step += 1
-    return start
-
-
-@routine
-def _earliest(
-    row: np.ndarray,
-    nodes: np.ndarray,
-    lines: Timelines,
-    plan: np.ndarray,
-    start: int,
-    duration: int,
-    latest: int,
-) -> int:
-    """The same for all the resources of a placement."""
-    use = agreed = 0
-    while duration and agreed < row[USE_COUNT] and start <= latest:
-        resource = resource_of(row, nodes, plan, use)
-        amount = amount_of(row, use, AMOUNT)
-        moved = _room_from(lines, resource, amount, start, duration, latest)
-        agreed = agreed + 1 if moved == start else 1
-        start = moved
-        use = use + 1 if use + 1 < row[USE_COUNT] else 0
-    return start
+    plans: IntTable
+    starts: Ints  # `starts` and `ends` repeat the plans, for a quick scan
+    ends: Ints
+    paid: Floats  # by job
+    best: IntTable  # the plans of least cost
+    totals: Floats  # the cost now, and the least
+    removed: Ints
+    saved: IntTable  # beside `removed`, their former plans
+    trial: Ints
+    nearby: Ints
+    rng: Ints
 
 
 @helper
@@ -142,13 +88,13 @@ def _book(catalogue: Catalogue, costs: Costs, draft: Draft, job: int) -> None:
     draft.starts[job] = plan[START]
     draft.ends[job] = plan[START] + costs.durations[job, row[PACE]]
     draft.paid[job] = costs.of_class[plan[CLASS]] + _cost_of_end(costs, job, draft.ends[job])
-    _hold(row, catalogue.nodes, draft.lines, plan, draft.ends[job], 1)
+    hold(row, catalogue.nodes, draft.lines, plan, draft.ends[job], 1)
 
 
 @routine
 def _unbook(catalogue: Catalogue, draft: Draft, job: int) -> None:
     plan = draft.plans[job]
-    _hold(catalogue.classes[plan[CLASS]], catalogue.nodes, draft.lines, plan, draft.ends[job], -1)
+    hold(catalogue.classes[plan[CLASS]], catalogue.nodes, draft.lines, plan, draft.ends[job], -1)
     draft.starts[job] = draft.ends[job] = ABSENT
 
 
@@ -156,56 +102,53 @@ def _unbook(catalogue: Catalogue, draft: Draft, job: int) -> None:
 def _ready(catalogue: Catalogue, costs: Costs, draft: Draft, job: int) -> int:
     """The job's earliest start; ABSENT if a predecessor is."""
     ready = costs.heads[job]
-    for at in range(catalogue.jobs[job, FIRST_BEFORE], catalogue.jobs[job, FIRST_AFTER]):
-        ready = max(ready, draft.ends[catalogue.related[at]])
+    for link in predecessors(catalogue, job):
+        ready = max(ready, draft.ends[catalogue.related[link]])
     return ready
-
-
-@helper
-def _draw(catalogue: Catalogue, draft: Draft, near: np.ndarray, loyalty: float) -> None:
-    classes = catalogue.classes
-    nodes = catalogue.nodes
-    children = catalogue.children
-    groups = catalogue.groups
-    draw_nodes(classes, nodes, children, groups, draft.trial, near, loyalty, draft.rng)
 
 
 @routine
 def _insert(
-    catalogue: Catalogue, costs: Costs, draft: Draft, job: int, draws: int, vacated: int, thrift: float
+    catalogue: Catalogue, costs: Costs, draft: Draft, job: int, draws: int, vacated: int, price_weight: float
 ) -> bool:
     """Book an absent job in its own placement or a better drawn one; False if none keeps precedence.
 
-    Most are drawn near the first `vacated` of the saved plans. `thrift` is the weight of the prices.
+    Most are drawn near the first `vacated` of the saved plans. `price_weight` is the weight of the prices.
     """
     plan = draft.plans[job]
     trial = draft.trial
     rng = draft.rng
-    links = catalogue.jobs[job]
     ready = _ready(catalogue, costs, draft, job)
     needed_by = ABSENT
     best = _NO_FIT
-    for at in range(links[FIRST_AFTER], links[LAST_AFTER]):
-        needed_by = min(needed_by, draft.starts[catalogue.related[at]])
+    for link in successors(catalogue, job):
+        needed_by = min(needed_by, draft.starts[catalogue.related[link]])
     copy_row(plan, trial)
     for draw in range(draws + 1):
         if draw:
-            trial[CLASS] = draw_class(catalogue.odds, links[FIRST_CLASS], links[LAST_CLASS], rng)
+            trial[CLASS] = draw_class(catalogue, job, rng)
         row = catalogue.classes[trial[CLASS]]
         duration = costs.durations[job, row[PACE]]
-        fixed = costs.of_class[trial[CLASS]] + thrift * costs.price[trial[CLASS]] + costs.haste * duration
+        fixed = (
+            costs.of_class[trial[CLASS]]
+            + price_weight * costs.price[trial[CLASS]]
+            + costs.tie_break * duration
+        )
         spare = best - fixed - _cost_of_end(costs, job, ready + duration)
         if spare <= 0:
             continue
         if draw:
             is_near = vacated > 0 and below(rng, 4) > 0
-            _draw(catalogue, draft, draft.saved[below(rng, vacated)] if is_near else plan, _LOYALTY * is_near)
-        latest = min(needed_by - duration, ready + int(min(spare / (costs.per_tick + costs.haste), 1e18)))
+            near = draft.saved[below(rng, vacated)] if is_near else plan
+            draw_nodes(catalogue, trial, near, _KEEP_CHANCE * is_near, rng)
+        latest = min(needed_by - duration, ready + int(min(spare / (costs.per_tick + costs.tie_break), 1e18)))
         if spare < costs.overrun:
             latest = min(latest, max(ready, costs.latest_ends[job] - duration))
-        trial[START] = _earliest(row, catalogue.nodes, draft.lines, trial, ready, duration, latest)
+        trial[START] = earliest_fit(row, catalogue.nodes, draft.lines, trial, ready, duration, latest)
         cost = (
-            fixed + _cost_of_end(costs, job, trial[START] + duration) + costs.haste * (trial[START] - ready)
+            fixed
+            + _cost_of_end(costs, job, trial[START] + duration)
+            + costs.tie_break * (trial[START] - ready)
         )
         if trial[START] <= latest and cost < best:
             best = cost
@@ -214,10 +157,10 @@ def _insert(
         return False
     row = catalogue.classes[plan[CLASS]]
     duration = costs.durations[job, row[PACE]]
-    is_last = links[FIRST_AFTER] == links[LAST_AFTER]
+    is_last = len(successors(catalogue, job)) == 0
     if draws and is_last and plan[START] < costs.parking and plan[START] + duration > costs.dues[job]:
         latest = costs.latest_ends[job] - duration
-        parked = _earliest(row, catalogue.nodes, draft.lines, plan, costs.parking, duration, latest)
+        parked = earliest_fit(row, catalogue.nodes, draft.lines, plan, costs.parking, duration, latest)
         plan[START] = parked if parked <= latest else plan[START]
     _book(catalogue, costs, draft, job)
     return True
@@ -225,15 +168,17 @@ def _insert(
 
 @kernel
 def insert_in_order(
-    catalogue: Catalogue, costs: Costs, draft: Draft, order: np.ndarray, draws: int, thrift: float
+    catalogue: Catalogue, costs: Costs, draft: Draft, order: Ints, draws: int, price_weight: float
 ) -> None:
     """Book absent jobs, each after its predecessors. With no draws they keep their placements."""
     for job in order:
-        _insert(catalogue, costs, draft, job, draws, len(order) * 0, thrift)
+        _insert(
+            catalogue, costs, draft, job, draws, len(order) * 0, price_weight
+        )  # a literal 0 compiles anew
 
 
 @helper
-def _is_in_the_way(catalogue: Catalogue, draft: Draft, job: int, wanted: np.ndarray, duration: int) -> bool:
+def _is_in_the_way(catalogue: Catalogue, draft: Draft, job: int, wanted: Ints, duration: int) -> bool:
     """Whether the job holds a resource of the wanted plan; given a duration, one that is too full for it."""
     plan = draft.plans[job]
     nodes = catalogue.nodes
@@ -245,13 +190,13 @@ def _is_in_the_way(catalogue: Catalogue, draft: Draft, job: int, wanted: np.ndar
         for held in range(row[USE_COUNT]):
             if resource_of(row, nodes, plan, held) == resource:
                 amount = amount_of(wanted_row, use, AMOUNT)
-                if not duration or _room_from(draft.lines, resource, amount, start, duration, start) > start:
+                if not duration or room_from(draft.lines, resource, amount, start, duration, start) > start:
                     return True
     return False
 
 
 @helper
-def _shares_a_pool(catalogue: Catalogue, plan: np.ndarray, other: np.ndarray) -> bool:
+def _shares_a_pool(catalogue: Catalogue, plan: Ints, other: Ints) -> bool:
     """Whether two plans begin with the same resource, which is usually their cpu pool."""
     row = catalogue.classes[plan[CLASS]]
     other_row = catalogue.classes[other[CLASS]]
@@ -271,9 +216,7 @@ def _remove(catalogue: Catalogue, draft: Draft, job: int, count: int) -> int:
 
 
 @routine
-def _clear(
-    catalogue: Catalogue, draft: Draft, wanted: np.ndarray, duration: int, more: int, count: int
-) -> int:
+def _clear(catalogue: Catalogue, draft: Draft, wanted: Ints, duration: int, more: int, count: int) -> int:
     """Remove the jobs that keep a plan from fitting, and `more` of its neighbours. Gives the new count."""
     margin = int(chance(draft.rng) * duration) + 1
     begin = wanted[START]
@@ -298,7 +241,7 @@ def _clear(
                 is_close = True
             if is_close and _is_in_the_way(catalogue, draft, job, wanted, duration if sweep < 2 else 0):
                 count = _remove(catalogue, draft, job, count)
-                more = more - (sweep == 2)
+                more -= sweep == 2
     return count
 
 
@@ -307,23 +250,21 @@ def _ruin(catalogue: Catalogue, costs: Costs, draft: Draft, draws: int) -> int:
     """Pick a job that costs too much and a better place for it, and clear that. Gives the jobs removed."""
     rng = draft.rng
     trial = draft.trial
-    job = below(draft.rng, len(draft.paid))
+    job = below(rng, len(draft.paid))
     for _ in range(below(rng, 2) * below(rng, draws)):
         other = below(rng, len(draft.paid))
         if draft.paid[other] - costs.least[other] > draft.paid[job] - costs.least[job]:
             job = other
     plan = draft.plans[job]
-    links = catalogue.jobs[job]
     start = draft.starts[job]
-    length = draft.ends[job]
+    length = draft.ends[job] - start
     ready = _ready(catalogue, costs, draft, job)
-    length = length - start
-    count = _remove(catalogue, draft, job, draws * 0)
+    count = _remove(catalogue, draft, job, draws * 0)  # a literal 0 compiles anew
     if below(rng, 2):
         count = _clear(catalogue, draft, plan, length, 1 + below(rng, 3), count)
     if below(rng, 5):
-        trial[CLASS] = draw_class(catalogue.odds, links[FIRST_CLASS], links[LAST_CLASS], rng)
-        _draw(catalogue, draft, plan, _LOYALTY * (below(rng, 3) == 0))
+        trial[CLASS] = draw_class(catalogue, job, rng)
+        draw_nodes(catalogue, trial, plan, _KEEP_CHANCE * (below(rng, 3) == 0), rng)
         copy_row(trial, plan)
     duration = costs.durations[job, catalogue.classes[plan[CLASS], PACE]]
     latest = min(costs.latest_ends[job], costs.dues[job]) - duration
@@ -339,8 +280,8 @@ def _remove_successors(catalogue: Catalogue, draft: Draft, count: int) -> int:
     """A job can end later only if its successors move too, and gains most from an earlier end if they do."""
     rank = 0
     while rank < count:
-        links = catalogue.jobs[draft.removed[rank]]
-        for job in catalogue.related[links[FIRST_AFTER] : links[LAST_AFTER]]:
+        for link in successors(catalogue, draft.removed[rank]):
+            job = catalogue.related[link]
             if count < MOST_REMOVED and draft.starts[job] != ABSENT and below(draft.rng, 4):
                 count = _remove(catalogue, draft, job, count)
         rank += 1
@@ -349,7 +290,11 @@ def _remove_successors(catalogue: Catalogue, draft: Draft, count: int) -> int:
 
 @helper
 def _next_to_insert(catalogue: Catalogue, costs: Costs, draft: Draft, count: int, rule: int) -> int:
-    """Of the removed jobs whose predecessors are back, the first by the rule."""
+    """Of the removed jobs whose predecessors are back, the first by the rule.
+
+    Rules 0 and 3 order them at random, rule 1 by their former starts, and rule 2 by their priced size. The
+    job for which the room was made leads, except under rule 3.
+    """
     chosen = -1
     lowest = _NO_FIT
     for rank in range(count):
@@ -379,7 +324,7 @@ def ruin_and_recreate(
     moves: int,
     draws: int,
     temperature: float,
-    thrift: float,
+    price_weight: float,
     most_steps: int,
 ) -> int:
     """Simulated annealing. Gives the moves made, which are fewer once the timelines pass `most_steps`."""
@@ -396,19 +341,25 @@ def ruin_and_recreate(
         gain = 0.0
         for rank in range(count):
             job = draft.removed[rank]
-            allowance += draft.paid[job] - costs.least[job] + thrift * costs.price[draft.saved[rank, CLASS]]
+            allowance += (
+                draft.paid[job] - costs.least[job] + price_weight * costs.price[draft.saved[rank, CLASS]]
+            )
             gain += draft.paid[job]
         rule = below(rng, 4)
-        own_thrift = chance(rng) * 1.2
+        drawn_price_weight = chance(rng) * 1.2
         placed = 0
         while placed < count and allowance >= 0:
             job = _next_to_insert(catalogue, costs, draft, count, rule)
-            keeps_its_target = job == draft.removed[0] and rule < 3 and below(rng, 2) == 0
-            if not _insert(catalogue, costs, draft, job, 0 if keeps_its_target else draws, count, own_thrift):
+            keeps_its_placement = job == draft.removed[0] and rule < 3 and below(rng, 2) == 0
+            if not _insert(
+                catalogue, costs, draft, job, 0 if keeps_its_placement else draws, count, drawn_price_weight
+            ):
                 break
-            allowance -= draft.paid[job] - costs.least[job] + thrift * costs.price[draft.plans[job, CLASS]]
-            gain = gain - draft.paid[job]
-            placed = placed + 1
+            allowance -= (
+                draft.paid[job] - costs.least[job] + price_weight * costs.price[draft.plans[job, CLASS]]
+            )
+            gain -= draft.paid[job]
+            placed += 1
         if placed == count and allowance >= 0:
             totals[0] -= gain
             if totals[0] < totals[1] - 1e-6:
@@ -426,6 +377,6 @@ def ruin_and_recreate(
 
 
 @kernel
-def redraw_nodes(catalogue: Catalogue, plan: np.ndarray, near: np.ndarray, rng: np.ndarray) -> None:
+def redraw_nodes(catalogue: Catalogue, plan: Ints, near: Ints, rng: Ints) -> None:
     """Give the plan nodes for its class: those of the plan `near`, as far as the class allows."""
-    draw_nodes(catalogue.classes, catalogue.nodes, catalogue.children, catalogue.groups, plan, near, 1.0, rng)
+    draw_nodes(catalogue, plan, near, 1.0, rng)

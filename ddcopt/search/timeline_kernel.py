@@ -1,37 +1,52 @@
-"""Scheduling jobs one by one, each as early as it fits, in exact ticks and amounts."""
+"""Each resource's free amount as a step function of time, and the serial schedule generation scheme on it.
+
+That scheme takes the jobs in a given order and starts each one as early as it fits, in exact ticks and
+amounts.
+"""
 
 from typing import NamedTuple
 
-import numpy as np
-
-from ddcopt.search.compiling import helper, kernel, routine
+from ddcopt.search.compiling import (
+    Ints,
+    IntTable,
+    helper,
+    kernel,
+    routine,
+)
 from ddcopt.search.drawing_kernel import (
     AMOUNT,
     CLASS,
-    FIRST_AFTER,
-    FIRST_BEFORE,
-    LAST_AFTER,
     PACE,
     START,
     USE_COUNT,
     Catalogue,
     amount_of,
+    predecessors,
     resource_of,
+    successors,
 )
 
+# A row of `Timelines.spans`: where a resource's steps begin, how many it has, and how many fit there.
 OFFSET, LENGTH, ROOM = range(3)
-TIME, FREE = range(2)
+TIME, FREE = range(2)  # a row of `Timelines.steps`
+_NO_LIMIT = 2**62
 
 
 class Timelines(NamedTuple):
     """Each resource's free amount as steps in time. The last row of `spans` holds the first unused step."""
 
-    spans: np.ndarray
-    steps: np.ndarray
+    spans: IntTable
+    steps: IntTable
 
 
 @helper
-def _step_at(steps: np.ndarray, first: int, count: int, time: int) -> int:
+def _copy_step(steps: IntTable, source: int, target: int) -> None:
+    steps[target, TIME] = steps[source, TIME]
+    steps[target, FREE] = steps[source, FREE]
+
+
+@helper
+def _step_at(steps: IntTable, first: int, count: int, time: int) -> int:
     last = first + count - 1
     while first < last:
         middle = (first + last + 1) >> 1
@@ -43,7 +58,7 @@ def _step_at(steps: np.ndarray, first: int, count: int, time: int) -> int:
 
 
 @routine
-def _split(spans: np.ndarray, steps: np.ndarray, resource: int, time: int) -> int:
+def _split(spans: IntTable, steps: IntTable, resource: int, time: int) -> int:
     """The position, within the resource's span, of a step that begins at `time`."""
     first = spans[resource, OFFSET]
     count = spans[resource, LENGTH]
@@ -53,45 +68,75 @@ def _split(spans: np.ndarray, steps: np.ndarray, resource: int, time: int) -> in
     if count == spans[resource, ROOM]:
         moved = spans[-1, OFFSET]
         for step in range(count):
-            steps[moved + step, TIME], steps[moved + step, FREE] = (
-                steps[first + step, TIME],
-                steps[first + step, FREE],
-            )
+            _copy_step(steps, first + step, moved + step)
         spans[resource, OFFSET] = moved
         spans[resource, ROOM] = 2 * count
         spans[-1, OFFSET] += 2 * count
         first = moved
     for step in range(first + count, first + at, -1):
-        steps[step, TIME], steps[step, FREE] = steps[step - 1, TIME], steps[step - 1, FREE]
+        _copy_step(steps, step - 1, step)
     steps[first + at + 1, TIME] = time
     spans[resource, LENGTH] += 1
     return at + 1
 
 
 @helper
-def _earliest(
-    row: np.ndarray,
-    nodes: np.ndarray,
+def _join(spans: IntTable, steps: IntTable, resource: int, at: int) -> None:
+    """Drop a step that changes nothing."""
+    first = spans[resource, OFFSET]
+    if at and steps[first + at, FREE] == steps[first + at - 1, FREE]:
+        spans[resource, LENGTH] -= 1
+        for step in range(first + at, first + spans[resource, LENGTH]):
+            _copy_step(steps, step + 1, step)
+
+
+@routine
+def hold(row: Ints, nodes: IntTable, lines: Timelines, plan: Ints, end: int, sign: int) -> None:
+    """Take the plan's amounts from its start until `end`. With the sign -1, give them back."""
+    spans, steps = lines
+    for use in range(row[USE_COUNT] if end > plan[START] else 0):
+        resource = resource_of(row, nodes, plan, use)
+        amount = sign * amount_of(row, use, AMOUNT)
+        begin = _split(spans, steps, resource, plan[START])
+        after = _split(spans, steps, resource, end)
+        for step in range(spans[resource, OFFSET] + begin, spans[resource, OFFSET] + after):
+            steps[step, FREE] -= amount
+        _join(spans, steps, resource, after)
+        _join(spans, steps, resource, begin)
+
+
+@helper
+def room_from(lines: Timelines, resource: int, amount: int, start: int, duration: int, latest: int) -> int:
+    """The first start from `start` on at which one resource has room, or some tick after `latest`."""
+    first = lines.spans[resource, OFFSET]
+    count = lines.spans[resource, LENGTH]
+    step = _step_at(lines.steps, first, count, start)
+    while step < first + count - 1 and lines.steps[step, TIME] < start + duration and start <= latest:
+        if lines.steps[step, FREE] < amount:
+            start = lines.steps[step + 1, TIME]
+        step += 1
+    return start
+
+
+@routine
+def earliest_fit(
+    row: Ints,
+    nodes: IntTable,
     lines: Timelines,
-    plan: np.ndarray,
+    plan: Ints,
     start: int,
     duration: int,
+    latest: int,
 ) -> int:
-    """The first start from `start` on at which the placement fits."""
+    """The first start from `start` on at which the whole placement fits, or some tick after `latest`."""
     use = agreed = 0
-    while duration and agreed < row[USE_COUNT]:
+    while duration and agreed < row[USE_COUNT] and start <= latest:
         resource = resource_of(row, nodes, plan, use)
         amount = amount_of(row, use, AMOUNT)
-        first = lines.spans[resource, OFFSET]
-        count = lines.spans[resource, LENGTH]
-        step = _step_at(lines.steps, first, count, start)
-        while step < first + count - 1 and lines.steps[step, TIME] < start + duration:
-            if lines.steps[step, FREE] < amount:
-                start = lines.steps[step + 1, TIME]
-                agreed = 0
-            step += 1
-        use = (use + 1) % row[USE_COUNT]
-        agreed = agreed + 1
+        moved = room_from(lines, resource, amount, start, duration, latest)
+        agreed = agreed + 1 if moved == start else 1
+        start = moved
+        use = use + 1 if use + 1 < row[USE_COUNT] else 0
     return start
 
 
@@ -99,29 +144,24 @@ def _earliest(
 def place_in_order(
     catalogue: Catalogue,
     lines: Timelines,
-    durations: np.ndarray,
-    ready: np.ndarray,
-    plans: np.ndarray,
-    order: np.ndarray,
+    durations: IntTable,
+    ready: Ints,
+    plans: IntTable,
+    order: Ints,
     backward: bool,
 ) -> None:
-    """`order` must respect precedence. `backward` exchanges predecessors and successors."""
+    """Start each job as early as it fits in its plan's placement, and no earlier than it is `ready`.
+
+    `order` must respect precedence. `backward` exchanges predecessors and successors.
+    """
     classes = catalogue.classes
-    nodes = catalogue.nodes
-    jobs = catalogue.jobs
     for job in order:
         plan = plans[job]
-        earliest = ready[job]
-        first = jobs[job, FIRST_AFTER if backward else FIRST_BEFORE]
-        for other in catalogue.related[first : jobs[job, LAST_AFTER if backward else FIRST_AFTER]]:
-            earliest = max(
-                earliest, plans[other, START] + durations[other, classes[plans[other, CLASS], PACE]]
-            )
+        start = ready[job]
+        for link in successors(catalogue, job) if backward else predecessors(catalogue, job):
+            other = catalogue.related[link]
+            start = max(start, plans[other, START] + durations[other, classes[plans[other, CLASS], PACE]])
         row = classes[plan[CLASS]]
         duration = durations[job, row[PACE]]
-        plan[START] = _earliest(row, nodes, lines, plan, earliest, duration)
-        for use in range(row[USE_COUNT] if duration else 0):
-            resource = resource_of(row, nodes, plan, use)
-            begin = _split(lines.spans, lines.steps, resource, plan[START])
-            for step in range(begin, _split(lines.spans, lines.steps, resource, plan[START] + duration)):
-                lines.steps[lines.spans[resource, OFFSET] + step, FREE] -= amount_of(row, use, AMOUNT)
+        plan[START] = earliest_fit(row, catalogue.nodes, lines, plan, start, duration, _NO_LIMIT)
+        hold(row, catalogue.nodes, lines, plan, plan[START] + duration, 1)

@@ -6,9 +6,8 @@ import pytest
 import ddcopt
 from ddcopt.bounds.certificate import verify_certificate
 from ddcopt.bounds.critical_path import critical_path
-from ddcopt.bounds.knapsack import Knapsack
 from ddcopt.bounds.pattern_lp import packed_blocks
-from ddcopt.bounds.prices import Block, Prices, item_copies, resource_groups
+from ddcopt.bounds.prices import Block, Knapsack, Prices, item_copies, resource_groups
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.problem import classes
 from ddcopt.problem.tables import Problem

@@ -9,11 +9,10 @@ import ddcopt
 from ddcopt import Datacenter, Instance, Job, Pool, Switch
 from ddcopt.bounds.certificate import verify_certificate
 from ddcopt.bounds.critical_path import critical_path
-from ddcopt.bounds.moments import Moments
+from ddcopt.bounds.prices import Moments
 from ddcopt.bounds.sequence import BoundSequence
-from ddcopt.exact.cpsat.building import Relaxation
-from ddcopt.exact.cpsat.packing import pack_long_jobs
-from ddcopt.exact.cpsat.solving import Verdict, solve_within
+from ddcopt.exact.cpsat.proving import pack_long_jobs
+from ddcopt.exact.cpsat.solving import Relaxation, Verdict, solve_within
 from ddcopt.problem.tables import Problem
 from tests.support.brute_force import brute_force
 from tests.support.cases import on_one_pool

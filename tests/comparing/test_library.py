@@ -8,7 +8,7 @@ import ddcopt
 from ddcopt import catalog
 from ddcopt.comparing.library import orphaned_records, take_in
 from ddcopt.comparing.records import read_record, record_files
-from ddcopt.exact.sat.deciding import SOURCE as SAT
+from ddcopt.exact.sat.refuting import SOURCE as SAT
 from ddcopt.studies import best_known
 from tests.support.studies import five, result_of, three
 

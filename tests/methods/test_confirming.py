@@ -7,7 +7,7 @@ import pytest
 import ddcopt
 from ddcopt.comparing.library import list_instances, take_in
 from ddcopt.comparing.records import find_record
-from ddcopt.exact.sat.deciding import SOURCE
+from ddcopt.exact.sat.refuting import SOURCE
 from ddcopt.methods import confirming
 from tests.support.cases import on_one_pool
 from tests.support.runs import feasible_cases

@@ -7,9 +7,9 @@ import pytest
 
 import ddcopt
 from ddcopt.backends.run import Options, Run
-from ddcopt.bounds.alone import cost_of_earliest_ends
+from ddcopt.bounds.certificate import verify_certificate
 from ddcopt.bounds.cost_bounds import CostBounds
-from ddcopt.bounds.cost_certificate import verify_cost_certificate
+from ddcopt.bounds.critical_path import cost_of_earliest_ends
 from ddcopt.bounds.time_prices import TimePrices
 from ddcopt.methods.warm_start import start_at_once
 from ddcopt.objectives import find_objective
@@ -39,9 +39,7 @@ def sound_bound(instance, objective, finish_by, rounding=None):
     run = lp_bounds(instance, objective, finish_by, rounding).run
     assert (run.lower_bound or 0) <= optimum(instance, (objective,), finish_by)[0], instance.name
     if run.certificate is not None:
-        assert (
-            verify_cost_certificate(Problem(instance), run.objective.cost, finish_by, run.certificate) == []
-        )
+        assert verify_certificate(Problem(instance), run.certificate, run.question) == []
     return run.lower_bound or 0
 
 
@@ -79,7 +77,7 @@ def test_any_prices_give_a_bound_and_no_start_is_overlooked(objective):
     for seed in SEEDS:
         instance = small_instance(seed)
         finish_by = deadlines(instance)[seed % 3]
-        options = lp_bounds(instance, objective, finish_by, rounds=0).lp.options
+        options = lp_bounds(instance, objective, finish_by, rounds=0).lp.modes
         for _ in range(5):
             times = np.unique(rng.integers(0, 30, 6))
             shape = len(times) - 1, options.shares.shape[1]
@@ -117,17 +115,18 @@ def one_at_a_time():
 def test_a_changed_certificate_is_refused(change, complaint):
     run = lp_bounds(one_at_a_time(), "flow", None).run
     proof = run.certificate | change(run.certificate)
-    [fault] = verify_cost_certificate(run.problem, run.objective.cost, None, proof)
+    [fault] = verify_certificate(run.problem, proof, run.question)
     assert complaint in fault
 
 
 def test_a_certificate_for_a_deadline_does_not_hold_without_it():
-    cost, refused = find_objective("energy").cost, 0
+    any_end = Question(find_objective("energy"))
+    refused = 0
     for seed in SEEDS:
         instance = small_instance(seed)
         run = lp_bounds(instance, "energy", deadlines(instance)[1]).run
         if (run.lower_bound or 0) > optimum(instance, ("energy",))[0]:
-            assert verify_cost_certificate(Problem(instance), cost, None, run.certificate)
+            assert verify_certificate(Problem(instance), run.certificate, any_end)
             refused += 1
     assert refused
 

@@ -7,10 +7,8 @@ from functools import cache
 import pytest
 
 from ddcopt.bounds.certificate import verify_certificate
-from ddcopt.bounds.coarsening import choose_rounding
-from ddcopt.bounds.sequence import BoundSequence
-from ddcopt.exact.cpsat.packing import pack_long_jobs
-from ddcopt.exact.cpsat.proving import Prover
+from ddcopt.bounds.sequence import BoundSequence, choose_rounding
+from ddcopt.exact.cpsat.proving import Prover, pack_long_jobs
 from ddcopt.methods.warm_start import start_at_once
 from ddcopt.problem.classes import class_table
 from ddcopt.problem.placements import placements_of

@@ -11,7 +11,7 @@ from ddcopt.problem.classes import OutOfTime
 from ddcopt.problem.rounding import Rounding
 from ddcopt.problem.schedule import rows_of, schedule_of
 from ddcopt.search.layout import Layout, PlannedSchedule
-from ddcopt.search.tightening import MakespanSearch
+from ddcopt.search.makespan_search import MakespanSearch
 from tests.support.brute_force import solved_random_instance
 from tests.support.cases import CASES, EXPECTED, on_one_pool
 from tests.support.perturbed import perturbed

@@ -1,12 +1,16 @@
-"""The constraints that define the problem."""
+"""The constraints that define the problem, the objectives, and the redundant constraints."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from math import gcd
 
-from ortools.sat.python.cp_model import IntervalVar
+from ortools.sat.python.cp_model import IntervalVar, LinearExpr
 
+from ddcopt.bounds.prices import Prices, items_of
+from ddcopt.exact.cpsat.modes import Mode
 from ddcopt.exact.cpsat.variables import Model
+from ddcopt.objectives.job_cost import JobCost, due_ticks
+from ddcopt.problem.classes import class_table
 
 
 def choose_one_placement(model: Model) -> None:
@@ -44,7 +48,136 @@ def minimise_makespan(model: Model) -> None:
 def add_cumulative(model: Model, loads: Sequence[tuple[IntervalVar, int]], capacity: int) -> None:
     """A cumulative constraint in the smallest whole numbers, unless the loads always fit."""
     if sum(amount for _, amount in loads) > capacity:
-        unit = gcd(*(amount for _, amount in loads))
-        intervals = [interval for interval, _ in loads]
-        amounts = [amount // unit for _, amount in loads]
-        model.cp.add_cumulative(intervals, amounts, capacity // unit)
+        intervals, amounts = zip(*((interval, amount) for interval, amount in loads if amount), strict=True)
+        unit = gcd(*amounts)
+        model.cp.add_cumulative(intervals, [amount // unit for amount in amounts], capacity // unit)
+
+
+def total_cost(model: Model, cost: JobCost) -> LinearExpr:
+    """The sum over the jobs of a cost. The count of late jobs may be too high, never low."""
+    terms: list[LinearExpr] = []
+    for number, job in model.jobs.items():
+        if cost.per_tick:
+            terms.append(cost.per_tick * (job.end - model.problem.release[number]))
+        if cost.if_late and due_ticks(model.problem)[number] < job.latest_end:
+            terms.append(cost.if_late * _mark_if_late(model, number))
+        if cost.tariff is not None:
+            position = model.question.placement_costs.index(cost)
+            terms.append(job.value_of(lambda mode, position=position: mode.costs[position]))  # type: ignore[misc]
+    return LinearExpr.sum(terms)
+
+
+def _mark_if_late(model: Model, number: int) -> LinearExpr:
+    if number not in model.late:
+        late = model.late[number] = model.cp.new_bool_var("")
+        model.cp.add(model.jobs[number].end <= due_ticks(model.problem)[number]).only_enforce_if(~late)
+    return model.late[number]
+
+
+def limit_first_objective(model: Model) -> None:
+    """An objective that was minimised before stays at the value that it reached."""
+    if model.question.limited is not None:
+        model.cp.add(total_cost(model, model.question.limited) <= model.question.limit)
+
+
+def minimise_total_cost(model: Model) -> None:
+    """The sum of the question's cost takes the place of the makespan as the objective."""
+    if model.question.cost is not None:
+        model.value = total_cost(model, model.question.cost)
+        model.cp.minimize(model.value)
+
+
+def hint_lateness(model: Model, assignments: Sequence[tuple[int, Mode]]) -> None:
+    """Hint which jobs are late, given each job's start and mode."""
+    for job, late in model.late.items():
+        start, mode = assignments[job]
+        model.cp.add_hint(late, start + mode.duration > due_ticks(model.problem)[job])
+
+
+# The others imply the constraints from here on, but these let the solver see it before modes are chosen.
+_STEPS = 2**12  # an amount is rounded down to this fraction of its capacity, to keep areas small
+
+
+def share_each_kind(model: Model) -> None:
+    """All pools of a kind hold no more than their sum; local memory counts as memory."""
+    problem = model.problem
+    topology = problem.topology
+    binding = class_table(problem).binding
+    kind_of = [pool.kind for pool in topology.pools] + ["memory"] * topology.pool_count
+    members = defaultdict(set)
+    for resource, kind in enumerate(kind_of):
+        if binding[resource]:
+            members[kind].add(resource)
+    for resources in members.values():
+        if len(resources) > 1:
+            loads = [
+                (job.interval, min(sum(a for r, a in mode.loads if r in resources) for mode in job.modes))
+                for job in model.jobs.values()
+            ]
+            add_cumulative(model, loads, sum(problem.capacity[resource] for resource in resources))
+
+
+def share_each_resource(model: Model) -> None:
+    """A job on a resource holds at least its least amount there, for at least its least duration."""
+    held = defaultdict(list)
+    merged = set()
+    for job in model.jobs.values():
+        variants = job.modes_by(lambda mode: [(*load, mode.duration) for load in mode.loads])
+        for resource, numbers in job.modes_by(lambda mode: dict(mode.loads)).items():
+            amounts = [amount for r, amount, _ in variants if r == resource]
+            held[resource].append((job, numbers, min(amounts)))
+            if len(amounts) > 1:
+                merged.add(resource)
+    for resource in sorted(merged):  # on the others, `respect_capacities` says just this
+        loads = [(job.interval_if(numbers), amount) for job, numbers, amount in held[resource]]
+        add_cumulative(model, loads, model.problem.capacity[resource])
+
+
+def limit_areas(model: Model) -> None:
+    """Amount times duration, summed on a resource, is at most its capacity times the makespan."""
+    capacity = model.problem.capacity
+    _limit(model, lambda mode: {r: (amount, capacity[r]) for r, amount in mode.loads})
+
+
+def limit_priced_areas(model: Model, prices: Prices) -> None:
+    """The same at the prices of a bound: on each packed node, and over the whole data centre."""
+    topology = model.problem.topology
+
+    def on_nodes(mode: Mode) -> dict[Hashable, tuple[int, int]]:
+        return {
+            node: (
+                prices.per_item[topology.orbit[node]].get(item, 0),
+                prices.best_patterns[topology.orbit[node]],
+            )
+            for node, item in items_of(topology, prices.blocks, dict(mode.loads))
+        }
+
+    _limit(model, on_nodes)
+    _limit(model, lambda mode: {None: (prices.of(dict(mode.loads)), prices.supply)})
+
+
+def share_priced_supply(model: Model, prices: Prices) -> None:
+    """At every moment the running jobs, each at its lowest price, are worth at most the supply."""
+    loads = [
+        (job.interval, min(prices.of(dict(mode.loads)) for mode in job.modes) * _STEPS // prices.supply)
+        for job in model.jobs.values()
+    ]
+    add_cumulative(model, loads, _STEPS)
+
+
+def _limit(model: Model, parts: Callable[[Mode], dict[Hashable, tuple[int, int]]]) -> None:
+    """`parts` gives a mode's (amount, capacity) by row."""
+
+    def areas(mode: Mode) -> list[tuple[Hashable, int]]:
+        return [
+            (row, part * mode.duration * _STEPS // whole)
+            for row, (part, whole) in parts(mode).items()
+            if part
+        ]
+
+    rows = defaultdict(list)
+    for job in model.jobs.values():
+        for (row, area), numbers in job.modes_by(areas).items():
+            rows[row].append(area * job.any_of(numbers))
+    for terms in rows.values():
+        model.cp.add(sum(terms) <= _STEPS * model.makespan)

@@ -1,30 +1,50 @@
-"""CP-SAT's ways to a bound: from above, from below, on the highest-priced nodes and on the largest jobs."""
+"""CP-SAT's ways to a bound.
 
+It works from above, from below, on the highest-priced nodes, on the largest jobs, and by packing the long
+jobs.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
-from math import inf
+from math import gcd, inf
 
+from ortools.sat.python.cp_model import CpModel, IntVar, LinearExpr
+
+from ddcopt.backends.cpsat import Values, solve_cpsat
 from ddcopt.backends.run import Run
 from ddcopt.backends.tuning import PARAMETERS
-from ddcopt.bounds.critical_path import least_durations
+from ddcopt.bounds.critical_path import earliest_starts, least_durations
+from ddcopt.bounds.prices import Moments, work_after
 from ddcopt.bounds.sequence import BoundSequence
-from ddcopt.exact.cpsat.building import Relaxation, why_too_large
-from ddcopt.exact.cpsat.modes import count_placements, modes_of, on_nodes
-from ddcopt.exact.cpsat.packing import Suggest
-from ddcopt.exact.cpsat.solving import Verdict, solve_within, why_not_solvable
-from ddcopt.problem.tables import Problem
+from ddcopt.exact.cpsat.modes import Mode, count_placements, modes_of, on_nodes, undominated
+from ddcopt.exact.cpsat.solving import (
+    Relaxation,
+    Suggest,
+    Verdict,
+    solve_within,
+    why_not_solvable,
+    why_too_large,
+)
+from ddcopt.problem.classes import class_table
+from ddcopt.problem.tables import Booking, Problem
 
 _SETTLING_SECONDS = 0.1  # at first the search improves faster than a model can be built
-_FIRST_STEP = 8  # parts of the gap
+_FIRST_STEP = 8  # a refutation from below first tries one part in this many of the gap
 _QUICK_REFUTATION = 1 / 15  # of the time left; after it, the step doubles
-_FEWEST_JOBS = 6
-_MOST_JOBS = 40
+_FEWEST_JOBS = 6  # the first relaxation to the largest jobs holds so many
+_MOST_JOBS = 40  # and the last one at most so many
 _LONG_MAKESPAN = 2000  # ticks; above it, a refutation is quicker on a few hundred moments
-_MOMENTS_IN_THE_GAP = 4
-_FEWEST_MOMENTS = 100
-_MOST_MOMENTS = 1000
+_MOMENTS_IN_THE_GAP = 4  # moments that fall between the makespan to refute and the best one
+_FEWEST_MOMENTS = 100  # in the whole horizon, whatever the gap
+_MOST_MOMENTS = 1000  # likewise
 _LONG_SHARE = 0.04  # of the makespan; shorter jobs fill gaps, and would only slow a refutation
+# The part of the priced work that the long jobs must hold for a refutation on them alone.
 _DECIDING_AREA = 0.85
+
+_LARGEST_PACKING = 8000  # variables, and also placements; a larger packing is not tried
+_PACKING_PARAMETERS = "linearization_level: 2 cp_model_probing_level: 0"  # a counting argument needs the LP
 
 
 def model_fits(run: Run) -> bool:
@@ -107,17 +127,17 @@ class Prover:
     def refute_from_below(self, seconds: float) -> None:
         """Refute makespans from the bound upwards. A tight horizon prunes far more than a loose one."""
         run = self.run
-        deadline = self.run.seconds + seconds
+        deadline = run.seconds + seconds
         parts = _FIRST_STEP
         # With long jobs, half the step is hardly easier to refute, so giving one up is a loss.
-        patience = 3 / 4 if self.long_jobs_decide else 1 / 3
+        share_of_attempt = 3 / 4 if self.long_jobs_decide else 1 / 3
         while not run.should_stop() and (left := deadline - run.seconds) > 0:
             bound = run.lower_bound or 0
             best = run.most_wanted + 1
             most = bound + (best - 1 - bound) // parts
             if most == best - 1:  # that is `close_gap`'s question
                 return
-            if self._refutes(most, best, left * patience if most > bound else left):
+            if self._refutes(most, best, left * share_of_attempt if most > bound else left):
                 was_quick = deadline - run.seconds > left * (1 - _QUICK_REFUTATION)
                 parts = max(2, parts // 2) if was_quick else parts
             elif parts > 64 * _FIRST_STEP:
@@ -153,15 +173,17 @@ class Prover:
         problem = self._bounds.problem
         deadline = self.run.seconds + seconds
         while not run.should_stop() and self._job_count <= min(_MOST_JOBS, len(problem.jobs) - 1):
-            relaxation = Relaxation(problem, self._largest_first[: self._job_count])
-            if not self._is_quick(problem, self._largest_first[: self._job_count]):
+            jobs = self._largest_first[: self._job_count]
+            if not self._is_quick(problem, jobs):
                 return
-            most = run.most_wanted
-            left = deadline - run.seconds
-            if (
-                solve_within(run, self._relaxed_prices, most, seconds=left, relaxation=relaxation)
-                is Verdict.UNKNOWN
-            ):
+            verdict = solve_within(
+                run,
+                self._relaxed_prices,
+                run.most_wanted,
+                seconds=deadline - run.seconds,
+                relaxation=Relaxation(problem, jobs),
+            )
+            if verdict is Verdict.UNKNOWN:
                 return
             self._job_count += 1 + self._job_count // 5
 
@@ -219,3 +241,115 @@ class Prover:
         shortest = (self.run.lower_bound or 0) * _LONG_SHARE
         long_jobs = [job for job in self._largest_first if durations[job] >= shortest]
         return long_jobs[: PARAMETERS.most_jobs_to_try]
+
+
+def pack_long_jobs(bounds: BoundSequence, seconds: float, suggest: Suggest = lambda _: None) -> int:
+    """Refute the makespans at which the long jobs cannot be packed. Gives the run's bound after that.
+
+    They are packed at a few moments, in whole numbers, and equal jobs share one count for each placement.
+    `suggest` gets the bookings of a packing that fits just above a refuted makespan.
+    """
+    run = bounds.run
+    deadline = run.seconds + seconds
+    for count in bounds.promising_counts() if bounds.prepare() else ():
+        if run.should_stop() or run.seconds >= deadline:
+            break
+        _refute_horizons(bounds, count, (run.seconds + deadline) / 2, suggest)
+    return run.lower_bound or 0
+
+
+def _refute_horizons(bounds: BoundSequence, count: int, deadline: float, suggest: Suggest) -> None:
+    """The packing only changes at a horizon where some job covers a moment less, so it bisects those."""
+    run = bounds.run
+    first = Moments(bounds.to_beat, count, bounds.since)
+    durations = {ticks for _, by_pace in work_after(bounds.problem, first.since) for ticks in by_pace}
+    horizons = set()
+    for ticks in filter(first.covered, durations):
+        for covered in range(1, min(first.covered(ticks), count + 1) + 1):
+            horizons.add(first.last_horizon(ticks, covered))
+    below_best = {min(horizon, (run.value or horizon + 1) - 1) for horizon in horizons}
+    rising = sorted(horizon for horizon in below_best if horizon >= first.horizon)
+    fitting: list[dict[int, Booking]] = []
+
+    def survives(horizon: int) -> bool:
+        packing = _Packing(bounds, first._replace(horizon=horizon))
+        if packing.is_impossible(deadline):
+            run.offer_bound(horizon + 1, "CP-SAT packing the long jobs")
+            return False
+        fitting.append(packing.bookings)
+        return True
+
+    if rising and not survives(rising[0]):
+        bisect_left(rising, True, lo=1, key=survives)
+        if fitting and fitting[-1] and not first.since:
+            suggest(fitting[-1])
+
+
+class _Packing:
+    """The jobs that must cover a moment, in groups that have the same modes when counted in moments."""
+
+    def __init__(self, bounds: BoundSequence, moments: Moments) -> None:
+        self._run = bounds.run
+        self._problem = bounds.problem
+        self._moments = moments
+        self._groups: dict[tuple[int, tuple[int, ...]], list[int]] = defaultdict(list)
+        self._counts: list[tuple[list[int], Mode, int, IntVar]] = []  # group, mode, first moment, how many
+        self.bookings: dict[int, Booking] = {}
+        timing = zip(class_table(self._problem).durations, earliest_starts(self._problem), strict=True)
+        for job, (durations, head) in enumerate(timing):
+            early = max(0, moments.since - head)
+            if moments.covered(min(durations) - early):
+                lengths = tuple(moments.covered(ticks - early) for ticks in durations)
+                self._groups[self._problem.shape_of[job].number, lengths].append(job)
+
+    def is_impossible(self, deadline: float) -> bool:
+        """True only if CP-SAT proves it by the deadline."""
+        run = self._run
+        model = self._model(run.stop_after(deadline - run.seconds))
+        if model is None:
+            return False
+        outcome = solve_cpsat(
+            model, run, _PACKING_PARAMETERS, self._keep, seconds=deadline - run.seconds, workers=1
+        )
+        return outcome.infeasible
+
+    def _model(self, should_stop: Callable[[], bool]) -> CpModel | None:
+        """None if it is empty or too large."""
+        problem = self._problem
+        last = self._moments.number
+        one_of_each = {shape: jobs[0] for (shape, _), jobs in self._groups.items()}
+        if not self._groups or count_placements(problem, [*one_of_each.values()]) > _LARGEST_PACKING:
+            return None
+        model = CpModel()
+        held = defaultdict[tuple[int, int], list[tuple[IntVar, int]]](list)
+        for (shape, lengths), jobs in self._groups.items():
+            if should_stop() or len(self._counts) > _LARGEST_PACKING:
+                return None
+            pace_number = class_table(problem).paces[shape]
+            placements = modes_of(problem).of_shape(problem.shapes[shape])
+            modes = [
+                Mode(footprint, loads, lengths[pace_number[footprint.pace]])
+                for footprint, loads in placements
+            ]
+            counts = []
+            for mode in undominated(modes):
+                for start in range(last - mode.duration + 1):
+                    counts.append(model.new_int_var(0, len(jobs), ""))
+                    self._counts.append((jobs, mode, start, counts[-1]))
+                    for resource, amount in mode.loads:
+                        for moment in range(start, start + mode.duration):
+                            held[resource, moment].append((counts[-1], amount))
+            model.add(LinearExpr.sum(counts) == len(jobs))
+        for (resource, _), loads in held.items():
+            variables, amounts = zip(*loads, strict=True)
+            unit = gcd(*amounts)
+            load = LinearExpr.weighted_sum(variables, [amount // unit for amount in amounts])
+            model.add(load <= problem.capacity[resource] // unit)
+        return None if model.validate() else model  # amounts near the limit can overflow
+
+    def _keep(self, value: Values) -> None:
+        placed: dict[int, int] = defaultdict(int)  # by a group's first job
+        for jobs, mode, start, count in self._counts:
+            for job in jobs[placed[jobs[0]] :][: value(count)]:
+                self.bookings[job] = self._problem.book(job, self._moments.tick_at(start), mode.footprint)
+            placed[jobs[0]] += value(count)

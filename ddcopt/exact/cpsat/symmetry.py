@@ -1,13 +1,15 @@
 """Of the schedules that differ only by exchanging twins, keep some; and turn any schedule into one of those.
 
 Mirroring time comes first and concerns a job without a twin. Exchanging twin jobs comes second. Exchanging
-pools moves no start, and comes last. So one schedule satisfies all three rules.
+pools moves no start, and comes last. So one schedule satisfies all three rules. A fourth, `start_at_events`,
+keeps only the schedules in which no job waits for nothing.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
 
+from ddcopt.bounds.critical_path import earliest_starts
 from ddcopt.exact.cpsat.modes import Mode, modes_of
 from ddcopt.exact.cpsat.variables import Model
 from ddcopt.objectives.job_cost import due_ticks
@@ -15,7 +17,10 @@ from ddcopt.problem.classes import class_table
 from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import NONE, Topology
 
-Choice = tuple[int, Mode]  # a job's start and mode
+Assignment = tuple[int, Mode]  # a job's start and mode
+
+_LONG_TICKS = 5_000  # at 1,000 `start_at_events` gains nothing, and at 100 it slows a proof
+_MOST_JOBS = 60  # the rule takes a literal for each pair
 
 
 def twin_jobs(model: Model) -> list[list[int]]:
@@ -92,17 +97,19 @@ def order_twin_subtrees(model: Model) -> None:
                     model.cp.add_bool_or([~job.any_of(modes_at[right]), *so_far])
 
 
-def in_symmetry_order(model: Model, choices: Sequence[Choice], makespan: int) -> list[Choice]:
+def in_symmetry_order(model: Model, assignments: Sequence[Assignment], makespan: int) -> list[Assignment]:
     """An equally good schedule that keeps all the rules. The modes must be among the model's."""
     problem = model.problem
-    topology = model.problem.topology
-    ordered = list(choices)
+    topology = problem.topology
+    ordered = list(assignments)
     pivot = mirrored_job(model)
-    if pivot is not None and 2 * choices[pivot][0] + choices[pivot][1].duration > makespan:
-        ordered = [(makespan - start - mode.duration, mode) for start, mode in choices]
+    if pivot is not None and 2 * assignments[pivot][0] + assignments[pivot][1].duration > makespan:
+        ordered = [(makespan - start - mode.duration, mode) for start, mode in assignments]
     for jobs in twin_jobs(model):
-        for job, choice in zip(jobs, sorted((ordered[job] for job in jobs), key=lambda c: c[0]), strict=True):
-            ordered[job] = choice
+        for job, assignment in zip(
+            jobs, sorted((ordered[job] for job in jobs), key=lambda c: c[0]), strict=True
+        ):
+            ordered[job] = assignment
     first_use: dict[int, int] = {}
     for position, job in enumerate(model.jobs):
         for node in touched_nodes(topology, ordered[job][1]):
@@ -114,10 +121,53 @@ def in_symmetry_order(model: Model, choices: Sequence[Choice], makespan: int) ->
             twin_subtrees(topology, parent), twin_subtrees(topology, image[parent]), strict=True
         ):
             image |= zip(
-                sorted(twins, key=lambda node: first_use.get(node, len(choices))), places, strict=True
+                sorted(twins, key=lambda node: first_use.get(node, len(assignments))), places, strict=True
             )
             waiting += twins
     for job, (start, mode) in enumerate(ordered):
         moved = problem.footprint(mode.footprint.split, tuple(image[pool] for pool in mode.footprint.pools))
         ordered[job] = start, modes_of(problem, model.question.placement_costs).of_footprint(job, moved)
     return ordered
+
+
+def start_at_events(model: Model) -> None:
+    """A job starts as early as its release and predecessors could ever allow, or when another job ends.
+
+    This is for long jobs. CP-SAT explains a conflict by one tick, so among millions it can refute one start
+    after another for ever. Tying each start to an event leaves it a number of cases that does not grow with
+    the durations.
+    """
+    longest = max((min(mode.duration for mode in job.modes) for job in model.jobs.values()), default=0)
+    if longest < _LONG_TICKS or len(model.jobs) > _MOST_JOBS:
+        return
+    for number, job in model.jobs.items():
+        # Its own number stands for the job's earliest start.
+        at_event = model.starts_at[number] = {other: model.cp.new_bool_var("") for other in model.jobs}
+        for other, literal in at_event.items():
+            event = job.earliest if other == number else model.jobs[other].end
+            model.cp.add(job.start == event).only_enforce_if(literal)
+        model.cp.add_bool_or(at_event.values())
+
+
+def shifted_left(model: Model, assignments: Sequence[Assignment]) -> list[Assignment]:
+    """Each job as early as the jobs that ended before it allow. No two overlap that did not before."""
+    shifted = list(assignments)
+    earliest = earliest_starts(model.problem)
+    moved: list[tuple[int, int]] = []  # old end, new end
+    for job in sorted(
+        model.problem.topological_order, key=lambda j: (assignments[j][0], assignments[j][1].duration)
+    ):
+        old_start, mode = assignments[job]
+        start = max([earliest[job], *(new_end for old_end, new_end in moved if old_end <= old_start)])
+        shifted[job] = start, mode
+        moved.append((old_start + mode.duration, start + mode.duration))
+    return shifted
+
+
+def hint_events(model: Model, assignments: Sequence[Assignment]) -> None:
+    """Hint at which event each job starts."""
+    for job, at_event in model.starts_at.items():
+        for other, literal in at_event.items():
+            start, mode = assignments[other]
+            event = earliest_starts(model.problem)[job] if other == job else start + mode.duration
+            model.cp.add_hint(literal, assignments[job][0] == event)

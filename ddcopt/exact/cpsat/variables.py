@@ -15,7 +15,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 class JobVariables:
-    """One job's start, end and choice of mode, within its window from `earliest` to `latest_end`."""
+    """One job's start, end and mode, within its window from `earliest` to `latest_end`."""
 
     def __init__(self, cp: CpModel, modes: Sequence[Mode], earliest: int, latest_end: int) -> None:
         self._cp = cp

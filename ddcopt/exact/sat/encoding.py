@@ -12,7 +12,7 @@ from ddcopt.exact.sat.project import Project, amounts_in
 Clause = list[int]
 TRUE = 1
 _STEPS_IN_A_JOB = 12  # finer steps slow the solver more than they save replays
-_MOST_STEPS = 400
+_MOST_STEPS = 400  # up to the deadline; each pair of jobs takes a clause for each step
 
 
 class Encoding:
@@ -29,11 +29,11 @@ class Encoding:
         self.origin = min(project.release)
         self.step = _step_of(project, self.origin)
         self.steps = (project.deadline - self.origin) // self.step
-        self.amounts = [amounts_in(alternatives) for alternatives in project.alternatives]
+        self.amounts = [amounts_in(modes) for modes in project.modes]
         self.orders: dict[tuple[int, int], int] = {}
         add([TRUE])
         for job in project.jobs:
-            choose_an_alternative(self, job)
+            choose_a_mode(self, job)
             last_as_chosen(self, job)
         for earlier, later in sorted(project.precedences):
             add([self.before(earlier, later)])
@@ -45,16 +45,16 @@ class Encoding:
         """The literal of this name, which is new at its first use."""
         return self._literals[name]
 
-    def chosen(self, job: int, alternative: int) -> int:
-        """The job runs in this alternative."""
-        return self.literal("chosen", job, alternative)
+    def chosen(self, job: int, mode: int) -> int:
+        """The job runs in this mode."""
+        return self.literal("chosen", job, mode)
 
     def holds(self, job: int, resource: Resource, amount: int) -> int:
         """The job holds at least this amount, which must be one of its `amounts`."""
         return self.literal("holds", job, resource, amount)
 
     def lasts(self, job: int, ticks: int) -> int:
-        """The job lasts at least this long, which must be the duration of one of its alternatives."""
+        """The job lasts at least this long, which must be the duration of one of its modes."""
         return self.literal("lasts", job, ticks)
 
     def starts_from(self, job: int, step: int) -> int:
@@ -90,17 +90,17 @@ class Encoding:
 
 def _step_of(project: Project, origin: int) -> int:
     """A step that is short beside a typical job, and a multiple of the unit that all times share."""
-    durations = [each.duration for alternatives in project.alternatives for each in alternatives]
+    durations = [each.duration for modes in project.modes for each in modes]
     unit = gcd(*durations, *(release - origin for release in project.release)) or 1
-    typical = median_low(alternatives[0].duration for alternatives in project.alternatives)
+    typical = median_low(modes[0].duration for modes in project.modes)
     wanted = max(typical // _STEPS_IN_A_JOB, -(-(project.deadline - origin) // _MOST_STEPS))
     return unit * max(1, -(-wanted // unit))
 
 
-def choose_an_alternative(sat: Encoding, job: int) -> None:
-    """A job runs in exactly one alternative, and holds what that one holds."""
-    alternatives = sat.project.alternatives[job]
-    chosen = [sat.chosen(job, number) for number in range(len(alternatives))]
+def choose_a_mode(sat: Encoding, job: int) -> None:
+    """A job runs in exactly one mode, and holds what that one holds."""
+    modes = sat.project.modes[job]
+    chosen = [sat.chosen(job, number) for number in range(len(modes))]
     sat.add(chosen)
     for number, literal in enumerate(chosen):
         some_earlier = sat.literal("among", job, number)
@@ -110,8 +110,8 @@ def choose_an_alternative(sat: Encoding, job: int) -> None:
         sat.add([-some_earlier, up_to_here])
     for resource, amounts in sat.amounts[job].items():
         levels = {amount: sat.holds(job, resource, amount) for amount in amounts}
-        _at_least(sat, levels, chosen, [each.held.get(resource, 0) for each in alternatives])
-    durations = [each.duration for each in alternatives]
+        _at_least(sat, levels, chosen, [each.held.get(resource, 0) for each in modes])
+    durations = [each.duration for each in modes]
     _at_least(sat, {ticks: sat.lasts(job, ticks) for ticks in sorted(set(durations))}, chosen, durations)
 
 
@@ -130,7 +130,7 @@ def _at_least(sat: Encoding, levels: dict[int, int], chosen: list[int], values: 
 
 def last_as_chosen(sat: Encoding, job: int) -> None:
     """A job ends no earlier than its start plus its duration, and no later than the deadline."""
-    durations = sorted({each.duration for each in sat.project.alternatives[job]})
+    durations = sorted({each.duration for each in sat.project.modes[job]})
     for step in range(sat.steps + 1):
         sat.add([-sat.starts_from(job, step + 1), sat.starts_from(job, step)])
         sat.add([-sat.ends_from(job, step + 1), sat.ends_from(job, step)])
@@ -183,17 +183,17 @@ def order_equal_jobs(sat: Encoding) -> None:
 
 
 def order_equal_subtrees(sat: Encoding) -> None:
-    """Of the schedules that exchanges turn into each other, keep those with the least choices, job by job."""
+    """Of the schedules that exchanges turn into each other, keep those with the lowest modes, job by job."""
     jobs = _largest_first(sat.project)
     for number, exchange in enumerate(sat.project.exchanges()):
         unchanged_so_far = TRUE
         for job in jobs:
             unchanged = sat.literal("unchanged", number, job)
-            for alternative, image in enumerate(exchange[job]):
-                if image < alternative:
-                    sat.add([-unchanged_so_far, -sat.chosen(job, alternative)])
-                elif image == alternative:
-                    sat.add([-unchanged_so_far, -sat.chosen(job, alternative), unchanged])
+            for mode, image in enumerate(exchange[job]):
+                if image < mode:
+                    sat.add([-unchanged_so_far, -sat.chosen(job, mode)])
+                elif image == mode:
+                    sat.add([-unchanged_so_far, -sat.chosen(job, mode), unchanged])
             unchanged_so_far = unchanged
 
 
@@ -201,7 +201,7 @@ def _largest_first(project: Project) -> list[int]:
     def least_area(job: int) -> float:
         return min(
             each.duration * sum(amount / project.capacity[resource] for resource, amount in each.held.items())
-            for each in project.alternatives[job]
+            for each in project.modes[job]
         )
 
     return sorted(project.jobs, key=least_area, reverse=True)

@@ -1,4 +1,4 @@
-"""An instance as jobs with listed alternatives, read through the checker and not the problem's tables."""
+"""An instance as jobs with listed modes, read through the checker and not the problem's tables."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -11,18 +11,23 @@ from ddcopt.checking.schedules import Resource
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import ScheduledJob
 
-_MOST_COMPARED = 1500  # comparing a job's alternatives takes quadratic time
-Exchange = list[list[int]]  # by job and alternative, the number of the alternative that it turns into
+_MOST_COMPARED = 1500  # comparing a job's modes takes quadratic time
+Exchange = list[list[int]]  # by job and mode, the number of the mode that it turns into
 
 
-class Alternative(NamedTuple):
+class Mode(NamedTuple):
     """One placement of a job: its row at start 0, its duration, and what it holds of scarce resources."""
 
     row: ScheduledJob
     duration: int
     held: dict[Resource, int]
 
-    def is_as_good_as(self, other: "Alternative") -> bool:
+    @property
+    def effect(self) -> tuple[int, frozenset[tuple[Resource, int]]]:
+        """Two modes with the same effect can take each other's place."""
+        return self.duration, frozenset(self.held.items())
+
+    def is_as_good_as(self, other: "Mode") -> bool:
         """Whether it lasts no longer than the other and holds no more of anything."""
         return self.duration <= other.duration and all(
             amount <= other.held.get(resource, 0) for resource, amount in self.held.items()
@@ -30,9 +35,9 @@ class Alternative(NamedTuple):
 
 
 class Project:
-    """Jobs by number, each with the alternatives that end by `deadline` and that no other one beats.
+    """Jobs by number, each with the modes that end by `deadline` and that no other one beats.
 
-    A job's alternatives are in order of duration.
+    A job's modes are in order of duration.
     """
 
     def __init__(self, instance: Instance, deadline: int) -> None:
@@ -46,21 +51,21 @@ class Project:
         self.capacity = placements.capacity
         listed = [
             [
-                Alternative(row, row.end, held if row.end else {})
+                Mode(row, row.end, held if row.end else {})
                 for row, held in placements.allowed(job)
                 if job.release + row.end <= deadline
             ]
             for job in instance.jobs
         ]
         most: Counter[Resource] = Counter()
-        for alternatives in listed:
-            most.update({resource: amounts[-1] for resource, amounts in amounts_in(alternatives).items()})
+        for modes in listed:
+            most.update({resource: amounts[-1] for resource, amounts in amounts_in(modes).items()})
         scarce = {resource for resource, amount in most.items() if amount > self.capacity[resource]}
-        self.alternatives = [_unbeaten(alternatives, scarce) for alternatives in listed]
+        self.modes = [_unbeaten(modes, scarce) for modes in listed]
 
     def is_plainly_late(self) -> bool:
         """Whether the deadline is too early for a chain of precedences, or for the work on some resources."""
-        if not all(self.alternatives):
+        if not all(self.modes):
             return True
         predecessors: dict[int, list[int]] = {job: [] for job in self.jobs}
         for earlier, later in self.precedences:
@@ -68,7 +73,7 @@ class Project:
         ends: dict[int, int] = {}
         for job in TopologicalSorter(predecessors).static_order():
             start = max([self.release[job], *(ends[earlier] for earlier in predecessors[job])])
-            ends[job] = start + self.alternatives[job][0].duration
+            ends[job] = start + self.modes[job][0].duration
         return max(ends.values()) > self.deadline or any(
             map(self._has_too_much_work, self._resource_groups())
         )
@@ -77,9 +82,7 @@ class Project:
         """Each uplink alone, and all pools of a kind together. Local memory counts as memory."""
         kinds = {pool.name: pool.kind for pool in self.instance.datacenter.pools}
         groups: dict[object, set[Resource]] = defaultdict(set)
-        for what, name in {
-            resource for listed in self.alternatives for each in listed for resource in each.held
-        }:
+        for what, name in {resource for listed in self.modes for each in listed for resource in each.held}:
             group = {"pool": kinds.get(name), "local memory of": "memory"}.get(what, (what, name))
             groups[group].add((what, name))
         return list(groups.values())
@@ -91,26 +94,26 @@ class Project:
         for job in sorted(self.jobs, key=self.release.__getitem__, reverse=True):
             work += min(
                 each.duration * sum(amount for resource, amount in each.held.items() if resource in resources)
-                for each in self.alternatives[job]
+                for each in self.modes[job]
             )
             if work > capacity * (self.deadline - self.release[job]):
                 return True
         return False
 
     def equal_jobs(self) -> list[list[int]]:
-        """The groups of jobs with the same release, predecessors, successors and alternatives."""
+        """The groups of jobs with the same release, predecessors, successors and modes."""
         alike = defaultdict(list)
         for job in self.jobs:
             predecessors = frozenset(earlier for earlier, later in self.precedences if later == job)
             successors = frozenset(later for earlier, later in self.precedences if earlier == job)
-            ways = frozenset((each.duration, frozenset(each.held.items())) for each in self.alternatives[job])
+            ways = frozenset(each.effect for each in self.modes[job])
             alike[self.release[job], predecessors, successors, ways].append(job)
         return [jobs for jobs in alike.values() if len(jobs) > 1]
 
     def exchanges(self) -> Iterator[Exchange]:
         """The swaps of two neighbouring subtrees that turn every schedule into another one.
 
-        The tree only suggests a swap. It is kept if it preserves all capacities and all jobs' alternatives.
+        The tree only suggests a swap. It is kept if it preserves all capacities and all jobs' modes.
         """
         datacenter = self.instance.datacenter
         children = defaultdict(list)
@@ -136,14 +139,14 @@ class Project:
         if any(self.capacity.get(image[resource]) != amount for resource, amount in self.capacity.items()):
             return None
         exchange = []
-        for alternatives in self.alternatives:
-            number = {(each.duration, frozenset(each.held.items())): n for n, each in enumerate(alternatives)}
+        for modes in self.modes:
+            number = {each.effect: n for n, each in enumerate(modes)}
             images = [
                 (
                     each.duration,
                     frozenset((image[resource], amount) for resource, amount in each.held.items()),
                 )
-                for each in alternatives
+                for each in modes
             ]
             if not all(key in number for key in images):
                 return None
@@ -151,26 +154,26 @@ class Project:
         return exchange
 
 
-def amounts_in(alternatives: list[Alternative]) -> dict[Resource, list[int]]:
-    """By resource, the amounts that these alternatives hold, in rising order."""
+def amounts_in(modes: list[Mode]) -> dict[Resource, list[int]]:
+    """By resource, the amounts that these modes hold, in rising order."""
     amounts = defaultdict(set)
-    for alternative in alternatives:
-        for resource, amount in alternative.held.items():
+    for mode in modes:
+        for resource, amount in mode.held.items():
             amounts[resource].add(amount)
     return {resource: sorted(distinct) for resource, distinct in amounts.items()}
 
 
-def _unbeaten(alternatives: list[Alternative], scarce: set[Resource]) -> list[Alternative]:
+def _unbeaten(modes: list[Mode], scarce: set[Resource]) -> list[Mode]:
     reduced = [
         each._replace(held={resource: amount for resource, amount in each.held.items() if resource in scarce})
-        for each in alternatives
+        for each in modes
     ]
-    distinct = {(each.duration, frozenset(each.held.items())): each for each in reversed(reduced)}
+    distinct = {each.effect: each for each in reversed(reduced)}
     ordered = sorted(distinct.values(), key=lambda each: (each.duration, sum(each.held.values())))
     if len(ordered) > _MOST_COMPARED:
         return ordered
-    kept: list[Alternative] = []
-    for alternative in ordered:
-        if not any(earlier.is_as_good_as(alternative) for earlier in kept):
-            kept.append(alternative)
+    kept: list[Mode] = []
+    for mode in ordered:
+        if not any(earlier.is_as_good_as(mode) for earlier in kept):
+            kept.append(mode)
     return kept

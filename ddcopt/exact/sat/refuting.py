@@ -1,30 +1,60 @@
 """Deciding whether all jobs can end by a deadline. See models/sat.md.
 
-The solver proposes alternatives and an order. They are replayed in exact integers, and each overload or
+The solver proposes modes and an order. They are replayed in exact integers, and each overload or
 late chain in the replay becomes a clause that every true schedule keeps.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from itertools import islice
+from typing import NamedTuple
 
-from pysat.solvers import Solver
-
-from ddcopt.backends.child import Send
+from ddcopt.backends.child import Send, run_in_child
 from ddcopt.checking.placements import CheckedPlacements
 from ddcopt.checking.schedules import Resource
 from ddcopt.errors import MethodRefused
 from ddcopt.exact.sat.encoding import Encoding, forbid_cycle, forbid_late_chain, separate_overloading_jobs
-from ddcopt.exact.sat.project import Alternative, Project
+from ddcopt.exact.sat.project import Mode, Project
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import ScheduledJob
 
-MOST_JOBS = 100
+SOURCE = "SAT (CaDiCaL)"  # as the source of a bound, this tells `confirm` to take another route
+
+MOST_JOBS = 100  # the clauses grow with the pairs of jobs
 MOST_CANDIDATES = 200_000  # combinations of pools, over all jobs
 _SOLVER = "cadical195"
 _MOST_SETS_AHEAD = 20_000  # over all resources; the other overloading sets wait until a replay meets them
-_LARGEST_SET_AHEAD = 6
+_LARGEST_SET_AHEAD = 6  # jobs in an overloading set that gets its clause before the first solve
+
+
+class SatAnswer(NamedTuple):
+    """Whether the question was decided and, if the answer is yes, a schedule that shows it."""
+
+    decided: bool
+    schedule: list[ScheduledJob] | None = None
+
+    @property
+    def refuted(self) -> bool:
+        """Whether it was proved that no such schedule exists."""
+        return self.decided and self.schedule is None
+
+
+def decide_by_sat(instance: Instance, deadline: int, should_stop: Callable[[], bool]) -> SatAnswer:
+    """Whether all jobs can end by `deadline`. CaDiCaL cannot be interrupted, so it runs in a child process.
+
+    Raises:
+        MethodRefused: if the instance is too large for the encoding.
+        ChildDied: if the solver's process ran out of memory.
+    """
+    answers: list[list[ScheduledJob] | None] = []
+    run_in_child(
+        "ddcopt.exact.sat.refuting:answer_task",
+        (instance, deadline),
+        on_message=answers.append,
+        should_stop=should_stop,
+    )
+    return SatAnswer(True, answers[0]) if answers else SatAnswer(False)
 
 
 def answer_task(task: tuple[Instance, int], send: Send) -> None:
@@ -35,8 +65,10 @@ def answer_task(task: tuple[Instance, int], send: Send) -> None:
 def schedule_ending_by(instance: Instance, deadline: int) -> list[ScheduledJob] | None:
     """A schedule in which every job ends by the deadline, or None if there is none.
 
-    This cannot be stopped; `deciding.decide_by_sat` can. An instance that is too large raises MethodRefused.
+    This cannot be stopped; `decide_by_sat` can. An instance that is too large raises MethodRefused.
     """
+    from pysat.solvers import Solver  # only the child process needs it
+
     if not instance.jobs:
         return [] if deadline >= 0 else None
     candidates = sum(map(CheckedPlacements(instance.datacenter).candidate_count, instance.jobs))
@@ -100,10 +132,10 @@ def _replay(sat: Encoding, true: set[int]) -> list[ScheduledJob] | None:
     """Start each job as early as the solver's order allows. If that is no schedule, add clauses instead."""
     project = sat.project
     chosen = [
-        next(each for number, each in enumerate(project.alternatives[job]) if sat.chosen(job, number) in true)
+        next(each for number, each in enumerate(project.modes[job]) if sat.chosen(job, number) in true)
         for job in project.jobs
     ]
-    durations = [alternative.duration for alternative in chosen]
+    durations = [mode.duration for mode in chosen]
     earlier: dict[int, list[int]] = {job: [] for job in project.jobs}
     for (first, second), literal in sat.orders.items():
         if literal in true:
@@ -145,21 +177,21 @@ def _least_late_chain(
     excess = lateness(tail)
     least = {}
     for job in tail:
-        possible = (each.duration for each in project.alternatives[job])
+        possible = (each.duration for each in project.modes[job])
         least[job] = next(ticks for ticks in possible if durations[job] - ticks < excess)
         excess -= durations[job] - least[job]
     return tail, least
 
 
 def _overloads(
-    project: Project, chosen: list[Alternative], starts: list[int]
+    project: Project, chosen: list[Mode], starts: list[int]
 ) -> Iterator[tuple[Resource, dict[int, int]]]:
     """Each resource that is overfilled when some job starts, with the amounts on it by job."""
     for now in sorted(set(starts)):
         holders: dict[Resource, dict[int, int]] = defaultdict(dict)
-        for job, alternative in enumerate(chosen):
-            if starts[job] <= now < starts[job] + alternative.duration:
-                for resource, amount in alternative.held.items():
+        for job, mode in enumerate(chosen):
+            if starts[job] <= now < starts[job] + mode.duration:
+                for resource, amount in mode.held.items():
                     holders[resource][job] = amount
         for resource, held in holders.items():
             if sum(held.values()) > project.capacity[resource]:

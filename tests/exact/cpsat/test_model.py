@@ -7,10 +7,9 @@ import ddcopt
 from ddcopt import Datacenter, Instance, Job, Pool
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.checking.schedules import check_schedule
-from ddcopt.exact.cpsat import event_starts
-from ddcopt.exact.cpsat.building import Relaxation, build_model, hint_schedule
+from ddcopt.exact.cpsat import symmetry
 from ddcopt.exact.cpsat.proving import Prover
-from ddcopt.exact.cpsat.solving import Verdict, solve_within
+from ddcopt.exact.cpsat.solving import Relaxation, Verdict, build_model, hint_schedule, solve_within
 from ddcopt.methods.warm_start import start_at_once
 from ddcopt.problem.rounding import Rounding
 from ddcopt.problem.schedule import rows_of, schedule_of
@@ -43,7 +42,7 @@ def whole(run):
 @pytest.fixture(params=["as it is", "with starts at events"])
 def any_model(request, monkeypatch):
     if request.param != "as it is":
-        monkeypatch.setattr(event_starts, "_LONG_TICKS", 0)
+        monkeypatch.setattr(symmetry, "_LONG_TICKS", 0)
 
 
 @pytest.mark.parametrize("slack", [0, 40])
@@ -123,7 +122,7 @@ def test_no_optional_interval_has_a_variable_size():
 @pytest.mark.parametrize(("longest", "seeds"), [(10**7, [35, *range(12)]), (10**10, [87, 98, 144, 239])])
 def test_long_durations_cut_off_no_optimum(longest, seeds, monkeypatch):
     """With all of CP-SAT's presolve, the seeds from 35 up get a bound above the optimum."""
-    monkeypatch.setattr(event_starts, "_MOST_JOBS", 0)
+    monkeypatch.setattr(symmetry, "_MOST_JOBS", 0)
     for seed in seeds:
         instance = long_jobs(seed, 3 + seed % 4, longest)
         optimum = brute_force(instance)
