@@ -72,7 +72,7 @@ def test_every_bound_on_the_relaxation_is_sound(rounding):
             step(600)
             assert verify_certificate(Problem(instance), run.certificate) == [], instance.name
         pack_long_jobs(bounds, 600)
-        if run.lower_bound < run.makespan:
+        if run.lower_bound < run.value:
             Prover(bounds).raise_bound(0.1)
         assert run.lower_bound <= optimum, instance.name
         above_the_path += run.lower_bound > path

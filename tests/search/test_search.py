@@ -43,7 +43,7 @@ def searched(instance, moves, workers=1, rounding=None):
 
 
 def test_it_reaches_the_optimum_of_nearly_every_small_instance():
-    missed = [i.name for i, optimum in feasible_cases(range(90)) if searched(i, 2000).makespan != optimum]
+    missed = [i.name for i, optimum in feasible_cases(range(90)) if searched(i, 2000).value != optimum]
     assert len(missed) <= 2, missed
 
 
@@ -51,7 +51,7 @@ def test_durations_of_millions_of_ticks():
     for seed in range(25):
         instance, optimum = solved_random_instance(seed, stretch=1_234_567)
         if optimum:
-            assert optimum <= searched(instance, 2000).makespan <= optimum * 1.05, seed
+            assert optimum <= searched(instance, 2000).value <= optimum * 1.05, seed
 
 
 def test_every_field_among_many_jobs_and_with_sampled_classes(monkeypatch):
@@ -62,7 +62,7 @@ def test_every_field_among_many_jobs_and_with_sampled_classes(monkeypatch):
         kept = [job for job in instance.jobs if ddcopt.solve(instance.replace(jobs=[job]), "ff").schedule]
         jobs = [job.replace(after=[kept[n // 2].name] if n % 7 == 6 else []) for n, job in enumerate(kept)]
         if jobs:
-            searches += searched(instance.replace(jobs=jobs), 1500).makespan > 0
+            searches += searched(instance.replace(jobs=jobs), 1500).value > 0
     assert searches > 10
 
 
@@ -80,7 +80,7 @@ def test_any_schedule_can_be_taken_over():
 def test_it_beats_every_policy_clearly():
     name = "bench/risa-100-1.json"
     best_policy = min(int(EXPECTED[name][policy]) for policy in ("ff", "bf", "nulb", "nalb", "risa", "score"))
-    assert searched(ddcopt.load(CASES / name), 20_000).makespan < 0.9 * best_policy
+    assert searched(ddcopt.load(CASES / name), 20_000).value < 0.9 * best_policy
 
 
 @pytest.mark.parametrize("workers", [1, 3])
@@ -95,8 +95,8 @@ def test_a_seed_and_iterations_repeat_exactly(workers):
 def test_threads_improve_a_long_schedule_and_repeat_exactly_too():
     instance = ddcopt.generate("cxl", jobs=500, racks=2, seed=1)
     first, second = searched(instance, 6000, workers=3), searched(instance, 6000, workers=3)
-    assert list(first.schedule.plans.flat) == list(second.schedule.plans.flat)
-    assert first.makespan < searched(instance, 0).makespan
+    assert rows_of(first.problem, first.schedule) == rows_of(second.problem, second.schedule)
+    assert first.value < searched(instance, 0).value
 
 
 def test_times_beyond_exact_floats_are_refused():

@@ -50,7 +50,7 @@ def test_the_model_alone_finds_and_proves_the_optimum(slack, any_model):
     for instance, optimum in feasible_cases(SEEDS):
         run, prices = prices_of(instance)
         solve_within(run, prices, optimum + slack, seconds=600)
-        assert run.makespan == run.lower_bound == optimum, instance.name
+        assert run.value == run.lower_bound == optimum, instance.name
         assert check_schedule(instance, rows_of(run.problem, run.schedule)) == []
 
 
@@ -73,14 +73,14 @@ def test_leaving_jobs_out_gives_the_bound_of_those_that_stay(any_model):
         assert run.schedule is None
 
 
-def test_the_climb_alone_is_sound_and_gains():
+def test_refuting_from_below_alone_is_sound_and_gains():
     gained = 0
     for instance, optimum in feasible_cases(SEEDS[:60]):
         bounds = bounds_of(instance)
         start_at_once(run := bounds.run)
         before = run.lower_bound
         Prover(bounds).refute_from_below(600)
-        assert run.lower_bound <= optimum <= run.makespan, instance.name
+        assert run.lower_bound <= optimum <= run.value, instance.name
         gained += run.lower_bound > before
     assert gained >= 10
 
@@ -158,4 +158,4 @@ def test_modes_of_unequal_length_under_precedence():
         instance = Instance(datacenter=Datacenter(pools=pools), jobs=jobs)
         run, prices = prices_of(instance)
         solve_within(run, prices, 120, seconds=600)
-        assert run.makespan == run.lower_bound == brute_force(instance), seed
+        assert run.value == run.lower_bound == brute_force(instance), seed

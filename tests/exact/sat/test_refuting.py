@@ -24,7 +24,7 @@ def test_the_encoding_agrees_with_brute_force():
 def test_the_clauses_from_replays_alone_are_enough(monkeypatch):
     monkeypatch.setattr(encoding, "_MOST_STEPS", 1)
     monkeypatch.setattr(refuting, "_MOST_SETS_AHEAD", 0)
-    monkeypatch.setattr(Project, "is_plainly_late", lambda project: not all(project.alternatives))
+    monkeypatch.setattr(Project, "is_plainly_late", lambda project: not all(project.modes))
     for instance, optimum in feasible_cases(range(30)):
         assert_decides(instance, optimum)
 
