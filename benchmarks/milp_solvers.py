@@ -10,7 +10,7 @@ import sys
 from random import Random
 
 import ddcopt
-from ddcopt.backends.milp_settings import installed_solver
+from ddcopt.backends.milp import installed_solver
 from ddcopt.backends.solver_table import SOLVERS
 from tests.support.brute_force import solved_random_instance
 from tests.support.cases import on_one_pool

@@ -13,7 +13,7 @@ from measuring import Measured, instance_named, measure, publish, stored
 
 import ddcopt
 from ddcopt import Instance
-from ddcopt.methods.policies import POLICY_NAMES
+from ddcopt.methods.lookup import POLICY_NAMES
 
 FAMILIES = ("risa", "cxl", "dredbox")
 OBJECTIVES = ("flow", "late", "inter-rack", "latency", "energy")

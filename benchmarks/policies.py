@@ -27,7 +27,7 @@ from ddcopt import Instance, catalog
 from ddcopt.comparing.statistics import gap_summary
 from ddcopt.files import write_json
 from ddcopt.generators.planted import Planted
-from ddcopt.methods.policies import POLICY_NAMES
+from ddcopt.methods.lookup import POLICY_NAMES
 from ddcopt.reports.study_tables import order_table
 from ddcopt.search.readiness import wait_for_kernels
 

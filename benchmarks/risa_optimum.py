@@ -12,8 +12,8 @@ import pandas as pd
 
 import ddcopt
 from ddcopt.comparing.gaps import gap_text, span_text
-from ddcopt.generators.vm_requests import RisaRequests
-from ddcopt.papers.azure_vms import first_vms
+from ddcopt.generators.workloads import RisaRequests
+from ddcopt.papers.risa import first_vms
 
 HEADER = ["Requests", "Policy", "Across racks", "The least", "Energy, MJ", "Above the least"]
 HEADER += ["Mean wait", "That of the best schedule"]

@@ -7,8 +7,7 @@ import sys
 from math import isqrt
 
 from ddcopt import Datacenter, Instance, generate, generators
-from ddcopt.generators.draws import Draws
-from ddcopt.generators.recipe import UNIT
+from ddcopt.generators.recipe import UNIT, Draws
 
 FAMILIES = ("risa", "cxl", "dredbox", "planted")
 SHORT_VMS = {

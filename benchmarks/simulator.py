@@ -15,7 +15,7 @@ from shapes import FAMILIES, shape
 
 import ddcopt
 from ddcopt.heuristics.lookup import POLICIES
-from ddcopt.methods.policies import POLICY_NAMES
+from ddcopt.methods.lookup import POLICY_NAMES
 from ddcopt.simulation import simulate, steps
 
 BASELINE_SECONDS = 1

@@ -20,7 +20,7 @@ from shapes import shape
 import ddcopt
 from ddcopt import Instance
 from ddcopt.comparing.gaps import gap_text
-from ddcopt.planning.sizing.dimensions import find_dimension
+from ddcopt.planning.dimensions import find_dimension
 from ddcopt.search.readiness import wait_for_kernels
 
 TARGET = 0.05

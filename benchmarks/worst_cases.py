@@ -13,9 +13,7 @@ import time
 from collections.abc import Iterator
 
 import ddcopt
-from ddcopt.comparing.worst_cases.packing import random_hint
-from ddcopt.comparing.worst_cases.search import Candidate, WorstCaseSearch
-from ddcopt.comparing.worst_cases.space import JobSpace, two_racks
+from ddcopt.comparing.worst_case_search import Candidate, JobSpace, WorstCaseSearch, random_hint, two_racks
 from ddcopt.heuristics.lookup import BUILT_IN, find_policy
 
 REPACKINGS = 10

@@ -10,7 +10,7 @@ from .errors import InputError as InputError
 from .errors import MethodRefused as MethodRefused
 from .errors import PolicyError as PolicyError
 from .errors import RoundingWarning as RoundingWarning
-from .formats.result_json import read_result as read_result
+from .formats.json_document import read_result as read_result
 from .generators import generate as generate
 from .importers.alibaba import import_alibaba as import_alibaba
 from .importers.azure import import_azure as import_azure
@@ -20,16 +20,16 @@ from .importers.table import import_table as import_table
 from .methods.audit import check as check
 from .methods.bounding import bound as bound
 from .methods.confirming import confirm as confirm
-from .methods.exporting import export as export
 from .methods.solution_import import import_solution as import_solution
 from .methods.solving import solve as solve
 from .methods.user_models import UserModel as UserModel
 from .methods.user_models import build_model as build_model
+from .methods.user_models import export as export
 from .problem.datacenter import Datacenter as Datacenter
 from .problem.datacenter import Pool as Pool
 from .problem.datacenter import Switch as Switch
 from .problem.instance import Instance as Instance
-from .problem.job import Job as Job
+from .problem.instance import Job as Job
 from .problem.result import Result as Result
 from .problem.result import ScheduledJob as ScheduledJob
 from .reports import plot as plot

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.files import PathLike, is_readable_file
-from ddcopt.formats.instance_json import read_instance
+from ddcopt.formats.json_document import read_instance
 from ddcopt.problem.instance import Instance
 
 # A checkout keeps the folder beside the package, and the wheel inside it.

@@ -16,8 +16,7 @@ from ddcopt import generators
 from ddcopt.catalog import Source, bundled, load, under_own_names
 from ddcopt.errors import FileFault, InputError, RoundingWarning, did_you_mean
 from ddcopt.files import PathLike, is_readable_file
-from ddcopt.formats.instance_json import read_datacenter_json
-from ddcopt.formats.json_document import require_format, validate
+from ddcopt.formats.json_document import read_datacenter_json, require_format, validate
 from ddcopt.formats.quantities import BYTES, NANOSECONDS, PLAIN, RATE, measure_of_kind, quantity
 from ddcopt.formats.reading import input_errors, read_text
 from ddcopt.problem.datacenter import Datacenter, Pool, Switch

@@ -15,6 +15,7 @@ from ddcopt.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+
 PathLike = str | os.PathLike[str]
 _FORMULA_STARTS = ("=", "+", "-", "@")  # a spreadsheet runs a cell that begins so
 _LONGEST_NAME = 255  # bytes

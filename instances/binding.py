@@ -18,7 +18,7 @@ import pandas as pd
 import ddcopt
 from ddcopt import Instance, Result, catalog
 from ddcopt.files import write_text
-from ddcopt.reports.typeset import as_markdown
+from ddcopt.reports.study_tables import as_markdown
 
 README = Path(__file__).with_name("README.md")
 TABLE = re.compile(r"(<!-- binding -->\n).*?(<!-- /binding -->)", re.DOTALL)

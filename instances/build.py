@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ddcopt import Instance, generate
-from ddcopt.generators.sizing import totals_of
+from ddcopt.generators.families import totals_of
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Problem
 

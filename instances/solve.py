@@ -20,17 +20,16 @@ import pandas as pd
 
 import ddcopt
 from ddcopt import catalog
-from ddcopt.comparing.benchmark.planning import family_of
 from ddcopt.comparing.library import orphaned_records, take_in
+from ddcopt.comparing.planner import family_of
 from ddcopt.comparing.records import best_known, find_record
 from ddcopt.comparing.statistics import by_instance, gap_summary
 from ddcopt.files import write_text
 from ddcopt.generators.planted import Planted
-from ddcopt.methods.policies import POLICY_NAMES
+from ddcopt.methods.lookup import POLICY_NAMES
 from ddcopt.reports.study_figures import gaps_figure
-from ddcopt.reports.study_tables import gaps_table
+from ddcopt.reports.study_tables import as_markdown, gaps_table
 from ddcopt.reports.style import save_figure
-from ddcopt.reports.typeset import as_markdown
 from ddcopt.search.readiness import wait_for_kernels
 
 ROOT = Path(__file__).parents[1]

@@ -25,7 +25,7 @@ from pyomo.repn.plugins.standard_form import LinearStandardFormCompiler, Standar
 
 from ddcopt.backends.child import Send
 from ddcopt.backends.linear import configured_highs
-from ddcopt.backends.milp_settings import HANDOVER_SECONDS_PER_VARIABLE, Ending, Matrix, Settings
+from ddcopt.backends.milp import HANDOVER_SECONDS_PER_VARIABLE, Ending, Matrix, Settings
 from ddcopt.backends.signals import stop_signals
 from ddcopt.backends.solver_table import SOLVERS, solver_of, why_not_trusted
 from ddcopt.errors import InputError

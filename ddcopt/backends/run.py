@@ -20,8 +20,7 @@ from ddcopt.objectives.question import (
     restated,
 )
 from ddcopt.problem.result import Milestone, ScheduledJob, relative_gap
-from ddcopt.problem.schedule import Schedule, makespan_of
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import Problem, Schedule, makespan_of
 
 _LARGEST_OF_ALL = ("variables", "constraints", "root_bound")  # the other statistics add up
 _LEAST_SECONDS = 1e-3  # of an inner run, whose limit some steps divide by

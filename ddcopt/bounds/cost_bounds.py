@@ -13,7 +13,7 @@ from ddcopt.bounds.prices import Prices, resource_groups, work_after
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.bounds.time_lp import TimeLP
 from ddcopt.bounds.time_prices import JobModes, Supplies, TimePrices
-from ddcopt.objectives.job_cost import JobCost
+from ddcopt.objectives.objective import JobCost
 from ddcopt.problem.classes import OutOfTime, class_table
 from ddcopt.problem.rounding import Rounding
 from ddcopt.problem.tables import Footprint, Problem

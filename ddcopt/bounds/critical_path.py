@@ -8,12 +8,11 @@ from decimal import Decimal
 from heapq import nlargest
 
 from ddcopt.backends.run import Run
-from ddcopt.objectives.job_cost import JobCost
+from ddcopt.objectives.objective import JobCost
 from ddcopt.objectives.question import Question
 from ddcopt.problem.classes import ClassTable
 from ddcopt.problem.placements import placements_of
-from ddcopt.problem.schedule import Schedule, makespan_of
-from ddcopt.problem.tables import Problem, shared_by_methods
+from ddcopt.problem.tables import Problem, Schedule, makespan_of, shared_by_methods
 
 MOST_JOBS_TO_TIME = 3000  # beyond it, finding every job's fastest placement takes too long
 _LONGEST_JOBS = 200  # of more jobs than that, only so many get their fastest placement found

@@ -14,7 +14,7 @@ from scipy.optimize import Bounds, minimize
 
 from ddcopt.bounds.time_prices import LARGEST, SHARE_BITS, JobModes, Starts, TimePrices
 from ddcopt.problem.classes import OutOfTime
-from ddcopt.problem.schedule import Schedule
+from ddcopt.problem.tables import Schedule
 
 _MOST_STARTS = 1_000_000  # tried in one round
 _MOST_TABLE_CELLS = 3_000_000  # rows of shares, times periods

@@ -14,7 +14,7 @@ import numpy as np
 
 from ddcopt.bounds.critical_path import heads_for, tails_for
 from ddcopt.bounds.prices import Prices
-from ddcopt.objectives.job_cost import NEVER, JobCost, Tariff, due_ticks
+from ddcopt.objectives.objective import NEVER, JobCost, Tariff, due_ticks
 from ddcopt.problem.classes import OutOfTime, class_table
 from ddcopt.problem.tables import Footprint, Problem
 

@@ -7,7 +7,7 @@ from math import prod
 
 from ddcopt.checking.schedules import Resource, Site
 from ddcopt.problem.datacenter import Datacenter
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Job
 from ddcopt.problem.result import ScheduledJob
 
 

@@ -14,8 +14,7 @@ from math import ceil, log2
 
 from ddcopt.errors import InputError
 from ddcopt.problem.datacenter import Datacenter, Node
-from ddcopt.problem.instance import Instance
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Instance, Job
 from ddcopt.problem.optics import Energy
 from ddcopt.problem.result import CUSTOM, Result, ScheduledJob
 

@@ -81,7 +81,7 @@ def compare(
     ddcopt compare cxl-small --methods risa,score,auto
     """
     from ddcopt.datacenters import datacenter_file
-    from ddcopt.formats.safe_csv import write_csv
+    from ddcopt.files import write_csv
 
     require_writable(csv, inputs=[*instances, *map(datacenter_file, options["datacenter"] or ())])
     outputs = Outputs((csv, write_csv))
@@ -104,7 +104,7 @@ def _failed(table: "DataFrame") -> Any:
 
 
 def _show_comparison(table: "DataFrame", objective: str) -> None:
-    from ddcopt.comparing.rule_sets import labelled
+    from ddcopt.comparing.choices import labelled
     from ddcopt.objectives import find_objective
 
     notes = table.attrs["notes"]
@@ -155,8 +155,8 @@ def _show_rows(table: "DataFrame", formats: dict[str, str]) -> None:
 
 def _fields(row: dict[str, Any]) -> dict[str, Any]:
     """A row for printing. Each pair of columns such as gap_min and gap_max gains a text such as gap."""
-    from ddcopt.comparing.caveats import marked, yes_or_no
     from ddcopt.comparing.gaps import gap_text
+    from ddcopt.comparing.statistics import marked, yes_or_no
 
     gaps = [column for column in row if "gap_min" in column]
     texts = {low.replace("_min", ""): gap_text(row[low], row[low.replace("_min", "_max")]) for low in gaps}
@@ -209,7 +209,7 @@ def bench(
 
 
 def _show_study(table: "DataFrame") -> None:
-    from ddcopt.comparing.rule_sets import labelled
+    from ddcopt.comparing.choices import labelled
     from ddcopt.comparing.statistics import gap_summary
     from ddcopt.objectives import MAKESPAN, find_objective
     from ddcopt.reports.study_tables import is_of_a_sum, values_table

@@ -26,7 +26,7 @@ from ddcopt.errors import InputError
 from ddcopt.files import is_device, unused_path
 
 if TYPE_CHECKING:
-    from ddcopt.comparing.worst_cases import WorstCase
+    from ddcopt.comparing.worst_case import WorstCase
 
 
 @passes_on(
@@ -50,7 +50,7 @@ def worst_case(
     Example:
     ddcopt worst-case --policy risa --time-limit 10 --out worst.json
     """
-    from ddcopt.comparing.worst_cases.outcome import PolicyFailed
+    from ddcopt.comparing.worst_case_search import PolicyFailed
 
     inputs = [options["datacenter"], code_file(options["policy"]), code_file(options["against"])]
     require_writable(out, figures=[plot], inputs=inputs)

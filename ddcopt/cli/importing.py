@@ -202,7 +202,7 @@ def solution(
     Example:
     ddcopt import solution cxl-small model.mps model.sol --out result.json
     """
-    from ddcopt.formats.result_json import ResultWriter
+    from ddcopt.formats.json_document import ResultWriter
 
     require_writable(out, inputs=[instance, model, file])
     result = ddcopt.import_solution(instance, model, file)

@@ -42,7 +42,7 @@ def instances(
     ddcopt instances small
     """
     from ddcopt.catalog import suites
-    from ddcopt.formats.safe_csv import write_csv
+    from ddcopt.files import write_csv
 
     require_writable(csv)
     table = ddcopt.studies.list_instances(suite)

@@ -33,7 +33,7 @@ from ddcopt.files import unused_path
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from ddcopt.formats.result_json import ResultWriter
+    from ddcopt.formats.json_document import ResultWriter
 
 _EFFORT = EFFORT | {"time_limit": option("S", "Wall seconds for all solves together.", 60.0)}
 _METHOD = option("M", "The method of every solve.", "auto")
@@ -122,7 +122,7 @@ def size(
     ddcopt size cxl-small memory --within 5% --step 64GB --time-limit 10
     """
     from ddcopt.datacenters import datacenter_file
-    from ddcopt.formats.result_json import ResultWriter
+    from ddcopt.formats.json_document import ResultWriter
 
     require_writable(
         csv, out, schedule, figures=[plot], inputs=[instance, datacenter_file(options["datacenter"])]
@@ -161,7 +161,7 @@ def size(
 
 def _write_csv(table: "DataFrame", path: Path) -> None:
     """Write a table of sizes or a frontier, without the columns that hold instances and results."""
-    from ddcopt.formats.safe_csv import write_csv
+    from ddcopt.files import write_csv
 
     write_csv(table.drop(columns=["sized_instance", "result"], errors="ignore"), path)
 
@@ -255,7 +255,7 @@ def frontier(
     Example:
     ddcopt frontier cxl-small --time-limit 10
     """
-    from ddcopt.formats.result_json import ResultWriter
+    from ddcopt.formats.json_document import ResultWriter
 
     require_writable(
         csv,
@@ -290,8 +290,8 @@ def _write_schedules(table: "DataFrame", folder: Path, writer: "ResultWriter", w
 
 
 def _show_frontier(table: "DataFrame") -> None:
-    from ddcopt.comparing.caveats import marked
     from ddcopt.comparing.gaps import span_text
+    from ddcopt.comparing.statistics import marked
     from ddcopt.objectives import find_objective
 
     title = find_objective(table.attrs["objective"]).title

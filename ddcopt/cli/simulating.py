@@ -72,7 +72,7 @@ def simulate(
     Example:
     ddcopt simulate cxl-small --policy score --on-block wait
     """
-    from ddcopt.formats.safe_csv import write_csv
+    from ddcopt.files import write_csv
     from ddcopt.simulation.simulator import WaitsForEver
 
     inputs = [instance, code_file(options["policy"]), code_file(options["order"])]

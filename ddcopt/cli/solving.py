@@ -247,7 +247,7 @@ def _check_result(instance: "ddcopt.Instance", path: Path, strict: bool, as_json
 
 
 def _check_study(folder: str, strict: bool, as_json: bool) -> bool:
-    from ddcopt.comparing.benchmark.verifying import check_study
+    from ddcopt.comparing.results import check_study
 
     runs = check_study(folder, strict=strict)
     failed = {name: violations for name, violations in runs.items() if violations}
@@ -281,7 +281,7 @@ def confirm(
     Example:
     ddcopt confirm cxl-small result.json --time-limit 600
     """
-    from ddcopt.formats.result_json import ResultWriter
+    from ddcopt.formats.json_document import ResultWriter
 
     require_writable(out, inputs=[instance, result])
     answer = ddcopt.confirm(instance, result, time_limit=time_limit)
@@ -311,8 +311,8 @@ def export(
     Example:
     ddcopt export risa-near-8-1 --method milp-flow --out model.lp
     """
+    from ddcopt.exact.milp.model_file import objective_with_unit
     from ddcopt.methods.bounding import InfeasibleInstance
-    from ddcopt.methods.model_header import objective_with_unit
     from ddcopt.objectives import find_objective
 
     require_writable(out, inputs=[instance])

@@ -5,15 +5,14 @@ from typing import Literal
 import pandas as pd
 
 from ddcopt.catalog import Source, load
-from ddcopt.comparing.method_list import is_optimiser
+from ddcopt.comparing.choices import is_optimiser
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike, write_json
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, solve
 from ddcopt.objectives.blocking import inter_rack_jobs
 from ddcopt.problem.fields import Frozen
 from ddcopt.problem.result import Result, ScheduledJob
-from ddcopt.problem.schedule import schedule_of
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import Problem, schedule_of
 
 
 class AdmissionResult(Frozen):

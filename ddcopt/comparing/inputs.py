@@ -18,7 +18,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ddcopt.backends.milp_settings import installed_solver
+from ddcopt.backends.milp import installed_solver
 from ddcopt.problem.fields import Frozen
 
 PACKAGE = Path(__file__).parents[1]

@@ -10,13 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ddcopt.backends.run import Progress
+from ddcopt.comparing.choices import Criterion, RuleSet, is_optimiser, is_users_code, label
 from ddcopt.comparing.gaps import MAKESPAN_SOLVE, KnownOptima
-from ddcopt.comparing.method_list import is_optimiser, is_users_code
 from ddcopt.comparing.outcomes import Attempt, RunOutcome, attempt, valued_by
 from ddcopt.comparing.process import PackedCode, RunTask, pack, run_in_process
-from ddcopt.comparing.rule_sets import RuleSet, label
-from ddcopt.comparing.target import Target
-from ddcopt.methods.table import MethodChoice, find_method
+from ddcopt.methods.lookup import MethodChoice, find_method
 from ddcopt.objectives import Objective
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result
@@ -94,7 +92,7 @@ class InstanceRuns:
     def __init__(
         self,
         instance: Instance,
-        target: Target,
+        target: Criterion,
         options: dict[str, Any],
         progress: Callable[[Progress], None] | None,
         after_each: Callable[[], None],

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 
 from ddcopt import catalog
-from ddcopt.comparing.benchmark.folder import StudyFolder
+from ddcopt.comparing.folder import StudyFolder
 from ddcopt.comparing.records import (
     CompactSchedule,
     Origin,
@@ -21,8 +21,7 @@ from ddcopt.comparing.records import (
 )
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.files import PathLike
-from ddcopt.formats.instance_json import read_instance
-from ddcopt.formats.result_json import read_result
+from ddcopt.formats.json_document import read_instance, read_result
 from ddcopt.methods.audit import check
 from ddcopt.methods.confirming import Confirmation, confirm
 from ddcopt.problem.instance import Instance

@@ -10,24 +10,21 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from ddcopt.backends.signals import stop_signals
-from ddcopt.checking.results import broken_rules
+from ddcopt.checking.schedules import check_result
+from ddcopt.comparing.choices import DEFAULT_RULES, Criterion, is_formulation, is_optimiser
 from ddcopt.comparing.gaps import KnownOptima, Reference
-from ddcopt.comparing.method_list import is_formulation, is_optimiser
-from ddcopt.comparing.rule_sets import DEFAULT_RULES
-from ddcopt.comparing.target import Target
 from ddcopt.errors import InputError, MethodRefused, UnsoundResult
 from ddcopt.heuristics.lookup import Policy, find_policy
 from ddcopt.heuristics.orders import ORDERS
+from ddcopt.methods.lookup import MethodChoice
 from ddcopt.methods.solving import solve
-from ddcopt.methods.table import MethodChoice
 from ddcopt.objectives import Objective
 from ddcopt.objectives.blocking import BLOCKING, inter_rack_jobs
 from ddcopt.problem.fields import Frozen
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.logged import logged_figures
 from ddcopt.problem.result import Result, Status
-from ddcopt.problem.schedule import booking_of, makespan_of, rows_of, schedule_of
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import Problem, booking_of, makespan_of, rows_of, schedule_of
 from ddcopt.simulation.loop import EventLoop
 from ddcopt.simulation.rules import QueueRules
 
@@ -85,7 +82,7 @@ class OrderSearch:
         """The policy's shortest schedule under any order that was tried. It has passed the checker."""
         rows = rows_of(self._problem, self._schedule)
         result = self._own.replace(makespan=self._makespan, schedule=rows, rescued=self._rescued, notes=())
-        if violations := broken_rules(self._problem.instance, result):
+        if violations := check_result(self._problem.instance, result):
             raise UnsoundResult(f"{result.method} with its best order: " + "; ".join(violations[:5]))
         return result
 
@@ -182,7 +179,7 @@ class RunOutcome(Frozen):
         """The least value of any schedule that the run made."""
         return self.value if self.best_order is None else self.best_order
 
-    def judged_by(self, criterion: Target, deadline: int | None) -> int | None:
+    def judged_by(self, criterion: Criterion, deadline: int | None) -> int | None:
         """The deadline under which this run is set against the optimum, given that of its instance."""
         if not criterion.by_own_makespans:
             return deadline

@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from ddcopt.backends.child import ChildDied, ChildProcess, Send
+from ddcopt.comparing.choices import USERS_CODE, is_optimiser
 from ddcopt.comparing.inputs import (
     PRESENT,
     FileUse,
@@ -34,12 +35,10 @@ from ddcopt.comparing.inputs import (
     short_name,
     state_of,
 )
-from ddcopt.comparing.method_list import USERS_CODE, is_optimiser
 from ddcopt.comparing.outcomes import Attempt, attempt, failed_attempt
 from ddcopt.errors import InputError, PolicyError, UnsoundResult
-from ddcopt.methods.table import MethodChoice, find_method
-from ddcopt.problem.instance import Instance
-from ddcopt.problem.job import Job
+from ddcopt.methods.lookup import MethodChoice, find_method
+from ddcopt.problem.instance import Instance, Job
 from ddcopt.simulation.rules import QueueRules
 
 _PACKAGE_FOLDERS = ("site-packages", "dist-packages")

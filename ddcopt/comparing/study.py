@@ -14,29 +14,25 @@ import pandas as pd
 from ddcopt.backends.run import Progress
 from ddcopt.backends.signals import stop_signals
 from ddcopt.catalog import Source, load_all, under_own_names
-from ddcopt.comparing.benchmark.folder import Plan, StudyFolder, StudyInstance, StudyRun, key_of, record_run
-from ddcopt.comparing.benchmark.planning import Study
-from ddcopt.comparing.benchmark.results import stored_outcomes, study_table
-from ddcopt.comparing.caveats import caveats
+from ddcopt.comparing.choices import Choices, Methods, Orders
+from ddcopt.comparing.folder import Plan, StudyFolder, StudyInstance, StudyRun, key_of, record_run
 from ddcopt.comparing.gaps import MAKESPAN_SOLVE, REFERENCE_SOLVE
 from ddcopt.comparing.inputs import RunInputs, installed_software
-from ddcopt.comparing.method_list import Methods
 from ddcopt.comparing.outcomes import FAILURES, LOST, Attempt, RunOutcome, gap_row, gap_table
+from ddcopt.comparing.planner import Study
 from ddcopt.comparing.process import RunTask
-from ddcopt.comparing.rule_sets import Choices, Orders
-from ddcopt.comparing.runners import Runner, cluster_runner, local_runner, run_all
+from ddcopt.comparing.results import stored_outcomes, study_table
+from ddcopt.comparing.runners import OnProgress, Runner, TimeLeft, cluster_runner, local_runner, run_all
+from ddcopt.comparing.statistics import caveats
 from ddcopt.comparing.sweep import MAX_RUNS, Parameters, Sweep, read_sweep
-from ddcopt.comparing.time_left import OnProgress, TimeLeft
 from ddcopt.datacenters import DatacenterSources, labelled_datacenters, moved_to, on_datacenters
 from ddcopt.errors import InputError
-from ddcopt.files import PathLike, write_json
+from ddcopt.files import PathLike, write_csv, write_json
 from ddcopt.formats.json_document import read_json, validate
-from ddcopt.formats.safe_csv import write_csv
 from ddcopt.methods.checkpoints import Checkpoints, stoppable
 from ddcopt.methods.deadlines import Deadline
-from ddcopt.methods.policies import POLICY_NAMES
+from ddcopt.methods.lookup import OPTIMISERS, POLICY_NAMES
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, available_cores
-from ddcopt.methods.table import OPTIMISERS
 from ddcopt.objectives import find_objective
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.optics import Energy

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Final, Literal
 
 from pydantic import AfterValidator, BeforeValidator, StrictBool, StrictInt
 
-from ddcopt.comparing.method_list import split_methods
+from ddcopt.comparing.choices import split_methods
 from ddcopt.datacenters import datacenter_file, datacenter_label, dotted_keys, load_datacenter
 from ddcopt.errors import InputError
 from ddcopt.formats.json_document import require_format, validate

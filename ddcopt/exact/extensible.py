@@ -12,7 +12,7 @@ from weakref import WeakSet
 
 from ddcopt.backends.run import Run
 from ddcopt.errors import InputError
-from ddcopt.problem.schedule import Schedule
+from ddcopt.problem.tables import Schedule
 
 _FINEST_DENOMINATOR = 10**6
 OBJECTIVE_CHANGED = "the objective of `model.native` was changed; set an objective with `model.minimise`"

@@ -9,19 +9,18 @@ from collections.abc import Sequence
 from math import ceil, inf, isfinite
 from typing import Any, NamedTuple
 
-from ddcopt.backends.milp_settings import RESOLUTION
+from ddcopt.backends.milp import RESOLUTION
 from ddcopt.catalog import load
 from ddcopt.checking.schedules import check_result
 from ddcopt.errors import MethodRefused, UnsoundResult
-from ddcopt.exact.milp.choices import SINK, SOURCE, Arc
 from ddcopt.exact.milp.grid import Amounts, rebuild
+from ddcopt.exact.milp.placement_graphs import SINK, SOURCE, Arc
 from ddcopt.files import PathLike
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.result import Result
-from ddcopt.problem.schedule import Schedule, makespan_of, rows_of
-from ddcopt.problem.tables import Footprint, Problem
+from ddcopt.problem.tables import Footprint, Problem, Schedule, makespan_of, rows_of
 
 MAX_MODES = 300_000
 

@@ -1,6 +1,8 @@
 """The public functions: a data centre, a workload, or both as an instance."""
 
 import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from math import floor
@@ -10,13 +12,45 @@ from ddcopt.errors import InputError
 from ddcopt.generators.planted import Planted
 from ddcopt.generators.presets import Cxl, CxlServers, Dredbox, RisaRacks, Servers
 from ddcopt.generators.recipe import Preset, Recipe, Workload, known_name, parameter, refuse_unknown
-from ddcopt.generators.sizing import load_of, offered_load, peak_demand
-from ddcopt.generators.vm_requests import AnalyticsJobs, RisaRequests, VmRequests
+from ddcopt.generators.workloads import AnalyticsJobs, RisaRequests, VmRequests
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.fields import Name, Positive
-from ddcopt.problem.instance import Instance, plain_json
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Instance, Job, plain_json
 from ddcopt.problem.limits import MAX_POOLS
+
+Amounts = Mapping[str, Decimal]
+
+
+def peak_demand(jobs: Sequence[Job]) -> Amounts:
+    """By kind, the most that is wanted at one moment if each job runs for its work from its release."""
+    from ddcopt.problem.timeline import Timeline  # here, since the generators need NumPy for nothing else
+
+    spans = defaultdict(list)
+    for job in jobs:
+        for kind, amount in job.demand.items():
+            spans[kind].append((job.release, job.release + job.work, amount))
+    return {kind: Timeline(own).peak for kind, own in spans.items()}
+
+
+def totals_of(datacenter: Datacenter) -> Amounts:
+    """A data centre's capacity by kind. Local memory counts as memory."""
+    totals: dict[str, Decimal] = defaultdict(Decimal)
+    for pool in datacenter.pools:
+        totals[pool.kind] += pool.capacity
+        totals["memory"] += pool.local_memory
+    return totals
+
+
+def load_of(peaks: Amounts, totals: Amounts) -> Fraction:
+    """Peak demand over capacity, for the busiest kind."""
+    loads = (Fraction(peak) / Fraction(totals[kind]) for kind, peak in peaks.items() if totals.get(kind))
+    return max(loads, default=Fraction(0))
+
+
+def offered_load(jobs: Sequence[Job], datacenter: Datacenter) -> Fraction:
+    """The load that these jobs put on this data centre. Above 1, some job must wait or be dropped."""
+    return load_of(peak_demand(jobs), totals_of(datacenter))
+
 
 _PRESETS: dict[str, type[Preset]] = {
     "cxl": Cxl,

@@ -11,11 +11,10 @@ from math import isqrt
 from typing import Annotated, NamedTuple
 
 from ddcopt.errors import InputError
-from ddcopt.generators.draws import Draws
-from ddcopt.generators.recipe import UNIT, Count, JobCount, Recipe, Seed, parameter
+from ddcopt.generators.recipe import UNIT, Count, Draws, JobCount, Recipe, Seed, parameter
 from ddcopt.problem.datacenter import Datacenter, Pool, Switch
 from ddcopt.problem.fields import whole_between
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Job
 from ddcopt.problem.result import ScheduledJob
 
 _SHORTEST = 20  # ticks of the shortest piece, which must exceed the stall

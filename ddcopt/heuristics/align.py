@@ -12,7 +12,7 @@ from ddcopt.heuristics import (
     filter_queue,
     ignores_durations,
 )
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Job
 
 
 @filter_queue

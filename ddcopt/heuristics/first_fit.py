@@ -1,7 +1,7 @@
 """FF (Zervas): for each kind the first pool with room. Blind to latency and network."""
 
 from ddcopt.heuristics import Answer, FreeCapacity, Request, filter_queue, ignores_durations
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Job
 
 
 @filter_queue

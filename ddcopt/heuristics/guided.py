@@ -9,7 +9,7 @@ import numpy as np
 
 from ddcopt.errors import InputError
 from ddcopt.heuristics import FreeCapacity, Option, Placement, filter_queue
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Job
 
 _ROUNDS = 6  # of multiplicative weights at each renewal
 _STEEPNESS = 4  # a group with half the highest load is e^2 times cheaper, but for the floor

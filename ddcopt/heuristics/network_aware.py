@@ -6,7 +6,7 @@ from itertools import groupby
 from ddcopt.heuristics import Answer, Blocked, FreeCapacity, Request, filter_queue, ignores_durations
 from ddcopt.heuristics.first_fit import first_pools
 from ddcopt.heuristics.network_unaware import anchors
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Job
 
 
 @filter_queue

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ddcopt.heuristics import Answer, FreeCapacity, Request, filter_queue, ignores_durations
 from ddcopt.heuristics.first_fit import first_pools
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Job
 
 
 @filter_queue

@@ -10,7 +10,7 @@ from typing import Any
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.heuristics.lookup import load_callable
 from ddcopt.heuristics.view import FreeCapacity
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Job
 
 OrderChoice = str | Callable[..., Any]
 JobOrder = Callable[[list[Job], FreeCapacity], Sequence[Job]]

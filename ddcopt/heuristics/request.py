@@ -13,9 +13,9 @@ import numpy as np
 
 from ddcopt.heuristics.interface import Answer, Blocked, Choice, Option, Placement
 from ddcopt.heuristics.state import RunState
-from ddcopt.problem.fastest import Tier, tiers
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Job
 from ddcopt.problem.ledger import Chosen, Fit, Ledger
+from ddcopt.problem.placements import Tier, tiers
 from ddcopt.problem.pool_sets import EVERY_POOL, PoolSet, first_of, members
 from ddcopt.problem.tables import Split
 from ddcopt.problem.topology import NONE

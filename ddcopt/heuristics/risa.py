@@ -12,7 +12,7 @@ from ddcopt.heuristics import (
     ignores_durations,
 )
 from ddcopt.heuristics.network_unaware import nearest_pools
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Job
 
 
 @filter_queue

@@ -11,7 +11,7 @@ from typing import Any
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.heuristics import Answer, Blocked, FreeCapacity, Placement, filter_queue
 from ddcopt.problem.fields import ZERO, require_number
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Job
 
 TERMS = ("cpu", "memory", "accelerator", "latency")
 

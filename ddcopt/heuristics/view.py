@@ -13,8 +13,7 @@ from ddcopt.heuristics.interface import Answer, Option, Resource
 from ddcopt.heuristics.request import Request
 from ddcopt.heuristics.state import RunState
 from ddcopt.problem.datacenter import Pool
-from ddcopt.problem.instance import Instance
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Instance, Job
 from ddcopt.problem.tables import Shape
 from ddcopt.problem.topology import NONE
 

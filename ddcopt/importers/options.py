@@ -28,11 +28,9 @@ from ddcopt.formats.quantities import (
 )
 from ddcopt.importers.account import Account, CheckedRequirements, Note, Requirements
 from ddcopt.problem.datacenter import Datacenter, Pool
-from ddcopt.problem.faults import first_fault
-from ddcopt.problem.fields import THOUSANDTH, Tick, exact_number, whole_between
+from ddcopt.problem.fields import THOUSANDTH, Tick, exact_number, first_fault, whole_between
 from ddcopt.problem.infeasibility import why_unplaceable
-from ddcopt.problem.instance import Instance
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Instance, Job
 from ddcopt.problem.limits import MAX_AMOUNT
 from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import Topology

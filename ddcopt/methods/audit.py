@@ -7,21 +7,17 @@ from dataclasses import dataclass, field
 
 from ddcopt.backends.run import Run
 from ddcopt.bounds.certificate import verify_certificate
-from ddcopt.checking.blocking import check_admission
-from ddcopt.checking.results import broken_rules
-from ddcopt.checking.schedules import check_schedule
-from ddcopt.checking.values import energy_of
+from ddcopt.checking.schedules import check_claims, check_result, check_schedule, energy_of
 from ddcopt.datacenters import DatacenterSource, load_on
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
-from ddcopt.formats.result_json import read_result
+from ddcopt.formats.json_document import read_result
 from ddcopt.objectives import BLOCKING, MAKESPAN, find_objective
 from ddcopt.objectives.question import Question
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import CUSTOM, Result
-from ddcopt.problem.schedule import Schedule, schedule_of
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import Problem, Schedule, schedule_of
 
 
 @dataclass
@@ -144,7 +140,7 @@ def _bounds_makespan(result: Result) -> bool:
 
 
 def _violations(instance: Instance, result: Result) -> list[str]:
-    violations = broken_rules(instance, result)
+    violations = check_result(instance, result)
     if result.objective == BLOCKING.name or (violations and result.objective != MAKESPAN.name):
         return violations
     if result.constrained:
@@ -179,7 +175,7 @@ def starting_schedule(run: Run, start: Result) -> Schedule:
     if start.status in ("infeasible", "unknown"):
         raise InputError(f"the starting result has no schedule: its status is {start.status}")
     if run.objective.drops_jobs:
-        violations = check_admission(run.problem.instance, start)
+        violations = check_claims(run.problem.instance, start)
     else:
         violations = check_schedule(run.problem.instance, start.schedule)
     if violations:

@@ -15,12 +15,11 @@ from ddcopt.backends.run import Run
 from ddcopt.backends.tuning import PARAMETERS
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.errors import MethodRefused
-from ddcopt.exact.admission.solving import solve_exactly
+from ddcopt.exact.admission import solve_exactly
 from ddcopt.exact.cpsat.modes import count_placements
-from ddcopt.exact.cpsat.packing import pack_long_jobs
-from ddcopt.exact.cpsat.proving import Prover, model_fits
+from ddcopt.exact.cpsat.proving import Prover, model_fits, pack_long_jobs
 from ddcopt.methods.blocking import offer_pooled_bounds, search_for_target
-from ddcopt.methods.policies import offer_policy_schedules
+from ddcopt.methods.lookup import offer_policy_schedules
 from ddcopt.methods.search import LazySearch, cycle_lengths, search_is_loaded
 from ddcopt.methods.warm_start import bounds_of, start_at_once
 from ddcopt.objectives.question import Question, Transformation

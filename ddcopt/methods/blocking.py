@@ -6,18 +6,16 @@ from contextlib import suppress
 import numpy as np
 
 from ddcopt.backends.run import Run
+from ddcopt.bounds.pooled_lp import PooledRelaxation, pooled
 from ddcopt.bounds.sequence import BoundSequence
-from ddcopt.exact.admission.pooling import pooled
-from ddcopt.exact.admission.relaxation import PooledRelaxation
-from ddcopt.exact.milp.choices import estimate_arcs
-from ddcopt.methods.policies import offer_policy_schedule
+from ddcopt.exact.milp.placement_graphs import estimate_arcs
+from ddcopt.methods.lookup import offer_policy_schedule
 from ddcopt.objectives.question import Question, Transformation
 from ddcopt.problem.classes import OutOfTime
 from ddcopt.problem.infeasibility import unplaceable_jobs
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.rounding import with_parts
-from ddcopt.problem.schedule import DROPPED, Schedule, booking_of
-from ddcopt.problem.tables import Booking, Problem
+from ddcopt.problem.tables import DROPPED, Booking, Problem, Schedule, booking_of
 
 # How full the LP may make each stock, in the order tried. Real pools cannot be packed to the brim.
 _FILLS_FOR_POLICIES = (1.0, 0.98, 0.99, 0.96, 0.97, 0.94, 0.91, 0.87, 0.8)
@@ -62,7 +60,7 @@ def search_for_target(run: Run) -> None:
     arcs = estimate_arcs(run.problem)
     if run.question.target is None or run.should_stop() or arcs <= _ARCS_PER_SECOND / 10:
         return
-    from ddcopt.search.fixed_starts import admitted_schedules
+    from ddcopt.search.guided_search import admitted_schedules
     from ddcopt.search.layout import Layout
     from ddcopt.search.readiness import kernels_ready
 

@@ -9,12 +9,12 @@ from ddcopt.bounds.cost_bounds import CostBounds
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.catalog import load
 from ddcopt.errors import InputError
-from ddcopt.exact.cpsat.packing import pack_long_jobs
+from ddcopt.exact.cpsat.proving import pack_long_jobs
 from ddcopt.files import PathLike
 from ddcopt.methods.deadlines import Deadline, read_deadline
+from ddcopt.methods.lookup import OPTIMISERS
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_objectives, check_options
 from ddcopt.methods.stages import meet_deadline, set_deadline_above_best
-from ddcopt.methods.table import OPTIMISERS
 from ddcopt.methods.warm_start import start_at_once
 from ddcopt.objectives import find_objective
 from ddcopt.objectives.question import LEAST_MAKESPAN, Question, Transformation

@@ -17,7 +17,7 @@ from ddcopt.backends.run import Run
 from ddcopt.backends.signals import stop_signals
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike, is_device, write_or_rescue
-from ddcopt.formats.result_json import ResultWriter
+from ddcopt.formats.json_document import ResultWriter
 from ddcopt.problem.result import Result
 
 UNFINISHED = "unfinished"  # the stop reason of a checkpoint

@@ -7,18 +7,16 @@ from typing import Literal, NamedTuple
 from ddcopt.backends.child import ChildDied
 from ddcopt.backends.run import Options, Run
 from ddcopt.catalog import load
-from ddcopt.checking.results import broken_rules
-from ddcopt.checking.schedules import check_schedule
+from ddcopt.checking.schedules import check_result, check_schedule
 from ddcopt.errors import InputError, MethodRefused, UnsoundResult
-from ddcopt.exact.sat.deciding import SOURCE, SatAnswer, decide_by_sat
+from ddcopt.exact.sat.refuting import SOURCE, SatAnswer, decide_by_sat
 from ddcopt.files import PathLike
-from ddcopt.formats.result_json import read_result
+from ddcopt.formats.json_document import read_result
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_options
 from ddcopt.problem.clock import last_idle_release
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result, ScheduledJob
-from ddcopt.problem.schedule import rows_of, schedule_of
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import Problem, rows_of, schedule_of
 
 Answer = Literal["confirmed", "not confirmed in time", "contradicted"]
 
@@ -117,7 +115,7 @@ def _claimed_makespan(instance: Instance, result: Result) -> int:
         raise InputError("the result comes from a model with side constraints, which it does not record")
     if result.makespan is None:
         raise InputError(f"there is no makespan to confirm: the result's status is {result.status}")
-    if violations := broken_rules(instance, result):
+    if violations := check_result(instance, result):
         raise InputError(f"the result is not valid for the instance {instance.name}: {violations[0]}")
     return result.makespan
 
@@ -138,8 +136,7 @@ def _decide_by_sat(run: Run) -> SatAnswer:
 
 
 def _decide_by_cpsat(run: Run) -> SatAnswer:
-    from ddcopt.exact.cpsat.building import why_too_large
-    from ddcopt.exact.cpsat.solving import solve_within
+    from ddcopt.exact.cpsat.solving import solve_within, why_too_large
 
     claimed = run.best()[1]
     own = run.on_own_clock()

@@ -1,15 +1,15 @@
 """`cpsat`, `milp`, `milp-time` and `milp-flow`: a warm start, and then one whole model in one solver."""
 
-from ddcopt.backends.milp_settings import RESOLUTION, Handlers, installed_solver, solve_milp
+from ddcopt.backends.milp import RESOLUTION, Handlers, installed_solver, solve_milp
 from ddcopt.backends.run import Run
-from ddcopt.bounds.alone import horizon_for
+from ddcopt.bounds.critical_path import horizon_for
 from ddcopt.bounds.prices import Prices
 from ddcopt.errors import MethodRefused
-from ddcopt.exact.admission.solving import refuse_too_many_arcs, solve_exactly
-from ddcopt.exact.milp.choices import refuse_too_many_placements
+from ddcopt.exact.admission import refuse_too_many_arcs, solve_exactly
+from ddcopt.exact.milp.placement_graphs import refuse_too_many_placements
 from ddcopt.methods.blocking import offer_pooled_bounds
 from ddcopt.methods.warm_start import bounds_of, cold_start, warm_start
-from ddcopt.problem.schedule import rows_of, schedule_of
+from ddcopt.problem.tables import rows_of, schedule_of
 
 
 def run_model(run: Run, method: str) -> None:

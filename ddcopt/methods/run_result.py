@@ -3,14 +3,14 @@
 from dataclasses import asdict
 from importlib.metadata import version
 
-from ddcopt.backends.milp_settings import seconds_held_back
+from ddcopt.backends.milp import seconds_held_back
 from ddcopt.backends.run import Options, Run
-from ddcopt.methods.method import Method
+from ddcopt.methods.lookup import Method
 from ddcopt.objectives import MAKESPAN
 from ddcopt.objectives.makespan import first_release
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.result import Result, Status
-from ddcopt.problem.schedule import DROPPED, makespan_of, rows_of
+from ddcopt.problem.tables import DROPPED, makespan_of, rows_of
 
 _NO_MODEL = {"variables": 0, "constraints": 0, "build_seconds": 0.0, "solve_seconds": 0.0}
 

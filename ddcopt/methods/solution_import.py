@@ -8,22 +8,19 @@ from importlib.metadata import version
 from math import floor, inf
 
 from ddcopt.catalog import load
-from ddcopt.checking.results import broken_rules
-from ddcopt.checking.schedules import check_schedule
+from ddcopt.checking.schedules import check_result, check_schedule
 from ddcopt.errors import InputError
-from ddcopt.exact.milp.choices import SOURCE, Arc, footprint_of
 from ddcopt.exact.milp.grid import Grid, rebuild
-from ddcopt.exact.milp.naming import Names
+from ddcopt.exact.milp.model_file import FIRST_FORMAT, ModelHeader, Names
+from ddcopt.exact.milp.placement_graphs import SOURCE, Arc, footprint_of
 from ddcopt.files import PathLike
 from ddcopt.formats.solution_file import INTEGRALITY, SolutionValue, read_solution
-from ddcopt.methods.model_header import FIRST_FORMAT, ModelHeader
 from ddcopt.objectives.question import Question
 from ddcopt.problem.clock import Clock
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.result import CUSTOM, Result
-from ddcopt.problem.schedule import Schedule, makespan_of, rows_of
-from ddcopt.problem.tables import Footprint, Problem
+from ddcopt.problem.tables import Footprint, Problem, Schedule, makespan_of, rows_of
 
 NUMBERED_VARIABLES = r"(?:x|start)\([\d_]{1,60}\)"
 
@@ -127,7 +124,7 @@ def import_solution(instance: Instance | PathLike, model: PathLike, solution: Pa
         versions={"ddcopt": version("ddcopt")},
         schedule=rows_of(problem, schedule),
     )
-    if violations := broken_rules(problem.instance, result):
+    if violations := check_result(problem.instance, result):
         raise InputError(f"{solution}: its schedule is not valid: {violations[0]}")
     return result
 

@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ddcopt.backends.milp_settings import installed_solver
+from ddcopt.backends.milp import installed_solver
 from ddcopt.backends.run import Options
 from ddcopt.backends.solver_table import CPSAT, SOLVERS, solver_of, why_not_trusted
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike, is_device, write_text
-from ddcopt.methods.method import Method
+from ddcopt.methods.lookup import Method
 
 
 def with_solver_options(

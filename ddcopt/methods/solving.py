@@ -10,20 +10,19 @@ from functools import partial
 
 from ddcopt.backends.run import Options, Progress, Run
 from ddcopt.backends.signals import StopRequest, stop_signals
-from ddcopt.checking.results import broken_rules
+from ddcopt.checking.schedules import check_result
 from ddcopt.datacenters import DatacenterSource, load_on
 from ddcopt.errors import InputError, UnsoundResult
 from ddcopt.files import PathLike, require_writable, write_or_rescue
-from ddcopt.formats.result_json import ResultWriter
+from ddcopt.formats.json_document import ResultWriter
 from ddcopt.heuristics.orders import OrderChoice
+from ddcopt.methods.audit import offer_certified_bound, starting_schedule
 from ddcopt.methods.checkpoints import checkpoints
 from ddcopt.methods.deadlines import Deadline, read_deadline
-from ddcopt.methods.given_start import offer_certified_bound, starting_schedule
-from ddcopt.methods.method import Method
+from ddcopt.methods.lookup import Method, MethodChoice, find_method
 from ddcopt.methods.run_result import result_of
 from ddcopt.methods.solver_options import notes_on_solver_options, with_solver_options
 from ddcopt.methods.stages import optimise, set_deadline_above_best
-from ddcopt.methods.table import MethodChoice, find_method
 from ddcopt.objectives import MAKESPAN, Objective, find_objective
 from ddcopt.objectives.question import Question
 from ddcopt.problem.infeasibility import explain_infeasibility
@@ -208,7 +207,7 @@ class _Abandoned(KeyboardInterrupt):
 def _checked_result(run: Run, method: Method, infeasibility: str | None) -> Result:
     instance = run.problem.instance
     result = result_of(run, method, infeasibility)
-    if violations := broken_rules(instance, result):
+    if violations := check_result(instance, result):
         raise UnsoundResult(f"{method.name} on {instance.name}: " + "; ".join(violations[:5]))
     return result.replace(seconds=round(run.seconds, 4))
 

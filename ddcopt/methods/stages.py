@@ -10,11 +10,10 @@ from fractions import Fraction
 
 from ddcopt.backends.run import Run
 from ddcopt.methods.deadlines import deadline_above
-from ddcopt.methods.method import Method
-from ddcopt.methods.table import OPTIMISERS
+from ddcopt.methods.lookup import OPTIMISERS, Method
 from ddcopt.objectives import MAKESPAN
 from ddcopt.objectives.question import LEAST_MAKESPAN, Question, Transformation, restated
-from ddcopt.problem.schedule import Schedule
+from ddcopt.problem.tables import Schedule
 
 _BEST_MAKESPAN_SHARE = 1 / 3  # of the time, for the makespan from which a deadline such as "5%" counts
 _FIRST_OBJECTIVE_SHARE = 2 / 3  # of the time, where there is a second objective

@@ -9,17 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from ddcopt.backends.run import Options, Run
-from ddcopt.bounds.alone import useful_horizon
-from ddcopt.bounds.critical_path import critical_path
+from ddcopt.bounds.critical_path import critical_path, useful_horizon
 from ddcopt.catalog import load
-from ddcopt.checking.results import broken_rules
+from ddcopt.checking.schedules import check_result
 from ddcopt.errors import InputError, UnsoundResult, did_you_mean
 from ddcopt.exact.extensible import Extensible, Restriction, Scale
+from ddcopt.exact.milp.grid import rebuild
+from ddcopt.exact.milp.model_file import COMMENT_MARKS, ModelHeader
+from ddcopt.exact.milp.placement_graphs import refuse_too_many_placements
 from ddcopt.files import PathLike, atomic_path
 from ddcopt.methods.bounding import InfeasibleInstance
-from ddcopt.methods.deadlines import Deadline, read_deadline
-from ddcopt.methods.method import Method
-from ddcopt.methods.model_header import COMMENT_MARKS, ModelHeader
+from ddcopt.methods.deadlines import Deadline, deadline_above, read_deadline
+from ddcopt.methods.lookup import Method, offer_policy_schedules
 from ddcopt.methods.solver_options import notes_on_solver_options, with_solver_options
 from ddcopt.methods.solving import (
     DEFAULT_TIME_LIMIT,
@@ -37,8 +38,64 @@ from ddcopt.problem.instance import Instance
 from ddcopt.problem.logged import notes_on_missing_load
 from ddcopt.problem.optics import Energy
 from ddcopt.problem.result import CUSTOM, Result
-from ddcopt.problem.schedule import Schedule, schedule_of
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import Problem, Schedule, schedule_of
+
+_POLICY_SECONDS = 60.0  # long enough for every policy to finish
+
+
+def export(
+    instance: Instance | PathLike,
+    path: PathLike,
+    *,
+    method: str = "milp",
+    objective: str = "makespan",
+    finish_by: Deadline = None,
+    energy: Energy | None = None,
+    horizon: int | None = None,
+) -> str:
+    """Write the MILP as an .mps or .lp file whose optimum is the objective's least value, in its unit.
+
+    It is the model of `build_model`, so rows that you add to the file find every schedule in it.
+    `import_solution` turns a solver's solution of it into a result.
+
+    Args:
+        method: "milp-time", "milp-flow", or "milp" for the one that suits the size.
+        objective: as for `solve`, and so are `finish_by` and `energy`. But a deadline such as "5%" counts
+            from the best policy's makespan, so that the same instance always gives the same file.
+        horizon: as for `build_model`. A shorter one gives a smaller file, and less room for added rows.
+
+    Returns:
+        The name of the formulation that was written.
+    """
+    method = known_method(method, MILPS, "export")
+    require_suffix(path, method)
+    problem = Problem(load(instance))
+    deadline = read_deadline(problem.instance, finish_by)
+    if isinstance(deadline, Fraction):
+        refuse_too_many_placements(problem, method)
+        require_feasible(problem)
+        deadline = deadline_above(problem.instance, _best_policy_makespan(problem), deadline)
+    model = build_model(
+        problem.instance, method, horizon=horizon, objective=objective, finish_by=deadline, energy=energy
+    )
+    if model.horizon < critical_path(problem):
+        limit = "deadline" if model.horizon == deadline else "horizon"
+        raise InfeasibleInstance(
+            f"{problem.instance.name} has no model with the {limit} {model.horizon}, "
+            f"as its critical path ends at {critical_path(problem)}"
+        )
+    model.export(path)
+    return model.method
+
+
+def _best_policy_makespan(problem: Problem) -> int:
+    """No timed search is used, so that the same instance gives the same file."""
+    run = Run(problem, Options(_POLICY_SECONDS, iterations=0))
+    offer_policy_schedules(run)
+    if run.schedule is None:
+        run.offer_schedule(rebuild(problem, problem.release, [None] * len(problem.jobs)))
+    return run.best()[1]
+
 
 MILPS = ("milp-time", "milp-flow", "milp")
 _PACKAGES = {"cpsat": ("ortools",)} | dict.fromkeys(MILPS, ("pyomo", "highspy"))
@@ -258,7 +315,7 @@ class UserModel:
                 self._formulation.solve(run, [], None) if cold else self._solve_with_head_start(run)
             )
         result = self._result(run, method, is_infeasible)
-        if violations := broken_rules(self.instance, result):
+        if violations := check_result(self.instance, result):
             raise UnsoundResult(f"{self.method} on {self.instance.name}: " + "; ".join(violations[:5]))
         return result
 

@@ -21,13 +21,12 @@ from ddcopt.bounds.critical_path import (
     tails_for,
 )
 from ddcopt.bounds.sequence import BoundSequence
-from ddcopt.methods.policies import offer_policy_schedule, offer_policy_schedules
-from ddcopt.objectives.job_cost import JobCost, due_ticks
+from ddcopt.methods.lookup import offer_policy_schedule, offer_policy_schedules
+from ddcopt.objectives.objective import JobCost, due_ticks
 from ddcopt.objectives.question import LEAST_MAKESPAN, Transformation
-from ddcopt.problem.fastest import fastest_usable
 from ddcopt.problem.ledger import Ledger
-from ddcopt.problem.schedule import DROPPED
-from ddcopt.problem.tables import Booking, Footprint, Problem, Shape
+from ddcopt.problem.placements import fastest_usable
+from ddcopt.problem.tables import DROPPED, Booking, Footprint, Problem, Shape
 
 _UNHURRIED_SECONDS = 0.3  # even the shortest time limit allows this much for the first schedule
 

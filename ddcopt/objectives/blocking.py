@@ -9,8 +9,7 @@ from typing import Any
 from ddcopt.errors import InputError
 from ddcopt.objectives.objective import Objective
 from ddcopt.problem.instance import Instance
-from ddcopt.problem.schedule import DROPPED, Schedule
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import DROPPED, Problem, Schedule
 from ddcopt.problem.topology import NONE
 
 KNOWS_THE_FUTURE = (

@@ -6,9 +6,14 @@ from functools import cache, partial
 from math import lcm, log2
 
 from ddcopt.errors import InputError
-from ddcopt.objectives.job_cost import JobCost, Route, Tariff
-from ddcopt.objectives.objective import Objective
-from ddcopt.objectives.sums import sum_objective, trivial_without_deadline
+from ddcopt.objectives.objective import (
+    JobCost,
+    Objective,
+    Route,
+    Tariff,
+    sum_objective,
+    trivial_without_deadline,
+)
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.optics import Energy
 from ddcopt.problem.tables import Problem

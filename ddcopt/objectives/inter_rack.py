@@ -1,7 +1,6 @@
 """The number of jobs whose pools lie in more than one rack."""
 
-from ddcopt.objectives.job_cost import JobCost, Route, Tariff
-from ddcopt.objectives.sums import sum_objective, trivial_without_deadline
+from ddcopt.objectives.objective import JobCost, Route, Tariff, sum_objective, trivial_without_deadline
 from ddcopt.problem.tables import Problem
 
 

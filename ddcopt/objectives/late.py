@@ -1,7 +1,6 @@
 """The number of jobs that end after their `due`."""
 
-from ddcopt.objectives.job_cost import JobCost
-from ddcopt.objectives.sums import sum_objective
+from ddcopt.objectives.objective import JobCost, sum_objective
 from ddcopt.problem.tables import Problem
 
 

@@ -1,7 +1,6 @@
 """The sum of the jobs' effective latencies, each rounded up to whole picoseconds."""
 
-from ddcopt.objectives.job_cost import JobCost, Route, Tariff
-from ddcopt.objectives.sums import sum_objective, trivial_without_deadline
+from ddcopt.objectives.objective import JobCost, Route, Tariff, sum_objective, trivial_without_deadline
 from ddcopt.problem.tables import Problem
 
 PICOSECONDS_PER_NS = 1000

@@ -3,7 +3,7 @@
 from ddcopt.objectives.objective import Objective
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import relative_gap
-from ddcopt.problem.schedule import makespan_of
+from ddcopt.problem.tables import makespan_of
 
 
 def first_release(instance: Instance) -> int:

@@ -1,13 +1,107 @@
-"""What the solvers, the tables and the reports need to know of an objective."""
+"""What the solvers, the tables and the reports need to know of an objective.
+
+For a sum over the jobs, no job costs more for ending sooner in the same placement, so schedules may always be
+shifted left. A faster placement, however, may well cost more. See models/objectives.md.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from fractions import Fraction
+from math import floor
+from typing import Any, NamedTuple
 
-from ddcopt.objectives.job_cost import JobCost
 from ddcopt.problem.instance import Instance
-from ddcopt.problem.schedule import Schedule
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.result import relative_gap
+from ddcopt.problem.tables import Booking, Footprint, Problem, Schedule, shared_by_methods
+from ddcopt.problem.topology import NONE
+
+NEVER = 2**61  # the due tick of a job that has none
+Flow = tuple[int, int, int]  # two pools, and the rate between them
+
+
+class Route(NamedTuple):
+    """What a placement is charged for. The MILPs cut a route into steps, whose charges add up."""
+
+    latency: Fraction
+    inter_rack: bool
+    flows: tuple[Flow, ...]
+
+
+class Tariff(NamedTuple):
+    """The cost of a route by the job's duration.
+
+    Each of the `timed` charges is (once, per tick, divisor). It is rounded up, and a job of no duration does
+    not pay it.
+    """
+
+    flat: int = 0
+    timed: tuple[tuple[int, int, int], ...] = ()
+
+    def cost(self, duration: int) -> int:
+        """The cost for a job that lasts so many ticks."""
+        total = self.flat
+        for once, per_tick, divisor in self.timed if duration else ():
+            total -= -(once + per_tick * duration) // divisor
+        return total
+
+
+@dataclass(frozen=True)
+class JobCost:
+    """A job's cost is that of its end plus that of its placement.
+
+    Attributes:
+        name: the objective's name.
+        per_tick: the cost of each tick from the job's release to its end.
+        if_late: the cost of ending after its `due`.
+        tariff: the cost of a route, if placements have one.
+        follows_from_pace: placements with the same pace cost the same.
+    """
+
+    name: str
+    per_tick: int = 0
+    if_late: int = 0
+    tariff: Callable[[Problem, Route], Tariff] | None = None
+    follows_from_pace: bool = True
+
+    @property
+    def depends_on_time(self) -> bool:
+        """Whether it matters when a job runs."""
+        return bool(self.per_tick or self.if_late)
+
+    def of_end(self, problem: Problem, job: int, end: int) -> int:
+        """What the job pays for ending at this tick."""
+        return self.per_tick * (end - problem.release[job]) + self.if_late * (end > due_ticks(problem)[job])
+
+    def tariff_of(self, problem: Problem, footprint: Footprint) -> Tariff:
+        """The cost of a placement, by the job's duration."""
+        return Tariff() if self.tariff is None else self.tariff(problem, route_of(problem, footprint))
+
+    def of_booking(self, problem: Problem, job: int, booking: Booking) -> int:
+        """All that the job pays."""
+        start, end, footprint = booking
+        return self.of_end(problem, job, end) + self.tariff_of(problem, footprint).cost(end - start)
+
+    def total(self, problem: Problem, schedule: Schedule) -> int:
+        """The value of a schedule."""
+        return sum(self.of_booking(problem, job, booking) for job, booking in enumerate(schedule))
+
+
+def is_inter_rack(problem: Problem, pools: tuple[int, ...]) -> bool:
+    """Whether the pools lie in more than one rack."""
+    return len({problem.topology.rack[pool] for pool in pools} - {NONE}) > 1
+
+
+def route_of(problem: Problem, footprint: Footprint) -> Route:
+    """The route of a whole placement."""
+    pools = footprint.pools
+    flows = tuple([(pools[one], pools[other], rate) for one, other, rate in footprint.split.flows])
+    return Route(footprint.pace.latency, is_inter_rack(problem, pools), flows)
+
+
+@shared_by_methods
+def due_ticks(problem: Problem) -> list[int]:
+    """By job, the last tick at which it may end without being late."""
+    return [NEVER if job.due is None else floor(job.due) for job in problem.jobs]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,3 +161,72 @@ class Objective:
     def is_of_placements(self) -> bool:
         """Whether the value depends on the placements alone, so that it is trivial without a deadline."""
         return self.cost is not None and not self.cost.depends_on_time
+
+
+_SHARE_OF_JOBS = (
+    "The value is a number of jobs, so it is compared by its difference from the optimum (excess_min, "
+    "excess_max). A gap is that difference as a share of all jobs, and not a ratio to the optimum."
+)
+
+
+def sum_objective(
+    cost: JobCost,
+    unit: str,
+    *,
+    counts_jobs: bool = False,
+    also_printed: Mapping[str, str] = {},
+    **fields: Any,
+) -> Objective:
+    """The objective that adds up this cost.
+
+    `also_printed` adds to the usual columns on a terminal, and `fields` are further attributes.
+    """
+
+    def gap(value: int, reference: int, jobs: int) -> float:
+        return (value - reference) / max(1, jobs) if counts_jobs else relative_gap(value, reference)
+
+    printed = {f"{cost.name} ({'jobs' if counts_jobs else unit.strip()})": "{value}"} | {
+        "makespan": "{makespan}",
+        "optimum": "{optimum}",
+        "above it": "{excess}",
+    }
+    printed |= {} if counts_jobs else {"gap": "{gap}"}
+    usual: dict[str, Any] = {
+        "gap_definition": f"({cost.name} − optimum) / {'jobs' if counts_jobs else 'optimum'}",
+        "columns": dict.fromkeys(["value", "makespan", "excess_min", "excess_max"], "Int64"),
+        "later_columns": dict.fromkeys(["mean_flow", "mean_wait", "mean_bounded_slowdown"], "float"),
+        "readable_unit": ("jobs" if counts_jobs else "ticks", 1),
+        "figures": _figures,
+        "printed": printed
+        | dict(also_printed)
+        | {"seconds": "{seconds:.2f}", "uses durations": "{used_durations}"},
+        "remarks": (_SHARE_OF_JOBS,) if counts_jobs else (),
+    }
+    return Objective(
+        name=cost.name,
+        value=cost.total,
+        gap=gap,
+        unit=unit,
+        cost=cost,
+        counts_jobs=counts_jobs,
+        **usual | fields,
+    )
+
+
+def _figures(row: Mapping[str, Any], jobs: int) -> dict[str, Any]:
+    if row["value"] is None or row["optimum_max"] is None:
+        return {}
+    return {
+        "excess_min": row["value"] - row["optimum_max"],
+        "excess_max": row["value"] - (row["optimum_min"] or 0),
+    }
+
+
+def trivial_without_deadline(problem: Problem, has_deadline: bool) -> list[str]:
+    """The note for an objective that depends on the placements alone."""
+    if has_deadline:
+        return []
+    return [
+        "without a deadline this objective is trivial, as the jobs can run one at a time, each in its "
+        "cheapest placement; give one with finish_by (--finish-by)"
+    ]

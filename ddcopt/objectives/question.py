@@ -5,11 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ddcopt.objectives import MAKESPAN
-from ddcopt.objectives.job_cost import JobCost
-from ddcopt.objectives.objective import Objective
+from ddcopt.objectives.objective import JobCost, Objective
 from ddcopt.problem.clock import Clock, jobs_on_clock, last_idle_release, on_clock, time_unit
-from ddcopt.problem.schedule import LazySchedule, Schedule, makespan_of
-from ddcopt.problem.tables import Booking, Problem
+from ddcopt.problem.tables import Booking, LazySchedule, Problem, Schedule, makespan_of
 
 Certificate = Mapping[str, Any]
 

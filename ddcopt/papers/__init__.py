@@ -11,7 +11,7 @@ import pandas as pd
 
 from ddcopt.backends.run import Options
 from ddcopt.backends.signals import stop_signals
-from ddcopt.comparing.time_left import OnProgress
+from ddcopt.comparing.runners import OnProgress
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.generators.recipe import known_name, refuse_unknown

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from ddcopt.errors import InputError
-from ddcopt.generators.sizing import totals_of
+from ddcopt.generators.families import totals_of
 from ddcopt.methods.solving import solve
 from ddcopt.papers.experiment import (
     NANOSECONDS,

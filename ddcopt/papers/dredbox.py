@@ -7,7 +7,7 @@ from math import nan
 import pandas as pd
 
 from ddcopt import generators
-from ddcopt.generators.sizing import offered_load, totals_of
+from ddcopt.generators.families import offered_load, totals_of
 from ddcopt.papers.experiment import (
     POINTS,
     POSITIVE,

@@ -14,7 +14,7 @@ from numpy import format_float_positional
 from scipy.special import stdtrit
 
 from ddcopt import generators
-from ddcopt.comparing.time_left import OnProgress, TimeLeft
+from ddcopt.comparing.runners import OnProgress, TimeLeft
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.problem.instance import Instance

@@ -15,6 +15,7 @@ from ddcopt.bounds.critical_path import critical_path, earliest_starts
 from ddcopt.catalog import Source
 from ddcopt.datacenters import DatacenterSource, load_on
 from ddcopt.objectives.makespan import first_release
+from ddcopt.planning.dimensions import UNITS, amount_text
 from ddcopt.planning.scarcity import (
     Scarcity,
     critical_job_text,
@@ -23,7 +24,6 @@ from ddcopt.planning.scarcity import (
     placeable_part,
     scarcity_of,
 )
-from ddcopt.planning.sizing.dimensions import UNITS, amount_text
 from ddcopt.problem.datacenter import Node, Pool, Switch
 from ddcopt.problem.infeasibility import unplaceable_jobs
 from ddcopt.problem.instance import Instance

@@ -11,27 +11,25 @@ import pandas as pd
 from ddcopt.backends.run import Options, Progress
 from ddcopt.bounds.critical_path import critical_path
 from ddcopt.catalog import Source
-from ddcopt.comparing.caveats import rescue_note
+from ddcopt.comparing.choices import is_optimiser
 from ddcopt.comparing.gaps import gap_text
-from ddcopt.comparing.method_list import is_optimiser
+from ddcopt.comparing.statistics import rescue_note
 from ddcopt.datacenters import DatacenterSource, load_on
 from ddcopt.errors import InputError, UnsoundResult
 from ddcopt.methods.checkpoints import stoppable
+from ddcopt.methods.lookup import MethodChoice
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_options, solve
-from ddcopt.methods.table import MethodChoice
 from ddcopt.objectives.makespan import first_release
-from ddcopt.planning.loads import holds_of
-from ddcopt.planning.sizing.dimensions import pools_of, with_values
-from ddcopt.planning.sizing.sizes import rebooked
+from ddcopt.planning.dimensions import pools_of, with_values
+from ddcopt.planning.sizes import rebooked
 from ddcopt.problem.datacenter import Node
 from ddcopt.problem.fields import THOUSANDTH, exact_number
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.limits import MAX_AMOUNT
 from ddcopt.problem.result import Result
 from ddcopt.problem.rounding import changed_job
-from ddcopt.problem.schedule import Schedule, makespan_of, rows_of, schedule_of
-from ddcopt.problem.tables import Problem
-from ddcopt.problem.timeline import Timeline
+from ddcopt.problem.tables import Problem, Schedule, makespan_of, rows_of, schedule_of
+from ddcopt.problem.timeline import Timeline, holds_of
 from ddcopt.problem.topology import in_kind_order
 
 # A change to an instance that only allows more placements or shortens jobs, so that no schedule is lost.

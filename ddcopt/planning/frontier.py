@@ -11,18 +11,15 @@ import pandas as pd
 
 from ddcopt.backends.run import Options, Progress
 from ddcopt.catalog import Source, load
-from ddcopt.comparing.caveats import RESCUE_MARK, rescue_note
+from ddcopt.comparing.choices import Criterion, Methods, RuleSet, is_optimiser, name_methods
 from ddcopt.comparing.instance_runs import Entry, InstanceRuns, entries_of
-from ddcopt.comparing.method_list import Methods, is_optimiser, name_methods
 from ddcopt.comparing.outcomes import notes_of_the_best
-from ddcopt.comparing.rule_sets import RuleSet
-from ddcopt.comparing.target import Target
+from ddcopt.comparing.statistics import RESCUE_MARK, rescue_note
 from ddcopt.errors import InputError
 from ddcopt.methods.checkpoints import stoppable
 from ddcopt.methods.deadlines import Deadline
-from ddcopt.methods.policies import POLICY_NAMES
+from ddcopt.methods.lookup import OPTIMISERS, POLICY_NAMES
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, available_cores, check_options
-from ddcopt.methods.table import OPTIMISERS
 from ddcopt.objectives.makespan import first_release
 from ddcopt.problem.optics import Energy
 
@@ -70,7 +67,7 @@ def frontier(
     workers = available_cores() if workers is None else workers
     method = method.strip().lower()
     check_options(Options(time_limit, workers, seed))
-    target = Target(objective, None, finish_by, energy)
+    target = Criterion(objective, None, finish_by, energy)
     loaded = load(instance)
     if target.objective.cost is None:
         raise InputError(

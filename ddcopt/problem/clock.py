@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.rounding import changed_job, with_parts
-from ddcopt.problem.schedule import Schedule
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import Problem, Schedule
 
 # A duration is rounded up to whole ticks, and is a whole number of units. An error far below a tick, and
 # downwards, therefore never changes it.

@@ -4,11 +4,10 @@ from fractions import Fraction
 from math import ceil
 
 from ddcopt.errors import did_you_mean
-from ddcopt.problem.fastest import fastest_among
 from ddcopt.problem.fields import show_amount, thousandths
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Job
 from ddcopt.problem.ledger import Ledger
-from ddcopt.problem.placements import placements_of
+from ddcopt.problem.placements import fastest_among, placements_of
 from ddcopt.problem.pool_sets import PoolSet, pool_sets
 from ddcopt.problem.tables import Footprint, Problem, Shape, shared_by_methods
 from ddcopt.problem.topology import NONE, UNLIMITED

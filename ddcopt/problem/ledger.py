@@ -262,7 +262,7 @@ def _nodes_with(free: np.ndarray) -> Any:
 class Ledger:
     """The free amount of every resource of the topology, in thousandths. All is free at first.
 
-    `fit(split)` says where a job can go now, and `ddcopt.problem.fastest` where it runs fastest.
+    `fit(split)` says where a job can go now, and `ddcopt.problem.placements` where it runs fastest.
     `with_capacity`, `with_local_memory` and `with_uplink` give the nodes that have an amount free.
     """
 

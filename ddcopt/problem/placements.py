@@ -1,14 +1,175 @@
 """The allowed placements of a shape, which are those that are usable in the empty data centre."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cache, cached_property
+from bisect import bisect_right
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cache, cached_property, partial
+from heapq import heappop, heappush
+from itertools import count
+from math import ceil, inf
 from random import Random
+from typing import Any, NamedTuple
 
-from ddcopt.problem.fastest import fastest_usable
 from ddcopt.problem.ledger import Fit, Ledger
-from ddcopt.problem.pool_sets import members
-from ddcopt.problem.tables import Footprint, Problem, Shape, Split, shared_by_methods
+from ddcopt.problem.pool_sets import (
+    EVERY_POOL,
+    ROUNDING,
+    LatencyGroup,
+    PoolSet,
+    access_weights,
+    first_of,
+    latency_between,
+    members,
+    pace_bounds,
+)
+from ddcopt.problem.tables import Footprint, Pace, Problem, Shape, Split, shared_by_methods
 from ddcopt.problem.topology import NONE
+
+
+class Tier(NamedTuple):
+    """The pairs of one of `hosts` and one of `memories` whose path turns at `depth`.
+
+    On all of them the job takes `duration` ticks, or one more where floats cannot tell. Without a memory
+    pool, the depth is NONE.
+    """
+
+    duration: int
+    hosts: PoolSet
+    memories: PoolSet
+    depth: int
+
+
+def fastest_usable(ledger: Ledger, job: int) -> Footprint | None:
+    """The job's usable placement of least duration, given what is free; None if it has none.
+
+    Ties go to the smaller remote share, then to the first pools, kind by kind.
+    """
+    problem = ledger.problem
+    work = float(problem.jobs[job].work)
+    sensitivity = float(problem.jobs[job].sensitivity)
+    return fastest_among(ledger, problem.shape_of[job], work, sensitivity, partial(problem.duration, job))
+
+
+def fastest_among(
+    ledger: Ledger, shape: Shape, work: float, sensitivity: float, duration: Callable[[Pace], int]
+) -> Footprint | None:
+    """`fastest_usable` for a job that need not be the problem's. `duration` is its exact Eq. 5."""
+    bounds = pace_bounds(ledger.problem)
+    best = None
+    least = inf
+
+    def could_gain(hosts: PoolSet, latency: float) -> bool:
+        return _ticks(work / bounds.speeds[bounds.speed_rank(hosts)] + sensitivity * latency) < least
+
+    first = shape.split(shape.shares[0])
+    if not first.has_cpu:
+        fit = ledger.fit(first)
+        return next(map(fit.footprint, fit.usable({})), None)
+    with_cores = ledger.sets.eligible("cpu", shape.job.requires.get("cpu"))
+    with_cores &= ledger.with_capacity(first.amounts[0])
+    for split in map(shape.split, shape.shares if with_cores else ()):
+        hosts = with_cores & ledger.with_local_memory(split.local_memory)
+        latency = latency_between(access_weights(split), bounds.best_host, bounds.best_memory)
+        if hosts and (best is None or could_gain(hosts, latency)):
+            fit = ledger.fit(split)
+            least, faster = _fastest_below(least, fit, tiers(fit, work, sensitivity), duration)
+            best = faster or best
+        # Larger shares only move accesses from local to remote memory.
+        if best is not None and not could_gain(with_cores, min(latency, bounds.best_memory.latency)):
+            break
+    return best
+
+
+def tiers(fit: Fit, work: float, sensitivity: float) -> Iterator[Tier]:
+    """Tiers that cover every usable placement of a split with a cpu pool, by duration and first host."""
+    ledger = fit.ledger
+    split = fit.split
+    bounds = pace_bounds(fit.problem)
+    speeds = bounds.speeds
+    numbers = count()
+    heap: list[tuple[Any, ...]] = []
+
+    def push(depth: int, near: LatencyGroup, far: LatencyGroup, hosts: PoolSet, memories: PoolSet) -> None:
+        """Queue the pairs between the hosts of the group `near` and the memory pools of `far`."""
+        latency = latency_between(fit.weights, near.least, far.least)
+        if latency * (1 - ROUNDING) > fit.limit:
+            return
+        hosts &= near.pools
+        memories &= far.pools
+        if depth != NONE:
+            hosts &= ledger.meeting(memories, fit.memory_rate, depth)
+        if hosts:
+            rank = bounds.speed_rank(hosts)
+            least = _ticks(work / speeds[rank] + sensitivity * latency)
+            heappush(heap, (least, first_of(hosts), next(numbers), rank, depth, near, far, hosts, memories))
+
+    hosts, memories = _ends_with_partners(fit)
+    if not hosts:
+        return
+    for depth in bounds.depths if split.has_memory_pool else (NONE,):
+        push(depth, bounds.group("cpu", depth), bounds.group("memory", depth), hosts, memories)
+    while heap:
+        least, _, _, rank, depth, near, far, hosts, memories = heappop(heap)
+        latency = latency_between(fit.weights, near.most, far.most)
+        stall = sensitivity * latency
+        if (near.halves or far.halves) and (
+            latency > fit.limit or _ticks(work / speeds[rank] + stall) > least
+        ):
+            cut_near = near.halves and (not far.halves or max(near.spread) > max(far.spread))
+            for half in near.halves if cut_near else far.halves:
+                push(depth, *((half, far) if cut_near else (near, half)), hosts, memories)
+            continue
+        slower = bisect_right(speeds, least, rank + 1, key=lambda speed: _ticks(work / speed + stall))
+        yield Tier(least, hosts & bounds.as_fast_as[slower - 1], memories, depth)
+        if slower < len(speeds):
+            push(depth, near, far, hosts & ~bounds.as_fast_as[slower - 1], memories)
+
+
+def _ticks(duration: float) -> int:
+    """A float duration in whole ticks, never above the exact figure."""
+    return ceil(duration * (1 - ROUNDING))
+
+
+def _ends_with_partners(fit: Fit) -> tuple[PoolSet, PoolSet]:
+    """The wired cpu and memory pools, less those that can reach no pool of some other kind."""
+    wired = fit.wired()
+    sets = fit.sets
+    if wired is None:
+        return 0, 0
+    ends = {"cpu": wired["cpu"], "memory": wired.get("memory", 0)}
+    for one, other, rate in fit.flows:
+        if other != "memory":
+            ends[one] &= fit.ledger.reachable(wired[other], rate)
+    for pools in wired.values():
+        if pools & sets.confined:
+            ends["cpu"] &= sets.hosts_served(pools)
+    return ends["cpu"], ends["memory"]
+
+
+def _fastest_below(
+    limit: float, fit: Fit, rising: Iterable[Tier], duration: Callable[[Pace], int]
+) -> tuple[float, Footprint | None]:
+    """The first of the split's fastest usable placements with its duration, if that is below the limit."""
+    best = None
+    best_rank = (limit, tuple[int, ...]())
+    other_kinds = ~fit.sets.of_kind.get("memory", 0)
+    for tier in rising:
+        if tier.duration > best_rank[0] or (best is None and tier.duration == limit):
+            break
+        for host in members(tier.hosts):
+            if (tier.duration, (host,)) > best_rank:
+                break
+            scope = EVERY_POOL
+            if tier.depth != NONE:
+                scope = other_kinds | tier.memories & fit.sets.turning_at(host, tier.depth)
+            for footprint in map(fit.footprint, fit.usable({"cpu": host}, scope)):
+                rank = (duration(footprint.pace), footprint.pools)
+                if rank < best_rank:
+                    best = footprint
+                    best_rank = rank
+                if rank[0] == tier.duration:
+                    break
+    return best_rank[0], best
+
 
 Pools = tuple[int, ...]
 Candidates = Callable[[Pools, str], Sequence[int]]

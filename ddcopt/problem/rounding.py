@@ -13,8 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from frozendict import frozendict
 from pydantic import BaseModel
 
-from ddcopt.problem.instance import Instance
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Instance, Job
 from ddcopt.problem.tables import Problem, shared_by_methods
 from ddcopt.problem.topology import NONE
 

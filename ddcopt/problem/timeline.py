@@ -1,9 +1,32 @@
 """The load over time: the sum of amounts that are each held from a start to an end."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from ddcopt.problem.tables import Problem, Schedule
+from ddcopt.problem.topology import UNLIMITED
+
+
+class Hold(NamedTuple):
+    """A job's use of one resource, from `start` to `end`."""
+
+    job: int
+    start: int
+    end: int
+    amount: int
+
+
+def holds_of(problem: Problem, schedule: Schedule) -> dict[int, list[Hold]]:
+    """The holds on each resource that is in use and has a limit."""
+    holds = defaultdict(list)
+    for job, (start, end, footprint) in enumerate(schedule):
+        for resource, amount in footprint.uses.items() if end > start else ():
+            if problem.capacity[resource] < UNLIMITED:
+                holds[resource].append(Hold(job, start, end, amount))
+    return dict(holds)
 
 
 class Timeline:

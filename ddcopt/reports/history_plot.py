@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
-from ddcopt.formats.result_json import read_result
+from ddcopt.formats.json_document import read_result
 from ddcopt.problem.result import Result
 from ddcopt.reports.style import LINE_COLOURS, PALETTE, as_text, drawing
 from ddcopt.simulation import Simulation

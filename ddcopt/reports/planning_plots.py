@@ -12,7 +12,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from ddcopt.comparing.caveats import marked
+from ddcopt.comparing.statistics import marked
 from ddcopt.datacenters import DatacenterSource, load_datacenter
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike

@@ -8,11 +8,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ddcopt.files import PathLike, write_text
-from ddcopt.formats.safe_csv import write_csv
+from ddcopt.files import PathLike, write_csv, write_text
 from ddcopt.papers.experiment import Experiment, Panel, Reproduction
+from ddcopt.reports.study_tables import as_markdown
 from ddcopt.reports.style import PALETTE, drawing, save_figure
-from ddcopt.reports.typeset import as_markdown
 
 _TIMED = "Rows marked ‡ depend on the machine's speed."
 _MARKERS = "osD^v"

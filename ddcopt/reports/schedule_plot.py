@@ -18,14 +18,12 @@ from ddcopt.catalog import load
 from ddcopt.checking.schedules import check_schedule
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
-from ddcopt.formats.result_json import read_result
+from ddcopt.formats.json_document import read_result
 from ddcopt.objectives.makespan import first_release
-from ddcopt.planning.loads import Hold, holds_of
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result, ScheduledJob
-from ddcopt.problem.schedule import schedule_of
-from ddcopt.problem.tables import Problem
-from ddcopt.problem.timeline import Timeline
+from ddcopt.problem.tables import Problem, schedule_of
+from ddcopt.problem.timeline import Hold, Timeline, holds_of
 from ddcopt.problem.topology import UNLIMITED, Topology, in_kind_order
 from ddcopt.reports.history_plot import draw_history
 from ddcopt.reports.style import PALETTE, as_text, drawing

@@ -13,9 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
-from ddcopt.comparing.caveats import marked
 from ddcopt.comparing.gaps import mean_gap_text
-from ddcopt.comparing.statistics import gaps_by
+from ddcopt.comparing.statistics import gaps_by, marked
 from ddcopt.reports.style import LINE_COLOURS, PALETTE, as_text, drawing
 
 _MOST_PANELS = 12  # with this many families or more, the gaps are drawn for all together only

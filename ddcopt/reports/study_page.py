@@ -8,27 +8,23 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ddcopt.comparing import caveats
-from ddcopt.comparing.benchmark.folder import StudyFolder
-from ddcopt.comparing.benchmark.results import read_folder, study_table
+from ddcopt.comparing import statistics
+from ddcopt.comparing.choices import is_optimiser, labelled
+from ddcopt.comparing.folder import StudyFolder
 from ddcopt.comparing.gaps import MAKESPAN_SOLVE, gap_text
-from ddcopt.comparing.method_list import is_optimiser
-from ddcopt.comparing.rule_sets import labelled
+from ddcopt.comparing.results import read_folder, study_table
 from ddcopt.comparing.statistics import by_instance, gap_summary
 from ddcopt.errors import InputError
-from ddcopt.files import PathLike, unused_path, write_text
-from ddcopt.formats.instance_json import read_instance
-from ddcopt.formats.json_document import read_json
-from ddcopt.formats.result_json import read_result
-from ddcopt.formats.safe_csv import write_csv
+from ddcopt.files import PathLike, unused_path, write_csv, write_text
+from ddcopt.formats.json_document import read_instance, read_json, read_result
 from ddcopt.objectives import find_objective
 from ddcopt.problem.result import Result
 from ddcopt.reports import study_figures, study_tables
 from ddcopt.reports.history_plot import history_figure
 from ddcopt.reports.pages import as_html
 from ddcopt.reports.schedule_plot import plot_side_by_side
+from ddcopt.reports.study_tables import as_latex, as_markdown
 from ddcopt.reports.style import figure_bytes, save_figure
-from ddcopt.reports.typeset import as_latex, as_markdown
 
 _MOST_WORST_CASES = 8
 _MOST_HISTORIES = 6
@@ -140,7 +136,7 @@ def report(
         files=files.name,
         tables=study_tables,
         figures=study_figures,
-        caveats=caveats,
+        caveats=statistics,
     )
     for table in study.tables:
         write_csv(table.figures, files / f"{table.name}.csv")

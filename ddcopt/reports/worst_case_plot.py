@@ -7,12 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 
-from ddcopt.comparing.worst_cases import WorstCase
+from ddcopt.comparing.worst_case import WorstCase
 from ddcopt.files import PathLike
-from ddcopt.planning.loads import Hold, holds_of
 from ddcopt.problem.fields import show_amount
-from ddcopt.problem.schedule import schedule_of
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import Problem, schedule_of
+from ddcopt.problem.timeline import Hold, holds_of
 from ddcopt.problem.topology import Topology, in_kind_order
 from ddcopt.reports.schedule_plot import label_time
 from ddcopt.reports.style import PALETTE, as_text, drawing

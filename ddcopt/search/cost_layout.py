@@ -8,9 +8,9 @@ import numpy as np
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.bounds.time_lp import TimeLP
 from ddcopt.bounds.time_prices import SHARE_BITS, placement_costs
-from ddcopt.objectives.job_cost import NEVER, due_ticks
+from ddcopt.objectives.objective import NEVER, due_ticks
 from ddcopt.problem.classes import OutOfTime
-from ddcopt.problem.schedule import Schedule
+from ddcopt.problem.tables import Schedule
 from ddcopt.search.drawing_kernel import CLASS, FIRST_CLASS, LAST_CLASS, PACE
 from ddcopt.search.layout import Layout
 from ddcopt.search.reinsertion_kernel import Costs, redraw_nodes

@@ -12,8 +12,7 @@ import numpy as np
 
 from ddcopt.backends.tuning import PARAMETERS
 from ddcopt.problem.ledger import Ledger
-from ddcopt.problem.schedule import DROPPED, Schedule
-from ddcopt.problem.tables import Booking, Problem
+from ddcopt.problem.tables import DROPPED, Booking, Problem, Schedule
 from ddcopt.search.drawing_kernel import CLASS, START
 from ddcopt.search.layout import Layout
 from ddcopt.search.overload_kernel import MoveSettings, Scratch, TimeGrid, book_all, resolve_overloads

@@ -19,8 +19,7 @@ from ddcopt.bounds.prices import UPLINK, resource_at
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.problem.classes import OutOfTime, class_table
 from ddcopt.problem.rounding import rounded_problem
-from ddcopt.problem.schedule import LazySchedule, Schedule
-from ddcopt.problem.tables import Booking, Footprint
+from ddcopt.problem.tables import Booking, Footprint, LazySchedule, Schedule
 from ddcopt.problem.topology import NONE, UNLIMITED
 from ddcopt.search.drawing_kernel import (
     CLASS,

@@ -11,8 +11,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from ddcopt.backends.run import Run
-from ddcopt.problem.schedule import Schedule
-from ddcopt.problem.tables import Booking
+from ddcopt.problem.tables import Booking, Schedule
 from ddcopt.search.drawing_kernel import START, USE_COUNT
 from ddcopt.search.layout import Layout, PlannedSchedule
 from ddcopt.search.timeline_kernel import FREE, TIME, Timelines, place_in_order

@@ -14,9 +14,8 @@ from ddcopt.heuristics.lookup import Policy
 from ddcopt.heuristics.orders import find_order
 from ddcopt.heuristics.state import RunState, RunStopped
 from ddcopt.heuristics.view import FreeCapacity
-from ddcopt.problem.fastest import fastest_usable
 from ddcopt.problem.ledger import Ledger
-from ddcopt.problem.placements import placements_of
+from ddcopt.problem.placements import fastest_usable, placements_of
 from ddcopt.problem.tables import Booking, Footprint, Problem
 from ddcopt.problem.topology import NONE
 from ddcopt.simulation.asking import PolicyCaller

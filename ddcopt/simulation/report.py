@@ -17,8 +17,7 @@ from ddcopt.problem.fields import thousandths
 from ddcopt.problem.optics import Energy
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.result import Result, ScheduledJob
-from ddcopt.problem.schedule import makespan_of, row_of
-from ddcopt.problem.tables import Footprint, Problem
+from ddcopt.problem.tables import Footprint, Problem, makespan_of, row_of
 from ddcopt.problem.timeline import Timeline
 from ddcopt.problem.topology import NONE, in_kind_order
 from ddcopt.simulation.running import Trace

@@ -9,7 +9,7 @@ from ddcopt.heuristics.interface import declares, ignores_durations
 from ddcopt.heuristics.lookup import Policy
 from ddcopt.heuristics.orders import ORDERS_WITHOUT_DURATIONS, OrderChoice, find_order
 from ddcopt.problem.fields import THOUSANDTH, exact_number
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Job
 from ddcopt.problem.limits import MAX_TIME
 
 DISCIPLINES = ("greedy", "fcfs", "easy")

@@ -9,19 +9,17 @@ from ddcopt.catalog import load
 from ddcopt.checking.schedules import check_result, check_schedule
 from ddcopt.errors import InputError, UnsoundResult, did_you_mean
 from ddcopt.files import PathLike
-from ddcopt.formats.result_json import read_result
+from ddcopt.formats.json_document import read_result
 from ddcopt.heuristics.interface import Blocked, Placement
 from ddcopt.heuristics.lookup import PolicyChoice, find_policy
 from ddcopt.heuristics.orders import OrderChoice
 from ddcopt.heuristics.state import RunState
 from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.infeasibility import explain_infeasibility
-from ddcopt.problem.instance import Instance
-from ddcopt.problem.job import Job
+from ddcopt.problem.instance import Instance, Job
 from ddcopt.problem.optics import Energy as Energy
 from ddcopt.problem.result import Result
-from ddcopt.problem.schedule import schedule_of
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import Problem, schedule_of
 from ddcopt.simulation.dynamics import Migrator, Resizer, Resizing, Tiering
 from ddcopt.simulation.loop import EventLoop
 from ddcopt.simulation.report import SETTINGS, Simulation

@@ -6,7 +6,7 @@ import pytest
 
 from ddcopt import InputError
 from ddcopt.backends import milp_solvers
-from ddcopt.backends.milp_settings import Settings, installed_solver
+from ddcopt.backends.milp import Settings, installed_solver
 from ddcopt.backends.milp_solvers import minimise
 
 

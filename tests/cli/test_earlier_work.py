@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 
 import ddcopt
-from ddcopt.formats.result_json import ResultWriter
-from ddcopt.methods.method import Method
-from ddcopt.methods.table import OPTIMISERS
+from ddcopt.formats.json_document import ResultWriter
+from ddcopt.methods.lookup import OPTIMISERS, Method
 from tests.support.cases import on_one_pool
 from tests.support.studies import five, result_of
 

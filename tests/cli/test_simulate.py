@@ -5,7 +5,7 @@ import pytest
 
 import ddcopt
 from ddcopt import ScheduledJob
-from ddcopt.problem.checker import check_schedule
+from ddcopt.checking.schedules import check_schedule
 from tests.support.cases import CASES, on_one_pool, two_jobs
 
 CROWDED = CASES / "bench/dredbox-30-1.json"

@@ -10,10 +10,9 @@ import pytest
 
 import ddcopt
 from ddcopt.methods import confirming
-from ddcopt.methods.method import Method
+from ddcopt.methods.lookup import OPTIMISERS, Method
 from ddcopt.methods.solving import ResultNotSaved
-from ddcopt.methods.table import OPTIMISERS
-from ddcopt.problem.schedule import schedule_of
+from ddcopt.problem.tables import schedule_of
 from tests.support.cases import CASES, on_one_pool
 from tests.support.processes import processes_with
 from tests.support.studies import five, running, wait_until

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import ddcopt
-from ddcopt.checking.blocking import check_admission
+from ddcopt.checking.schedules import check_claims
 from ddcopt.exact.admission import solving
 from ddcopt.objectives.blocking import KNOWS_THE_FUTURE
 from ddcopt.studies import best_admission
@@ -151,11 +151,11 @@ def test_a_result_for_blocking_is_no_record_and_no_start_for_the_makespan(librar
 )
 def test_the_checker_notices_a_changed_result(change):
     result = ddcopt.solve(TRAP, objective="blocking", workers=1)
-    assert check_admission(TRAP, result) == [] != check_admission(TRAP, result.replace(**change))
+    assert check_claims(TRAP, result) == [] != check_claims(TRAP, result.replace(**change))
 
 
 def test_the_checker_lets_no_job_wait():
     result = ddcopt.solve(TRAP, objective="blocking", workers=1)
     *early, last = result.schedule
     late = result.replace(schedule=[*early, last.replace(start=12, end=17)], makespan=17)
-    assert check_admission(TRAP, late) == ["job j3 starts at 12, after its release at 11"]
+    assert check_claims(TRAP, late) == ["job j3 starts at 12, after its release at 11"]

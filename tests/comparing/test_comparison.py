@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import ddcopt
-from ddcopt.comparing.method_list import name_methods
+from ddcopt.comparing.choices import name_methods
 from tests.support.cases import on_one_pool, two_jobs
 from tests.support.studies import GATED_POLICY, OWN_POLICY, five, has_ended, running, wait_until
 

@@ -116,7 +116,7 @@ def test_auto_has_the_same_start_in_a_study_as_in_a_comparison(in_this_process, 
         return ddcopt.solve(instance, method, **keywords)
 
     monkeypatch.setattr("ddcopt.comparing.outcomes.solve", solve)
-    monkeypatch.setattr("ddcopt.comparing.benchmark.planning.Study._needs_a_reference", lambda *_: False)
+    monkeypatch.setattr("ddcopt.comparing.planner.Study._needs_a_reference", lambda *_: False)
     compared = ddcopt.compare(five(), "auto,ff", workers=1, **options)
     ddcopt.bench(five(), "auto,ff", out="study", parallel=1, **options)
     assert len(starts) == 2 and starts[0] == starts[1]

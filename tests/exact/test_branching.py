@@ -10,7 +10,7 @@ from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.checking.schedules import check_result
 from ddcopt.exact.branching import tree
 from ddcopt.exact.cpsat.modes import modes_of
-from ddcopt.problem.schedule import rows_of
+from ddcopt.problem.tables import rows_of
 from tests.bounds.test_long_jobs import mixed_lengths
 from tests.support.brute_force import solved_random_instance
 from tests.support.random_instances import random_instance

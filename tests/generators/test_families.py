@@ -7,10 +7,10 @@ import pytest
 
 import ddcopt
 from ddcopt import InputError, Result, generate, generators
-from ddcopt.generators.draws import Draws, arrivals
+from ddcopt.checking.schedules import check_result
+from ddcopt.generators.families import totals_of
 from ddcopt.generators.planted import Planted
-from ddcopt.generators.sizing import totals_of
-from ddcopt.problem.checker import check_result
+from ddcopt.generators.recipe import Draws, arrivals
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.tables import Problem
 
@@ -36,7 +36,7 @@ def test_a_gap_next_to_a_whole_number_does_not_depend_on_the_c_library(monkeypat
     draws = Draws(0, "any")
     draws.uniform = lambda: 1 - 0.36787944117144233  # just above 1/e, so the gap is just below 10
     for error in (-1e-15, 1e-15):
-        monkeypatch.setattr("ddcopt.generators.draws.log", lambda _, error=error: -1 + error)
+        monkeypatch.setattr("ddcopt.generators.recipe.log", lambda _, error=error: -1 + error)
         assert draws.exponential_floor(Decimal(10)) == 9
 
 

@@ -10,7 +10,7 @@ import pytest
 import ddcopt
 from ddcopt import Datacenter, InputError, Instance, Job, Pool, Switch, heuristics
 from ddcopt.heuristics import Placement, align, ff, guided
-from ddcopt.methods.policies import POLICY_NAMES
+from ddcopt.methods.lookup import POLICY_NAMES
 from ddcopt.simulation import steps
 from tests.support.cases import CASES, EXPECTED, on_one_pool, two_jobs
 

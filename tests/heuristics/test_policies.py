@@ -3,7 +3,7 @@ import pytest
 import ddcopt
 from ddcopt import Datacenter, InputError, Instance, Job, Pool, Switch
 from ddcopt.heuristics import Placement, Score
-from ddcopt.methods.policies import POLICY_NAMES
+from ddcopt.methods.lookup import POLICY_NAMES
 from ddcopt.simulation import steps
 from ddcopt.simulation.simulator import WaitsForEver
 from tests.support.cases import CASES, EXPECTED

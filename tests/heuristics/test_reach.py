@@ -6,7 +6,7 @@ import pytest
 
 import ddcopt
 from ddcopt import Datacenter, Instance, Job, Pool, Switch
-from ddcopt.methods.policies import POLICY_NAMES
+from ddcopt.methods.lookup import POLICY_NAMES
 from ddcopt.simulation import steps
 from ddcopt.simulation.waiting import QueueFilter
 from tests.heuristics.test_policies import assert_same_decisions

@@ -8,7 +8,7 @@ import ddcopt
 from ddcopt import Job
 from ddcopt.errors import UnsoundResult
 from ddcopt.exact.cpsat.proving import Prover
-from ddcopt.methods.policies import POLICY_NAMES
+from ddcopt.methods.lookup import POLICY_NAMES
 from tests.support.brute_force import solved_random_instance
 from tests.support.cases import CASES, EXPECTED, TINY, on_one_pool, two_jobs
 from tests.support.runs import feasible_cases, new_run

@@ -139,7 +139,7 @@ def test_a_solver_that_dies_loses_nothing(monkeypatch):
     def die(*arguments, **options):
         raise ChildDied(-9)
 
-    monkeypatch.setattr("ddcopt.backends.milp_settings.run_in_child", die)
+    monkeypatch.setattr("ddcopt.backends.milp.run_in_child", die)
     run = Run(Problem(QUEUE), Options())
     run.offer_schedule(start := rebuild(run.problem, [0] * 5, [None] * 5))
     models.improve_by_milp(run, "milp", run.value)

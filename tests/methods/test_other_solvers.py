@@ -10,7 +10,7 @@ import pytest
 from pyomo.opt import SolverResults
 
 import ddcopt
-from ddcopt.backends.milp_settings import Settings, installed_solver
+from ddcopt.backends.milp import Settings, installed_solver
 from ddcopt.backends.solver_table import CPSAT, SOLVERS, solver_of, why_not_trusted
 from ddcopt.exact.milp.grid import rebuild
 from ddcopt.methods import models
@@ -99,7 +99,7 @@ def test_the_log_shows_the_solver_at_work(solver, no_help, tmp_path):
 
 @pytest.mark.parametrize("name", ["appsi_gurobi", "gurobi_persistent", "cplex_persistent", "appsi_cbc"])
 def test_other_names_reach_the_same_solver(name, monkeypatch):
-    monkeypatch.setattr("ddcopt.backends.milp_settings._is_available", lambda interface: True)
+    monkeypatch.setattr("ddcopt.backends.milp._is_available", lambda interface: True)
     assert installed_solver(name) == SOLVERS[solver_of(name)].interfaces[0]
 
 
@@ -212,7 +212,7 @@ def glpk_that_does(tmp_path, monkeypatch, no_help):
         program.chmod(0o755)
         monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
         monkeypatch.setattr("ddcopt.backends.child._idle", {})
-        monkeypatch.setattr("ddcopt.backends.milp_settings._is_available", lambda interface: True)
+        monkeypatch.setattr("ddcopt.backends.milp._is_available", lambda interface: True)
 
     return install
 

@@ -9,8 +9,7 @@ from ddcopt import Datacenter, Instance, Job, Pool, Switch
 from ddcopt.checking.schedules import check_result
 from ddcopt.methods import search
 from ddcopt.methods.warm_start import ListScheduler, list_orders
-from ddcopt.problem.schedule import makespan_of, rows_of
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import Problem, makespan_of, rows_of
 from tests.support.cases import on_one_pool
 from tests.support.perturbed import perturbed
 from tests.support.runs import feasible_cases

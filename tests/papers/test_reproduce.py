@@ -10,12 +10,12 @@ import pytest
 
 import ddcopt
 from ddcopt import InputError, generate, simulate
-from ddcopt.generators.sizing import totals_of
-from ddcopt.generators.vm_requests import RisaRequests
+from ddcopt.generators.families import totals_of
+from ddcopt.generators.workloads import RisaRequests
 from ddcopt.papers import cxl
-from ddcopt.papers.azure_vms import first_vms
 from ddcopt.papers.dredbox import servers_like
 from ddcopt.papers.experiment import PaperSetup
+from ddcopt.papers.risa import first_vms
 from ddcopt.reports.reproduction import experiment_figure
 from ddcopt.studies import reproduce
 

@@ -13,8 +13,8 @@ from ddcopt import Instance
 from ddcopt.backends.run import Options, Run
 from ddcopt.objectives import BLOCKING, MAKESPAN
 from ddcopt.objectives.question import Question
-from ddcopt.planning.sizing.dimensions import find_dimension
-from ddcopt.planning.sizing.sizes import Requirement, Sizes
+from ddcopt.planning.dimensions import find_dimension
+from ddcopt.planning.sizes import Requirement, Sizes
 from ddcopt.problem.tables import Problem
 from tests.support.admission import brute_force_admission
 from tests.support.brute_force import brute_force

@@ -7,10 +7,9 @@ from random import Random
 
 import pytest
 
-from ddcopt.problem.fastest import fastest_usable
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.ledger import Ledger
-from ddcopt.problem.placements import placements_of
+from ddcopt.problem.placements import fastest_usable, placements_of
 from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import NONE
 from tests.support.random_instances import random_instance

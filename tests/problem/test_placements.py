@@ -4,8 +4,7 @@ import pytest
 
 from ddcopt.problem.infeasibility import unplaceable_jobs, why_unplaceable
 from ddcopt.problem.placements import placements_of
-from ddcopt.problem.schedule import row_of
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import Problem, row_of
 from ddcopt.problem.topology import UNLIMITED
 from tests.support.brute_force import allowed_placements
 from tests.support.random_instances import random_instance

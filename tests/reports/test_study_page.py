@@ -12,8 +12,7 @@ import pytest
 import ddcopt
 from ddcopt.comparing.statistics import by_instance
 from ddcopt.reports.study_figures import gaps_figure
-from ddcopt.reports.study_tables import grouped_table, pairs_table
-from ddcopt.reports.typeset import as_latex, as_markdown
+from ddcopt.reports.study_tables import as_latex, as_markdown, grouped_table, pairs_table
 from ddcopt.studies import read_study
 from tests.support.cases import CASES
 from tests.support.studies import ODD_NAMES

@@ -9,7 +9,7 @@ from ddcopt.checking.schedules import check_schedule
 from ddcopt.problem import classes
 from ddcopt.problem.classes import OutOfTime
 from ddcopt.problem.rounding import Rounding
-from ddcopt.problem.schedule import rows_of, schedule_of
+from ddcopt.problem.tables import rows_of, schedule_of
 from ddcopt.search.layout import Layout, PlannedSchedule
 from ddcopt.search.makespan_search import MakespanSearch
 from tests.support.brute_force import solved_random_instance

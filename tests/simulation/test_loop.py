@@ -7,7 +7,7 @@ import ddcopt
 from ddcopt import InputError, Job
 from ddcopt.backends.run import Options, Run
 from ddcopt.heuristics.lookup import find_policy
-from ddcopt.methods.policies import POLICY_NAMES, offer_policy_schedules
+from ddcopt.methods.lookup import POLICY_NAMES, offer_policy_schedules
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.tables import Problem
 from ddcopt.simulation import steps, waiting

@@ -9,7 +9,7 @@ from ortools.sat.python.cp_model import IntervalVar, LinearExpr
 from ddcopt.bounds.prices import Prices, items_of
 from ddcopt.exact.cpsat.modes import Mode
 from ddcopt.exact.cpsat.variables import Model
-from ddcopt.objectives.job_cost import JobCost, due_ticks
+from ddcopt.objectives.objective import JobCost, due_ticks
 from ddcopt.problem.classes import class_table
 
 

@@ -22,7 +22,7 @@ from ortools.sat.python.cp_model import (
 from ddcopt.backends.cpsat import Values, solve_cpsat
 from ddcopt.backends.run import Options, Run
 from ddcopt.errors import InputError, MethodRefused, UnsoundResult
-from ddcopt.exact.cpsat.building import Relaxation, build_model, why_too_large
+from ddcopt.exact.cpsat.solving import Relaxation, build_model, why_too_large
 from ddcopt.exact.extensible import (
     OBJECTIVE_CHANGED,
     OTHER_MODEL,

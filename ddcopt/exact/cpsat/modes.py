@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ddcopt.objectives.job_cost import JobCost
+from ddcopt.objectives.objective import JobCost
 from ddcopt.problem.classes import class_table
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Footprint, Problem, Shape

@@ -15,8 +15,7 @@ from ddcopt.exact.cpsat.modes import Mode, count_placements, modes_of, on_nodes,
 from ddcopt.exact.cpsat.variables import JobVariables, Model
 from ddcopt.objectives.question import LEAST_MAKESPAN, Question
 from ddcopt.problem.classes import OutOfTime, class_table
-from ddcopt.problem.schedule import Schedule, makespan_of
-from ddcopt.problem.tables import Booking, Problem
+from ddcopt.problem.tables import Booking, Problem, Schedule, makespan_of
 
 MOST_PLACEMENTS = 100_000  # over all jobs; each one is a variable
 _LARGEST_AREA = 2**60  # so that the sums in its rows fit 64 bits

@@ -12,7 +12,7 @@ from itertools import groupby, pairwise
 from ddcopt.bounds.critical_path import earliest_starts
 from ddcopt.exact.cpsat.modes import Mode, modes_of
 from ddcopt.exact.cpsat.variables import Model
-from ddcopt.objectives.job_cost import due_ticks
+from ddcopt.objectives.objective import due_ticks
 from ddcopt.problem.classes import class_table
 from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import NONE, Topology

@@ -7,7 +7,6 @@ from typing import Any
 import pyomo.environ as pyo
 
 from ddcopt.backends.milp_solvers import weighted_sum
-from ddcopt.exact.milp.choices import SOURCE, node_balances
 from ddcopt.exact.milp.formulation import (
     Formulation,
     Rows,
@@ -20,6 +19,7 @@ from ddcopt.exact.milp.formulation import (
     value_of,
 )
 from ddcopt.exact.milp.grid import Grid
+from ddcopt.exact.milp.placement_graphs import SOURCE, node_balances
 
 
 class ContinuousTime(Formulation):

@@ -18,7 +18,7 @@ from pyomo.core.expr import RelationalExpression, identify_variables
 from pyomo.opt import ProblemFormat
 from pyomo.repn import generate_standard_repn
 
-from ddcopt.backends.milp_settings import (
+from ddcopt.backends.milp import (
     RESOLUTION,
     SOLVE_MATRIX,
     Ending,
@@ -40,14 +40,13 @@ from ddcopt.exact.extensible import (
     as_fraction,
     forbid_truth_value,
 )
-from ddcopt.exact.milp.choices import SOURCE, refuse_too_many_placements
 from ddcopt.exact.milp.formulation import Formulation, ObjectiveRows, Terms, value_of
 from ddcopt.exact.milp.grid import Grid
-from ddcopt.exact.milp.naming import Names
+from ddcopt.exact.milp.model_file import Names
+from ddcopt.exact.milp.placement_graphs import SOURCE, refuse_too_many_placements
 from ddcopt.exact.milp.solving import Cuts, choose_formulation
 from ddcopt.objectives.question import Question, own_clock
-from ddcopt.problem.schedule import rows_of
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import Problem, rows_of
 
 Definition = Callable[[Formulation], Terms]
 

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple, Self
 import pyomo.environ as pyo
 
 from ddcopt.backends.milp_solvers import weighted_sum
-from ddcopt.exact.milp.choices import SOURCE, footprint_of
 from ddcopt.exact.milp.grid import Grid, Step, rebuild, unit_for
-from ddcopt.objectives.job_cost import JobCost, due_ticks
-from ddcopt.problem.schedule import Schedule
-from ddcopt.problem.tables import Footprint
+from ddcopt.exact.milp.placement_graphs import SOURCE, footprint_of
+from ddcopt.objectives.objective import JobCost, due_ticks
+from ddcopt.problem.tables import Footprint, Schedule
 
 _BASE = 1024  # of the digits in which a limit on large costs is written
 Terms = list[tuple[float, Any]]  # coefficient and variable

@@ -12,9 +12,9 @@ from itertools import islice
 from math import gcd
 from typing import Any, NamedTuple
 
-from ddcopt.backends.milp_settings import RESOLUTION
+from ddcopt.backends.milp import RESOLUTION
 from ddcopt.bounds.critical_path import heads_for, tails_for
-from ddcopt.exact.milp.choices import (
+from ddcopt.exact.milp.placement_graphs import (
     MAX_ARCS,
     SINK,
     SOURCE,
@@ -27,8 +27,7 @@ from ddcopt.exact.milp.choices import (
 from ddcopt.objectives import INTER_RACK
 from ddcopt.objectives.question import LEAST_MAKESPAN, Question
 from ddcopt.problem.placements import placements_of
-from ddcopt.problem.schedule import Schedule
-from ddcopt.problem.tables import Booking, Footprint, Problem
+from ddcopt.problem.tables import Booking, Footprint, Problem, Schedule
 
 
 class Step(NamedTuple):

@@ -15,17 +15,16 @@ from typing import Any
 import pyomo.environ as pyo
 
 from ddcopt.backends.child import Send
-from ddcopt.backends.milp_settings import Settings
+from ddcopt.backends.milp import Settings
 from ddcopt.backends.milp_solvers import minimise, weighted_sum
 from ddcopt.errors import MethodRefused
-from ddcopt.exact.milp.choices import SOURCE
 from ddcopt.exact.milp.continuous_time import ContinuousTime
 from ddcopt.exact.milp.formulation import Formulation, ObjectiveRows, Terms, negated, value_of
 from ddcopt.exact.milp.grid import Grid, HeldAmounts, overloads
+from ddcopt.exact.milp.placement_graphs import SOURCE
 from ddcopt.exact.milp.time_indexed import TimeIndexed
-from ddcopt.objectives.job_cost import JobCost
-from ddcopt.problem.schedule import Schedule, rows_of, schedule_of
-from ddcopt.problem.tables import Problem
+from ddcopt.objectives.objective import JobCost
+from ddcopt.problem.tables import Problem, Schedule, rows_of, schedule_of
 
 _LARGEST_CLIQUE = 12  # its transitivity takes a cubic number of rows
 MAX_VARIABLES = 500_000

@@ -9,7 +9,7 @@ import pytest
 
 import ddcopt
 from ddcopt.comparing import inputs
-from ddcopt.comparing.benchmark.folder import StudyFolder
+from ddcopt.comparing.folder import StudyFolder
 from ddcopt.studies import check_study, read_study
 from tests.support.cases import CASES
 from tests.support.studies import OWN_POLICY

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import ddcopt
-from ddcopt.comparing.benchmark.folder import StudyFolder
+from ddcopt.comparing.folder import StudyFolder
 from ddcopt.comparing.study import StoredStudy
 
 pytestmark = pytest.mark.usefixtures("library")

@@ -6,9 +6,8 @@ from random import Random
 import pytest
 
 import ddcopt
-import ddcopt.comparing.worst_cases.packing as packing
-from ddcopt.comparing.worst_cases.search import WorstCaseSearch
-from ddcopt.comparing.worst_cases.space import JobSpace, two_racks
+import ddcopt.comparing.worst_case_search as packing
+from ddcopt.comparing.worst_case_search import JobSpace, WorstCaseSearch, two_racks
 from ddcopt.heuristics.lookup import BUILT_IN, find_policy
 from ddcopt.problem.tables import Problem
 from tests.support.brute_force import brute_force

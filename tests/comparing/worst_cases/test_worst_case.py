@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 import ddcopt
-import ddcopt.comparing.worst_cases.finding as finding
+import ddcopt.comparing.worst_case as finding
 from ddcopt import catalog
 from ddcopt.heuristics import ff
 from ddcopt.heuristics.lookup import BUILT_IN
-from ddcopt.planning.loads import Hold
+from ddcopt.problem.timeline import Hold
 from ddcopt.reports.worst_case_plot import as_rectangles, stacked
 from ddcopt.studies import WorstCase, best_known, worst_case
 from tests.support.brute_force import brute_force
@@ -221,7 +221,7 @@ def test_a_stopped_command_leaves_the_worst_instance_so_far(tmp_path, blow):
 def test_a_terminated_script_saves_its_worst_case_and_ends(tmp_path):
     script = """if True:
         import signal, sys, ddcopt
-        import ddcopt.comparing.worst_cases.finding as finding
+        import ddcopt.comparing.worst_case as finding
         def terminate(moment):
             signal.raise_signal(signal.SIGTERM)
         finding._SECONDS_AFTER_A_TERMINATION = 900

@@ -7,14 +7,12 @@ import pytest
 
 import ddcopt
 from ddcopt.backends.run import Options, Run
+from ddcopt.bounds.pooled_lp import PooledRelaxation, bound_by_prices, pool_whole_kinds, pooled
 from ddcopt.checking.schedules import check_schedule
-from ddcopt.exact.admission.pooling import pool_whole_kinds, pooled
-from ddcopt.exact.admission.relaxation import PooledRelaxation, bound_by_prices
-from ddcopt.exact.admission.solving import Packing, solve_exactly
+from ddcopt.exact.admission import Packing, solve_exactly
 from ddcopt.objectives import BLOCKING
 from ddcopt.objectives.question import Question
-from ddcopt.problem.schedule import DROPPED, rows_of
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import DROPPED, Problem, rows_of
 from tests.support.admission import solved_admission
 from tests.support.cases import on_one_pool
 
@@ -75,6 +73,6 @@ def test_the_bound_counts_loads_above_half_a_pool():
 
 
 def test_too_many_coefficients_are_refused_before_the_rows_are_built(monkeypatch):
-    monkeypatch.setattr("ddcopt.exact.admission.solving.MAX_ENTRIES", 2)
+    monkeypatch.setattr("ddcopt.exact.admission.MAX_ENTRIES", 2)
     with pytest.raises(ddcopt.MethodRefused, match=r"3 coefficients.*auto"):
         Packing(Problem(on_one_pool(1, (5, 1), (5, 1), (5, 1))))

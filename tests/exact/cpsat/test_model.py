@@ -12,7 +12,7 @@ from ddcopt.exact.cpsat.proving import Prover
 from ddcopt.exact.cpsat.solving import Relaxation, Verdict, build_model, hint_schedule, solve_within
 from ddcopt.methods.warm_start import start_at_once
 from ddcopt.problem.rounding import Rounding
-from ddcopt.problem.schedule import rows_of, schedule_of
+from ddcopt.problem.tables import rows_of, schedule_of
 from tests.support.brute_force import brute_force
 from tests.support.cases import CASES, on_one_pool
 from tests.support.long_jobs import long_jobs

@@ -7,17 +7,16 @@ import pyomo.environ as pyo
 import pytest
 
 import ddcopt
-from ddcopt.backends.milp_settings import Settings
+from ddcopt.backends.milp import Settings
 from ddcopt.checking.schedules import check_schedule
 from ddcopt.exact.milp import solving
-from ddcopt.exact.milp.choices import SINK, SOURCE, PlacementGraphs, footprint_of
 from ddcopt.exact.milp.grid import Grid, rebuild
+from ddcopt.exact.milp.placement_graphs import SINK, SOURCE, PlacementGraphs, footprint_of
 from ddcopt.exact.milp.solving import FORMULATIONS, choose_formulation, solve_task
-from ddcopt.objectives.job_cost import is_inter_rack
+from ddcopt.objectives.objective import is_inter_rack
 from ddcopt.objectives.question import LEAST_MAKESPAN
 from ddcopt.problem.placements import placements_of
-from ddcopt.problem.schedule import makespan_of, rows_of
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.tables import Problem, makespan_of, rows_of
 from tests.support.brute_force import brute_force, solved_random_instance
 from tests.support.cases import CASES, on_one_pool
 from tests.support.fine_instances import with_fine_amounts

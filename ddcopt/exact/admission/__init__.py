@@ -1,1 +1,0 @@
-"""The optimum for blocking: each job starts at its release or not at all. See models/admission.md."""

@@ -1,0 +1,415 @@
+"""How an optimiser and a policy each seek their least size."""
+
+import time
+from abc import ABC, abstractmethod
+from bisect import insort
+from collections.abc import Iterator, Mapping
+from itertools import count, pairwise
+from math import ceil
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ddcopt.backends.run import Run
+from ddcopt.backends.signals import stop_signals
+from ddcopt.bounds.certificate import verify_certificate
+from ddcopt.bounds.sequence import BoundSequence
+from ddcopt.errors import PolicyError, UnsoundResult
+from ddcopt.methods.lookup import Method
+from ddcopt.methods.search import why_not_searchable
+from ddcopt.objectives.makespan import first_release
+from ddcopt.objectives.question import LEAST_MAKESPAN, Question
+from ddcopt.planning.sizes import Rows, Sizes, Witness, rebooked, refute_target
+from ddcopt.problem.classes import OutOfTime
+from ddcopt.problem.clock import Clock, on_clock
+from ddcopt.problem.placements import placements_of
+from ddcopt.problem.rounding import Rounding
+from ddcopt.problem.tables import Booking, Problem, rows_of
+from ddcopt.problem.topology import Topology
+
+_FIRST_EFFORT = 1 / 16  # of the method's time, for one size
+_SECONDS_PER_JOB = 1.5e-3  # in less than this, a run hardly gets as far as the search
+_BOUND_SHARE = 0.25  # of the method's time, for the bounds that need no schedule
+_FIRST_REACH = 0.03  # of the size: how far above the bound the first schedule is sought
+_FIRST_JUMP = 0.01  # of the size: how far above the bound the first refutation is sought
+_FINEST_JUMP = 0.003  # of the size: refutations by bounds alone end when no more could be gained
+_FEWEST_JOBS_TO_DESCEND = 1000  # from here on, preparing a run for each size takes too long
+_PRICE_SHARE = 0.2  # of the method's time, for the LPs that steer the descent
+_MOST_JOBS_TO_REFUTE = 150  # with more, a whole run seldom refutes what the bounds alone did not
+_BEYOND = 1.25  # the scan goes on to this multiple of the least size, or to today's if that is larger
+_FEWEST_STEPS_BEYOND = 8  # and at least this far
+_BELOW_FIRST = 4  # a gap below the least size counts as this many times as wide as one above
+
+
+class Trial(NamedTuple):
+    """One run at one size: the best value that it found and the bound that it proved, where it has them."""
+
+    steps: int
+    value: int | None
+    bound: int | None = None
+
+
+class SizeSearch(ABC):
+    """One method's work on the sizes of one dimension.
+
+    Attributes:
+        budget: the seconds that the method can expect.
+        seconds: those that it has had.
+        best: the least size at which it has a checked schedule.
+        failure: why it stopped, if it failed.
+    """
+
+    def __init__(self, sizes: Sizes, name: str, method: Method, budget: float) -> None:
+        self.sizes = sizes
+        self.name = name
+        self.method = method
+        self.budget = budget
+        self.seconds = 0.0
+        self.best: Witness | None = None
+        self.trials: list[Trial] = []
+        self.failure: str | None = None
+
+    @property
+    @abstractmethod
+    def low(self) -> int:
+        """The least size that is not refuted; one above the last if all are."""
+
+    @abstractmethod
+    def steps(self) -> Iterator[int]:
+        """Do the work. It pauses before each run, and gives the size of that run."""
+
+    @abstractmethod
+    def try_size(self, steps: int, seconds: float) -> None:
+        """Run the method at one size, for the best value that it can find there."""
+
+    def _checked(self, found: Witness | None) -> Witness:
+        if found is None:
+            raise UnsoundResult(f"{self.name} on {self.sizes.instance.name}: a schedule fails the checker")
+        return found
+
+
+class Narrowing(SizeSearch):
+    """An optimiser's interval, narrowed from both ends. Schedules carry up, and refutations down."""
+
+    def __init__(self, sizes: Sizes, name: str, method: Method, budget: float) -> None:
+        super().__init__(sizes, name, method, budget)
+        self._low = 0
+        self._schedules: dict[int, tuple[int, Rows]] = {}  # by size, the best value and its schedule
+        self._undecided: set[int] = set()  # in runs of `_effort` seconds
+        jobs = len(sizes.instance.jobs)
+        self._effort = min(budget / 4, max(budget * _FIRST_EFFORT, jobs * _SECONDS_PER_JOB))
+        self._runs_refute = jobs <= _MOST_JOBS_TO_REFUTE
+        self._reach = 1
+
+    @property
+    def low(self) -> int:
+        return max(self._low, self.sizes.low)
+
+    @property
+    def _high(self) -> int:
+        return self.sizes.dimension.last + 1 if self.best is None else self.best.steps
+
+    def steps(self) -> Iterator[int]:
+        if self._can_descend():
+            yield from self._descend()
+        yield from self._find_a_schedule()
+        yield from self._raise_bound()
+        self._reach = ceil(_FIRST_REACH * self._high)
+        while self.low < self._high:
+            steps = self._next_size()
+            yield steps
+            if self.low <= steps < self._high:
+                self._ask(steps, self.sizes.requirement.question, self._effort)
+
+    def _can_descend(self) -> bool:
+        sizes = self.sizes
+        if len(sizes.instance.jobs) < _FEWEST_JOBS_TO_DESCEND or self.method.name not in ("auto", "search"):
+            return False
+        from ddcopt.search.readiness import kernels_ready
+
+        return not sizes.dimension.adds_nodes and not sizes.objective.drops_jobs and kernels_ready()
+
+    def _descend(self) -> Iterator[int]:
+        """Find prices at the capacity LP's bound, which steer one local search that lowers the size."""
+        from ddcopt.search.drawing_kernel import START
+        from ddcopt.search.layout import Layout, PlannedSchedule
+        from ddcopt.search.makespan_search import CapacitySearch
+
+        sizes = self.sizes
+        for steps in sizes.dimension.rising():
+            yield steps
+            sizes.relax(steps, 2 * self._effort)
+            if self.low <= steps:
+                break
+        if self.low >= self._high or sizes.cannot_place(self.low):
+            return
+        yield self.low
+        candidates = range(self.low, sizes.dimension.last + 1)
+        clock = Clock(first_release(sizes.instance))
+        run = sizes.new_run(on_clock(sizes.problem(self.low), clock), LEAST_MAKESPAN, sizes.whole.time_left)
+        bounds = BoundSequence(run)
+        bounds.area(_PRICE_SHARE * self.budget / 2)
+        bounds.patterns(_PRICE_SHARE * self.budget - run.seconds)
+        if run.certificate is not None:
+            self._refute_by(clock.certificate_on_instance(run.certificate))
+        if not bounds.prepare() or why_not_searchable(bounds.problem):
+            return
+        if bounds.rounding != Rounding():  # the layout needs a placement for a job that rounding leaves none
+            run.offer_schedule(_one_after_another(run.problem))
+        try:
+            layout = Layout(bounds, run.should_stop, capacity_varies=True)
+            search = CapacitySearch(
+                layout,
+                sizes.limit - clock.origin,
+                lambda steps: Topology(sizes.datacenter(steps)).capacity,
+                candidates,
+                np.random.default_rng(run.options.seed),
+                run.should_stop,
+            )
+        except OutOfTime:
+            return
+        goes_on = True
+        while goes_on and self.low < self._high:
+            yield search.size
+            run.deadline = min(time.monotonic() + self._effort, sizes.whole.deadline)
+            goes_on = search.run(self.low, run.should_stop)
+            if search.best is not None and search.best < self._high:
+                plans = search.plans.copy()
+                plans[:, START] += clock.origin
+                self._checked(self.offer(search.best, rows_of(run.problem, PlannedSchedule(layout, plans))))
+
+    def _refute_by(self, certificate: Mapping[str, Any]) -> None:
+        """Prices that refute one size often refute the next few too, which is much quicker to verify."""
+        sizes = self.sizes
+        if certificate["bound"] <= sizes.limit:
+            return
+        claim = {**certificate, "bound": sizes.limit + 1}
+        survivor = self._high
+        jump = 2 * ceil(_FIRST_JUMP * self.low)
+        while survivor - self.low > _FINEST_JUMP * self.low and not sizes.whole.should_stop():
+            steps = min(self.low + jump, (self.low + survivor) // 2)
+            if verify_certificate(sizes.problem(steps), claim):
+                survivor = steps
+            else:
+                self._refute(steps)
+                jump *= 2
+
+    def _find_a_schedule(self) -> Iterator[int]:
+        sizes = self.sizes
+        while self.best is None and self.low < self._high:
+            for steps in sizes.dimension.rising():
+                if self.best is None and self.low <= steps:
+                    yield steps
+                    sizes.relax(steps, 2 * self._effort)
+                if self.best is None and self.low <= steps:
+                    yield steps
+                    self._ask(steps, sizes.requirement.question, self._effort)
+            if self.best is None:
+                self._try_harder()
+
+    def _raise_bound(self) -> Iterator[int]:
+        """The capacity LP, and then the bounds that see whole jobs, in leaps from the bottom."""
+        if self.low >= self._high:
+            return
+        sizes = self.sizes
+        survivor = self._high
+        yield survivor - 1
+        sizes.relax(survivor - 1, 2 * self._effort)
+        seconds = _BOUND_SHARE * self.budget
+        jump = ceil(_FIRST_JUMP * survivor)
+        while seconds > 0 and min(survivor, self._high) - self.low > _FINEST_JUMP * survivor:
+            steps = min(self.low + jump - 1, (self.low + min(survivor, self._high)) // 2)
+            yield steps
+            run = sizes.new_run(
+                sizes.problem(steps), sizes.requirement.question, min(self._effort, seconds / 2)
+            )
+            is_refuted = sizes.cannot_place(steps)
+            if not is_refuted:
+                refute_target(run)
+                is_refuted = run.misses_target
+            if is_refuted:
+                self._refute(steps)
+                self.trials.append(Trial(steps, None, run.lower_bound))
+                jump *= 3
+            else:
+                survivor = steps
+            seconds -= run.seconds
+
+    def _next_size(self) -> int:
+        """Seek schedules above the sizes that stayed undecided, and refutations below them."""
+        low = self.low
+        high = self._high
+        undecided = sorted(steps for steps in self._undecided if low <= steps < high)
+        if not undecided:
+            return min((low + high) // 2, low + self._reach)
+        if high - undecided[-1] - 1 >= max(1, (high - low) / 5):
+            return min((undecided[-1] + high) // 2, undecided[-1] + self._reach)
+        if self._runs_refute and undecided[0] - low >= max(1, (high - low) / 4):
+            return (low + undecided[0]) // 2
+        self._try_harder()
+        return (low + 2 * high - 1) // 3
+
+    def _try_harder(self) -> None:
+        self._effort = min(2 * self._effort, self.sizes.whole.options.time_limit)
+        self._undecided.clear()
+
+    def try_size(self, steps: int, seconds: float) -> None:
+        self._ask(steps, Question(self.sizes.objective), seconds)
+
+    def _ask(self, steps: int, question: Question, seconds: float) -> None:
+        """Run the method at one size, from the best schedule of any size up to it."""
+        sizes = self.sizes
+        if sizes.cannot_place(steps):
+            self._refute(steps)
+            return
+        run = sizes.new_run(sizes.problem(steps), question, seconds)
+        smaller = [found for size, found in self._schedules.items() if size <= steps]
+        if smaller:
+            run.offer_schedule(rebooked(run.problem, min(smaller, key=lambda found: found[0])[1]))
+        nearest = min(self._schedules, key=lambda size: abs(size - steps), default=None)
+        run.similar_rows = () if nearest is None else self._schedules[nearest][1]
+        self.method.run(run)
+        self.trials.append(Trial(steps, run.value, run.lower_bound))
+        self._undecided.add(steps)
+        if (run.lower_bound or 0) > sizes.limit:
+            self._refute(steps)
+            self._runs_refute = True
+        if run.value is not None:
+            self._schedules[steps] = run.value, rows_of(run.problem, run.best()[0])
+        if run.value is None or run.value > sizes.limit:
+            self._reach *= 2
+        else:
+            self._checked(self.offer(steps, self._schedules[steps][1]))
+
+    def offer(self, steps: int, rows: Rows) -> Witness | None:
+        """Keep a schedule at the least size that holds it. Gives None if it will not do at `steps`."""
+        found = self.sizes.least_witness(steps, rows, self.name)
+        if found is not None and found.steps < self._high:
+            self.best = found
+            self._schedules[found.steps] = found.result.value or 0, found.result.schedule
+            self.trials.append(Trial(found.steps, found.result.value))
+            self.require_sound()
+        return found
+
+    def _refute(self, steps: int) -> None:
+        self._low = max(self._low, steps + 1)
+        self.require_sound()
+
+    def require_sound(self) -> None:
+        """Raise `UnsoundResult` if a refuted size has a checked schedule."""
+        if self.best is not None and self.low > self.best.steps:
+            size = self.sizes.dimension.text(self.best.steps)
+            raise UnsoundResult(f"{self.sizes.instance.name}: {size} was refuted, but has a checked schedule")
+
+
+def _one_after_another(problem: Problem) -> list[Booking]:
+    bookings = {}
+    now = 0
+    for job in problem.topological_order:
+        fastest = placements_of(problem).fastest(job)
+        assert fastest is not None
+        bookings[job] = problem.book(job, max(now, problem.release[job]), fastest)
+        now = bookings[job].end
+    return [bookings[job] for job in range(len(bookings))]
+
+
+class Scan(SizeSearch):
+    """A policy's least size. More hardware can make a policy worse, so no size speaks for any other.
+
+    The sizes that one of the `optimisers` has refuted are left out, and they are offered its schedules.
+    """
+
+    def __init__(
+        self, sizes: Sizes, name: str, method: Method, budget: float, optimisers: list[Narrowing]
+    ) -> None:
+        super().__init__(sizes, name, method, budget)
+        self._optimisers = optimisers
+        self._would_do: dict[int, bool] = {}  # by size that was tried
+
+    @property
+    def low(self) -> int:
+        return max([self.sizes.low, *(optimiser.low for optimiser in self._optimisers)])
+
+    @property
+    def untried(self) -> int:
+        """How many sizes below the least one found are neither refuted nor tried."""
+        sizes = range(self.low, self._top + 1 if self.best is None else self.best.steps)
+        return len(sizes) - sum(steps in sizes for steps in self._would_do)
+
+    @property
+    def least_possible(self) -> int:
+        """The least size that is not refuted, and at which the policy has not been seen to fail."""
+        return next(steps for steps in count(self.low) if self._would_do.get(steps, True))
+
+    @property
+    def fails_again(self) -> int | None:
+        """The largest size that failed although a smaller one did not."""
+        failed = max((steps for steps, would_do in self._would_do.items() if not would_do), default=0)
+        return failed if self.best is not None and failed > self.best.steps else None
+
+    @property
+    def _top(self) -> int:
+        dimension = self.sizes.dimension
+        base = max(2 * self.low, dimension.present) if self.best is None else self.best.steps
+        return min(dimension.last, max(dimension.present, int(_BEYOND * base), base + _FEWEST_STEPS_BEYOND))
+
+    def steps(self) -> Iterator[int]:
+        """Leap to a size that will do, then fill the gaps, densest near the least such size."""
+        for steps in self.sizes.dimension.rising():
+            if self.best is None and steps >= self.low:
+                yield steps
+                if not self._optimisers:
+                    self.sizes.relax(steps, self.budget / 4)
+                if steps >= self.low:
+                    self.try_size(steps)
+        while (size := self._next_size()) is not None:
+            yield size
+            self.try_size(size)
+
+    def _next_size(self) -> int | None:
+        low = self.low
+        top = self._top
+        least = top + 1 if self.best is None else self.best.steps
+        ends = [low - 1, *sorted(steps for steps in self._would_do if low <= steps <= top), top + 1]
+        gaps = [(before, after) for before, after in pairwise(ends) if after - before > 1]
+
+        def promise(gap: tuple[int, int]) -> tuple[bool, float]:
+            before, after = gap
+            if self.best is None:
+                return False, after - before
+            if after <= least:
+                return after == least, _BELOW_FIRST * (after - before) / (1 + least - after)
+            return False, (after - before) / (1 + before - least)
+
+        return sum(max(gaps, key=promise)) // 2 if gaps else None
+
+    def try_size(self, steps: int, seconds: float = 0) -> None:
+        """A policy cannot be cut short, so it gets half the time left, in case it hangs."""
+        sizes = self.sizes
+        if steps in self._would_do:
+            return
+        value = None
+        if sizes.cannot_place(steps):
+            sizes.low = max(sizes.low, steps + 1)
+        else:
+            run = sizes.new_run(
+                sizes.problem(steps), Question(sizes.objective), max(self.budget, sizes.whole.time_left / 2)
+            )
+            with stop_signals():  # a user's code never asks whether to stop, so a stop must raise
+                self.method.run(run)
+            value = run.value
+            if value is None and sizes.whole.should_stop():
+                return
+            if value is None:
+                raise PolicyError(f"one run took over {run.options.time_limit:.3g} s, more than its share")
+            if value <= sizes.limit and (self.best is None or steps <= self.best.steps):
+                self._keep(steps, run)
+        self._would_do[steps] = value is not None and value <= sizes.limit
+        insort(self.trials, Trial(steps, value))
+
+    def _keep(self, steps: int, run: Run) -> None:
+        found = self._checked(self.sizes.witness(steps, rows_of(run.problem, run.best()[0]), self.name))
+        self.best = found._replace(result=found.result.replace(rescued=run.rescued, options=run.details))
+        for optimiser in self._optimisers:
+            if optimiser.best is None or steps < optimiser.best.steps:
+                optimiser.offer(steps, found.result.schedule)

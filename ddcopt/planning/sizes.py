@@ -1,0 +1,238 @@
+"""The sizes of one dimension under one requirement: what all methods share, and what a size is proven by."""
+
+import time
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from ddcopt.backends.run import Run
+from ddcopt.bounds.critical_path import critical_path, least_durations
+from ddcopt.bounds.sequence import BoundSequence, choose_rounding
+from ddcopt.checking.schedules import check_result
+from ddcopt.exact.cpsat.proving import pack_long_jobs
+from ddcopt.methods.blocking import offer_pooled_bounds
+from ddcopt.objectives.question import Question, Transformation
+from ddcopt.planning.capacity_lp import CapacityLP, peak_moments, windows_at_peaks, windows_before
+from ddcopt.planning.dimensions import Dimension
+from ddcopt.planning.scarcity import critical_job_text, placeable_part, scarcity_of
+from ddcopt.problem.classes import OutOfTime, class_table
+from ddcopt.problem.fields import ZERO
+from ddcopt.problem.infeasibility import explain_infeasibility, unplaceable_jobs
+from ddcopt.problem.instance import Instance
+from ddcopt.problem.result import Result, ScheduledJob
+from ddcopt.problem.rounding import changed_job, rounded_problem, with_parts
+from ddcopt.problem.tables import DROPPED, Booking, Problem, booking_of, makespan_of, rows_of
+from ddcopt.problem.timeline import Timeline, holds_of
+from ddcopt.problem.topology import Topology
+
+Rows = Sequence[ScheduledJob]
+_SECONDS_TO_NAME = 2.0  # for the LP that names what binds
+_PEAKS_PACKED = 3  # the busiest moments, at which the running jobs are packed to refute a size
+
+
+class Requirement(NamedTuple):
+    """The hardware must let a schedule reach the question's target. `text` completes "hardware on which"."""
+
+    question: Question
+    text: str
+
+
+class Witness(NamedTuple):
+    """A size, with a schedule that has passed the checker on it and meets the requirement."""
+
+    steps: int
+    instance: Instance
+    result: Result
+
+
+class Sizes:
+    """The instance at each size of a dimension. A size is counted in steps.
+
+    Attributes:
+        whole: the run of the whole study, which holds its options, its deadline and its interruption.
+        limit: the most that the objective's value may be.
+        most_dropped: how many jobs need not run.
+        low: the least size that the capacity LP has not refuted.
+    """
+
+    def __init__(
+        self, instance: Instance, dimension: Dimension, requirement: Requirement, whole: Run
+    ) -> None:
+        self.instance = instance
+        self.dimension = dimension
+        self.requirement = requirement
+        self.whole = whole
+        self.objective = requirement.question.objective
+        self.limit = requirement.question.target or 0
+        self.most_dropped = self.limit if self.objective.drops_jobs else 0
+        self.low = dimension.first
+        self._relaxed: set[int] = set()
+        self.datacenter = lru_cache(maxsize=16)(dimension.datacenter)
+        self.problem = lru_cache(maxsize=2)(
+            lambda steps: Problem(with_parts(instance, instance.jobs, self.datacenter(steps)))
+        )
+
+    def capacities(self, steps: int) -> dict[str, int]:
+        """The capacities at one size, by the name of the resource, which is the same at every size."""
+        topology = Topology(self.datacenter(steps))
+        return {topology.resource_name(resource): room for resource, room in enumerate(topology.capacity)}
+
+    def cannot_place(self, steps: int) -> bool:
+        """Whether more jobs fit nowhere than may be dropped."""
+        return len(unplaceable_jobs(self.problem(steps))) > self.most_dropped
+
+    def new_run(self, problem: Problem, question: Question, seconds: float) -> Run:
+        """A run that stops with the whole study, but has its own start and its own details."""
+        run = self.whole.inner(Transformation(problem, question), min(seconds, self.whole.time_left))
+        run.started = time.monotonic()
+        run.details = {}
+        return run
+
+    def relax(self, steps: int, seconds: float) -> None:
+        """Raise `low` by the capacity LP, with the placements and durations that this size allows."""
+        if steps < self.low or steps in self._relaxed:
+            return
+        self._relaxed.add(steps)
+        if self.cannot_place(steps):
+            self.low = steps + 1
+            return
+        problem = placeable_part(self.problem(steps))
+        if not problem.jobs:
+            return
+        should_stop = self.whole.stop_after(seconds)
+        spare = self.most_dropped - (len(self.instance.jobs) - len(problem.jobs))
+        try:
+            relaxed = rounded_problem(problem, choose_rounding(problem, seconds, should_stop), relax=True)
+            class_table(relaxed, should_stop)
+            windows = (
+                windows_at_peaks(relaxed)
+                if self.objective.drops_jobs
+                else windows_before(relaxed, self.limit)
+            )
+            lp = CapacityLP(relaxed, windows, spare, should_stop)
+        except OutOfTime:
+            return
+        self.low = lp.least_size(self.capacities, self.low, steps)
+        if self.low < steps and self.cannot_place(self.low):
+            self.low = bisect_left(range(steps), True, lo=self.low, key=lambda n: not self.cannot_place(n))
+
+    def witness(self, steps: int, rows: Rows, method: str) -> Witness | None:
+        """The same starts and placements at this size, if they pass the checker and meet the requirement."""
+        problem = self.problem(steps)
+        if not _has_pools(problem, rows):
+            return None
+        schedule = rebooked(problem, rows)
+        value = self.objective.value(problem, schedule)
+        if value > self.limit:
+            return None
+        instance = self.instance.replace(datacenter=self.datacenter(steps))
+        result = Result(
+            instance=instance.name,
+            method=method,
+            status="feasible",
+            makespan=makespan_of(schedule),
+            objective=self.objective.name,
+            value=value,
+            dropped=[job.name for job, each in zip(problem.jobs, schedule, strict=True) if each is DROPPED],
+            digest=instance.digest,
+            schedule=rows_of(problem, schedule),
+        )
+        return None if check_result(instance, result) else Witness(steps, instance, result)
+
+    def least_witness(self, steps: int, rows: Rows, method: str) -> Witness | None:
+        """As `witness`, at the least size up to `steps` that has room for the schedule's peak loads."""
+        problem = self.problem(steps)
+        if not _has_pools(problem, rows):
+            return None
+        schedule = rebooked(problem, rows)
+        peaks = {
+            resource: Timeline(hold[1:] for hold in holds).peak
+            for resource, holds in holds_of(problem, schedule).items()
+        }
+        for booking in schedule:
+            if booking is not DROPPED:  # a job without duration must fit too, though it holds nothing
+                for resource, amount in booking.footprint.uses.items():
+                    peaks[resource] = max(peaks.get(resource, 0), amount)
+
+        def has_room(size: int) -> bool:
+            room = self.capacities(size)
+            return all(
+                room.get(problem.topology.resource_name(resource), 0) >= peak
+                for resource, peak in peaks.items()
+            )
+
+        least = bisect_left(range(steps), True, lo=min(self.dimension.first, steps), key=has_room)
+        # A narrower link can make the jobs slower, and the checker then turns that size down.
+        return self.witness(least, rows, method) or self.witness(steps, rows, method)
+
+    @cached_property
+    def what_binds(self) -> str:
+        """What keeps the largest size from meeting the requirement, once that is refuted."""
+        problem = self.problem(self.dimension.last)
+        if self.cannot_place(self.dimension.last):
+            return explain_infeasibility(problem) or ""
+        if self.objective.drops_jobs:
+            at_peaks = _running_at_peaks(placeable_part(problem))
+            by_time = {
+                f" at tick {tick:,}": scarcity_of(running, _SECONDS_TO_NAME) for tick, running in at_peaks
+            }
+        elif critical_path(problem) > self.limit:
+            return critical_job_text(problem)
+        else:
+            by_time = {"": scarcity_of(problem, _SECONDS_TO_NAME)}
+        when, scarcity = max(by_time.items(), key=lambda item: item[1].bound)
+        if not scarcity.weights:
+            return "no single resource is short, but the jobs do not fit together"
+        return f"what binds{when} is {scarcity.names()}"
+
+
+def refute_target(run: Run) -> None:
+    """Offer the run those lower bounds that need no schedule, as far as they could pass its target."""
+    if not run.objective.drops_jobs:
+        bounds = BoundSequence(run)
+        bounds.area(run.time_left / 2)
+        bounds.moments(run.time_left / 3)
+        bounds.patterns(run.time_left / 2)
+        pack_long_jobs(bounds, run.time_left)
+    elif run.question.target:
+        offer_pooled_bounds(run)
+    else:
+        for number, (_, running) in enumerate(_running_at_peaks(run.problem)):
+            packing = run.inner(
+                Transformation(running, Question(target=1)), run.time_left / (_PEAKS_PACKED - number)
+            )
+            refute_target(packing)
+            if packing.misses_target:
+                run.offer_bound(1, "the jobs that run at one moment")
+            if run.should_stop():
+                return
+
+
+def _running_at_peaks(problem: Problem) -> Iterator[tuple[int, Problem]]:
+    """The busiest moments, each with the jobs that then run wherever they are placed.
+
+    Those jobs are made to last one tick on any host. Unless all can end by tick 1, they do not fit together.
+    """
+    slowest = min([Decimal(1), *(pool.speed for pool in problem.topology.pools)])
+    for moment in peak_moments(problem)[:_PEAKS_PACKED]:
+        running = (
+            changed_job(job, work=slowest, sensitivity=ZERO, release=0, due=None)
+            for job, ticks in zip(problem.jobs, least_durations(problem), strict=True)
+            if job.release <= moment < job.release + ticks
+        )
+        yield moment, Problem(with_parts(problem.instance, running))
+
+
+def _has_pools(problem: Problem, rows: Rows) -> bool:
+    return all(pool in problem.topology.index for row in rows for pool in row.pools.values())
+
+
+def rebooked(problem: Problem, rows: Rows) -> list[Booking]:
+    """The same starts and placements on hardware that has those pools. Durations are worked out anew."""
+    bookings = [DROPPED] * len(problem.jobs)
+    for row in rows:
+        job = problem.job_index[row.job]
+        bookings[job] = problem.book(job, row.start, booking_of(problem, row).footprint)
+    return bookings
