@@ -97,12 +97,11 @@ def best_admission(
     )
     problem = Problem(instance)
     inter_rack = inter_rack_jobs(problem, schedule_of(problem, result.schedule))
+    is_proven = result.status == "optimal" and inter_rack == (result.second_bound or 0)
     copied = ("instance", "digest", "method", "bound_source", "seconds", "notes", "schedule", "dropped")
     return AdmissionResult(
         **{field: getattr(result, field) for field in copied},
-        status="optimal"
-        if result.status == "optimal" and inter_rack == (result.second_bound or 0)
-        else "feasible",
+        status="optimal" if is_proven else "feasible",
         offered=len(instance.jobs),
         admitted=len(result.schedule),
         admitted_bound=len(instance.jobs) - (result.value_bound or 0),

@@ -22,10 +22,17 @@ from ddcopt.simulation.rules import QueueRules
 if TYPE_CHECKING:
     import pandas as pd
 
-OWN_MAKESPANS = (
+_OWN_MAKESPANS = (
     "Each policy is set against the best schedule that ends no later than its own (finish_by), so the gaps "
     "of two policies have different optima. Give finish_by (--finish-by) to set one deadline for all."
 )
+
+Methods = MethodChoice | Iterable[MethodChoice] | None
+USERS_CODE = re.compile(r"(?P<place>.+?):(?P<function>[^\W\d][\w.]*\s*(\(.*\))?)", re.DOTALL)
+
+Orders = OrderChoice | Iterable[OrderChoice]
+Choices = str | Iterable[str]
+DEFAULT_RULES = QueueRules().as_text()
 
 
 @dataclass(frozen=True)
@@ -43,11 +50,6 @@ class Criterion:
         return find_objective(self.name, self.energy)
 
     @property
-    def is_plain_makespan(self) -> bool:
-        """Whether the makespan is all that counts."""
-        return self.objective is MAKESPAN and self.then is None and self.finish_by is None
-
-    @property
     def by_own_makespans(self) -> bool:
         """Whether each policy's makespan is its deadline. Without one, placement objectives are trivial."""
         return self.objective.is_of_placements and self.finish_by is None
@@ -55,18 +57,17 @@ class Criterion:
     @property
     def remarks(self) -> list[str]:
         """What a reader of any such table must know."""
-        return [*self.objective.remarks, *([OWN_MAKESPANS] if self.by_own_makespans else [])]
+        return [*self.objective.remarks, *([_OWN_MAKESPANS] if self.by_own_makespans else [])]
 
     @property
     def keywords(self) -> dict[str, Any]:
         """Those for `solve` that are not at their default, but for the deadline, which varies by run."""
-        chosen = {"objective": self.objective.name, "energy": self.energy}
-        chosen["then"] = self.then and find_objective(self.then).name
-        return {
-            key: value
-            for key, value in chosen.items()
-            if value is not None and (key, value) != ("objective", MAKESPAN.name)
+        chosen = {
+            "objective": self.objective is not MAKESPAN and self.objective.name,
+            "energy": self.energy,
+            "then": self.then and find_objective(self.then).name,
         }
+        return {key: value for key, value in chosen.items() if value}
 
     def require_valid(self, instance: Instance) -> None:
         """Raise `InputError` for what `solve` would refuse on this instance."""
@@ -76,10 +77,6 @@ class Criterion:
             objective.require_valid(instance)
         read_deadline(instance, self.finish_by)
 
-    def needs_best_makespan(self, instance: Instance) -> bool:
-        """Whether the deadline is a share above the best makespan, which a solve must then find first."""
-        return isinstance(read_deadline(instance, self.finish_by), Fraction)
-
     def deadline(self, instance: Instance, best_makespan: int | None) -> int | None:
         """The deadline as a tick. It is None if there is none, or if it rests on a makespan that is None."""
         given = read_deadline(instance, self.finish_by)
@@ -88,8 +85,20 @@ class Criterion:
         return None if best_makespan is None else deadline_above(instance, best_makespan, given)
 
 
-Methods = MethodChoice | Iterable[MethodChoice] | None
-USERS_CODE = re.compile(r"(?P<place>.+?):(?P<function>[^\W\d][\w.]*\s*(\(.*\))?)", re.DOTALL)
+class RuleSet(NamedTuple):
+    """One way to run a policy's queue.
+
+    `changed` has the order, queue and durations that are not at their default, as text. `order` is the order
+    itself, which may be the user's code and has then not been loaded.
+    """
+
+    changed: Mapping[str, str] = {}
+    order: OrderChoice = "own"
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The same as keywords of `solve`."""
+        return {**self.changed, "order": self.order}
 
 
 def name_methods(methods: Methods) -> dict[str, MethodChoice]:
@@ -144,39 +153,9 @@ def is_formulation(method: MethodChoice) -> bool:
     return is_optimiser(method) and method not in ("auto", "search")
 
 
-def check_cold(cold: bool, methods: Iterable[MethodChoice], criterion: Criterion) -> None:
-    """Refuse `cold` where it would change nothing, or where it cannot be had."""
-    if cold and not any(map(is_formulation, methods)):
-        raise InputError("cold is for cpsat and the MILPs, and none of them is among the methods")
-    if cold and not criterion.is_plain_makespan:
-        raise InputError("a cold solve is for the makespan, with no deadline and no second objective")
-
-
 def is_users_code(choice: object) -> bool:
     """Whether a policy or an order is a callable or names a file or a module, and so is not built in."""
     return not isinstance(choice, str) or USERS_CODE.fullmatch(choice) is not None
-
-
-Orders = OrderChoice | Iterable[OrderChoice]
-Choices = str | Iterable[str]
-DEFAULT_RULES = QueueRules().as_text()
-_MOST_SHUFFLES = 100_000
-
-
-class RuleSet(NamedTuple):
-    """One way to run a policy's queue.
-
-    `changed` has the order, queue and durations that are not at their default, as text. `order` is the order
-    itself, which may be the user's code and has then not been loaded.
-    """
-
-    changed: Mapping[str, str] = {}
-    order: OrderChoice = "own"
-
-    @property
-    def keywords(self) -> dict[str, Any]:
-        """The same as keywords of `solve`."""
-        return {**self.changed, "order": self.order}
 
 
 def rule_sets(order: Orders, queue: Choices, durations: Choices, objective: Objective) -> list[RuleSet]:
@@ -197,18 +176,6 @@ def rule_sets(order: Orders, queue: Choices, durations: Choices, objective: Obje
             )
         found[label("", changed)] = RuleSet(changed, choice)
     return list(found.values())
-
-
-def check_shuffles(orders: int, criterion: Criterion) -> None:
-    """Refuse a number of random orders that cannot be run."""
-    if not isinstance(orders, int) or not 0 <= orders <= _MOST_SHUFFLES:
-        raise InputError(f"orders is a number of random orders from 0 to {_MOST_SHUFFLES:,}, not {orders!r}")
-    if orders and criterion.objective is not MAKESPAN:
-        raise InputError(
-            f"orders splits a gap in the makespan, and cannot be used for {criterion.objective.name}"
-        )
-    if orders and not criterion.is_plain_makespan:
-        raise InputError("orders cannot be used with a deadline or a second objective")
 
 
 def label(method: str, rules: Mapping[str, object]) -> str:

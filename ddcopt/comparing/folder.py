@@ -28,11 +28,6 @@ FORMAT: Final = "ddcopt-study/1"
 _KEY = Field(pattern="^[0-9a-f]{20}$")  # it names a file, so it must not be a path
 
 
-def key_of(*parts: object) -> str:
-    """A short digest of JSON values, which names a file of a study."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
-
-
 class StudyInstance(Frozen):
     """An instance of the study."""
 
@@ -90,11 +85,6 @@ class StudyRun(Frozen):
         return f"{'records' if self.method == RECORD else 'runs'}/{self.key}.json"
 
 
-def record_run(name: str, case: StudyInstance) -> StudyRun:
-    """The library's record of an instance, in the form of a run."""
-    return StudyRun(key=case.key, instance=name, method=RECORD, seed=0)
-
-
 class Plan(Frozen):
     """The content of study.json: the last command's options, instances and runs, and all earlier runs."""
 
@@ -129,20 +119,14 @@ class Plan(Frozen):
             earlier_runs=[run for run in self.earlier_runs if run.outdated],
         )
 
+    @property
+    def runs_and_records(self) -> list[StudyRun]:
+        """All that tells of an optimum."""
+        return [*self.runs, *self.record_runs()]
+
     def record_runs(self) -> list[StudyRun]:
         """The library's records that the study uses, each in the form of a run."""
         return [record_run(name, case) for name, case in self.instances.items() if case.record]
-
-
-def _read_plan(path: Path) -> Plan:
-    document = read_json(path)
-    require_format(document, FORMAT, path)
-    plan = validate(Plan, document, path)
-    unknown = {run.instance for run in plan.runs} - set(plan.instances)
-    unknown |= {run.instance for run in plan.earlier_runs} - {*plan.instances, *plan.earlier_instances}
-    if unknown:
-        raise InputError(f"{path}: a run names the unknown instance {min(unknown)!r}")
-    return plan
 
 
 class StudyFolder:
@@ -156,9 +140,11 @@ class StudyFolder:
         self.path = path / "../.." if is_earlier else path
 
     def instance_file(self, case: StudyInstance) -> Path:
+        """The study's own copy of an instance."""
         return self.path / "instances" / f"{case.key}.json"
 
     def run_file(self, run: StudyRun) -> Path:
+        """Where a run is stored once it has been made."""
         return self.path / run.file
 
     def require_ours(self) -> None:
@@ -210,9 +196,6 @@ class StudyFolder:
                 shutil.copyfile(file, copy)
         return earlier
 
-    def _plan_file_for(self, objective: str) -> Path:
-        return self.plan_file.parent / "objectives" / f"{objective}.json"
-
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other `bench` commands out for the length of the block. A killed process holds no lock."""
@@ -231,9 +214,12 @@ class StudyFolder:
         """Write a run's file: a result like any other, with the outcome and the inputs as more fields."""
         # A policy that imports a large package has a long list of files, which its runs share.
         inputs_key = key_of(inputs.model_dump())
-        names = {"instance": run.instance, "method": run.method}
-        outcome = attempt.outcome.model_dump()
-        document = attempt.result.to_dict() | names | {"outcome": outcome, "inputs": inputs_key}
+        document = attempt.result.to_dict() | {
+            "instance": run.instance,
+            "method": run.method,
+            "outcome": attempt.outcome.model_dump(),
+            "inputs": inputs_key,
+        }
         if attempt.best_order is not None:
             document["best_order"] = attempt.best_order.to_dict()
         write_or_rescue(self.run_file(run), lambda path: write_json(path, document))
@@ -247,14 +233,39 @@ class StudyFolder:
 
     def read_inputs(self, key: str) -> RunInputs:
         """The inputs with this key. If their file is lost or damaged, they hold for no software."""
+        path = self._inputs_file(key)
         with suppress(InputError):
-            return validate(RunInputs, read_json(self._inputs_file(key)), self._inputs_file(key))
+            return validate(RunInputs, read_json(path), path)
         return RunInputs()
-
-    def _inputs_file(self, key: str) -> Path:
-        return self.path / "inputs" / f"{key}.json"
 
     def finished_files(self) -> list[Path]:
         """The files of all runs that the folder remembers."""
         plan = self.read_plan()
         return [path for path in map(self.run_file, (*plan.runs, *plan.earlier_runs)) if path.is_file()]
+
+    def _plan_file_for(self, objective: str) -> Path:
+        return self.plan_file.parent / "objectives" / f"{objective}.json"
+
+    def _inputs_file(self, key: str) -> Path:
+        return self.path / "inputs" / f"{key}.json"
+
+
+def key_of(*parts: object) -> str:
+    """A short digest of JSON values, which names a file of a study."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def record_run(name: str, case: StudyInstance) -> StudyRun:
+    """The library's record of an instance, in the form of a run."""
+    return StudyRun(key=case.key, instance=name, method=RECORD, seed=0)
+
+
+def _read_plan(path: Path) -> Plan:
+    document = read_json(path)
+    require_format(document, FORMAT, path)
+    plan = validate(Plan, document, path)
+    unknown = {run.instance for run in plan.runs} - set(plan.instances)
+    unknown |= {run.instance for run in plan.earlier_runs} - {*plan.instances, *plan.earlier_instances}
+    if unknown:
+        raise InputError(f"{path}: a run names the unknown instance {min(unknown)!r}")
+    return plan

@@ -1,8 +1,8 @@
 """Gaps against what is known of the optimum, and the one way in which they are written."""
 
-import math
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from math import isinf, isnan, nan
 
 from ddcopt.errors import UnsoundResult
 from ddcopt.objectives import MAKESPAN, Objective
@@ -64,7 +64,7 @@ class Reference:
     def gaps(self, value: int | None, first_release: int = 0) -> tuple[float, float]:
         """The least and the most that a schedule can be above the optimum."""
         if value is None or self.best_known is None:
-            return math.nan, math.nan
+            return nan, nan
         origin = first_release if self.objective is MAKESPAN else 0
         least, most = (
             self.objective.gap(value - origin, optimum - origin, self.jobs)
@@ -111,20 +111,20 @@ class KnownOptima:
 
 def span_text(low: float, high: float, style: str = "") -> str:
     """A figure that is known to lie from `low` to `high`, as text."""
-    if math.isnan(low):
+    if isnan(low):
         return "-"
     return format(low, style) if low == high else f"{low:{style}} to {high:{style}}"
 
 
 def gap_text(low: float, high: float) -> str:
     """A gap as text: one figure if it is proven, else two, rounded outward so that they differ."""
-    if math.isnan(low):
+    if isnan(low):
         return "-"
-    if math.isinf(low):
+    if isinf(low):
         return "no ratio"  # the optimum is 0
     if low == high:
         return "<0.1%" if 0 < low < 0.0005 else f"{low:.1%}"
-    if math.isinf(high):
+    if isinf(high):
         return f"at least {_percent(low, ROUND_FLOOR)}%"
     return f"{_percent(low, ROUND_FLOOR)} to {_percent(high, ROUND_CEILING)}%"
 

@@ -26,7 +26,14 @@ _NOT_DATA = (f"{PACKAGE}{os.sep}", "/dev/", "/proc/", "/sys/")
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _PATH_MODULES = ("os", "genericpath", "posixpath", "ntpath", "pathlib", "glob")
 _IMPORT_MODULES = ("importlib", "_frozen_importlib", "_frozen_importlib_external")
-_stat = os.stat
+_stat = os.stat  # Python's own, which a `FileWatcher` replaces
+
+_SOLVING_PACKAGES = ("highspy", "numba", "numpy", "ortools", "pyomo", "python-sat", "scipy")
+_ONLY_PRESENTING = ("cli", "reports")  # packages whose source decides no run
+_SITE_PACKAGES = sysconfig.get_path("purelib") + os.sep
+_INSTALLED = "<site-packages>/"  # in a file's name, so that it holds on every machine of a cluster
+PRESENT = "present"
+_MISSING = "missing"
 
 
 class FileUse(NamedTuple):
@@ -35,15 +42,6 @@ class FileUse(NamedTuple):
     path: str
     stamp: tuple[int, ...] | None  # as it was at that moment
     was_read: bool
-
-
-def stamp_of(path: str) -> tuple[int, ...] | None:
-    """Numbers that change whenever a file does, or None if there is no such file."""
-    try:
-        status = _stat(path)
-    except (OSError, ValueError):
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class FileWatcher:
@@ -92,30 +90,11 @@ class FileWatcher:
         is_standard = path.startswith(_STANDARD_LIBRARY) and "-packages" not in path
         if is_standard or path.startswith(_NOT_DATA):
             return
-        if path in sys.path and stamp_of(path) is None:
+        if path in sys.path and _stamp_of(path) is None:
             return  # Python tries each such entry as a zip file
         if (path, was_read) not in self._seen:
             self._seen.add((path, was_read))
-            self._report(FileUse(path, stamp_of(path), was_read))
-
-
-def _user_asks(helpers: tuple[str, ...]) -> bool:
-    """Whether the code that calls through these modules is neither ddcopt's nor Python's own."""
-    frame: FrameType | None = sys._getframe(2)
-    while frame is not None:
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package not in helpers:
-            return package != "ddcopt" and package not in sys.stdlib_module_names
-        frame = frame.f_back
-    return False
-
-
-_SOLVING_PACKAGES = ("highspy", "numba", "numpy", "ortools", "pyomo", "python-sat", "scipy")
-_ONLY_PRESENTING = ("cli", "reports")
-_SITE_PACKAGES = sysconfig.get_path("purelib") + os.sep
-_INSTALLED = "<site-packages>/"  # in a file's name, so that it holds on every machine of a cluster
-PRESENT = "present"
-_MISSING = "missing"
+            self._report(FileUse(path, _stamp_of(path), was_read))
 
 
 class RunInputs(Frozen):
@@ -181,11 +160,31 @@ def state_of(use: FileUse) -> str:
     if not use.was_read:
         return PRESENT
     digest = _digest(use.path, use.stamp)
-    return digest if stamp_of(use.path) == use.stamp else "changed during the run"
+    return digest if _stamp_of(use.path) == use.stamp else "changed during the run"
+
+
+def _stamp_of(path: str) -> tuple[int, ...] | None:
+    """Numbers that change whenever a file does, or None if there is no such file."""
+    try:
+        status = _stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _user_asks(helpers: tuple[str, ...]) -> bool:
+    """Whether the code that calls through these modules is neither ddcopt's nor Python's own."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package not in helpers:
+            return package != "ddcopt" and package not in sys.stdlib_module_names
+        frame = frame.f_back
+    return False
 
 
 def _state_now(path: str, was_read: bool) -> str:
-    return state_of(FileUse(path, stamp_of(path), was_read))
+    return state_of(FileUse(path, _stamp_of(path), was_read))
 
 
 @lru_cache(maxsize=100_000)

@@ -4,15 +4,16 @@ The series is for work that chooses each run from the outcome of the last, as `f
 runs of `compare` and `bench` are planned by `Study`.
 """
 
+from bisect import insort
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ddcopt.backends.run import Progress
 from ddcopt.comparing.choices import Criterion, RuleSet, is_optimiser, is_users_code, label
 from ddcopt.comparing.gaps import MAKESPAN_SOLVE, KnownOptima
-from ddcopt.comparing.outcomes import Attempt, RunOutcome, attempt, valued_by
+from ddcopt.comparing.outcomes import Attempt, RunOutcome, attempt
 from ddcopt.comparing.process import PackedCode, RunTask, pack, run_in_process
 from ddcopt.methods.lookup import MethodChoice, find_method
 from ddcopt.objectives import Objective
@@ -81,67 +82,64 @@ def entries_of(
     return entries
 
 
+class KnownSchedule(NamedTuple):
+    """A checked result, with its value under the objective of the series."""
+
+    value: int
+    makespan: int
+    result: Result
+
+
+@dataclass
 class InstanceRuns:
     """Makes runs on one instance, and keeps what they show of the optimum under each deadline in `known`.
 
-    `made` has each run's entry and outcome. `options` are keywords of `attempt` that hold for all runs.
+    `made` has the entry and the outcome of each `run`. `options` are keywords of `attempt` that hold for all.
     `after_each` is called when a run has been added. An interrupted run is added, and raises
     `KeyboardInterrupt` then.
     """
 
-    def __init__(
-        self,
-        instance: Instance,
-        target: Criterion,
-        options: dict[str, Any],
-        progress: Callable[[Progress], None] | None,
-        after_each: Callable[[], None],
-    ) -> None:
-        self.instance = instance
-        self.target = target
-        self.known = KnownOptima(target.objective, len(instance.jobs))
+    instance: Instance
+    criterion: Criterion
+    options: dict[str, Any]
+    progress: Callable[[Progress], None] | None
+    after_each: Callable[[], None]
+    makespan_bound: int | None = None  # from `find_best_makespan`
+
+    def __post_init__(self) -> None:
+        self.known = KnownOptima(self.criterion.objective, len(self.instance.jobs))
         self.made: list[tuple[Entry, RunOutcome]] = []
-        self.makespan_bound: int | None = None  # from `find_best_makespan`
-        self._options = options
-        self._progress = progress
-        self._after_each = after_each
-        self._schedules: list[tuple[int, int, Result]] = []  # with their values and makespans
+        self._schedules: list[KnownSchedule] = []
 
-    def run(self, entry: Entry, finish_by: int | None = None, share: bool = False, **changed: Any) -> None:
-        """Run a policy, or an optimiser under a deadline. `changed` replaces options for this run.
+    def run(self, entry: Entry, finish_by: int | None = None, **changed: Any) -> None:
+        """Run a policy, or an optimiser from the best schedule in time. `changed` replaces options."""
+        options = self.options | self.criterion.keywords | changed | {"finish_by": finish_by}
+        if is_optimiser(entry.method) and (starts := self.in_time(finish_by)):
+            options["start"] = starts[0].result
+        result, outcome, _ = entry.attempt(self.instance, options, self.progress)
+        self.made.append((entry, outcome))
+        self._add(entry.label, outcome, result)
 
-        With `share`, the run starts from the best schedule so far, and later ones may start from its own. A
-        policy's schedule is always shared.
-        """
-        options = self._options | self.target.keywords | changed | {"finish_by": finish_by}
-        start = self.best_by(finish_by) if share else None
-        made = entry.attempt(self.instance, options | {"start": start}, self._progress)
-        self.made.append((entry, made.outcome))
-        made.outcome.add_to(self.known, entry.label)
-        result = made.result
-        if result.value is not None and (share or not is_optimiser(entry.method)):
-            self._schedules.append((result.value, result.makespan or 0, result))
-        self._end(result)
-
-    def find_best_makespan(self, method: str = "auto", **changed: Any) -> Result:
-        """Minimise the makespan from the shortest schedule so far. The schedule is valued and shared."""
-        start = min(self._schedules, key=lambda known: known[1])[2] if self._schedules else None
-        options = self._options | changed | {"start": start}
-        result = Entry(MAKESPAN_SOLVE, method).attempt(self.instance, options, self._progress).result
+    def find_best_makespan(self, method: str, time_limit: float) -> int | None:
+        """Minimise the makespan from the shortest schedule so far. Gives None if there is no schedule."""
+        options = self.options | {"time_limit": time_limit}
+        if self._schedules:
+            options["start"] = min(self._schedules, key=lambda known: known.makespan).result
+        result, outcome, _ = Entry(MAKESPAN_SOLVE, method).attempt(self.instance, options, self.progress)
         self.makespan_bound = result.lower_bound
-        outcome = valued_by(self.target.objective, Problem(self.instance), result)
-        outcome.add_to(self.known, MAKESPAN_SOLVE)
+        outcome = outcome.valued_by(self.criterion.objective, Problem(self.instance), result)
+        self._add(MAKESPAN_SOLVE, outcome, result)
+        return result.makespan
+
+    def in_time(self, finish_by: int | None = None) -> list[KnownSchedule]:
+        """The schedules that meet a deadline. The least value comes first, and of equal ones the shortest."""
+        return [known for known in self._schedules if finish_by is None or known.makespan <= finish_by]
+
+    def _add(self, source: str, outcome: RunOutcome, result: Result) -> None:
+        outcome.add_to(self.known, source)
         if outcome.value is not None:
-            self._schedules.append((outcome.value, result.makespan or 0, result))
-        self._end(result)
-        return result
-
-    def best_by(self, finish_by: int | None) -> Result | None:
-        """The shared schedule of least value that meets this deadline; of two such, the shorter."""
-        in_time = [known for known in self._schedules if finish_by is None or known[1] <= finish_by]
-        return min(in_time, key=lambda known: known[:2])[2] if in_time else None
-
-    def _end(self, result: Result) -> None:
-        self._after_each()
+            found = KnownSchedule(outcome.value, result.makespan or 0, result)
+            insort(self._schedules, found, key=lambda known: known[:2])
+        self.after_each()
         if result.stop_reason == "interrupted":
             raise KeyboardInterrupt

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -98,26 +99,15 @@ def confirm_record(instance: Instance, time_limit: float) -> Confirmation:
     return answer
 
 
-def _results(sources: Iterable[Result | PathLike]) -> Iterator[Result]:
-    for source in sources:
-        if isinstance(source, Result):
-            yield source
-        elif os.path.isdir(source):
-            yield from map(read_result, StudyFolder(Path(source)).finished_files())
-        else:
-            yield read_result(source)
-
-
 def take_in(instance: Instance, result: Result, *, trust_solver: bool) -> RecordUpdate:
     """Check one result, and write what it improves into the instance's record."""
+    update = partial(RecordUpdate, instance.name)
     if result.objective != "makespan":
-        return RecordUpdate(
-            instance.name, "skipped", [f"records are of the makespan, not of {result.objective}"]
-        )
+        return update("skipped", [f"records are of the makespan, not of {result.objective}"])
     if result.makespan is None:
-        return RecordUpdate(instance.name, "skipped", [f"{result.method} has no schedule"])
+        return update("skipped", [f"{result.method} has no schedule"])
     if violations := check(instance, result):
-        return RecordUpdate(instance.name, "rejected", violations[:5])
+        return update("rejected", violations[:5])
     stored = record = find_record(instance)
     remarks: list[str] = []
     makespan = result.makespan
@@ -128,12 +118,22 @@ def take_in(instance: Instance, result: Result, *, trust_solver: bool) -> Record
         record = _with_schedule(record, instance, result, remarks)
     if (result.lower_bound or 0) > record.makespan:
         fault = f"its bound {result.lower_bound} is above the record's checked schedule of {record.makespan}"
-        return RecordUpdate(instance.name, "rejected", [fault])
+        return update("rejected", [fault])
     record = _with_bound(record, result, trust_solver, remarks)
     if record is stored:
-        return RecordUpdate(instance.name, "unchanged", remarks)
+        return update("unchanged", remarks)
     record.write()
-    return RecordUpdate(instance.name, "improved", remarks)
+    return update("improved", remarks)
+
+
+def _results(sources: Iterable[Result | PathLike]) -> Iterator[Result]:
+    for source in sources:
+        if isinstance(source, Result):
+            yield source
+        elif os.path.isdir(source):
+            yield from map(read_result, StudyFolder(Path(source)).finished_files())
+        else:
+            yield read_result(source)
 
 
 def _with_schedule(record: Record | None, instance: Instance, result: Result, remarks: list[str]) -> Record:

@@ -1,9 +1,8 @@
-"""One run, with its search for a better order; what came of it; and its row of a gap table."""
+"""One run of one method, from the call of `solve` to its row in a gap table."""
 
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from math import isfinite
 from random import Random
 from statistics import fmean
@@ -31,94 +30,6 @@ from ddcopt.simulation.rules import QueueRules
 if TYPE_CHECKING:
     import pandas as pd
 
-MOVES_PER_SHUFFLE = 10  # counted and not timed, so that a seed repeats
-
-
-class OrderSearch:
-    """Runs a policy under the named orders, under random ones, and then in a local search on the order.
-
-    `own` is the policy's result under `rules`, whose discipline and durations hold for every run.
-    `shuffled` collects the makespans under the random orders.
-    """
-
-    def __init__(
-        self,
-        problem: Problem,
-        policy: Policy,
-        rules: QueueRules,
-        own: Result,
-        should_stop: Callable[[], bool],
-    ) -> None:
-        self.shuffled: list[int] = []
-        self._problem = problem
-        self._policy = policy
-        self._rules = rules
-        self._own = own
-        self._should_stop = should_stop
-        self._random = Random(rules.seed)
-        self._schedule = schedule_of(problem, own.schedule)
-        self._rescued = own.rescued
-        self._makespan = makespan_of(self._schedule)
-        # The order of the starts stands in for the policy's own, which may change during a run.
-        self._order = sorted(range(len(problem.jobs)), key=lambda job: self._schedule[job].start)
-
-    def run(self, shuffles: int) -> bool:
-        """Make all the runs, and say whether there was time for them."""
-        for name in ORDERS:
-            if name not in ("random", self._rules.order):
-                self._try(replace(self._rules, order=name))
-        for _ in range(shuffles):
-            order = self._random.sample(range(len(self._order)), len(self._order))
-            if (makespan := self._try(self._rules, order, to_the_end=True)) is None:
-                return False
-            self.shuffled.append(makespan)
-        for _ in range(MOVES_PER_SHUFFLE * shuffles if len(self._order) > 1 else 0):
-            self._try(self._rules, self._neighbour())
-            if self._should_stop():
-                return False
-        return True
-
-    def best(self) -> Result:
-        """The policy's shortest schedule under any order that was tried. It has passed the checker."""
-        rows = rows_of(self._problem, self._schedule)
-        result = self._own.replace(makespan=self._makespan, schedule=rows, rescued=self._rescued, notes=())
-        if violations := check_result(self._problem.instance, result):
-            raise UnsoundResult(f"{result.method} with its best order: " + "; ".join(violations[:5]))
-        return result
-
-    def _try(
-        self, rules: QueueRules, order: Sequence[int] | None = None, to_the_end: bool = False
-    ) -> int | None:
-        """The makespan under this order; None if time ran out, or if the run was given up as beaten."""
-        if self._should_stop():
-            return None
-        loop = EventLoop(self._problem, self._policy, rules=rules, order=order)
-        if not loop.run(lambda: self._should_stop() or (not to_the_end and loop.ledger.now > self._makespan)):
-            return None
-        schedule = loop.schedule()
-        makespan = makespan_of(schedule)
-        if makespan <= self._makespan:  # many orders tie, and the search has to walk among them
-            self._schedule = schedule
-            self._makespan = makespan
-            self._order = loop.order
-            self._rescued = len(loop.rescued)
-        return makespan
-
-    def _neighbour(self) -> list[int]:
-        """The best order with one job moved. Every second time or so, a job that ends late moves forward."""
-        order = list(self._order)
-        draw = self._random
-        if draw.random() < 0.5:
-            latest = sorted(order, key=lambda job: self._schedule[job].end, reverse=True)[:3]
-            source = order.index(draw.choice(latest))
-            if source > 0:
-                order.insert(draw.randrange(source), order.pop(source))
-                return order
-        source, target = draw.sample(range(len(order)), 2)
-        order.insert(target, order.pop(source))
-        return order
-
-
 Failure = Literal["refused", "error", "timeout", "crashed"]
 FAILURES = get_args(Failure)
 Loss = Literal["missing", "damaged"]  # of a run's file
@@ -126,6 +37,7 @@ LOST = get_args(Loss)
 ORDER_GAPS = ["order_gap_min", "order_gap_max", "placement_gap_min", "placement_gap_max"]
 ORDER_GAPS += ["shuffled_gap_min", "shuffled_gap_max"]
 MISSED = "missed"  # the status of a policy's row if its schedule ends after the deadline
+_MOVES_PER_SHUFFLE = 10  # in the local search on the order; counted and not timed, so that a seed repeats
 _SHORTEST_COUNTED_SECONDS = 10  # in the bounded slowdown, or very short jobs would carry the mean
 _OCCASIONAL_COLUMNS = (  # each group is in a table only if a row has its first column
     {"finish_by": "Int64"},
@@ -192,6 +104,13 @@ class RunOutcome(Frozen):
         known.add_schedule(self.best_order, self.best_order, f"{method} with its best order")
         known.add_bound(self.lower_bound, self.finish_by, method)
 
+    def valued_by(self, objective: Objective, problem: Problem, result: Result) -> "RunOutcome":
+        """A solve for the makespan, as an outcome for this objective. Its schedule counts, and no bound."""
+        outcome = RunOutcome(**self.model_dump(include={"status", "seconds", "reason", "makespan"}))
+        if self.makespan is None:
+            return outcome
+        return outcome.replace(value=objective.value(problem, schedule_of(problem, result.schedule)))
+
 
 class Attempt(NamedTuple):
     """One run of one method. The result of a run that failed has the status "unknown"."""
@@ -211,36 +130,25 @@ def attempt(instance: Instance, method: MethodChoice, orders: int = 0, **options
     try:
         result = solve(instance, method, **options)
         problem = Problem(instance)
-        made = Attempt(result, outcome_of(problem, result))
-        if orders and result.value is not None and not is_optimiser(method):
-            when = " (under another order of the queue)"
-            return _with_other_orders(made, problem, method, orders, started + options["time_limit"], options)
+        outcome = outcome_of(problem, result)
+        if not orders or result.value is None or is_optimiser(method):
+            return Attempt(result, outcome)
+        when = " (under another order of the queue)"
+        rules = QueueRules(**{name: options[name] for name in (*DEFAULT_RULES, "seed") if name in options})
+        deadline = started + options["time_limit"]
+        with stop_signals(on_stop=lambda: None) as stop:
+            search = _OrderSearch(
+                problem,
+                find_policy(method),
+                rules,
+                result,
+                lambda: bool(stop.signal) or time.monotonic() > deadline,
+            )
+            is_complete = search.run(orders)
+            best = search.best()
     except InputError as error:
         status: Failure = "refused" if isinstance(error, MethodRefused) else "error"
         return failed_attempt(status, f"{error}{when}", time.monotonic() - started)
-    return made
-
-
-def _with_other_orders(
-    made: Attempt,
-    problem: Problem,
-    method: MethodChoice,
-    orders: int,
-    deadline: float,
-    options: dict[str, Any],
-) -> Attempt:
-    rules = QueueRules(**{name: options[name] for name in (*DEFAULT_RULES, "seed") if name in options})
-    result, outcome, _ = made
-    with stop_signals(on_stop=lambda: None) as stop:
-        search = OrderSearch(
-            problem,
-            find_policy(method),
-            rules,
-            result,
-            lambda: bool(stop.signal) or time.monotonic() > deadline,
-        )
-        is_complete = search.run(orders)
-        best = search.best()
     outcome = outcome.replace(
         best_order=best.makespan, shuffled=search.shuffled, orders_cut_short=not is_complete
     )
@@ -286,14 +194,6 @@ def outcome_of(problem: Problem, result: Result) -> RunOutcome:
     )
 
 
-def valued_by(objective: Objective, problem: Problem, result: Result) -> RunOutcome:
-    """A solve for the makespan, as an outcome for this objective. Its schedule counts, and no bound."""
-    outcome = RunOutcome(**result.model_dump(include={"status", "seconds", "reason", "makespan"}))
-    if result.makespan is None:
-        return outcome
-    return outcome.replace(value=objective.value(problem, schedule_of(problem, result.schedule)))
-
-
 def notes_of_the_best(outcomes: Collection[RunOutcome]) -> list[str]:
     """What the runs of one instance that reached the least value noted, each note once."""
     least = min((outcome.value for outcome in outcomes if outcome.value is not None), default=None)
@@ -335,18 +235,6 @@ def gap_row(
     return row | reference.objective.figures(row, reference.jobs)
 
 
-def _gap_in_two_parts(outcome: RunOutcome, reference: Reference) -> dict[str, Any]:
-    """What a better order would recover, and what remains. The two add up to the gap at each of its ends."""
-    gaps = partial(reference.gaps, first_release=outcome.first_release)
-    parts: dict[str, Any] = {"shuffled_mean": fmean(outcome.shuffled) if outcome.shuffled else None}
-    parts["shuffled_gap_min"], parts["shuffled_gap_max"] = gaps(parts["shuffled_mean"])
-    ends = zip(("min", "max"), gaps(outcome.value), gaps(outcome.best_order), strict=True)
-    for end, whole, placement in ends:
-        parts[f"order_gap_{end}"] = whole - placement if isfinite(placement) else whole
-        parts[f"placement_gap_{end}"] = placement
-    return parts | {"shuffles": len(outcome.shuffled)}
-
-
 def gap_table(rows: list[dict[str, Any]], objective: Objective, more: Iterable[str] = ()) -> "pd.DataFrame":
     """The rows as a table: the objective's own columns, the common ones, and then `more`."""
     import pandas as pd  # a run's own process has no use for it
@@ -360,3 +248,98 @@ def gap_table(rows: list[dict[str, Any]], objective: Objective, more: Iterable[s
     types = {**_COMMON_COLUMNS, **objective.columns, **later}
     table = pd.DataFrame(rows, columns=list(columns))
     return table.astype({column: kind for column, kind in types.items() if kind})
+
+
+@dataclass
+class _OrderSearch:
+    """Runs a policy under the named orders, under random ones, and then in a local search on the order.
+
+    `own` is the policy's result under `rules`, whose discipline and durations hold for every run.
+    `shuffled` collects the makespans under the random orders.
+    """
+
+    problem: Problem
+    policy: Policy
+    rules: QueueRules
+    own: Result
+    should_stop: Callable[[], bool]
+
+    def __post_init__(self) -> None:
+        self.shuffled: list[int] = []
+        self._random = Random(self.rules.seed)
+        self._schedule = schedule_of(self.problem, self.own.schedule)
+        self._rescued = self.own.rescued
+        self._makespan = makespan_of(self._schedule)
+        # The order of the starts stands in for the policy's own, which may change during a run.
+        self._order = sorted(range(len(self._schedule)), key=lambda job: self._schedule[job].start)
+
+    def run(self, shuffles: int) -> bool:
+        """Make all the runs, and say whether there was time for them."""
+        for name in ORDERS:
+            if name not in ("random", self.rules.order):
+                self._try(replace(self.rules, order=name))
+        for _ in range(shuffles):
+            order = self._random.sample(range(len(self._order)), len(self._order))
+            if (makespan := self._try(self.rules, order, to_the_end=True)) is None:
+                return False
+            self.shuffled.append(makespan)
+        for _ in range(_MOVES_PER_SHUFFLE * shuffles if len(self._order) > 1 else 0):
+            self._try(self.rules, self._neighbour())
+            if self.should_stop():
+                return False
+        return True
+
+    def best(self) -> Result:
+        """The policy's shortest schedule under any order that was tried. It has passed the checker."""
+        rows = rows_of(self.problem, self._schedule)
+        result = self.own.replace(makespan=self._makespan, schedule=rows, rescued=self._rescued, notes=())
+        if violations := check_result(self.problem.instance, result):
+            raise UnsoundResult(f"{result.method} with its best order: " + "; ".join(violations[:5]))
+        return result
+
+    def _try(
+        self, rules: QueueRules, order: Sequence[int] | None = None, to_the_end: bool = False
+    ) -> int | None:
+        """The makespan under this order; None if time ran out, or if the run was given up as beaten."""
+        if self.should_stop():
+            return None
+        loop = EventLoop(self.problem, self.policy, rules=rules, order=order)
+        if not loop.run(lambda: self.should_stop() or (not to_the_end and loop.ledger.now > self._makespan)):
+            return None
+        schedule = loop.schedule()
+        makespan = makespan_of(schedule)
+        if makespan <= self._makespan:  # many orders tie, and the search has to walk among them
+            self._schedule = schedule
+            self._makespan = makespan
+            self._order = loop.order
+            self._rescued = len(loop.rescued)
+        return makespan
+
+    def _neighbour(self) -> list[int]:
+        """The best order with one job moved. Every second time or so, a job that ends late moves forward."""
+        order = list(self._order)
+        draw = self._random
+        if draw.random() < 0.5:
+            latest = sorted(order, key=lambda job: self._schedule[job].end, reverse=True)[:3]
+            source = order.index(draw.choice(latest))
+            if source > 0:
+                order.insert(draw.randrange(source), order.pop(source))
+                return order
+        source, target = draw.sample(range(len(order)), 2)
+        order.insert(target, order.pop(source))
+        return order
+
+
+def _gap_in_two_parts(outcome: RunOutcome, reference: Reference) -> dict[str, Any]:
+    """What a better order would recover, and what remains. The two add up to the gap at each of its ends."""
+    parts: dict[str, Any] = {
+        "shuffles": len(outcome.shuffled),
+        "shuffled_mean": fmean(outcome.shuffled) if outcome.shuffled else None,
+    }
+    values = outcome.value, outcome.best_order, parts["shuffled_mean"]
+    gaps = (reference.gaps(value, outcome.first_release) for value in values)
+    for end, whole, placement, shuffled in zip(("min", "max"), *gaps, strict=True):
+        parts[f"order_gap_{end}"] = whole - placement if isfinite(placement) else whole
+        parts[f"placement_gap_{end}"] = placement
+        parts[f"shuffled_gap_{end}"] = shuffled
+    return parts

@@ -10,8 +10,6 @@ from ddcopt.backends.run import Options
 from ddcopt.comparing.choices import (
     Criterion,
     Methods,
-    check_cold,
-    check_shuffles,
     is_formulation,
     is_optimiser,
     name_methods,
@@ -20,15 +18,18 @@ from ddcopt.comparing.choices import (
 from ddcopt.comparing.folder import StudyInstance, StudyRun, key_of, record_run
 from ddcopt.comparing.gaps import MAKESPAN_SOLVE, REFERENCE_SOLVE
 from ddcopt.comparing.instance_runs import Entry, entries_of
-from ddcopt.comparing.outcomes import Attempt, RunOutcome, valued_by
+from ddcopt.comparing.outcomes import Attempt, RunOutcome
 from ddcopt.comparing.records import best_known
 from ddcopt.comparing.results import Findings
+from ddcopt.errors import InputError
 from ddcopt.methods.lookup import POLICY_NAMES
 from ddcopt.methods.solving import check_options
 from ddcopt.objectives import MAKESPAN
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result
 from ddcopt.problem.tables import Problem
+
+_MOST_RANDOM_ORDERS = 100_000
 
 
 class Study:
@@ -59,12 +60,10 @@ class Study:
         self.criterion = criterion = Criterion(
             settings.objective, settings.then, settings.finish_by, settings.energy
         )
-        objective = criterion.objective
         named = name_methods(POLICY_NAMES if methods is None and criterion.by_own_makespans else methods)
-        check_shuffles(settings.orders, criterion)
-        check_cold(settings.cold, named.values(), criterion)
-        rules = rule_sets(settings.order, settings.queue, settings.durations, objective)
-        self.listed = entries_of(named, rules, objective, settings.isolate, homes)
+        self._check_orders_and_cold(named)
+        rules = rule_sets(settings.order, settings.queue, settings.durations, criterion.objective)
+        self.listed = entries_of(named, rules, criterion.objective, settings.isolate, homes)
         helpers = [Entry(MAKESPAN_SOLVE, "auto"), Entry(REFERENCE_SOLVE, "auto")]
         self.entries = {entry.label: entry for entry in self.listed + helpers}
         self.instances: dict[str, Instance] = {}
@@ -89,11 +88,12 @@ class Study:
             **fields,
         )
         if record is not None:
-            figures = record.model_dump(include={"status", "makespan", "lower_bound"})
-            self.outcomes[case.key] = RunOutcome(seconds=0, value=record.makespan, **figures)
+            self.outcomes[case.key] = RunOutcome(
+                seconds=0, **record.model_dump(include={"status", "value", "makespan", "lower_bound"})
+            )
         self._runs[name] = {}
         self._plan(name, [entry for entry in self.listed if not is_optimiser(entry.method)], self.seeds)
-        if self.criterion.needs_best_makespan(instance):
+        if self.criterion.finish_by is not None and case.finish_by is None:  # a share above the best makespan
             self._plan(name, [self.entries[MAKESPAN_SOLVE]], self.seeds[:1])
         self._plan_more(name)
         return record
@@ -130,12 +130,31 @@ class Study:
         """Take in a run that has been made."""
         outcome = attempt.outcome
         if run.method == MAKESPAN_SOLVE:
-            problem = Problem(self.instances[run.instance])
-            outcome = valued_by(self.criterion.objective, problem, attempt.result).replace(
-                status=outcome.status
+            outcome = outcome.valued_by(
+                self.criterion.objective, Problem(self.instances[run.instance]), attempt.result
             )
         self.outcomes[run.key] = outcome
         self._keep_schedule(run, attempt.best_order or attempt.result)
+
+    def _check_orders_and_cold(self, methods: Iterable[str]) -> None:
+        """Refuse either where it would change nothing, or where it cannot be had."""
+        orders = self.settings.orders
+        objective = self.criterion.objective
+        is_makespan_alone = (
+            objective is MAKESPAN and self.criterion.then is None and self.criterion.finish_by is None
+        )
+        if not isinstance(orders, int) or not 0 <= orders <= _MOST_RANDOM_ORDERS:
+            raise InputError(
+                f"orders is a number of random orders from 0 to {_MOST_RANDOM_ORDERS:,}, not {orders!r}"
+            )
+        if orders and objective is not MAKESPAN:
+            raise InputError(f"orders splits a gap in the makespan, and cannot be used for {objective.name}")
+        if orders and not is_makespan_alone:
+            raise InputError("orders cannot be used with a deadline or a second objective")
+        if self.settings.cold and not any(map(is_formulation, methods)):
+            raise InputError("cold is for cpsat and the MILPs, and none of them is among the methods")
+        if self.settings.cold and not is_makespan_alone:
+            raise InputError("a cold solve is for the makespan, with no deadline and no second objective")
 
     def _pending(self, name: str) -> list[StudyRun]:
         return [run for run in self.runs(name) if run.key not in self.outcomes]

@@ -31,7 +31,8 @@ class Origin(Frozen):
 
     @classmethod
     def of(cls, result: Result) -> Self:
-        return cls(**{field: getattr(result, field) for field in cls.model_fields})
+        """The run that gave this result."""
+        return cls.model_validate(result, from_attributes=True)
 
 
 class SecondProof(Frozen):
@@ -52,6 +53,7 @@ class CompactSchedule(Frozen):
 
     @classmethod
     def of(cls, instance: Instance, result: Result) -> Self:
+        """The schedule of a result that has every job."""
         position = {pool.name: number for number, pool in enumerate(instance.datacenter.pools)}
         by_job = {row.job: row for row in result.schedule}
         rows = [by_job[job.name] for job in instance.jobs]
@@ -99,6 +101,7 @@ class Record(Frozen):
 
     @property
     def certified_bound(self) -> int | None:
+        """The bound that the certificate proves, if there is one."""
         return None if self.certificate is None else self.certificate.get("bound")
 
     @property
@@ -114,6 +117,7 @@ class Record(Frozen):
         return "certificate" if self.certified_bound == self.makespan else None
 
     def to_result(self, instance: Instance) -> Result:
+        """The record as a result for its instance, unchecked."""
         return Result(
             instance=instance.name,
             status="optimal" if self.is_proven else "feasible",
@@ -127,18 +131,31 @@ class Record(Frozen):
             **self.schedule_from.model_dump(),
         )
 
+    @property
+    def path(self) -> Path:
+        """The record's file. The instance's name is in it for people; it is the digest that counts."""
+        return catalog.LIBRARY / "records" / f"{self.instance}.{_short_digest(self.digest)}.json"
+
     def write(self) -> None:
-        write_json(record_path(self.digest, self.instance), self.model_dump())
+        """Save the record in the library."""
+        write_json(self.path, self.model_dump())
 
 
-def short_digest(digest: str) -> str:
-    """The first digits of an instance's digest, as they stand in the name of its record."""
-    return digest.partition(":")[2][:12]
+def best_known(instance: catalog.Source) -> Result | None:
+    """The library's best schedule and bound for an instance with this content, or None if it has none."""
+    instance = catalog.load(instance)
+    if (record := find_record(instance)) is None:
+        return None
+    result = record.to_result(instance)
+    if violations := check_result(instance, result):
+        raise InputError(f"{record.path}: the record is damaged: {violations[0]}")
+    return result
 
 
-def record_path(digest: str, name: str) -> Path:
-    """The file of a record. The instance's name is in it for people; it is the digest that counts."""
-    return catalog.LIBRARY / "records" / f"{name}.{short_digest(digest)}.json"
+def find_record(instance: Instance) -> Record | None:
+    """The library's record for an instance with this content, unchecked; None if there is none."""
+    records = map(read_record, record_files(_short_digest(instance.digest)))
+    return next((record for record in records if record.digest == instance.digest), None)
 
 
 def record_files(digest_start: str = "") -> list[Path]:
@@ -153,19 +170,6 @@ def read_record(path: Path) -> Record:
     return validate(Record, document, path)
 
 
-def find_record(instance: Instance) -> Record | None:
-    """The library's record for an instance with this content, unchecked; None if there is none."""
-    records = map(read_record, record_files(short_digest(instance.digest)))
-    return next((record for record in records if record.digest == instance.digest), None)
-
-
-def best_known(instance: catalog.Source) -> Result | None:
-    """The library's best schedule and bound for an instance with this content, or None if it has none."""
-    instance = catalog.load(instance)
-    if (record := find_record(instance)) is None:
-        return None
-    result = record.to_result(instance)
-    if violations := check_result(instance, result):
-        path = record_path(record.digest, record.instance)
-        raise InputError(f"{path}: the record is damaged: {violations[0]}")
-    return result
+def _short_digest(digest: str) -> str:
+    """The first digits of an instance's digest, as they stand in the name of its record."""
+    return digest.partition(":")[2][:12]

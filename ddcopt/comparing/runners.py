@@ -22,29 +22,7 @@ from ddcopt.methods.solving import available_cores
 
 OnProgress = Callable[[int, int, float | None], None]  # runs done, runs in all, and seconds left if known
 
-
-class TimeLeft:
-    """Estimates each kind of run apart, since a policy takes a moment and a solver may take its whole limit.
-
-    `kinds` has one entry for each run to come. Until a run of some kind has ended, it is expected to take
-    its seconds in `guesses`, or else the mean of all runs so far.
-    """
-
-    def __init__(self, kinds: Iterable[str], guesses: Mapping[str, float]) -> None:
-        self._left = Counter(kinds)
-        self._guesses = guesses
-        self._done: Counter[str] = Counter()
-        self._spent: dict[str, float] = defaultdict(float)
-
-    def after(self, kind: str, seconds: float, slots: int = 1) -> float:
-        """Note a run that has ended, and return the seconds left with `slots` runs at a time."""
-        self._left[kind] -= 1
-        self._done[kind] += 1
-        self._spent[kind] += seconds
-        mean = sum(self._spent.values()) / self._done.total()
-        expected = {**self._guesses} | {each: self._spent[each] / count for each, count in self._done.items()}
-        work = sum(count * expected.get(each, mean) for each, count in self._left.items())
-        return work / max(1, min(slots, self._left.total()))
+_CONNECT_SECONDS = 15
 
 
 class Runner(NamedTuple):
@@ -81,29 +59,6 @@ def local_runner(parallel: int | None, workers: int) -> Iterator[Runner]:
             cancelled.set()
 
 
-def run_all(
-    runner: Runner,
-    runs: Iterable[StudyRun],
-    task_of: Callable[[StudyRun], RunTask],
-    meanwhile: Callable[[], None],
-) -> Iterator[tuple[StudyRun, FinishedRun, float]]:
-    """Each run as it ends, with its wall seconds. `meanwhile` is called at least every two seconds."""
-    waiting = deque(runs)
-    active: dict[Future[FinishedRun], tuple[StudyRun, float]] = {}
-    while waiting or active:
-        for _ in range(min(len(waiting), runner.slots() - len(active))):
-            run = waiting.popleft()
-            active[runner.submit(task_of(run))] = run, time.monotonic()
-        meanwhile()
-        for future in wait(active, timeout=2, return_when=FIRST_COMPLETED).done:
-            run, started = active.pop(future)
-            yield run, runner.collect(future), time.monotonic() - started
-
-
-_CONNECT_SECONDS = 15
-_ENCRYPTED = ("tls", "wss")
-
-
 @contextmanager
 def cluster_runner(
     address: str, key: PathLike | None, insecure: bool, parallel: int | None
@@ -116,7 +71,7 @@ def cluster_runner(
     if "://" not in address:
         address = f"{'tcp' if key is None else 'tls'}://{address}"
     security = None
-    if address.rpartition("://")[0] in _ENCRYPTED:
+    if address.rpartition("://")[0] in ("tls", "wss"):
         security = _tls_settings(address, key)
     elif key is not None:
         raise InputError(f"{address} does not use TLS, so --cluster-key would do nothing; write tls://")
@@ -147,6 +102,49 @@ def cluster_runner(
             lambda future: ask(future.result),
             lambda: max(1, min(parallel or 2**31, sum(ask(client.nthreads).values()))),
         )
+
+
+def run_all(
+    runner: Runner,
+    runs: Iterable[StudyRun],
+    task_of: Callable[[StudyRun], RunTask],
+    meanwhile: Callable[[], None],
+) -> Iterator[tuple[StudyRun, FinishedRun, float]]:
+    """Each run as it ends, with its wall seconds. `meanwhile` is called at least every two seconds."""
+    waiting = deque(runs)
+    active: dict[Future[FinishedRun], tuple[StudyRun, float]] = {}
+    while waiting or active:
+        for _ in range(min(len(waiting), runner.slots() - len(active))):
+            run = waiting.popleft()
+            active[runner.submit(task_of(run))] = run, time.monotonic()
+        meanwhile()
+        for future in wait(active, timeout=2, return_when=FIRST_COMPLETED).done:
+            run, started = active.pop(future)
+            yield run, runner.collect(future), time.monotonic() - started
+
+
+class TimeLeft:
+    """Estimates each kind of run apart, since a policy takes a moment and a solver may take its whole limit.
+
+    `kinds` has one entry for each run to come. Until a run of some kind has ended, it is expected to take
+    its seconds in `guesses`, or else the mean of all runs so far.
+    """
+
+    def __init__(self, kinds: Iterable[str], guesses: Mapping[str, float]) -> None:
+        self._left = Counter(kinds)
+        self._guesses = guesses
+        self._done: Counter[str] = Counter()
+        self._spent: dict[str, float] = defaultdict(float)
+
+    def after(self, kind: str, seconds: float, slots: int = 1) -> float:
+        """Note a run that has ended, and return the seconds left with `slots` runs at a time."""
+        self._left[kind] -= 1
+        self._done[kind] += 1
+        self._spent[kind] += seconds
+        mean = sum(self._spent.values()) / self._done.total()
+        expected = {**self._guesses} | {each: self._spent[each] / count for each, count in self._done.items()}
+        work = sum(count * expected.get(each, mean) for each, count in self._left.items())
+        return work / max(1, min(slots, self._left.total()))
 
 
 def _tls_settings(address: str, key: PathLike | None) -> Any:

@@ -4,6 +4,7 @@ The unit is the instance: seeds are averaged first.
 """
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from itertools import combinations
 from math import inf, nan
 
@@ -18,120 +19,21 @@ GAP_IN_TWO_PARTS = (
     "The gap has two parts: what a better order of the queue would recover, and what remains with the best "
     "order found. The second is an upper limit on what placement costs, since a still better order may exist."
 )
-REAL_SCHEDULER = "real scheduler (logged, not checked)"
+_REAL_SCHEDULER = "real scheduler (logged, not checked)"
 LOGGED_IN_NO_GAP = (
     "The real scheduler's figures are logged and not checked, and they enter no gap: the real machine had "
     "other hardware and rules, and also ran the jobs that the import left out."
 )
 
-
-def caveats(table: pd.DataFrame) -> list[str]:
-    """A sentence for each way in which the figures of a table from `compare` or `bench` could mislead."""
-    table = labelled(table)
-    return [*_rescues(table), *_durations(table), *_orders(table), *_logged(table), *_no_ratio(table)]
-
-
-def marked(method: str, rescued: float | None) -> str:
-    """A method's name, with a mark if the rescue rule started some of its jobs."""
-    return f"{method} {RESCUE_MARK}" if pd.notna(rescued) and rescued else method
-
-
-def yes_or_no(answer: bool | None) -> str:
-    """A cell for a fact that older results did not record."""
-    return "?" if pd.isna(answer) else "yes" if answer else "no"
-
-
-def beside_the_log(table: pd.DataFrame) -> pd.DataFrame:
-    """For each instance from a log: the real scheduler's makespan and mean wait, then each method's."""
-    columns = ["makespan", "mean_wait"]
-    parts = []
-    for instance, runs in labelled(table).dropna(subset="logged_makespan").groupby("instance", sort=False):
-        logged = runs[["logged_makespan", "logged_mean_wait"]].head(1).set_axis(columns, axis="columns")
-        ours = runs.groupby("method", sort=False)[[*columns, "rescued"]].mean().reset_index()
-        ours["method"] = list(map(marked, ours["method"], ours["rescued"]))
-        parts.append(pd.concat([logged.assign(method=REAL_SCHEDULER), ours]).assign(instance=instance))
-    return pd.concat(parts, ignore_index=True)[["instance", "method", *columns]]
-
-
-def rescue_note(method: str, instance: str, rescued: int, jobs: int) -> str:
-    """What it means that the queue had to start jobs which the policy refused on an idle data centre."""
-    measured = "and not the policy" if 2 * rescued > jobs else "as well as the policy"
-    return (
-        f"{method} on {instance}: {rescued:,} of {jobs:,} jobs were rescued, "
-        f"so its figures measure the rescue rule {measured}."
-    )
-
-
-def _rescues(table: pd.DataFrame) -> list[str]:
-    notes = []
-    for method, runs in table[table["rescued"].fillna(0) > 0].groupby("method", sort=False):
-        worst = runs.loc[(runs["rescued"] / runs["jobs"]).idxmax()]
-        others = runs["instance"].nunique() - 1
-        note = rescue_note(method, worst.instance, worst.rescued, worst.jobs)
-        notes.append(
-            f"{RESCUE_MARK} {note}" + (f" Other instances with rescues: {others}." if others else "")
-        )
-    return notes
-
-
-def _durations(table: pd.DataFrame) -> list[str]:
-    used = table.dropna(subset="used_durations").groupby("method", sort=False)["used_durations"].any()
-    if used.all():
-        return []
-    return [f"The optimum uses every job's duration. These used none: {', '.join(used.index[~used])}."]
-
-
-def _no_ratio(table: pd.DataFrame) -> list[str]:
-    names = table.loc[table["gap_min"] == inf, "instance"].unique()
-    if not len(names):
-        return []
-    others = f" and {len(names) - 1} more instances" if len(names) > 1 else ""
-    return [f"On {names[0]}{others} the optimum is 0, so a gap has no ratio: read the difference from it."]
-
-
-def _logged(table: pd.DataFrame) -> list[str]:
-    return [LOGGED_IN_NO_GAP] if "logged_makespan" in table else []
-
-
-def _orders(table: pd.DataFrame) -> list[str]:
-    if "best_order" not in table:
-        return []
-    cut_short = table[table["orders_cut_short"].fillna(False)]
-    if cut_short.empty:
-        return [GAP_IN_TWO_PARTS]
-    return [
-        GAP_IN_TWO_PARTS,
-        f"The search for an order was cut short in {len(cut_short)} of {table['best_order'].count()} runs, "
-        f"after as few as {cut_short['shuffles'].min()} random orders. A higher time limit gives it more.",
-    ]
-
-
-SIGNIFICANCE = 0.05
+_SIGNIFICANCE = 0.05
 SUM_FIGURES = ["excess_min", "excess_max", "mean_flow", "mean_wait", "mean_bounded_slowdown"]
 _FEWEST_TO_CALL_EQUAL = 5  # instances, on all of which two methods tie
 _MOST_FOR_THE_EXACT_TEST = 50  # differences; SciPy's own limit for the exact distribution
-_AVERAGED = ["value", "makespan", "gap_min", "gap_max", "seconds", "inter_rack", "mean_latency", "rescued"]
-_AVERAGED += [*ORDER_GAPS, *SUM_FIGURES]
+_MAIN_FIGURES = ["gap_min", "gap_max", "seconds", "inter_rack", "mean_latency", "rescued"]
+_FURTHER_FIGURES = [*ORDER_GAPS, *SUM_FIGURES, "value", "makespan"]
 _SIZES = {30: "up to 30 jobs", 200: "31 to 200 jobs", 1000: "201 to 1,000 jobs", np.inf: "over 1,000 jobs"}
 _PAIR_COLUMNS = ["first", "second", "instances", "difference", "low", "high", "wins", "ties", "losses"]
 _PAIR_COLUMNS += ["median", "typical", "confidence", "p", "p_holm", "verdict"]
-
-
-def by_instance(table: pd.DataFrame) -> pd.DataFrame:
-    """One row for each instance and method, with the means over its seeds.
-
-    A policy under other rules than the default counts as a method of its own, such as `risa [order=area]`.
-    `failed_runs` counts the seeds without a schedule. Where that is all of them, the means are NaN.
-    """
-    averaged = [column for column in _AVERAGED if column in table]
-    failed = table["value"].isna()
-    runs = labelled(table).astype(dict.fromkeys(averaged, float))
-    runs.loc[failed, averaged] = nan
-    runs["failed_runs"] = failed.astype(int)
-    runs["proven"] = (runs["optimum_min"] == runs["optimum_max"]).fillna(False).astype(bool)
-    runs["size"] = pd.cut(runs["jobs"], [-1, *_SIZES], labels=list(_SIZES.values())).astype(str)
-    how = dict.fromkeys(runs.columns.drop(["instance", "method"]), "first") | dict.fromkeys(averaged, "mean")
-    return runs.groupby(["instance", "method"], sort=False).agg(how | {"failed_runs": "sum"}).reset_index()
 
 
 def gap_summary(table: pd.DataFrame) -> pd.DataFrame:
@@ -146,29 +48,16 @@ def gap_summary(table: pd.DataFrame) -> pd.DataFrame:
         bounded = own[~own["proven"]]
         rows.append(
             {"method": method, "instances": len(own), "failed_runs": int(runs["failed_runs"].sum())}
-            | {column: own[column].mean() for column in _AVERAGED[2:8]}
+            | dict(own[_MAIN_FIGURES].mean())
             | {"worst_gap_min": own["gap_min"].max(), "worst_gap_max": own["gap_max"].max()}
             | {"proven_instances": len(proven), "proven_gap": proven["gap_min"].mean()}
             | {"open_instances": len(bounded), "open_gap_min": bounded["gap_min"].mean()}
             | {"open_gap_max": bounded["gap_max"].mean(), "optimal": int((own["gap_max"] == 0).sum())}
             | {"median_gap_min": own["gap_min"].median(), "median_gap_max": own["gap_max"].median()}
             | {"used_durations": own["used_durations"].max()}
-            | {column: own[column].mean() for column in [*_AVERAGED[8:], *_AVERAGED[:2]] if column in own}
+            | dict(own.filter(_FURTHER_FIGURES).mean())
         )
     return pd.DataFrame(rows)
-
-
-def gaps_by(means: pd.DataFrame, column: str) -> pd.DataFrame:
-    """Mean and median gaps for each value of a column and each method, from the rows of `by_instance`."""
-    groups = means.groupby([column, "method"], sort=False)
-    return groups.agg(
-        instances=("gap_min", "count"),
-        gap_min=("gap_min", "mean"),
-        gap_max=("gap_max", "mean"),
-        median_gap_min=("gap_min", "median"),
-        median_gap_max=("gap_max", "median"),
-        failed_runs=("failed_runs", "sum"),
-    ).reset_index()
 
 
 def paired(table: pd.DataFrame, by: str | None = None) -> pd.DataFrame:
@@ -194,6 +83,99 @@ def paired(table: pd.DataFrame, by: str | None = None) -> pd.DataFrame:
     return pd.concat(groups, ignore_index=True)[[by, *_PAIR_COLUMNS]]
 
 
+def by_instance(table: pd.DataFrame) -> pd.DataFrame:
+    """One row for each instance and method, with the means over its seeds.
+
+    A policy under other rules than the default counts as a method of its own, such as `risa [order=area]`.
+    `failed_runs` counts the seeds without a schedule. Where that is all of them, the means are NaN.
+    """
+    averaged = [column for column in _MAIN_FIGURES + _FURTHER_FIGURES if column in table]
+    failed = table["value"].isna()
+    runs = labelled(table).astype(dict.fromkeys(averaged, float))
+    runs.loc[failed, averaged] = nan
+    runs["failed_runs"] = failed.astype(int)
+    runs["proven"] = (runs["optimum_min"] == runs["optimum_max"]).fillna(False).astype(bool)
+    runs["size"] = pd.cut(runs["jobs"], [-1, *_SIZES], labels=list(_SIZES.values())).astype(str)
+    how = dict.fromkeys(runs.columns.drop(["instance", "method"]), "first") | dict.fromkeys(averaged, "mean")
+    return runs.groupby(["instance", "method"], sort=False).agg(how | {"failed_runs": "sum"}).reset_index()
+
+
+def gaps_by(means: pd.DataFrame, column: str) -> pd.DataFrame:
+    """Mean and median gaps for each value of a column and each method, from the rows of `by_instance`."""
+    groups = means.groupby([column, "method"], sort=False)
+    return groups.agg(
+        instances=("gap_min", "count"),
+        gap_min=("gap_min", "mean"),
+        gap_max=("gap_max", "mean"),
+        median_gap_min=("gap_min", "median"),
+        median_gap_max=("gap_max", "median"),
+        failed_runs=("failed_runs", "sum"),
+    ).reset_index()
+
+
+def beside_the_log(table: pd.DataFrame) -> pd.DataFrame:
+    """For each instance from a log: the real scheduler's makespan and mean wait, then each method's."""
+    columns = ["makespan", "mean_wait"]
+    parts = []
+    for instance, runs in labelled(table).dropna(subset="logged_makespan").groupby("instance", sort=False):
+        logged = runs[["logged_makespan", "logged_mean_wait"]].head(1).set_axis(columns, axis="columns")
+        ours = runs.groupby("method", sort=False)[[*columns, "rescued"]].mean().reset_index()
+        ours["method"] = list(map(marked, ours["method"], ours["rescued"]))
+        parts.append(pd.concat([logged.assign(method=_REAL_SCHEDULER), ours]).assign(instance=instance))
+    return pd.concat(parts, ignore_index=True)[["instance", "method", *columns]]
+
+
+def caveats(table: pd.DataFrame) -> Iterator[str]:
+    """A sentence for each way in which the figures of a table from `compare` or `bench` could mislead."""
+    table = labelled(table)
+    for method, runs in table[table["rescued"].fillna(0) > 0].groupby("method", sort=False):
+        worst = runs.loc[(runs["rescued"] / runs["jobs"]).idxmax()]
+        others = runs["instance"].nunique() - 1
+        note = rescue_note(method, worst.instance, worst.rescued, worst.jobs)
+        yield f"{RESCUE_MARK} {note}" + (f" Other instances with rescues: {others}." if others else "")
+
+    used = table.dropna(subset="used_durations").groupby("method", sort=False)["used_durations"].any()
+    if not used.all():
+        yield f"The optimum uses every job's duration. These used none: {', '.join(used.index[~used])}."
+
+    if "best_order" in table:
+        yield GAP_IN_TWO_PARTS
+        cut_short = table[table["orders_cut_short"].fillna(False)]
+        if len(cut_short):
+            yield (
+                f"The search for an order was cut short in {len(cut_short)} of {table['best_order'].count()} "
+                f"runs, after as few as {cut_short['shuffles'].min()} random orders. "
+                "A higher time limit gives it more."
+            )
+
+    if "logged_makespan" in table:
+        yield LOGGED_IN_NO_GAP
+
+    names = table.loc[table["gap_min"] == inf, "instance"].unique()
+    if len(names):
+        more = f" and {len(names) - 1} more instances" if len(names) > 1 else ""
+        yield f"On {names[0]}{more} the optimum is 0, so a gap has no ratio: read the difference from it."
+
+
+def marked(method: str, rescued: float | None) -> str:
+    """A method's name, with a mark if the rescue rule started some of its jobs."""
+    return f"{method} {RESCUE_MARK}" if pd.notna(rescued) and rescued else method
+
+
+def yes_or_no(answer: bool | None) -> str:
+    """A cell for a fact that older results did not record."""
+    return "?" if pd.isna(answer) else "yes" if answer else "no"
+
+
+def rescue_note(method: str, instance: str, rescued: int, jobs: int) -> str:
+    """What it means that the queue had to start jobs which the policy refused on an idle data centre."""
+    measured = "and not the policy" if 2 * rescued > jobs else "as well as the policy"
+    return (
+        f"{method} on {instance}: {rescued:,} of {jobs:,} jobs were rescued, "
+        f"so its figures measure the rescue rule {measured}."
+    )
+
+
 def holm(p_values: np.ndarray) -> np.ndarray:
     """Holm's correction of p-values for having made that many tests."""
     order = np.argsort(p_values)
@@ -212,15 +194,13 @@ def _pairs(means: pd.DataFrame) -> pd.DataFrame:
     corrected = holm(p_values)
     # Holm's procedure tests the least p at 0.05 / pairs, the next at 0.05 / (pairs - 1), and so on.
     # It stops at the first that fails, whose level then stands for all the rest.
-    steps = np.minimum(p_values.argsort().argsort(), (corrected < SIGNIFICANCE).sum())
-    levels = SIGNIFICANCE / (len(pairs) - steps)
-    rows = []
-    for (names, differences), p, p_holm, level in zip(
-        pairs.items(), p_values, corrected, levels, strict=True
-    ):
-        row = _pair(*names, differences, level, p_holm < SIGNIFICANCE) | {"p": p, "p_holm": p_holm}
-        rows.append(row | {"verdict": _verdict(row, len(pairs))})
-    return pd.DataFrame(rows, columns=_PAIR_COLUMNS)
+    steps = np.minimum(p_values.argsort().argsort(), (corrected < _SIGNIFICANCE).sum())
+    levels = _SIGNIFICANCE / (len(pairs) - steps)
+    rows = [
+        _pair(*names, differences, level, p_holm < _SIGNIFICANCE, len(pairs))
+        for (names, differences), p_holm, level in zip(pairs.items(), corrected, levels, strict=True)
+    ]
+    return pd.DataFrame(rows, columns=_PAIR_COLUMNS).assign(p=p_values, p_holm=corrected)
 
 
 def _differences(first: pd.DataFrame, second: pd.DataFrame) -> pd.Series:
@@ -231,16 +211,26 @@ def _differences(first: pd.DataFrame, second: pd.DataFrame) -> pd.Series:
 
 
 def _signed_rank_p(unequal: pd.Series, **options: str) -> float:
-    from scipy.stats import wilcoxon
+    from scipy.stats import wilcoxon  # slow to load, and only `paired` needs it
 
     return wilcoxon(unequal.to_numpy(), **options).pvalue if len(unequal) > 1 else 1.0
 
 
 @np.errstate(invalid="ignore")  # infinite differences of both signs have no mean
-def _pair(first: str, second: str, differences: pd.Series, level: float, is_significant: bool) -> dict:
+def _pair(
+    first: str, second: str, differences: pd.Series, level: float, is_significant: bool, pairs: int
+) -> dict:
     unequal = differences[differences != 0]
     signed_ranks = np.sign(unequal) * unequal.abs().rank()
     side = np.sign(signed_ranks.sum()) if is_significant else 0
+    if side:
+        verdict = first if side < 0 else second
+    elif unequal.empty and len(differences) >= _FEWEST_TO_CALL_EQUAL:
+        verdict = "always equal"
+    else:
+        # If one method won on every instance where the two differ, p would be 2 / 2**(such instances).
+        least_p = 2 * 0.5 ** len(unequal) * pairs
+        verdict = "too few instances" if least_p >= _SIGNIFICANCE else "no clear difference"
     # Walsh's averages are those of every two differences, and of each with itself.
     sums = np.add.outer(unequal.to_numpy(), unequal.to_numpy())[np.triu_indices(len(unequal))]
     averages = pd.Series(sums / 2).fillna(0)
@@ -257,7 +247,7 @@ def _pair(first: str, second: str, differences: pd.Series, level: float, is_sign
         "wins": (unequal < 0).sum(),
         "ties": len(differences) - len(unequal),
         "losses": (unequal > 0).sum(),
-        "ahead": {-1: first, 0: None, 1: second}[side],
+        "verdict": verdict,
     }
 
 
@@ -278,13 +268,3 @@ def _lower_limit(unequal: pd.Series, averages: pd.Series, level: float, is_above
         return _signed_rank_p(unequal - shift, alternative="greater", method=method) >= level / 2
 
     return limits[bisect_left(shifts, True, *searched, key=is_accepted)]
-
-
-def _verdict(pair: dict, pairs: int) -> str:
-    if pair["ahead"] is not None:
-        return pair["ahead"]
-    if pair["ties"] == pair["instances"] >= _FEWEST_TO_CALL_EQUAL:
-        return "always equal"
-    # If one method won on every instance where the two differ, p would be 2 / 2**(such instances).
-    least_p = 2 * 0.5 ** (pair["wins"] + pair["losses"]) * pairs
-    return "too few instances" if least_p >= SIGNIFICANCE else "no clear difference"

@@ -24,7 +24,7 @@ from ddcopt.comparing.process import RunTask
 from ddcopt.comparing.results import stored_outcomes, study_table
 from ddcopt.comparing.runners import OnProgress, Runner, TimeLeft, cluster_runner, local_runner, run_all
 from ddcopt.comparing.statistics import caveats
-from ddcopt.comparing.sweep import MAX_RUNS, Parameters, Sweep, read_sweep
+from ddcopt.comparing.sweep import MAX_RUNS, Parameters, Sweep, combination_count, read_sweep
 from ddcopt.datacenters import DatacenterSources, labelled_datacenters, moved_to, on_datacenters
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike, write_csv, write_json
@@ -112,31 +112,6 @@ def compare(
                     if made.result.stop_reason == "interrupted":
                         raise KeyboardInterrupt
     return work.final
-
-
-def _comparison_table(study: Study, interrupted: bool) -> pd.DataFrame:
-    """The rows so far. The notes say what is known of each optimum, and what the best runs noted."""
-    objective = study.criterion.objective
-    rows = []
-    notes = []
-    for name in study.instances:
-        found = study.findings(name)
-        for run, outcome in found.made:
-            reference = found.reference(outcome)
-            if run.is_row:
-                rows.append(gap_row(name, run.method, outcome, reference, run.rules))
-            elif run.method == REFERENCE_SOLVE and objective.shows_optimum:
-                rows.append(
-                    gap_row(name, "optimum" if reference.proven else "best known", outcome, reference)
-                )
-        if any(run.is_row for run, _ in found.made):
-            optima = [found.known.under(end) for end in found.own_deadlines()]
-            optima = optima or [found.known.under(found.case.finish_by)]
-            lines = [*(optimum.describe() for optimum in optima), *found.notes()]
-            notes += [f"{name}: {line}" for line in lines if line]
-    table = gap_table(rows, objective)
-    table.attrs = {"notes": [*notes, *caveats(table), *study.criterion.remarks], "interrupted": interrupted}
-    return table
 
 
 def bench(
@@ -252,34 +227,6 @@ class StoredStudy(Study):
         self._earlier_cases: dict[str, StudyInstance] = {}
         self._earlier_outcomes: dict[str, RunOutcome] = {}
 
-    def _load(
-        self, sources: list[Source], sweep: Sweep, sweep_file: Path, datacenter: DatacenterSources
-    ) -> list[tuple[Instance, Parameters]]:
-        """Each instance on each data centre, with the values that the sweep gave it."""
-        home = sweep_file.parent
-        sources += [home / name if os.path.isfile(home / name) else name for name in sweep.instances]
-        cases: list[tuple[Instance, Parameters]] = [(instance, {}) for instance in load_all(sources)]
-        sites = [
-            (site, label, {"datacenter.source": label}) for site, label in labelled_datacenters(datacenter)
-        ]
-        instance_count = (len(cases) + sweep.generated_count) * (len(sites) or sweep.datacenter_count or 1)
-        runs = instance_count * len(self.listed) * self.settings.seeds
-        if runs == 0:
-            raise InputError("the study has no instances")
-        if runs > MAX_RUNS:
-            raise InputError(f"the study has {runs:,} runs, past the limit of {MAX_RUNS:,}; split it")
-        cases += sweep.generated(sweep_file)
-        if sites := sites or list(sweep.datacenters(sweep_file)):
-            cases = [
-                (moved_to(instance, site, label), parameters | values)
-                for instance, parameters in cases
-                for site, label, values in sites
-            ]
-        instances, parameters = zip(*cases, strict=True)
-        for instance in instances:
-            self.criterion.require_valid(instance)
-        return list(zip(under_own_names(instances), parameters, strict=True))
-
     def lay_out(self) -> None:
         """Plan the first runs, and reuse those that the folder holds.
 
@@ -293,31 +240,7 @@ class StoredStudy(Study):
                 record.write(self.folder.run_file(record_run(instance.name, case)))
         if self.folder.plan_file.exists():
             self._remember(self.folder.read_plan())
-        shown = self._shown(self.plan())
-        self._reuse([*shown.runs, *shown.record_runs()])
-
-    def _remember(self, before: Plan) -> None:
-        """Add the runs that earlier commands made, and mark those that would come out differently today."""
-        folder = self.folder
-        software = self._software[False]
-        # The other command may have used another MILP solver, and an old plan names no software.
-        shared = {"ddcopt"} | (set(before.software) & set(software))
-        if any(before.software.get(name) != software[name] for name in shared):
-            warnings.warn(
-                f"{folder.path}: ddcopt or a solver has changed since the last command, so its runs are not "
-                f"reused; `ddcopt report {folder.keep_readable(before)}` still shows them",
-                stacklevel=4,
-            )
-        if before.objective != self.criterion.objective.name:
-            folder.set_aside(before)
-        self._fingerprints = {**before.fingerprints, **self._fingerprints}
-        cases = {**before.earlier_instances, **before.instances, **self.cases}
-        self._earlier_cases = {name: case for name, case in cases.items() if name not in self.cases}
-        for run in (*before.earlier_runs, *before.runs):
-            if not run.pending or folder.run_file(run).exists():
-                case = cases[run.instance]
-                holds = run.key == self._key(case, run) and case.target == self._criterion_text
-                self._earlier_runs.append(run.replace(pending=False, outdated=not holds))
+        self._reuse(self._shown(self.plan()).runs_and_records)
 
     def plan(self) -> Plan:
         """The content of study.json, as the study now stands."""
@@ -362,6 +285,62 @@ class StoredStudy(Study):
         table.attrs |= {"interrupted": interrupted, "ran": self.ran, "reused": done - self.ran}
         return table
 
+    def _load(
+        self, sources: list[Source], sweep: Sweep, sweep_file: Path, datacenter: DatacenterSources
+    ) -> list[tuple[Instance, Parameters]]:
+        """Each instance on each data centre, with the values that the sweep gave it."""
+        home = sweep_file.parent
+        sources += [home / name if os.path.isfile(home / name) else name for name in sweep.instances]
+        cases: list[tuple[Instance, Parameters]] = [(instance, {}) for instance in load_all(sources)]
+        sites = [
+            (site, label, {"datacenter.source": label}) for site, label in labelled_datacenters(datacenter)
+        ]
+        site_count = len(sites) or combination_count(sweep.datacenter) or 1
+        runs = (
+            (len(cases) + combination_count(sweep.generate))
+            * site_count
+            * len(self.listed)
+            * self.settings.seeds
+        )
+        if runs == 0:
+            raise InputError("the study has no instances")
+        if runs > MAX_RUNS:
+            raise InputError(f"the study has {runs:,} runs, past the limit of {MAX_RUNS:,}; split it")
+        cases += sweep.generated(sweep_file)
+        if sites := sites or list(sweep.datacenters(sweep_file)):
+            cases = [
+                (moved_to(instance, site, label), parameters | values)
+                for instance, parameters in cases
+                for site, label, values in sites
+            ]
+        instances, parameters = zip(*cases, strict=True)
+        for instance in instances:
+            self.criterion.require_valid(instance)
+        return list(zip(under_own_names(instances), parameters, strict=True))
+
+    def _remember(self, before: Plan) -> None:
+        """Add the runs that earlier commands made, and mark those that would come out differently today."""
+        folder = self.folder
+        software = self._software[False]
+        # The other command may have used another MILP solver, and an old plan names no software.
+        shared = {"ddcopt"} | (set(before.software) & set(software))
+        if any(before.software.get(name) != software[name] for name in shared):
+            warnings.warn(
+                f"{folder.path}: ddcopt or a solver has changed since the last command, so its runs are not "
+                f"reused; `ddcopt report {folder.keep_readable(before)}` still shows them",
+                stacklevel=4,
+            )
+        if before.objective != self.criterion.objective.name:
+            folder.set_aside(before)
+        self._fingerprints = {**before.fingerprints, **self._fingerprints}
+        cases = {**before.earlier_instances, **before.instances, **self.cases}
+        self._earlier_cases = {name: case for name, case in cases.items() if name not in self.cases}
+        for run in (*before.earlier_runs, *before.runs):
+            if not run.pending or folder.run_file(run).exists():
+                case = cases[run.instance]
+                holds = run.key == self._key(case, run) and case.target == self._criterion_text
+                self._earlier_runs.append(run.replace(pending=False, outdated=not holds))
+
     def _shown(self, plan: Plan) -> Plan:
         return plan.with_earlier_runs() if self.settings.all_runs else plan
 
@@ -401,9 +380,8 @@ class StoredStudy(Study):
         """Read the stored outcomes of runs that are pending, and of others that the table is only to show."""
         repeated = (*LOST, *FAILURES, "unknown") if self.settings.retry else LOST
         planned = {run.key for run in runs if run.pending}
-        for key, outcome in stored_outcomes(
-            self.folder, self.criterion, self._earlier_cases | self.cases, runs
-        ).items():
+        cases = self._earlier_cases | self.cases
+        for key, outcome in stored_outcomes(self.folder, self.criterion, cases, runs).items():
             if key not in planned:
                 self._earlier_outcomes[key] = outcome
             elif outcome.status in repeated:
@@ -417,6 +395,31 @@ class StoredStudy(Study):
     def _schedule_of(self, run: StudyRun) -> Result:
         document = read_json(self.folder.run_file(run))
         return validate(Result, document.get("best_order", document), self.folder.run_file(run))
+
+
+def _comparison_table(study: Study, interrupted: bool) -> pd.DataFrame:
+    """The rows so far. The notes say what is known of each optimum, and what the best runs noted."""
+    objective = study.criterion.objective
+    rows = []
+    notes = []
+    for name in study.instances:
+        found = study.findings(name)
+        for run, outcome in found.made:
+            reference = found.reference(outcome)
+            if run.is_row:
+                rows.append(gap_row(name, run.method, outcome, reference, run.rules))
+            elif run.method == REFERENCE_SOLVE and objective.shows_optimum:
+                rows.append(
+                    gap_row(name, "optimum" if reference.proven else "best known", outcome, reference)
+                )
+        if any(run.is_row for run, _ in found.made):
+            optima = [found.known.under(end) for end in found.own_deadlines()]
+            optima = optima or [found.known.under(found.case.finish_by)]
+            lines = [*(optimum.describe() for optimum in optima), *found.notes()]
+            notes += [f"{name}: {line}" for line in lines if line]
+    table = gap_table(rows, objective)
+    table.attrs = {"notes": [*notes, *caveats(table), *study.criterion.remarks], "interrupted": interrupted}
+    return table
 
 
 def _sweep_file_and_others(sources: Source | Iterable[Source]) -> tuple[Path, list[Source]]:

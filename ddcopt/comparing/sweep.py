@@ -3,7 +3,7 @@
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
-from itertools import product
+from itertools import chain, product
 from math import prod
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal
@@ -26,51 +26,15 @@ _SETTINGS = ("instances", "methods", "seeds", "time_limit", "workers", "solver",
 # A user's policy may have a parameter of one of these names.
 _SETTINGS_OR_PARAMETERS = ("order", "queue", "durations", "orders", "cold", "then", "finish_by")
 
-
-def _checked(required: str, tables: tuple[Mapping[str, Any], ...]) -> tuple[Parameters, ...]:
-    for table in tables:
-        if required not in table:
-            raise ValueError(f"each table needs a {required}")
-        for name, values in table.items():
-            if values == []:
-                raise ValueError(f"{name} is an empty list, which leaves nothing to run")
-            is_users_policy = ":" in str(table.get("name"))
-            if name in _SETTINGS or (name in _SETTINGS_OR_PARAMETERS and not is_users_policy):
-                raise ValueError(f"{name} is a setting of the study: put it above the first [table]")
-    if (size := sum(map(_size, tables))) > MAX_RUNS:
-        raise ValueError(f"makes {size:,} combinations, past the limit of {MAX_RUNS:,} runs")
-    return tuple(plain_json(tables))
-
-
-def _values(setting: Any) -> list[Any]:
-    return setting if isinstance(setting, list) else [setting]
-
-
-def _size(table: Mapping[str, Any]) -> int:
-    return prod(len(_values(setting)) for setting in table.values())
-
-
-def _combinations(table: Mapping[str, Any]) -> Iterator[Parameters]:
-    return (dict(zip(table, chosen, strict=True)) for chosen in product(*map(_values, table.values())))
-
-
-def _spelled(parameters: Parameters) -> str:
-    return ",".join(f"{name}={value!r}" for name, value in parameters.items())
-
-
-def _split_at_commas(choices: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(part for text in choices for part in split_methods(text))
+_ONE_IS_A_LIST = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
+_Names = Annotated[tuple[str, ...], _ONE_IS_A_LIST]
+_Choices = Annotated[_Names, AfterValidator(lambda texts: tuple(chain(*map(split_methods, texts))))]
+_Tables = Annotated[tuple[Mapping[str, Any], ...], _ONE_IS_A_LIST]
 
 
 def _datacenter_tables(setting: Any) -> list[Any]:
     """A source alone stands for a table that has nothing else."""
     return [{"source": each} if isinstance(each, str) else each for each in _values(setting)]
-
-
-_ONE_IS_A_LIST = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
-_Names = Annotated[tuple[str, ...], _ONE_IS_A_LIST]
-_Choices = Annotated[_Names, AfterValidator(_split_at_commas)]
-_Tables = Annotated[tuple[Mapping[str, Any], ...], _ONE_IS_A_LIST]
 
 
 class Sweep(Frozen):
@@ -99,54 +63,34 @@ class Sweep(Frozen):
     orders: StrictInt = 0
     cold: StrictBool = False
 
-    @property
-    def generated_count(self) -> int:
-        """How many instances the generators will make."""
-        return sum(map(_size, self.generate))
-
-    def generated(self, source: Path) -> Iterator[tuple[Instance, Parameters]]:
+    def generated(self, sweep_file: Path) -> Iterator[tuple[Instance, Parameters]]:
         """Each instance is named after the parameters that tell it from the others."""
-        for table in self.generate:
-            varied = [name for name, values in table.items() if name != "family" and len(_values(values)) > 1]
-            for chosen in _combinations(table):
-                try:
-                    instance = generate(**chosen)
-                except InputError as error:
-                    raise InputError(f"{source}: generate {_spelled(chosen)}: {error}") from None
-                settings = [f"{name}={chosen[name]}" for name in varied]
-                name = " ".join([chosen["family"].lower(), *settings]) if varied else instance.name
-                yield instance.replace(name=name), {f"generate.{k}": v for k, v in chosen.items()}
-
-    @property
-    def datacenter_count(self) -> int:
-        """On how many data centres each instance's jobs will run; 0 if they keep their own."""
-        return sum(map(_size, self.datacenter))
+        for chosen, varied in _combinations(self.generate, "family"):
+            try:
+                instance = generate(**chosen)
+            except InputError as error:
+                raise InputError(f"{sweep_file}: generate {_spelled(chosen)}: {error}") from None
+            name = " ".join([chosen["family"].lower(), *varied]) if varied else instance.name
+            yield instance.replace(name=name), _as_columns("generate", chosen)
 
     def datacenters(self, sweep_file: Path) -> Iterator[tuple[Datacenter, str, Parameters]]:
         """Each data centre, with a label of the values that tell it from the others."""
-        for table in self.datacenter:
-            varied = [key for key, values in table.items() if key != "source" and len(_values(values)) > 1]
-            for chosen in _combinations(table):
-                changes = dict(chosen)
-                source = str(changes.pop("source"))
-                beside = str(sweep_file.parent / source)
-                try:
-                    site = load_datacenter(
-                        beside if os.path.isfile(datacenter_file(beside)) else source, changes
-                    )
-                except InputError as error:
-                    raise InputError(f"{sweep_file}: datacenter {_spelled(chosen)}: {error}") from None
-                label = " ".join([datacenter_label(source), *(f"{key}={chosen[key]}" for key in varied)])
-                yield site, label, {f"datacenter.{key}": value for key, value in chosen.items()}
+        for chosen, varied in _combinations(self.datacenter, "source"):
+            changes = dict(chosen)
+            source = str(changes.pop("source"))
+            beside = str(sweep_file.parent / source)
+            try:
+                site = load_datacenter(beside if os.path.isfile(datacenter_file(beside)) else source, changes)
+            except InputError as error:
+                raise InputError(f"{sweep_file}: datacenter {_spelled(chosen)}: {error}") from None
+            yield site, " ".join([datacenter_label(source), *varied]), _as_columns("datacenter", chosen)
 
     def swept_methods(self) -> Iterator[tuple[str, Parameters]]:
         """Each method as users would type it, with the parameters that were swept to make it."""
         yield from ((text, {}) for text in self.methods)
-        for table in self.policy:
-            for chosen in _combinations(table):
-                name = str(chosen.pop("name"))
-                text = f"{name}({_spelled(chosen)})" if chosen else name
-                yield text, {f"policy.{key}": value for key, value in chosen.items()}
+        for chosen, _ in _combinations(self.policy, "name"):
+            name = str(chosen.pop("name"))
+            yield f"{name}({_spelled(chosen)})" if chosen else name, _as_columns("policy", chosen)
 
 
 def read_sweep(path: Path) -> Sweep:
@@ -161,3 +105,44 @@ def read_sweep(path: Path) -> Sweep:
         raise InputError(f"{path}: not TOML: {error}") from None
     require_format(document, FORMAT, path)
     return validate(Sweep, document, path)
+
+
+def combination_count(tables: _Tables) -> int:
+    """In how many ways one of the tables, and one value of each of its settings, can be chosen."""
+    return sum(prod(len(_values(setting)) for setting in table.values()) for table in tables)
+
+
+def _checked(required: str, tables: _Tables) -> tuple[Parameters, ...]:
+    for table in tables:
+        if required not in table:
+            raise ValueError(f"each table needs a {required}")
+        for name, values in table.items():
+            if values == []:
+                raise ValueError(f"{name} is an empty list, which leaves nothing to run")
+            is_users_policy = ":" in str(table.get("name"))
+            if name in _SETTINGS or (name in _SETTINGS_OR_PARAMETERS and not is_users_policy):
+                raise ValueError(f"{name} is a setting of the study: put it above the first [table]")
+    if (size := combination_count(tables)) > MAX_RUNS:
+        raise ValueError(f"makes {size:,} combinations, past the limit of {MAX_RUNS:,} runs")
+    return tuple(plain_json(tables))
+
+
+def _values(setting: Any) -> list[Any]:
+    return setting if isinstance(setting, list) else [setting]
+
+
+def _combinations(tables: _Tables, required: str) -> Iterator[tuple[Parameters, list[str]]]:
+    """Each way to choose, with "key=value" for the settings that vary, other than the required one."""
+    for table in tables:
+        varied = [key for key, setting in table.items() if key != required and len(_values(setting)) > 1]
+        for values in product(*map(_values, table.values())):
+            chosen = dict(zip(table, values, strict=True))
+            yield chosen, [f"{key}={chosen[key]}" for key in varied]
+
+
+def _as_columns(section: str, chosen: Parameters) -> Parameters:
+    return {f"{section}.{key}": value for key, value in chosen.items()}
+
+
+def _spelled(parameters: Parameters) -> str:
+    return ",".join(f"{name}={value!r}" for name, value in parameters.items())

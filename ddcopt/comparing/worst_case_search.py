@@ -21,45 +21,32 @@ from ddcopt.problem.fields import THOUSANDTH
 from ddcopt.problem.instance import Instance, Job
 from ddcopt.problem.limits import MAX_TIME
 from ddcopt.problem.placements import placements_of
-from ddcopt.problem.result import Result
 from ddcopt.problem.tables import Footprint, Pace, Problem, Shape, Split, makespan_of
 from ddcopt.problem.topology import UNLIMITED, Topology, in_kind_order
 from ddcopt.simulation.loop import EventLoop
 
+JobCode = tuple[int, ...]  # a job, as the position of each field's value among those allowed
+Loads = tuple[tuple[int, int], ...]  # (resource, amount)
+Modes = list[tuple[int, list[Loads]]]  # a job's placements by duration, the shortest first
 
-@dataclass(frozen=True)
-class WorstCase:
-    """An instance with the policy's schedule, and the optimum's or the other policy's as `reference`."""
+_MOST_WORK = 10  # ticks
+_PARTS = 8  # demands and bandwidths are eighths of a pool or a link
+_MOST_SIZES = 3  # of pools or links, whose parts become values
+_ONE_DIGIT = Context(prec=1, rounding=ROUND_FLOOR)
 
-    instance: Instance
-    result: Result
-    reference: Result
-    against: str | None = None
-    tried: int = 0  # instances
-    notes: tuple[str, ...] = ()
+_MOST_PLACEMENTS = 40  # that packing tries for a job
+_MOST_SHAPES = 5000  # in the cache of placements
 
-    @property
-    def ratio(self) -> float:
-        """The policy's makespan over the reference's, both counted from the first release."""
-        assert self.result.makespan is not None and self.reference.makespan
-        first_release = min(job.release for job in self.instance.jobs)
-        return (self.result.makespan - first_release) / (self.reference.makespan - first_release)
-
-    @property
-    def proven(self) -> bool:
-        """False only if time ran out before the optimum was proven. The true ratio may then be higher."""
-        return self.against is not None or self.reference.status == "optimal"
-
-    @property
-    def reference_name(self) -> str:
-        return self.against or ("the optimum" if self.proven else "the best schedule found")
-
-    def __repr__(self) -> str:
-        return (
-            f"<WorstCase of {self.result.method!r}: {len(self.instance.jobs)} jobs, makespan "
-            f"{self.result.makespan} against {self.reference.makespan} for {self.reference_name}, "
-            f"ratio {self.ratio:.2f}>"
-        )
+# A move changes a field of a job, moves a job, copies one or draws a new one. These are cumulative chances.
+_CHANGE_BELOW = 0.65
+_MOVE_BELOW = 0.8
+_COPY_BELOW = 0.92
+_LAST_MOVE_CHANCE = 0.65  # that a neighbour gets no further move
+_FRESH_MOVES = 2000  # in a round that starts afresh
+_POLISHING_MOVES = 1000  # in the other rounds; counted and not timed, so that a seed repeats
+_TEMPERATURE = 0.025  # as a fraction of the ratio
+_SHORT_WORK = 3  # the most work of a job in a round that starts afresh
+_REPACKINGS = 3  # further packings of each candidate, each with one new hint
 
 
 class PolicyFailed(PolicyError):
@@ -68,42 +55,25 @@ class PolicyFailed(PolicyError):
     instance: Instance
 
 
-@contextmanager
-def naming_the_instance(instance: Instance) -> Iterator[None]:
-    """Turn a `PolicyError` within the block into a `PolicyFailed` that carries the instance."""
-    try:
-        yield
-    except PolicyError as error:
-        failed = PolicyFailed(str(error))
-        failed.instance = instance
-        raise failed from error.__cause__
+class PackingHint(NamedTuple):
+    """How a job is packed: jobs go by rising `priority`, and `pick` chooses among equal placements."""
+
+    priority: float
+    pick: float
 
 
-MOST_WORK = 10
-_PARTS = 8  # demands and bandwidths are eighths of a pool or a link
-_MOST_SIZES = 3  # of pools or links, whose parts become values
-_ONE_DIGIT = Context(prec=1, rounding=ROUND_FLOOR)
-
-JobCode = tuple[int, ...]  # a job, as the position of each field's value among those allowed
+HintedJob = tuple[JobCode, PackingHint]
 
 
-class JobField(NamedTuple):
-    """One field of a job. The first value is the plainest, and None leaves the field out."""
+class Candidate(NamedTuple):
+    """A list of jobs with their packing hints, and the policy's makespan over the reference's."""
 
-    name: str
-    kind: str | None
-    values: Sequence[Any]
+    jobs: Sequence[HintedJob]
+    ratio: float  # against the optimum, the true ratio is at least this
 
-
-def two_racks() -> Datacenter:
-    """The default data centre: the smallest on which every built-in policy has a choice of its own."""
-    switches = [Switch(name="core", latency=300)]
-    pools = []
-    for rack in ("r0", "r1"):
-        switches.append(Switch(name=rack, parent="core", level="rack", latency=100, bandwidth=80))
-        pools += [Pool(name=f"{rack}-cpu{number}", kind="cpu", capacity=8, parent=rack) for number in (0, 1)]
-        pools.append(Pool(name=f"{rack}-mem", kind="memory", capacity=16, parent=rack))
-    return Datacenter(switches=switches, pools=pools, remote_shares=[1])
+    @property
+    def codes(self) -> list[JobCode]:
+        return [code for code, _ in self.jobs]
 
 
 class JobSpace:
@@ -111,7 +81,7 @@ class JobSpace:
 
     def __init__(self, datacenter: Datacenter) -> None:
         self.datacenter = datacenter
-        self.fields = [JobField("work", None, range(1, MOST_WORK + 1)), *_fields(datacenter)]
+        self.fields = [_JobField("work", None, range(1, _MOST_WORK + 1)), *_fields(datacenter)]
         self.job = lru_cache(maxsize=2**14)(self._job)
 
     def instance(self, codes: Iterable[JobCode]) -> Instance:
@@ -140,12 +110,189 @@ class JobSpace:
         return Job(name=name, **given)
 
 
+@dataclass
+class WorstCaseSearch:
+    """A random walk towards jobs on which `policy` does badly against the optimum, or against `rival`.
+
+    Once `should_stop` says so, no candidate is rated any more.
+    """
+
+    space: JobSpace
+    policy: Policy
+    rival: Policy | None
+    seed: int
+    should_stop: Callable[[], bool]
+
+    def __post_init__(self) -> None:
+        self.rng = Random(self.seed)
+        self._placements = PlacementCache()
+        self._topology = Topology(self.space.datacenter)
+        self._run = lru_cache(maxsize=64)(self._run_policy)
+
+    def first(self, count: int) -> Candidate:
+        """Jobs that ask for as little as possible, not yet rated."""
+        return Candidate([(self.space.plainest(), random_hint(self.rng)) for _ in range(count)], 0)
+
+    def candidates(self, fresh: Candidate) -> Iterator[Candidate]:
+        """The current candidate after each move, without end.
+
+        Rounds take turns: one starts afresh with short jobs, where a tick gained moves the ratio far, and
+        the next lets the best candidate so far have jobs of any length.
+        """
+        best = fresh
+        for afresh in cycle((True, False)):
+            current, most_work = (fresh, _SHORT_WORK) if afresh else (best, _MOST_WORK)
+            for _ in range(_FRESH_MOVES if afresh else _POLISHING_MOVES):
+                needed = current.ratio * (1 + _TEMPERATURE * log(1 - self.rng.random()))
+                current = self.rate(self._neighbour(current.jobs, most_work), needed) or current
+                if current.ratio > best.ratio:
+                    best = current
+                yield current
+
+    def rate(self, jobs: Sequence[HintedJob], needed: float = 0) -> Candidate | None:
+        """None if the jobs are infeasible, or their ratio is not shown to reach `needed`."""
+        codes = tuple(code for code, _ in jobs)
+        if (run := self._run(codes)) is None:
+            return None
+        problem, modes, makespan = run
+        least = max(by_duration[0][0] for by_duration in modes)  # no schedule beats its longest job
+        if makespan < needed * least:
+            return None
+        hints = [hint for _, hint in jobs]
+        if self.rival is not None:
+            reference = self._makespan(problem, self.rival)
+        else:
+            reference = pack(problem.capacity, modes, hints)
+            for _ in range(_REPACKINGS if reference > least else 0):
+                other = hints.copy()
+                other[self.rng.randrange(len(other))] = random_hint(self.rng)
+                if (length := pack(problem.capacity, modes, other)) <= reference:
+                    reference = length
+                    hints = other
+        if reference is None or makespan < needed * reference:
+            return None
+        return Candidate(list(zip(codes, hints, strict=True)), makespan / reference)
+
+    def _run_policy(self, codes: tuple[JobCode, ...]) -> tuple[Problem, list[Modes], int] | None:
+        problem = Problem(self.space.instance(codes))
+        problem.topology = self._topology  # an equal one, whose paths are already worked out
+        modes = [self._placements.modes(problem, job) for job in range(len(codes))]
+        makespan = self._makespan(problem, self.policy) if all(modes) else None
+        return None if makespan is None else (problem, modes, makespan)
+
+    def _makespan(self, problem: Problem, policy: Policy) -> int | None:
+        with naming_the_instance(problem.instance):
+            loop = EventLoop(problem, policy, ask_about_all=True)
+            return makespan_of(loop.schedule()) if loop.run(self.should_stop) else None
+
+    def _neighbour(self, jobs: Sequence[HintedJob], most_work: int) -> list[HintedJob]:
+        rng = self.rng
+        changed = list(jobs)
+        while True:
+            job = rng.randrange(len(changed))
+            other = rng.randrange(len(changed))
+            move = rng.random()
+            code, hint = changed[job]
+            if move < _CHANGE_BELOW:
+                changed[job] = (self._change_a_field(code), hint)
+            elif move < _MOVE_BELOW:
+                changed.insert(other, changed.pop(job))
+            elif move < _COPY_BELOW:  # bad cases repeat a pattern
+                changed[job] = (changed[other][0], PackingHint(changed[other][1].priority, rng.random()))
+            else:
+                changed[job] = (self.space.draw(rng), random_hint(rng))
+            if rng.random() < _LAST_MOVE_CHANCE:
+                return [(with_value(code, 0, min(code[0], most_work - 1)), hint) for code, hint in changed]
+
+    def _change_a_field(self, code: JobCode) -> JobCode:
+        rng = self.rng
+        field_number = rng.randrange(len(code))
+        last = len(self.space.fields[field_number].values) - 1
+        position = rng.choice((0, last, code[field_number] - 1, code[field_number] + 1, rng.randint(0, last)))
+        return with_value(code, field_number, min(last, max(0, position)))
+
+
+class PlacementCache:
+    """The placements of the shapes met so far, which hold for every problem on one data centre."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, dict[Pace, list[Loads]]] = {}
+
+    def modes(self, problem: Problem, number: int) -> Modes:
+        """The modes of one job. There are none if it has no allowed placement."""
+        job = problem.jobs[number]
+        key = (job.demand, job.bandwidth, job.requires, job.max_latency)
+        if key not in self._known:
+            if len(self._known) == _MOST_SHAPES:
+                self._known.clear()
+            by_pace = self._known[key] = {}
+            for footprint in _placements(problem, problem.shape_of[number]):
+                loads = tuple(use for use in footprint.uses.items() if problem.capacity[use[0]] < UNLIMITED)
+                by_pace.setdefault(footprint.pace, []).append(loads)
+        by_duration: dict[int, list[Loads]] = {}
+        for pace, placements in self._known[key].items():
+            by_duration.setdefault(problem.duration(number, pace), []).extend(placements)
+        return sorted(by_duration.items())
+
+
+def pack(capacity: Sequence[int], modes: Sequence[Modes], hints: Sequence[PackingHint]) -> int:
+    """The makespan when each job in turn ends as early as it can, and none starts before the last did."""
+    free = list(capacity)
+    now = 0
+    makespan = 0
+    running: list[tuple[int, Loads]] = []
+    for job in sorted(range(len(hints)), key=hints.__getitem__):
+        now, end, loads = _earliest_end(modes[job], hints[job].pick, free.copy(), running, now)
+        while running and running[0][0] <= now:
+            _give_back(free, running.pop(0)[1])
+        for resource, amount in loads:
+            free[resource] -= amount
+        running = sorted([*running, (end, loads)])
+        makespan = max(makespan, end)
+    return makespan
+
+
+def random_hint(rng: Random) -> PackingHint:
+    """A hint drawn uniformly."""
+    return PackingHint(rng.random(), rng.random())
+
+
+def two_racks() -> Datacenter:
+    """The default data centre: the smallest on which every built-in policy has a choice of its own."""
+    switches = [Switch(name="core", latency=300)]
+    pools = []
+    for rack in ("r0", "r1"):
+        switches.append(Switch(name=rack, parent="core", level="rack", latency=100, bandwidth=80))
+        pools += [Pool(name=f"{rack}-cpu{number}", kind="cpu", capacity=8, parent=rack) for number in (0, 1)]
+        pools.append(Pool(name=f"{rack}-mem", kind="memory", capacity=16, parent=rack))
+    return Datacenter(switches=switches, pools=pools, remote_shares=[1])
+
+
 def with_value(code: JobCode, field_number: int, position: int) -> JobCode:
     """A job's code with another value in one field."""
     return (*code[:field_number], position, *code[field_number + 1 :])
 
 
-def _fields(datacenter: Datacenter) -> list[JobField]:
+@contextmanager
+def naming_the_instance(instance: Instance) -> Iterator[None]:
+    """Turn a `PolicyError` within the block into a `PolicyFailed` that carries the instance."""
+    try:
+        yield
+    except PolicyError as error:
+        failed = PolicyFailed(str(error))
+        failed.instance = instance
+        raise failed from error.__cause__
+
+
+class _JobField(NamedTuple):
+    """One field of a job. The first value is the plainest, and None leaves the field out."""
+
+    name: str
+    kind: str | None
+    values: Sequence[Any]
+
+
+def _fields(datacenter: Datacenter) -> list[_JobField]:
     sizes: dict[str, set[Decimal]] = {}
     for pool in datacenter.pools:
         for kind, amount in ((pool.kind, pool.capacity), ("memory", pool.local_memory)):
@@ -156,19 +303,19 @@ def _fields(datacenter: Datacenter) -> list[JobField]:
     if not sizes:
         raise InputError("the data centre has no pool that a job could use")
     kinds = in_kind_order(sizes)
-    fields = [JobField("demand", kind, [None] * (kind != "cpu") + _parts(sizes[kind])) for kind in kinds]
+    fields = [_JobField("demand", kind, [None] * (kind != "cpu") + _parts(sizes[kind])) for kind in kinds]
     nodes = (*datacenter.switches, *datacenter.pools)
     if "cpu" in kinds:
         rates = _parts(node.bandwidth - node.background for node in nodes if node.bandwidth)
-        fields += [JobField("bandwidth", kind, [None, *rates]) for kind in kinds[1:]]
+        fields += [_JobField("bandwidth", kind, [None, *rates]) for kind in kinds[1:]]
     for kind in kinds:
         labels = sorted({label for pool in datacenter.pools if pool.kind == kind for label in pool.labels})
-        fields.append(JobField("requires", kind, [None, *((label,) for label in labels)]))
+        fields.append(_JobField("requires", kind, [None, *((label,) for label in labels)]))
     latencies = _latencies(datacenter) if "memory" in kinds else []
     if len(latencies) > 1:
-        step = _ONE_DIGIT.divide(Decimal(MOST_WORK) / 3, max(latencies[-1], Decimal(1)))
-        fields.append(JobField("sensitivity", "memory", [None, step, 2 * step, 3 * step]))
-        fields.append(JobField("max_latency", "memory", [None, *latencies[-2::-1]]))
+        step = _ONE_DIGIT.divide(Decimal(_MOST_WORK) / 3, max(latencies[-1], Decimal(1)))
+        fields.append(_JobField("sensitivity", "memory", [None, step, 2 * step, 3 * step]))
+        fields.append(_JobField("max_latency", "memory", [None, *latencies[-2::-1]]))
     return [field for field in fields if len(field.values) > 1 or field.name == "demand"]
 
 
@@ -193,76 +340,15 @@ def _latencies(datacenter: Datacenter) -> list[Decimal]:
     return sorted(latency for latency in found if latency <= MAX_TIME)
 
 
-_MOST_PLACEMENTS = 40  # that packing tries for a job
-_MOST_SHAPES = 5000  # in the cache of placements
-
-Loads = tuple[tuple[int, int], ...]  # (resource, amount)
-PlacementsByDuration = list[tuple[int, list[Loads]]]  # a job's placements by duration, the shortest first
-
-
-class PackingHint(NamedTuple):
-    """How a job is packed: jobs go by rising `priority`, and `pick` chooses among equal placements."""
-
-    priority: float
-    pick: float
-
-
-def random_hint(rng: Random) -> PackingHint:
-    """A hint drawn uniformly."""
-    return PackingHint(rng.random(), rng.random())
-
-
-class PlacementCache:
-    """The placements of the shapes met so far, which hold for every problem on one data centre."""
-
-    def __init__(self) -> None:
-        self._known: dict[Hashable, dict[Pace, list[Loads]]] = {}
-
-    def options(self, problem: Problem, number: int) -> PlacementsByDuration:
-        """Empty if the job has no allowed placement."""
-        job = problem.jobs[number]
-        key = (job.demand, job.bandwidth, job.requires, job.max_latency)
-        if key not in self._known:
-            if len(self._known) == _MOST_SHAPES:
-                self._known.clear()
-            by_pace = self._known[key] = {}
-            for footprint in _placements(problem, problem.shape_of[number]):
-                loads = tuple(use for use in footprint.uses.items() if problem.capacity[use[0]] < UNLIMITED)
-                by_pace.setdefault(footprint.pace, []).append(loads)
-        by_duration: dict[int, list[Loads]] = {}
-        for pace, placements in self._known[key].items():
-            by_duration.setdefault(problem.duration(number, pace), []).extend(placements)
-        return sorted(by_duration.items())
-
-
-def pack(
-    capacity: Sequence[int], options: Sequence[PlacementsByDuration], hints: Sequence[PackingHint]
-) -> int:
-    """The makespan when each job in turn ends as early as it can, and none starts before the last did."""
-    free = list(capacity)
-    now = 0
-    makespan = 0
-    running: list[tuple[int, Loads]] = []
-    for job in sorted(range(len(hints)), key=hints.__getitem__):
-        now, end, loads = _earliest_end(options[job], hints[job].pick, free.copy(), running, now)
-        while running and running[0][0] <= now:
-            _give_back(free, running.pop(0)[1])
-        for resource, amount in loads:
-            free[resource] -= amount
-        running = sorted([*running, (end, loads)])
-        makespan = max(makespan, end)
-    return makespan
-
-
 def _earliest_end(
-    options: PlacementsByDuration, pick: float, free: list[int], running: list[tuple[int, Loads]], now: int
+    modes: Modes, pick: float, free: list[int], running: list[tuple[int, Loads]], now: int
 ) -> tuple[int, int, Loads]:
     best: tuple[int, int, Loads] = (now, UNLIMITED, ())
     for start, ended in ((now, ()), *running):
-        if start + options[0][0] >= best[1]:
+        if start + modes[0][0] >= best[1]:
             break
         _give_back(free, ended)
-        for duration, placements in options:
+        for duration, placements in modes:
             if start + duration >= best[1]:
                 break
             if (loads := _first_that_fits(placements, pick, free)) is not None:
@@ -317,136 +403,3 @@ def _near_one_another(problem: Problem, split: Split, rng: Random) -> Iterator[F
     footprint = problem.footprint(split, pools)
     if footprint.pace.within_limit:
         yield footprint
-
-
-# A move changes a field of a job, moves a job, copies one or draws a new one. These are cumulative chances.
-_CHANGE_BELOW = 0.65
-_MOVE_BELOW = 0.8
-_COPY_BELOW = 0.92
-_LAST_MOVE_CHANCE = 0.65  # that a neighbour gets no further move
-_FRESH_MOVES = 2000  # in a round that starts afresh
-_POLISHING_MOVES = 1000  # counted and not timed, so that a seed repeats
-_TEMPERATURE = 0.025  # as a fraction of the ratio
-_SHORT_WORK = 3  # the most work of a job in such a round
-_REPACKINGS = 3  # further packings of each candidate, each with one new hint
-
-Entry = tuple[JobCode, PackingHint]
-
-
-class Candidate(NamedTuple):
-    """A list of jobs with their packing hints, and the policy's makespan over the reference's."""
-
-    entries: Sequence[Entry]
-    ratio: float  # against the optimum, the true ratio is at least this
-
-    @property
-    def codes(self) -> list[JobCode]:
-        return [code for code, _ in self.entries]
-
-
-class WorstCaseSearch:
-    """A random walk towards jobs on which `policy` does badly against the optimum, or against `rival`.
-
-    Once `should_stop` says so, no candidate is rated any more.
-    """
-
-    def __init__(
-        self,
-        space: JobSpace,
-        policy: Policy,
-        rival: Policy | None,
-        seed: int,
-        should_stop: Callable[[], bool],
-    ) -> None:
-        self.space = space
-        self.policy = policy
-        self.rival = rival
-        self.should_stop = should_stop
-        self.rng = Random(seed)
-        self._placements = PlacementCache()
-        self._topology = Topology(space.datacenter)
-        self._run = lru_cache(maxsize=64)(self._run_policy)
-
-    def first(self, jobs: int) -> Candidate:
-        """Jobs that ask for as little as possible, not yet rated."""
-        return Candidate([(self.space.plainest(), random_hint(self.rng)) for _ in range(jobs)], 0)
-
-    def candidates(self, fresh: Candidate) -> Iterator[Candidate]:
-        """The current candidate after each move, without end.
-
-        Rounds take turns: one starts afresh with short jobs, where a tick gained moves the ratio far, and
-        the next lets the best candidate so far have jobs of any length.
-        """
-        best = fresh
-        for afresh in cycle((True, False)):
-            current, most_work = (fresh, _SHORT_WORK) if afresh else (best, MOST_WORK)
-            for _ in range(_FRESH_MOVES if afresh else _POLISHING_MOVES):
-                needed = current.ratio * (1 + _TEMPERATURE * log(1 - self.rng.random()))
-                current = self.rate(self._neighbour(current.entries, most_work), needed) or current
-                if current.ratio > best.ratio:
-                    best = current
-                yield current
-
-    def rate(self, entries: Sequence[Entry], needed: float = 0) -> Candidate | None:
-        """None if the jobs are infeasible, or their ratio is not shown to reach `needed`."""
-        codes = tuple(code for code, _ in entries)
-        if (run := self._run(codes)) is None:
-            return None
-        problem, options, makespan = run
-        least = max(by_duration[0][0] for by_duration in options)  # no schedule beats its longest job
-        if makespan < needed * least:
-            return None
-        hints = [hint for _, hint in entries]
-        if self.rival is not None:
-            reference = self._makespan(problem, self.rival)
-        else:
-            reference = pack(problem.capacity, options, hints)
-            for _ in range(_REPACKINGS if reference > least else 0):
-                other = hints.copy()
-                other[self.rng.randrange(len(other))] = random_hint(self.rng)
-                if (length := pack(problem.capacity, options, other)) <= reference:
-                    reference = length
-                    hints = other
-        if reference is None or makespan < needed * reference:
-            return None
-        return Candidate(list(zip(codes, hints, strict=True)), makespan / reference)
-
-    def _run_policy(
-        self, codes: tuple[JobCode, ...]
-    ) -> tuple[Problem, list[PlacementsByDuration], int] | None:
-        problem = Problem(self.space.instance(codes))
-        problem.topology = self._topology  # an equal one, whose paths are already worked out
-        options = [self._placements.options(problem, job) for job in range(len(codes))]
-        makespan = self._makespan(problem, self.policy) if all(options) else None
-        return None if makespan is None else (problem, options, makespan)
-
-    def _makespan(self, problem: Problem, policy: Policy) -> int | None:
-        with naming_the_instance(problem.instance):
-            loop = EventLoop(problem, policy, ask_about_all=True)
-            return makespan_of(loop.schedule()) if loop.run(self.should_stop) else None
-
-    def _neighbour(self, entries: Sequence[Entry], most_work: int) -> list[Entry]:
-        rng = self.rng
-        changed = list(entries)
-        while True:
-            job = rng.randrange(len(changed))
-            other = rng.randrange(len(changed))
-            move = rng.random()
-            code, hint = changed[job]
-            if move < _CHANGE_BELOW:
-                changed[job] = (self._change_a_field(code), hint)
-            elif move < _MOVE_BELOW:
-                changed.insert(other, changed.pop(job))
-            elif move < _COPY_BELOW:  # bad cases repeat a pattern
-                changed[job] = (changed[other][0], PackingHint(changed[other][1].priority, rng.random()))
-            else:
-                changed[job] = (self.space.draw(rng), random_hint(rng))
-            if rng.random() < _LAST_MOVE_CHANCE:
-                return [(with_value(code, 0, min(code[0], most_work - 1)), hint) for code, hint in changed]
-
-    def _change_a_field(self, code: JobCode) -> JobCode:
-        rng = self.rng
-        field_number = rng.randrange(len(code))
-        last = len(self.space.fields[field_number].values) - 1
-        position = rng.choice((0, last, code[field_number] - 1, code[field_number] + 1, rng.randint(0, last)))
-        return with_value(code, field_number, min(last, max(0, position)))

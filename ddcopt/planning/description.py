@@ -85,22 +85,6 @@ def describe(instance: Source, *, datacenter: DatacenterSource | None = None) ->
     )
 
 
-def _summary(instance: Instance) -> str:
-    def counted(items: Sized, noun: str, ending: str = "s") -> str:
-        return f"{len(items):,} {noun}{'' if len(items) == 1 else ending}"
-
-    site = instance.datacenter
-    hardware = f"{counted(site.pools, 'pool')} and {counted(site.switches, 'switch', 'es')}"
-    releases = {job.release for job in instance.jobs}
-    if not releases:
-        return f"{instance.name}: {hardware}; no jobs"
-    arrivals = (
-        f"at {min(releases):,}" if len(releases) == 1 else f"from {min(releases):,} to {max(releases):,}"
-    )
-    jobs = counted(instance.jobs, "job")
-    return f"{instance.name}: {jobs} released {arrivals}; {hardware}; a tick is {instance.tick:f} s"
-
-
 def node_traits(node: Node) -> list[str]:
     """All that sets a node apart, but for its name, kind, capacity and uplink."""
     traits = []
@@ -132,13 +116,28 @@ def uplink_text(node: Node) -> str:
     return f"{node.bandwidth} Gb/s" + (f" ({node.background} taken)" if node.background else "")
 
 
+def _summary(instance: Instance) -> str:
+    def counted(items: Sized, noun: str, ending: str = "s") -> str:
+        return f"{len(items):,} {noun}{'' if len(items) == 1 else ending}"
+
+    site = instance.datacenter
+    hardware = f"{counted(site.pools, 'pool')} and {counted(site.switches, 'switch', 'es')}"
+    releases = {job.release for job in instance.jobs}
+    if not releases:
+        return f"{instance.name}: {hardware}; no jobs"
+    arrivals = (
+        f"at {min(releases):,}" if len(releases) == 1 else f"from {min(releases):,} to {max(releases):,}"
+    )
+    jobs = counted(instance.jobs, "job")
+    return f"{instance.name}: {jobs} released {arrivals}; {hardware}; a tick is {instance.tick:f} s"
+
+
 def _hardware(nodes: Iterable[Node]) -> pd.DataFrame:
     """A row for each set of equal nodes, by type and then by falling count."""
     by_type: dict[str, dict[tuple[str, ...], list[Node]]] = defaultdict(lambda: defaultdict(list))
     for node in nodes:
-        by_type[node_type(node)][pool_size(node), uplink_text(node), "; ".join(node_traits(node))].append(
-            node
-        )
+        looks = pool_size(node), uplink_text(node), "; ".join(node_traits(node))
+        by_type[node_type(node)][looks].append(node)
     rows = [
         (what, len(group), size, pool_size(group[0], len(group)), *rest)
         for what, alike in by_type.items()
@@ -200,14 +199,13 @@ def _offered_load(problem: Problem, classes: list[list[Footprint]]) -> pd.DataFr
         return least
 
     @cache
-    def unavoidable(shape: Shape) -> list[tuple[str, int]]:
-        uses = list(least_by_pace(shape).values())
-        return list(reduce(and_, uses).items())  # `&` of counters keeps the least of each
+    def unavoidable(shape: Shape) -> Counter[str]:
+        return reduce(and_, least_by_pace(shape).values())  # `&` of counters keeps the least of each
 
     users: dict[str, list[tuple[int, int, int, int]]] = defaultdict(list)
     for job, shape in enumerate(problem.shape_of):
         timed = [(problem.duration(job, pace), use) for pace, use in least_by_pace(shape).items()]
-        for group, amount in unavoidable(shape):
+        for group, amount in unavoidable(shape).items():
             if has_every_pace:
                 area = min(duration * use[group] for duration, use in timed)
             else:
@@ -223,16 +221,8 @@ def _offered_load(problem: Problem, classes: list[list[Footprint]]) -> pd.DataFr
             for start, *_, area in sorted(users[group], reverse=True):
                 total += area
                 busy_until = max(busy_until, start - (-total // capacity))
-            rows.append(
-                (
-                    group,
-                    capacity / 1000,
-                    len(users[group]),
-                    peak / capacity,
-                    total / capacity / span,
-                    busy_until,
-                )
-            )
+            loads = peak / capacity, total / capacity / span
+            rows.append((group, capacity / 1000, len(users[group]), *loads, busy_until))
     return pd.DataFrame(
         rows, columns=["resource", "capacity", "jobs", "peak_load", "mean_load", "busy_until"]
     )

@@ -119,6 +119,45 @@ def amount_text(amount: Decimal, unit: str) -> str:
     return f"{amount.normalize():,f} {unit}".strip()
 
 
+def with_values(site: Datacenter, field: str, values: dict[str, Decimal]) -> Datacenter:
+    """The data centre with other values of one field, by the name of the node."""
+
+    def changed(nodes: Sequence[SomeNode]) -> list[SomeNode]:
+        return [node.replace(**{field: values[node.name]}) if node.name in values else node for node in nodes]
+
+    return site.replace(pools=changed(site.pools), switches=changed(site.switches))
+
+
+def total_memory(instance: Instance, pooled: Decimal, step: Step) -> Dimension:
+    """The total memory, of which the part `pooled` lies in the pools, in proportion to their size.
+
+    The hosts share the rest in proportion to their memory today, or else to their cores.
+    """
+    site = instance.datacenter
+    hosts = pools_of(site, "cpu")
+    pools = pools_of(site, "memory")
+    local = _portions(hosts, 1 - pooled, "local_memory", "capacity")
+    remote = _portions(pools, pooled, "capacity")
+    amount = _step_of(step, BYTES, default=len(hosts))
+    today = sum((pool.capacity for pool in pools), ZERO) + sum(host.local_memory for host in hosts)
+    smallest = min(portion for portion in (*local.values(), *remote.values()) if portion)
+    enough = ceil((_total_demand(instance, "memory") + THOUSANDTH) / smallest / amount)
+    last = min(enough, int(MAX_AMOUNT // amount))
+
+    def build(total: Decimal) -> Datacenter:
+        def amounts(portions: dict[str, Decimal]) -> dict[str, Decimal]:
+            # A portion such as a third is a little short, which must not cost a whole thousandth.
+            exact = {name: round(total * portion, 12) for name, portion in portions.items()}
+            return {name: value.quantize(THOUSANDTH, ROUND_FLOOR) for name, value in exact.items()}
+
+        return with_values(with_values(site, "local_memory", amounts(local)), "capacity", amounts(remote))
+
+    present = min(last, ceil(today / amount))
+    return Dimension(
+        "total memory", "GB", amount, 1, today, 0, present, last, build, last == enough, pooled=pooled
+    )
+
+
 def _step_of(step: Step, measure: Measure, default: int = 1) -> Decimal:
     """A step as users give it, such as 32 or "32GB", in ddcopt's own unit."""
     try:
@@ -134,15 +173,6 @@ def _step_of(step: Step, measure: Measure, default: int = 1) -> Decimal:
 def _total_demand(instance: Instance, kind: str) -> Decimal:
     """What all jobs demand of a kind. No pool ever needs more."""
     return sum((job.demand.get(kind, ZERO) for job in instance.jobs), ZERO)
-
-
-def with_values(site: Datacenter, field: str, values: dict[str, Decimal]) -> Datacenter:
-    """The data centre with other values of one field, by the name of the node."""
-
-    def changed(nodes: Sequence[SomeNode]) -> list[SomeNode]:
-        return [node.replace(**{field: values[node.name]}) if node.name in values else node for node in nodes]
-
-    return site.replace(pools=changed(site.pools), switches=changed(site.switches))
 
 
 def _amount(
@@ -320,36 +350,6 @@ def _renamed(nodes: list[Node], suffix: str) -> list[Node]:
             node.replace(**{field: name + suffix for field, name in names.items() if name in inside})
         )
     return copies
-
-
-def total_memory(instance: Instance, pooled: Decimal, step: Step) -> Dimension:
-    """The total memory, of which the part `pooled` lies in the pools, in proportion to their size.
-
-    The hosts share the rest in proportion to their memory today, or else to their cores.
-    """
-    site = instance.datacenter
-    hosts = pools_of(site, "cpu")
-    pools = pools_of(site, "memory")
-    local = _portions(hosts, 1 - pooled, "local_memory", "capacity")
-    remote = _portions(pools, pooled, "capacity")
-    amount = _step_of(step, BYTES, default=len(hosts))
-    today = sum((pool.capacity for pool in pools), ZERO) + sum(host.local_memory for host in hosts)
-    smallest = min(portion for portion in (*local.values(), *remote.values()) if portion)
-    enough = ceil((_total_demand(instance, "memory") + THOUSANDTH) / smallest / amount)
-    last = min(enough, int(MAX_AMOUNT // amount))
-
-    def build(total: Decimal) -> Datacenter:
-        def amounts(portions: dict[str, Decimal]) -> dict[str, Decimal]:
-            # A portion such as a third is a little short, which must not cost a whole thousandth.
-            exact = {name: round(total * portion, 12) for name, portion in portions.items()}
-            return {name: value.quantize(THOUSANDTH, ROUND_FLOOR) for name, value in exact.items()}
-
-        return with_values(with_values(site, "local_memory", amounts(local)), "capacity", amounts(remote))
-
-    present = min(last, ceil(today / amount))
-    return Dimension(
-        "total memory", "GB", amount, 1, today, 0, present, last, build, last == enough, pooled=pooled
-    )
 
 
 def _portions(pools: list[Pool], whole: Decimal, *fields: str) -> dict[str, Decimal]:

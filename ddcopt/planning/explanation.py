@@ -15,7 +15,7 @@ from ddcopt.comparing.choices import is_optimiser
 from ddcopt.comparing.gaps import gap_text
 from ddcopt.comparing.statistics import rescue_note
 from ddcopt.datacenters import DatacenterSource, load_on
-from ddcopt.errors import InputError, UnsoundResult
+from ddcopt.errors import UnsoundResult
 from ddcopt.methods.checkpoints import stoppable
 from ddcopt.methods.lookup import MethodChoice
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_options, solve
@@ -23,7 +23,7 @@ from ddcopt.objectives.makespan import first_release
 from ddcopt.planning.dimensions import pools_of, with_values
 from ddcopt.planning.sizes import rebooked
 from ddcopt.problem.datacenter import Node
-from ddcopt.problem.fields import THOUSANDTH, exact_number
+from ddcopt.problem.fields import THOUSANDTH, require_number
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.limits import MAX_AMOUNT
 from ddcopt.problem.result import Result
@@ -71,10 +71,7 @@ def explain(
     run on that hardware instead of their own.
     Ctrl-C, SIGTERM or SIGHUP keeps what is proven.
     """
-    try:
-        fraction = exact_number(more, 1000, positive=True)
-    except ValueError as error:
-        raise InputError(f"more, a fraction such as 0.1, {error}") from None
+    fraction = require_number("more, a fraction such as 0.1,", more, 1000, positive=True)
     check_options(Options(time_limit))
     instance = load_on(instance, datacenter)
     upgrades = upgrades_of(instance, fraction)
@@ -98,7 +95,7 @@ def explain(
             if result.stop_reason == "interrupted" or low[-1] == high[number]:
                 continue
             upgraded = upgrades[names[number]](instance)
-            start = carried_over(base, upgraded)
+            start = _carried_over(base, upgraded)
             seconds = max(_LEAST_SECONDS, (deadline - time.monotonic()) / (number + 1))
             result = solved(upgraded, time_limit=seconds, start=start if is_optimiser(method) else None)
             low[number] = result.lower_bound or origin
@@ -113,17 +110,8 @@ def explain(
         # The optimum falls least if it was as low as it can be and stays as high as it can, and conversely.
         least = max(0, base_low - best)
         most = makespan - bound
-        rows.append(
-            (
-                name,
-                bound,
-                best,
-                least,
-                most,
-                least / max(1, base_low - origin),
-                most / max(1, makespan - origin),
-            )
-        )
+        gain = least / max(1, base_low - origin), most / max(1, makespan - origin)
+        rows.append((name, bound, best, least, most, *gain))
     problem = Problem(instance)
     gains = pd.DataFrame(rows, columns=_GAIN_COLUMNS)
     summary = f"The optimum is {makespan:,}."
@@ -172,7 +160,7 @@ def upgrades_of(instance: Instance, more: Decimal) -> dict[str, Upgrade]:
     return upgrades | {_ALL: partial(reduce, lambda before, upgrade: upgrade(before), upgrades.values())}
 
 
-def carried_over(result: Result, upgraded: Instance) -> Result:
+def _carried_over(result: Result, upgraded: Instance) -> Result:
     """The same starts and placements on an upgraded instance, where wider links can end jobs earlier."""
     problem = Problem(upgraded)
     schedule = rebooked(problem, result.schedule)
@@ -201,23 +189,15 @@ def _binding(problem: Problem, schedule: Schedule) -> pd.DataFrame:
         max([release, *(schedule[other].end for other in earlier)])
         for release, earlier in zip(problem.release, problem.predecessors, strict=True)
     ]
-    span = makespan_of(schedule) - first_release(problem.instance)
+    span = first_release(problem.instance), makespan_of(schedule)
     rows = []
     for resource, holds in holds_of(problem, schedule).items():
         load = Timeline(hold[1:] for hold in holds)
         room = problem.capacity[resource]
-        area = sum(amount * (end - start) for _, start, end, amount in holds)
         held_up = sum(
             ready[job] < start and load.at(start - 1) + amount > room for job, start, _, amount in holds
         )
-        rows.append(
-            (
-                problem.topology.resource_name(resource),
-                room / 1000,
-                area / room / span,
-                load.peak / room,
-                held_up,
-            )
-        )
-    rows.sort(key=lambda row: (-row[4], -row[2]))
-    return pd.DataFrame(rows, columns=_BINDING_COLUMNS)
+        name = problem.topology.resource_name(resource)
+        rows.append((name, room / 1000, load.mean(*span) / room, load.peak / room, held_up))
+    table = pd.DataFrame(rows, columns=_BINDING_COLUMNS)
+    return table.sort_values(["jobs_held_up", "mean_use"], ascending=False, ignore_index=True)

@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
 from itertools import pairwise
 from math import isqrt, log
 
@@ -67,9 +66,9 @@ def frontier(
     workers = available_cores() if workers is None else workers
     method = method.strip().lower()
     check_options(Options(time_limit, workers, seed))
-    target = Criterion(objective, None, finish_by, energy)
-    loaded = load(instance)
-    if target.objective.cost is None:
+    criterion = Criterion(objective, None, finish_by, energy)
+    instance = load(instance)
+    if criterion.objective.cost is None:
         raise InputError(
             f"a frontier sets the makespan against energy, latency, inter-rack, flow or late, not {objective}"
         )
@@ -80,11 +79,11 @@ def frontier(
     named = name_methods(POLICY_NAMES if policies is None else policies)
     for name in filter(is_optimiser, named):
         raise InputError(f"{name} is no policy; give it as the method")
-    target.require_valid(loaded)
-    entries = entries_of(named, [RuleSet()], target.objective, isolate)
+    criterion.require_valid(instance)
+    entries = entries_of(named, [RuleSet()], criterion.objective, isolate)
     options = {"time_limit": time_limit, "workers": workers, "seed": seed, "solver": solver}
-    runs = InstanceRuns(loaded, target, options, progress, lambda: work.note_change())
-    tracer = _Tracer(runs, Entry(method, method))
+    runs = InstanceRuns(instance, criterion, options, progress, lambda: work.note_change())
+    tracer = _Tracer(runs, method)
     with stoppable(tracer.table, checkpoint) as work:
         for entry in entries:
             runs.run(entry)
@@ -95,9 +94,9 @@ def frontier(
 class _Tracer:
     """Chooses the deadlines of one frontier. Each step asks for the least value under one deadline."""
 
-    def __init__(self, runs: InstanceRuns, optimiser: Entry) -> None:
+    def __init__(self, runs: InstanceRuns, method: str) -> None:
         self.runs = runs
-        self._optimiser = optimiser
+        self._optimiser = Entry(method, method)
         self._last: int | None = None  # the user's last deadline
         self._solved: set[int] = set()
 
@@ -105,10 +104,10 @@ class _Tracer:
         """Find the two ends, and then fill in between them."""
         runs = self.runs
         self._end_time = time.monotonic() + time_limit
-        shortest = runs.find_best_makespan(self._optimiser.name, time_limit=self._share(points + 1)).makespan
+        shortest = runs.find_best_makespan(self._optimiser.name, self._share(points + 1))
         if shortest is None:
             return
-        self._last = runs.target.deadline(runs.instance, shortest)
+        self._last = runs.criterion.deadline(runs.instance, shortest)
         self._solve(self._last, points)
         if self._last is None or shortest < self._last:
             self._solve(shortest, points - 1)
@@ -118,27 +117,68 @@ class _Tracer:
                 return
             self._solve(deadline, left)
 
+    def table(self, interrupted: bool) -> pd.DataFrame:
+        """The frontier as far as it is known."""
+        runs = self.runs
+        rows = []
+        for deadline in self._deadlines():
+            known = runs.known.under(deadline)
+            value, makespan, result = runs.in_time(deadline)[0]
+            bound = known.lower_bound or 0
+            status = "optimal" if value == bound else "feasible"
+            rows.append((deadline, makespan, value, bound, status, known.best_from, known.bound_from, result))
+        failed = defaultdict(list)
+        policies = []
+        rescues = []
+        for entry, outcome in runs.made:
+            failed[outcome.reason].append(entry.name)
+            if outcome.value is None or entry == self._optimiser:
+                continue
+            known = runs.known.under(outcome.makespan)
+            policies.append(
+                {
+                    "method": entry.name,
+                    "makespan": outcome.makespan,
+                    "value": outcome.value,
+                    "optimum_min": known.lower_bound or 0,
+                    "optimum_max": known.best_known,
+                    "rescued": outcome.rescued,
+                }
+            )
+            if outcome.rescued:
+                note = rescue_note(entry.name, runs.instance.name, outcome.rescued, len(runs.instance.jobs))
+                rescues.append(f"{RESCUE_MARK} {note}")
+        notes = [f"{', '.join(names)}: {reason}" for reason, names in failed.items() if reason]
+        notes += notes_of_the_best([outcome for _, outcome in runs.made if outcome.finish_by is not None])
+        table = pd.DataFrame(rows, columns=_COLUMNS)
+        table.attrs = {
+            "instance": runs.instance.name,
+            "objective": runs.criterion.objective.name,
+            "makespan_bound": runs.makespan_bound,
+            "notes": notes + rescues,
+            "policies": policies,
+            "interrupted": interrupted,
+        }
+        return table
+
     def _share(self, solves_left: int) -> float:
         return max(_LEAST_SECONDS, (self._end_time - time.monotonic()) / solves_left)
 
     def _solve(self, deadline: int | None, solves_left: int) -> None:
-        solve = partial(self.runs.run, self._optimiser, deadline, True, time_limit=self._share(solves_left))
-        if deadline is None:
-            solve(then="makespan")  # without it, the schedule might run its jobs one at a time
+        seconds = self._share(solves_left)
+        if deadline is None:  # without a second objective, the schedule might run its jobs one at a time
+            self.runs.run(self._optimiser, time_limit=seconds, then="makespan")
             return
         self._solved.add(deadline)
         if not self.runs.known.under(deadline).proven:
-            solve()
+            self.runs.run(self._optimiser, deadline, time_limit=seconds)
 
     def _deadlines(self) -> list[int]:
         """Those solved for, and the makespans of the shortest and of the cheapest schedule."""
-        known = [
-            each[:2] for each in self.runs.known.schedules if self._last is None or each[1] <= self._last
-        ]
-        if not known:
+        if not (known := self.runs.in_time(self._last)):
             return []
-        shortest = min(makespan for _, makespan in known)
-        ends = {shortest} if self._last in self._solved else {shortest, min(known)[1]}
+        shortest = min(schedule.makespan for schedule in known)
+        ends = {shortest} if self._last in self._solved else {shortest, known[0].makespan}
         return sorted(self._solved | ends)
 
     def _next_deadline(self) -> int | None:
@@ -151,8 +191,8 @@ class _Tracer:
         origin = first_release(self.runs.instance) - 1
         value_before = None
         for early, late in pairwise(self._deadlines()):
-            before, _ = self._best_by(early)
-            after, end = self._best_by(late)
+            before = self.runs.in_time(early)[0].value
+            after, end, _ = self.runs.in_time(late)[0]
             if end > early + 1:
                 middle = origin + isqrt((early + 1 - origin) * (end - 1 - origin))
                 # After a solve that gained nothing, one at the last tick can show that all the rest is flat.
@@ -160,60 +200,3 @@ class _Tracer:
                 stretches.append(((before - after) * log((end - origin) / (early - origin)), deadline))
             value_before = before
         return max(stretches)[1] if stretches else None
-
-    def _best_by(self, deadline: int) -> tuple[int, int]:
-        return min(each[:2] for each in self.runs.known.schedules if each[1] <= deadline)
-
-    def table(self, interrupted: bool) -> pd.DataFrame:
-        """The frontier as far as it is known."""
-        runs = self.runs
-        rows = []
-        for deadline in self._deadlines():
-            known = runs.known.under(deadline)
-            value, makespan = self._best_by(deadline)
-            bound = known.lower_bound or 0
-            status = "optimal" if value == bound else "feasible"
-            rows.append(
-                (
-                    deadline,
-                    makespan,
-                    value,
-                    bound,
-                    status,
-                    known.best_from,
-                    known.bound_from,
-                    runs.best_by(deadline),
-                )
-            )
-        failed = defaultdict(list)
-        policies = []
-        rescues = []
-        for entry, outcome in runs.made:
-            failed[outcome.reason].append(entry.name)
-            if outcome.rescued and entry != self._optimiser:
-                note = rescue_note(entry.name, runs.instance.name, outcome.rescued, len(runs.instance.jobs))
-                rescues.append(f"{RESCUE_MARK} {note}")
-            if outcome.value is not None and entry != self._optimiser:
-                known = runs.known.under(outcome.makespan)
-                policies.append(
-                    {
-                        "method": entry.name,
-                        "makespan": outcome.makespan,
-                        "value": outcome.value,
-                        "optimum_min": known.lower_bound or 0,
-                        "optimum_max": known.best_known,
-                        "rescued": outcome.rescued,
-                    }
-                )
-        notes = [f"{', '.join(names)}: {reason}" for reason, names in failed.items() if reason]
-        notes += notes_of_the_best([outcome for _, outcome in runs.made if outcome.finish_by is not None])
-        table = pd.DataFrame(rows, columns=_COLUMNS)
-        table.attrs = {
-            "instance": runs.instance.name,
-            "objective": runs.target.objective.name,
-            "makespan_bound": runs.makespan_bound,
-            "notes": notes + rescues,
-            "policies": policies,
-            "interrupted": interrupted,
-        }
-        return table

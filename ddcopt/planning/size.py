@@ -42,9 +42,8 @@ _LEAST_SECONDS = 1e-3  # to share out, since the turns divide by each budget
 _POOLED_PARTS = (0.1, 0.25, 0.5)  # of the total memory, unless the user lists others
 # Where the curve's sizes lie in its range. The ends come first, since the time may not reach to all.
 _CURVE_POINTS = (0, 1, 1 / 2, 1 / 4, 3 / 4, 1 / 8, 3 / 8, 5 / 8)
-_POLICY_WEIGHT = (
-    0.25  # a policy's time as a share of an optimiser's; all policies together get at most as much
-)
+# A policy's time as a share of an optimiser's. All policies together get at most as much as one optimiser.
+_POLICY_WEIGHT = 0.25
 _TODAY_SHARE = 0.2  # of the time, for the makespan on today's hardware
 _CURVE_SHARE = 0.25  # of the time, for the sizes far from the answer
 _CHECKING_SECONDS_PER_JOB = 3e-4  # the last run's schedule is checked after its time is up
@@ -177,10 +176,7 @@ def _fraction_of(given: float | str, option: str, most: int) -> Decimal:
 
 def _deadline_within(slowdown: Fraction, today: Result, instance: Instance) -> Requirement:
     """The deadline that lies this much above the makespan on today's hardware."""
-    if today.makespan is None:
-        raise InputError(
-            f"{instance.name}: --within needs a schedule on today's hardware, but: {today.reason}"
-        )
+    assert today.makespan is not None
     tick = deadline_above(instance, today.makespan, slowdown)
     best = "optimum" if today.status == "optimal" else "best known makespan"
     words = f"within {float(slowdown * 100):g}% of today's {best}, {today.makespan:,}"
@@ -237,19 +233,19 @@ def _best_today(
             if runs.known.under(None).proven:
                 break
             if is_optimiser(entry.method):
-                runs.run(entry, share=True, time_limit=max(end - time.monotonic(), share / 2))
-            elif runs.best_by(None) is None or time.monotonic() < end - share / 2:
+                runs.run(entry, time_limit=max(end - time.monotonic(), share / 2))
+            elif not runs.in_time() or time.monotonic() < end - share / 2:
                 runs.run(entry, time_limit=share)
     except KeyboardInterrupt:
-        if runs.best_by(None) is None:
+        if not runs.in_time():
             raise
         stop_reason = "interrupted"
-    best = runs.best_by(None)
-    if best is None:
-        return Result(status="unknown", reason=runs.made[0][1].reason)
-    return best.replace(
-        status="optimal" if runs.known.under(None).proven else "feasible", stop_reason=stop_reason
-    )
+    if not runs.in_time():
+        raise InputError(
+            f"{instance.name}: --within needs a schedule on today's hardware, but: {runs.made[0][1].reason}"
+        )
+    status = "optimal" if runs.known.under(None).proven else "feasible"
+    return runs.in_time()[0].result.replace(status=status, stop_reason=stop_reason)
 
 
 def _searches(sizes: Sizes, methods: dict[str, Method], seconds: float) -> list[SizeSearch]:

@@ -4,6 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from bisect import insort
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from itertools import count, pairwise
 from math import ceil
 from typing import Any, NamedTuple
@@ -49,6 +50,7 @@ class Trial(NamedTuple):
     bound: int | None = None
 
 
+@dataclass(eq=False)
 class SizeSearch(ABC):
     """One method's work on the sizes of one dimension.
 
@@ -59,11 +61,12 @@ class SizeSearch(ABC):
         failure: why it stopped, if it failed.
     """
 
-    def __init__(self, sizes: Sizes, name: str, method: Method, budget: float) -> None:
-        self.sizes = sizes
-        self.name = name
-        self.method = method
-        self.budget = budget
+    sizes: Sizes
+    name: str
+    method: Method
+    budget: float
+
+    def __post_init__(self) -> None:
         self.seconds = 0.0
         self.best: Witness | None = None
         self.trials: list[Trial] = []
@@ -91,15 +94,15 @@ class SizeSearch(ABC):
 class Narrowing(SizeSearch):
     """An optimiser's interval, narrowed from both ends. Schedules carry up, and refutations down."""
 
-    def __init__(self, sizes: Sizes, name: str, method: Method, budget: float) -> None:
-        super().__init__(sizes, name, method, budget)
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self._low = 0
         self._schedules: dict[int, tuple[int, Rows]] = {}  # by size, the best value and its schedule
         self._undecided: set[int] = set()  # in runs of `_effort` seconds
-        jobs = len(sizes.instance.jobs)
-        self._effort = min(budget / 4, max(budget * _FIRST_EFFORT, jobs * _SECONDS_PER_JOB))
+        jobs = len(self.sizes.instance.jobs)
+        self._effort = min(self.budget / 4, max(self.budget * _FIRST_EFFORT, jobs * _SECONDS_PER_JOB))
         self._runs_refute = jobs <= _MOST_JOBS_TO_REFUTE
-        self._reach = 1
+        self._reach = 1  # the most steps above a size that fell short at which the next schedule is sought
 
     @property
     def low(self) -> int:
@@ -125,7 +128,7 @@ class Narrowing(SizeSearch):
         sizes = self.sizes
         if len(sizes.instance.jobs) < _FEWEST_JOBS_TO_DESCEND or self.method.name not in ("auto", "search"):
             return False
-        from ddcopt.search.readiness import kernels_ready
+        from ddcopt.search.readiness import kernels_ready  # numba is slow to load
 
         return not sizes.dimension.adds_nodes and not sizes.objective.drops_jobs and kernels_ready()
 
@@ -223,11 +226,7 @@ class Narrowing(SizeSearch):
             run = sizes.new_run(
                 sizes.problem(steps), sizes.requirement.question, min(self._effort, seconds / 2)
             )
-            is_refuted = sizes.cannot_place(steps)
-            if not is_refuted:
-                refute_target(run)
-                is_refuted = run.misses_target
-            if is_refuted:
+            if sizes.cannot_place(steps) or refute_target(run):
                 self._refute(steps)
                 self.trials.append(Trial(steps, None, run.lower_bound))
                 jump *= 3
@@ -302,33 +301,22 @@ class Narrowing(SizeSearch):
             raise UnsoundResult(f"{self.sizes.instance.name}: {size} was refuted, but has a checked schedule")
 
 
-def _one_after_another(problem: Problem) -> list[Booking]:
-    bookings = {}
-    now = 0
-    for job in problem.topological_order:
-        fastest = placements_of(problem).fastest(job)
-        assert fastest is not None
-        bookings[job] = problem.book(job, max(now, problem.release[job]), fastest)
-        now = bookings[job].end
-    return [bookings[job] for job in range(len(bookings))]
-
-
+@dataclass(eq=False)
 class Scan(SizeSearch):
     """A policy's least size. More hardware can make a policy worse, so no size speaks for any other.
 
     The sizes that one of the `optimisers` has refuted are left out, and they are offered its schedules.
     """
 
-    def __init__(
-        self, sizes: Sizes, name: str, method: Method, budget: float, optimisers: list[Narrowing]
-    ) -> None:
-        super().__init__(sizes, name, method, budget)
-        self._optimisers = optimisers
+    optimisers: list[Narrowing]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self._would_do: dict[int, bool] = {}  # by size that was tried
 
     @property
     def low(self) -> int:
-        return max([self.sizes.low, *(optimiser.low for optimiser in self._optimisers)])
+        return max([self.sizes.low, *(optimiser.low for optimiser in self.optimisers)])
 
     @property
     def untried(self) -> int:
@@ -358,7 +346,7 @@ class Scan(SizeSearch):
         for steps in self.sizes.dimension.rising():
             if self.best is None and steps >= self.low:
                 yield steps
-                if not self._optimisers:
+                if not self.optimisers:
                     self.sizes.relax(steps, self.budget / 4)
                 if steps >= self.low:
                     self.try_size(steps)
@@ -410,6 +398,18 @@ class Scan(SizeSearch):
     def _keep(self, steps: int, run: Run) -> None:
         found = self._checked(self.sizes.witness(steps, rows_of(run.problem, run.best()[0]), self.name))
         self.best = found._replace(result=found.result.replace(rescued=run.rescued, options=run.details))
-        for optimiser in self._optimisers:
+        for optimiser in self.optimisers:
             if optimiser.best is None or steps < optimiser.best.steps:
                 optimiser.offer(steps, found.result.schedule)
+
+
+def _one_after_another(problem: Problem) -> list[Booking]:
+    """The schedule in which each job runs alone, in its fastest placement."""
+    bookings = {}
+    now = 0
+    for job in problem.topological_order:
+        fastest = placements_of(problem).fastest(job)
+        assert fastest is not None
+        bookings[job] = problem.book(job, max(now, problem.release[job]), fastest)
+        now = bookings[job].end
+    return [bookings[job] for job in range(len(bookings))]

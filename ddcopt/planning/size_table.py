@@ -1,5 +1,6 @@
 """The table that `size` returns, and the sentences that go with it."""
 
+from collections.abc import Iterator
 from functools import partial
 from math import inf, isfinite, isnan, nan
 from typing import Any
@@ -11,11 +12,10 @@ from ddcopt.planning.dimensions import pools_of
 from ddcopt.planning.size_searches import Narrowing, Scan, SizeSearch
 from ddcopt.problem.instance import Instance
 
-OBJECT_COLUMNS = ["sized_instance", "result"]
 _COLUMNS = [
     *("method", "status", "capacity", "capacity_bound", "total", "total_bound", "today", "saving_min"),
     *("saving_max", "excess_min", "excess_max", "makespan", "dropped", "fails_again", "untried", "seconds"),
-    *("reason", *OBJECT_COLUMNS),
+    *("reason", "sized_instance", "result"),
 ]
 _POOLING_COLUMNS = ["pooling_saving_min", "pooling_saving_max"]
 
@@ -33,7 +33,7 @@ def size_table(
     table = pd.DataFrame(rows, columns=_COLUMNS).astype(
         dict.fromkeys(["makespan", "dropped", "untried"], "Int64")
     )
-    notes = _notes(searches, today, is_relative)
+    notes = list(_notes(searches, today, is_relative))
     trials = []
     if dimension.pooled is None:
         trials = [
@@ -82,20 +82,28 @@ def _row(search: SizeSearch, peers: list[SizeSearch]) -> dict[str, Any]:
         "total": total,
         "today": today,
         "saving_min": _saving(total, today),
-        "saving_max": _saving(total if isinstance(search, Scan) else total_of(search.low), today),
         "excess_min": total - total_of(min((peer.best.steps for peer in peers if peer.best), default=None)),
         "excess_max": total - total_of(max(peer.low for peer in peers)),
-        "least_possible": amount(search.least_possible if isinstance(search, Scan) else search.low),
         "seconds": round(search.seconds, 3),
         "reason": search.failure,
         "sized_instance": best and best.instance,
         "result": best and best.result,
     }
     if isinstance(search, Scan):
-        row |= {"fails_again": amount(search.fails_again), "untried": search.untried}
+        row |= {
+            "saving_max": row["saving_min"],
+            "least_possible": amount(search.least_possible),
+            "fails_again": amount(search.fails_again),
+            "untried": search.untried,
+        }
     if isinstance(search, Narrowing):
         search.require_sound()
-        row |= {"capacity_bound": amount(search.low), "total_bound": total_of(search.low)}
+        row |= {
+            "saving_max": _saving(total_of(search.low), today),
+            "least_possible": amount(search.low),
+            "capacity_bound": amount(search.low),
+            "total_bound": total_of(search.low),
+        }
         if steps == search.low:
             row["status"] = "optimal"
     if best is not None:
@@ -125,31 +133,27 @@ def _why_not_found(search: SizeSearch) -> str:
     return f"no size that was tried would do, up to {largest}; the best run {verb} {best:,}"
 
 
-def _notes(searches: list[SizeSearch], today: Instance, is_relative: bool) -> list[str]:
+def _notes(searches: list[SizeSearch], today: Instance, is_relative: bool) -> Iterator[str]:
     sizes = searches[0].sizes
     site = sizes.instance.datacenter
-    notes = []
     if site.remote_shares != today.datacenter.remote_shares:
-        notes.append(f"Jobs were allowed the remote shares {', '.join(map(str, site.remote_shares))}.")
+        yield f"Jobs were allowed the remote shares {', '.join(map(str, site.remote_shares))}."
     if sizes.dimension.name.startswith(("local memory", "total memory")):
         if any(job.sensitivity for job in today.jobs) and not any(
             host.local_latency for host in pools_of(site, "cpu")
         ):
-            notes.append("The hosts state no local_latency, so their own memory counts as taking 0 ns.")
+            yield "The hosts state no local_latency, so their own memory counts as taking 0 ns."
         if min(site.remote_shares) == 1:
-            notes.append("The only remote share is 1, so no job can use local memory.")
+            yield "The only remote share is 1, so no job can use local memory."
     a_policy_missed = any(isinstance(search, Scan) and search.best is None for search in searches)
     if is_relative and a_policy_missed and len({search.name for search in searches}) > 1:
-        notes.append(
+        yield (
             "The deadline follows the best of the methods. To hold a policy to its own makespan on "
             "today's hardware, list it alone."
         )
     rescued = dict.fromkeys(search.name for search in searches if search.best and search.best.result.rescued)
     if rescued:
-        notes.append(
-            f"{', '.join(rescued)}: refused jobs on an idle data centre, which were then placed for it."
-        )
-    return notes
+        yield f"{', '.join(rescued)}: refused jobs on an idle data centre, which were then placed for it."
 
 
 def _add_pooling_savings(table: pd.DataFrame, least: list[float]) -> list[str]:

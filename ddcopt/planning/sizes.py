@@ -3,6 +3,7 @@
 import time
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -47,6 +48,7 @@ class Witness(NamedTuple):
     result: Result
 
 
+@dataclass
 class Sizes:
     """The instance at each size of a dimension. A size is counted in steps.
 
@@ -57,21 +59,20 @@ class Sizes:
         low: the least size that the capacity LP has not refuted.
     """
 
-    def __init__(
-        self, instance: Instance, dimension: Dimension, requirement: Requirement, whole: Run
-    ) -> None:
-        self.instance = instance
-        self.dimension = dimension
-        self.requirement = requirement
-        self.whole = whole
-        self.objective = requirement.question.objective
-        self.limit = requirement.question.target or 0
+    instance: Instance
+    dimension: Dimension
+    requirement: Requirement
+    whole: Run
+
+    def __post_init__(self) -> None:
+        self.objective = self.requirement.question.objective
+        self.limit = self.requirement.question.target or 0
         self.most_dropped = self.limit if self.objective.drops_jobs else 0
-        self.low = dimension.first
+        self.low = self.dimension.first
         self._relaxed: set[int] = set()
-        self.datacenter = lru_cache(maxsize=16)(dimension.datacenter)
+        self.datacenter = lru_cache(maxsize=16)(self.dimension.datacenter)
         self.problem = lru_cache(maxsize=2)(
-            lambda steps: Problem(with_parts(instance, instance.jobs, self.datacenter(steps)))
+            lambda steps: Problem(with_parts(self.instance, self.instance.jobs, self.datacenter(steps)))
         )
 
     def capacities(self, steps: int) -> dict[str, int]:
@@ -188,8 +189,8 @@ class Sizes:
         return f"what binds{when} is {scarcity.names()}"
 
 
-def refute_target(run: Run) -> None:
-    """Offer the run those lower bounds that need no schedule, as far as they could pass its target."""
+def refute_target(run: Run) -> bool:
+    """Offer the run those lower bounds that need no schedule, and say whether one passes its target."""
     if not run.objective.drops_jobs:
         bounds = BoundSequence(run)
         bounds.area(run.time_left / 2)
@@ -203,11 +204,20 @@ def refute_target(run: Run) -> None:
             packing = run.inner(
                 Transformation(running, Question(target=1)), run.time_left / (_PEAKS_PACKED - number)
             )
-            refute_target(packing)
-            if packing.misses_target:
+            if refute_target(packing):
                 run.offer_bound(1, "the jobs that run at one moment")
             if run.should_stop():
-                return
+                break
+    return run.misses_target
+
+
+def rebooked(problem: Problem, rows: Rows) -> list[Booking]:
+    """The same starts and placements on hardware that has those pools. Durations are worked out anew."""
+    bookings = [DROPPED] * len(problem.jobs)
+    for row in rows:
+        job = problem.job_index[row.job]
+        bookings[job] = problem.book(job, row.start, booking_of(problem, row).footprint)
+    return bookings
 
 
 def _running_at_peaks(problem: Problem) -> Iterator[tuple[int, Problem]]:
@@ -227,12 +237,3 @@ def _running_at_peaks(problem: Problem) -> Iterator[tuple[int, Problem]]:
 
 def _has_pools(problem: Problem, rows: Rows) -> bool:
     return all(pool in problem.topology.index for row in rows for pool in row.pools.values())
-
-
-def rebooked(problem: Problem, rows: Rows) -> list[Booking]:
-    """The same starts and placements on hardware that has those pools. Durations are worked out anew."""
-    bookings = [DROPPED] * len(problem.jobs)
-    for row in rows:
-        job = problem.job_index[row.job]
-        bookings[job] = problem.book(job, row.start, booking_of(problem, row).footprint)
-    return bookings

@@ -7,7 +7,6 @@ import pytest
 
 import ddcopt
 from ddcopt.checking.schedules import check_claims
-from ddcopt.exact.admission import solving
 from ddcopt.objectives.blocking import KNOWS_THE_FUTURE
 from ddcopt.studies import best_admission
 from tests.support.admission import solved_admission
@@ -54,7 +53,7 @@ def test_the_result_as_a_file_and_a_table(tmp_path):
 
 
 def test_without_the_exact_model_there_is_still_a_bound_and_a_selection_above_the_policies(monkeypatch):
-    monkeypatch.setattr(solving, "MAX_ARCS", 0)
+    monkeypatch.setattr("ddcopt.exact.admission.MAX_ARCS", 0)
     instance = ddcopt.generate("risa", jobs=200, racks=1)
     table = compare_blocking(instance, "risa,risa-bf,nalb,bf", time_limit=600, workers=1).set_index("method")
     best, policies = table.iloc[-1], table.iloc[:-1]
@@ -66,7 +65,7 @@ def test_without_the_exact_model_there_is_still_a_bound_and_a_selection_above_th
 
 def test_the_policies_rows_are_the_simulators(monkeypatch):
     instance = ddcopt.generate("risa", jobs=120, racks=2, units=32)
-    monkeypatch.setattr(solving, "MAX_ARCS", 0)
+    monkeypatch.setattr("ddcopt.exact.admission.MAX_ARCS", 0)
     table = compare_blocking(instance, "nulb,risa", workers=1).set_index("method")
     for policy in ("nulb", "risa"):
         run = ddcopt.simulate(instance, policy)
@@ -102,7 +101,9 @@ def test_a_failed_row_is_printed_without_figures(cli, tmp_path):
 
 
 def test_ctrl_c_keeps_the_rows_and_calls_nothing_optimal(monkeypatch):
-    monkeypatch.setattr(solving, "_bound_and_improve", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(
+        "ddcopt.methods.auto.offer_pooled_bounds", lambda *_, **__: signal.raise_signal(signal.SIGINT)
+    )
     table = compare_blocking([TRAP, on_one_pool(1, (1, 1))], "ff", workers=1)
     assert table.attrs["interrupted"] and list(table.method) == ["ff", "best known"]
     assert (table.excess_min[0], table.excess_max[0]) == (0, 0.75)

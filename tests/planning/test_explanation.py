@@ -78,7 +78,7 @@ def test_ctrl_c_keeps_what_is_proven(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("ddcopt.planning.explanation.carried_over", interrupt)
+    monkeypatch.setattr("ddcopt.planning.explanation._carried_over", interrupt)
     found = explain(on_one_pool(10, (10, 5.5), (10, 5.5)))
     assert found.result.makespan == 20 and "Interrupted" in found.summary
     assert found.gains.saved_min[0] == 0 and found.gains.saved_max[0] >= 10

@@ -152,7 +152,7 @@ def test_earlier_runs_are_never_shown_under_another_deadline(in_this_process):
         (["--finish-by", 9, "--orders", 3], "with a deadline"),
     ],
 )
-def test_a_wrong_target_is_refused_before_any_run(cli, arguments, message):
+def test_a_wrong_criterion_is_refused_before_any_run(cli, arguments, message):
     for command in (["compare"], ["bench", "--out", "study"]):
         outcome = cli(*command, "five", *arguments)
         assert outcome.code == 2 and message in outcome.err and not Path("study").exists()

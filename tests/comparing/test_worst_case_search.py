@@ -22,14 +22,13 @@ def test_a_packing_is_never_shorter_than_the_optimum(seed, most_placements, monk
     feasible = []
     for code in [*(space.draw(rng) for _ in range(12)), space.plainest()]:
         alone = space.instance([code])
-        options = catalogue.options(Problem(alone), 0)
-        assert (options[0][0] if options else None) == brute_force(alone)
-        feasible += [code] * bool(options)
+        modes = catalogue.modes(Problem(alone), 0)
+        assert (modes[0][0] if modes else None) == brute_force(alone)
+        feasible += [code] * bool(modes)
     problem = Problem(space.instance((feasible * 3)[:3]))
-    options = [catalogue.options(problem, job) for job in range(3)]
+    modes = [catalogue.modes(problem, job) for job in range(3)]
     lengths = [
-        packing.pack(problem.capacity, options, [packing.random_hint(rng) for _ in options])
-        for _ in range(30)
+        packing.pack(problem.capacity, modes, [packing.random_hint(rng) for _ in modes]) for _ in range(30)
     ]
     assert min(lengths) >= brute_force(problem.instance)
 

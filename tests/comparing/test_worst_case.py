@@ -163,7 +163,7 @@ def test_bad_input_is_refused_before_the_search(cli, arguments, message):
 
 
 def test_a_data_centre_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(finding, "MOST_POOLS", 5)
+    monkeypatch.setattr(finding, "_MOST_POOLS", 5)
     with pytest.raises(ddcopt.InputError, match="6 pools, past the limit of 5"):
         worst_case("ff")
 
@@ -199,7 +199,7 @@ def test_the_library_has_an_explained_worst_case_for_each_policy(policy):
     makespan, optimum = ddcopt.solve(instance, policy).makespan, best_known(instance)
     assert optimum.status == "optimal" and len(instance.jobs) <= 8
     assert makespan / optimum.makespan >= 1.8
-    page = (Path(__file__).parents[3] / "docs" / "worst-cases.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "worst-cases.md").read_text(encoding="utf-8")
     figures = f"{len(instance.jobs)} | {makespan} | {optimum.makespan} | {makespan / optimum.makespan:.2f}"
     assert f"| `{instance.name}` | {figures} | {instance.meta['why']} |" in page
 

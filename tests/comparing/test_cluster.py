@@ -106,13 +106,11 @@ def test_the_manuals_slurm_script_admits_only_the_holder_of_its_key(slurm_job, c
     address = json.loads((private / "scheduler.json").read_text())["address"]
     assert address.startswith("tls://127.0.0.1:") and private.stat().st_mode & 0o077 == 0
 
-    listening = [
-        connection.laddr
-        for process in psutil.Process(slurm_job.pid).children(recursive=True)
-        if "child_" not in " ".join(process.cmdline())
-        for connection in process.net_connections()
-        if connection.status == "LISTEN"
-    ]
+    listening = []
+    for process in psutil.Process(slurm_job.pid).children(recursive=True):
+        with suppress(psutil.Error):  # a run's process may end at any moment
+            if "child_" not in " ".join(process.cmdline()):
+                listening += [each.laddr for each in process.net_connections() if each.status == "LISTEN"]
     assert {place.ip for place in listening} == {"127.0.0.1"}
     answers = []
     for place in listening:

@@ -47,7 +47,7 @@ def test_a_policys_parameter_reaches_it_and_becomes_a_column_and_a_section():
 
 
 def test_the_example_of_the_docs():
-    page = (Path(__file__).parents[3] / "docs/bench.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/bench.md").read_text(encoding="utf-8")
     design = design_of(page.partition("```toml")[2].partition("```")[0])
     assert [instance.name for instance in design.instances.values()] == [
         "cxl rack_latency=150",

@@ -15,7 +15,7 @@ from tests.support.cases import CASES
 from tests.support.studies import OWN_POLICY
 
 pytestmark = pytest.mark.usefixtures("library")
-RELEASED = Path(__file__).parents[2] / "released"
+RELEASED = Path(__file__).parents[1] / "released"
 # With `least` at 1 it ends at 7, and at 2 it runs one job at a time and ends at 12.
 CAUTIOUS = """
 from ddcopt.heuristics import Placement
