@@ -55,13 +55,13 @@ def load_datacenter(source: DatacenterSource, changes: Mapping[str, Any] | None 
     Values of a TOML file are replaced in the same way as a preset's: `rack.toml:rack.host.count=16`.
     `changes` gives such values as a mapping.
     """
-    if not isinstance(source, Datacenter | Instance | str | os.PathLike):
-        raise InputError(f"the data centre must be a preset, a file or a Datacenter, not {source!r}")
     if isinstance(source, Datacenter | Instance):
         _refuse_changes(changes, "this data centre")
         return source.datacenter if isinstance(source, Instance) else source
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"the data centre must be a preset, a file or a Datacenter, not {source!r}")
     name, settings = _name_and_settings(source)
-    changes = dotted_keys(_parameters(settings, str(source))) | dotted_keys(changes or {})
+    changes = dotted_keys(_parameters(name, settings)) | dotted_keys(changes or {})
     if is_readable_file(name):
         if ".json" not in Path(name.lower()).suffixes:
             return _read_toml(name, changes)
@@ -77,11 +77,6 @@ def load_datacenter(source: DatacenterSource, changes: Mapping[str, Any] | None 
         f"{name}: no such file or data centre preset ({', '.join(generators.PRESETS)})"
         + did_you_mean(name, generators.PRESETS)
     )
-
-
-def datacenter_file(source: PathLike | None) -> str:
-    """The file, if any, that `load_datacenter` reads for this source, so that no output replaces it."""
-    return "" if source is None else _name_and_settings(source)[0]
 
 
 def load_on(source: Source, datacenter: DatacenterSource | None) -> Instance:
@@ -129,6 +124,21 @@ def warn_of_jobs_left_out(instance: Instance) -> None:
         )
 
 
+def datacenter_file(source: PathLike | None) -> str:
+    """The file, if any, that `load_datacenter` reads for this source, so that no output replaces it."""
+    return "" if source is None else _name_and_settings(source)[0]
+
+
+def datacenter_label(source: DatacenterSource, number: int = 1) -> str:
+    """A file's or a preset's name with the values that were set; a `Datacenter` goes by its number."""
+    if isinstance(source, Datacenter):
+        return f"data centre {number}"
+    if isinstance(source, Instance):
+        return source.name
+    name, settings = _name_and_settings(source)
+    return Path(name).stem + (f":{settings}" if settings else "")
+
+
 def dotted_keys(table: Mapping[str, Any]) -> dict[str, Any]:
     """Nested tables as one, with keys such as `rack.host.count`."""
     flat: dict[str, Any] = {}
@@ -148,21 +158,10 @@ def _name_and_settings(source: PathLike) -> tuple[str, str]:
     text = str(source)
     if is_readable_file(source):
         return text, ""
-    match = _FILE_WITH_SETTINGS.fullmatch(text)
-    if match:
+    if match := _FILE_WITH_SETTINGS.fullmatch(text):
         return match[1], match[2]
     name, _, settings = text.partition(":")
     return (name, settings) if name.lower() in generators.PRESETS or is_readable_file(name) else (text, "")
-
-
-def datacenter_label(source: DatacenterSource, number: int = 1) -> str:
-    """A file's or a preset's name with the values that were set; a `Datacenter` goes by its number."""
-    if isinstance(source, Datacenter):
-        return f"data centre {number}"
-    if isinstance(source, Instance):
-        return source.name
-    name, settings = _name_and_settings(source)
-    return Path(name).stem + (f":{settings}" if settings else "")
 
 
 def _refuse_changes(changes: Mapping[str, Any] | None, name: str) -> None:
@@ -170,17 +169,18 @@ def _refuse_changes(changes: Mapping[str, Any] | None, name: str) -> None:
         raise InputError(f"{name}: only a preset or a TOML file has values to set, such as {min(changes)}")
 
 
-def _parameters(settings: str, source: str) -> dict[str, Any]:
+def _parameters(name: str, settings: str) -> dict[str, Any]:
+    """The values that follow the colon after a preset or a file."""
     # A shell takes the quotes from around 256GB, and TOML needs them.
     quoted = re.sub(r"=\s*([\d.]+\s*[A-Za-z][A-Za-z/]+|[\d.]+\s*[GMT])\s*(?=,|$)", r'="\1"', settings)
     try:
         return tomllib.loads(f"parameters = {{{quoted}}}", parse_float=Decimal)["parameters"]
     except (ValueError, ArithmeticError, RecursionError):
-        if _name_and_settings(source)[0].lower() in generators.PRESETS:
+        if name.lower() in generators.PRESETS:
             hint = "a preset's parameters are written as in cxl:racks=1,hosts=2"
         else:
             hint = "values are set as in rack.toml:rack.host.count=16,rack.memory.capacity=512GB"
-        raise InputError(f"{source}: {hint}") from None
+        raise InputError(f"{name}:{settings}: {hint}") from None
 
 
 class _TopLevel(Frozen):
@@ -219,19 +219,18 @@ def _read_toml(path: PathLike, changes: Mapping[str, Any]) -> Datacenter:
     settings, tables = _settings_and_tables(document)
     require_format(settings, _TOML_FORMAT, path)
     top = validate(_TopLevel, _with_numbers(settings, str(path)), path)
-    joined = top.joined
     top_switch = top.model_dump(include={"latency", "ports"}, exclude_unset=True)
-    if top_switch and not joined:
+    if top_switch and not top.joined:
         raise InputError(
             f"{path}: {min(top_switch)} describes the top switch, and joined = false leaves none"
         )
-    groups = [_group(path, (word,), table, joined) for word, table in tables]
+    groups = [_group(path, (word,), table, top.joined) for word, table in tables]
     for what, limit in (("pools", MAX_POOLS), ("switches", MAX_SWITCHES)):
         if (total := sum(group.total(what == "pools") for group in groups)) > limit:
             raise InputError(f"{path}: the counts make {total:,} {what}, past the limit of {limit:,}")
     tree = top.model_dump(include={"remote_shares"}, exclude_unset=True)
-    tree |= {"switches": [{"name": _TOP} | top_switch] if joined else [], "pools": []}
-    _expand(groups, _TOP if joined else None, "", {}, tree)
+    tree |= {"switches": [{"name": _TOP} | top_switch] if top.joined else [], "pools": []}
+    _expand(groups, _TOP if top.joined else None, "", {}, tree)
     if not tree["pools"]:
         raise InputError(f"{path}: describes no pool; start with a table such as [rack.host] and cores = 64")
     return validate(Datacenter, tree, path)
@@ -286,21 +285,23 @@ def _settings_and_tables(table: dict[str, Any]) -> tuple[dict[str, Any], list[tu
 
 
 def _group(path: PathLike, words: tuple[str, ...], table: dict[str, Any], joined: bool) -> _NodeGroup:
-    place = f"{path}: [{'.'.join(words)}]"
+    """The checked table whose heading has these `words`, with the tables inside it."""
+    heading = ".".join(words)
+    word = words[-1]
+    place = f"{path}: [{heading}]"
     if len(words) + joined > MAX_TREE_DEPTH + 1:
         raise InputError(f"{place}: is more than {MAX_TREE_DEPTH} switches deep, past the limit")
     fields, tables = _settings_and_tables(table)
     has_gpus = any(_KIND_OF_TABLE.get(key.lower()) == "accelerator" for key in table)
     if has_gpus and "cores" in fields:  # a plainer hint would lead to GPUs that every host may use
-        server = ".".join(words)
         raise InputError(
-            f"{place}: a server with its own GPUs has two tables inside: [{server}.host] with its cores, "
-            f'and [{server}.gpu] with their number as capacity and with within = "{words[-1]}"'
+            f"{place}: a server with its own GPUs has two tables inside: [{heading}.host] with its cores, "
+            f'and [{heading}.gpu] with their number as capacity and with within = "{word}"'
         )
     if tables and (misplaced := sorted(fields.keys() & (_POOL_KEYS - _SWITCH_KEYS))):
         raise InputError(
             f"{place}: has tables inside, so it is a switch; move {misplaced[0]} to a pool of its own, "
-            f"such as [{'.'.join(words)}.cpu]"
+            f"such as [{heading}.cpu]"
         )
     known = sorted(_SWITCH_KEYS if tables else _POOL_KEYS)
     for key in sorted(fields.keys() - known):
@@ -309,7 +310,6 @@ def _group(path: PathLike, words: tuple[str, ...], table: dict[str, Any], joined
     copies = fields.pop("count", 1)
     if type(copies) is not int or copies < 0:
         raise InputError(f"{place}: count: must be a whole number of at least 0, not {copies!r}")
-    word = words[-1]
     if tables:
         fields = {"level": "rack" if word.lower() in ("rack", "racks") else word} | fields
     else:

@@ -20,6 +20,7 @@ PathLike = str | os.PathLike[str]
 _FORMULA_STARTS = ("=", "+", "-", "@")  # a spreadsheet runs a cell that begins so
 _LONGEST_NAME = 255  # bytes
 _RESCUE_MARK = secrets.token_hex(4)  # one for each process, whose later saves replace its earlier ones
+_encode = simplejson.JSONEncoder(ensure_ascii=False).encode
 
 
 def is_readable_file(path: PathLike) -> bool:
@@ -120,16 +121,13 @@ def write_csv(table: "pd.DataFrame", path: PathLike) -> None:
     write_text(path, safe.to_csv(index=False, lineterminator="\r\n"))
 
 
-def _as_text(cell: object) -> object:
-    return "'" + cell if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS) else cell
-
-
 def write_json(path: PathLike, document: Any) -> None:
     """Write exact decimals, with one line for each job, pool or schedule row."""
     write_text(path, _lay_out(document, "") + "\n")
 
 
-_encode = simplejson.JSONEncoder(ensure_ascii=False).encode
+def _as_text(cell: object) -> object:
+    return "'" + cell if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS) else cell
 
 
 def _lay_out(value: Any, indent: str) -> str:

@@ -104,11 +104,11 @@ def read_lines(path: PathLike) -> Iterator[str]:
             yield line
 
 
-def _require_within(size: int, limit: int) -> None:
-    if size > limit:
-        raise FileFault(f"the content is larger than the limit of {limit:,} bytes")
-
-
 def name_after(path: PathLike) -> str:
     """The name of an instance that has none: its file's, which under some locales is not valid Unicode."""
     return os.fsencode(Path(os.fspath(path).removesuffix(".gz")).stem).decode(errors="replace") or "instance"
+
+
+def _require_within(size: int, limit: int) -> None:
+    if size > limit:
+        raise FileFault(f"the content is larger than the limit of {limit:,} bytes")

@@ -54,9 +54,8 @@ class SolutionValue(NamedTuple):
 
 def read_solution(path: PathLike, names: str) -> dict[str, SolutionValue]:
     """The variables whose names match the regular expression `names`. Solvers may leave out those at 0."""
-    name_pattern = re.compile(rf"(?<![\w(])(?:{names})(?![\w(])", re.IGNORECASE)
     found: dict[str, SolutionValue] = {}
-    for name, text, line in _named_texts(path, name_pattern):
+    for name, text, line in _named_texts(path, re.compile(rf"(?<![\w(])(?:{names})(?![\w(])", re.IGNORECASE)):
         value = _value_in(text, f"{path}: line {line}: {name}")
         earlier = found.setdefault(name, SolutionValue(name, value, path, line))
         if earlier.value != value:

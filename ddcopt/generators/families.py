@@ -1,4 +1,4 @@
-"""The public functions: a data centre, a workload, or both as an instance."""
+"""The families of instances: a workload on a data centre, which may be sized to a given load."""
 
 import warnings
 from collections import defaultdict
@@ -18,39 +18,7 @@ from ddcopt.problem.fields import Name, Positive
 from ddcopt.problem.instance import Instance, Job, plain_json
 from ddcopt.problem.limits import MAX_POOLS
 
-Amounts = Mapping[str, Decimal]
-
-
-def peak_demand(jobs: Sequence[Job]) -> Amounts:
-    """By kind, the most that is wanted at one moment if each job runs for its work from its release."""
-    from ddcopt.problem.timeline import Timeline  # here, since the generators need NumPy for nothing else
-
-    spans = defaultdict(list)
-    for job in jobs:
-        for kind, amount in job.demand.items():
-            spans[kind].append((job.release, job.release + job.work, amount))
-    return {kind: Timeline(own).peak for kind, own in spans.items()}
-
-
-def totals_of(datacenter: Datacenter) -> Amounts:
-    """A data centre's capacity by kind. Local memory counts as memory."""
-    totals: dict[str, Decimal] = defaultdict(Decimal)
-    for pool in datacenter.pools:
-        totals[pool.kind] += pool.capacity
-        totals["memory"] += pool.local_memory
-    return totals
-
-
-def load_of(peaks: Amounts, totals: Amounts) -> Fraction:
-    """Peak demand over capacity, for the busiest kind."""
-    loads = (Fraction(peak) / Fraction(totals[kind]) for kind, peak in peaks.items() if totals.get(kind))
-    return max(loads, default=Fraction(0))
-
-
-def offered_load(jobs: Sequence[Job], datacenter: Datacenter) -> Fraction:
-    """The load that these jobs put on this data centre. Above 1, some job must wait or be dropped."""
-    return load_of(peak_demand(jobs), totals_of(datacenter))
-
+_Amounts = Mapping[str, Decimal]
 
 _PRESETS: dict[str, type[Preset]] = {
     "cxl": Cxl,
@@ -70,22 +38,25 @@ FAMILIES = (*_WORKLOADS, "planted")
 _BATCH_LOAD = 2  # the load to which `batch` shrinks a data centre, unless `load` is given
 
 
-class _Options(Recipe):
-    name: Name | None = parameter(None, "The instance's name; by default FAMILY-JOBS-SEED.")
-    batch: bool = parameter(
-        False, "Release all jobs at 0, and shrink the data centre to a load of 2 or more."
-    )
-    load: Positive | None = parameter(
-        None, "Size the data centre so that peak demand is this times capacity."
-    )
-
-
 class Parameter(NamedTuple):
     """One keyword that `generate` takes for a family, with its default and its meaning."""
 
     name: str
     default: Any
     meaning: str
+
+
+def generate(family: str, *, datacenter: str | Datacenter | None = None, **parameters: Any) -> Instance:
+    """A seeded instance of one of `FAMILIES`; `ddcopt.generators.parameters(family)` lists the parameters.
+
+    `datacenter` puts the family's jobs on another preset, or on a data centre of your own.
+    """
+    family = known_name(family, FAMILIES, "family")
+    refuse_unknown(family, parameters, _fields(family, datacenter))
+    options = _Options.of(family, parameters)
+    if family == "planted":
+        return _planted(options, parameters)
+    return _on_a_datacenter(family, family if datacenter is None else datacenter, options, parameters)
 
 
 def datacenter(preset: str, **parameters: Any) -> Datacenter:
@@ -104,23 +75,51 @@ def workload(family: str, **parameters: Any) -> tuple[Job, ...]:
     return tuple(_WORKLOADS[family].of(family, parameters).build(all_placeable=False))
 
 
-def generate(family: str, *, datacenter: str | Datacenter | None = None, **parameters: Any) -> Instance:
-    """A seeded instance of one of `FAMILIES`; `ddcopt.generators.parameters(family)` lists the parameters.
-
-    `datacenter` puts the family's jobs on another preset, or on a data centre of your own.
-    """
-    family = known_name(family, FAMILIES, "family")
-    refuse_unknown(family, parameters, _fields(family, datacenter))
-    options = _Options.of(family, parameters)
-    if family == "planted":
-        return _planted(options, parameters)
-    return _on_a_datacenter(family, family if datacenter is None else datacenter, options, parameters)
-
-
 def parameters(family: str, datacenter: str | None = None) -> list[Parameter]:
     """All that `generate` takes for a family: the workload's, the data centre's, then the instance's."""
     fields = _fields(known_name(family, FAMILIES, "family"), datacenter)
     return [Parameter(name, plain_json(field.default), field.description) for name, field in fields.items()]
+
+
+def totals_of(datacenter: Datacenter) -> _Amounts:
+    """A data centre's capacity by kind. Local memory counts as memory."""
+    totals: dict[str, Decimal] = defaultdict(Decimal)
+    for pool in datacenter.pools:
+        totals[pool.kind] += pool.capacity
+        totals["memory"] += pool.local_memory
+    return totals
+
+
+def offered_load(jobs: Sequence[Job], datacenter: Datacenter) -> Fraction:
+    """The load that these jobs put on this data centre. Above 1, some job must wait or be dropped."""
+    return _load_of(_peak_demand(jobs), totals_of(datacenter))
+
+
+def _peak_demand(jobs: Sequence[Job]) -> _Amounts:
+    """By kind, the most that is wanted at one moment if each job runs for its work from its release."""
+    from ddcopt.problem.timeline import Timeline  # here, since the generators need NumPy for nothing else
+
+    spans = defaultdict(list)
+    for job in jobs:
+        for kind, amount in job.demand.items():
+            spans[kind].append((job.release, job.release + job.work, amount))
+    return {kind: Timeline(own).peak for kind, own in spans.items()}
+
+
+def _load_of(peaks: _Amounts, totals: _Amounts) -> Fraction:
+    """Peak demand over capacity, for the busiest kind."""
+    loads = (Fraction(peak) / Fraction(totals[kind]) for kind, peak in peaks.items() if totals.get(kind))
+    return max(loads, default=Fraction(0))
+
+
+class _Options(Recipe):
+    name: Name | None = parameter(None, "The instance's name; by default FAMILY-JOBS-SEED.")
+    batch: bool = parameter(
+        False, "Release all jobs at 0, and shrink the data centre to a load of 2 or more."
+    )
+    load: Positive | None = parameter(
+        None, "Size the data centre so that peak demand is this times capacity."
+    )
 
 
 def _fields(family: str, site: str | Datacenter | None) -> dict[str, Any]:
@@ -172,15 +171,15 @@ def _sized(preset: Preset, jobs: list[Job], asked: Decimal | None) -> Preset:
 
     Racks are added first. Then the size that has shrunk least loses one, until the load is reached.
     """
-    peaks = peak_demand(jobs)
+    peaks = _peak_demand(jobs)
     load = Fraction(asked or _BATCH_LOAD)
     fixed = preset.model_fields_set
     if asked and "racks" not in fixed:
-        racks = floor(preset.racks * load_of(peaks, preset.totals()) / load)
+        racks = floor(preset.racks * _load_of(peaks, preset.totals()) / load)
         most = MAX_POOLS // 2 * preset.racks // preset.pool_count()
         preset = preset.replace(racks=max(preset.racks, min(racks, most)))
     usual = dict(preset)
-    while load_of(peaks, preset.totals()) < load:
+    while _load_of(peaks, preset.totals()) < load:
         sizes = dict(preset)
         free = [
             name for name, least in preset.smallest().items() if name not in fixed and sizes[name] > least

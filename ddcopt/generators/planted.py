@@ -27,10 +27,10 @@ _POOL_UPLINKS = {"cpu": 5, "memory": 6}  # Gb/s for each unit, enough for a full
 _RACK_UPLINK = 3  # Gb/s for each unit of one pool
 _POOLS_IN_A_RACK = 2
 _CUTS_ALONG_TIME = 0.6  # the share of cuts that divide the units and keep the length
-Horizon = Annotated[int, whole_between(_SHORTEST, 10**9)]
+_Horizon = Annotated[int, whole_between(_SHORTEST, 10**9)]
 
 
-class Rectangle(NamedTuple):
+class _Rectangle(NamedTuple):
     """The part of a cpu pool that becomes one job: so many units, for so many ticks from its start."""
 
     rack: int
@@ -51,7 +51,7 @@ class Planted(Recipe):
     seed: Seed = parameter(0, "Seed of all random draws.")
     racks: Count | None = parameter(None, "Racks of two cpu and two memory pools; by default √(jobs / 7.5).")
     units: Count = parameter(32, "Units in a pool; a unit is 4 cores or 4 GB.")
-    horizon: Horizon = parameter(600, "The optimal makespan.")
+    horizon: _Horizon = parameter(600, "The optimal makespan.")
 
     @property
     def rack_count(self) -> int:
@@ -113,14 +113,17 @@ class Planted(Recipe):
             for number, piece in enumerate(self._pieces())
         ]
 
-    def _pieces(self) -> list[Rectangle]:
+    def _pieces(self) -> list[_Rectangle]:
         cuts = Draws(self.seed, "cuts")
-        pools = [(rack, pool) for rack in range(self.rack_count) for pool in range(_POOLS_IN_A_RACK)]
+        pools = [
+            _Rectangle(rack, pool, 0, self.horizon, self.units)
+            for rack in range(self.rack_count)
+            for pool in range(_POOLS_IN_A_RACK)
+        ]
         if self.jobs < len(pools):
             raise InputError(f"planted: jobs must be at least {len(pools)}, one for each cpu pool")
-        whole = [Rectangle(rack, pool, 0, self.horizon, self.units) for rack, pool in pools]
-        largest_first = [(-piece.area, piece) for piece in whole]
-        uncuttable: list[Rectangle] = []
+        largest_first = [(-piece.area, piece) for piece in pools]
+        uncuttable: list[_Rectangle] = []
         while len(largest_first) + len(uncuttable) < self.jobs:
             if not largest_first:
                 raise InputError(
@@ -136,7 +139,7 @@ class Planted(Recipe):
         return cuts.shuffled(sorted([piece for _, piece in largest_first] + uncuttable))
 
 
-def _halves(piece: Rectangle, cuts: Draws) -> tuple[Rectangle, Rectangle]:
+def _halves(piece: _Rectangle, cuts: Draws) -> tuple[_Rectangle, _Rectangle]:
     if piece.ticks < 2 * _SHORTEST or (piece.units > 1 and cuts.uniform() < _CUTS_ALONG_TIME):
         units = cuts.integer(1, piece.units - 1)
         return piece._replace(units=units), piece._replace(units=piece.units - units)

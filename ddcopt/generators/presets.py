@@ -12,15 +12,10 @@ from ddcopt.generators.recipe import UNIT, Count, Preset, parameter
 from ddcopt.problem.datacenter import Datacenter, Pool, Switch
 from ddcopt.problem.fields import THOUSANDTH, Amount, Positive, Radix, Share, Time, whole_between
 
-KINDS = tuple(UNIT)
+_KINDS = tuple(UNIT)
 _LARGEST_REQUEST_UNITS = 8  # 32 cores or 32 GB, which a shrunk pool must still hold
 _SCALED = "Gb/s; by default {}, in proportion to the units below it."
-RackType = Annotated[int, whole_between(1, 3)]
-
-
-def _scaled(usual: int, size: Fraction) -> Decimal:
-    """A preset's usual bandwidth, in proportion to what lies below the link, rounded down to thousandths."""
-    return Decimal(int(usual * size * 1000)).scaleb(-3)
+_RackType = Annotated[int, whole_between(1, 3)]
 
 
 class Dredbox(Preset):
@@ -30,7 +25,7 @@ class Dredbox(Preset):
     boxes: Count = parameter(6, "Boxes in a rack.")
     bricks: Count = parameter(8, "Bricks in a box.")
     units: Count = parameter(16, "Units in a brick; a unit is 4 cores, 4 GB, or 64 GB of storage.")
-    rack_type: RackType = parameter(3, "The kinds cycle over racks (1), boxes (2) or a rack's bricks (3).")
+    rack_type: _RackType = parameter(3, "The kinds cycle over racks (1), boxes (2) or a rack's bricks (3).")
     brick_bandwidth: Positive | None = parameter(None, "A brick's uplink, " + _SCALED.format(200))
     box_bandwidth: Positive | None = parameter(None, "A box's uplink, " + _SCALED.format(800))
     rack_bandwidth: Positive | None = parameter(None, "A rack's uplink, " + _SCALED.format("4,800"))
@@ -41,7 +36,7 @@ class Dredbox(Preset):
     @model_validator(mode="after")
     def _require_every_kind(self) -> Self:
         what, count = self._cycle()
-        if count < len(KINDS):
+        if count < len(_KINDS):
             raise ValueError(f"rack type {self.rack_type} needs at least 3 {what}, one for each kind")
         return self
 
@@ -59,9 +54,9 @@ class Dredbox(Preset):
 
     def totals(self) -> dict[str, Decimal]:
         _, length = self._cycle()
-        steps = Counter(KINDS[step % 3] for step in range(length))
+        steps = Counter(_KINDS[step % 3] for step in range(length))
         units_in_a_step = self.pool_count() // length * self.units
-        return {kind: Decimal(steps[kind] * units_in_a_step * UNIT[kind]) for kind in KINDS}
+        return {kind: Decimal(steps[kind] * units_in_a_step * UNIT[kind]) for kind in _KINDS}
 
     def smallest(self) -> dict[str, int]:
         racks, boxes, bricks = {1: (3, 1, 1), 2: (2, 3, 1), 3: (2, 1, 3)}[self.rack_type]
@@ -88,13 +83,12 @@ class Dredbox(Preset):
                     Switch(name=box, level="box", parent=rack, bandwidth=box_uplink, latency=self.box_latency)
                 )
                 for brick in range(self.bricks):
-                    kind = KINDS[(r, b, b * self.bricks + brick)[self.rack_type - 1] % 3]
-                    capacity = self.units * UNIT[kind]
+                    kind = _KINDS[(r, b, b * self.bricks + brick)[self.rack_type - 1] % 3]
                     pools.append(
                         Pool(
                             name=f"{box}-{kind}{brick}",
                             kind=kind,
-                            capacity=capacity,
+                            capacity=self.units * UNIT[kind],
                             parent=box,
                             bandwidth=brick_uplink,
                         )
@@ -118,10 +112,10 @@ class RisaRacks(Preset):
     core_ports: Radix = parameter(512, "Ports of the switch between racks.")
 
     def pool_count(self) -> int:
-        return self.racks * self.boxes * len(KINDS)
+        return self.racks * self.boxes * len(_KINDS)
 
     def totals(self) -> dict[str, Decimal]:
-        return {kind: Decimal(self.racks * self.boxes * self.units * UNIT[kind]) for kind in KINDS}
+        return {kind: Decimal(self.racks * self.boxes * self.units * UNIT[kind]) for kind in _KINDS}
 
     def smallest(self) -> dict[str, int]:
         return {"racks": 2, "units": _LARGEST_REQUEST_UNITS, "boxes": 1}
@@ -144,7 +138,7 @@ class RisaRacks(Preset):
                     ports=self.rack_ports,
                 )
             )
-            for kind, number in product(KINDS, range(self.boxes)):
+            for kind, number in product(_KINDS, range(self.boxes)):
                 name = f"{rack}-{kind}{number}"
                 uplink = {"parent": rack, "bandwidth": box_uplink}
                 if self.box_switch:
@@ -169,7 +163,7 @@ class Servers(Preset):
 
     def totals(self) -> dict[str, Decimal]:
         each = self.cores, self.server_memory, self.server_storage
-        return {kind: amount * self.racks * self.servers for kind, amount in zip(KINDS, each, strict=True)}
+        return {kind: amount * self.racks * self.servers for kind, amount in zip(_KINDS, each, strict=True)}
 
     def smallest(self) -> dict[str, int]:
         return {"racks": 1, "servers": 2}
@@ -298,6 +292,11 @@ class CxlServers(_Hosts):
                 Pool(name=f"r{r}-gpu{number}", kind="accelerator", capacity=accelerators, parent=server),
             ]
         return Datacenter(switches=switches, pools=pools, remote_shares=[0])
+
+
+def _scaled(usual: int, size: Fraction) -> Decimal:
+    """A preset's usual bandwidth, in proportion to what lies below the link, rounded down to thousandths."""
+    return Decimal(int(usual * size * 1000)).scaleb(-3)
 
 
 def _loaded(bandwidth: Decimal, share: Decimal) -> dict[str, Decimal]:

@@ -1,4 +1,4 @@
-"""What all data centre presets and all workloads share: validated parameters, and a way to build."""
+"""What all data centre presets and all workloads are made of: validated parameters and seeded draws."""
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -16,48 +16,8 @@ from ddcopt.problem.fields import Frozen, whole_between
 from ddcopt.problem.instance import Job
 from ddcopt.problem.limits import MAX_JOBS, MAX_POOLS
 
-Item = TypeVar("Item")
+_Item = TypeVar("_Item")
 _PRECISE = Context(prec=40)
-
-
-class Draws:
-    """One stream of a seed. Each quantity has its own, so that changing one leaves the others as they were.
-
-    All is built on `Random.random`, the only method whose sequence Python promises to keep.
-    """
-
-    def __init__(self, seed: int, quantity: str) -> None:
-        source = Random()
-        source.seed(f"{seed} {quantity}", version=2)
-        self.uniform = source.random
-
-    def integer(self, least: int, most: int) -> int:
-        return least + int(self.uniform() * (most - least + 1))
-
-    def choice(self, items: Sequence[Item]) -> Item:
-        return items[self.integer(0, len(items) - 1)]
-
-    def shuffled(self, items: Sequence[Item]) -> list[Item]:
-        return sorted(items, key=lambda _: self.uniform())
-
-    def exponential_floor(self, mean: Decimal) -> int:
-        tail = 1 - self.uniform()
-        value = -log(tail) * float(mean)
-        if abs(value - round(value)) > 1e-9 * (1 + value):
-            return int(value)
-        # C libraries differ in the last bit of a logarithm, which could tip a value this near to a whole one.
-        return -int(_PRECISE.multiply(_PRECISE.ln(Decimal(tail)), mean))
-
-
-def arrivals(seed: int, mean_gap: Decimal) -> Iterator[int]:
-    """Poisson arrivals from 0, rounded down to ticks. Rounding each gap would raise the load by 5%."""
-    gaps = Draws(seed, "arrivals")
-    thousandths = 0
-    while True:
-        yield thousandths // 1000
-        if mean_gap:
-            thousandths += gaps.exponential_floor(mean_gap * 1000)
-
 
 Count = Annotated[int, whole_between(1, MAX_POOLS)]
 JobCount = Annotated[int, whole_between(0, MAX_JOBS)]
@@ -136,3 +96,42 @@ class Workload(Recipe):
     @abstractmethod
     def build(self, *, all_placeable: bool) -> list[Job]:
         """With `all_placeable`, no job gets a latency limit that its paper's data centre cannot keep."""
+
+
+class Draws:
+    """One stream of a seed. Each quantity has its own, so that changing one leaves the others as they were.
+
+    All is built on `Random.random`, the only method whose sequence Python promises to keep.
+    """
+
+    def __init__(self, seed: int, quantity: str) -> None:
+        source = Random()
+        source.seed(f"{seed} {quantity}", version=2)
+        self.uniform = source.random
+
+    def integer(self, least: int, most: int) -> int:
+        return least + int(self.uniform() * (most - least + 1))
+
+    def choice(self, items: Sequence[_Item]) -> _Item:
+        return items[self.integer(0, len(items) - 1)]
+
+    def shuffled(self, items: Sequence[_Item]) -> list[_Item]:
+        return sorted(items, key=lambda _: self.uniform())
+
+    def exponential_floor(self, mean: Decimal) -> int:
+        tail = 1 - self.uniform()
+        value = -log(tail) * float(mean)
+        if abs(value - round(value)) > 1e-9 * (1 + value):
+            return int(value)
+        # C libraries differ in the last bit of a logarithm, which could tip a value this near to a whole one.
+        return -int(_PRECISE.multiply(_PRECISE.ln(Decimal(tail)), mean))
+
+
+def arrivals(seed: int, mean_gap: Decimal) -> Iterator[int]:
+    """Poisson arrivals from 0, rounded down to ticks. Rounding each gap would raise the load by 5%."""
+    gaps = Draws(seed, "arrivals")
+    thousandths = 0
+    while True:
+        yield thousandths // 1000
+        if mean_gap:
+            thousandths += gaps.exponential_floor(mean_gap * 1000)

@@ -21,19 +21,36 @@ _RANGES = {  # of cores, and of GB of memory
 # Table 1 defines "half and half" by a and b, but the text's "highest diversity" fits b and c.
 _HALF_AND_HALF = {"d": "ab", "d-bc": "bc"}
 _ACROSS_RACKS = 315  # ns in dReDBox, the least that racks of type 1 can offer
-Request = Annotated[Literal["a", "b", "c", "d", "d-bc", "e", "f"], ANY_CASE]
+_Request = Annotated[Literal["a", "b", "c", "d", "d-bc", "e", "f"], ANY_CASE]
 # The values to draw from. A single value stands for a list of one.
-Choices = Annotated[
+_Choices = Annotated[
     tuple[Time, ...],
     BeforeValidator(lambda value: value if isinstance(value, list | tuple | range) else [value]),
 ]
+_BANDWIDTH_PER_ACCELERATOR = 32  # Gb/s
+
+
+class _JobProfile(NamedTuple):
+    """One type of job: the sizes to draw from, and how it uses its memory."""
+
+    sizes: list[tuple[int, ...]]  # of cores, of GB of memory and of accelerators
+    stall: Decimal  # the share of the work that each ns of latency adds
+    hot_share: Decimal
+    hot_access: Decimal
+
+
+_PROFILES = {
+    "ai": _JobProfile([(16, 24, 32), (128, 192, 256), (2, 4, 8)], *map(Decimal, ("0.002", "0.3", "0.7"))),
+    "big-data": _JobProfile([(24, 32, 48), (192, 320, 448), (0,)], *map(Decimal, ("0.003", "0.2", "0.8"))),
+    "graph": _JobProfile([(8, 16, 24), (128, 256, 384), (0,)], *map(Decimal, ("0.006", "0.5", "0.6"))),
+}
 
 
 class VmRequests(Workload):
     """The VM requests of Zervas's Table 1."""
 
     jobs: JobCount = parameter(1000, "Requests.")
-    request: Request = parameter("a", "Request type, a to f; d mixes a and b, and d-bc mixes b and c.")
+    request: _Request = parameter("a", "Request type, a to f; d mixes a and b, and d-bc mixes b and c.")
     storage: Amount = parameter(128, "GB of storage in each request.")
     round_to_units: bool = parameter(True, "Round requests up to whole units.")
     memory_bandwidth: Amount = parameter(5, "Gb/s for each started unit of memory.")
@@ -42,8 +59,8 @@ class VmRequests(Workload):
     lifetime: Tick = parameter(6300, "Work of the first requests.")
     lifetime_growth: Tick = parameter(360, "Added to the work after every 100 requests.")
     lifetime_spread: Tick = parameter(0, "A uniform draw from 0 to this is added to the work.")
-    latency_limits: Choices | None = parameter(None, "Limits in ns to draw from; by default 300 to 600.")
-    sensitivities: Annotated[Choices, Field(min_length=1)] = parameter(
+    latency_limits: _Choices | None = parameter(None, "Limits in ns to draw from; by default 300 to 600.")
+    sensitivities: Annotated[_Choices, Field(min_length=1)] = parameter(
         (0,), "Sensitivities to draw from, as shares of the work for each ns."
     )
 
@@ -89,24 +106,7 @@ class RisaRequests(VmRequests):
 
     jobs: JobCount = parameter(2500, "Requests.")
     round_to_units: bool = parameter(False, "Round requests up to whole units.")
-    latency_limits: Choices | None = parameter((), "Limits in ns to draw from; by default there is none.")
-
-
-class JobProfile(NamedTuple):
-    """One type of job: the sizes to draw from, and how it uses its memory."""
-
-    sizes: list[tuple[int, ...]]  # of cores, of GB of memory and of accelerators
-    stall: Decimal  # the share of the work that each ns of latency adds
-    hot_share: Decimal
-    hot_access: Decimal
-
-
-PROFILES = {
-    "ai": JobProfile([(16, 24, 32), (128, 192, 256), (2, 4, 8)], *map(Decimal, ("0.002", "0.3", "0.7"))),
-    "big-data": JobProfile([(24, 32, 48), (192, 320, 448), (0,)], *map(Decimal, ("0.003", "0.2", "0.8"))),
-    "graph": JobProfile([(8, 16, 24), (128, 256, 384), (0,)], *map(Decimal, ("0.006", "0.5", "0.6"))),
-}
-_BANDWIDTH_PER_ACCELERATOR = 32  # Gb/s
+    latency_limits: _Choices | None = parameter((), "Limits in ns to draw from; by default there is none.")
 
 
 class AnalyticsJobs(Workload):
@@ -120,10 +120,10 @@ class AnalyticsJobs(Workload):
     mean_gap: Amount = parameter(0, "Mean of the exponential gaps between arrivals, in ticks.")
     lifetime: Tick = parameter(20, "The least work.")
     lifetime_spread: Tick = parameter(80, "A uniform draw from 0 to this is added to the work.")
-    memory_bandwidths: Annotated[Choices, Field(min_length=1)] = parameter(
+    memory_bandwidths: Annotated[_Choices, Field(min_length=1)] = parameter(
         (120, 200, 320), "Gb/s to draw from, for a job whose accesses are all remote."
     )
-    latency_limits: Choices = parameter((160, 250, 500), "Limits in ns to draw from.")
+    latency_limits: _Choices = parameter((160, 250, 500), "Limits in ns to draw from.")
     sensitivity_scale: Time = parameter(1, "Multiplies every job's sensitivity.")
     hot_share: Share | None = parameter(None, "With hot_access, replaces each workload's own.")
     hot_access: Share | None = parameter(None, "With hot_share, replaces each workload's own.")
@@ -138,8 +138,9 @@ class AnalyticsJobs(Workload):
         return self
 
     def build(self, *, all_placeable: bool) -> list[Job]:
-        quantities = "profile", "size", "work", "limit", "bandwidth"
-        mix, sizes, works, limits, rates = (Draws(self.seed, quantity) for quantity in quantities)
+        mix, sizes, works, limits, rates = (
+            Draws(self.seed, each) for each in ("profile", "size", "work", "limit", "bandwidth")
+        )
         jobs = []
         for number, release in zip(range(self.jobs), arrivals(self.seed, self.mean_gap), strict=False):
             profile = self._profile(mix)
@@ -164,9 +165,9 @@ class AnalyticsJobs(Workload):
             jobs.append(job)
         return jobs
 
-    def _profile(self, mix: Draws) -> JobProfile:
+    def _profile(self, mix: Draws) -> _JobProfile:
         if self.workload != "mixed":
-            return PROFILES[self.workload]
+            return _PROFILES[self.workload]
         trains = mix.uniform() < (1 / 3 if self.ai_share is None else float(self.ai_share))
         other = mix.choice(("big-data", "graph"))
-        return PROFILES["ai" if trains else other]
+        return _PROFILES["ai" if trains else other]

@@ -12,8 +12,8 @@ from ddcopt.errors import InputError
 from ddcopt.formats.quantities import Clock, Seconds
 from ddcopt.problem.logged import LOADS, show_shares
 
-Action = Literal["dropped", "unfit", "adjusted", "rounded", "merged", "assumed", "unused"]
-Note = tuple[Action, str]  # what was done, and to which rows or to what
+_Action = Literal["dropped", "unfit", "adjusted", "rounded", "merged", "assumed", "unused"]
+Note = tuple[_Action, str]  # what was done, and to which rows or to what
 NO_RUN_TIME: Note = ("assumed", "jobs that end when they start, kept with no work")
 _EXAMPLES = 3  # rows that a note names
 _UNFIT_NAMED = 1000  # jobs that fit nowhere and are named in the instance, which must stay small
@@ -82,21 +82,21 @@ class Account:
         self.skip_bad_rows = skip_bad_rows
         self.rows = 0
         self.clock: Clock | None = None
-        self.counts: Counter[Note] = Counter()
-        self.examples: dict[Note, list[str]] = defaultdict(list)
+        self._counts: Counter[Note] = Counter()
+        self._examples: dict[Note, list[str]] = defaultdict(list)
         self.lost_shares: dict[Note, dict[str, float]] = defaultdict(dict)  # of each of the `LOADS`
         self.unfit: dict[str, str] = {}
         self._faults: list[str] = []
 
-    def state(self, action: Action, what: str) -> None:
+    def state(self, action: _Action, what: str) -> None:
         """Note something that holds for the whole file."""
-        self.counts[action, what] += 0
+        self._counts[action, what] += 0
 
-    def count(self, action: Action, what: str, example: str | None = None, times: int = 1) -> None:
+    def count(self, action: _Action, what: str, example: str | None = None, times: int = 1) -> None:
         """Note something that happened to a row. `what` names such rows in the plural."""
-        self.counts[action, what] += times
-        if example is not None and len(self.examples[action, what]) < _EXAMPLES:
-            self.examples[action, what].append(example)
+        self._counts[action, what] += times
+        if example is not None and len(self._examples[action, what]) < _EXAMPLES:
+            self._examples[action, what].append(example)
 
     def assume(self, what: str) -> None:
         """Note an assumption about the whole file."""
@@ -149,15 +149,11 @@ class Account:
     def notes(self) -> list[dict[str, Any]]:
         """The notes as JSON, the gravest first."""
         notes = []
-        for note in sorted(self.counts, key=lambda note: get_args(Action).index(note[0])):
-            details: dict[str, Any] = {"count": self.counts[note], "examples": self.examples[note]}
+        for note in sorted(self._counts, key=lambda note: get_args(_Action).index(note[0])):
+            details: dict[str, Any] = {"count": self._counts[note], "examples": self._examples[note]}
             details |= {f"{load}_share": share for load, share in self.lost_shares[note].items()}
             notes.append({"action": note[0], "what": note[1]} | {k: v for k, v in details.items() if v})
         return notes
-
-
-def _with_shares(shares: dict[str, float]) -> str:
-    return f", with {show_shares(shares)}" if shares else ""
 
 
 def headline(record: dict[str, Any]) -> str:
@@ -186,3 +182,7 @@ def report_lines(record: dict[str, Any], unfit_shown: int = 10) -> list[str]:
     if len(unfit) > unfit_shown:
         lines.append(f"{'unfit':<9}more are named in the instance's meta")
     return lines
+
+
+def _with_shares(shares: dict[str, float]) -> str:
+    return f", with {show_shares(shares)}" if shares else ""

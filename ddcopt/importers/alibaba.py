@@ -10,20 +10,21 @@ from ddcopt.datacenters import DatacenterSource
 from ddcopt.errors import FileFault, InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import validate
-from ddcopt.formats.quantities import PLAIN, SECONDS
+from ddcopt.formats.quantities import PLAIN, SECONDS, Measure
 from ddcopt.formats.reading import input_errors
 from ddcopt.importers.account import NO_RUN_TIME, Account, JobRecord, Note, Requirements
 from ddcopt.importers.assembly import InstanceBuilder, importing
-from ddcopt.importers.cells import CellReader, read_fixed_columns, split_list
+from ddcopt.importers.cells import CellReader, split_list
+from ddcopt.importers.raw_table import Column, list_titles, plain_title, plain_titles, read_table
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.fields import THOUSANDTH
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.limits import MAX_AMOUNT
 
-DEFAULT_RACK_SIZE = 16
+_DEFAULT_RACK_SIZE = 16
 # The trace has no latencies. These are the lower ends of Vedula's Table II.
-LOCAL_NS = 85
-POOLED_NS = 190
+_LOCAL_NS = 85
+_POOLED_NS = 190
 _NODE_COLUMNS = {
     "sn": ("name", None),
     "cpu_milli": ("cpu_milli", PLAIN),
@@ -71,19 +72,50 @@ def import_alibaba(
     with importing("alibaba", pods, datacenter, options) as builder:
         account = builder.account
         if nodes is not None:
-            size = DEFAULT_RACK_SIZE if rack_size is None else rack_size
+            size = _DEFAULT_RACK_SIZE if rack_size is None else rack_size
             with input_errors(nodes):
-                racks = read_nodes(nodes, servers, size, account)
-            builder.use_datacenter(separate_servers(racks))
+                racks = _read_nodes(nodes, servers, size, account)
+            builder.use_datacenter(_separate_servers(racks))
             builder.meta["nodes"] = {"servers": sum(map(len, racks)), "rack_size": size, "pooled": pooled}
         pools = builder.datacenter.pools
         has_models = bool(nodes) or any(pool.labels for pool in pools if pool.kind == "accelerator")
-        cells = read_fixed_columns(pods, _POD_COLUMNS, "gpu_spec", "an Alibaba pod list", account)
+        cells = _read_fixed_columns(pods, _POD_COLUMNS, "gpu_spec", "an Alibaba pod list", account)
         account.assume("a pod is released when created, and works from scheduling to deletion")
         kept = builder.select(_records(cells, builder, has_models))
         if pooled:  # the jobs were chosen to fit the real servers, so that both layouts get the same ones
-            builder.use_datacenter(pooled_by_rack(racks, account))
+            builder.use_datacenter(_pooled_by_rack(racks, account))
         return builder.build(kept)
+
+
+def _read_fixed_columns(
+    path: PathLike,
+    layout: Mapping[str, tuple[str, Measure | None]],
+    optional: str,
+    what: str,
+    account: Account,
+) -> CellReader:
+    """A reader for one of the two lists. `layout` gives each title's field and measure.
+
+    Only the title `optional` may be missing. `what` names the kind of file in an error.
+    """
+    wanted = set(plain_titles(layout))
+    table = read_table(path, lambda titles: len(wanted.intersection(plain_titles(titles))), account)
+    titles = plain_titles(table.header)
+    missing = [title for title in layout if plain_title(title) not in titles and title != optional]
+    if missing:
+        raise FileFault(
+            f"is not {what}: it lacks {', '.join(missing)}. `ddcopt import table` reads other "
+            f"tables of jobs\n{list_titles(table.header)}"
+        )
+    columns = {}
+    for title, (field, measure) in layout.items():
+        if titles.count(plain_title(title)) > 1:
+            raise FileFault(f"has the column {title!r} twice")
+        if plain_title(title) in titles:
+            columns[field] = Column(field, titles.index(plain_title(title)), title, measure)
+    unused = [repr(title[:60]) for title in table.header if title and plain_title(title) not in wanted]
+    account.state_unused_columns(unused)
+    return CellReader(table, columns, account, whole_numbers=True)
 
 
 def _records(cells: CellReader, builder: InstanceBuilder, has_models: bool) -> Iterator[JobRecord]:
@@ -119,7 +151,7 @@ def _requirements(pod: Mapping[str, Any], has_models: bool) -> tuple[Requirement
     return Requirements(tuple(demand.items()), requires=requires), tuple(notes)
 
 
-class AlibabaServer(NamedTuple):
+class _Server(NamedTuple):
     """One row of the node list, with its memory in GB and the model of its GPUs."""
 
     cores: Decimal
@@ -129,16 +161,14 @@ class AlibabaServer(NamedTuple):
     name: str
 
 
-def read_nodes(
-    path: PathLike, servers: int | None, rack_size: int, account: Account
-) -> list[list[AlibabaServer]]:
+def _read_nodes(path: PathLike, servers: int | None, rack_size: int, account: Account) -> list[list[_Server]]:
     """The servers, rack by rack in the order of the list."""
     if rack_size < 1 or (servers is not None and servers < 1):
         raise InputError("--servers and --rack-size must be at least 1")
     node_account = Account(str(path))
     found = []
     row_of_name = dict[str, int]()
-    cells = read_fixed_columns(path, _NODE_COLUMNS, "model", "an Alibaba node list", node_account)
+    cells = _read_fixed_columns(path, _NODE_COLUMNS, "model", "an Alibaba node list", node_account)
     for number, node in cells.rows(required=("name", "cpu_milli", "memory_mib", "gpu")):
         exact = (node["cpu_milli"] / 1000, node["memory_mib"] / 1024, node["gpu"])
         if max(exact) > MAX_AMOUNT:
@@ -152,7 +182,7 @@ def read_nodes(
         cores, memory, gpus = (amount.quantize(THOUSANDTH, ROUND_FLOOR) for amount in exact)
         if (cores, memory, gpus) != exact:
             account.count("rounded", "nodes whose capacity was rounded down to a thousandth")
-        found.append(AlibabaServer(cores, memory, gpus, node.get("model", ""), node["name"]))
+        found.append(_Server(cores, memory, gpus, node.get("model", ""), node["name"]))
     node_account.raise_faults()
     if not found:
         raise FileFault("lists no node")
@@ -165,17 +195,17 @@ def read_nodes(
             "adjusted", f"{servers} of the {len(found):,} nodes are used, in the mix of the whole list"
         )
         found = [found[position] for position in sorted(evenly)]
-    account.assume(f"racks of {rack_size} servers in the list's order; local memory at {LOCAL_NS} ns")
+    account.assume(f"racks of {rack_size} servers in the list's order; local memory at {_LOCAL_NS} ns")
     return [found[first : first + rack_size] for first in range(0, len(found), rack_size)]
 
 
-def separate_servers(racks: list[list[AlibabaServer]]) -> Datacenter:
+def _separate_servers(racks: list[list[_Server]]) -> Datacenter:
     """Each server as a tree of its own, so that a policy looks for a job's cores and GPUs in one server."""
     switches = []
     pools = []
     for server in chain.from_iterable(racks):
         switches.append({"name": server.name, "level": "server"})
-        memory = {"local_memory": server.memory, "local_latency": LOCAL_NS}
+        memory = {"local_memory": server.memory, "local_latency": _LOCAL_NS}
         pools.append(_pool(f"{server.name}-cpu", "cpu", server.cores, server.name) | memory)
         if server.gpus:
             gpus = _pool(f"{server.name}-gpu", "accelerator", server.gpus, server.name, server.model)
@@ -183,16 +213,16 @@ def separate_servers(racks: list[list[AlibabaServer]]) -> Datacenter:
     return validate(Datacenter, {"switches": switches, "pools": pools, "remote_shares": [0]}, "--nodes")
 
 
-def pooled_by_rack(racks: list[list[AlibabaServer]], account: Account) -> Datacenter:
+def _pooled_by_rack(racks: list[list[_Server]], account: Account) -> Datacenter:
     """The servers keep their cores; a rack has one pool for its memory and one for each GPU model."""
     account.state(
-        "merged", f"each rack's memory into one pool at {POOLED_NS} ns, and its GPUs into one a model"
+        "merged", f"each rack's memory into one pool at {_POOLED_NS} ns, and its GPUs into one a model"
     )
     switches = []
     pools = []
     for number, servers in enumerate(racks):
         rack = f"rack{number}"
-        switches.append({"name": rack, "level": "rack", "latency": POOLED_NS})
+        switches.append({"name": rack, "level": "rack", "latency": _POOLED_NS})
         gpus: dict[str, Decimal] = defaultdict(Decimal)
         for server in servers:
             pools.append(_pool(f"{server.name}-cpu", "cpu", server.cores, rack))

@@ -22,7 +22,7 @@ from ddcopt.datacenters import DatacenterSource, load_datacenter
 from ddcopt.errors import FileFault, InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import validate
-from ddcopt.formats.quantities import FAR_FROM_1970, Seconds, natural_order, show_moment
+from ddcopt.formats.quantities import FAR_FROM_1970, HOUR, Seconds, natural_order, show_moment
 from ddcopt.formats.reading import input_errors, name_after, opened, rare_garbage_collection
 from ddcopt.importers.account import Account, JobRecord, Note, report_lines
 from ddcopt.importers.options import GPU_KINDS, RequirementsChecker, check_options, flatten
@@ -39,7 +39,7 @@ from ddcopt.problem.limits import (
 )
 from ddcopt.problem.logged import LOADS
 
-Predecessors = Mapping[str, tuple[str, ...]]  # by a job's name, the jobs that must end before it starts
+_Predecessors = dict[str, tuple[str, ...]]  # by a job's name, the jobs that must end before it starts
 _TOO_MANY_JOBS = (
     f"has more than {MAX_JOBS:,} jobs, past the limit; take a part with --window, --jobs or --sample"
 )
@@ -83,7 +83,7 @@ class InstanceBuilder:
             "source": Path(source).name,
             "options": to_jsonable_python(given, fallback=str),
         }
-        self.predecessors: dict[str, tuple[str, ...]] = {}  # by name, of dropped jobs too
+        self.predecessors: _Predecessors = {}  # by name, of dropped jobs too
         self.time_limits: set[Seconds] = set()  # the users' estimates, of dropped jobs too
         self.ignore_option = "--ignore {}"  # how a user leaves a kind of resource out
         self.has_names = True  # if not, a job's name follows its row, and its `rank` identifies it
@@ -104,7 +104,8 @@ class InstanceBuilder:
         if not os.path.isfile(path):
             return
         takes_all = not self.options.model_fields_set & {"window", "jobs", "sample", "max_duration"}
-        lines = other_lines = 0
+        lines = 0
+        other_lines = 0
         with opened(path) as file:
             while b"\n" in (chunk := file.read(MAX_LINE_LENGTH) + file.readline(MAX_LINE_LENGTH)):
                 lines += chunk.count(b"\n")
@@ -131,11 +132,10 @@ class InstanceBuilder:
     def select(self, records: Iterable[JobRecord]) -> list[JobRecord]:
         """The records that fit the data centre and that the options keep, in the instance's order."""
         options = self.options
-        datacenter = self.datacenter
-        for kind in options.bandwidth.keys() - {pool.kind for pool in datacenter.pools} - {"memory"}:
+        for kind in options.bandwidth.keys() - {pool.kind for pool in self.datacenter.pools} - {"memory"}:
             raise InputError(f"--bandwidth {kind}: the data centre has no {kind} pool")
-        self._checker = RequirementsChecker(datacenter, options)
-        self._local_latency = _least_local_latency(datacenter)
+        self._checker = RequirementsChecker(self.datacenter, options)
+        self._local_latency = _least_local_latency(self.datacenter)
         if options.slowdown and options.slowdown[1] * self._local_latency > 100:
             raise InputError(
                 f"--slowdown: must be at most {10_000 // self._local_latency}% with local memory at "
@@ -156,20 +156,13 @@ class InstanceBuilder:
         self.account.raise_faults()
         if is_too_many:
             raise FileFault(_TOO_MANY_JOBS)
-        option = "--jobs" if options.jobs else "--sample"
         self._account_for_load(kept)
+        option = "--jobs" if options.jobs else "--sample"
         if passed_over:
             self.account.count("dropped", f"rows not taken by {option}", times=passed_over)
         elif len(kept) < wanted <= MAX_JOBS:
             self.account.state("adjusted", f"{option} asks for {wanted:,} jobs, and there are {len(kept):,}")
         return kept
-
-    def _without_repeated_names(self, records: list[JobRecord]) -> list[JobRecord]:
-        first: dict[str, JobRecord] = {}
-        for record in records:
-            if (other := first.setdefault(record.name, record)) is not record:
-                self.account.reject(f"row {record.row}: {record.name!r} is also the name in row {other.row}")
-        return list(first.values())
 
     @rare_garbage_collection()
     def build(self, kept: list[JobRecord]) -> Instance:
@@ -183,11 +176,10 @@ class InstanceBuilder:
             raise InputError(self._report(what, account.notes()))
         if options.time_zone and account.clock != "timestamps with a time zone":
             raise FileFault("has no times that --time-zone applies to")
-        window_clocks = options.window.clocks if options.window else set()
-        for clock in window_clocks - {account.clock, None}:
+        for clock in options.window_clocks - {account.clock, None}:
             raise FileFault(f"its times are {account.clock}, and those of --window are {clock}")
         origin = self._origin(kept)
-        predecessors = inherit_predecessors(self.predecessors, {record.name for record in kept}, account)
+        predecessors = _inherit_predecessors(self.predecessors, {record.name for record in kept}, account)
         self._estimate_unlimited_jobs(kept)
         self._state_assumptions(kept)
         if kept[0].fields:
@@ -210,6 +202,13 @@ class InstanceBuilder:
             report = self._report("see the instance's meta['import'] for the whole account", lost)
             warnings.warn(report, RowsDropped, stacklevel=4)
         return instance
+
+    def _without_repeated_names(self, records: list[JobRecord]) -> list[JobRecord]:
+        first: dict[str, JobRecord] = {}
+        for record in records:
+            if (other := first.setdefault(record.name, record)) is not record:
+                self.account.reject(f"row {record.row}: {record.name!r} is also the name in row {other.row}")
+        return list(first.values())
 
     def _report(self, heading: str, notes: list[dict[str, Any]]) -> str:
         lines = report_lines({"notes": notes, "unfit": self.account.unfit}, unfit_shown=3)
@@ -247,7 +246,7 @@ class InstanceBuilder:
         for record in kept:
             _add_load(kept_loads, record, record.work)
         for load in LOADS:
-            hours = {why: float(self._loads[why][load]) / 3600 for why in (_TOO_LONG, _CLIPPED, _UNFIT, None)}
+            hours = {why: float(self._loads[why][load]) / HOUR for why in (_TOO_LONG, _CLIPPED, _UNFIT, None)}
             read = sum(hours.values())
             if not read:
                 continue
@@ -255,23 +254,22 @@ class InstanceBuilder:
             self.account.lost_shares[_UNFIT][load] = unfit_share
             for note in (_TOO_LONG, _CLIPPED):
                 self.account.lost_shares[note][load] = hours[note] / read
-            kept_hours = float(kept_loads[load]) / 3600
+            kept_hours = float(kept_loads[load]) / HOUR
             self.meta[f"{load}s"] = {"read": read, "kept": kept_hours, "unfit_share": unfit_share}
 
     def _explain_unfit_jobs(self) -> None:
         """Name the options that would keep jobs that fit nowhere."""
-        account = self.account
         pools = self.datacenter.pools
         kinds = [pool.kind for pool in pools]
         lacking = self._checker.kinds_of_unfit_jobs.difference(kinds)
         if any(pool.local_memory for pool in pools):
             lacking.discard("memory")
         for kind in sorted(lacking):
-            account.assume(
+            self.account.assume(
                 f"the data centre has no {kind} pool; {self.ignore_option.format(kind)} ignores {kind}"
             )
-        if account.unfit and not lacking and kinds.count("cpu") > 1:
-            account.assume("a job runs on one host; --flat merges the hosts, to keep larger jobs")
+        if self.account.unfit and not lacking and kinds.count("cpu") > 1:
+            self.account.assume("a job runs on one host; --flat merges the hosts, to keep larger jobs")
 
     def _estimate_unlimited_jobs(self, kept: list[JobRecord]) -> None:
         """Give jobs without a time limit one estimate: the longest limit in the file, or their longest run.
@@ -410,9 +408,11 @@ def _least_local_latency(datacenter: Datacenter) -> Decimal:
     return min((host.local_latency for host in with_memory or hosts), default=Decimal(0))
 
 
-def inherit_predecessors(predecessors: Predecessors, kept: Collection[str], account: Account) -> Predecessors:
+def _inherit_predecessors(
+    predecessors: _Predecessors, kept: Collection[str], account: Account
+) -> _Predecessors:
     """The kept jobs' predecessors. A dropped predecessor is replaced by its own, over any number of links."""
-    inherited: dict[str, tuple[str, ...]] = {}
+    inherited: _Predecessors = {}
     total = 0
     for name in _in_order(predecessors, kept):
         own = predecessors.get(name, ())
@@ -433,7 +433,7 @@ def inherit_predecessors(predecessors: Predecessors, kept: Collection[str], acco
     return {name: names for name, names in inherited.items() if names and name in kept}
 
 
-def _in_order(predecessors: Predecessors, kept: Collection[str]) -> list[str]:
+def _in_order(predecessors: _Predecessors, kept: Collection[str]) -> list[str]:
     """The dropped jobs that a kept job waits for, each after its predecessors; then the waiting jobs."""
     waiting = [name for name in predecessors if name in kept]
     dropped: dict[str, list[str]] = {}

@@ -13,7 +13,6 @@ from itertools import product
 from typing import Any
 
 from ddcopt.errors import FileFault, InputError
-from ddcopt.files import PathLike
 from ddcopt.formats.quantities import (
     BYTES,
     DAY,
@@ -22,7 +21,6 @@ from ddcopt.formats.quantities import (
     HOUR,
     SECONDS,
     Clock,
-    Measure,
     Seconds,
     date_order_shown_by,
     decimal_mark_shown_by,
@@ -43,13 +41,13 @@ from ddcopt.importers.raw_table import (
     Percentage,
     RawTable,
     cell_text,
-    list_titles,
     plain_title,
-    read_table,
+    plain_titles,
     short_name,
 )
 from ddcopt.problem.limits import MAX_AMOUNT, MAX_TIME
 
+RowValues = dict[str, Any]  # by field, without the empty cells
 _BLANKS = {"na", "n/a", "nan", "nat", "null", "none", "-", "–", "—", "\\n"}
 _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 _LATEST_IN_SECONDS = 10**11  # the year 5138 as seconds since 1970, but 1973 as milliseconds
@@ -85,7 +83,7 @@ class CellReader:
         self._second_readings: dict[Decimal, Decimal] = {}  # of the times in an hour that comes twice
         self._time_zone = time_zone
         self._whole_numbers = whole_numbers
-        self._titles = table.plain_titles()
+        self._titles = plain_titles(table.header)
         # The whole table is searched for a convention only when a cell is unclear.
         self._marks = cache(partial(self._conventions, decimal_mark_shown_by, columns))
         self._date_orders = cache(partial(self._conventions, date_order_shown_by, MOMENTS))
@@ -98,9 +96,9 @@ class CellReader:
     def rows(
         self,
         required: tuple[str, ...] = (),
-        on_bad_row: Callable[[dict[str, Any]], object] = lambda values: None,
+        on_bad_row: Callable[[RowValues], object] = lambda values: None,
         dispensable: tuple[str, ...] = (),
-    ) -> Iterator[tuple[int, dict[str, Any]]]:
+    ) -> Iterator[tuple[int, RowValues]]:
         """Each good row's number, and its values by field without the empty ones.
 
         A row with a bad cell is rejected, and `on_bad_row` gets the values of its other cells.
@@ -138,7 +136,7 @@ class CellReader:
         }
         return {row: rank for rank, row in enumerate(sorted(keys, key=keys.__getitem__), 1)}
 
-    def remove_placeholders(self, values: dict[str, Any]) -> list[str]:
+    def remove_placeholders(self, values: RowValues) -> list[str]:
         """Remove the times that stand for "never", such as a 0 among dates, and return their fields."""
         fields = [field for field in MOMENTS if field in values and self._is_zero(values[field])]
         if not fields or not self._other_times_are_dates:
@@ -148,21 +146,22 @@ class CellReader:
             del values[field]
         return fields
 
-    def settle_repeated_hour(self, values: dict[str, Any]) -> None:
+    def settle_repeated_hour(self, values: RowValues) -> None:
         """Where clocks go back and an hour comes twice, take the first reading that fits the row."""
         repeated = self._second_readings
         fields = [field for field in _EVENTS if field in values]
         if not any(values[field] in repeated for field in fields):
             return
         self.account.count("assumed", "rows in an hour that comes twice, read as the first that fits")
-        readings = [(values[field], repeated.get(values[field], values[field])) for field in fields]
+        first_readings: list[Decimal] = [values[field] for field in fields]
+        readings = [(first, repeated.get(first, first)) for first in first_readings]
         for times in product(*readings):
             settled = dict(zip(fields, times, strict=True))
             if list(times) == sorted(times) and not self.disagreement(values | settled):
                 values |= settled
                 return
 
-    def disagreement(self, values: dict[str, Any]) -> str | None:
+    def disagreement(self, values: RowValues) -> str | None:
         """The fault of a row whose work is not its end less its start."""
         if not {"work", "start", "end"} <= values.keys():
             return None
@@ -180,7 +179,7 @@ class CellReader:
             f"less {start!r} is {show_moment(span)}; {settle}"
         )
 
-    def _slack(self, values: dict[str, Any]) -> Decimal:
+    def _slack(self, values: RowValues) -> Decimal:
         """The least difference that the rounding of the three cells, or a brief set-up, cannot explain."""
         work = values["work"]
         unit = self.columns["work"].unit or Decimal(1)
@@ -219,7 +218,7 @@ class CellReader:
 
     def _read_row(
         self, row: int, cells: list[Any], required: tuple[str, ...], dispensable: tuple[str, ...]
-    ) -> tuple[dict[str, Any], list[str]]:
+    ) -> tuple[RowValues, list[str]]:
         name = cells[self.columns["name"].position] if "name" in self.columns else ""
         if fault := totals_fault(row, next(cell for cell in (name, *cells) if cell != "")):
             return {}, [fault]
@@ -375,27 +374,11 @@ class CellReader:
         return seconds
 
 
-def _only(conventions: set[str | None]) -> str | None:
-    return next(iter(conventions)) if len(conventions) == 1 else None
-
-
-def _without_noise(number: Decimal) -> Decimal:
-    """A fraction that is short once cut to the 15 digits that a float holds; any other number as it is."""
-    rounded = number.normalize(_AS_FLOATS_HOLD)
-    is_noise = number != number.to_integral_value() and len(rounded.as_tuple().digits) <= 12
-    return rounded if is_noise else number
-
-
 def totals_fault(row: int, label: Any) -> str | None:
     """The fault of a row whose label is a word such as "Total"; None for any other row."""
     if isinstance(label, str) and label.lower() in _TOTALS:
         return f"row {row}: {label!r} looks like a row of totals; remove or rename it"
     return None
-
-
-def _text(cell: Any) -> Any:
-    # macOS may store an accent apart from its letter, and a name must match wherever it was typed.
-    return cell if isinstance(cell, tuple) else unicodedata.normalize("NFC", cell_text(cell))
 
 
 def split_list(cell: str | tuple[str, ...], known: Mapping[str, Any] | set[str]) -> tuple[str, ...]:
@@ -416,32 +399,17 @@ def split_list(cell: str | tuple[str, ...], known: Mapping[str, Any] | set[str])
     return tuple(dict.fromkeys(words))
 
 
-def read_fixed_columns(
-    path: PathLike,
-    layout: Mapping[str, tuple[str, Measure | None]],
-    optional: str,
-    what: str,
-    account: Account,
-) -> CellReader:
-    """A reader for a trace whose columns are known. `layout` gives each title's field and measure.
+def _only(conventions: set[str | None]) -> str | None:
+    return next(iter(conventions)) if len(conventions) == 1 else None
 
-    Only the title `optional` may be missing. `what` names the kind of file in an error.
-    """
-    wanted = {plain_title(title) for title in layout}
-    table = read_table(path, lambda titles: len(wanted.intersection(map(plain_title, titles))), account)
-    titles = table.plain_titles()
-    missing = [title for title in layout if plain_title(title) not in titles and title != optional]
-    if missing:
-        raise FileFault(
-            f"is not {what}: it lacks {', '.join(missing)}. `ddcopt import table` reads other "
-            f"tables of jobs\n{list_titles(table.header)}"
-        )
-    columns = {}
-    for title, (field, measure) in layout.items():
-        if titles.count(plain_title(title)) > 1:
-            raise FileFault(f"has the column {title!r} twice")
-        if plain_title(title) in titles:
-            columns[field] = Column(field, titles.index(plain_title(title)), title, measure)
-    unused = [repr(title[:60]) for title in table.header if title and plain_title(title) not in wanted]
-    account.state_unused_columns(unused)
-    return CellReader(table, columns, account, whole_numbers=True)
+
+def _without_noise(number: Decimal) -> Decimal:
+    """A fraction that is short once cut to the 15 digits that a float holds; any other number as it is."""
+    rounded = number.normalize(_AS_FLOATS_HOLD)
+    is_noise = number != number.to_integral_value() and len(rounded.as_tuple().digits) <= 12
+    return rounded if is_noise else number
+
+
+def _text(cell: Any) -> Any:
+    # macOS may store an accent apart from its letter, and a name must match wherever it was typed.
+    return cell if isinstance(cell, tuple) else unicodedata.normalize("NFC", cell_text(cell))

@@ -40,7 +40,7 @@ _NO_MORE_THAN_A_DEMAND = Requirements(())[1:]  # the defaults of all other field
 GPU_KINDS = ("accelerator", "gpu")
 
 
-class ArrivalWindow(NamedTuple):
+class _ArrivalWindow(NamedTuple):
     """The arrivals to keep, in seconds, and the clocks on which its two ends were given."""
 
     start: Decimal
@@ -65,7 +65,7 @@ def _time_zone(name: Any) -> ZoneInfo:
     return ZoneInfo(str(name))
 
 
-def _window(window: Any, info: ValidationInfo) -> ArrivalWindow:
+def _window(window: Any, info: ValidationInfo) -> _ArrivalWindow:
     ends = window.split("..") if isinstance(window, str) else window
     if not isinstance(ends, list | tuple) or len(ends) != 2:
         raise ValueError(f"must be FROM..UNTIL, such as 3600..7200 or 2d..3d, not {window!r}")
@@ -73,7 +73,7 @@ def _window(window: Any, info: ValidationInfo) -> ArrivalWindow:
     end, end_clock = _window_end(ends[1], "inf", info.data.get("time_zone"))
     if start >= end:
         raise ValueError(f"must end after it starts: {window!r}")
-    return ArrivalWindow(start, end, {start_clock, end_clock})
+    return _ArrivalWindow(start, end, {start_clock, end_clock})
 
 
 def _window_end(value: Any, if_open: str, zone: ZoneInfo | None) -> tuple[Decimal, Clock | None]:
@@ -92,19 +92,6 @@ def _slowdown(value: Any) -> tuple[Decimal, Decimal]:
     if len(numbers) not in (1, 2) or numbers[0] > numbers[-1]:
         raise ValueError(f"must be a fraction or LOW..HIGH, such as 0.05..0.3, not {value!r}")
     return numbers[0], numbers[-1]
-
-
-def check_date_order(order: str | None) -> str | None:
-    """The option `--date-order`, which says where a date has its day, month and year."""
-    if order not in (None, "dmy", "mdy", "ymd"):
-        raise InputError(f"--date-order must be one of dmy, mdy, ymd, not {order!r}")
-    return order
-
-
-def names_in(option: str | Sequence[str] | None) -> list[str]:
-    """The names in an option that is a list of them, or text with commas between them."""
-    text = option if isinstance(option, str) else ",".join(option or ())
-    return [name.strip() for name in re.split("[,|]", text) if name.strip()]
 
 
 def _ignored_kinds(value: Any) -> frozenset[str]:
@@ -138,6 +125,11 @@ class ImportOptions(BaseModel):
     share_gpus: bool = False
     ignore: Annotated[frozenset[str], PlainValidator(_ignored_kinds)] = frozenset()
 
+    @property
+    def window_clocks(self) -> set[Clock | None]:
+        """The clocks on which the ends of `--window` were given. None stands for an open end."""
+        return self.window.clocks if self.window else set()
+
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.jobs and self.sample:
@@ -162,6 +154,19 @@ def check_options(options: Mapping[str, Any]) -> ImportOptions:
         raise InputError(f"--{option.replace('_', '-')} {cause}") from None
 
 
+def check_date_order(order: str | None) -> str | None:
+    """The option `--date-order`, which says where a date has its day, month and year."""
+    if order not in (None, "dmy", "mdy", "ymd"):
+        raise InputError(f"--date-order must be one of dmy, mdy, ymd, not {order!r}")
+    return order
+
+
+def names_in(option: str | Sequence[str] | None) -> list[str]:
+    """The names in an option that is a list of them, or text with commas between them."""
+    text = option if isinstance(option, str) else ",".join(option or ())
+    return [name.strip() for name in re.split("[,|]", text) if name.strip()]
+
+
 def flatten(datacenter: Datacenter, account: Account) -> Datacenter:
     """Merge all hosts into one, and the other pools into one for each kind and set of labels.
 
@@ -182,49 +187,8 @@ def flatten(datacenter: Datacenter, account: Account) -> Datacenter:
     account.state(
         "merged", "all hosts into one, and the other pools by kind and labels, with no links (--flat)"
     )
-    document = {
-        "switches": [{"name": _FLAT_SWITCH}],
-        "pools": pools,
-        "remote_shares": datacenter.remote_shares,
-    }
-    return validate(Datacenter, document, "--flat")
-
-
-def _merged(name: str, members: list[Pool]) -> dict[str, Any]:
-    labels = sorted({label for pool in members for label in pool.labels})
-    capacity = sum(pool.capacity for pool in members)
-    return {
-        "name": name,
-        "kind": members[0].kind,
-        "parent": _FLAT_SWITCH,
-        "capacity": capacity,
-        "labels": labels,
-    }
-
-
-def _merged_hosts(hosts: list[Pool], account: Account) -> dict[str, Any]:
-    merged = _merged("all-hosts", hosts)
-    merged["local_memory"] = sum(host.local_memory for host in hosts)
-    merged["local_latency"] = max(host.local_latency for host in hosts)
-    merged["speed"] = hosts[0].speed
-    if any(host.speed != hosts[0].speed for host in hosts):
-        merged["speed"] = round(sum(host.speed * host.capacity for host in hosts) / merged["capacity"], 6)
-        account.state("merged", f"the hosts' speeds into their mean over all cores, {merged['speed']}")
-    return merged
-
-
-def _latency_to(memory_pools: list[Pool], datacenter: Datacenter) -> Decimal:
-    """The latency between a pool and its nearest host; of several pools, the largest."""
-    topology = Topology(datacenter)
-    above_hosts = {node for host in topology.pools_of_kind["cpu"] for node in topology.lineage[host]}
-    latencies = []
-    for pool in memory_pools:
-        number = topology.index[pool.name]
-        shared_switches = [node for node in topology.lineage[number] if node in above_hosts]
-        if shared_switches:
-            latencies.append(topology.remote_latency(number, shared_switches[0]))
-    largest = max(latencies, default=0)
-    return Decimal(largest.numerator) / largest.denominator
+    tree = {"switches": [{"name": _FLAT_SWITCH}], "pools": pools, "remote_shares": datacenter.remote_shares}
+    return validate(Datacenter, tree, "--flat")
 
 
 class RequirementsChecker:
@@ -285,6 +249,41 @@ class RequirementsChecker:
             rates = {kind: rate * demand[kind] for kind, rate in options.bandwidth.items() if kind in demand}
             fields["bandwidth"] = rates | fields.get("bandwidth", {})
         return fields
+
+
+def _merged(name: str, members: list[Pool]) -> dict[str, Any]:
+    return {
+        "name": name,
+        "kind": members[0].kind,
+        "parent": _FLAT_SWITCH,
+        "capacity": sum(pool.capacity for pool in members),
+        "labels": sorted({label for pool in members for label in pool.labels}),
+    }
+
+
+def _merged_hosts(hosts: list[Pool], account: Account) -> dict[str, Any]:
+    merged = _merged("all-hosts", hosts)
+    merged["local_memory"] = sum(host.local_memory for host in hosts)
+    merged["local_latency"] = max(host.local_latency for host in hosts)
+    merged["speed"] = hosts[0].speed
+    if any(host.speed != hosts[0].speed for host in hosts):
+        merged["speed"] = round(sum(host.speed * host.capacity for host in hosts) / merged["capacity"], 6)
+        account.state("merged", f"the hosts' speeds into their mean over all cores, {merged['speed']}")
+    return merged
+
+
+def _latency_to(memory_pools: list[Pool], datacenter: Datacenter) -> Decimal:
+    """The latency between a pool and its nearest host; of several pools, the largest."""
+    topology = Topology(datacenter)
+    above_hosts = {node for host in topology.pools_of_kind["cpu"] for node in topology.lineage[host]}
+    latencies = []
+    for pool in memory_pools:
+        number = topology.index[pool.name]
+        shared_switches = [node for node in topology.lineage[number] if node in above_hosts]
+        if shared_switches:
+            latencies.append(topology.remote_latency(number, shared_switches[0]))
+    largest = max(latencies, default=0)
+    return Decimal(largest.numerator) / largest.denominator
 
 
 def _round_up(amounts: dict[str, Decimal], label: str) -> tuple[Note, ...]:

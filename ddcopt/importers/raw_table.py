@@ -31,7 +31,7 @@ from ddcopt.formats.reading import encoding_of, read_bytes
 from ddcopt.importers.account import Account
 from ddcopt.problem.limits import MAX_FILE_BYTES, MAX_TABLE_COLUMNS, MAX_TABLE_ROWS, MAX_TIME
 
-PLAIN_KINDS = ("cpu", "memory", "storage", "accelerator")
+_PLAIN_KINDS = ("cpu", "memory", "storage", "accelerator")
 MOMENTS = ("release", "start", "end", "due")
 _MEASURES: dict[str, Measure | None] = {
     **dict.fromkeys(("name", "after")),
@@ -60,6 +60,63 @@ _NUMBERED = re.compile(r"#[1-9]\d{0,4}")
 # A number with perhaps a short unit, a duration or a timestamp; not a title such as "95th percentile".
 _VALUE = re.compile(r"(?:[-+.,]|PT?)?\d[\d\s.,:/+-]*(?:[^\W\d]{1,3}[\d\s.,:/+-]+){0,4}(?:[^\W\d]{1,7}|%)?")
 
+NumberedRows = Iterator[tuple[int, list[Any]]]
+# How many cells of a row are titles that the reader knows; None for a row that is surely data.
+_TitleCounter = Callable[[list[str]], int | None]
+_NOT_A_TABLE = "is not a table in text or an .xlsx workbook; for text, name its --encoding"
+UNCOMPUTED = "a formula without a stored value"
+HEADER_AMONG = 100  # the rows at the top of a file that are searched for its header and delimiter
+_RATED_LENGTH = 100_000  # of a line when its delimiter is sought; the csv module refuses longer cells
+
+
+@dataclass
+class RawTable:
+    """The rows of a table that are not empty, with their numbers, before any cell is interpreted.
+
+    An empty cell is "". Others are stripped text, or the numbers and dates of a workbook or DataFrame.
+    """
+
+    every_row: Callable[[], NumberedRows]
+    delimiter: str | None = None  # None unless the table is text
+    header_row: int = 0
+    header: Sequence[str] = ()
+    known_titles: int = 0
+    has_header: bool = True  # if not, `header` numbers the columns: #1, #2, ...
+
+    def rows(self) -> NumberedRows:
+        """The rows below the header."""
+        return ((row, cells) for row, cells in self.every_row() if row > self.header_row)
+
+    def find_header(self, count_titles: _TitleCounter, given_row: int | None) -> None:
+        """Take `given_row` as the header, or else the first row with the most known titles, or the widest.
+
+        The header stands above the first row that is surely data. Row 0 means that there is no header.
+        """
+        top: dict[int, list[str]] = {}
+        with suppress(InputError):  # a fault further down; `rows` raises it again
+            for row, cells in islice(self.every_row(), max(HEADER_AMONG, given_row or 0)):
+                top[row] = [cell_text(cell) for cell in cells]
+        known: dict[int, int] = {}  # by row that could be the header
+        first_data_row = 1 if given_row == 0 else None
+        for row, cells in top.items():
+            count = count_titles(cells) if given_row in (None, row) else 0
+            if count is None and given_row is None:
+                first_data_row = row
+                # A lone cell above wider data is a title line.
+                known = {above: n for above, n in known.items() if len(top[above]) >= min(2, len(cells))}
+                break
+            if given_row in (None, row):
+                known[row] = count or 0
+        if known:
+            has_titles = any(known.values())
+            self.header_row = max(known, key=lambda row: known[row] if has_titles else len(top[row]))
+            self.header = top[self.header_row]
+            self.known_titles = known[self.header_row]
+        elif first_data_row and top:
+            self.header_row = first_data_row - 1
+            self.has_header = False
+            self.header = [f"#{number + 1}" for number in range(max(map(len, top.values())))]
+
 
 class Column(NamedTuple):
     """Where a field stands in a table, and how its cells are read."""
@@ -71,17 +128,45 @@ class Column(NamedTuple):
     unit: Decimal | None = None  # the factor for a bare number
 
 
-def plain_title(title: str) -> str:
-    """A title without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", title[:200].casefold())
+class Percentage(float):
+    """A number that a workbook shows as a percentage: 0.2 for 20%."""
 
 
-def measure_of(field: str) -> Measure | None:
-    """What a job field such as `work` or `demand.cpu` measures; None if it is text."""
-    group, _, kind = field.partition(".")
-    if not kind:
-        return _MEASURES[field]
-    return {"demand": measure_of_kind(kind), "bandwidth": RATE, "requires": None}[group]
+def read_table(
+    source: Any,
+    count_titles: _TitleCounter,
+    account: Account,
+    sheet: str | None = None,
+    delimiter: str | None = None,
+    header_row: int | None = None,
+    encoding: str | None = None,
+) -> RawTable:
+    """Read a file or a DataFrame, and find its header. The options settle what a file leaves open."""
+    if hasattr(source, "itertuples"):
+        return _frame_table(source, count_titles)
+    content = read_bytes(source, MAX_FILE_BYTES)
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise FileFault("is an old or encrypted Excel file; save it as .xlsx or .csv")
+    if content.startswith(b"PK\x03\x04"):
+        sheets = {title: RawTable(rows.__iter__) for title, rows in _sheets(source, bytes(content)).items()}
+        for table in sheets.values():
+            table.find_header(count_titles, header_row)
+        table = _chosen_sheet(sheets, sheet, account)
+    elif sheet is not None:
+        raise FileFault("--sheet applies to a workbook, and this is a text file")
+    else:
+        _refuse_too_many_rows(max(content.count(b"\n"), content.count(b"\r")))
+        table = _text_table(_as_utf8(content, encoding, account), delimiter, count_titles)
+        table.find_header(count_titles, header_row)
+    for row, cells in table.every_row():
+        if row > table.header_row or (row == table.header_row and table.has_header):
+            break
+        account.count("unused", "rows above the header", " ".join(map(cell_text, filter(None, cells)))[:60])
+    if not table.has_header:
+        account.assume("the table has no header; --header-row names one")
+    if not table.header:
+        raise FileFault(f"row {header_row} is empty" if header_row else "the table is empty")
+    return table
 
 
 class ColumnFinder:
@@ -93,7 +178,7 @@ class ColumnFinder:
 
     def __init__(self, kinds: Iterable[str], mapped: Mapping[str, str], units: Mapping[str, Any]) -> None:
         self.names: dict[str, str] = {}
-        for kind in (*sorted(kinds), *PLAIN_KINDS):
+        for kind in (*sorted(kinds), *_PLAIN_KINDS):
             self.names[plain_title(kind)] = f"demand.{kind}"
             for group in ("demand", "bandwidth", "requires"):
                 for title in (group + kind, kind + group):
@@ -120,7 +205,9 @@ class ColumnFinder:
         numbers_the_columns = len(cells) > 1 and cells == [str(at) for at in range(len(cells))]
         if numbered.keys().isdisjoint(("work", "end")) or numbers_the_columns:
             return count
-        filled = {field: cells[at] for field, at in numbered.items() if at < len(cells) and measure_of(field)}
+        filled = {
+            field: cells[at] for field, at in numbered.items() if at < len(cells) and _measure_of(field)
+        }
         with_values = {field for field, cell in filled.items() if _VALUE.fullmatch(cell[:200])}
         return None if with_values & {"work", "end"} or (with_values and not count) else count
 
@@ -174,7 +261,7 @@ class ColumnFinder:
         worded = _LAST_WORD.fullmatch(title)
         if worded and plain_title(worded[1]) in titles:
             field = titles[plain_title(worded[1])]
-            measure = measure_of(field)
+            measure = _measure_of(field)
             return field if measure and worded[2].lower() in measure.factors else None
         dotted = re.fullmatch(r"(demand|bandwidth|requires)\.(\S+)", title, re.I)
         return f"{dotted[1].lower()}.{dotted[2]}" if dotted and titles is self.names else None
@@ -188,7 +275,7 @@ class ColumnFinder:
 
     def _column(self, field: str, position: int, title: str, account: Account) -> Column:
         name = short_name(field)
-        measure = measure_of(field)
+        measure = _measure_of(field)
         unit = self.units.get(field)
         if measure is None:
             if unit is not None:
@@ -209,160 +296,6 @@ class ColumnFinder:
         if factor not in (None, 1) and field not in self.units:
             account.assume(f"the column {title!r} is in {unit}; --unit changes that")
         return Column(field, position, title, measure, factor)
-
-
-def short_name(field: str) -> str:
-    """A field as users name it."""
-    return field.removeprefix("demand.")
-
-
-def _factor(unit: str, measure: Measure, is_option: bool) -> Decimal | None:
-    """The factor of a unit; None for no unit. An option may also give a plain factor, as in 0.01 or 4KiB."""
-    if unit in ("", "-", "s/ns"):
-        return None
-    if not (is_option and re.match(r"[-+.\d]", unit)):
-        return measure.factor(unit)
-    factor = quantity(unit, measure)
-    if not 0 < factor <= MAX_TIME:
-        raise ValueError(f"must be a factor above 0 and at most {MAX_TIME:,}")
-    return factor
-
-
-def _unit_in(title: str, measure: Measure) -> str | None:
-    if bracketed := _IN_BRACKETS.fullmatch(title[:200]):
-        return bracketed[2]
-    worded = _LAST_WORD.fullmatch(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", title[:200]))
-    return worded[2] if worded and worded[2].lower() in measure.factors else None
-
-
-def _position(title: str, header: Sequence[str]) -> int:
-    """The column with this title, or with this number after a #."""
-    matches = [at for at, other in enumerate(header) if other == title] or [
-        at for at, other in enumerate(header) if other and plain_title(other) == plain_title(title)
-    ]
-    if _NUMBERED.fullmatch(title) and int(title[1:]) <= len(header) and title not in header:
-        return int(title[1:]) - 1
-    if not matches:
-        raise FileFault(f"has no column {title!r}{did_you_mean(title, header)}\n{list_titles(header)}")
-    if len(matches) > 1:
-        raise FileFault(f"several columns are named {title!r}; name one by number: #{matches[0] + 1}")
-    return matches[0]
-
-
-def list_titles(header: Sequence[str]) -> str:
-    """The titles of a header, for an error message."""
-    return "its columns are: " + ", ".join(repr(title[:40]) for title in header[:40])
-
-
-NumberedRows = Iterator[tuple[int, list[Any]]]
-# How many cells of a row are titles that the reader knows; None for a row that is surely data.
-TitleCounter = Callable[[list[str]], int | None]
-_NOT_A_TABLE = "is not a table in text or an .xlsx workbook; for text, name its --encoding"
-UNCOMPUTED = "a formula without a stored value"
-HEADER_AMONG = 100  # the rows at the top of a file that are searched for its header and delimiter
-_RATED_LENGTH = 100_000  # of a line when its delimiter is sought; the csv module refuses longer cells
-
-
-@dataclass
-class RawTable:
-    """The rows of a table that are not empty, with their numbers, before any cell is interpreted.
-
-    An empty cell is "". Others are stripped text, or the numbers and dates of a workbook or DataFrame.
-    """
-
-    every_row: Callable[[], NumberedRows]
-    delimiter: str | None = None  # None unless the table is text
-    header_row: int = 0
-    header: Sequence[str] = ()
-    known_titles: int = 0
-    has_header: bool = True  # if not, `header` numbers the columns: #1, #2, ...
-
-    def rows(self) -> NumberedRows:
-        """The rows below the header."""
-        return ((row, cells) for row, cells in self.every_row() if row > self.header_row)
-
-    def plain_titles(self) -> list[str]:
-        """The header as `plain_title` spells it."""
-        return list(map(plain_title, self.header))
-
-    def find_header(self, count_titles: TitleCounter, given_row: int | None) -> None:
-        """Take `given_row` as the header, or else the first row with the most known titles, or the widest.
-
-        The header stands above the first row that is surely data. Row 0 means that there is no header.
-        """
-        top: dict[int, list[str]] = {}
-        with suppress(InputError):  # a fault further down; `rows` raises it again
-            for row, cells in islice(self.every_row(), max(HEADER_AMONG, given_row or 0)):
-                top[row] = [cell_text(cell) for cell in cells]
-        known: dict[int, int] = {}  # by row that could be the header
-        first_data_row = 1 if given_row == 0 else None
-        for row, cells in top.items():
-            count = count_titles(cells) if given_row in (None, row) else 0
-            if count is None and given_row is None:
-                first_data_row = row
-                # A lone cell above wider data is a title line.
-                known = {above: n for above, n in known.items() if len(top[above]) >= min(2, len(cells))}
-                break
-            if given_row in (None, row):
-                known[row] = count or 0
-        if known:
-            has_titles = any(known.values())
-            self.header_row = max(known, key=lambda row: known[row] if has_titles else len(top[row]))
-            self.header = top[self.header_row]
-            self.known_titles = known[self.header_row]
-        elif first_data_row and top:
-            self.header_row = first_data_row - 1
-            self.has_header = False
-            self.header = [f"#{number + 1}" for number in range(max(map(len, top.values())))]
-
-
-class Percentage(float):
-    """A number that a workbook shows as a percentage: 0.2 for 20%."""
-
-
-def cell_text(cell: Any) -> str:
-    """A cell as the text that its writer meant."""
-    if isinstance(cell, float) and cell.is_integer():
-        return str(int(cell))  # one empty cell turns a column of job numbers into floats
-    return str(cell)
-
-
-def read_table(
-    source: Any,
-    count_titles: TitleCounter,
-    account: Account,
-    sheet: str | None = None,
-    delimiter: str | None = None,
-    header_row: int | None = None,
-    encoding: str | None = None,
-) -> RawTable:
-    """Read a file or a DataFrame, and find its header. The options settle what a file leaves open."""
-    if hasattr(source, "itertuples"):
-        return _frame_table(source, count_titles)
-    content = read_bytes(source, MAX_FILE_BYTES)
-    if content.startswith(b"\xd0\xcf\x11\xe0"):
-        raise FileFault("is an old or encrypted Excel file; save it as .xlsx or .csv")
-    if content.startswith(b"PK\x03\x04"):
-        sheets = {title: RawTable(rows.__iter__) for title, rows in _sheets(source, bytes(content)).items()}
-        for table in sheets.values():
-            table.find_header(count_titles, header_row)
-        table = _chosen_sheet(sheets, sheet, account)
-    elif sheet is not None:
-        raise FileFault("--sheet applies to a workbook, and this is a text file")
-    else:
-        _refuse_too_many_rows(max(content.count(b"\n"), content.count(b"\r")))
-        table = _text_table(_as_utf8(content, encoding, account), delimiter, count_titles)
-        table.find_header(count_titles, header_row)
-    for row, cells in table.every_row():
-        if row > table.header_row or (row == table.header_row and table.has_header):
-            break
-        account.count("unused", "rows above the header", " ".join(map(cell_text, filter(None, cells)))[:60])
-    if not table.has_header:
-        account.assume("the table has no header; --header-row names one")
-    if not table.header:
-        what = f"row {header_row}" if header_row else "the table"
-        raise FileFault(f"{what} is empty")
-    return table
 
 
 def find_delimiter(lines: Sequence[str], rate: Callable[[list[str]], Any]) -> str:
@@ -396,47 +329,34 @@ def split_lines(lines: Iterable[str], delimiter: str) -> NumberedRows:
         raise FileFault(f"row {row + 1}: {cause}") from None
 
 
-def _filled(rows: Iterable[Sequence[Any]]) -> NumberedRows:
-    """The rows of a workbook or a DataFrame that are not empty, numbered from 1."""
-    for row, cells in enumerate(rows, 1):
-        _refuse_too_many_rows(row)
-        if cells.count("") < len(cells):
-            yield row, _within_width(row, list(cells))
+def cell_text(cell: Any) -> str:
+    """A cell as the text that its writer meant."""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))  # one empty cell turns a column of job numbers into floats
+    return str(cell)
 
 
-def _within_width(row: int, cells: list[Any]) -> list[Any]:
-    if len(cells) > MAX_TABLE_COLUMNS:
-        raise FileFault(f"row {row} has more than {MAX_TABLE_COLUMNS:,} cells, past the limit")
-    return cells
+def plain_title(title: str) -> str:
+    """A title without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", title[:200].casefold())
 
 
-def _refuse_too_many_rows(count: int) -> None:
-    if count > MAX_TABLE_ROWS:
-        raise FileFault(f"has more than {MAX_TABLE_ROWS:,} rows, past the limit")
+def plain_titles(titles: Iterable[str]) -> list[str]:
+    """Each title as `plain_title` spells it."""
+    return list(map(plain_title, titles))
 
 
-def _frame_table(frame: Any, count_titles: TitleCounter) -> RawTable:
-    _refuse_too_many_rows(len(frame))
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index()
-    # NumPy's own text for a float32 is its shortest; as a Python float, 0.1 would grow digits.
-    narrow = {title: str for title, dtype in frame.dtypes.items() if str(dtype).lower() == "float32"}
-    cells = frame.astype(narrow).astype(object).where(frame.notna(), "")
-
-    def every_row() -> NumberedRows:
-        return _filled(list(map(_frame_cell, row)) for row in cells.to_numpy())
-
-    header = [str(title).strip() for title in frame.columns]
-    return RawTable(every_row, header=header, known_titles=count_titles(header) or 0)
+def list_titles(header: Sequence[str]) -> str:
+    """The titles of a header, for an error message."""
+    return "its columns are: " + ", ".join(repr(title[:40]) for title in header[:40])
 
 
-def _frame_cell(cell: Any) -> Any:
-    if isinstance(cell, list | tuple | set) or getattr(cell, "ndim", 0) > 0:
-        return tuple(map(cell_text, sorted(cell) if isinstance(cell, set) else cell)) or ""
-    return cell.strip() if isinstance(cell, str) else cell
+def short_name(field: str) -> str:
+    """A field as users name it."""
+    return field.removeprefix("demand.")
 
 
-def _text_table(text: bytes, given_delimiter: str | None, count_titles: TitleCounter) -> RawTable:
+def _text_table(text: bytes, given_delimiter: str | None, count_titles: _TitleCounter) -> RawTable:
     def lines() -> Iterator[str]:
         return io.TextIOWrapper(io.BytesIO(text), "utf-8-sig", newline="")
 
@@ -468,27 +388,29 @@ def _as_utf8(content: bytearray, given_encoding: str | None, account: Account) -
     return text.encode(errors="replace")
 
 
-def _chosen_sheet(sheets: dict[str, RawTable], name: str | None, account: Account) -> RawTable:
-    """The sheet of that name, or else the only one whose header looks right."""
-    if name is not None:
-        for title, table in sheets.items():
-            if title.casefold() == name.casefold():
-                return table
-        raise FileFault(f"has no sheet {name!r}" + did_you_mean(name, sheets))
-    if not sheets:
-        raise FileFault("the workbook has no sheet")
-    best = max(sheets.values(), key=lambda table: (table.known_titles, bool(table.header)))
-    rivals = [repr(title) for title in sheets if sheets[title].known_titles >= min(2, best.known_titles)]
-    if best.known_titles and len(rivals) > 1:
-        raise FileFault(f"the sheets {', '.join(rivals)} all look like it; pick with --sheet")
-    for title, table in sheets.items():
-        if table is not best and table.header:
-            account.state("unused", f"the sheet {title!r}")
-    return best
+def _frame_table(frame: Any, count_titles: _TitleCounter) -> RawTable:
+    _refuse_too_many_rows(len(frame))
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index()
+    # NumPy's own text for a float32 is its shortest; as a Python float, 0.1 would grow digits.
+    narrow = {title: str for title, dtype in frame.dtypes.items() if str(dtype).lower() == "float32"}
+    cells = frame.astype(narrow).astype(object).where(frame.notna(), "")
+
+    def every_row() -> NumberedRows:
+        return _filled(list(map(_frame_cell, row)) for row in cells.to_numpy())
+
+    header = [str(title).strip() for title in frame.columns]
+    return RawTable(every_row, header=header, known_titles=count_titles(header) or 0)
+
+
+def _frame_cell(cell: Any) -> Any:
+    if isinstance(cell, list | tuple | set) or getattr(cell, "ndim", 0) > 0:
+        return tuple(map(cell_text, sorted(cell) if isinstance(cell, set) else cell)) or ""
+    return cell.strip() if isinstance(cell, str) else cell
 
 
 def _sheets(path: PathLike, content: bytes) -> dict[str, list[tuple[int, list[Any]]]]:
-    import openpyxl
+    import openpyxl  # here, since it is slow to load and only workbooks need it
 
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive, warnings.catch_warnings(action="ignore"):
@@ -523,3 +445,82 @@ def _sheet_cell(cell: Any, source: Any) -> Any:
     if isinstance(value, float) and math.isfinite(value):
         return float(f"{value:.15g}")  # what Excel shows: the digits beyond are noise of its arithmetic
     return value.strip() if isinstance(value, str) else value
+
+
+def _chosen_sheet(sheets: dict[str, RawTable], name: str | None, account: Account) -> RawTable:
+    """The sheet of that name, or else the only one whose header looks right."""
+    if name is not None:
+        for title, table in sheets.items():
+            if title.casefold() == name.casefold():
+                return table
+        raise FileFault(f"has no sheet {name!r}" + did_you_mean(name, sheets))
+    if not sheets:
+        raise FileFault("the workbook has no sheet")
+    best = max(sheets.values(), key=lambda table: (table.known_titles, bool(table.header)))
+    rivals = [repr(title) for title in sheets if sheets[title].known_titles >= min(2, best.known_titles)]
+    if best.known_titles and len(rivals) > 1:
+        raise FileFault(f"the sheets {', '.join(rivals)} all look like it; pick with --sheet")
+    for title, table in sheets.items():
+        if table is not best and table.header:
+            account.state("unused", f"the sheet {title!r}")
+    return best
+
+
+def _filled(rows: Iterable[Sequence[Any]]) -> NumberedRows:
+    """The rows of a workbook or a DataFrame that are not empty, numbered from 1."""
+    for row, cells in enumerate(rows, 1):
+        _refuse_too_many_rows(row)
+        if cells.count("") < len(cells):
+            yield row, _within_width(row, list(cells))
+
+
+def _within_width(row: int, cells: list[Any]) -> list[Any]:
+    if len(cells) > MAX_TABLE_COLUMNS:
+        raise FileFault(f"row {row} has more than {MAX_TABLE_COLUMNS:,} cells, past the limit")
+    return cells
+
+
+def _refuse_too_many_rows(count: int) -> None:
+    if count > MAX_TABLE_ROWS:
+        raise FileFault(f"has more than {MAX_TABLE_ROWS:,} rows, past the limit")
+
+
+def _measure_of(field: str) -> Measure | None:
+    """What a job field such as `work` or `demand.cpu` measures; None if it is text."""
+    group, _, kind = field.partition(".")
+    if not kind:
+        return _MEASURES[field]
+    return {"demand": measure_of_kind(kind), "bandwidth": RATE, "requires": None}[group]
+
+
+def _factor(unit: str, measure: Measure, is_option: bool) -> Decimal | None:
+    """The factor of a unit; None for no unit. An option may also give a plain factor, as in 0.01 or 4KiB."""
+    if unit in ("", "-", "s/ns"):
+        return None
+    if not (is_option and re.match(r"[-+.\d]", unit)):
+        return measure.factor(unit)
+    factor = quantity(unit, measure)
+    if not 0 < factor <= MAX_TIME:
+        raise ValueError(f"must be a factor above 0 and at most {MAX_TIME:,}")
+    return factor
+
+
+def _unit_in(title: str, measure: Measure) -> str | None:
+    if bracketed := _IN_BRACKETS.fullmatch(title[:200]):
+        return bracketed[2]
+    worded = _LAST_WORD.fullmatch(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", title[:200]))
+    return worded[2] if worded and worded[2].lower() in measure.factors else None
+
+
+def _position(title: str, header: Sequence[str]) -> int:
+    """The column with this title, or with this number after a #."""
+    matches = [at for at, other in enumerate(header) if other == title] or [
+        at for at, other in enumerate(header) if other and plain_title(other) == plain_title(title)
+    ]
+    if _NUMBERED.fullmatch(title) and int(title[1:]) <= len(header) and title not in header:
+        return int(title[1:]) - 1
+    if not matches:
+        raise FileFault(f"has no column {title!r}{did_you_mean(title, header)}\n{list_titles(header)}")
+    if len(matches) > 1:
+        raise FileFault(f"several columns are named {title!r}; name one by number: #{matches[0] + 1}")
+    return matches[0]

@@ -1,7 +1,7 @@
 """The output of `sacct -P` or `sacct -p` as the values of one allocation after another.
 
 sacct neither quotes nor escapes, so a `|` in a job's name or comment splits that cell in two,
-and a line break splits the row. Each `parse_` function takes the text of one cell, and raises
+and a line break splits the row. Each `_parse_` function takes the text of one cell, and raises
 `ValueError` with a cause that does not repeat the text.
 """
 
@@ -18,14 +18,28 @@ from typing import Any
 
 from ddcopt.errors import FileFault
 from ddcopt.files import PathLike
-from ddcopt.formats.quantities import DAY, Clock, date_order_shown_by, parse_timestamp, seconds_and_clock
+from ddcopt.formats.quantities import (
+    DAY,
+    HOUR,
+    Clock,
+    date_order_shown_by,
+    parse_timestamp,
+    seconds_and_clock,
+)
 from ddcopt.formats.reading import read_lines
 from ddcopt.importers.account import Account
-from ddcopt.importers.raw_table import HEADER_AMONG, NumberedRows, find_delimiter, plain_title, split_lines
+from ddcopt.importers.raw_table import (
+    HEADER_AMONG,
+    NumberedRows,
+    find_delimiter,
+    plain_title,
+    plain_titles,
+    split_lines,
+)
 from ddcopt.problem.limits import MAX_LINE_LENGTH
 
 # An array task is 71_3, pending tasks are 71_[4-9%2], and a part of a heterogeneous job is 71+1.
-JOB_ID = re.compile(r"\d+(?:_\d+|_\[[\d,:%.\]-]*|\+\d+)?")
+_JOB_ID = re.compile(r"\d+(?:_\d+|_\[[\d,:%.\]-]*|\+\d+)?")
 STEP_ID = re.compile(r"\d+(?:[_+]\d+)?\.[\w+]+")
 _DURATION = re.compile(r"(?:(\d{1,6})-)?(\d{1,9})(?::(\d\d?))?(?::(\d\d?))?(\.\d{1,6})?")
 _AMOUNT = re.compile(r"(\d{1,18}(?:\.\d{1,9})?)(?:([KMGTP])i?B?)?", re.IGNORECASE)
@@ -33,177 +47,13 @@ _ENERGY = re.compile(r",energy=\d+")  # differs for every job, and so would spoi
 _PREFIXES = "KMGTP"  # each is 1024 times the one before
 _FEWEST_BYTES = 2**20  # sacct gives a gres no unit, and one this large is a size, such as scratch space
 
-
-def parse_job_id(text: str) -> str:
-    """The id of a job, as it stands."""
-    if not JOB_ID.fullmatch(text):
-        raise ValueError("is not a job id such as 71, 71_3 or 71+1")
-    return text
-
-
-@lru_cache(maxsize=4096)
-def parse_time_limit(text: str) -> int | Decimal:
-    """The seconds in M, M:S, H:M:S, D-H, D-H:M or D-H:M:S."""
-    match = _DURATION.fullmatch(text)
-    if not match:
-        raise ValueError("is not a Slurm duration such as 4:00, 1:00:00 or 2-12:00:00")
-    days, first, second, third, fraction = match.groups("")
-    if days or third:
-        seconds = int(days or 0) * 86400 + int(first) * 3600 + int(second or 0) * 60 + int(third or 0)
-    else:
-        seconds = int(first) * 60 + int(second or 0)
-    return seconds + Decimal(fraction) if fraction else seconds
-
-
-def parse_elapsed(text: str) -> int | Decimal:
-    """The seconds in a duration that sacct measured, which it never prints as a bare number."""
-    if text.replace(".", "").isdecimal():
-        raise ValueError("is a bare number; a column of seconds is named ElapsedRaw")
-    return parse_time_limit(text)
-
-
-@lru_cache(maxsize=4096)
-def parse_count(text: str) -> Decimal:
-    """A count of cores, nodes or seconds. sacct shortens a count such as 2048 to 2K."""
-    number, prefix = _amount(text)
-    return round(number * 1024 ** (_PREFIXES.index(prefix) + 1), 0) if prefix else number
-
-
-@lru_cache(maxsize=4096)
-def parse_gigabytes(text: str) -> Decimal:
-    """The GB in an amount of memory. A bare number is in MB."""
-    number, prefix = _amount(text)
-    return number * Decimal(1024) ** (_PREFIXES.index(prefix or "M") - _PREFIXES.index("G"))
-
-
-def parse_memory_request(text: str) -> tuple[Decimal, str]:
-    """The GB in ReqMem, and "c" if they are for each core, "n" if for each node, or "" if for the job."""
-    size = text.removesuffix("?")  # some versions print 0? for no request
-    if size[-1:].lower() in ("c", "n"):
-        return parse_gigabytes(size[:-1]), size[-1].lower()
-    return parse_gigabytes(size), ""
-
-
-def parse_resources(text: str) -> dict[str, Decimal]:
-    """The amounts by name in a list such as `cpu=8,gres/gpu:a100=2,mem=32G,node=1`. Sizes are in GB.
-
-    A type such as `:a100` is cut off. Names without a slash, such as `billing`, are left out,
-    except `cpu`, `mem` and `node`. Equal lists share one dictionary, which must not be changed.
-    """
-    return _resources(_ENERGY.sub("", text))
-
-
-@lru_cache(maxsize=2**14)
-def _resources(text: str) -> dict[str, Decimal]:
-    amounts: dict[str, Decimal] = {}
-    sums_of_types: dict[str, Decimal] = defaultdict(Decimal)
-    for item in text.lower().split(","):
-        name, equals, amount = item.strip().partition("=")
-        if not equals:
-            raise ValueError("is not a list of resources such as cpu=8,mem=32G,node=1")
-        if name == "mem" or name.startswith("bb/"):
-            amounts[name] = parse_gigabytes(amount)
-        elif name in ("cpu", "node"):
-            amounts[name] = parse_count(amount)
-        elif name.startswith("gres/") and ":" in name:
-            sums_of_types[name.partition(":")[0]] += _count_or_size(amount)
-        elif "/" in name:
-            amounts[name] = _count_or_size(amount)
-    for name, total in sums_of_types.items():
-        amounts[name] = max(total, amounts.get(name, total))  # the untyped count includes the types
-    return amounts
-
-
-def _count_or_size(text: str) -> Decimal:
-    count = parse_count(text)
-    return count if count < _FEWEST_BYTES else count / 2**30
-
-
-def parse_generic_resources(text: str) -> dict[str, Decimal]:
-    """As `parse_resources`, for the AllocGRES of Slurm before 20.11, such as `gpu:a100:2,mic:1`."""
-    items = re.findall(r"(?:^|,)(\w+(?::[^,:]+)?)[:=](\d{1,18}[KMGTP]?)\b", text)
-    return parse_resources(",".join(f"gres/{name}={count}" for name, count in items)) if items else {}
-
-
-@lru_cache(maxsize=4096)
-def parse_node_list(text: str) -> Decimal:
-    """The number of nodes in a list such as `n[01-04,07],gpu1`."""
-    if text.lower() == "none assigned":
-        return Decimal(0)
-    nodes = 0
-    for name in re.findall(r"(?:[^,\[]|\[[^\[\]]*\])+", text):
-        in_name = 1
-        for ranges in re.findall(r"\[(.*?)\]", name):
-            ends = re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", ranges)
-            in_name *= sum(int(last or first) - int(first) + 1 for first, last in ends)
-        nodes += in_name
-    return Decimal(nodes)
-
-
-@lru_cache(maxsize=4096)
-def parse_state(text: str) -> str:
-    """A job's state, without who cancelled it."""
-    match = re.fullmatch(r"([A-Z_]+)(?:\+| BY \S+)?", text.upper())
-    if not match:
-        raise ValueError("is not a state such as COMPLETED")
-    return match[1]
-
-
-def _amount(text: str) -> tuple[Decimal, str]:
-    match = _AMOUNT.fullmatch(text)
-    if not match:
-        raise ValueError("is not an amount such as 8 or 32G")
-    return Decimal(match[1]), (match[2] or "").upper()
-
-
 SACCT_COMMAND = (
     "TZ=UTC SLURM_TIME_FORMAT=%s sacct -aXDP --noconvert -S FROM -E UNTIL "
     "-o JobID,State,Submit,Eligible,Start,End,Elapsed,Timelimit,AllocTRES"
 )
 
-
-def is_header(cells: list[str]) -> bool:
-    """Whether a cell is the title of the job id. The first must be a title too, unlike a prompt's command."""
-    names_an_id = any(plain_title(cell) in ("jobid", "jobidraw") for cell in cells)
-    return names_an_id and bool(re.fullmatch(r"[\w ]*", cells[0].strip()))
-
-
-def has_an_id(cells: list[str]) -> bool:
-    """Whether any cell could be the id of a job or of a step."""
-    return any(JOB_ID.fullmatch(cell.strip()) or STEP_ID.fullmatch(cell.strip()) for cell in cells)
-
-
-def _is_row_of_sacct(cells: list[str], width: int) -> bool:
-    """Whether the cells are a header, or at least `width` values among which is an id."""
-    return len(cells) > 1 and (is_header(cells) or (len(cells) >= width and has_an_id(cells)))
-
-
-def _why_no_header(top: list[str], given_titles: list[str]) -> str:
-    if given_titles:
-        return "--fields must name JobID or JobIDRaw"
-    if any(re.match(r"-{3,} -{3,}", line) for line in top):
-        cause = "is sacct's table for the screen, which cuts long values short;"
-    else:
-        cause = "has no header with JobID. Name the columns, as in --fields JobID,NCPUS,Elapsed, or"
-    return f"{cause} make a dump with\n  {SACCT_COMMAND}"
-
-
 # By field, as `plain_title` spells it. An empty cell gives no value, and a word of _NO_VALUE gives None.
 Allocation = dict[str, Any]
-
-_PARSERS: dict[str, Callable[[str], Any]] = {
-    **dict.fromkeys(("jobid", "jobidraw"), parse_job_id),
-    **dict.fromkeys(("elapsed", "suspended"), parse_elapsed),
-    **dict.fromkeys(("ncpus", "alloccpus", "reqcpus", "nnodes", "allocnodes"), parse_count),
-    **dict.fromkeys(("elapsedraw", "timelimitraw"), parse_count),
-    **dict.fromkeys(("alloctres", "reqtres"), parse_resources),
-    "timelimit": parse_time_limit,
-    "reqmem": parse_memory_request,
-    "allocgres": parse_generic_resources,
-    "nodelist": parse_node_list,
-    "state": parse_state,
-    "cluster": str,
-}
 _MOMENTS = ("submit", "eligible", "start", "end")
 _NO_VALUE = {"none", "unknown", "unlimited", "partition_limit", "invalid", "n/a"}
 _FREE_TEXT = re.compile(r"(job)?name|\w*comment|constraints|submitline|workdir|extra|std\w+|wckey|container")
@@ -241,7 +91,7 @@ class SacctDump:
         )
         self._find_header(titles)
         self._has_real_dates = any(map(_REAL_DATE.search, self._top))  # else 0 is a time like any other
-        self.fields = [plain_title(title) for title in self.titles]
+        self.fields = plain_titles(self.titles)
         self.positions = {field: self.fields.index(field) for field in self.fields}
         self.id_field = "jobid" if "jobid" in self.positions else "jobidraw"
         for title in kept_titles:
@@ -254,7 +104,7 @@ class SacctDump:
             for field, position in self.positions.items()
             if field in parsers
         ]
-        used = {*parsers, *map(plain_title, kept_titles), ""}
+        used = {*parsers, *plain_titles(kept_titles), ""}
         unused = [repr(title[:60]) for title in self.titles if plain_title(title) not in used]
         account.state_unused_columns(unused)
         self._splittable = [at for at, field in enumerate(self.fields) if self._may_hold_delimiter(field)]
@@ -265,17 +115,15 @@ class SacctDump:
         rows = [line.split(self.delimiter) for line in self._top]
         for row, cells in enumerate(rows, 1):
             titles = [cell.strip().strip('"') for cell in cells]
-            if is_header(titles):
+            if _is_header(titles):
                 self.header_row = row
                 self.is_quoted |= '"' in self._top[row - 1]
                 self.ends_with_delimiter = titles[-1] == ""  # as the lines of `sacct -p` do
                 self.titles = titles[:-1] if self.ends_with_delimiter else titles
-                if given_titles and list(map(plain_title, given_titles)) != list(
-                    map(plain_title, self.titles)
-                ):
+                if given_titles and plain_titles(given_titles) != plain_titles(self.titles):
                     raise FileFault(f"its header in row {row} differs from --fields; leave that out")
                 return
-        if not is_header(given_titles):
+        if not _is_header(given_titles):
             raise FileFault(_why_no_header(self._top, given_titles))
         width = len(given_titles)
         full_rows = [cells for cells in rows if _is_row_of_sacct(cells, width)]
@@ -305,12 +153,12 @@ class SacctDump:
                 if not decimal_id and _ID_AS_DECIMAL.fullmatch(job_id):
                     decimal_id = f"row {row}: the id {reprlib.repr(job_id)}"
                 continue
-            if not JOB_ID.fullmatch(job_id) and self._is_stray(row, cells):
+            if not _JOB_ID.fullmatch(job_id) and self._is_stray(row, cells):
                 continue
             if len(cells) != width:
                 readings = self._rejoined(cells)
                 ids = [reading[id_position].strip() for reading in readings]
-                if any(map(STEP_ID.fullmatch, ids)) and not any(map(JOB_ID.fullmatch, ids)):
+                if any(map(STEP_ID.fullmatch, ids)) and not any(map(_JOB_ID.fullmatch, ids)):
                     steps += 1
                     continue
             account.rows += 1
@@ -366,17 +214,17 @@ class SacctDump:
             return False
         if len(cells) >= width:
             return self._splittable[-1] == width - 1 and len(next_cells) == 1
-        is_row = len(next_cells) >= width and has_an_id([next_cells[self.positions[self.id_field]]])
-        return not is_row and not (len(next_cells) > 1 and is_header(next_cells))
+        is_row = len(next_cells) >= width and _has_an_id([next_cells[self.positions[self.id_field]]])
+        return not is_row and not (len(next_cells) > 1 and _is_header(next_cells))
 
     def _is_stray(self, row: int, cells: list[str]) -> bool:
         """Whether a row without a job id is a header again, a prompt or a message. If so, it is counted."""
-        if is_header(cells) and len(cells) > 1:
-            if list(map(plain_title, cells)) != self.fields:
+        if _is_header(cells) and len(cells) > 1:
+            if plain_titles(cells) != self.fields:
                 raise FileFault(f"row {row} begins a dump with other columns")
             self.account.count("unused", "rows that repeat the header", f"row {row}")
             return True
-        if has_an_id(cells) or (len(cells) >= len(self.fields) and self.account.rows):
+        if _has_an_id(cells) or (len(cells) >= len(self.fields) and self.account.rows):
             return False
         self.account.count("unused", "lines that are no rows of sacct, such as a prompt", f"row {row}")
         return True
@@ -449,3 +297,167 @@ class SacctDump:
             return None
         self.account.note_clock(clock)
         return int(seconds)
+
+
+def _is_header(cells: list[str]) -> bool:
+    """Whether a cell is the title of the job id. The first must be a title too, unlike a prompt's command."""
+    names_an_id = any(plain_title(cell) in ("jobid", "jobidraw") for cell in cells)
+    return names_an_id and bool(re.fullmatch(r"[\w ]*", cells[0].strip()))
+
+
+def _has_an_id(cells: list[str]) -> bool:
+    """Whether any cell could be the id of a job or of a step."""
+    return any(_JOB_ID.fullmatch(cell.strip()) or STEP_ID.fullmatch(cell.strip()) for cell in cells)
+
+
+def _is_row_of_sacct(cells: list[str], width: int) -> bool:
+    """Whether the cells are a header, or at least `width` values among which is an id."""
+    return len(cells) > 1 and (_is_header(cells) or (len(cells) >= width and _has_an_id(cells)))
+
+
+def _why_no_header(top: list[str], given_titles: list[str]) -> str:
+    if given_titles:
+        return "--fields must name JobID or JobIDRaw"
+    if any(re.match(r"-{3,} -{3,}", line) for line in top):
+        cause = "is sacct's table for the screen, which cuts long values short;"
+    else:
+        cause = "has no header with JobID. Name the columns, as in --fields JobID,NCPUS,Elapsed, or"
+    return f"{cause} make a dump with\n  {SACCT_COMMAND}"
+
+
+def _parse_job_id(text: str) -> str:
+    """The id of a job, as it stands."""
+    if not _JOB_ID.fullmatch(text):
+        raise ValueError("is not a job id such as 71, 71_3 or 71+1")
+    return text
+
+
+@lru_cache(maxsize=4096)
+def _parse_time_limit(text: str) -> int | Decimal:
+    """The seconds in M, M:S, H:M:S, D-H, D-H:M or D-H:M:S."""
+    match = _DURATION.fullmatch(text)
+    if not match:
+        raise ValueError("is not a Slurm duration such as 4:00, 1:00:00 or 2-12:00:00")
+    days, first, second, third, fraction = match.groups("")
+    if days or third:
+        seconds = int(days or 0) * DAY + int(first) * HOUR + int(second or 0) * 60 + int(third or 0)
+    else:
+        seconds = int(first) * 60 + int(second or 0)
+    return seconds + Decimal(fraction) if fraction else seconds
+
+
+def _parse_elapsed(text: str) -> int | Decimal:
+    """The seconds in a duration that sacct measured, which it never prints as a bare number."""
+    if text.replace(".", "").isdecimal():
+        raise ValueError("is a bare number; a column of seconds is named ElapsedRaw")
+    return _parse_time_limit(text)
+
+
+@lru_cache(maxsize=4096)
+def _parse_count(text: str) -> Decimal:
+    """A count of cores, nodes or seconds. sacct shortens a count such as 2048 to 2K."""
+    number, prefix = _amount(text)
+    return round(number * 1024 ** (_PREFIXES.index(prefix) + 1), 0) if prefix else number
+
+
+@lru_cache(maxsize=4096)
+def _parse_gigabytes(text: str) -> Decimal:
+    """The GB in an amount of memory. A bare number is in MB."""
+    number, prefix = _amount(text)
+    return number * Decimal(1024) ** (_PREFIXES.index(prefix or "M") - _PREFIXES.index("G"))
+
+
+def _parse_memory_request(text: str) -> tuple[Decimal, str]:
+    """The GB in ReqMem, and "c" if they are for each core, "n" if for each node, or "" if for the job."""
+    size = text.removesuffix("?")  # some versions print 0? for no request
+    if size[-1:].lower() in ("c", "n"):
+        return _parse_gigabytes(size[:-1]), size[-1].lower()
+    return _parse_gigabytes(size), ""
+
+
+def _parse_resources(text: str) -> dict[str, Decimal]:
+    """The amounts by name in a list such as `cpu=8,gres/gpu:a100=2,mem=32G,node=1`. Sizes are in GB.
+
+    A type such as `:a100` is cut off. Names without a slash, such as `billing`, are left out,
+    except `cpu`, `mem` and `node`. Equal lists share one dictionary, which must not be changed.
+    """
+    return _resources(_ENERGY.sub("", text))
+
+
+@lru_cache(maxsize=2**14)
+def _resources(text: str) -> dict[str, Decimal]:
+    amounts: dict[str, Decimal] = {}
+    sums_of_types: dict[str, Decimal] = defaultdict(Decimal)
+    for item in text.lower().split(","):
+        name, equals, amount = item.strip().partition("=")
+        if not equals:
+            raise ValueError("is not a list of resources such as cpu=8,mem=32G,node=1")
+        if name == "mem" or name.startswith("bb/"):
+            amounts[name] = _parse_gigabytes(amount)
+        elif name in ("cpu", "node"):
+            amounts[name] = _parse_count(amount)
+        elif name.startswith("gres/") and ":" in name:
+            sums_of_types[name.partition(":")[0]] += _count_or_size(amount)
+        elif "/" in name:
+            amounts[name] = _count_or_size(amount)
+    for name, total in sums_of_types.items():
+        amounts[name] = max(total, amounts.get(name, total))  # the untyped count includes the types
+    return amounts
+
+
+def _count_or_size(text: str) -> Decimal:
+    count = _parse_count(text)
+    return count if count < _FEWEST_BYTES else count / 2**30
+
+
+def _parse_generic_resources(text: str) -> dict[str, Decimal]:
+    """As `_parse_resources`, for the AllocGRES of Slurm before 20.11, such as `gpu:a100:2,mic:1`."""
+    items = re.findall(r"(?:^|,)(\w+(?::[^,:]+)?)[:=](\d{1,18}[KMGTP]?)\b", text)
+    return _parse_resources(",".join(f"gres/{name}={count}" for name, count in items)) if items else {}
+
+
+@lru_cache(maxsize=4096)
+def _parse_node_list(text: str) -> Decimal:
+    """The number of nodes in a list such as `n[01-04,07],gpu1`."""
+    if text.lower() == "none assigned":
+        return Decimal(0)
+    nodes = 0
+    for name in re.findall(r"(?:[^,\[]|\[[^\[\]]*\])+", text):
+        in_name = 1
+        for ranges in re.findall(r"\[(.*?)\]", name):
+            ends = re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", ranges)
+            in_name *= sum(int(last or first) - int(first) + 1 for first, last in ends)
+        nodes += in_name
+    return Decimal(nodes)
+
+
+@lru_cache(maxsize=4096)
+def _parse_state(text: str) -> str:
+    """A job's state, without who cancelled it."""
+    match = re.fullmatch(r"([A-Z_]+)(?:\+| BY \S+)?", text.upper())
+    if not match:
+        raise ValueError("is not a state such as COMPLETED")
+    return match[1]
+
+
+def _amount(text: str) -> tuple[Decimal, str]:
+    match = _AMOUNT.fullmatch(text)
+    if not match:
+        raise ValueError("is not an amount such as 8 or 32G")
+    return Decimal(match[1]), (match[2] or "").upper()
+
+
+# By field, its parser. This stands last, since it names the functions above.
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(("jobid", "jobidraw"), _parse_job_id),
+    **dict.fromkeys(("elapsed", "suspended"), _parse_elapsed),
+    **dict.fromkeys(("ncpus", "alloccpus", "reqcpus", "nnodes", "allocnodes"), _parse_count),
+    **dict.fromkeys(("elapsedraw", "timelimitraw"), _parse_count),
+    **dict.fromkeys(("alloctres", "reqtres"), _parse_resources),
+    "timelimit": _parse_time_limit,
+    "reqmem": _parse_memory_request,
+    "allocgres": _parse_generic_resources,
+    "nodelist": _parse_node_list,
+    "state": _parse_state,
+    "cluster": str,
+}

@@ -69,16 +69,14 @@ def import_slurm(
 
 def _adopt_clock_of(options: ImportOptions, account: Account) -> None:
     """Seconds since 1970 go with a window on any clock, so they take the options' own."""
-    window_clocks = options.window.clocks if options.window else set()
-    if options.time_zone or "timestamps with a time zone" in window_clocks:
+    if options.time_zone or "timestamps with a time zone" in options.window_clocks:
         account.clock = "timestamps with a time zone"
-    elif "timestamps" in window_clocks:
+    elif "timestamps" in options.window_clocks:
         account.clock = "timestamps"
         account.assume("the dates of --window are in UTC; --time-zone changes that")
 
 
 def _check_columns(dump: SacctDump) -> None:
-    account = dump.account
     present = dump.positions.keys()
     lacking = []
     if not (present & {"elapsed", "elapsedraw"} or {"start", "end"} <= present):
@@ -89,10 +87,10 @@ def _check_columns(dump: SacctDump) -> None:
         raise FileFault(f"lacks {' and '.join(lacking)}; make a dump with\n  {SACCT_COMMAND}")
     if present.isdisjoint(("submit", "eligible")):
         release = "when it started" if "start" in present else "at 0"
-        account.assume(f"there is no Submit column, so a job is released {release}")
+        dump.account.assume(f"there is no Submit column, so a job is released {release}")
     if present.isdisjoint(("alloctres", "reqtres", "allocgres")):
         needs = "GPUs" if "reqmem" in present else "GPUs or memory"
-        account.assume(f"there is no AllocTRES column, so no job needs {needs}")
+        dump.account.assume(f"there is no AllocTRES column, so no job needs {needs}")
 
 
 class _Run(NamedTuple):

@@ -30,7 +30,7 @@ _CANCELLED = 5
 _KB_IN_A_GB = 2**20
 _KEEPABLE = ("user", "group", "executable", "queue", "partition", "status")
 
-NumberedLines = Iterator[tuple[int, str]]
+_NumberedLines = Iterator[tuple[int, str]]
 
 
 class _SwfLine(NamedTuple):
@@ -112,7 +112,7 @@ def _ample_memory(kept: list[JobRecord], cores: int, account: Account) -> int:
     return min(per_core * cores, MAX_AMOUNT)
 
 
-def _read_header(lines: NumberedLines, account: Account) -> tuple[dict[str, int], NumberedLines]:
+def _read_header(lines: _NumberedLines, account: Account) -> tuple[dict[str, int], _NumberedLines]:
     """The sizes of the machine by their labels in lower case, and the lines from the first job on."""
     sizes: dict[str, int] = {}
     for row, line in lines:
@@ -129,7 +129,7 @@ def _read_header(lines: NumberedLines, account: Account) -> tuple[dict[str, int]
     )
 
 
-def _parsed(lines: NumberedLines, account: Account) -> Iterator[_SwfLine]:
+def _parsed(lines: _NumberedLines, account: Account) -> Iterator[_SwfLine]:
     for row, line in lines:
         words = line.partition(";")[0].split()
         if not words:
@@ -189,7 +189,7 @@ class _SwfReader:
         self.ends: dict[int, Seconds] = {}  # of all jobs: the earliest that their lines allow
         self.links: list[tuple[int, int, Seconds | None]] = []  # a job, its preceding job and its own start
 
-    def select(self, lines: NumberedLines) -> list[JobRecord]:
+    def select(self, lines: _NumberedLines) -> list[JobRecord]:
         """The records that the options keep, completed with what other lines of the log say of them."""
         kept = self.builder.select(self._records(lines))
         for record in kept:
@@ -198,7 +198,7 @@ class _SwfReader:
         self._link_jobs()
         return kept
 
-    def _records(self, lines: NumberedLines) -> Iterator[JobRecord]:
+    def _records(self, lines: _NumberedLines) -> Iterator[JobRecord]:
         for line in _parsed(lines, self.account):
             if line.status in _PARTIAL_STATUSES:
                 self.parts[line.number].append(line)

@@ -12,21 +12,16 @@ from ddcopt.datacenters import DatacenterSource
 from ddcopt.errors import FileFault, InputError, did_you_mean
 from ddcopt.files import PathLike
 from ddcopt.formats.quantities import Seconds
-from ddcopt.importers.account import (
-    NO_RUN_TIME,
-    Account,
-    JobRecord,
-    Note,
-    Requirements,
-)
+from ddcopt.importers.account import NO_RUN_TIME, Account, JobRecord, Note, Requirements
 from ddcopt.importers.assembly import InstanceBuilder, importing
-from ddcopt.importers.cells import CellReader, split_list
+from ddcopt.importers.cells import CellReader, RowValues, split_list
 from ddcopt.importers.raw_table import (
     Column,
     ColumnFinder,
     RawTable,
     cell_text,
     list_titles,
+    plain_titles,
     read_table,
     short_name,
 )
@@ -78,9 +73,9 @@ def import_table(
         account = builder.account
         finder = ColumnFinder({pool.kind for pool in builder.datacenter.pools}, columns or {}, units or {})
         raw = read_table(table, finder.count_titles, account, sheet, delimiter, header_row, encoding)
-        with naming_log_importers(raw):
+        with _naming_log_importers(raw):
             found = _usable(finder.find(raw.header, account), raw, account)
-            refuse_misread_sacct(raw, found, bool(columns))
+            _refuse_misread_sacct(raw, found, bool(columns))
             _list_unused(raw, found, finder, account)
             builder.ignore_option = "--column {}="
             builder.is_trace = "start" in found and not {"work", "release"} <= found.keys()
@@ -179,7 +174,7 @@ class _JobReader:
                     row, name, release, work, requirements, notes, rank=ranks.get(row, 0), **times
                 )
 
-    def _uniquely_named_rows(self) -> Iterator[tuple[int, str, dict[str, Any]]]:
+    def _uniquely_named_rows(self) -> Iterator[tuple[int, str, RowValues]]:
         columns = self.cells.columns
         # Beside the work and the release, the start and the end serve only as a check.
         checks = ("end", "start") if "release" in columns else ("end",)
@@ -201,18 +196,18 @@ class _JobReader:
                     f"row {self.row_of_name[name]}; --column name= numbers the jobs instead"
                 )
 
-    def _work(self, name: str, values: dict[str, Any]) -> Seconds | None:
+    def _work(self, name: str, values: RowValues) -> Seconds | None:
         work: Seconds | None = values.get("work")
         return self.account.run_time(values.get("start"), values.get("end"), name) if work is None else work
 
-    def _assume_cores(self, values: dict[str, Any]) -> tuple[Note, ...]:
+    def _assume_cores(self, values: RowValues) -> tuple[Note, ...]:
         """Give a row that states accelerators and no cores one core for each, and at least one."""
         if not self.assumes_cores or "demand.cpu" in values or "demand.accelerator" not in values:
             return ()
         values["demand.cpu"] = max(1, math.ceil(values["demand.accelerator"]))
         return (("assumed", "jobs that state no cores, given one for each accelerator and at least one"),)
 
-    def _note_job(self, values: dict[str, Any]) -> str:
+    def _note_job(self, values: RowValues) -> str:
         """The job's name. Its predecessors are noted too, as others inherit them if it is dropped."""
         name = str(values.get("name", f"j{self.account.rows}"))
         self.names.add(name)
@@ -220,7 +215,7 @@ class _JobReader:
             self.after_cells.setdefault(name, values["after"])
         return name
 
-    def _notes(self, values: dict[str, Any], work: Seconds) -> tuple[Note, ...]:
+    def _notes(self, values: RowValues, work: Seconds) -> tuple[Note, ...]:
         notes: list[Note] = []
         for kind in self.kinds["demand"]:
             if f"demand.{kind}" not in values:
@@ -234,7 +229,7 @@ class _JobReader:
             notes.append(NO_RUN_TIME)
         return tuple(notes)
 
-    def _requirements(self, values: dict[str, Any]) -> Requirements:
+    def _requirements(self, values: RowValues) -> Requirements:
         def by_kind(group: str) -> tuple[tuple[str, Any], ...]:
             kinds = [kind for kind in self.kinds[group] if f"{group}.{kind}" in values]
             return tuple((kind, values[f"{group}.{kind}"]) for kind in kinds)
@@ -261,7 +256,7 @@ class _JobReader:
 
 
 @contextmanager
-def naming_log_importers(table: RawTable) -> Iterator[None]:
+def _naming_log_importers(table: RawTable) -> Iterator[None]:
     """Refuse an SWF log. If the table looks like a Slurm dump and the block fails, name `import slurm`."""
     top: list[str] = []
     with suppress(InputError):  # reading the rows raises it again
@@ -278,12 +273,12 @@ def naming_log_importers(table: RawTable) -> Iterator[None]:
         raise
 
 
-def refuse_misread_sacct(table: RawTable, found: Mapping[str, Column], is_mapped: bool) -> None:
+def _refuse_misread_sacct(table: RawTable, found: Mapping[str, Column], is_mapped: bool) -> None:
     """Refuse a Slurm dump with rows that are no jobs, or with resources that would be left out unasked.
 
     `is_mapped` says that the user chose columns, and so has seen which there are.
     """
-    titles = table.plain_titles()
+    titles = plain_titles(table.header)
     is_sacct = _has_sacct_header(table)
     if is_sacct and not is_mapped and not _RESOURCE_TITLES.isdisjoint(titles):
         raise FileFault(f"has its jobs' resources in Slurm's own columns; {_USE_SLURM}")

@@ -25,35 +25,45 @@ from ddcopt.problem.datacenter import Datacenter
 from ddcopt.simulation import Simulation
 
 VARIED = ("rack_type", "request")
-POLICIES = ("ff", "bf", "nulb", "nalb")
-RACK_TYPES = (1, 2, 3)
-REQUESTS = ("a", "b", "c", "d", "d-bc", "e", "f")
+_POLICIES = ("ff", "bf", "nulb", "nalb")
+_RACK_TYPES = (1, 2, 3)
+_REQUESTS = ("a", "b", "c", "d", "d-bc", "e", "f")
 _QUICK_REQUESTS = ("b", "d", "d-bc")
-CPU_LEVELS = range(10, 100, 10)  # the percentages of CPU use at which network use is read
+_CPU_LEVELS = range(10, 100, 10)  # the percentages of CPU use at which network use is read
 _SERVER_CORES = 32
 
 
 def rerun(setup: PaperSetup) -> Iterator[Conclusions]:
     """Run the paper's experiments, and set each of its findings beside ours as the seeds come in."""
-    for by_policy, by_request in setup.run(blocking_runs, (server_runs, setup.fewer_seeds)):
-        blocking = experiment("blocking", by_policy.drop(columns=CPU_LEVELS))
-        filling = experiment("filling", by_cpu_level(by_policy))
+    for by_policy, by_request in setup.run(_blocking_runs, (_server_runs, setup.fewer_seeds)):
+        blocking = experiment("blocking", by_policy.drop(columns=_CPU_LEVELS))
+        filling = experiment("filling", _by_cpu_level(by_policy))
         servers = experiment("servers", by_request, gain={"d": 0.3, "d-bc": 0.3})
-        findings = [*policy_findings(blocking), *filling_findings(filling), *server_findings(servers)]
+        findings = [*_policy_findings(blocking), *_filling_findings(filling), *_server_findings(servers)]
         types = ", ".join(by_request["request type"].unique())
         note = f"The comparison with servers rests on {by_request['seed'].nunique()} seeds and types {types}."
         yield findings, [blocking, filling, servers], [note]
 
 
-def blocking_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+def servers_like(site: Datacenter) -> Datacenter:
+    """Conventional servers with the same total cores, memory and storage."""
+    totals = totals_of(site)
+    count = max(1, int(totals["cpu"] // _SERVER_CORES))
+    cores, memory, storage = (round(totals[kind] / count, 3) for kind in ("cpu", "memory", "storage"))
+    return generators.datacenter(
+        "servers", racks=1, servers=count, cores=cores, server_memory=memory, server_storage=storage
+    )
+
+
+def _blocking_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
     """Admit-or-drop for each rack type and policy."""
-    for rack_type in RACK_TYPES:
+    for rack_type in _RACK_TYPES:
         instance = setup.instance(seed, rack_type=rack_type)
         offered = float(offered_load(instance.jobs, instance.datacenter))
-        for policy in POLICIES:
+        for policy in _POLICIES:
             run = admit_or_drop(instance, policy)
-            use = use_over_time(run)
-            network: Row = {percent: network_when_cpu_reaches(percent, use) for percent in CPU_LEVELS}
+            use = _use_over_time(run)
+            network: Row = {percent: _network_when_cpu_reaches(percent, use) for percent in _CPU_LEVELS}
             yield network | {
                 "rack type": rack_type,
                 "policy": policy,
@@ -68,14 +78,14 @@ def blocking_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
             }
 
 
-def server_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+def _server_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
     """NALB on disaggregated racks against first fit on servers, for each type of request."""
-    for request in _QUICK_REQUESTS if setup.quick else REQUESTS:
+    for request in _QUICK_REQUESTS if setup.quick else _REQUESTS:
         instance = setup.instance(seed, request=request)
         pooled = admit_or_drop(instance, "nalb")
         servers = admit_or_drop(instance.replace(datacenter=servers_like(instance.datacenter)), "ff")
-        use = compute_use(pooled)
-        baseline = compute_use(servers)
+        use = _compute_use(pooled)
+        baseline = _compute_use(servers)
         yield {
             "request type": request,
             "use": use,
@@ -83,26 +93,16 @@ def server_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
             "gain": use / baseline - 1 if baseline else nan,
             "blocking": pooled.blocking,
             "blocking_on_servers": servers.blocking,
-            "network_use": use_over_time(pooled)["network"].max(),
+            "network_use": _use_over_time(pooled)["network"].max(),
         }
 
 
-def servers_like(site: Datacenter) -> Datacenter:
-    """Conventional servers with the same total cores, memory and storage."""
-    totals = totals_of(site)
-    count = max(1, int(totals["cpu"] // _SERVER_CORES))
-    cores, memory, storage = (round(totals[kind] / count, 3) for kind in ("cpu", "memory", "storage"))
-    return generators.datacenter(
-        "servers", racks=1, servers=count, cores=cores, server_memory=memory, server_storage=storage
-    )
-
-
-def compute_use(run: Simulation) -> float:
+def _compute_use(run: Simulation) -> float:
     """The mean of the peak use of cores and the peak use of memory."""
     return (run.utilisation["cpu"].peak + run.utilisation["memory"].peak) / 2
 
 
-def use_over_time(run: Simulation) -> pd.DataFrame:
+def _use_over_time(run: Simulation) -> pd.DataFrame:
     """The share of all cores in use, and of the bandwidth of all uplinks."""
     site = run.instance.datacenter
     series = run.time_series()
@@ -115,44 +115,35 @@ def use_over_time(run: Simulation) -> pd.DataFrame:
     return pd.DataFrame({"cpu": series["utilisation.cpu"], "network": reserved / sum(capacity.values())})
 
 
-def network_when_cpu_reaches(percent: int, use: pd.DataFrame) -> float:
+def _network_when_cpu_reaches(percent: int, use: pd.DataFrame) -> float:
     """The use of the network when CPU use first reaches `percent`; NaN if it never does."""
     reached = use["network"][use["cpu"] >= percent / 100]
     return reached.iloc[0] if len(reached) else nan
 
 
-def by_cpu_level(runs: pd.DataFrame) -> pd.DataFrame:
+def _by_cpu_level(runs: pd.DataFrame) -> pd.DataFrame:
     """Network use with a row for each level of CPU use, and a column for each rack type."""
-    rows = runs.melt(["seed", "rack type", "policy"], CPU_LEVELS, "CPU use, %").astype({"CPU use, %": int})
+    rows = runs.melt(["seed", "rack type", "policy"], _CPU_LEVELS, "CPU use, %").astype({"CPU use, %": int})
     table = rows.pivot(index=["seed", "CPU use, %", "policy"], columns="rack type", values="value")
-    return table.reindex(POLICIES, level="policy").add_prefix("network_use_type").reset_index()
+    return table.reindex(_POLICIES, level="policy").add_prefix("network_use_type").reset_index()
 
 
-def policy_findings(runs: Experiment) -> Iterator[Finding]:
+def _policy_findings(runs: Experiment) -> Iterator[Finding]:
     """The findings on blocking and its causes, by policy and rack type."""
 
-    def mean(measure: str, types: tuple[int, ...], policies: tuple[str, ...]) -> pd.Series:
-        parts = [runs.by_seed(measure, rack_type, policy) for rack_type in types for policy in policies]
-        return sum(parts) / len(parts)
-
-    def share_of(cause: str, rack_type: int, *policies: str) -> pd.Series:
-        part, whole = (mean(name, (rack_type,), policies) for name in (f"{cause}_blocking", "blocking"))
+    def share_of(cause: str, rack_type: int, policy: str | None = None) -> pd.Series:
+        part, whole = (runs.by_seed(name, rack_type, policy) for name in (f"{cause}_blocking", "blocking"))
         return pooled_share(part, whole)
 
-    yield Finding(
-        "Peak offered load; above 100% some blocking is forced", "", None, mean("offered_load", (3,), ("ff",))
-    )
-    ff, bf = (mean("blocking", RACK_TYPES, (policy,)) for policy in ("ff", "bf"))
-    yield Finding(
-        "FF blocks more than BF, over all rack types", "substantially", Claim(0.05), ff - bf, POINTS
-    )
-    first, *others = (mean("blocking", (rack_type,), POLICIES) for rack_type in RACK_TYPES)
+    offered = runs.by_seed("offered_load", 3, "ff")
+    yield Finding("Peak offered load; above 100% some blocking is forced", "", None, offered)
+    excess = runs.by_seed("blocking", policy="ff") - runs.by_seed("blocking", policy="bf")
+    yield Finding("FF blocks more than BF, over all rack types", "substantially", Claim(0.05), excess, POINTS)
+    first, *others = (runs.by_seed("blocking", rack_type) for rack_type in _RACK_TYPES)
     excess = first - max(others, key=pd.Series.mean)
     yield Finding("Type 1 blocks more than the next worst type", "the highest", POSITIVE, excess, POINTS)
     most = Claim(0.5)
-    yield Finding(
-        "Type 1: blocking due to the network", "predominant", most, share_of("network", 1, *POLICIES)
-    )
+    yield Finding("Type 1: blocking due to the network", "predominant", most, share_of("network", 1))
     for rack_type in (2, 3):
         nulb, nalb = (runs.by_seed("blocking", rack_type, policy) for policy in ("nulb", "nalb"))
         text = f"Type {rack_type}: NULB's blocking less NALB's"
@@ -169,7 +160,7 @@ def policy_findings(runs: Experiment) -> Iterator[Finding]:
     yield Finding("Type 2: NALB's blocking due to CPU", "the cause", most, share_of("cpu", 2, "nalb"))
 
 
-def filling_findings(runs: Experiment) -> Iterator[Finding]:
+def _filling_findings(runs: Experiment) -> Iterator[Finding]:
     """The findings on network use at equal CPU use."""
     least = runs.by_seed("network_use_type3", 70, "nalb")
     for rack_type, policy in ((3, "bf"), (3, "nulb"), (2, "nalb")):
@@ -178,12 +169,12 @@ def filling_findings(runs: Experiment) -> Iterator[Finding]:
         yield Finding(text, "more", POSITIVE, more)
 
 
-def server_findings(runs: Experiment) -> Iterator[Finding]:
+def _server_findings(runs: Experiment) -> Iterator[Finding]:
     """The findings on the gain over servers."""
     worst, least = runs.worst("gain")
     yield Finding(f"Gain over servers at its least (type {worst})", "a gain for all", POSITIVE, least)
     for request, parts in (("d", "a and b"), ("d-bc", "b and c")):
         gain = runs.by_seed("gain", request)
         yield Finding(f"Gain over servers, half {parts}", "30%", Claim.near(0.3, 0.05), gain)
-    network = runs.runs.groupby("seed")["network_use"].mean()
+    network = runs.by_seed("network_use")
     yield Finding("Network use that this takes, mean of the types", "10 to 22%", Claim(0.1, 0.22), network)

@@ -10,6 +10,7 @@ from math import inf, isnan, nan
 from typing import Any, NamedTuple, Self
 
 import pandas as pd
+import pydantic
 from numpy import format_float_positional
 from scipy.special import stdtrit
 
@@ -21,6 +22,9 @@ from ddcopt.problem.instance import Instance
 from ddcopt.simulation import Energy, Simulation, simulate
 
 _FIGURES = tomllib.loads(files("ddcopt.papers").joinpath("figures.toml").read_text("utf-8"))
+
+Row = dict[Any, Any]  # of a table of runs
+_Runs = Callable[["PaperSetup", int], Iterator[Row]]
 
 
 class Unit(NamedTuple):
@@ -67,17 +71,6 @@ class Estimate(NamedTuple):
         if not self.low < self.high:
             return unit.show(self.mean)
         return f"{unit.number(self.mean)} ± {unit.show(self.high - self.mean)}"
-
-
-def pooled_share(part: pd.Series, whole: pd.Series) -> pd.Series:
-    """Values by seed whose mean is sum(part) / sum(whole), and whose interval is the delta method's.
-
-    A mean of each seed's own share would weigh a seed with one blocked request like one with hundreds.
-    """
-    if not whole.any():
-        return whole * nan
-    share = part.sum() / whole.sum()
-    return share + (part - share * whole) / whole.mean()
 
 
 class Claim(NamedTuple):
@@ -145,7 +138,7 @@ class Panel(NamedTuple):
     suffix: str = "%"
 
 
-@dataclass(frozen=True)
+@pydantic.dataclasses.dataclass(frozen=True, config={"arbitrary_types_allowed": True})
 class Experiment:
     """The runs of one experiment, and the panels of its figure.
 
@@ -161,12 +154,19 @@ class Experiment:
     one_scale: bool = False  # the panels are there to be compared
     reported: Mapping[str, Any] = field(default_factory=dict)  # the paper's figures, by measure and last key
 
-    def by_seed(self, measure: str, *values: Hashable) -> pd.Series:
-        """A measure where the keys have these values. Series pair up by their index, the seed."""
+    def by_seed(self, measure: str, value: Hashable = None, policy: str | None = None) -> pd.Series:
+        """A measure where the first key has this `value`, under this `policy`.
+
+        It is the mean over whichever of the two is not given. Series pair up by their index, the seed.
+        """
         runs = self.runs
-        for key, value in zip(self.keys, values, strict=True):
-            runs = runs[runs[key] == value]
-        return runs.set_index("seed")[measure]
+        if runs.empty:
+            return pd.Series()
+        if value is not None:
+            runs = runs[runs[self.keys[0]] == value]
+        if policy is not None:
+            runs = runs[runs["policy"] == policy]
+        return runs.groupby("seed")[measure].mean()
 
     def worst(self, measure: str, *, highest: bool = False) -> tuple[Hashable, pd.Series]:
         """The only key's value at which a measure's mean is lowest, or highest, and the measure there."""
@@ -182,15 +182,6 @@ class Experiment:
             for values, runs in self.runs.groupby(list(self.keys), sort=False)
             for name in measures
         )
-
-
-def experiment(name: str, runs: pd.DataFrame, **reported: Mapping[str, float]) -> Experiment:
-    """The experiment that figures.toml describes under this name."""
-    described = _FIGURES[name]
-    panels = tuple(Panel(**panel) for panel in described["panels"])
-    return Experiment(
-        name, runs=runs, reported=reported, **described | {"panels": panels, "keys": tuple(described["keys"])}
-    )
 
 
 # What the seeds so far show of one paper: its findings, its experiments, and notes for the reader.
@@ -210,21 +201,6 @@ class Reproduction:
     def __repr__(self) -> str:
         counts = self.findings["verdict"].value_counts().items()
         return f"<Reproduction of {self.paper}: {', '.join(f'{n} {verdict}' for verdict, n in counts)}>"
-
-
-Row = dict[Any, Any]
-Runs = Callable[["PaperSetup", int], Iterator[Row]]
-
-
-def admit_or_drop(instance: Instance, policy: str, energy: Energy | None = None) -> Simulation:
-    """Simulate admit-or-drop without garbage collection, whose pauses would count as decision time."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return simulate(instance, policy, energy=energy)
-    finally:
-        if collecting:
-            gc.enable()
 
 
 @dataclass
@@ -270,7 +246,7 @@ class PaperSetup:
             raise InputError(f"{self.family}: the experiments need at least one job with some work")
         return instance
 
-    def run(self, *plans: Runs | tuple[Runs, int]) -> Iterator[list[pd.DataFrame]]:
+    def run(self, *plans: _Runs | tuple[_Runs, int]) -> Iterator[list[pd.DataFrame]]:
         """A table for each plan, over all seeds or as many as it names. A plan gives the rows of one seed.
 
         The tables so far come after each seed from the second on, since one seed gives no interval.
@@ -278,7 +254,7 @@ class PaperSetup:
         """
         counted = [plan if isinstance(plan, tuple) else (plan, self.seeds) for plan in plans]
         steps = [(seed, runs) for seed in range(self.seeds) for runs, count in counted if seed < count]
-        rows: dict[Runs, list[Row]] = {runs: [] for runs, _ in counted}
+        rows: dict[_Runs, list[Row]] = {runs: [] for runs, _ in counted}
         time_left = TimeLeft([repr(runs) for _, runs in steps], {})
         for done, (seed, runs) in enumerate(steps, 1):
             started = time.monotonic()
@@ -288,3 +264,30 @@ class PaperSetup:
             if seed >= 1 and (done == len(steps) or steps[done][0] > seed):
                 self.seeds_done = seed + 1
                 yield [pd.DataFrame(table) for table in rows.values()]
+
+
+def experiment(name: str, runs: pd.DataFrame, **reported: Mapping[str, float]) -> Experiment:
+    """The experiment that figures.toml describes under this name."""
+    return Experiment(name, runs=runs, reported=reported, **_FIGURES[name])
+
+
+def pooled_share(part: pd.Series, whole: pd.Series) -> pd.Series:
+    """Values by seed whose mean is sum(part) / sum(whole), and whose interval is the delta method's.
+
+    A mean of each seed's own share would weigh a seed with one blocked request like one with hundreds.
+    """
+    if not whole.any():
+        return whole * nan
+    share = part.sum() / whole.sum()
+    return share + (part - share * whole) / whole.mean()
+
+
+def admit_or_drop(instance: Instance, policy: str, energy: Energy | None = None) -> Simulation:
+    """Simulate admit-or-drop without garbage collection, whose pauses would count as decision time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return simulate(instance, policy, energy=energy)
+    finally:
+        if collecting:
+            gc.enable()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
@@ -21,6 +20,7 @@ from ddcopt.papers.experiment import (
     TIMES,
     Claim,
     Conclusions,
+    Experiment,
     Finding,
     PaperSetup,
     Row,
@@ -34,14 +34,28 @@ from ddcopt.simulation import Energy
 # The layout of the VMs that Huawei's trace_generation_rnn decodes from the trace.
 _DECODED_COLUMNS = {"work": "duration_hi_s", "release": "arrival_s", "cpu": "cores", "memory": "memory_gb"}
 
+VARIED = ()
+_POLICIES = ("nulb", "nalb", "risa", "risa-bf")
+_AZURE_SIZES = (3000, 5000, 7500)
+# The mean ns that the paper reports on Azure.
+_LATENCIES = {"nulb": 226, "nalb": 216, "risa": 110, "risa-bf": 110}
 
-def trace_file(source: PathLike) -> Path:
-    """The file itself, or the largest table in a folder."""
-    if not (path := Path(source)).is_dir():
-        return path
-    if not (tables := [*path.glob("*.csv"), *path.glob("*.csv.gz")]):
-        raise InputError(f"{source}: holds no .csv or .csv.gz file; point to Azure's vmtable.csv")
-    return max(sorted(tables), key=lambda table: table.stat().st_size)
+
+def rerun(setup: PaperSetup) -> Iterator[Conclusions]:
+    """Run the paper's experiments, and set each of its findings beside ours as the seeds come in."""
+    parts = _azure_parts(setup)
+
+    def azure_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+        return ({"VMs": len(part.jobs)} | row for part in parts for row in _policy_runs(part, setup.energy))
+
+    def synthetic_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
+        return _policy_runs(setup.instance(seed), setup.energy)
+
+    for on_requests, on_trace in setup.run(synthetic_runs, (azure_runs, 1)):
+        synthetic = experiment("synthetic", on_requests)
+        azure = experiment("azure", on_trace, latency=_LATENCIES)
+        findings = [*_synthetic_findings(synthetic), *_azure_findings(azure)]
+        yield findings, [synthetic, azure] if parts else [synthetic], []
 
 
 def first_vms(path: Path, site: Datacenter, count: int, requests: RisaRequests) -> Instance:
@@ -51,6 +65,15 @@ def first_vms(path: Path, site: Datacenter, count: int, requests: RisaRequests) 
     if not vms or not all("memory" in vm.demand for vm in vms):
         raise InputError(f"{path}: must hold at least one VM, and every VM must ask for cores and memory")
     return trace.replace(datacenter=site, jobs=[vm.replace(**requests.needs(vm.demand)) for vm in vms])
+
+
+def _trace_file(source: PathLike) -> Path:
+    """The file itself, or the largest table in a folder."""
+    if not (path := Path(source)).is_dir():
+        return path
+    if not (tables := [*path.glob("*.csv"), *path.glob("*.csv.gz")]):
+        raise InputError(f"{source}: holds no .csv or .csv.gz file; point to Azure's vmtable.csv")
+    return max(sorted(tables), key=lambda table: table.stat().st_size)
 
 
 def _read_trace(path: Path, site: Datacenter, count: int) -> Instance:
@@ -63,58 +86,12 @@ def _read_trace(path: Path, site: Datacenter, count: int) -> Instance:
     return import_azure(path, site, jobs=count)
 
 
-VARIED = ()
-POLICIES = ("nulb", "nalb", "risa", "risa-bf")
-AZURE_SIZES = (3000, 5000, 7500)
-_LATENCIES = {
-    "nulb": 226,
-    "nalb": 216,
-    "risa": 110,
-    "risa-bf": 110,
-}  # the mean ns that the paper reports on Azure
-
-
-class Measures(NamedTuple):
-    """Looks up a policy's measure by seed, or as the mean over the parts of the trace."""
-
-    runs: pd.DataFrame
-
-    def __call__(self, measure: str, policy: str) -> pd.Series:
-        if self.runs.empty:
-            return pd.Series()
-        return self.runs[self.runs["policy"] == policy].groupby("seed")[measure].mean()
-
-    def ratio(self, measure: str, policy: str, other: str) -> pd.Series:
-        """One policy's measure over another's. It is undefined where the other's is 0."""
-        theirs = self(measure, other)
-        return self(measure, policy) / theirs.where(theirs != 0)
-
-
-def rerun(setup: PaperSetup) -> Iterator[Conclusions]:
-    """Run the paper's experiments, and set each of its findings beside ours as the seeds come in."""
-    parts = _azure_parts(setup)
-
-    def azure_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
-        return ({"VMs": len(part.jobs)} | row for part in parts for row in policy_runs(part, setup.energy))
-
-    for synthetic, azure in setup.run(synthetic_runs, (azure_runs, 1)):
-        experiments = [experiment("synthetic", synthetic)]
-        if parts:
-            experiments.append(experiment("azure", azure, latency=_LATENCIES))
-        yield [*synthetic_findings(Measures(synthetic)), *azure_findings(Measures(azure))], experiments, []
-
-
-def synthetic_runs(setup: PaperSetup, seed: int) -> Iterator[Row]:
-    """Each policy on the synthetic requests."""
-    return policy_runs(setup.instance(seed), setup.energy)
-
-
 def _azure_parts(setup: PaperSetup) -> list[Instance]:
     if setup.azure is None:
         setup.notes.append("No Azure trace was given; --azure FILE adds it.")
         return []
-    sizes = AZURE_SIZES[:1] if setup.quick else AZURE_SIZES
-    path = trace_file(setup.azure)
+    sizes = _AZURE_SIZES[:1] if setup.quick else _AZURE_SIZES
+    path = _trace_file(setup.azure)
     site = setup.instance(0).datacenter
     trace = first_vms(path, site, max(sizes), RisaRequests.of("risa", setup.parameters))
     counts = sorted({min(size, len(trace.jobs)) for size in sizes})
@@ -125,10 +102,10 @@ def _azure_parts(setup: PaperSetup) -> list[Instance]:
     return [trace.replace(jobs=trace.jobs[:count]) for count in counts]
 
 
-def policy_runs(instance: Instance, energy: Energy) -> Iterator[Row]:
+def _policy_runs(instance: Instance, energy: Energy) -> Iterator[Row]:
     """Admit-or-drop on one instance, for each policy of the paper."""
     offered = float(offered_load(instance.jobs, instance.datacenter))
-    for policy in POLICIES:
+    for policy in _POLICIES:
         run = admit_or_drop(instance, policy, energy)
         links = run.link_utilisation
         yield {
@@ -146,13 +123,18 @@ def policy_runs(instance: Instance, energy: Energy) -> Iterator[Row]:
         }
 
 
-def synthetic_findings(of: Measures) -> Iterator[Finding]:
+def _synthetic_findings(runs: Experiment) -> Iterator[Finding]:
     """The findings on the synthetic requests."""
-    yield Finding("Synthetic: peak offered load", "", None, of("offered_load", "risa"))
-    for policy in POLICIES:
+    yield Finding("Synthetic: peak offered load", "", None, runs.by_seed("offered_load", policy="risa"))
+    for policy in _POLICIES:
         paper, claim = ("under 1%", Claim(most=0.01)) if "risa" in policy else ("over 10%", Claim(0.1))
-        yield Finding(f"Synthetic: {policy.upper()} across racks", paper, claim, of("inter_rack", policy))
-    cpu = of("cpu_use", "risa") - of("cpu_use", "nalb")
+        yield Finding(
+            f"Synthetic: {policy.upper()} across racks",
+            paper,
+            claim,
+            runs.by_seed("inter_rack", policy=policy),
+        )
+    cpu = runs.by_seed("cpu_use", policy="risa") - runs.by_seed("cpu_use", policy="nalb")
     yield Finding("Synthetic: RISA's CPU use less NALB's", "the same", Claim.near(0, 0.01), cpu, POINTS)
     for measure, what in (
         ("inter_rack_network", "use of the racks' uplinks"),
@@ -160,34 +142,53 @@ def synthetic_findings(of: Measures) -> Iterator[Finding]:
         ("latency", "latency"),
     ):
         text = f"Synthetic: RISA saves on NALB's {what}"
-        yield Finding(text, "a saving", POSITIVE, 1 - of.ratio(measure, "risa", "nalb"))
-    yield from _speed_findings("Synthetic", of, {"nulb": 2, "nalb": 8})
+        yield Finding(text, "a saving", POSITIVE, 1 - _ratio(runs, measure, "risa", "nalb"))
+    yield from _speed_findings("Synthetic", runs, {"nulb": 2, "nalb": 8})
 
 
-def azure_findings(of: Measures) -> Iterator[Finding]:
+def _azure_findings(runs: Experiment) -> Iterator[Finding]:
     """The findings on the Azure trace, which are "not run" without one."""
-    yield Finding("Azure: peak offered load", "", None, of("offered_load", "risa"))
-    for policy in POLICIES:
+    yield Finding("Azure: peak offered load", "", None, runs.by_seed("offered_load", policy="risa"))
+    for policy in _POLICIES:
         paper, claim = ("none", Claim(0, 0)) if "risa" in policy else ("20 to 50%", Claim(0.2, 0.5))
-        yield Finding(f"Azure: {policy.upper()} across racks", paper, claim, of("inter_rack", policy))
+        yield Finding(
+            f"Azure: {policy.upper()} across racks", paper, claim, runs.by_seed("inter_rack", policy=policy)
+        )
     yield Finding(
-        "Azure: RISA's use of the racks' uplinks", "0%", Claim(0, 0), of("inter_rack_network", "risa")
+        "Azure: RISA's use of the racks' uplinks",
+        "0%",
+        Claim(0, 0),
+        runs.by_seed("inter_rack_network", policy="risa"),
     )
-    boxes = of("intra_rack_network", "risa") - of("intra_rack_network", "nalb")
+    boxes = runs.by_seed("intra_rack_network", policy="risa") - runs.by_seed(
+        "intra_rack_network", policy="nalb"
+    )
     text = "Azure: RISA's use of the boxes' uplinks less NALB's"
     yield Finding(text, "the same", Claim.near(0, 0.01), boxes, POINTS)
     for other in ("nulb", "nalb"):
         text = f"Azure: RISA saves on {other.upper()}'s optical power"
-        yield Finding(text, "33%", Claim.near(0.33, 0.05), 1 - of.ratio("power", "risa", other))
-    for policy in POLICIES[:3]:
+        yield Finding(text, "33%", Claim.near(0.33, 0.05), 1 - _ratio(runs, "power", "risa", other))
+    for policy in _POLICIES[:3]:
         ns = _LATENCIES[policy]
         text = f"Azure: {policy.upper()}'s mean latency"
-        yield Finding(text, f"{ns} ns", Claim.near(ns, round(ns / 10)), of("latency", policy), NANOSECONDS)
-    yield from _speed_findings("Azure", of, {"nulb": 2.81, "nalb": 4.33})
+        yield Finding(
+            text,
+            f"{ns} ns",
+            Claim.near(ns, round(ns / 10)),
+            runs.by_seed("latency", policy=policy),
+            NANOSECONDS,
+        )
+    yield from _speed_findings("Azure", runs, {"nulb": 2.81, "nalb": 4.33})
 
 
-def _speed_findings(workload: str, of: Measures, reported: dict[str, float]) -> Iterator[Finding]:
+def _ratio(runs: Experiment, measure: str, policy: str, other: str) -> pd.Series:
+    """One policy's measure over another's. It is undefined where the other's is 0."""
+    theirs = runs.by_seed(measure, policy=other)
+    return runs.by_seed(measure, policy=policy) / theirs.where(theirs != 0)
+
+
+def _speed_findings(workload: str, runs: Experiment, reported: dict[str, float]) -> Iterator[Finding]:
     for other, factor in reported.items():
         text = f"{workload}: {other.upper()}'s decision time over RISA's"
-        ours = of.ratio("decision_seconds", other, "risa")
+        ours = _ratio(runs, "decision_seconds", other, "risa")
         yield Finding(text, f"{factor}×", Claim.near(factor, round(factor / 4, 1)), ours, TIMES, timed=True)

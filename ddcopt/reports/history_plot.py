@@ -14,12 +14,14 @@ from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import read_result
 from ddcopt.problem.result import Result
-from ddcopt.reports.style import LINE_COLOURS, PALETTE, as_text, drawing
+from ddcopt.reports.style import FIRST_COLOUR, LINE_COLOURS, as_text, drawing
 from ddcopt.simulation import Simulation
 
 _EARLIEST_SECONDS = 0.001  # the time axis is logarithmic
 _DASHES: dict[str, Any] = {"value": "-", "bound": "--"}
 _Step = tuple[float, int, str | None]  # the seconds, the new value or bound, and its source
+
+_MOST_POINTS = 2000  # of a time series; a figure is no wider in pixels
 
 
 def plot_history(
@@ -35,6 +37,33 @@ def plot_history(
         result = source if isinstance(source, Result) else read_result(source)  # type: ignore[arg-type]
         panels.setdefault(result.instance, []).append(result)
     return history_figure(panels, path)
+
+
+def plot_simulation(simulation: Simulation, path: PathLike | None = None) -> Figure:
+    """A simulation's jobs, pools, uplinks and power over time. With a `path` the figure is saved too."""
+    series = simulation.time_series(_MOST_POINTS)
+    blocked = {"dropped so far": "dropped"} if simulation.on_block == "drop" else {"waiting": "waiting"}
+    panels = {
+        "jobs": {"running": "running"} | blocked,
+        "pools in use": {kind: f"utilisation.{kind}" for kind in simulation.utilisation},
+        "uplinks in use": {level: f"link_utilisation.{level}" for level in simulation.link_utilisation},
+        "power (W)": {"switches and transceivers": "power"} if simulation.energy else {},
+    }
+    panels = {title: columns for title, columns in panels.items() if columns}
+    with drawing(8, 0.8 + 1.7 * len(panels), path, len(panels), sharex=True) as (figure, rows):
+        for axes, (title, columns) in zip(rows, panels.items(), strict=True):
+            lines = [axes.step(series["time"], series[name], where="post")[0] for name in columns.values()]
+            axes.legend(
+                lines, [as_text(name, 30) for name in columns], loc="upper left", bbox_to_anchor=(1, 1)
+            )
+            is_share = title.endswith("in use")
+            axes.set(ylabel=title, ylim=(0, 1.03 if is_share else None))
+            axes.grid(axis="y")
+            if is_share:
+                axes.yaxis.set_major_formatter(PercentFormatter(1))
+        rows[0].set_title(f"{as_text(simulation.policy)} on {as_text(simulation.instance.name)}")
+        rows[-1].set_xlabel(f"time (ticks of {simulation.instance.tick:f} s)")
+    return figure
 
 
 def history_figure(panels: Mapping[str, Sequence[Result]], path: PathLike | None = None) -> Figure:
@@ -61,7 +90,7 @@ def draw_history(axes: Axes, results: Sequence[Result], colours: Mapping[str, st
     if not any(result.history for result in results):
         raise InputError(f"the result on {results[0].instance} holds no history of schedules or bounds")
     for result in results:
-        colour = colours[_label(result)] if colours else PALETTE[0]
+        colour = colours[_label(result)] if colours else FIRST_COLOUR
         for field, dashes in _DASHES.items():
             steps = _steps(result, field)
             if not steps:
@@ -105,33 +134,3 @@ def _name_sources(axes: Axes, steps: list[_Step], above: bool) -> None:
     for source, point in named.items():
         offset = (2, 5 if above else -11)
         axes.annotate(as_text(source, 30), point, offset, textcoords="offset points", fontsize=7.5)
-
-
-_MOST_POINTS = 2000  # of a time series; a figure is no wider in pixels
-
-
-def plot_simulation(simulation: Simulation, path: PathLike | None = None) -> Figure:
-    """A simulation's jobs, pools, uplinks and power over time. With a `path` the figure is saved too."""
-    series = simulation.time_series(_MOST_POINTS)
-    blocked = {"dropped so far": "dropped"} if simulation.on_block == "drop" else {"waiting": "waiting"}
-    panels = {
-        "jobs": {"running": "running"} | blocked,
-        "pools in use": {kind: f"utilisation.{kind}" for kind in simulation.utilisation},
-        "uplinks in use": {level: f"link_utilisation.{level}" for level in simulation.link_utilisation},
-        "power (W)": {"switches and transceivers": "power"} if simulation.energy else {},
-    }
-    panels = {title: columns for title, columns in panels.items() if columns}
-    with drawing(8, 0.8 + 1.7 * len(panels), path, len(panels), sharex=True) as (figure, rows):
-        for axes, (title, columns) in zip(rows, panels.items(), strict=True):
-            lines = [axes.step(series["time"], series[name], where="post")[0] for name in columns.values()]
-            axes.legend(
-                lines, [as_text(name, 30) for name in columns], loc="upper left", bbox_to_anchor=(1, 1)
-            )
-            is_share = title.endswith("in use")
-            axes.set(ylabel=title, ylim=(0, 1.03 if is_share else None))
-            axes.grid(axis="y")
-            if is_share:
-                axes.yaxis.set_major_formatter(PercentFormatter(1))
-        rows[0].set_title(f"{as_text(simulation.policy)} on {as_text(simulation.instance.name)}")
-        rows[-1].set_xlabel(f"time (ticks of {simulation.instance.tick:f} s)")
-    return figure

@@ -20,7 +20,14 @@ from ddcopt.objectives import find_objective
 from ddcopt.planning.description import node_traits, pool_size, uplink_text
 from ddcopt.problem.datacenter import Pool
 from ddcopt.problem.topology import NONE, Topology, in_kind_order
-from ddcopt.reports.style import LINE_COLOURS, PALETTE, as_text, drawing
+from ddcopt.reports.style import FIRST_COLOUR, LINE_COLOURS, PALETTE, as_text, drawing
+
+_MOST_MARKERS = 40  # on one curve; more would hide it
+
+_MOST_ROWS = 48  # of the tree; a switch shows fewer of its children until it fits
+_ROW_INCHES = 0.48
+_LINK_INCHES = 1.5  # between a box and those below it, for the label of an uplink
+_LETTER_INCHES = 0.066
 
 
 def plot_frontier(table: pd.DataFrame, path: PathLike | None = None) -> Figure:
@@ -49,45 +56,6 @@ def plot_frontier(table: pd.DataFrame, path: PathLike | None = None) -> Figure:
     return figure
 
 
-def _draw_frontier(axes: Axes, table: pd.DataFrame, scale: float) -> None:
-    """A schedule holds from its makespan on, and a bound up to its deadline."""
-    schedules = [*zip(table["makespan"], table["value"], strict=True)]
-    bounds = [*zip(table["finish_by"], table["value_bound"], strict=True)]
-    for policy in table.attrs["policies"]:
-        schedules.append((policy["makespan"], policy["value"]))
-        bounds.append((policy["makespan"], policy["optimum_min"]))
-    ticks = sorted({tick for tick, _ in (*schedules, *bounds)})
-    best = np.array([min(value for end, value in schedules if end <= tick) for tick in ticks]) / scale
-    least = np.array([max([0, *(bound for by, bound in bounds if by >= tick)]) for tick in ticks]) / scale
-    # Between two ticks, the best value is that of the earlier one, and the bound that of the later one.
-    across = np.repeat(ticks, 2)
-    upper = np.repeat([best[0], *best], 2)[1:-1]
-    lower = np.repeat([*least, least[-1]], 2)[1:-1]
-    axes.fill_between(across, lower, upper, color=PALETTE[0], alpha=0.18, linewidth=0, label="in doubt")
-    axes.plot(across, lower, color=PALETTE[0], linewidth=0.8, linestyle="--", label="bound")
-    axes.plot(across, upper, color=PALETTE[0], linewidth=1.6, label="best schedule")
-    for is_proven, own in table.groupby(table["status"] == "optimal"):
-        label, face = ("proven point", PALETTE[0]) if is_proven else ("open point", "white")
-        axes.plot(own["finish_by"], own["value"] / scale, "o", color=PALETTE[0], mfc=face, ms=5, label=label)
-    earliest = table.attrs["makespan_bound"]
-    if earliest is not None and earliest < ticks[0]:
-        axes.axvspan(earliest, ticks[0], color="#888888", alpha=0.15, linewidth=0, label="may be reachable")
-
-
-def _draw_policies(axes: Axes, table: pd.DataFrame, scale: float) -> None:
-    """Policies that coincide share a dot."""
-    names = defaultdict(list)
-    for policy in table.attrs["policies"]:
-        names[policy["makespan"], policy["value"]].append(marked(policy["method"], policy["rescued"]))
-    for ((makespan, value), own), colour, marker in zip(
-        names.items(), cycle(LINE_COLOURS[1:]), cycle("s^DvP<X>*h")
-    ):
-        axes.plot(makespan, value / scale, marker, color=colour, ms=6, label=as_text(", ".join(own), 36))
-
-
-_MOST_MARKERS = 40  # on one curve; more would hide it
-
-
 def plot_size(table: pd.DataFrame, path: PathLike | None = None) -> Figure:
     """Draw a table of `ddcopt.size`: the optimum's band, each policy's curve and the requirement.
 
@@ -106,6 +74,65 @@ def plot_size(table: pd.DataFrame, path: PathLike | None = None) -> Figure:
         axes.grid(axis="y")
         figure.legend(loc="outside right center")
     return figure
+
+
+def plot_datacenter(datacenter: DatacenterSource, path: PathLike | None = None, *, title: str = "") -> Figure:
+    """Draw switches, pools and uplinks. With a `path` (.png, .pdf or .svg) the figure is saved too."""
+    topology = Topology(load_datacenter(datacenter))
+    for branches in (_MOST_ROWS, 12, 8, 6, 4, 3, 2, 1):
+        roots = _boxes_below(topology, NONE, branches)
+        if (rows := sum(root.rows() for root in roots) or 1) <= _MOST_ROWS:
+            break
+    lefts = [0.1]
+    level = roots
+    while level:
+        lefts.append(lefts[-1] + max(box.inches() for box in level) + _LINK_INCHES)
+        level = [inner for box in level for inner in box.below]
+    width = max(4.0, lefts[-1] - _LINK_INCHES + 0.2)
+    with drawing(width + 0.1, rows * _ROW_INCHES + 0.7, path) as (figure, [axes]):
+        axes.set(xlim=(0, width), ylim=(rows, 0), title=as_text(title or "Data centre", 40))
+        axes.set_axis_off()
+        figure.supxlabel("× n: n equal ones under the same switch", size=7, color="#444")
+        _draw_boxes(axes, roots, 0, lefts, None)
+    return figure
+
+
+def _draw_frontier(axes: Axes, table: pd.DataFrame, scale: float) -> None:
+    """A schedule holds from its makespan on, and a bound up to its deadline."""
+    schedules = [*zip(table["makespan"], table["value"], strict=True)]
+    bounds = [*zip(table["finish_by"], table["value_bound"], strict=True)]
+    for policy in table.attrs["policies"]:
+        schedules.append((policy["makespan"], policy["value"]))
+        bounds.append((policy["makespan"], policy["optimum_min"]))
+    ticks = sorted({tick for tick, _ in (*schedules, *bounds)})
+    best = np.array([min(value for end, value in schedules if end <= tick) for tick in ticks]) / scale
+    least = np.array([max([0, *(bound for by, bound in bounds if by >= tick)]) for tick in ticks]) / scale
+    # Between two ticks, the best value is that of the earlier one, and the bound that of the later one.
+    across = np.repeat(ticks, 2)
+    upper = np.repeat([best[0], *best], 2)[1:-1]
+    lower = np.repeat([*least, least[-1]], 2)[1:-1]
+    axes.fill_between(across, lower, upper, color=FIRST_COLOUR, alpha=0.18, linewidth=0, label="in doubt")
+    axes.plot(across, lower, color=FIRST_COLOUR, linewidth=0.8, linestyle="--", label="bound")
+    axes.plot(across, upper, color=FIRST_COLOUR, linewidth=1.6, label="best schedule")
+    for is_proven, own in table.groupby(table["status"] == "optimal"):
+        label, face = ("proven point", FIRST_COLOUR) if is_proven else ("open point", "white")
+        axes.plot(
+            own["finish_by"], own["value"] / scale, "o", color=FIRST_COLOUR, mfc=face, ms=5, label=label
+        )
+    earliest = table.attrs["makespan_bound"]
+    if earliest is not None and earliest < ticks[0]:
+        axes.axvspan(earliest, ticks[0], color="#888888", alpha=0.15, linewidth=0, label="may be reachable")
+
+
+def _draw_policies(axes: Axes, table: pd.DataFrame, scale: float) -> None:
+    """Policies that coincide share a dot."""
+    names = defaultdict(list)
+    for policy in table.attrs["policies"]:
+        names[policy["makespan"], policy["value"]].append(marked(policy["method"], policy["rescued"]))
+    for ((makespan, value), own), colour, marker in zip(
+        names.items(), cycle(LINE_COLOURS[1:]), cycle("s^DvP<X>*h")
+    ):
+        axes.plot(makespan, value / scale, marker, color=colour, ms=6, label=as_text(", ".join(own), 36))
 
 
 def _policies(table: pd.DataFrame) -> list[tuple[str, dict[str, Any]]]:
@@ -169,12 +196,12 @@ def _draw_band(axes: Axes, trials: pd.DataFrame, scale: float) -> None:
     # Between two sizes that were tried, only the smaller one's schedule and the larger one's bound hold.
     sizes = np.repeat(upper.index, 2)[1:-1]
     between = np.repeat(lower.to_numpy()[1:], 2), np.repeat(upper.to_numpy()[:-1], 2)
-    axes.fill_between(sizes, *between, color=PALETTE[0], alpha=0.15, linewidth=0, label="optimum lies here")
+    axes.fill_between(sizes, *between, color=FIRST_COLOUR, alpha=0.15, linewidth=0, label="optimum lies here")
     axes.plot(
-        upper.index, upper, color=PALETTE[0], linewidth=1.5, drawstyle="steps-post", label="best schedule"
+        upper.index, upper, color=FIRST_COLOUR, linewidth=1.5, drawstyle="steps-post", label="best schedule"
     )
     axes.plot(
-        lower.index, lower, ":", color=PALETTE[0], linewidth=1.2, drawstyle="steps-pre", label="lower bound"
+        lower.index, lower, ":", color=FIRST_COLOUR, linewidth=1.2, drawstyle="steps-pre", label="lower bound"
     )
 
 
@@ -183,21 +210,15 @@ def _draw_pooling(axes: Axes, table: pd.DataFrame) -> None:
     if len(optimisers):
         upper = optimisers.total.min()
         lower = optimisers.total_bound.max()
-        axes.fill_between(upper.index, lower, upper, color=PALETTE[0], alpha=0.2, linewidth=0)
-        axes.plot(upper.index, upper, "o-", color=PALETTE[0], markersize=4, label="best schedule")
-        axes.plot(lower.index, lower, "_:", color=PALETTE[0], label="lower bound")
+        axes.fill_between(upper.index, lower, upper, color=FIRST_COLOUR, alpha=0.2, linewidth=0)
+        axes.plot(upper.index, upper, "o-", color=FIRST_COLOUR, markersize=4, label="best schedule")
+        axes.plot(lower.index, lower, "_:", color=FIRST_COLOUR, label="lower bound")
     for name, style in _policies(table):
         rows = table[table.method == name]
         axes.plot(rows.pooled, rows.total, linewidth=1, markersize=4, **style)
     axes.set(xlabel="part of the memory that is pooled", ylabel="least total memory (GB)")
     parts = table.pooled.unique()
     axes.set_xticks(parts, [f"{100 * part:g}%" if part else "no pool" for part in parts])
-
-
-_MOST_ROWS = 48  # of the tree; a switch shows fewer of its children until it fits
-_ROW_INCHES = 0.48
-_LINK_INCHES = 1.5  # between a box and those below it, for the label of an uplink
-_LETTER_INCHES = 0.066
 
 
 class _Box(NamedTuple):
@@ -213,27 +234,6 @@ class _Box(NamedTuple):
 
     def inches(self) -> float:
         return 0.15 + _LETTER_INCHES * max(map(len, self.lines))
-
-
-def plot_datacenter(datacenter: DatacenterSource, path: PathLike | None = None, *, title: str = "") -> Figure:
-    """Draw switches, pools and uplinks. With a `path` (.png, .pdf or .svg) the figure is saved too."""
-    topology = Topology(load_datacenter(datacenter))
-    for branches in (_MOST_ROWS, 12, 8, 6, 4, 3, 2, 1):
-        roots = _boxes_below(topology, NONE, branches)
-        if (rows := sum(root.rows() for root in roots) or 1) <= _MOST_ROWS:
-            break
-    lefts = [0.1]
-    level = roots
-    while level:
-        lefts.append(lefts[-1] + max(box.inches() for box in level) + _LINK_INCHES)
-        level = [inner for box in level for inner in box.below]
-    width = max(4.0, lefts[-1] - _LINK_INCHES + 0.2)
-    with drawing(width + 0.1, rows * _ROW_INCHES + 0.7, path) as (figure, [axes]):
-        axes.set(xlim=(0, width), ylim=(rows, 0), title=as_text(title or "Data centre", 40))
-        axes.set_axis_off()
-        figure.supxlabel("× n: n equal ones under the same switch", size=7, color="#444")
-        _draw_boxes(axes, roots, 0, lefts, None)
-    return figure
 
 
 def _boxes_below(topology: Topology, parent: int, branches: int) -> list[_Box]:

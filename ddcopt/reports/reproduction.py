@@ -23,12 +23,11 @@ def write_reproduction(reproduction: Reproduction, folder: PathLike, *, figures:
     The figures take some seconds and come last. Without `figures` they are left out.
     """
     out = Path(folder)
-    experiments = reproduction.experiments
     write_csv(reproduction.findings, out / "findings.csv")
-    for name, experiment in experiments.items():
+    for name, experiment in reproduction.experiments.items():
         write_csv(experiment.runs, out / f"{name}-runs.csv")
         write_csv(experiment.summary(), out / f"{name}.csv")
-    drawn = experiments if figures else {}
+    drawn = reproduction.experiments if figures else {}
     pictures = "".join(f"\n![{experiment.title}]({name}.png)\n" for name, experiment in drawn.items())
     findings = as_markdown(findings_cells(reproduction), text_columns=5)
     notes = as_markdown(pd.DataFrame({"how these were measured": remarks(reproduction)}))

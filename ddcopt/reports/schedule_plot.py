@@ -26,7 +26,7 @@ from ddcopt.problem.tables import Problem, schedule_of
 from ddcopt.problem.timeline import Hold, Timeline, holds_of
 from ddcopt.problem.topology import UNLIMITED, Topology, in_kind_order
 from ddcopt.reports.history_plot import draw_history
-from ddcopt.reports.style import PALETTE, as_text, drawing
+from ddcopt.reports.style import FIRST_COLOUR, PALETTE, as_text, drawing
 
 _MOST_LANES_FOR_ALL_POOLS = 90  # with more, a job shows in its first pool alone
 _LANE_INCHES = 0.17
@@ -40,12 +40,117 @@ _LABEL_WIDTH = 2.0
 _HISTORY_HEIGHT = 2.4
 _COLOURS = PALETTE[:-1]
 
-
 # A band holds the jobs of one pool. Jobs that run at the same time lie in different lanes of it.
 _Lanes = list[list[ScheduledJob]]
 
 
-class Gantt:
+def plot(
+    instance: Instance | PathLike,
+    result: Result | PathLike,
+    path: PathLike | None = None,
+    *,
+    title: str | None = None,
+    usage: bool = True,
+    history: bool = False,
+) -> Figure:
+    """A Gantt chart by pool, with the use of pools and links against capacity unless `usage` is False.
+
+    `history` adds a panel with the best value and the bound against the solve's wall time.
+    With a `path` (.png, .pdf or .svg) the figure is saved too.
+    """
+    instance = load(instance)
+    result = _drawable(instance, result)
+    gantt = _Gantt(instance, result.schedule)
+    use = UsageChart(Problem(instance), result.schedule if usage else ())
+    heights = [gantt.inches, *([use.inches] if use.strips else [])]
+    heights += [_HISTORY_HEIGHT] if history else []
+    height = sum(heights) + 0.6 + 0.4 * len(heights)
+    with drawing(_WIDTH, height, path, len(heights), height_ratios=heights) as (figure, panels):
+        if use.strips:
+            panels[1].sharex(panels[0])
+        gantt.draw(panels[0], result.makespan or 0, _WIDTH - _LABEL_WIDTH, gantt.inches)
+        panels[0].set_title(as_text(title or f"{instance.name}: {_headline(result)}", 110))
+        if not gantt.every_pool:
+            panels[0].set_ylabel("each job in its first pool (cpu, if it has one)")
+        if result.lower_bound and result.status != "optimal":
+            panels[0].axvline(result.lower_bound, color=PALETTE[3], linestyle=":")
+        if use.strips:
+            use.draw(panels[1])
+        label_time(panels[1 if use.strips else 0], instance)
+        if history:
+            draw_history(panels[-1], [result])
+            panels[-1].set_title("Best schedule (solid) and lower bound (dashed) during the solve")
+    return figure
+
+
+def plot_side_by_side(instance: Instance, left: Result, right: Result, titles: tuple[str, str]) -> Figure:
+    """Two schedules on one time scale, each job in its first pool and in the same colour on both sides."""
+    results = [_drawable(instance, result) for result in (left, right)]
+    charts = [_Gantt(instance, result.schedule, every_pool=False) for result in results]
+    horizon = max(result.makespan or 0 for result in results)
+    height = min(6.0, max(chart.inches for chart in charts))
+    with drawing(_WIDTH, height + 0.9, panels=2, columns=2) as (figure, panels):
+        for axes, chart, result, title in zip(panels, charts, results, titles, strict=True):
+            chart.draw(axes, horizon, (_WIDTH - _LABEL_WIDTH) / 2, height)
+            axes.axvline(result.makespan or 0, color="#333", linewidth=0.8, linestyle="--")
+            axes.set_title(as_text(title, 55))
+            label_time(axes, instance)
+    return figure
+
+
+def label_time(axes: Axes, instance: Instance) -> None:
+    """Make the horizontal axis one of time, in the instance's ticks."""
+    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    axes.set_xlabel("time (s)" if instance.tick == 1 else f"time (ticks of {instance.tick:f} s)")
+
+
+class UsageChart:
+    """One strip for each resource in use or, where they are many, for each sort of resource."""
+
+    def __init__(self, problem: Problem, schedule: Sequence[ScheduledJob]) -> None:
+        topology = problem.topology
+        holds = holds_of(problem, schedule_of(problem, schedule))
+        self.grouped = len(holds) > _MOST_STRIPS
+        groups: dict[str, list[int]] = defaultdict(list)
+        for resource, capacity in enumerate(problem.capacity):
+            if 0 < capacity < UNLIMITED:
+                label = _sort_of(topology, resource) if self.grouped else topology.resource_name(resource)
+                groups[label].append(resource)
+        self.strips = [
+            _strip(label, [(problem.capacity[member], holds.get(member, [])) for member in members])
+            for label, members in groups.items()
+            if any(member in holds for member in members)
+        ]
+
+    @property
+    def inches(self) -> float:
+        return 0.3 + len(self.strips) * (0.45 if self.grouped or len(self.strips) < 8 else 0.2)
+
+    def draw(self, axes: Axes) -> None:
+        floors = -np.arange(len(self.strips), dtype=float)
+        for floor, strip in zip(floors, self.strips, strict=True):
+            for use, colour in ((strip.fullest, PALETTE[1]), (strip.overall, FIRST_COLOUR))[
+                not self.grouped :
+            ]:
+                top = floor + _STRIP_SHARE * use
+                axes.fill_between(strip.times, floor, top, step="post", color=colour, linewidth=0)
+            axes.axhline(floor, color="#bbb", linewidth=0.5)
+            axes.axhline(floor + _STRIP_SHARE, color="#333", linewidth=0.6, linestyle=(0, (4, 3)))
+        middles = floors + _STRIP_SHARE / 2
+        axes.set_yticks(middles, [as_text(strip.label, 36) for strip in self.strips], fontsize=8)
+        axes.set_ylim(0.9 - len(self.strips), 1)
+        peaks = axes.secondary_yaxis("right")
+        peaks.set_yticks(middles, [f"peak {strip.fullest.max():.0%}" for strip in self.strips], fontsize=7)
+        peaks.spines["right"].set_visible(False)
+        for side in (axes, peaks):
+            side.tick_params(axis="y", length=0)
+        axes.set_title("Use of pools and links (dashed: capacity, less any background load)")
+        if self.grouped:
+            keys = [Patch(color=FIRST_COLOUR, label="all together"), Patch(color=PALETTE[1], label="fullest")]
+            axes.legend(handles=keys, ncols=2, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
+
+
+class _Gantt:
     """The layout of a Gantt chart.
 
     A job shows in each of its pools or, where that would be too crowded to read, in its first alone.
@@ -109,6 +214,15 @@ class Gantt:
             axes.scatter(times, heights, marker="D", s=12, color="#333", clip_on=False)
 
 
+class _Strip(NamedTuple):
+    """Fractions of capacity in use, each from one time to the next."""
+
+    label: str
+    times: np.ndarray
+    overall: np.ndarray
+    fullest: np.ndarray
+
+
 def _colour(number: int) -> str:
     """Each round of the colours starts one further on, or a round robin could paint a pool in one."""
     return _COLOURS[sum(divmod(number, len(_COLOURS))) % len(_COLOURS)]
@@ -151,59 +265,6 @@ def _lanes(rows: list[ScheduledJob]) -> _Lanes:
     return list(lanes.values())
 
 
-class Strip(NamedTuple):
-    """Fractions of capacity in use, each from one time to the next."""
-
-    label: str
-    times: np.ndarray
-    overall: np.ndarray
-    fullest: np.ndarray
-
-
-class UsageChart:
-    """One strip for each resource in use or, where they are many, for each sort of resource."""
-
-    def __init__(self, problem: Problem, schedule: Sequence[ScheduledJob]) -> None:
-        topology = problem.topology
-        holds = holds_of(problem, schedule_of(problem, schedule))
-        self.grouped = len(holds) > _MOST_STRIPS
-        groups: dict[str, list[int]] = defaultdict(list)
-        for resource, capacity in enumerate(problem.capacity):
-            if 0 < capacity < UNLIMITED:
-                label = _sort_of(topology, resource) if self.grouped else topology.resource_name(resource)
-                groups[label].append(resource)
-        self.strips = [
-            _strip(label, [(problem.capacity[member], holds.get(member, [])) for member in members])
-            for label, members in groups.items()
-            if any(member in holds for member in members)
-        ]
-
-    @property
-    def inches(self) -> float:
-        return 0.3 + len(self.strips) * (0.45 if self.grouped or len(self.strips) < 8 else 0.2)
-
-    def draw(self, axes: Axes) -> None:
-        floors = -np.arange(len(self.strips), dtype=float)
-        for floor, strip in zip(floors, self.strips, strict=True):
-            for use, colour in ((strip.fullest, PALETTE[1]), (strip.overall, PALETTE[0]))[not self.grouped :]:
-                top = floor + _STRIP_SHARE * use
-                axes.fill_between(strip.times, floor, top, step="post", color=colour, linewidth=0)
-            axes.axhline(floor, color="#bbb", linewidth=0.5)
-            axes.axhline(floor + _STRIP_SHARE, color="#333", linewidth=0.6, linestyle=(0, (4, 3)))
-        middles = floors + _STRIP_SHARE / 2
-        axes.set_yticks(middles, [as_text(strip.label, 36) for strip in self.strips], fontsize=8)
-        axes.set_ylim(0.9 - len(self.strips), 1)
-        peaks = axes.secondary_yaxis("right")
-        peaks.set_yticks(middles, [f"peak {strip.fullest.max():.0%}" for strip in self.strips], fontsize=7)
-        peaks.spines["right"].set_visible(False)
-        for side in (axes, peaks):
-            side.tick_params(axis="y", length=0)
-        axes.set_title("Use of pools and links (dashed: capacity, less any background load)")
-        if self.grouped:
-            keys = [Patch(color=PALETTE[0], label="all together"), Patch(color=PALETTE[1], label="fullest")]
-            axes.legend(handles=keys, ncols=2, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
-
-
 def _sort_of(topology: Topology, resource: int) -> str:
     node = topology.node_of(resource)
     if node >= topology.pool_count:
@@ -213,68 +274,14 @@ def _sort_of(topology: Topology, resource: int) -> str:
     return f"{topology.pools[node].kind} " + ("pools" if resource == node else "pool uplinks")
 
 
-def _strip(label: str, members: list[tuple[int, list[Hold]]]) -> Strip:
+def _strip(label: str, members: list[tuple[int, list[Hold]]]) -> _Strip:
     """`members` has the capacity of each resource of the strip, and the holds on it."""
     total = Timeline((hold[1:] for _, holds in members for hold in holds), float)
     fullest = np.zeros_like(total.loads)
     for capacity, holds in members:
         own = Timeline((hold[1:] for hold in holds), float)
         fullest = np.maximum(fullest, own.at(total.times) / capacity)
-    return Strip(label, total.times, total.loads / sum(capacity for capacity, _ in members), fullest)
-
-
-def plot(
-    instance: Instance | PathLike,
-    result: Result | PathLike,
-    path: PathLike | None = None,
-    *,
-    title: str | None = None,
-    usage: bool = True,
-    history: bool = False,
-) -> Figure:
-    """A Gantt chart by pool, with the use of pools and links against capacity unless `usage` is False.
-
-    `history` adds a panel with the best value and the bound against the solve's wall time.
-    With a `path` (.png, .pdf or .svg) the figure is saved too.
-    """
-    instance = load(instance)
-    result = _drawable(instance, result)
-    gantt = Gantt(instance, result.schedule)
-    use = UsageChart(Problem(instance), result.schedule if usage else ())
-    heights = [gantt.inches, *([use.inches] if use.strips else [])]
-    heights += [_HISTORY_HEIGHT] if history else []
-    height = sum(heights) + 0.6 + 0.4 * len(heights)
-    with drawing(_WIDTH, height, path, len(heights), height_ratios=heights) as (figure, panels):
-        if use.strips:
-            panels[1].sharex(panels[0])
-        gantt.draw(panels[0], result.makespan or 0, _WIDTH - _LABEL_WIDTH, gantt.inches)
-        panels[0].set_title(as_text(title or f"{instance.name}: {_headline(result)}", 110))
-        if not gantt.every_pool:
-            panels[0].set_ylabel("each job in its first pool (cpu, if it has one)")
-        if result.lower_bound and result.status != "optimal":
-            panels[0].axvline(result.lower_bound, color=PALETTE[3], linestyle=":")
-        if use.strips:
-            use.draw(panels[1])
-        label_time(panels[1 if use.strips else 0], instance)
-        if history:
-            draw_history(panels[-1], [result])
-            panels[-1].set_title("Best schedule (solid) and lower bound (dashed) during the solve")
-    return figure
-
-
-def plot_side_by_side(instance: Instance, left: Result, right: Result, titles: tuple[str, str]) -> Figure:
-    """Two schedules on one time scale, each job in its first pool and in the same colour on both sides."""
-    results = [_drawable(instance, result) for result in (left, right)]
-    charts = [Gantt(instance, result.schedule, every_pool=False) for result in results]
-    horizon = max(result.makespan or 0 for result in results)
-    height = min(6.0, max(chart.inches for chart in charts))
-    with drawing(_WIDTH, height + 0.9, panels=2, columns=2) as (figure, panels):
-        for axes, chart, result, title in zip(panels, charts, results, titles, strict=True):
-            chart.draw(axes, horizon, (_WIDTH - _LABEL_WIDTH) / 2, height)
-            axes.axvline(result.makespan or 0, color="#333", linewidth=0.8, linestyle="--")
-            axes.set_title(as_text(title, 55))
-            label_time(axes, instance)
-    return figure
+    return _Strip(label, total.times, total.loads / sum(capacity for capacity, _ in members), fullest)
 
 
 def _drawable(instance: Instance, source: Result | PathLike) -> Result:
@@ -296,9 +303,3 @@ def _headline(result: Result) -> str:
     if result.status == "optimal":
         return text + " (optimal)"
     return text + (f", lower bound {result.lower_bound} (dotted)" if result.lower_bound else "")
-
-
-def label_time(axes: Axes, instance: Instance) -> None:
-    """Make the horizontal axis one of time, in the instance's ticks."""
-    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
-    axes.set_xlabel("time (s)" if instance.tick == 1 else f"time (ticks of {instance.tick:f} s)")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import cycle
 from math import ceil
 from typing import Any
 
@@ -15,11 +14,12 @@ from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from ddcopt.comparing.gaps import mean_gap_text
 from ddcopt.comparing.statistics import gaps_by, marked
-from ddcopt.reports.style import LINE_COLOURS, PALETTE, as_text, drawing
+from ddcopt.reports.style import FIRST_COLOUR, LINE_COLOURS, PALETTE, as_text, drawing
 
 _MOST_PANELS = 12  # with this many families or more, the gaps are drawn for all together only
-_CERTAIN: dict[str, Any] = {"facecolor": PALETTE[0], "edgecolor": PALETTE[0], "linewidth": 0.6}
+_CERTAIN: dict[str, Any] = {"facecolor": FIRST_COLOUR, "edgecolor": FIRST_COLOUR, "linewidth": 0.6}
 _POSSIBLE: dict[str, Any] = _CERTAIN | {"facecolor": "white", "hatch": "////"}
+_DASHES = ("-", "--", "-.", ":")  # beside colours, so that lines differ in grey print and where they overlap
 
 
 def gaps_figure(solved: pd.DataFrame, objective: str = "makespan") -> Figure:
@@ -57,29 +57,6 @@ def gaps_figure(solved: pd.DataFrame, objective: str = "makespan") -> Figure:
     return figure
 
 
-def _gap_bars(axes: Axes, gaps: pd.DataFrame, count: int) -> float:
-    """Draw, and return the end of the longest bar."""
-    ends = [0.0]
-    columns = ["instances", "failed_runs", "gap_min", "gap_max"]
-    for position, (solved, failed, low, high) in enumerate(gaps[columns].to_numpy()):
-        if not np.isfinite(low):
-            axes.text(
-                0, position, " no schedule" if np.isnan(low) else " no ratio", va="center", fontsize=7.5
-            )
-        else:
-            end = high if np.isfinite(high) else low
-            ends.append(end)
-            axes.barh(position, low, 0.7, **_CERTAIN)
-            if end > low:
-                axes.barh(position, end - low, 0.7, left=low, **_POSSIBLE)
-            label = mean_gap_text(low, high, solved, count, failed)
-            axes.text(end, position, " " + label, va="center", fontsize=7.5)
-    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
-    axes.tick_params(axis="y", length=0)
-    return max(ends)
-
-
 def order_figure(summary: pd.DataFrame) -> Figure:
     """Each policy's mean gap as a bar in two parts, placement and order, from the rows of `gap_summary`."""
     policies = summary.dropna(subset="order_gap_min").sort_values("gap_min", kind="stable")
@@ -88,7 +65,7 @@ def order_figure(summary: pd.DataFrame) -> Figure:
     whole = policies["gap_min"]
     open_part = (policies["gap_max"] - whole).replace(np.inf, 0)
     with drawing(7.5, 1.4 + 0.3 * len(policies)) as (figure, [axes]):
-        axes.barh(places, placement, 0.7, color=PALETTE[0], label="placement, at most")
+        axes.barh(places, placement, 0.7, color=FIRST_COLOUR, label="placement, at most")
         axes.barh(places, whole - placement, 0.7, placement, color=PALETTE[1], label="order")
         if open_part.any():
             axes.barh(places, open_part, 0.7, whole, label="open: up to the bound", **_POSSIBLE)
@@ -116,10 +93,10 @@ def profile_figure(table: pd.DataFrame) -> Figure:
     with _line_chart(
         "gap to the best known schedule", "share of runs within this gap", _marked_methods(runs)
     ) as (figure, axes):
-        for (_, own), style in zip(runs.groupby("method", sort=False), _line_styles(), strict=False):
+        for _, own in runs.groupby("method", sort=False):
             gaps = np.sort(own["gap_min"].replace(np.inf, np.nan).dropna().to_numpy())
             shares = np.arange(len(gaps) + 1) / len(own)
-            axes.step([0, *gaps, reach], [*shares, shares[-1]], where="post", **style)
+            axes.step([0, *gaps, reach], [*shares, shares[-1]], where="post")
         axes.set(xlim=(-reach / 100, reach), ylim=(0, 1.02))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -135,11 +112,11 @@ def proofs_figure(runs: pd.DataFrame, time_limit: float) -> Figure:
     with _line_chart(
         "wall seconds, model building included", f"instances proved, of {total}", runs["method"].unique()
     ) as (figure, axes):
-        for (_, own), style in zip(runs.groupby("method", sort=False), _line_styles(), strict=False):
+        for _, own in runs.groupby("method", sort=False):
             times = seconds[own.index[own["status"] == "optimal"]].sort_values()
             shares = 1 / own.groupby("instance")["seed"].transform("size")  # of its instance, for each run
             counts = np.cumsum([0, *shares[times.index]])
-            axes.step([first, *times, last], [*counts, counts[-1]], where="post", **style)
+            axes.step([first, *times, last], [*counts, counts[-1]], where="post")
         axes.set(xscale="log", xlim=(first, last), ylim=(-0.02 * total, 1.04 * total))
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:g}")
@@ -151,19 +128,47 @@ def proofs_figure(runs: pd.DataFrame, time_limit: float) -> Figure:
 def sweep_figure(solved: pd.DataFrame, parameter: str) -> Figure:
     """Mean gap against a numeric parameter: a line at the proven gap, and a band up to the bound."""
     gaps = gaps_by(solved, parameter).sort_values(parameter, kind="stable")
-    methods = solved["method"].unique()
     with _line_chart(as_text(parameter), "mean gap (band: up to the bound)", _marked_methods(solved)) as (
         figure,
         axes,
     ):
-        for method, style in zip(methods, _line_styles(), strict=False):
+        for method in solved["method"].unique():
             own = gaps[gaps["method"] == method]
-            axes.plot(own[parameter], own["gap_min"], marker="o", markersize=4, **style)
-            band = own[parameter], own["gap_min"], own["gap_max"]
-            axes.fill_between(*band, color=style["color"], alpha=0.15, linewidth=0)
+            [line] = axes.plot(own[parameter], own["gap_min"], marker="o", markersize=4)
+            axes.fill_between(
+                own[parameter],
+                own["gap_min"],
+                own["gap_max"],
+                color=line.get_color(),
+                alpha=0.15,
+                linewidth=0,
+            )
         axes.set_ylim(0, 1.08 * max(0.01, axes.get_ylim()[1]))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     return figure
+
+
+def _gap_bars(axes: Axes, gaps: pd.DataFrame, count: int) -> float:
+    """Draw, and return the end of the longest bar."""
+    ends = [0.0]
+    columns = ["instances", "failed_runs", "gap_min", "gap_max"]
+    for position, (solved, failed, low, high) in enumerate(gaps[columns].to_numpy()):
+        if not np.isfinite(low):
+            axes.text(
+                0, position, " no schedule" if np.isnan(low) else " no ratio", va="center", fontsize=7.5
+            )
+        else:
+            end = high if np.isfinite(high) else low
+            ends.append(end)
+            axes.barh(position, low, 0.7, **_CERTAIN)
+            if end > low:
+                axes.barh(position, end - low, 0.7, left=low, **_POSSIBLE)
+            label = mean_gap_text(low, high, solved, count, failed)
+            axes.text(end, position, " " + label, va="center", fontsize=7.5)
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
+    axes.tick_params(axis="y", length=0)
+    return max(ends)
 
 
 def _marked_methods(runs: pd.DataFrame) -> list[str]:
@@ -176,11 +181,6 @@ def _line_chart(across: str, up: str, methods: Sequence[str]) -> Iterator[tuple[
     with drawing(7.5, 3.8) as (figure, [axes]):
         axes.set(xlabel=across, ylabel=up)
         axes.grid()
+        axes.set_prop_cycle(color=LINE_COLOURS * len(_DASHES), linestyle=_DASHES * len(LINE_COLOURS))
         yield figure, axes
         figure.legend(axes.lines, [as_text(method, 36) for method in methods], loc="outside right upper")
-
-
-def _line_styles() -> Iterator[dict[str, Any]]:
-    """Dashes as well as colours, so that lines differ in grey print and where they overlap."""
-    for colour, dashes in zip(cycle(LINE_COLOURS), cycle(("-", "--", "-.", ":"))):
-        yield {"color": colour, "linestyle": dashes, "linewidth": 1.6}

@@ -13,7 +13,6 @@ from ddcopt.comparing.choices import is_optimiser, labelled
 from ddcopt.comparing.folder import StudyFolder
 from ddcopt.comparing.gaps import MAKESPAN_SOLVE, gap_text
 from ddcopt.comparing.results import read_folder, study_table
-from ddcopt.comparing.statistics import by_instance, gap_summary
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike, unused_path, write_csv, write_text
 from ddcopt.formats.json_document import read_instance, read_json, read_result
@@ -30,6 +29,49 @@ _MOST_WORST_CASES = 8
 _MOST_HISTORIES = 6
 
 
+def report(
+    folder: PathLike,
+    out: PathLike | None = None,
+    *,
+    figures: str = "pdf",
+    all_runs: bool = False,
+    objective: str | None = None,
+) -> Path:
+    """Write the page `out` on the study in `folder`, and return the folder of its tables and figures.
+
+    For report.html that is report-files, with each table as CSV, Markdown and LaTeX, and each figure
+    in the format `figures`: "pdf", "svg" or "png". `all_runs` and `objective` are as for `read_study`.
+    Without `out`, the page is report.html, or report-2.html and so on if that name is taken.
+    """
+    page = unused_path("report.html", "-files") if out is None else Path(out)
+    figures = figures.lower()
+    if figures not in ("pdf", "svg", "png"):
+        raise InputError(f"figures must be pdf, svg or png, not {figures!r}")
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{out}: the report is a web page, so its name must end in .html")
+    study = StudyReport(StudyFolder(Path(folder)), all_runs, objective)
+    if study.table.empty:
+        raise InputError(f"{folder}: no run has finished yet; repeat the `ddcopt bench` command to resume")
+    files = page.with_name(f"{page.stem}-files")
+    html = as_html(
+        "report.html",
+        name=Path(folder).resolve().name,
+        study=study,
+        files=files.name,
+        tables=study_tables,
+        figures=study_figures,
+        statistics=statistics,
+    )
+    for table in study.tables:
+        write_csv(table.figures, files / f"{table.name}.csv")
+        write_text(files / f"{table.name}.md", as_markdown(table.cells, table.text_columns))
+        write_text(files / f"{table.name}.tex", as_latex(table.cells, table.text_columns))
+    for name, figure in study.figures.items():
+        save_figure(figure, files / f"{name}.{figures}")
+    write_text(page, html)
+    return files
+
+
 class StudyReport:
     """A study's results, for templates/sections.html, and the tables and figures that the page has shown.
 
@@ -41,7 +83,7 @@ class StudyReport:
         self.plan, self.outcomes = read_folder(folder, all_runs, objective)
         self.objective = find_objective(self.plan.objective)
         self.table = labelled(study_table(self.plan, self.outcomes))
-        self.solved = by_instance(self.table)
+        self.solved = statistics.by_instance(self.table)
         self.is_optimiser = self.table["method"].map(is_optimiser)
         self.optimisers = self.table[self.is_optimiser]
         self.tables: list[study_tables.Table] = []
@@ -51,10 +93,6 @@ class StudyReport:
         """Keep a figure for the file of this name, and return it as an address that the page embeds."""
         self.figures[name] = figure
         return "data:image/svg+xml;base64," + base64.b64encode(figure_bytes(figure, "svg")).decode()
-
-    def summary(self) -> pd.DataFrame:
-        """A row for each method."""
-        return gap_summary(self.table)
 
     def sweeps(self) -> Iterator[tuple[str, pd.DataFrame, bool]]:
         """Each parameter that the study varies, the rows that have it, and whether it is a number."""
@@ -67,8 +105,7 @@ class StudyReport:
 
     def histories(self) -> Figure | None:
         """The optimisers' progress on the instances that took them longest, if any run recorded it."""
-        runs = self.optimisers.dropna(subset="value")
-        runs = runs.drop_duplicates(["instance", "method"])
+        runs = self.optimisers.dropna(subset="value").drop_duplicates(["instance", "method"])
         slowest = runs.groupby("instance")["seconds"].sum().nlargest(_MOST_HISTORIES).index
         panels: dict[str, list[Result]] = {}
         for run in runs[runs["instance"].isin(slowest)].itertuples():
@@ -103,46 +140,3 @@ class StudyReport:
 
 def _by_deadline(row: Any) -> str:
     return f" by {row.finish_by}" if pd.notna(getattr(row, "finish_by", None)) else ""
-
-
-def report(
-    folder: PathLike,
-    out: PathLike | None = None,
-    *,
-    figures: str = "pdf",
-    all_runs: bool = False,
-    objective: str | None = None,
-) -> Path:
-    """Write the page `out` on the study in `folder`, and return the folder of its tables and figures.
-
-    For report.html that is report-files, with each table as CSV, Markdown and LaTeX, and each figure
-    in the format `figures`: "pdf", "svg" or "png". `all_runs` and `objective` are as for `read_study`.
-    Without `out`, the page is report.html, or report-2.html and so on if that name is taken.
-    """
-    page = unused_path("report.html", "-files") if out is None else Path(out)
-    figures = figures.lower()
-    if figures not in ("pdf", "svg", "png"):
-        raise InputError(f"figures must be pdf, svg or png, not {figures!r}")
-    if page.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{out}: the report is a web page, so its name must end in .html")
-    study = StudyReport(StudyFolder(Path(folder)), all_runs, objective)
-    if study.table.empty:
-        raise InputError(f"{folder}: no run has finished yet; repeat the `ddcopt bench` command to resume")
-    files = page.with_name(f"{page.stem}-files")
-    html = as_html(
-        "report.html",
-        name=Path(folder).resolve().name,
-        study=study,
-        files=files.name,
-        tables=study_tables,
-        figures=study_figures,
-        caveats=statistics,
-    )
-    for table in study.tables:
-        write_csv(table.figures, files / f"{table.name}.csv")
-        write_text(files / f"{table.name}.md", as_markdown(table.cells, table.text_columns))
-        write_text(files / f"{table.name}.tex", as_latex(table.cells, table.text_columns))
-    for name, figure in study.figures.items():
-        save_figure(figure, files / f"{name}.{figures}")
-    write_text(page, html)
-    return files

@@ -1,4 +1,4 @@
-"""The tables of a study's report, each as exact figures and as text for reading."""
+"""The tables of a study's report, each as exact figures and as text for the page, Markdown and LaTeX."""
 
 import re
 from collections.abc import Iterable
@@ -23,6 +23,15 @@ _LATEX = str.maketrans(
 )
 
 
+class Table(NamedTuple):
+    """A table of the report."""
+
+    name: str  # of its files
+    figures: pd.DataFrame  # for CSV
+    cells: pd.DataFrame  # for the page, Markdown and LaTeX
+    text_columns: int = 1
+
+
 def as_markdown(cells: pd.DataFrame, text_columns: int = 1) -> str:
     """A Markdown table, whose first `text_columns` are aligned left."""
     header, *rows = [
@@ -38,52 +47,6 @@ def as_latex(cells: pd.DataFrame, text_columns: int = 1) -> str:
     columns = "l" * text_columns + "r" * (len(cells.columns) - text_columns)
     top = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
     return "\n".join([*top, header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
-
-
-def _lines(cells: pd.DataFrame) -> list[list[str]]:
-    rows = (cells.columns, *cells.itertuples(index=False, name=None))
-    return [[_CONTROL.sub(" ", str(cell)) for cell in row] for row in rows]
-
-
-class Table(NamedTuple):
-    """A table of the report."""
-
-    name: str  # of its files
-    figures: pd.DataFrame  # for CSV
-    cells: pd.DataFrame  # for the page, Markdown and LaTeX
-    text_columns: int = 1
-
-
-def _table(name: str, figures: pd.DataFrame, columns: dict[str, Any], text_columns: int = 1) -> Table:
-    """A table whose cells are these columns, by heading."""
-    cells = pd.DataFrame({heading: map(str, column) for heading, column in columns.items()})
-    return Table(name, figures, cells, text_columns)
-
-
-def _numbers(values: pd.Series, style: str) -> list[str]:
-    return ["-" if pd.isna(value) else format(value, style) for value in values]
-
-
-def _formatted(name: str, figures: pd.DataFrame, styles: dict[str, str], text_columns: int = 1) -> Table:
-    """A table that shows each column of `figures` in turn, under a heading and in that heading's format."""
-    columns = {
-        heading: _numbers(figures[column], styles[heading])
-        for heading, column in zip(styles, figures, strict=True)
-    }
-    return _table(name, figures, columns, text_columns)
-
-
-def _differences(of_gaps: pd.Series) -> pd.Series:
-    return pd.Series(_numbers(of_gaps, "+.1%")).replace(["+inf%", "-inf%"], "no ratio")
-
-
-def _methods(summary: pd.DataFrame) -> Iterable[str]:
-    return map(marked, summary.method, summary.rescued)
-
-
-def _gaps(summary: pd.DataFrame, name: str) -> Iterable[str]:
-    """The gaps that lie between the columns NAME_min and NAME_max, as text."""
-    return map(gap_text, summary[f"{name}_min"], summary[f"{name}_max"])
 
 
 def gaps_table(summary: pd.DataFrame) -> Table:
@@ -207,10 +170,6 @@ def pairs_table(table: pd.DataFrame, by: str | None = None) -> Table:
     return _table(f"pairs-by-{by}" if by else "pairs", pairs, columns, text_columns=len(names))
 
 
-def _interval(low: float, high: float) -> str:
-    return f"[{low:+.1%}, {high:+.1%}]" if isfinite(low) or isfinite(high) else "-"
-
-
 def proofs_table(runs: pd.DataFrame) -> Table:
     """How many of its runs each optimiser proved optimal, and how fast."""
     rows = []
@@ -226,17 +185,8 @@ def proofs_table(runs: pd.DataFrame) -> Table:
 def instances_table(table: pd.DataFrame) -> Table:
     """What is known of each instance's optimum, and from whom."""
     headings = {"bound_from": "bound from", "best_from": "best schedule from", "finish_by": "deadline"}
-    known = [
-        "instance",
-        "family",
-        "bound_from",
-        "best_from",
-        "jobs",
-        "finish_by",
-        "optimum_min",
-        "optimum_max",
-    ]
-    figures = table.filter(known).drop_duplicates()
+    known = ["instance", "family", "bound_from", "best_from", "jobs", "finish_by"]
+    figures = table.filter([*known, "optimum_min", "optimum_max"]).drop_duplicates()
     columns = dict(figures.astype(object).fillna("-").rename(columns=headings))
     ends = zip(columns.pop("optimum_min"), columns.pop("optimum_max"), strict=True)
     columns["optimum"] = [low if low == high else f"{low} to {high}" for low, high in ends]
@@ -247,3 +197,44 @@ def failures_table(table: pd.DataFrame) -> Table:
     """Every run without a schedule, and why."""
     figures = table.loc[table["value"].isna(), ["instance", "method", "seed", "status", "reason"]]
     return _table("failures", figures, dict(figures), text_columns=5)
+
+
+def _lines(cells: pd.DataFrame) -> list[list[str]]:
+    rows = (cells.columns, *cells.itertuples(index=False, name=None))
+    return [[_CONTROL.sub(" ", str(cell)) for cell in row] for row in rows]
+
+
+def _table(name: str, figures: pd.DataFrame, columns: dict[str, Any], text_columns: int = 1) -> Table:
+    """A table whose cells are these columns, by heading."""
+    cells = pd.DataFrame({heading: map(str, column) for heading, column in columns.items()})
+    return Table(name, figures, cells, text_columns)
+
+
+def _numbers(values: pd.Series, style: str) -> list[str]:
+    return ["-" if pd.isna(value) else format(value, style) for value in values]
+
+
+def _formatted(name: str, figures: pd.DataFrame, styles: dict[str, str], text_columns: int = 1) -> Table:
+    """A table that shows each column of `figures` in turn, under a heading and in that heading's format."""
+    columns = {
+        heading: _numbers(figures[column], styles[heading])
+        for heading, column in zip(styles, figures, strict=True)
+    }
+    return _table(name, figures, columns, text_columns)
+
+
+def _differences(of_gaps: pd.Series) -> pd.Series:
+    return pd.Series(_numbers(of_gaps, "+.1%")).replace(["+inf%", "-inf%"], "no ratio")
+
+
+def _methods(summary: pd.DataFrame) -> Iterable[str]:
+    return map(marked, summary.method, summary.rescued)
+
+
+def _gaps(summary: pd.DataFrame, name: str) -> Iterable[str]:
+    """The gaps that lie between the columns NAME_min and NAME_max, as text."""
+    return map(gap_text, summary[f"{name}_min"], summary[f"{name}_max"])
+
+
+def _interval(low: float, high: float) -> str:
+    return f"[{low:+.1%}, {high:+.1%}]" if isfinite(low) or isfinite(high) else "-"

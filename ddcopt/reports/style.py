@@ -19,18 +19,12 @@ from ddcopt.files import PathLike, atomic_path
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#F0E442", "#000000")
+FIRST_COLOUR = PALETTE[0]  # of what a figure is mainly about, such as the optimum
 LINE_COLOURS = (*PALETTE[:6], PALETTE[7])  # without yellow, whose lines vanish on white
-FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps")
+_FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps")
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _NO_GLYPH = "the font lacks some letters of the names; list one that has them in matplotlib's font.family"
 _STYLE = Path(__file__).with_name("figures.mplstyle")
-
-
-class _Figure(Figure):
-    """Shows itself in a notebook, although pyplot never hears of it."""
-
-    def _repr_png_(self) -> bytes:
-        return figure_bytes(self, "png", dpi=100)
 
 
 @contextmanager
@@ -69,8 +63,8 @@ def as_text(value: object, longest: int = 60) -> str:
 def figure_format(path: PathLike) -> str:
     """The format that a figure's file name ends in. Raises `InputError` if it is none that we write."""
     suffix = Path(path).suffix.lower()
-    if suffix not in FIGURE_SUFFIXES:
-        raise InputError(f"{path}: a figure's file name must end in one of {', '.join(FIGURE_SUFFIXES)}")
+    if suffix not in _FIGURE_SUFFIXES:
+        raise InputError(f"{path}: a figure's file name must end in one of {', '.join(_FIGURE_SUFFIXES)}")
     return suffix[1:]
 
 
@@ -90,3 +84,10 @@ def save_figure(figure: Figure, path: PathLike, dpi: int = 150) -> None:
     """Save atomically, in the format that the file name ends in."""
     with atomic_path(path) as scratch:
         scratch.write_bytes(figure_bytes(figure, figure_format(path), dpi))
+
+
+class _Figure(Figure):
+    """Shows itself in a notebook, although pyplot never hears of it."""
+
+    def _repr_png_(self) -> bytes:
+        return figure_bytes(self, "png", dpi=100)

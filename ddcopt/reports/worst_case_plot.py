@@ -27,7 +27,7 @@ _COLOURS = (*PALETTE[:-1], "#999999")
 _UNITS = {"cpu": " cores", "memory": " GB", "storage": " GB", "accelerator": " accelerators"}
 
 
-class BarPiece(NamedTuple):
+class _BarPiece(NamedTuple):
     """A part of a job's bar, whose lower edge is at the amount `floor`."""
 
     start: int
@@ -60,6 +60,35 @@ def plot_worst_case(case: WorstCase, path: PathLike | None = None) -> Figure:
             fontsize=10,
         )
     return figure
+
+
+def as_rectangles(holds: list[Hold], capacity: int) -> dict[Hold, list[_BarPiece]] | None:
+    """Each job at one height throughout. Amounts are divisible, so a valid schedule may not allow that."""
+    for order in islice(permutations(sorted(holds, key=lambda hold: hold.start - hold.end)), _MOST_ORDERS):
+        floors: dict[Hold, int] = {}
+        for hold in order:
+            floor = 0
+            for other in sorted(floors, key=floors.__getitem__):
+                if other.start < hold.end and hold.start < other.end and floors[other] < floor + hold.amount:
+                    floor = max(floor, floors[other] + other.amount)
+            floors[hold] = floor
+        if all(floor + hold.amount <= capacity for hold, floor in floors.items()):
+            return {hold: [_BarPiece(hold.start, hold.end, floor)] for hold, floor in floors.items()}
+    return None
+
+
+def stacked(holds: list[Hold]) -> dict[Hold, list[_BarPiece]]:
+    """Jobs lie on one another, the longest lowest, so one steps up or down where another starts or ends."""
+    pieces: dict[Hold, list[_BarPiece]] = {hold: [] for hold in sorted(holds, key=lambda h: h.start - h.end)}
+    for start, end in pairwise(sorted({time for hold in holds for time in (hold.start, hold.end)})):
+        floor = 0
+        for hold, own in pieces.items():
+            if hold.start <= start < hold.end:
+                own.append(
+                    _BarPiece(own.pop().start if own and own[-1].floor == floor else start, end, floor)
+                )
+                floor += hold.amount
+    return pieces
 
 
 def _rows(topology: Topology, used: set[int]) -> list[int]:
@@ -97,30 +126,3 @@ def _draw_row(axes: Axes, problem: Problem, holds: list[Hold], bottom: float, ca
         size = 8 if scale * hold.amount > 0.15 else 6
         name = as_text(problem.jobs[hold.job].name, 8)
         axes.text(*middle, name, ha="center", va="center_baseline", fontsize=size)
-
-
-def as_rectangles(holds: list[Hold], capacity: int) -> dict[Hold, list[BarPiece]] | None:
-    """Each job at one height throughout. Amounts are divisible, so a valid schedule may not allow that."""
-    for order in islice(permutations(sorted(holds, key=lambda hold: hold.start - hold.end)), _MOST_ORDERS):
-        floors: dict[Hold, int] = {}
-        for hold in order:
-            floor = 0
-            for other in sorted(floors, key=floors.__getitem__):
-                if other.start < hold.end and hold.start < other.end and floors[other] < floor + hold.amount:
-                    floor = max(floor, floors[other] + other.amount)
-            floors[hold] = floor
-        if all(floor + hold.amount <= capacity for hold, floor in floors.items()):
-            return {hold: [BarPiece(hold.start, hold.end, floor)] for hold, floor in floors.items()}
-    return None
-
-
-def stacked(holds: list[Hold]) -> dict[Hold, list[BarPiece]]:
-    """Jobs lie on one another, the longest lowest, so one steps up or down where another starts or ends."""
-    pieces: dict[Hold, list[BarPiece]] = {hold: [] for hold in sorted(holds, key=lambda h: h.start - h.end)}
-    for start, end in pairwise(sorted({time for hold in holds for time in (hold.start, hold.end)})):
-        floor = 0
-        for hold, own in pieces.items():
-            if hold.start <= start < hold.end:
-                own.append(BarPiece(own.pop().start if own and own[-1].floor == floor else start, end, floor))
-                floor += hold.amount
-    return pieces

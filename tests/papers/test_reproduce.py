@@ -60,7 +60,7 @@ def test_risa_without_a_trace_says_what_it_left_out():
 
 
 def test_cxl(monkeypatch):
-    monkeypatch.setattr(cxl, "JOB_COUNTS", (50, 100))
+    monkeypatch.setattr(cxl, "_JOB_COUNTS", (50, 100))
     small = {"jobs": 6, "racks": 2, "hosts": 2}
     ours = reproduce("cxl", quick=True, seeds=2, parameters=small, time_limit=10, workers=1)
 
@@ -128,7 +128,7 @@ def test_bad_options_are_named(paper, options, message):
 def test_a_solve_that_runs_out_of_time_falls_back_on_the_policy(monkeypatch):
     starved = SimpleNamespace(stop_reason="time_limit", lower_bound=1, makespan=10**6)
     monkeypatch.setattr(cxl, "solve", lambda *_, **__: starved)
-    (row,) = cxl.source_runs(PaperSetup("cxl", 2, True, {"jobs": 6}, None, None, 1, 1, None), 0)
+    (row,) = cxl._source_runs(PaperSetup("cxl", 2, True, {"jobs": 6}, None, None, 1, 1, None), 0)
     assert row["scheduler_gain"] == row["score_gap_least"] == 0
 
 
