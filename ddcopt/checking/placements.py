@@ -6,17 +6,12 @@ from itertools import product
 from math import prod
 
 from ddcopt.checking.schedules import Resource, Site
-from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.instance import Job
 from ddcopt.problem.result import ScheduledJob
 
 
-class CheckedPlacements:
+class CheckedPlacements(Site):
     """The placements in a data centre, by the checker's reading of the rules. It suits small ones only."""
-
-    def __init__(self, datacenter: Datacenter) -> None:
-        self._site = Site(datacenter)
-        self.capacity = self._site.capacity
 
     def candidate_count(self, job: Job) -> int:
         """The number of combinations that `allowed` tries."""
@@ -24,22 +19,21 @@ class CheckedPlacements:
 
     def allowed(self, job: Job) -> Iterator[tuple[ScheduledJob, dict[Resource, int]]]:
         """Each allowed placement as a row that starts at 0, with the amounts that it holds."""
-        site = self._site
         for share, candidates in self._candidates(job):
             for names in product(*candidates.values()):
                 pools = dict(zip(candidates, names, strict=True))
                 row = ScheduledJob(job=job.name, start=0, end=0, pools=pools, remote_share=share)
-                if any(site.structure_faults(job, row)):
+                if any(self.structure_faults(job, row)):
                     continue
-                row = row.model_copy(update={"end": site.duration(job, row, site.latency(job, row))})
-                held = site.holdings(job, row)
+                row = row.replace(end=self.duration(job, row, self.latency(job, row)))
+                held = self.holdings(job, row)
                 fits = all(amount <= self.capacity[resource] for resource, amount in held.items())
-                if fits and not any(site.timing_faults(job, row)):
+                if fits and not any(self.timing_faults(job, row)):
                     yield row, held
 
     def _candidates(self, job: Job) -> Iterator[tuple[Decimal, dict[str, list[str]]]]:
         """Each remote share, with the pools of each kind that the job then needs."""
-        pools = self._site.pools.values()
-        for share in sorted(set(self._site.shares)) if "memory" in job.demand else [Decimal(0)]:
+        pools = self.pools.values()
+        for share in sorted(set(self.shares_of(job))):
             kinds = [kind for kind in job.demand if kind != "memory" or share]
             yield share, {kind: [pool.name for pool in pools if pool.kind == kind] for kind in kinds}

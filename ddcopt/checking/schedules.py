@@ -13,7 +13,7 @@ from itertools import groupby, islice
 from math import ceil, log2
 
 from ddcopt.errors import InputError
-from ddcopt.problem.datacenter import Datacenter, Node
+from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.instance import Instance, Job
 from ddcopt.problem.optics import Energy
 from ddcopt.problem.result import CUSTOM, Result, ScheduledJob
@@ -25,15 +25,13 @@ _OBJECTIVES = ("makespan", "flow", "late", "inter-rack", "latency", "energy")  #
 
 def check_result(instance: Instance, result: Result) -> list[str]:
     """Every way in which a result is not for this instance, breaks the rules or contradicts itself."""
-    found = check_claims(instance, result)
+    found = []
     first_release = min((job.release for job in instance.jobs), default=0)
     if result.first_release not in (None, first_release):
-        found.insert(
-            0, f"the result counts from {result.first_release}, but the first release is {first_release}"
-        )
+        found = [f"the result counts from {result.first_release}, but the first release is {first_release}"]
     elif result.digest is not None and result.digest != instance.digest:
-        found.insert(0, "the result was made for an instance with other content (the digests differ)")
-    return found
+        found = ["the result was made for an instance with other content (the digests differ)"]
+    return found + check_claims(instance, result)
 
 
 def check_claims(instance: Instance, result: Result) -> list[str]:
@@ -47,18 +45,236 @@ def check_claims(instance: Instance, result: Result) -> list[str]:
     return check_schedule(instance, result.schedule, result.dropped) or list(_false_claims(instance, result))
 
 
+def check_schedule(
+    instance: Instance, schedule: Iterable[ScheduledJob], dropped: Iterable[str] = ()
+) -> list[str]:
+    """Every violation in `schedule`. The jobs named in `dropped` must have no row, and all others one."""
+    rows = list(schedule)
+    absent = set(dropped)
+    jobs = {job.name: job for job in instance.jobs}
+    counts = Counter(row.job for row in rows)
+    found = [f"job {name} is not in the instance" for name in counts if name not in jobs]
+    for name in jobs:
+        expected = int(name not in absent)
+        if counts[name] != expected:
+            found.append(f"job {name} has {counts[name]} rows in the schedule instead of {expected}")
+    site = Site(instance.datacenter)
+    ends = {row.job: row.end for row in rows}
+    holders: dict[Resource, list[tuple[int, int, int, str]]] = defaultdict(list)
+    for row in (row for row in rows if row.job in jobs):
+        job = jobs[row.job]
+        faults = list(site.structure_faults(job, row))
+        if not faults:
+            faults += site.timing_faults(job, row)
+            for resource, amount in site.holdings(job, row).items():
+                if row.end > row.start:
+                    holders[resource].append((row.start, row.end, amount, row.job))
+                elif amount > site.capacity[resource]:
+                    faults.append(f"does not fit {' '.join(resource)} even when that is empty")
+        if row.start < job.release:
+            faults.append(f"starts at {row.start}, before its release at {job.release}")
+        for other in job.after:
+            if ends.get(other, 0) > row.start:
+                faults.append(f"starts at {row.start}, before {other} ends at {ends[other]}")
+        found += [f"job {job.name} {fault}" for fault in faults]
+    for resource, held in holders.items():
+        if sum(amount for _, _, amount, _ in held) > site.capacity[resource]:
+            found += _overloads(resource, site.capacity[resource], held)
+    return found
+
+
 def energy_of(result: Result) -> Energy:
     """The parameters of the energy model that a result was made with."""
     return Energy(**result.options.get("energy", {}))
 
 
+class Site:
+    """The data centre, read by name. Amounts are in thousandths.
+
+    Decimals are added and multiplied without rounding, and a quotient is kept as its two terms. That is as
+    exact as Fraction, and several times faster.
+    """
+
+    def __init__(self, datacenter: Datacenter) -> None:
+        self.shares = datacenter.remote_shares
+        self.pools = {pool.name: pool for pool in datacenter.pools}
+        self.switches = {switch.name: switch for switch in datacenter.switches}
+        self.nodes = self.switches | self.pools
+        self.lineage = {name: self._lineage(name) for name in self.nodes}
+        self.capacity: dict[Resource, int] = {}
+        self.congestion: dict[str, Fraction] = {}  # the factor by which an uplink's background slows memory
+        for pool in datacenter.pools:
+            self.capacity["pool", pool.name] = _part(pool.capacity)
+            self.capacity["local memory of", pool.name] = _part(pool.local_memory)
+        for node in self.nodes.values():
+            if node.bandwidth is not None:
+                self.capacity["uplink of", node.name] = _part(node.bandwidth) - _part(node.background)
+            if node.bandwidth and node.background:
+                self.congestion[node.name] = 1 + Fraction(node.background) / Fraction(node.bandwidth)
+        stated = {switch.name: switch.latency for switch in datacenter.switches if switch.latency is not None}
+        self.round_trip = defaultdict(Decimal, stated)
+        for name, latency in stated.items():
+            for above in self.lineage[name][1:]:
+                if above in stated:
+                    break
+                self.round_trip[above] = max(self.round_trip[above], latency)
+
+    def shares_of(self, job: Job) -> tuple[Decimal, ...]:
+        """The remote shares that are open to the job."""
+        return self.shares if "memory" in job.demand else (Decimal(0),)
+
+    def structure_faults(self, job: Job, row: ScheduledJob) -> Iterator[str]:
+        """What is wrong with the row's remote share and with its choice of pools."""
+        shares = self.shares_of(job)
+        if row.remote_share not in shares:
+            yield f"has the remote share {row.remote_share}, not one of {', '.join(map(str, shares))}"
+        needed = {kind for kind in job.demand if kind != "memory" or row.remote_share}
+        if set(row.pools) != needed:
+            yield f"has pools for {sorted(row.pools)}, but needs them for {sorted(needed)}"
+        roots = set()
+        for kind, name in row.pools.items():
+            pool = self.pools.get(name)
+            if pool is None or pool.kind != kind:
+                yield f"uses {name}, which is not a {kind} pool"
+                continue
+            if pool.parent is not None or kind == "cpu":
+                roots.add(self.lineage[name][-1])
+            if kind in job.requires and not set(job.requires[kind]) & set(pool.labels):
+                yield f"uses {name}, which has none of the labels {', '.join(job.requires[kind])}"
+            if pool.within and pool.within not in self.lineage.get(row.pools.get("cpu", ""), ()):
+                yield f"uses {name}, which serves only cpu pools below {pool.within}"
+        if len(roots) > 1:
+            yield f"uses pools in more than one tree ({', '.join(sorted(roots))})"
+
+    def timing_faults(self, job: Job, row: ScheduledJob) -> Iterator[str]:
+        """A broken latency limit, or a wrong duration."""
+        latency = self.latency(job, row)
+        if job.max_latency is not None and latency > job.max_latency:
+            yield f"has a latency of {float(latency):.10g} ns, above its limit of {job.max_latency} ns"
+        duration = self.duration(job, row, latency)
+        if row.end - row.start != duration:
+            yield f"runs from {row.start} to {row.end}, but lasts {duration} ticks in this placement"
+
+    def duration(self, job: Job, row: ScheduledJob, latency: Fraction) -> int:
+        """The ticks that work / speed + sensitivity * latency comes to, rounded up."""
+        speed = self.pools[row.pools["cpu"]].speed if "cpu" in row.pools else 1
+        numerator, denominator = latency.as_integer_ratio()
+        with localcontext(prec=MAX_PREC):
+            ticks, rest = divmod(
+                job.work * denominator + job.sensitivity * numerator * speed, denominator * speed
+            )
+        return int(ticks) + (rest > 0)
+
+    def latency(self, job: Job, row: ScheduledJob) -> Fraction:
+        """The mean of the local and the remote latency over all accesses, times the path's congestion."""
+        if "memory" not in job.demand:
+            return Fraction(0)
+        host = self.pools[row.pools["cpu"]]
+        if not row.remote_share:
+            return Fraction(*host.local_latency.as_integer_ratio())
+        memory = self.pools[row.pools["memory"]]
+        path = self._uplinks_between(host.name, memory.name)
+        turn = next(name for name in self.lineage[host.name] if name in self.lineage[memory.name])
+        congestion = max([self.congestion[name] for name in path if name in self.congestion], default=1)
+        alpha = _remote_accesses(row.remote_share, job.hot_share, job.hot_access)
+        remote, accesses = alpha.as_integer_ratio()
+        with localcontext(prec=MAX_PREC):
+            total = (
+                host.local_latency * (accesses - remote) + (self.round_trip[turn] + memory.latency) * remote
+            )
+        numerator, denominator = total.as_integer_ratio()
+        return Fraction(numerator * congestion.numerator, denominator * accesses * congestion.denominator)
+
+    def holdings(self, job: Job, row: ScheduledJob) -> dict[Resource, int]:
+        """The amount that the job holds of each limited resource."""
+        held: dict[Resource, int] = defaultdict(int)
+        pools = row.pools
+        share = row.remote_share
+        for kind, name in pools.items():
+            held["pool", name] = _part(job.demand[kind], share if kind == "memory" else 1)
+        if memory := job.demand.get("memory"):
+            held["local memory of", pools["cpu"]] = _part(memory) - _part(memory, share)
+        for uplinks, rate in self.flows(job, row):
+            for name in uplinks:
+                held["uplink of", name] += rate
+        return {resource: amount for resource, amount in held.items() if amount and resource in self.capacity}
+
+    def flows(self, job: Job, row: ScheduledJob) -> Iterator[tuple[set[str], int]]:
+        """For each of the job's flows, the nodes whose uplinks it crosses and its rate in Mb/s."""
+        pools = row.pools
+        for kind in job.bandwidth.keys() & pools.keys():
+            source = pools["memory" if kind == "storage" and "memory" in pools else "cpu"]
+            part = (
+                _remote_accesses(row.remote_share, job.hot_share, job.hot_access) if kind == "memory" else 1
+            )
+            yield self._uplinks_between(source, pools[kind]), _part(job.bandwidth[kind], part)
+
+    def _lineage(self, name: str) -> list[str]:
+        parent = self.nodes[name].parent
+        return [name] if parent is None else [name, *self._lineage(parent)]
+
+    def _uplinks_between(self, one: str, other: str) -> set[str]:
+        if self.pools[other].parent is None:
+            return set()
+        return set(self.lineage[one]).symmetric_difference(self.lineage[other])
+
+
+class Values:
+    """The value of a valid schedule under each objective that sums over the jobs, in its whole unit."""
+
+    def __init__(self, instance: Instance, energy: Energy) -> None:
+        self._site = Site(instance.datacenter)
+        self._jobs = {job.name: job for job in instance.jobs}
+        self._tick = Fraction(instance.tick)
+        self._optics = {name: Fraction(repr(value)) for name, value in asdict(energy).items()}
+        self._draw = cache(self._draw_of_flow)
+        self.of_job: dict[str, Callable[[Job, ScheduledJob], int]] = {
+            "flow": lambda job, row: row.end - job.release,
+            "late": lambda job, row: int(job.due is not None and row.end > job.due),
+            "inter-rack": self._inter_rack,
+            "latency": lambda job, row: ceil(1000 * self._site.latency(job, row)),  # picoseconds
+            "energy": self._millijoules,
+        }
+
+    def of(self, objective: str, schedule: Iterable[ScheduledJob]) -> int:
+        """The value of the schedule."""
+        return sum(self.of_job[objective](self._jobs[row.job], row) for row in schedule)
+
+    def _inter_rack(self, job: Job, row: ScheduledJob) -> int:
+        racks = set()
+        for kind, name in row.pools.items():
+            lineage = self._site.lineage[name]
+            if kind == "cpu" or len(lineage) > 1:  # any other root pool serves all racks
+                labelled = (switch for switch in lineage[1:] if self._site.switches[switch].level == "rack")
+                racks.add(next(labelled, lineage[-1]))
+        return int(len(racks) > 1)
+
+    def _millijoules(self, job: Job, row: ScheduledJob) -> int:
+        total = 0
+        ticks = row.end - row.start
+        for links, megabits in self._site.flows(job, row):
+            if ticks and megabits:
+                switches = {str(self._site.nodes[name].parent) for name in links}
+                radices = sorted(self._site.switches[name].ports or 0 for name in switches)
+                once, per_tick = self._draw(tuple(radices), len(links) * megabits)
+                total += ceil(once + per_tick * ticks)
+        return total
+
+    def _draw_of_flow(self, radices: tuple[int, ...], megabits: int) -> tuple[Fraction, Fraction]:
+        """The millijoules to set a flow up and those for each tick, given its Mb/s summed over its links."""
+        optics = self._optics
+        cells = sum((2 * round(Fraction(log2(ports)), 9) - 1 for ports in radices if ports), Fraction(0))
+        switching = cells / 2 * optics["switching_mw"] * optics["switching_ns"] / 10**9
+        milliwatts = (
+            optics["sharing"] * cells * optics["trimming_mw"] + optics["pj_per_bit"] * megabits / 1000
+        )
+        return switching, milliwatts * self._tick
+
+
 def _fields_out_of_place(result: Result) -> Iterator[str]:
     """The fields that have no meaning under the result's objective."""
     if result.objective == "blocking":
-        if any(
-            field is not None
-            for field in (result.certificate, result.finish_by, result.then, result.second_value)
-        ):
+        if result.certificate is not None or {result.finish_by, result.then, result.second_value} != {None}:
             yield "a result for blocking can have no certificate, no deadline and no second objective"
         if result.lower_bound or result.status == "infeasible":
             yield "a result for blocking can have no bound on the makespan, and is never infeasible"
@@ -121,50 +337,12 @@ def _admission_faults(instance: Instance, result: Result, dropped: int) -> Itera
         yield f"{dropped} jobs are dropped, but {len(result.dropped)} are named"
 
 
-def check_schedule(
-    instance: Instance, schedule: Iterable[ScheduledJob], dropped: Iterable[str] = ()
-) -> list[str]:
-    """Every violation in `schedule`. The jobs named in `dropped` must have no row, and all others one."""
-    rows = list(schedule)
-    absent = set(dropped)
-    jobs = {job.name: job for job in instance.jobs}
-    counts = Counter(row.job for row in rows)
-    found = [f"job {name} is not in the instance" for name in counts if name not in jobs]
-    for name in jobs:
-        expected = int(name not in absent)
-        if counts[name] != expected:
-            found.append(f"job {name} has {counts[name]} rows in the schedule instead of {expected}")
-    site = Site(instance.datacenter)
-    ends = {row.job: row.end for row in rows}
-    holders: dict[Resource, list[tuple[int, int, int, str]]] = defaultdict(list)
-    for row in (row for row in rows if row.job in jobs):
-        job = jobs[row.job]
-        faults = list(site.structure_faults(job, row))
-        if not faults:
-            faults += site.timing_faults(job, row)
-            for resource, amount in site.holdings(job, row).items():
-                if row.end > row.start:
-                    holders[resource].append((row.start, row.end, amount, row.job))
-                elif amount > site.capacity[resource]:
-                    faults.append(f"does not fit {' '.join(resource)} even when that is empty")
-        if row.start < job.release:
-            faults.append(f"starts at {row.start}, before its release at {job.release}")
-        for other in job.after:
-            if ends.get(other, 0) > row.start:
-                faults.append(f"starts at {row.start}, before {other} ends at {ends[other]}")
-        found += [f"job {job.name} {fault}" for fault in faults]
-    for resource, held in holders.items():
-        if sum(amount for _, _, amount, _ in held) > site.capacity[resource]:
-            found += _overloads(resource, site.capacity[resource], held)
-    return found
-
-
 def _overloads(resource: Resource, capacity: int, held: list[tuple[int, int, int, str]]) -> Iterator[str]:
     """A message for each time at which a job starts and the resource is then above its capacity."""
     events = [(start, amount, job) for start, _, amount, job in held]
     events += [(end, -amount, job) for _, end, amount, job in held]
     load = 0
-    running = dict[str, None]()
+    running: dict[str, None] = {}  # in the order of their starts
     for time, group in groupby(sorted(events), key=lambda event: event[0]):
         for _, change, job in group:
             load += change
@@ -181,188 +359,6 @@ def _overloads(resource: Resource, capacity: int, held: list[tuple[int, int, int
             )
 
 
-class Site:
-    """The data centre, read by name. Amounts are in thousandths.
-
-    Decimals are added and multiplied without rounding, and a quotient is kept as its two terms. That is as
-    exact as Fraction, and several times faster.
-    """
-
-    def __init__(self, datacenter: Datacenter) -> None:
-        self.shares = datacenter.remote_shares
-        self.pools = {pool.name: pool for pool in datacenter.pools}
-        self.nodes: dict[str, Node] = {node.name: node for node in (*datacenter.switches, *datacenter.pools)}
-        self.lineage = {name: self._lineage(name) for name in self.nodes}
-        self.capacity: dict[Resource, int] = {}
-        self.congestion: dict[str, Fraction] = {}  # the factor by which an uplink's background slows memory
-        for pool in datacenter.pools:
-            self.capacity["pool", pool.name] = _part(pool.capacity)
-            self.capacity["local memory of", pool.name] = _part(pool.local_memory)
-        for node in self.nodes.values():
-            if node.bandwidth is not None:
-                self.capacity["uplink of", node.name] = _part(node.bandwidth) - _part(node.background)
-            if node.bandwidth and node.background:
-                self.congestion[node.name] = 1 + Fraction(node.background) / Fraction(node.bandwidth)
-        stated = {switch.name: switch.latency for switch in datacenter.switches if switch.latency is not None}
-        self.round_trip = defaultdict(Decimal, stated)
-        for name, latency in stated.items():
-            for above in self.lineage[name][1:]:
-                if above in stated:
-                    break
-                self.round_trip[above] = max(self.round_trip[above], latency)
-
-    def _lineage(self, name: str) -> list[str]:
-        parent = self.nodes[name].parent
-        return [name] if parent is None else [name, *self._lineage(parent)]
-
-    def _uplinks_between(self, one: str, other: str) -> set[str]:
-        if self.pools[other].parent is None:
-            return set()
-        return set(self.lineage[one]).symmetric_difference(self.lineage[other])
-
-    def structure_faults(self, job: Job, row: ScheduledJob) -> Iterator[str]:
-        """What is wrong with the row's remote share and with its choice of pools."""
-        shares = self.shares if "memory" in job.demand else (Decimal(0),)
-        if row.remote_share not in shares:
-            yield f"has the remote share {row.remote_share}, not one of {', '.join(map(str, shares))}"
-        needed = {kind for kind in job.demand if kind != "memory" or row.remote_share}
-        if set(row.pools) != needed:
-            yield f"has pools for {sorted(row.pools)}, but needs them for {sorted(needed)}"
-        roots = set()
-        for kind, name in row.pools.items():
-            pool = self.pools.get(name)
-            if pool is None or pool.kind != kind:
-                yield f"uses {name}, which is not a {kind} pool"
-                continue
-            if pool.parent is not None or kind == "cpu":
-                roots.add(self.lineage[name][-1])
-            if kind in job.requires and not set(job.requires[kind]) & set(pool.labels):
-                yield f"uses {name}, which has none of the labels {', '.join(job.requires[kind])}"
-            if pool.within and pool.within not in self.lineage.get(row.pools.get("cpu", ""), ()):
-                yield f"uses {name}, which serves only cpu pools below {pool.within}"
-        if len(roots) > 1:
-            yield f"uses pools in more than one tree ({', '.join(sorted(roots))})"
-
-    def timing_faults(self, job: Job, row: ScheduledJob) -> Iterator[str]:
-        """A broken latency limit, or a wrong duration."""
-        latency = self.latency(job, row)
-        if job.max_latency is not None and latency > job.max_latency:
-            yield f"has a latency of {float(latency):.10g} ns, above its limit of {job.max_latency} ns"
-        duration = self.duration(job, row, latency)
-        if row.end - row.start != duration:
-            yield f"runs from {row.start} to {row.end}, but lasts {duration} ticks in this placement"
-
-    def duration(self, job: Job, row: ScheduledJob, latency: Fraction) -> int:
-        """The ticks that work / speed + sensitivity * latency comes to, rounded up."""
-        speed = self.pools[row.pools["cpu"]].speed if "cpu" in row.pools else 1
-        numerator, denominator = latency.as_integer_ratio()
-        with localcontext(prec=MAX_PREC):
-            ticks, rest = divmod(
-                job.work * denominator + job.sensitivity * numerator * speed, denominator * speed
-            )
-        return int(ticks) + (rest > 0)
-
-    def latency(self, job: Job, row: ScheduledJob) -> Fraction:
-        """The mean of the local and the remote latency over all accesses, times the path's congestion."""
-        if "memory" not in job.demand:
-            return Fraction(0)
-        host = self.pools[row.pools["cpu"]]
-        if not row.remote_share:
-            return Fraction(*host.local_latency.as_integer_ratio())
-        memory = self.pools[row.pools["memory"]]
-        path = self._uplinks_between(host.name, memory.name)
-        turn = next(name for name in self.lineage[host.name] if name in self.lineage[memory.name])
-        congestion = max([self.congestion[name] for name in path if name in self.congestion], default=1)
-        remote, accesses = _remote_accesses(
-            row.remote_share, job.hot_share, job.hot_access
-        ).as_integer_ratio()
-        with localcontext(prec=MAX_PREC):
-            total = (
-                host.local_latency * (accesses - remote) + (self.round_trip[turn] + memory.latency) * remote
-            )
-        numerator, denominator = total.as_integer_ratio()
-        return Fraction(numerator * congestion.numerator, denominator * accesses * congestion.denominator)
-
-    def holdings(self, job: Job, row: ScheduledJob) -> dict[Resource, int]:
-        """The amount that the job holds of each limited resource."""
-        held: dict[Resource, int] = defaultdict(int)
-        pools = row.pools
-        share = row.remote_share
-        for kind, name in pools.items():
-            held["pool", name] = _part(job.demand[kind], share if kind == "memory" else 1)
-        if "memory" in job.demand:
-            held["local memory of", pools["cpu"]] = _part(job.demand["memory"]) - _part(
-                job.demand["memory"], share
-            )
-        for uplinks, rate in self.flows(job, row):
-            for name in uplinks:
-                held["uplink of", name] += rate
-        return {resource: amount for resource, amount in held.items() if amount and resource in self.capacity}
-
-    def flows(self, job: Job, row: ScheduledJob) -> Iterator[tuple[set[str], int]]:
-        """For each of the job's flows, the nodes whose uplinks it crosses and its rate in Mb/s."""
-        pools = row.pools
-        for kind in job.bandwidth.keys() & pools.keys():
-            source = pools["memory" if kind == "storage" and "memory" in pools else "cpu"]
-            part = (
-                _remote_accesses(row.remote_share, job.hot_share, job.hot_access) if kind == "memory" else 1
-            )
-            yield self._uplinks_between(source, pools[kind]), _part(job.bandwidth[kind], part)
-
-
-class Values:
-    """The value of a valid schedule under each objective that sums over the jobs, in its whole unit."""
-
-    def __init__(self, instance: Instance, energy: Energy) -> None:
-        self._site = Site(instance.datacenter)
-        self._jobs = {job.name: job for job in instance.jobs}
-        self._switches = {switch.name: switch for switch in instance.datacenter.switches}
-        self._tick = Fraction(instance.tick)
-        self._optics = {name: Fraction(repr(value)) for name, value in asdict(energy).items()}
-        self._draw = cache(self._draw_of_flow)
-        self.of_job: dict[str, Callable[[Job, ScheduledJob], int]] = {
-            "flow": lambda job, row: row.end - job.release,
-            "late": lambda job, row: int(job.due is not None and row.end > job.due),
-            "inter-rack": self._inter_rack,
-            "latency": lambda job, row: ceil(1000 * self._site.latency(job, row)),  # picoseconds
-            "energy": self._millijoules,
-        }
-
-    def of(self, objective: str, schedule: Iterable[ScheduledJob]) -> int:
-        """The value of the schedule."""
-        return sum(self.of_job[objective](self._jobs[row.job], row) for row in schedule)
-
-    def _inter_rack(self, job: Job, row: ScheduledJob) -> int:
-        racks = set()
-        for kind, name in row.pools.items():
-            lineage = self._site.lineage[name]
-            if kind == "cpu" or len(lineage) > 1:  # any other root pool serves all racks
-                labelled = (switch for switch in lineage[1:] if self._switches[switch].level == "rack")
-                racks.add(next(labelled, lineage[-1]))
-        return int(len(racks) > 1)
-
-    def _millijoules(self, job: Job, row: ScheduledJob) -> int:
-        total = 0
-        ticks = row.end - row.start
-        for links, megabits in self._site.flows(job, row):
-            if ticks and megabits:
-                switches = {str(self._site.nodes[name].parent) for name in links}
-                radices = sorted(self._switches[name].ports or 0 for name in switches)
-                once, per_tick = self._draw(tuple(radices), len(links) * megabits)
-                total += ceil(once + per_tick * ticks)
-        return total
-
-    def _draw_of_flow(self, radices: tuple[int, ...], megabits: int) -> tuple[Fraction, Fraction]:
-        """The millijoules to set a flow up and those for each tick, given its Mb/s summed over its links."""
-        optics = self._optics
-        cells = sum((2 * round(Fraction(log2(ports)), 9) - 1 for ports in radices if ports), Fraction(0))
-        switching = cells / 2 * optics["switching_mw"] * optics["switching_ns"] / 10**9
-        milliwatts = (
-            optics["sharing"] * cells * optics["trimming_mw"] + optics["pj_per_bit"] * megabits / 1000
-        )
-        return switching, milliwatts * self._tick
-
-
 def _part(amount: Decimal, fraction: Fraction | Decimal | int = 1) -> int:
     """A fraction of an amount, rounded up to thousandths."""
     numerator, denominator = amount.as_integer_ratio()
@@ -373,9 +369,9 @@ def _part(amount: Decimal, fraction: Fraction | Decimal | int = 1) -> int:
 @lru_cache(maxsize=4096)
 def _remote_accesses(share: Decimal, hot_share: Decimal | None, hot_access: Decimal | None) -> Fraction:
     """The fraction of accesses that go to the pool, when the coldest memory is the first to move there."""
-    if hot_share is None or hot_access is None:
-        return Fraction(share)
     remote = Fraction(share)
+    if hot_share is None or hot_access is None:
+        return remote
     cold = 1 - Fraction(hot_share)
     hot_accesses = Fraction(hot_access)
     if remote <= cold:

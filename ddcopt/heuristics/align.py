@@ -25,7 +25,8 @@ class Align:
     """
 
     def __init__(self) -> None:
-        self.started = self.queued = 0  # since, and at, the last sorting
+        self.started = 0  # jobs, since the last sorting
+        self.queued = 0  # jobs, at the last sorting
 
     def reorder(self, free: FreeCapacity) -> list[Job] | None:
         """By falling alignment with the whole data centre, once a fiftieth of the queue has changed."""
@@ -48,12 +49,12 @@ class Align:
         return sorted(free.waiting, key=alignment, reverse=True)
 
     def __call__(self, job: Job, free: FreeCapacity) -> Answer:
-        answer = free.by_rising_share(job, best_aligned_pools)
+        answer = free.by_rising_share(job, _best_aligned_pools)
         self.started += bool(answer)
         return answer
 
 
-def best_aligned_pools(request: Request, free: FreeCapacity) -> Answer:
+def _best_aligned_pools(request: Request, free: FreeCapacity) -> Answer:
     """The best aligned host that leads to a usable choice, with the best aligned of its nearest pools."""
     if lacking := request.lacking_kind():
         return Blocked(lacking)

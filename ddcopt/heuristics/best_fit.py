@@ -8,9 +8,9 @@ from ddcopt.problem.instance import Job
 @ignores_durations
 def bf(job: Job, free: FreeCapacity) -> Answer:
     """Best fit: each kind takes its fullest pool with room, whatever the latency and the links."""
-    return free.by_rising_share(job, fullest_pools)
+    return free.by_rising_share(job, _fullest_pools)
 
 
-def fullest_pools(request: Request, free: FreeCapacity) -> Answer:
+def _fullest_pools(request: Request, free: FreeCapacity) -> Answer:
     """The answer of best fit at one remote share."""
     return request.choose(free.fullest)

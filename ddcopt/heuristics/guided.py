@@ -14,6 +14,9 @@ from ddcopt.problem.instance import Job
 _ROUNDS = 6  # of multiplicative weights at each renewal
 _STEEPNESS = 4  # a group with half the highest load is e^2 times cheaper, but for the floor
 _FLOOR = 0.1  # no resource is free of charge
+LONGEST_REHEARSED_QUEUE = 200
+JOBS_IN_A_ROUND = 800  # of all the rehearsals at one renewal together
+JOBS_IN_ALL_ROUNDS = 5000  # less two for each job that starts, since the end of a long run matters little
 
 
 class ScarcityPrices:
@@ -64,11 +67,6 @@ class ScarcityPrices:
             areas[len(options) :] = areas[0]  # so that all jobs have equally many rows
             self.known[job.name] = min((option.duration for option in options), default=0), areas
         return self.known[job.name]
-
-
-LONGEST_REHEARSED_QUEUE = 200
-JOBS_IN_A_ROUND = 800  # of all the rehearsals at one renewal together
-JOBS_IN_ALL_ROUNDS = 5000  # less two for each job that starts, since the end of a long run matters little
 
 
 @dataclass

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from ddcopt.problem.ledger import Ledger
 
 Declaring = TypeVar("Declaring", bound=Callable[..., Any])
+Choice = Mapping[str, str]  # the name of a pool for each kind, or for some of them so far
 
 
 def filter_queue(policy: Declaring) -> Declaring:
@@ -73,9 +74,6 @@ class Resource:
 
     def __repr__(self) -> str:
         return f"<{self.group} of {self.node}: {self.free:g} of {self.capacity:g} free>"
-
-
-Choice = Mapping[str, str]  # the name of a pool for each kind, or for some of them so far
 
 
 @dataclass(frozen=True, slots=True)

@@ -77,25 +77,15 @@ def find_policy(choice: PolicyChoice) -> Policy:
     return policy
 
 
-def _policy_named(text: str) -> Policy:
-    match = _CHOICE.fullmatch(text)
-    if match is None:
-        raise InputError(
-            f"cannot read the policy {text!r}: "
-            "write it as risa, score(max_congestion=0.8) or FILE.py:FUNCTION"
-        )
-    name = match["name"].lower()
-    arguments = match["arguments"]
-    if match["place"] is not None:
-        return Policy(text, load_callable(match["place"], match["name"]), _parameters(text, arguments))
-    if name in POLICIES:
-        return Policy(name + (arguments or ""), POLICIES[name], _parameters(text, arguments))
-    if name.endswith(".py"):
-        raise InputError(f"{text}: name the function too, as in {text}:place")
-    raise InputError(
-        f"unknown policy {match['name']!r}: choose from {', '.join(POLICIES)}, or FILE.py:FUNCTION"
-        + did_you_mean(name, POLICIES)
-    )
+def load_callable(place: str, name: str) -> Any:
+    """What a Python file or a module defines under a name, which may have dots."""
+    found: Any = _run_file(place) if place.lower().endswith(".py") else _import(place)
+    for part in name.split("."):
+        if not hasattr(found, part):
+            defined = [key for key in dir(found) if callable(getattr(found, key)) and not key.startswith("_")]
+            raise InputError(f"{place} defines no {name!r}" + did_you_mean(part, defined))
+        found = getattr(found, part)
+    return found
 
 
 @contextmanager
@@ -121,6 +111,27 @@ def failure(policy: str, when: str, error: BaseException) -> PolicyError:
     return PolicyError(f"policy {policy} raised {type(error).__name__} {when}{where}: {error}")
 
 
+def _policy_named(text: str) -> Policy:
+    match = _CHOICE.fullmatch(text)
+    if match is None:
+        raise InputError(
+            f"cannot read the policy {text!r}: "
+            "write it as risa, score(max_congestion=0.8) or FILE.py:FUNCTION"
+        )
+    name = match["name"].lower()
+    arguments = match["arguments"]
+    if match["place"] is not None:
+        return Policy(text, load_callable(match["place"], match["name"]), _parameters(text, arguments))
+    if name in POLICIES:
+        return Policy(name + (arguments or ""), POLICIES[name], _parameters(text, arguments))
+    if name.endswith(".py"):
+        raise InputError(f"{text}: name the function too, as in {text}:place")
+    raise InputError(
+        f"unknown policy {match['name']!r}: choose from {', '.join(POLICIES)}, or FILE.py:FUNCTION"
+        + did_you_mean(name, POLICIES)
+    )
+
+
 def _parameters(choice: str, arguments: str | None) -> dict[str, Any]:
     if arguments is None:
         return {}
@@ -137,8 +148,8 @@ def _parameters(choice: str, arguments: str | None) -> dict[str, Any]:
 
 def _check_signature(policy: Policy) -> None:
     source = policy.source
-    is_class = inspect.isclass(policy.source)
-    if not callable(source) or (is_class and not any("__call__" in vars(base) for base in source.__mro__)):  # type: ignore[attr-defined]
+    is_class = inspect.isclass(source)
+    if not callable(source) or (is_class and "__call__" not in dir(source)):
         raise InputError(
             f"policy {policy.name}: must be a function of (job, free), "
             "or a class with __call__(self, job, free)"
@@ -152,21 +163,10 @@ def _check_signature(policy: Policy) -> None:
     except TypeError as error:
         known = list(signature.parameters)[0 if is_class else 2 :]
         if unknown := [name for name in policy.parameters if name not in known]:
-            problem = f"has no parameter {unknown[0]!r}" + did_you_mean(unknown[0], known)
+            cause = f"has no parameter {unknown[0]!r}" + did_you_mean(unknown[0], known)
         else:
-            problem = f"cannot be {'made' if is_class else 'called with (job, free)'}: {error}"
-        raise InputError(f"policy {policy.name} {problem}") from None
-
-
-def load_callable(place: str, name: str) -> Any:
-    """What a Python file or a module defines under a name, which may have dots."""
-    found: Any = _run_file(place) if place.lower().endswith(".py") else _import(place)
-    for part in name.split("."):
-        if not hasattr(found, part):
-            defined = [key for key in dir(found) if callable(getattr(found, key)) and not key.startswith("_")]
-            raise InputError(f"{place} defines no {name!r}" + did_you_mean(part, defined))
-        found = getattr(found, part)
-    return found
+            cause = f"cannot be {'made' if is_class else 'called with (job, free)'}: {error}"
+        raise InputError(f"policy {policy.name} {cause}") from None
 
 
 def _run_file(place: str) -> ModuleType:

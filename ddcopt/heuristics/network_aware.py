@@ -13,10 +13,10 @@ from ddcopt.problem.instance import Job
 @ignores_durations
 def nalb(job: Job, free: FreeCapacity) -> Answer:
     """Network-aware, locality-based."""
-    return free.by_rising_share(job, nearest_connected_pools)
+    return free.by_rising_share(job, _nearest_connected_pools)
 
 
-def nearest_connected_pools(request: Request, free: FreeCapacity) -> Answer:
+def _nearest_connected_pools(request: Request, free: FreeCapacity) -> Answer:
     """The answer of NALB at one remote share, from the first anchor that leads to a usable choice."""
     obstacles: list[str] = []
     for kind, anchor in anchors(request, free):

@@ -16,12 +16,12 @@ OrderChoice = str | Callable[..., Any]
 JobOrder = Callable[[list[Job], FreeCapacity], Sequence[Job]]
 
 
-def by_key(key: Callable[[Job], Any]) -> JobOrder:
+def _by_key(key: Callable[[Job], Any]) -> JobOrder:
     """The order of rising keys. Ties keep the instance's order."""
     return lambda jobs, free: sorted(jobs, key=key)
 
 
-def largest_area_first(jobs: list[Job], free: FreeCapacity) -> list[Job]:
+def _largest_area_first(jobs: list[Job], free: FreeCapacity) -> list[Job]:
     """A job's *area* is its work times the sum, over the kinds, of its demand over the whole capacity."""
     capacity: dict[str, float] = {"memory": 0}
     for pool in free.instance.datacenter.pools:
@@ -35,7 +35,7 @@ def largest_area_first(jobs: list[Job], free: FreeCapacity) -> list[Job]:
     return sorted(jobs, key=area, reverse=True)
 
 
-def longest_chain_first(jobs: list[Job], free: FreeCapacity) -> list[Job]:
+def _longest_chain_first(jobs: list[Job], free: FreeCapacity) -> list[Job]:
     """A job's *chain* is the most work along any path of jobs that starts with it and follows `after`."""
     by_name = {job.name: job for job in jobs}
     chain = {job.name: job.work for job in jobs}
@@ -46,14 +46,14 @@ def longest_chain_first(jobs: list[Job], free: FreeCapacity) -> list[Job]:
     return sorted(jobs, key=lambda job: chain[job.name], reverse=True)
 
 
-by_arrival = by_key(lambda job: job.release)
+by_arrival = _by_key(lambda job: job.release)
 _FIXED_ORDERS: dict[str, JobOrder] = {
     "arrival": by_arrival,
-    "longest": by_key(lambda job: -job.work),
-    "shortest": by_key(lambda job: job.work),
-    "area": largest_area_first,
-    "critical-path": longest_chain_first,
-    "due": by_key(lambda job: inf if job.due is None else job.due),
+    "longest": _by_key(lambda job: -job.work),
+    "shortest": _by_key(lambda job: job.work),
+    "area": _largest_area_first,
+    "critical-path": _longest_chain_first,
+    "due": _by_key(lambda job: inf if job.due is None else job.due),
 }
 ORDERS = ("own", *_FIXED_ORDERS, "random")
 ORDERS_WITHOUT_DURATIONS = ("own", "arrival", "due", "random")
@@ -77,7 +77,7 @@ def find_order(choice: OrderChoice, seed: int = 0) -> JobOrder | None:
         return _FIXED_ORDERS[choice]
     function = load_callable(*choice.rsplit(":", 1)) if isinstance(choice, str) else choice
     if _accepts(function, "job"):
-        return by_key(function)
+        return _by_key(function)
     if _accepts(function, "jobs", "free"):
         return function
     raise InputError(f"the order {choice!r} must be a sort key, key(job), or a function order(jobs, free)")

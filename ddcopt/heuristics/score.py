@@ -13,7 +13,7 @@ from ddcopt.heuristics import Answer, Blocked, FreeCapacity, Placement, filter_q
 from ddcopt.problem.fields import ZERO, require_number
 from ddcopt.problem.instance import Job
 
-TERMS = ("cpu", "memory", "accelerator", "latency")
+_TERMS = ("cpu", "memory", "accelerator", "latency")
 
 
 @filter_queue
@@ -43,11 +43,13 @@ class Score:
     def scores(self, jobs: Sequence[Job], free: FreeCapacity) -> list[Fraction]:
         """Eq. 6, in exact numbers so that equal scores tie."""
         pools = free.instance.datacenter.pools
-        totals = {kind: sum((p.capacity for p in pools if p.kind == kind), ZERO) for kind in TERMS[:3]}
+        totals = {
+            kind: sum((pool.capacity for pool in pools if pool.kind == kind), ZERO) for kind in _TERMS[:3]
+        }
         totals["memory"] += sum((pool.local_memory for pool in pools), ZERO)
         needs = [_need(job, free) for job in jobs]
         factors = []
-        for column, (term, total) in enumerate(zip(TERMS, (*totals.values(), Decimal(1)), strict=True)):
+        for column, (term, total) in enumerate(zip(_TERMS, (*totals.values(), Decimal(1)), strict=True)):
             if term in self.weights:
                 factors.append(self.weights[term] / Fraction(total) if total else Fraction(0))
             else:  # γ is 1 over the mean of amount / total, so the total cancels
@@ -77,20 +79,20 @@ class Score:
 
 
 def _need(job: Job, free: FreeCapacity) -> tuple[Any, ...]:
-    """The job's amount of each of the `TERMS`."""
-    return *(job.demand.get(kind, 0) for kind in TERMS[:3]), free.latency_when_fastest(job) or 0
+    """The job's amount of each of the `_TERMS`."""
+    return *(job.demand.get(kind, 0) for kind in _TERMS[:3]), free.latency_when_fastest(job) or 0
 
 
 def _weights_by_term(weights: Any) -> dict[str, Fraction]:
     if weights is None:
         return {}
-    if isinstance(weights, Sequence) and not isinstance(weights, str) and len(weights) == len(TERMS):
-        weights = dict(zip(TERMS, weights, strict=True))
+    if isinstance(weights, Sequence) and not isinstance(weights, str) and len(weights) == len(_TERMS):
+        weights = dict(zip(_TERMS, weights, strict=True))
     if not isinstance(weights, Mapping):
-        raise InputError(f"weights must be four numbers, for {', '.join(TERMS)}; not {weights!r}")
+        raise InputError(f"weights must be four numbers, for {', '.join(_TERMS)}; not {weights!r}")
     for term in weights:
-        if term not in TERMS:
-            raise InputError(f"weights has no term {term!r}" + did_you_mean(str(term), TERMS))
+        if term not in _TERMS:
+            raise InputError(f"weights has no term {term!r}" + did_you_mean(str(term), _TERMS))
     return {
         term: Fraction(require_number(f"the weight of {term}", weight, 10**12))
         for term, weight in weights.items()

@@ -24,36 +24,6 @@ class RunStopped(BaseException):
     """The run was told to stop. This is no `Exception`, so that it passes through a policy's own handlers."""
 
 
-class _PoolNumbers(dict[str, int]):
-    def __missing__(self, name: str) -> int:
-        raise LookupError(f"there is no pool named {name!r}" + did_you_mean(str(name), self))
-
-
-class PoolNames:
-    """Translates between the names that policies use and the numbers and sets of `ddcopt.problem`."""
-
-    def __init__(self, problem: Problem) -> None:
-        topology = problem.topology
-        self._sets = pool_sets(problem)
-        self.name = [pool.name for pool in topology.pools]
-        self.number = _PoolNumbers((name, pool) for pool, name in enumerate(self.name))
-        self.racks: dict[str, list[int]] = {}
-        for pool, rack in enumerate(topology.rack):
-            if rack != NONE:
-                self.racks.setdefault(topology.nodes[rack].name, []).append(pool)
-        self.of_set = lru_cache(maxsize=4096)(self._of_set)
-        self.in_rack = cache(self._in_rack)
-
-    def _of_set(self, pools: PoolSet) -> tuple[str, ...]:
-        lowest_bit_first = bin(pools)[:1:-1].encode()
-        return tuple(compress(self.name, lowest_bit_first.translate(_DIGITS_TO_FLAGS)))
-
-    def _in_rack(self, rack: str) -> PoolSet:
-        if rack not in self.racks:
-            raise LookupError(f"there is no rack named {rack!r}" + did_you_mean(str(rack), self.racks))
-        return set_of(self.racks[rack]) | self._sets.root_pools
-
-
 class RunState(Ledger):
     """A ledger with a clock, the jobs, and the `total` that is free in the pools of each kind.
 
@@ -62,7 +32,7 @@ class RunState(Ledger):
 
     def __init__(self, problem: Problem, live_congestion: bool = False) -> None:
         super().__init__(problem)
-        self.names = shared_by_methods(PoolNames)(problem)
+        self.names = shared_by_methods(_PoolNames)(problem)
         self.live_congestion = live_congestion
         self.now = 0
         self.seen = problem
@@ -168,3 +138,33 @@ class RunState(Ledger):
     def _least_expected_duration(self, job: int) -> int:
         fastest = self.fastest_allowed(job)
         return 0 if fastest is None else self.expected_duration(job, fastest)
+
+
+class _PoolNames:
+    """Translates between the names that policies use and the numbers and sets of `ddcopt.problem`."""
+
+    def __init__(self, problem: Problem) -> None:
+        topology = problem.topology
+        self._root_pools = pool_sets(problem).root_pools
+        self.name = [pool.name for pool in topology.pools]
+        self.number = _PoolNumbers((name, pool) for pool, name in enumerate(self.name))
+        self.racks: dict[str, list[int]] = {}
+        for pool, rack in enumerate(topology.rack):
+            if rack != NONE:
+                self.racks.setdefault(topology.nodes[rack].name, []).append(pool)
+        self.of_set = lru_cache(maxsize=4096)(self._of_set)
+        self.in_rack = cache(self._in_rack)
+
+    def _of_set(self, pools: PoolSet) -> tuple[str, ...]:
+        lowest_bit_first = bin(pools)[:1:-1].encode()
+        return tuple(compress(self.name, lowest_bit_first.translate(_DIGITS_TO_FLAGS)))
+
+    def _in_rack(self, rack: str) -> PoolSet:
+        if rack not in self.racks:
+            raise LookupError(f"there is no rack named {rack!r}" + did_you_mean(str(rack), self.racks))
+        return set_of(self.racks[rack]) | self._root_pools
+
+
+class _PoolNumbers(dict[str, int]):
+    def __missing__(self, name: str) -> int:
+        raise LookupError(f"there is no pool named {name!r}" + did_you_mean(str(name), self))

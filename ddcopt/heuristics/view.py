@@ -43,7 +43,6 @@ class FreeCapacity:
         self._problem = ledger.problem
         self._topology = ledger.problem.topology
         self._number = ledger.names.number
-        self._racks = tuple(ledger.names.racks)
         local_memories = map(self._topology.local_memory, self._topology.pools_of_kind.get("cpu", ()))
         self._most_local_memory = max(map(self._problem.capacity.__getitem__, local_memories), default=0)
         self._requests = lru_cache(maxsize=ledger.fit.cache_info().maxsize)(self._requests_of)
@@ -60,10 +59,10 @@ class FreeCapacity:
         """The tick at which the policy is asked."""
         return self._ledger.now
 
-    @property
+    @cached_property
     def racks(self) -> tuple[str, ...]:
         """The names of the racks, in the order of their first pools."""
-        return self._racks
+        return tuple(self._ledger.names.racks)
 
     @property
     def waiting(self) -> tuple[Job, ...]:
@@ -185,8 +184,12 @@ class FreeCapacity:
 
         rows = [
             (
-                *(pool.name, pool.kind, self.rack_of(pool.name), float(pool.capacity)),
-                *(self.amount(pool.name), self.local_memory(pool.name)),
+                pool.name,
+                pool.kind,
+                self.rack_of(pool.name),
+                float(pool.capacity),
+                self.amount(pool.name),
+                self.local_memory(pool.name),
                 self._least_free((self._topology.uplink(number),)),
             )
             for number, pool in enumerate(self._topology.pools)

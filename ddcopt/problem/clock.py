@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from decimal import ROUND_FLOOR, Context, Decimal
-from math import floor, gcd
+from math import ceil, floor, gcd
 from typing import Any, NamedTuple
 
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.rounding import changed_job, with_parts
-from ddcopt.problem.tables import Problem, Schedule
+from ddcopt.problem.tables import Problem, Schedule, shared_by_methods
 
 # A duration is rounded up to whole ticks, and is a whole number of units. An error far below a tick, and
 # downwards, therefore never changes it.
@@ -65,22 +65,21 @@ def time_unit(problem: Problem) -> int:
     It is the greatest such number, unless finding that would take long.
     """
     unit = gcd(*problem.release)
-    pools = problem.topology.pools
     timings = {}
     for number, (job, shape) in enumerate(zip(problem.jobs, problem.shape_of, strict=True)):
         timings[job.work, job.sensitivity, shape] = number
-    at_speed_one = all(pool.speed == 1 for pool in pools)
+    at_speed_one = all(pool.speed == 1 for pool in problem.topology.pools)
     too_many_paces = len(problem.shapes) * len(set(problem.topology.orbit)) ** 2 > _MOST_PAIRS_TO_TRY
     for (work, sensitivity, shape), number in timings.items():
         if unit == 1:
             break
         if at_speed_one and not sensitivity:
-            unit = gcd(unit, int(work.to_integral_value("ROUND_CEILING")))
+            unit = gcd(unit, ceil(work))
         elif too_many_paces:
             return 1
         else:
-            for option in placements_of(problem).paced(shape):
-                unit = gcd(unit, problem.duration(number, option.pace))
+            for footprint in placements_of(problem).paced(shape):
+                unit = gcd(unit, problem.duration(number, footprint.pace))
     return unit or 1
 
 
@@ -89,22 +88,23 @@ def jobs_on_clock(problem: Problem, clock: Clock) -> list[int]:
     return [job for job, release in enumerate(problem.release) if release >= clock.origin]
 
 
+@shared_by_methods
 def on_clock(problem: Problem, clock: Clock) -> Problem:
     """The problem of `jobs_on_clock`, in the clock's ticks. The unit must divide their `time_unit`."""
     if clock == Clock():
         return problem
-    if (Clock, clock) in problem.derived:
-        return problem.derived[Clock, clock]
+
+    def in_units(ticks: Decimal) -> Decimal:
+        return ticks if clock.unit == 1 else _DOWNWARDS.divide(ticks, clock.unit)
+
     kept = [problem.jobs[job] for job in jobs_on_clock(problem, clock)]
     names = {job.name for job in kept}
     jobs = [
         changed_job(
             job,
             release=clock.from_instance(job.release),
-            work=job.work if clock.unit == 1 else _DOWNWARDS.divide(job.work, clock.unit),
-            sensitivity=job.sensitivity
-            if clock.unit == 1
-            else _DOWNWARDS.divide(job.sensitivity, clock.unit),
+            work=in_units(job.work),
+            sensitivity=in_units(job.sensitivity),
             after=tuple(name for name in job.after if name in names),
             due=None if job.due is None else Decimal(clock.from_instance(floor(job.due))),
         )
@@ -112,7 +112,4 @@ def on_clock(problem: Problem, clock: Clock) -> Problem:
     ]
     # A longer tick keeps the energy as it is.
     tick = _EXACT.multiply(problem.instance.tick, clock.unit)
-    problem.derived[Clock, clock] = Problem(
-        with_parts(problem.instance, jobs).model_copy(update={"tick": tick})
-    )
-    return problem.derived[Clock, clock]
+    return Problem(with_parts(problem.instance, jobs).replace(tick=tick))

@@ -1,4 +1,4 @@
-"""Exact numbers, names and the immutable base class that the problem's classes are built from."""
+"""How input is validated: exact numbers, the immutable base classes, and the wording of their faults."""
 
 import numbers
 import reprlib
@@ -24,6 +24,14 @@ from pydantic_core import ErrorDetails
 from ddcopt.errors import InputError, RoundingWarning, did_you_mean
 from ddcopt.problem.limits import MAX_AMOUNT, MAX_DECIMAL_PLACES, MAX_TIME
 
+if TYPE_CHECKING:
+    from pydantic._internal._model_construction import ModelMetaclass
+else:
+    ModelMetaclass = type(BaseModel)
+
+ZERO = Decimal(0)
+THOUSANDTH = Decimal("0.001")
+_EXACT = Context(prec=2 * MAX_DECIMAL_PLACES)
 _FAULTS_SHOWN = 10
 _CAUSES = {
     "missing": "is required",
@@ -36,55 +44,6 @@ _CAUSES = {
     "string_unicode": "is not valid Unicode",
     "int_type": "must be a whole number, without a point or quotes",
 }
-
-
-def first_fault(error: ValidationError) -> str:
-    """The place and the cause of a validation's first fault, as in "demand.cpu must be a number"."""
-    fault = error.errors()[0]
-    return f"{'.'.join(map(str, fault['loc']))} {fault['msg'].removeprefix('Value error, ')}".strip()
-
-
-def as_input_error(
-    error: ValidationError, model: type[BaseModel], document: Any, source: object
-) -> InputError:
-    """One error for the faults that validating `document` as a `model` found. `source` names the file."""
-    faults = error.errors(include_url=False)
-    lines = [f"{source}: {_describe(model, document, fault)}" for fault in faults[:_FAULTS_SHOWN]]
-    if len(faults) > _FAULTS_SHOWN:
-        lines.append(f"and {len(faults) - _FAULTS_SHOWN:,} more")
-    return InputError("\n".join(lines))
-
-
-def _describe(model: type[BaseModel], document: Any, fault: ErrorDetails) -> str:
-    place = ""
-    value = document
-    owner = model
-    for step in fault["loc"]:
-        if isinstance(step, int) and isinstance(value, list | tuple):
-            value = value[step]
-            name = value.get("name", value.get("job")) if isinstance(value, dict) else None
-            place += f"[{step}]" + (f" ({name[:100]!r})" if isinstance(name, str) else "")
-        else:
-            value = value.get(step) if isinstance(value, dict) else None
-            place += f".{str(step)[:100]}" if place else str(step)[:100]
-            if step in owner.model_fields:
-                owner = _class_in(owner.model_fields[str(step)].annotation) or owner
-    cause = _CAUSES.get(fault["type"], fault["msg"].removeprefix("Value error, "))
-    if fault["type"] == "extra_forbidden":
-        field = str(fault["loc"][-1])
-        misplaced = getattr(owner, "misplaced", {}).get(field)
-        cause = misplaced or "unknown field" + did_you_mean(field, owner.model_fields)
-    return f"{place}: {cause}" if place else cause
-
-
-def _class_in(annotation: Any) -> type[BaseModel] | None:
-    options = (annotation, *get_args(annotation))
-    return next((o for o in options if isinstance(o, type) and issubclass(o, BaseModel)), None)
-
-
-ZERO = Decimal(0)
-THOUSANDTH = Decimal("0.001")
-_EXACT = Context(prec=2 * MAX_DECIMAL_PLACES)
 
 
 def exact_number(value: Any, most: int = MAX_TIME, *, positive: bool = False) -> Decimal:
@@ -203,12 +162,6 @@ def at_most(limit: int, what: str) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-if TYPE_CHECKING:
-    from pydantic._internal._model_construction import ModelMetaclass
-else:
-    ModelMetaclass = type(BaseModel)
-
-
 class _RaisesInputError(ModelMetaclass):
     """`Job(...)` fails as a file does. An `__init__` would not do: pydantic then drops a reader's context."""
 
@@ -245,3 +198,47 @@ class Part(Frozen, metaclass=_RaisesInputError):
     def __eq__(self, other: object) -> bool:
         fields = type(self).__pydantic_fields__
         return type(other) is type(self) and all(self.__dict__[f] == other.__dict__[f] for f in fields)
+
+
+def first_fault(error: ValidationError) -> str:
+    """The place and the cause of a validation's first fault, as in "demand.cpu must be a number"."""
+    fault = error.errors()[0]
+    return f"{'.'.join(map(str, fault['loc']))} {fault['msg'].removeprefix('Value error, ')}".strip()
+
+
+def as_input_error(
+    error: ValidationError, model: type[BaseModel], document: Any, source: object
+) -> InputError:
+    """One error for the faults that validating `document` as a `model` found. `source` names the file."""
+    faults = error.errors()
+    lines = [f"{source}: {_describe(model, document, fault)}" for fault in faults[:_FAULTS_SHOWN]]
+    if len(faults) > _FAULTS_SHOWN:
+        lines.append(f"and {len(faults) - _FAULTS_SHOWN:,} more")
+    return InputError("\n".join(lines))
+
+
+def _describe(model: type[BaseModel], document: Any, fault: ErrorDetails) -> str:
+    place = ""
+    value = document
+    owner = model
+    for step in fault["loc"]:
+        if isinstance(step, int) and isinstance(value, list | tuple):
+            value = value[step]
+            name = value.get("name", value.get("job")) if isinstance(value, dict) else None
+            place += f"[{step}]" + (f" ({name[:100]!r})" if isinstance(name, str) else "")
+        else:
+            value = value.get(step) if isinstance(value, dict) else None
+            place += f".{str(step)[:100]}" if place else str(step)[:100]
+            if step in owner.model_fields:
+                owner = _class_in(owner.model_fields[str(step)].annotation) or owner
+    cause = _CAUSES.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+    if fault["type"] == "extra_forbidden":
+        field = str(fault["loc"][-1])
+        misplaced = getattr(owner, "misplaced", {}).get(field)
+        cause = misplaced or "unknown field" + did_you_mean(field, owner.model_fields)
+    return f"{place}: {cause}" if place else cause
+
+
+def _class_in(annotation: Any) -> type[BaseModel] | None:
+    options = (annotation, *get_args(annotation))
+    return next((o for o in options if isinstance(o, type) and issubclass(o, BaseModel)), None)

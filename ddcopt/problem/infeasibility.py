@@ -24,7 +24,7 @@ def unplaceable_jobs(problem: Problem) -> dict[int, str]:
 
 def why_unplaceable(problem: Problem, job: Job) -> str | None:
     """For a job that need not be among the problem's: None, or why it has no allowed placement."""
-    shape = Shape(NONE, job, sorted(set(problem.topology.datacenter.remote_shares)))
+    shape = Shape(NONE, job, problem.shares)
     return None if _any_usable(placements_of(problem).empty, shape) else _cause(problem, shape)
 
 

@@ -21,15 +21,8 @@ from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.fields import ZERO, Amount, Name, Part, Positive, Share, Tick, Time, at_most, round_load
 from ddcopt.problem.limits import MAX_JOBS, MAX_JSON_NESTING
 
+FORMAT: Final = "ddcopt/1"
 _NOTHING: Mapping[str, Any] = frozendict()
-
-
-@lru_cache(maxsize=4096)
-def _shared_loads(given: tuple[tuple[str, Decimal], ...]) -> Mapping[str, Decimal] | None:
-    """One object for all jobs with these amounts, which saves time and memory. None if one needs rounding."""
-    if any(1000 % amount.as_integer_ratio()[1] for _, amount in given):
-        return None
-    return frozendict({kind: amount for kind, amount in given if amount})
 
 
 class Job(Part):
@@ -109,11 +102,8 @@ class Job(Part):
             raise ValueError(f"hot_access {self.hot_access} must be at least hot_share {self.hot_share}")
 
 
-FORMAT: Final = "ddcopt/1"
-
-
 class Instance(Part):
-    """A data centre and its jobs. The aim is to end the last job as early as possible."""
+    """A data centre and its jobs. The default objective is to end the last job as early as possible."""
 
     format: Literal["ddcopt/1"] = FORMAT
     name: Name = "instance"
@@ -149,14 +139,14 @@ class Instance(Part):
         """A fingerprint of the content. The instance's name, `meta` and the file's layout do not count."""
         content = {
             "tick": self.tick,
-            "datacenter": document_of(self.datacenter),
-            "jobs": [document_of(job) for job in self.jobs],
+            "datacenter": _document_of(self.datacenter),
+            "jobs": [_document_of(job) for job in self.jobs],
         }
         return "sha256:" + hashlib.sha256(simplejson.dumps(content, sort_keys=True).encode()).hexdigest()
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON document, with numbers as `Decimal` and defaults left out."""
-        document = {"format": self.format, "name": self.name} | document_of(self)
+        document = {"format": self.format, "name": self.name} | _document_of(self)
         document.setdefault("jobs", [])
         return document
 
@@ -177,23 +167,6 @@ class Instance(Part):
         return ddcopt.reports.as_html("instance.html", instance=self)
 
 
-def document_of(model: BaseModel) -> dict[str, Any]:
-    """The fields that differ from their defaults, as plain containers."""
-    document = {}
-    for name, field in type(model).__pydantic_fields__.items():
-        value = model.__dict__[name]
-        if value == field.default:
-            continue
-        if isinstance(value, BaseModel):
-            value = document_of(value)
-        elif isinstance(value, tuple):
-            value = [document_of(item) if isinstance(item, BaseModel) else item for item in value]
-        elif isinstance(value, dict):
-            value = dict(value)
-        document[name] = value
-    return document
-
-
 def plain_json(value: Any, depth: int = 0) -> Any:
     """A copy of free JSON, with floats wherever a float holds the number exactly as it was written."""
     if depth > MAX_JSON_NESTING:
@@ -211,3 +184,28 @@ def plain_json(value: Any, depth: int = 0) -> Any:
     elif value is None or isinstance(value, str | int):
         return value
     raise ValueError(f"holds {reprlib.repr(value)}, which is not JSON")
+
+
+def _document_of(model: BaseModel) -> dict[str, Any]:
+    """The fields that differ from their defaults, as plain containers."""
+    document = {}
+    for name, field in type(model).__pydantic_fields__.items():
+        value = model.__dict__[name]
+        if value == field.default:
+            continue
+        if isinstance(value, BaseModel):
+            value = _document_of(value)
+        elif isinstance(value, tuple):
+            value = [_document_of(item) if isinstance(item, BaseModel) else item for item in value]
+        elif isinstance(value, dict):
+            value = dict(value)
+        document[name] = value
+    return document
+
+
+@lru_cache(maxsize=4096)
+def _shared_loads(given: tuple[tuple[str, Decimal], ...]) -> Mapping[str, Decimal] | None:
+    """One object for all jobs with these amounts, which saves time and memory. None if one needs rounding."""
+    if any(1000 % amount.as_integer_ratio()[1] for _, amount in given):
+        return None
+    return frozendict({kind: amount for kind, amount in given if amount})

@@ -21,7 +21,8 @@ class LoggedFigures(NamedTuple):
 
 def logged_figures(instance: Instance) -> LoggedFigures | None:
     """The figures of the logged schedule; None unless every job has a `logged_start` and a `logged_end`."""
-    makespan = total_wait = 0
+    makespan = 0
+    total_wait = 0
     for job in instance.jobs:
         if job.logged_start is None or job.logged_end is None:
             return None

@@ -18,6 +18,7 @@ from ddcopt.problem.topology import NONE
 
 PoolSet = int
 EVERY_POOL: PoolSet = -1
+ROUNDING = 1e-14  # the relative error of a float bound is below this
 _FEW_SUBTREES = 8  # joining this many one by one is quicker than a call of NumPy
 
 
@@ -59,13 +60,13 @@ class PoolSets:
         self.switches = (1 << len(topology.nodes)) - (1 << topology.pool_count)
         self.root_pools = set_of(pool for pool, tree in enumerate(topology.tree) if tree == NONE)
         self.root_kinds = {topology.pools[pool].kind for pool in members(self.root_pools)}
-        self.one_tree = len(set(topology.tree) - {NONE}) <= 1
         self._confined_to: dict[int, PoolSet] = {}  # by the switch that `within` names
         for pool, switch in enumerate(topology.within):
             if switch != NONE:
                 self._confined_to[switch] = self._confined_to.get(switch, 0) | 1 << pool
         self.confined = sum(self._confined_to.values())
-        self.any_go_together = self.one_tree and not self.confined
+        one_tree = len(set(topology.tree) - {NONE}) <= 1
+        self.any_go_together = one_tree and not self.confined
         self.height = max(map(len, topology.lineage), default=1) - 1  # the depth of the deepest node
         self.eligible = cache(self._eligible)
         self.below = cache(self._below)
@@ -163,9 +164,6 @@ class PoolSets:
 pool_sets = shared_by_methods(PoolSets)
 
 
-ROUNDING = 1e-14  # the relative error of a float bound is below this
-
-
 class PathEnd(NamedTuple):
     """What one end of a cpu–memory path adds to Eq. 3 and 9, up to the switch where the path turns."""
 
@@ -257,7 +255,7 @@ class PaceBounds:
 
     def _exact_end(self, pool: int, depth: int) -> PathEnd:
         topology = self.topology
-        described = self.topology.pools[pool]
+        described = topology.pools[pool]
         if depth == NONE:
             return PathEnd(described.local_latency, 0)
         lineage = topology.lineage[pool]

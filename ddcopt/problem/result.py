@@ -116,10 +116,7 @@ class Result(Frozen):
                 raise ValueError(f"{name} must be a whole number from 0 up, not {figure}")
         return self
 
-    @field_validator("options", "stats", "certificate")
-    @classmethod
-    def _check_json(cls, value: Any) -> Any:
-        return plain_json(value)
+    _check_json = field_validator("options", "stats", "certificate")(plain_json)
 
     @property
     def gap(self) -> float | None:
@@ -139,6 +136,7 @@ class Result(Frozen):
         return relative_gap(self.value - origin, self.value_bound - origin)
 
     def to_dict(self) -> dict[str, Any]:
+        """The JSON document."""
         return self.model_dump()
 
     def write(self, path: PathLike) -> None:

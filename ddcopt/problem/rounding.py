@@ -15,7 +15,6 @@ from pydantic import BaseModel
 
 from ddcopt.problem.instance import Instance, Job
 from ddcopt.problem.tables import Problem, shared_by_methods
-from ddcopt.problem.topology import NONE
 
 Model = TypeVar("Model", bound=BaseModel)
 Numbers = Mapping[Any, Decimal]  # the numbers of one node or job, by field
@@ -42,11 +41,6 @@ def rounded_problem(problem: Problem, rounding: Rounding, *, relax: bool) -> Pro
     but need not have the same number of children, and `true_capacity` keeps what each of them really holds.
     """
     return problem if rounding == Rounding() else _rounded_once(problem, rounding, relax)
-
-
-@shared_by_methods
-def _rounded_once(problem: Problem, rounding: Rounding, relax: bool) -> Problem:
-    return round_with_jobs(problem, rounding, problem.jobs, relax=relax)
 
 
 def round_with_jobs(problem: Problem, rounding: Rounding, jobs: Sequence[Job], *, relax: bool) -> Problem:
@@ -99,33 +93,29 @@ def node_groups(problem: Problem, tolerance: int) -> list[int]:
     required = {
         label for shape in problem.shapes for any_of in shape.job.requires.values() for label in any_of
     }
-    types: dict[int, int] = {}
+    types = [0] * len(topology.nodes)
     known: dict[Hashable, int] = {}
     for node in topology.bottom_up:
         fields: Any = topology.nodes[node]
         if node < topology.pool_count:
-            within = topology.within[node]
-            reach = NONE if within == NONE else topology.lineage[node].index(within)
-            traits: Hashable = (frozenset(required.intersection(fields.labels)), reach)
+            traits: Hashable = (frozenset(required.intersection(fields.labels)), topology.within_height(node))
         else:
             # A job takes one pool of each kind, so further copies of a subtree add no class of placement.
             children = topology.children.get(node, ())
             copies = Counter(types[child] for child in children if child >= topology.pool_count)
-            enough = frozenset((t, min(count, len(topology.pools_of_kind))) for t, count in copies.items())
+            enough = frozenset(
+                (sort, min(count, len(topology.pools_of_kind))) for sort, count in copies.items()
+            )
             traits = (fields.level, enough, frozenset(types[child] for child in children))
         types[node] = known.setdefault((kinds[node], levels[node], traits), len(known))
-    first: dict[Hashable, int] = {}
-    return [
-        first.setdefault(tuple(types[above] for above in lineage), node)
-        for node, lineage in enumerate(topology.lineage)
-    ]
+    return topology.first_alike(types)
 
 
 @shared_by_methods
 def shape_groups(problem: Problem, tolerance: int) -> list[int]:
     """For each shape, the first shape of its group: those whose needs are nearly equal."""
     levels = _levels(_shape_numbers(problem), lambda _: tolerance)
-    first = dict[Hashable, int]()
+    first: dict[Hashable, int] = {}
     hot_pages_vary = _remote_is_never_faster(problem)
     groups = []
     for shape, level in zip(problem.shapes, levels, strict=True):
@@ -134,12 +124,19 @@ def shape_groups(problem: Problem, tolerance: int) -> list[int]:
     return groups
 
 
+@shared_by_methods
+def _rounded_once(problem: Problem, rounding: Rounding, relax: bool) -> Problem:
+    return round_with_jobs(problem, rounding, problem.jobs, relax=relax)
+
+
 def _remote_is_never_faster(problem: Problem) -> bool:
     """Only then do fewer remote accesses always make a job easier, so that its hot pages can be rounded."""
     topology = problem.topology
     slowest_local = max((pool.local_latency for pool in topology.pools), default=0)
-    above_memory = {n for p in topology.pools_of_kind.get("memory", ()) for n in topology.lineage[p][1:]}
-    above_hosts = {n for p in topology.pools_of_kind.get("cpu", ()) for n in topology.lineage[p][1:]}
+    above_memory, above_hosts = (
+        {switch for pool in topology.pools_of_kind.get(kind, ()) for switch in topology.lineage[pool][1:]}
+        for kind in ("memory", "cpu")
+    )
     return all(topology.round_trip[switch] >= slowest_local for switch in above_memory & above_hosts)
 
 
@@ -186,7 +183,7 @@ def _levels(listed: Sequence[Numbers], tolerance: Callable[[Any], int]) -> list[
         ceiling = None
         for value in sorted(distinct):
             if ceiling is None or value > ceiling:
-                level = level + 1
+                level += 1
                 ceiling = value * (1000 + tolerance(field)) / 1000
             level_of[field][value] = level
     return [frozenset([level_of[field][value] for field, value in numbers.items()]) for numbers in listed]

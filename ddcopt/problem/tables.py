@@ -14,9 +14,10 @@ from typing import Any, NamedTuple, TypeVar, cast
 from ddcopt.problem.fields import ZERO, thousandths
 from ddcopt.problem.instance import Instance, Job
 from ddcopt.problem.result import ScheduledJob
-from ddcopt.problem.topology import NONE, Topology, in_kind_order
+from ddcopt.problem.topology import NONE, Access, Topology, in_kind_order
 
 _NO_LATENCY = Fraction(0)
+Derived = TypeVar("Derived")
 
 
 @dataclass(eq=False, slots=True)
@@ -41,7 +42,7 @@ class Split:
     has_cpu: bool  # then it is at position 0
     has_memory_pool: bool  # then it is at position 1
     job: Job  # the first job of the shape
-    paces: dict[int, Pace] = field(default_factory=dict, repr=False)
+    paces: dict[Access, Pace] = field(default_factory=dict, repr=False)
 
 
 class Shape:
@@ -78,35 +79,34 @@ class Footprint(NamedTuple):
 
 
 class Booking(NamedTuple):
-    """When and where one job runs. A schedule is a sequence of these in the instance's job order."""
+    """When and where one job runs."""
 
     start: int
     end: int
     footprint: Footprint
 
 
-def _part_of(amount: int, fraction: Fraction) -> int:
-    """Rounded up."""
-    return -(-amount * fraction.numerator // fraction.denominator)
+Schedule = Sequence[Booking]  # in the instance's job order
+# In admit-or-drop, the booking of a job that never runs. Test for it with `is`.
+DROPPED = Booking(0, 0, cast(Footprint, None))
 
 
-@lru_cache(maxsize=4096)
-def _share_and_accesses(
-    share: Decimal, hot_share: Decimal | None, hot_access: Decimal | None
-) -> tuple[Fraction, Fraction]:
-    """The share, and the fraction alpha of the accesses that are then remote. Cold pages leave first."""
-    exact = Fraction(share)
-    if hot_share is None or hot_access is None:
-        return exact, exact
-    hot = Fraction(hot_share)
-    hot_accesses = Fraction(hot_access)
-    cold_part = min(exact, 1 - hot)
-    return exact, (1 - hot_accesses) * cold_part / (1 - hot) + hot_accesses * (exact - cold_part) / hot
+@dataclass(eq=False)
+class LazySchedule(Sequence[Booking]):
+    """Bookings that are made when first read, since most schedules are outdone before that."""
 
+    make: Callable[[], list[Booking]]
+    length: int
 
-@lru_cache(maxsize=4096)
-def _pooled_kinds(demanded: tuple[str, ...], has_memory_pool: bool) -> tuple[str, ...]:
-    return in_kind_order(kind for kind in demanded if kind != "memory" or has_memory_pool)
+    @cached_property
+    def _bookings(self) -> list[Booking]:
+        return self.make()
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, job: Any) -> Any:
+        return self._bookings[job]
 
 
 def split_at(job: Job, share: Decimal) -> Split:
@@ -140,17 +140,17 @@ class Problem:
         self.true_capacity = self.capacity  # they differ in a rounded problem
         self.release = [job.release for job in self.jobs]
         self.derived: dict[object, Any] = {}  # see `shared_by_methods`
+        self.shares = sorted(set(instance.datacenter.remote_shares))
         self.shapes: list[Shape] = []
         self.shape_of: list[Shape] = []
-        shares = sorted(set(instance.datacenter.remote_shares))
         known: dict[Hashable, Shape] = {}
         for job in self.jobs:
             key = (job.demand, job.bandwidth, job.requires, job.max_latency, job.hot_share, job.hot_access)
             if (shape := known.get(key)) is None:
-                shape = known[key] = Shape(len(self.shapes), job, shares)
+                shape = known[key] = Shape(len(self.shapes), job, self.shares)
                 self.shapes.append(shape)
             self.shape_of.append(shape)
-        self._latency = lru_cache(maxsize=2**16)(self._effective_latency)
+        self._latency = lru_cache(maxsize=2**16)(Access.effective_latency)
         self._timing = [
             (*job.work.as_integer_ratio(), *job.sensitivity.as_integer_ratio()) for job in self.jobs
         ]
@@ -187,22 +187,18 @@ class Problem:
 
     def pace(self, split: Split, cpu: int, memory: int) -> Pace:
         """Speed and effective latency (Eq. 3, 8 and 9). A pool that the split lacks is NONE."""
-        number = self.topology.access(cpu, memory)
-        if number not in split.paces:
+        access = self.topology.access(cpu, memory)
+        if access not in split.paces:
             job = split.job
             latency = _NO_LATENCY
             if "memory" in job.demand:
-                latency = self._latency(number, *split.remote_accesses.as_integer_ratio())
+                latency = self._latency(access, *split.remote_accesses.as_integer_ratio())
             within_limit = job.max_latency is None or latency <= job.max_latency
-            split.paces.setdefault(number, Pace(self.topology.accesses[number].speed, latency, within_limit))
-        return split.paces[number]
-
-    def _effective_latency(self, access_number: int, remote_part: int, whole: int) -> Fraction:
-        access = self.topology.accesses[access_number]
-        alpha = Fraction(remote_part, whole)
-        return (access.local_latency * (1 - alpha) + access.remote_latency * alpha) * (1 + access.congestion)
+            split.paces.setdefault(access, Pace(access.speed, latency, within_limit))
+        return split.paces[access]
 
     def pace_of(self, split: Split, pools: Sequence[int]) -> Pace:
+        """As `pace`, for pools by position in `split.kinds`."""
         return self.pace(
             split, pools[0] if split.has_cpu else NONE, pools[1] if split.has_memory_pool else NONE
         )
@@ -237,15 +233,13 @@ class Problem:
         return {kind: self.topology.pools[pool].name for kind, pool in zip(split.kinds, pools, strict=True)}
 
     def book(self, job: int, start: int, footprint: Footprint) -> Booking:
+        """The booking of a job that starts at this tick on this footprint."""
         return Booking(start, start + self.duration(job, footprint.pace), footprint)
 
     def rebook(self, job: int, start: int, booking: Booking) -> Booking:
         """A job in the placement of a booking, which may be of another problem on the same data centre."""
         split = self.shape_of[job].split(booking.footprint.split.share)
         return self.book(job, start, self.footprint(split, booking.footprint.pools))
-
-
-Derived = TypeVar("Derived")
 
 
 def shared_by_methods(derive: Callable[..., Derived]) -> Callable[..., Derived]:
@@ -259,29 +253,6 @@ def shared_by_methods(derive: Callable[..., Derived]) -> Callable[..., Derived]:
         return problem.derived[key]
 
     return lookup
-
-
-Schedule = Sequence[Booking]  # in the instance's job order
-# In admit-or-drop, the booking of a job that never runs. Test for it with `is`.
-DROPPED = Booking(0, 0, cast(Footprint, None))
-
-
-class LazySchedule(Sequence[Booking]):
-    """Bookings that are made when first read, since most schedules are outdone before that."""
-
-    def __init__(self, make: Callable[[], list[Booking]], length: int) -> None:
-        self._make = make
-        self._length = length
-
-    @cached_property
-    def _bookings(self) -> list[Booking]:
-        return self._make()
-
-    def __len__(self) -> int:
-        return self._length
-
-    def __getitem__(self, job: Any) -> Any:
-        return self._bookings[job]
 
 
 def makespan_of(schedule: Iterable[Booking]) -> int:
@@ -318,3 +289,27 @@ def schedule_of(problem: Problem, rows: Iterable[ScheduledJob]) -> list[Booking]
     """The bookings of rows that have passed the checker, in the instance's job order."""
     bookings = {row.job: booking_of(problem, row) for row in rows}
     return [bookings.get(job.name, DROPPED) for job in problem.jobs]
+
+
+def _part_of(amount: int, fraction: Fraction) -> int:
+    """A fraction of an amount, rounded up."""
+    return -(-amount * fraction.numerator // fraction.denominator)
+
+
+@lru_cache(maxsize=4096)
+def _share_and_accesses(
+    share: Decimal, hot_share: Decimal | None, hot_access: Decimal | None
+) -> tuple[Fraction, Fraction]:
+    """The share, and the fraction alpha of the accesses that are then remote. Cold pages leave first."""
+    exact = Fraction(share)
+    if hot_share is None or hot_access is None:
+        return exact, exact
+    hot = Fraction(hot_share)
+    hot_accesses = Fraction(hot_access)
+    cold_part = min(exact, 1 - hot)
+    return exact, (1 - hot_accesses) * cold_part / (1 - hot) + hot_accesses * (exact - cold_part) / hot
+
+
+@lru_cache(maxsize=4096)
+def _pooled_kinds(demanded: tuple[str, ...], has_memory_pool: bool) -> tuple[str, ...]:
+    return in_kind_order(kind for kind in demanded if kind != "memory" or has_memory_pool)

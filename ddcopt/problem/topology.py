@@ -1,10 +1,9 @@
 """The data centre in integers: nodes, paths, resources and their symmetries."""
 
-from collections.abc import Hashable, Iterable
-from decimal import Decimal
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, cached_property, lru_cache
-from typing import NamedTuple
 
 from ddcopt.problem.datacenter import Datacenter, Node
 from ddcopt.problem.fields import thousandths
@@ -15,19 +14,22 @@ _ZERO = Fraction(0)
 _FIRST_KINDS = ("cpu", "memory", "storage", "accelerator")
 
 
-def in_kind_order(kinds: Iterable[str]) -> tuple[str, ...]:
-    """The kinds as cpu, memory, storage, accelerator, and then the others by name."""
-    present = set(kinds)
-    return (*(kind for kind in _FIRST_KINDS if kind in present), *sorted(present.difference(_FIRST_KINDS)))
+@dataclass(eq=False)
+class Access:
+    """All that a job's duration takes from its cpu pool and its memory pool.
 
-
-class Access(NamedTuple):
-    """All that a job's duration takes from its cpu pool and its memory pool."""
+    Equal accesses of one topology are the same object, which makes them quick keys.
+    """
 
     speed: Fraction
     local_latency: Fraction
     remote_latency: Fraction
     congestion: Fraction
+
+    def effective_latency(self, remote_accesses: int, accesses: int) -> Fraction:
+        """Eq. 3 and 9, if so many out of so many accesses are remote."""
+        alpha = Fraction(remote_accesses, accesses)
+        return (self.local_latency * (1 - alpha) + self.remote_latency * alpha) * (1 + self.congestion)
 
 
 class Topology:
@@ -55,8 +57,8 @@ class Topology:
         ]
         racks = {self.index[switch.name] for switch in datacenter.switches if switch.level == "rack"}
         self.rack = [
-            next((node for node in self.lineage[pool] if node in racks), self.tree[pool])
-            for pool in range(self.pool_count)
+            next((node for node in self.lineage[pool] if node in racks), tree)
+            for pool, tree in enumerate(self.tree)
         ]
         self.within = [NONE if pool.within is None else self.index[pool.within] for pool in self.pools]
         self.capacity = [
@@ -80,18 +82,20 @@ class Topology:
         ]
         self.bottom_up = sorted(range(len(self.nodes)), key=lambda node: -len(self.lineage[node]))
         self.round_trip = self._round_trips()
-        self.accesses: list[Access] = []
         self.links = lru_cache(maxsize=2**19)(self._links)
-        self._access_number = cache(self._number_access)
+        self._shared_access = cache(lambda *fields: Access(*map(Fraction, fields)))
         self.access = lru_cache(maxsize=2**19)(self._access)
 
     def local_memory(self, pool: int) -> int:
+        """The resource that is a pool's local memory."""
         return self.pool_count + pool
 
     def uplink(self, node: int) -> int:
+        """The resource that is a node's uplink."""
         return 2 * self.pool_count + node
 
     def node_of(self, resource: int) -> int:
+        """The node that a resource belongs to."""
         return resource - self.pool_count * min(2, resource // max(1, self.pool_count))
 
     def resource_name(self, resource: int) -> str:
@@ -110,7 +114,20 @@ class Topology:
 
     def background(self, cpu: int, memory: int) -> float:
         """The load factor that the background alone gives the busiest link between the two pools."""
-        return float(self.accesses[self.access(cpu, memory)].congestion)
+        return float(self.access(cpu, memory).congestion)
+
+    def within_height(self, pool: int) -> int:
+        """The number of links from a pool up to its `within` switch, or NONE if it has none."""
+        within = self.within[pool]
+        return NONE if within == NONE else self.lineage[pool].index(within)
+
+    def first_alike(self, types: Sequence[int]) -> list[int]:
+        """For each node, the first node with the same `types` (by node) all the way up to the root."""
+        first: dict[Hashable, int] = {}
+        return [
+            first.setdefault(tuple(types[above] for above in lineage), node)
+            for node, lineage in enumerate(self.lineage)
+        ]
 
     def _links(self, one: int, other: int) -> tuple[int, ...]:
         """The uplinks, as resources, that a flow between two pools of one tree crosses."""
@@ -122,22 +139,16 @@ class Topology:
         crossed += [node for node in reversed(second) if node not in first]
         return tuple(map(self.uplink, crossed))
 
-    def _access(self, cpu: int, memory: int) -> int:
-        """An index into `accesses`. Either pool may be NONE."""
+    def _access(self, cpu: int, memory: int) -> Access:
+        """The access from a cpu pool to a memory pool. Either pool may be NONE."""
         if cpu == NONE:
-            return self._access_number(Decimal(1), Decimal(0), 0, 0)
+            return self._shared_access(1, 0, 0, 0)
         host = self.pools[cpu]
         if memory == NONE:
-            return self._access_number(host.speed, host.local_latency, 0, 0)
+            return self._shared_access(host.speed, host.local_latency, 0, 0)
         remote = self.remote_latency(memory, self.turn(cpu, memory))
         congestion = max(self.congestion[self.node_of(link)] or 0 for link in self.links(cpu, memory))
-        return self._access_number(host.speed, host.local_latency, remote, congestion)
-
-    def _number_access(self, *fields: Decimal | Fraction | int) -> int:
-        access = Access(*(Fraction(field) for field in fields))
-        self.accesses.append(access)
-        # Another thread may have appended one since.
-        return next(n for n in reversed(range(len(self.accesses))) if self.accesses[n] is access)
+        return self._shared_access(host.speed, host.local_latency, remote, congestion)
 
     def _lineage(self, node: int) -> tuple[int, ...]:
         chain = [node]
@@ -146,7 +157,7 @@ class Topology:
         return tuple(chain)
 
     def _round_trips(self) -> list[Fraction]:
-        trips = [Fraction(0)] * len(self.nodes)
+        trips = [_ZERO] * len(self.nodes)
         for node in self.bottom_up:
             if node < self.pool_count:
                 continue
@@ -173,8 +184,7 @@ class Topology:
         for node in self.bottom_up:
             fields = self.nodes[node].__dict__ | {"name": None, "parent": self.parent[node] == NONE}
             if node < self.pool_count:
-                within = self.within[node]
-                fields["within"] = NONE if within == NONE else self.lineage[node].index(within)
+                fields["within"] = self.within_height(node)
                 fields["labels"] = frozenset(self.pools[node].labels)
             below = sorted(types[child] for child in self.children.get(node, ()))
             types[node] = numbers.setdefault((*fields.items(), *below), len(numbers))
@@ -183,14 +193,16 @@ class Topology:
     @cached_property
     def orbit(self) -> list[int]:
         """For each node, the first node that a symmetry of the data centre can exchange it with."""
-        first: dict[tuple[int, ...], int] = {}
-        return [
-            first.setdefault(tuple(self.subtree_type[above] for above in lineage), node)
-            for node, lineage in enumerate(self.lineage)
-        ]
+        return self.first_alike(self.subtree_type)
 
     @cached_property
     def resource_class(self) -> list[int]:
         """For each resource, the first resource that a symmetry can exchange it with."""
         pools = self.orbit[: self.pool_count]
         return [*pools, *map(self.local_memory, pools), *map(self.uplink, self.orbit)]
+
+
+def in_kind_order(kinds: Iterable[str]) -> tuple[str, ...]:
+    """The kinds as cpu, memory, storage, accelerator, and then the others by name."""
+    present = set(kinds)
+    return (*(kind for kind in _FIRST_KINDS if kind in present), *sorted(present.difference(_FIRST_KINDS)))

@@ -16,7 +16,7 @@ from ddcopt.problem.pool_sets import EVERY_POOL
 from ddcopt.problem.tables import Footprint, Split
 from ddcopt.problem.topology import NONE
 
-UNEXPLAINED = Blocked("policy")
+_UNEXPLAINED = Blocked("policy")
 
 
 class _Invalid(Exception):
@@ -64,6 +64,7 @@ class PolicyCaller:
         return numbers
 
     def ask(self, number: int) -> Footprint | Blocked:
+        """The policy's answer for a job. One that breaks the rules raises a `PolicyError`."""
         job = self.ledger.seen.jobs[number]
         started = perf_counter()
         try:
@@ -73,7 +74,7 @@ class PolicyCaller:
         self.seconds += perf_counter() - started
         self.calls += 1
         if answer is None:
-            return UNEXPLAINED
+            return _UNEXPLAINED
         if isinstance(answer, Blocked) and isinstance(answer.cause, str) and answer.cause:
             return answer
         try:
@@ -85,7 +86,7 @@ class PolicyCaller:
 
     def cause(self, number: int, answer: Blocked) -> str:
         """For a policy that gave none: what rules out every placement, else the policy itself."""
-        if answer is not UNEXPLAINED:
+        if answer is not _UNEXPLAINED:
             return answer.cause
         requests = self.view.requests(self.problem.jobs[number])
         if any(next(request.usable_choices(), None) is not None for request in requests):
@@ -127,7 +128,6 @@ class PolicyCaller:
             raise _Invalid(f"the remote share {reprlib.repr(share)}; it can have {allowed}") from None
 
     def _pools(self, split: Split, names: Mapping[str, str]) -> tuple[int, ...]:
-        topology = self.problem.topology
         sets = self.ledger.sets
         number = self.ledger.names.number
         if names.keys() != set(split.kinds):
@@ -142,14 +142,15 @@ class PolicyCaller:
             if not isinstance(name, str) or name not in number:
                 raise _Invalid(f"the unknown pool {reprlib.repr(name)}" + did_you_mean(str(name), number))
             pool = number[name]
-            if topology.pools[pool].kind != kind:
-                raise _Invalid(f"the {topology.pools[pool].kind} pool {name} for its {kind}")
+            described = self.problem.topology.pools[pool]
+            if described.kind != kind:
+                raise _Invalid(f"the {described.kind} pool {name} for its {kind}")
             if labels and not sets.eligible(kind, labels) >> pool & 1:
                 raise _Invalid(f"{name}, which has none of the labels {', '.join(labels)}")
             if not together >> pool & 1:
                 if any(not sets.trees(1 << other) >> pool & 1 for other in pools):
                     raise _Invalid(f"pools in more than one tree ({', '.join(names.values())})")
-                raise _Invalid(f"{name}, which serves only cpu pools below {topology.pools[pool].within}")
+                raise _Invalid(f"{name}, which serves only cpu pools below {described.within}")
             pools.append(pool)
             together &= sets.companions(pool)
         return tuple(pools)

@@ -59,13 +59,36 @@ class Resizing:
                 raise InputError("resizing: each of the events must be Resize(job, after, memory)")
 
 
+@dataclass(frozen=True)
+class Tiering:
+    """The options of page tiering, which moves running jobs from one remote share to the next.
+
+    Cold pages leave a host that is too full, and return when it has room.
+    The watermarks `high` and `low` are fractions of a host's local memory.
+    """
+
+    high: float = 0.9  # above this, pages are demoted
+    low: float = 0.7  # pages are promoted if the host stays at or below this
+    bandwidth: float = 64.0  # Gb/s that a migration takes, or what its path has free if that is less
+
+    def __post_init__(self) -> None:
+        check_number_field(self, "high", most=1)
+        check_number_field(self, "low", most=1)
+        check_number_field(self, "bandwidth", positive=True)
+        if self.low > self.high:
+            raise InputError(
+                f"tiering: the low watermark {self.low} is above the high one, {self.high}, "
+                "so pages would move to and fro for ever"
+            )
+
+
 class Resizer(Mechanism):
     """The mechanism of resizing. A job keeps its pools and its share, and its flow follows its memory."""
 
     def __init__(self, running: ChangingJobs, options: Resizing) -> None:
         self.running = running
         self.problem = running.problem
-        self.counts: dict[str, float] = {"growths": 0, "shrinks": 0, "refused_growths": 0}
+        self.counts = {"growths": 0, "shrinks": 0, "refused_growths": 0}
         self._events: dict[int, list[Resize]] = defaultdict(list)
         for event in self._drawn(options) if options.events is None else options.events:
             if (number := self.problem.job_index.get(event.job)) is None:
@@ -116,33 +139,6 @@ class Resizer(Mechanism):
         self.counts["growths" if memory > before else "shrinks"] += 1
 
 
-def _in_thousandths(amount: Decimal) -> Decimal:
-    return min(amount, Decimal(MAX_AMOUNT)).quantize(THOUSANDTH, ROUND_CEILING)
-
-
-@dataclass(frozen=True)
-class Tiering:
-    """The options of page tiering, which moves running jobs from one remote share to the next.
-
-    Cold pages leave a host that is too full, and return when it has room.
-    The watermarks `high` and `low` are fractions of a host's local memory.
-    """
-
-    high: float = 0.9  # above this, pages are demoted
-    low: float = 0.7  # pages are promoted if the host stays at or below this
-    bandwidth: float = 64.0  # Gb/s that a migration takes, or what its path has free if that is less
-
-    def __post_init__(self) -> None:
-        check_number_field(self, "high", most=1)
-        check_number_field(self, "low", most=1)
-        check_number_field(self, "bandwidth", positive=True)
-        if self.low > self.high:
-            raise InputError(
-                f"tiering: the low watermark {self.low} is above the high one, {self.high}, "
-                "so pages would move to and fro for ever"
-            )
-
-
 class Migrator(Mechanism):
     """The mechanism of tiering. During a migration a job holds its pages at both ends and runs as before."""
 
@@ -150,12 +146,10 @@ class Migrator(Mechanism):
         self.running = running
         self.ledger = running.ledger
         self.problem = running.problem
-        self.topology = running.problem.topology
-        self.counts: dict[str, float] = {"demotions": 0, "promotions": 0, "migrated_gb": 0.0}
+        self.counts = {"demotions": 0, "promotions": 0, "migrated_gb": 0.0}
         self._high = Fraction(repr(options.high))
         self._low = Fraction(repr(options.low))
         self._rate = max(1, thousandths(Decimal(repr(options.bandwidth))))
-        self._shares = sorted(set(self.problem.instance.datacenter.remote_shares))
         self._hosted: dict[int, list[ActiveJob]] = defaultdict(list)  # by host
         self._leaving: dict[ActiveJob, int] = {}  # the local memory that a migration under way will free
         self._stuck: set[int] = set()  # hosts that wanted a migration for which there was no room
@@ -169,7 +163,7 @@ class Migrator(Mechanism):
         hosts = self._stuck | self.running.touched_hosts
         self._stuck = set()
         for host in sorted(hosts):
-            if self.problem.capacity[self.topology.local_memory(host)]:
+            if self.problem.capacity[self.ledger.topology.local_memory(host)]:
                 self._balance(host)
 
     def _balance(self, host: int) -> None:
@@ -177,7 +171,7 @@ class Migrator(Mechanism):
         for ended in [job for job in hosted if job.number not in self.running.active]:
             hosted.remove(ended)
             self._leaving.pop(ended, None)
-        local = self.topology.local_memory(host)
+        local = self.ledger.topology.local_memory(host)
         capacity = self.problem.capacity[local]
         high = int(self._high * capacity)
         low = int(self._low * capacity)
@@ -202,9 +196,9 @@ class Migrator(Mechanism):
         return [(job, split) for _, _, job, split in sorted(found)]
 
     def _neighbouring_split(self, split: Split, step: int) -> tuple[float, Split] | None:
-        position = self._shares.index(split.share) + step
-        while 0 <= position < len(self._shares):
-            other = split_at(split.job, self._shares[position])
+        position = self.problem.shares.index(split.share) + step
+        while 0 <= position < len(self.problem.shares):
+            other = split_at(split.job, self.problem.shares[position])
             moved = other.local_memory - split.local_memory
             if moved:
                 return float(abs((other.remote_accesses - split.remote_accesses) / moved)), other
@@ -219,9 +213,11 @@ class Migrator(Mechanism):
             if not new.pace.within_limit or (moved < 0 and new.pace.latency > old.pace.latency):
                 continue
             ends = (new if moved > 0 else old).pools[:2]
-            both = {r: max(old.uses.get(r, 0), new.uses.get(r, 0)) for r in old.uses | new.uses}
-            path = self.topology.links(*ends)
-            spare = (self.ledger.free[k] + old.uses.get(k, 0) - both.get(k, 0) for k in path)
+            both = old.uses | {
+                resource: max(use, old.uses.get(resource, 0)) for resource, use in new.uses.items()
+            }
+            path = self.ledger.topology.links(*ends)
+            spare = (self.ledger.free[link] + old.uses.get(link, 0) - both.get(link, 0) for link in path)
             rate = min(self._rate, *spare)
             if rate <= 0 or not self.running.fits(job, both):
                 self._stuck.add(old.pools[0])
@@ -253,5 +249,9 @@ class Migrator(Mechanism):
         sets = self.ledger.sets
         room = sets.eligible("memory", split.job.requires.get("memory")) & sets.companions(host)
         pools = members(room & self.ledger.with_capacity(split.amounts[1]))
-        for pool in sorted(pools, key=lambda pool: len(self.topology.links(host, pool))):
+        for pool in sorted(pools, key=lambda pool: len(self.ledger.topology.links(host, pool))):
             yield host, pool, *others
+
+
+def _in_thousandths(amount: Decimal) -> Decimal:
+    return min(amount, Decimal(MAX_AMOUNT)).quantize(THOUSANDTH, ROUND_CEILING)

@@ -23,74 +23,10 @@ from ddcopt.simulation.rules import QueueRules
 from ddcopt.simulation.running import RunningJobs
 from ddcopt.simulation.waiting import FilteredJobQueue, JobQueue
 
-_AS_BEFORE = Blocked("reservation")
+_AS_BEFORE = Blocked("reservation")  # for a job whose shape was refused earlier in the pass
 
 
-class Reservation:
-    """EASY backfilling (Lifka, 1995): jobs may pass the blocked head of the queue if they do not delay it.
-
-    The head reserves its fastest placement at the first expected end that makes room, the *shadow time*.
-    A reservation lasts for one pass. A job may start if it is expected to end by the shadow time, or if it
-    fits in what is `spare` then. With `by_shape`, a policy's refusal stands for all jobs of the same shape.
-    """
-
-    def __init__(self, state: RunState, head: int, by_shape: bool) -> None:
-        self.state = state
-        self.by_shape = by_shape
-        self.shadow_time = state.now
-        self.spare: dict[int, int] = {}  # by reserved resource
-        self._refused: set[object] = set()
-        future = Ledger(state.seen, state.free)
-        ends = [(state.expected_end(job, *held), held[1]) for job, held in state.running.items()]
-        for self.shadow_time, ending in groupby(sorted(ends, key=itemgetter(0)), itemgetter(0)):
-            for _, footprint in ending:
-                future.give_back(footprint.uses)
-            reserved = fastest_usable(future, head)
-            if reserved is not None:
-                self.spare = {
-                    resource: future.free[resource] - use for resource, use in reserved.uses.items()
-                }
-                return
-
-    def backfill(self, job: int, ask: Callable[[int], Footprint | Blocked]) -> Footprint | Blocked:
-        """The policy's answer for a job behind the head. The caller must start the job if it is placed."""
-        state = self.state
-        may_end_in_time = state.now + state.least_expected_duration(job) <= self.shadow_time
-        key = state.problem.shape_of[job], may_end_in_time
-        if key in self._refused:
-            return _AS_BEFORE
-        answer = ask(job) if may_end_in_time else self._ask_without_reserved(job, ask)
-        if isinstance(answer, Blocked):
-            if self.by_shape:
-                self._refused.add(key)
-            return answer
-        if self._runs_on(job, answer) and any(answer.uses.get(r, 0) > left for r, left in self.spare.items()):
-            answer = self._ask_without_reserved(job, ask)
-        if not isinstance(answer, Blocked):
-            self._refused.clear()
-            if self._runs_on(job, answer):
-                self.spare = {r: left - answer.uses.get(r, 0) for r, left in self.spare.items()}
-        return answer
-
-    def _runs_on(self, job: int, footprint: Footprint) -> bool:
-        return self.state.now + self.state.expected_duration(job, footprint) > self.shadow_time
-
-    def _ask_without_reserved(
-        self, job: int, ask: Callable[[int], Footprint | Blocked]
-    ) -> Footprint | Blocked:
-        """Hide from the policy what the head will need, so that it can choose among the rest."""
-        free = self.state.free
-        hidden = {
-            resource: free[resource] - left for resource, left in self.spare.items() if free[resource] > left
-        }
-        self.state.take(hidden)
-        try:
-            return ask(job)
-        finally:
-            self.state.give_back(hidden)
-
-
-class LoopStep(NamedTuple):
+class _LoopStep(NamedTuple):
     """One decision about a job. A *rescue* starts a job that the policy refuses on an idle data centre."""
 
     job: int
@@ -181,7 +117,7 @@ class EventLoop:
         """The bookings of a finished run, in the instance's order of jobs."""
         return [self.running.bookings[job] for job in range(len(self.problem.jobs))]
 
-    def steps(self) -> Iterator[LoopStep]:
+    def steps(self) -> Iterator[_LoopStep]:
         """Run, and pause at each decision before it takes effect."""
         arrivals = self._arrivals
         queue = self.queue
@@ -207,7 +143,7 @@ class EventLoop:
                 if queue:
                     yield from self._one_pass()
 
-    def _one_pass(self) -> Iterator[LoopStep]:
+    def _one_pass(self) -> Iterator[_LoopStep]:
         if self._reorders and (ready := self.caller.new_order()):
             self.queue.rearrange(ready)
         reservation = None
@@ -215,11 +151,11 @@ class EventLoop:
             if self.rules.queue == "greedy" or job == self.queue.first():
                 answer = self.caller.ask(job)
             elif self.rules.queue == "easy" and self.ledger.running:
-                reservation = reservation or Reservation(self.ledger, self.queue.first(), self._filtered)
-                answer = reservation.backfill(job, self.caller.ask)
+                reservation = reservation or _Reservation(self.caller, self.queue.first(), self._filtered)
+                answer = reservation.backfill(job)
             else:
                 break
-            yield LoopStep(job, answer)
+            yield _LoopStep(job, answer)
             if not isinstance(answer, Blocked):
                 self._start(job, answer)
             elif self.drop:
@@ -229,7 +165,7 @@ class EventLoop:
             job = self.queue.first()
             fastest = placements_of(self.problem).fastest(job)
             assert fastest is not None
-            yield LoopStep(job, fastest, is_rescue=True)
+            yield _LoopStep(job, fastest, is_rescue=True)
             self.rescued.append(job)
             self._start(job, fastest)
             self._needs_pass = True
@@ -309,3 +245,70 @@ class EventLoop:
             self._unmet[later] -= 1
             if not self._unmet[later]:
                 heappush(self._arrivals, (max(self.problem.release[later], self.ledger.now), later))
+
+
+class _Reservation:
+    """EASY backfilling (Lifka, 1995): jobs may pass the blocked head of the queue if they do not delay it.
+
+    The head reserves its fastest placement at the first expected end that makes room, the *shadow time*.
+    A reservation lasts for one pass. A job may start if it is expected to end by the shadow time, or if it
+    fits in what is `spare` then. With `by_shape`, a policy's refusal stands for all jobs of the same shape.
+    """
+
+    def __init__(self, caller: PolicyCaller, head: int, by_shape: bool) -> None:
+        self.state = state = caller.ledger
+        self.ask = caller.ask
+        self.by_shape = by_shape
+        self.shadow_time = state.now
+        self.spare: dict[int, int] = {}  # by reserved resource
+        self._refused: set[object] = set()
+        future = Ledger(state.seen, state.free)
+        ends = [(state.expected_end(job, *held), held[1]) for job, held in state.running.items()]
+        for self.shadow_time, ending in groupby(sorted(ends, key=itemgetter(0)), itemgetter(0)):
+            for _, footprint in ending:
+                future.give_back(footprint.uses)
+            reserved = fastest_usable(future, head)
+            if reserved is not None:
+                self.spare = {
+                    resource: future.free[resource] - use for resource, use in reserved.uses.items()
+                }
+                return
+
+    def backfill(self, job: int) -> Footprint | Blocked:
+        """The policy's answer for a job behind the head. The caller must start the job if it is placed."""
+        state = self.state
+        may_end_in_time = state.now + state.least_expected_duration(job) <= self.shadow_time
+        key = state.problem.shape_of[job], may_end_in_time
+        if key in self._refused:
+            return _AS_BEFORE
+        answer = self.ask(job) if may_end_in_time else self._ask_without_reserved(job)
+        if isinstance(answer, Blocked):
+            if self.by_shape:
+                self._refused.add(key)
+            return answer
+        if self._runs_on(job, answer) and min(self._spare_beside(answer).values(), default=0) < 0:
+            answer = self._ask_without_reserved(job)
+        if not isinstance(answer, Blocked):
+            self._refused.clear()
+            if self._runs_on(job, answer):
+                self.spare = self._spare_beside(answer)
+        return answer
+
+    def _spare_beside(self, footprint: Footprint) -> dict[int, int]:
+        return {resource: left - footprint.uses.get(resource, 0) for resource, left in self.spare.items()}
+
+    def _runs_on(self, job: int, footprint: Footprint) -> bool:
+        """Whether the job is expected to run past the shadow time."""
+        return self.state.now + self.state.expected_duration(job, footprint) > self.shadow_time
+
+    def _ask_without_reserved(self, job: int) -> Footprint | Blocked:
+        """Hide from the policy what the head will need, so that it can choose among the rest."""
+        free = self.state.free
+        hidden = {
+            resource: free[resource] - left for resource, left in self.spare.items() if free[resource] > left
+        }
+        self.state.take(hidden)
+        try:
+            return self.ask(job)
+        finally:
+            self.state.give_back(hidden)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from functools import cache, cached_property
 from importlib.metadata import version
-from math import ceil, log2
+from math import ceil, inf, log2
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -25,111 +25,7 @@ from ddcopt.simulation.running import Trace
 if TYPE_CHECKING:
     import pandas as pd
 
-
-def joules(trace: Trace, model: Energy) -> np.ndarray:
-    """Kabir's model. For each holding of the trace, the energy in switches and that in transceivers."""
-    topology = trace.problem.topology
-
-    @cache
-    def path(one: int, other: int) -> tuple[float, int]:
-        """The Beneš cells and the links between two pools."""
-        links = topology.links(one, other)
-        switches = {topology.parent[topology.node_of(link)] for link in links}
-        radices = (topology.datacenter.switches[node - topology.pool_count].ports for node in switches)
-        return sum(2 * log2(ports) - 1 for ports in radices if ports), len(links)
-
-    rows = []
-    for _, start, end, footprint, migration in trace.holdings:
-        pools = footprint.pools
-        flows = [(pools[one], pools[other], rate) for one, other, rate in footprint.split.flows]
-        cells = 0.0
-        carried = 0
-        for one, other, rate in [*flows, migration] if migration else flows:
-            on_path, links = path(one, other)
-            cells += on_path
-            carried += rate * links
-        rows.append((end - start, cells, carried) if end > start else (0, 0, 0))  # no time, no circuit
-    ticks, cell_count, megabits = np.array(rows, dtype=float).reshape(-1, 3).T
-    seconds = ticks * float(trace.problem.instance.tick)
-    switching = cell_count / 2 * model.switching_mw * 1e-3 * model.switching_ns * 1e-9
-    trimming = model.sharing * cell_count * model.trimming_mw * 1e-3 * seconds
-    return np.column_stack([switching + trimming, model.pj_per_bit * 1e-12 * megabits * 1e6 * seconds])
-
-
-class Usage(NamedTuple):
-    """The highest and the time-averaged load of a group of resources, as fractions of its capacity."""
-
-    peak: float
-    mean: float
-
-
-class ResourceGroups:
-    """The resources that are reported together: each kind, and the limited uplinks of each level."""
-
-    def __init__(self, problem: Problem) -> None:
-        topology = problem.topology
-        kinds: dict[str, list[int]] = {kind: list(pools) for kind, pools in topology.pools_of_kind.items()}
-        local = [topology.local_memory(pool) for pool in kinds.get("cpu", ())]
-        if any(problem.capacity[resource] for resource in local):
-            pooled = kinds.get("memory", [])
-            kinds = {"memory (local)": local, "memory (pooled)": pooled} | kinds | {"memory": local + pooled}
-        kinds = {kind: kinds[kind] for kind in sorted(kinds, key=lambda kind: (kind != "cpu", kind))}
-        kinds = {kind: pools for kind, pools in kinds.items() if any(problem.capacity[p] for p in pools)}
-        levels: dict[str, list[int]] = {}
-        for number in reversed(range(len(topology.nodes))):
-            if (node := topology.nodes[number]).bandwidth is not None:
-                level = getattr(node, "level", "pool") or f"depth {len(topology.lineage[number]) - 1}"
-                levels.setdefault(level, []).append(topology.uplink(number))
-        self.kinds = list(kinds)
-        self.levels = list(reversed(levels))
-        members = [*kinds.values(), *reversed(levels.values())]
-        free = [sum(problem.capacity[resource] for resource in group) for group in members]
-        whole = [sum(topology.bandwidth.get(r, problem.capacity[r]) for r in group) for group in members]
-        self.capacity = np.array(whole, float)
-        self.background = self.capacity - np.array(free, float)
-        self._columns: dict[int, list[int]] = {}
-        for column, group in enumerate(members):
-            for resource in group:
-                self._columns.setdefault(resource, []).append(column)
-
-    def amounts(self, footprint: Footprint) -> list[int]:
-        row = [0] * len(self.capacity)
-        for resource, amount in footprint.uses.items():
-            for column in self._columns.get(resource, ()):
-                row[column] += amount
-        return row
-
-    def timeline(self, spans: Iterable[tuple[int, int, list[int]]]) -> Timeline:
-        """The load of each group over time. The empty span gives it its columns even without jobs."""
-        return Timeline([(0, 0, [0] * len(self.capacity)), *spans], float)
-
-    def shares(self, loads: np.ndarray) -> np.ndarray:
-        return (loads + self.background) / self.capacity
-
-    def usage(self, timeline: Timeline, window: tuple[int, int]) -> tuple[dict[str, Usage], dict[str, Usage]]:
-        """By kind and by level."""
-        peaks = self.shares(timeline.peak)
-        means = self.shares(timeline.mean(*map(float, window)))
-        found = [Usage(float(peak), float(mean)) for peak, mean in zip(peaks, means, strict=True)]
-        by_level = dict(zip(self.levels, found[len(self.kinds) :], strict=True))
-        return dict(zip(self.kinds, found, strict=False)), by_level
-
-    def offers(self, problem: Problem) -> Iterable[tuple[int, int, list[int]]]:
-        """Each job from its release, on its fastest allowed placement as if it were alone."""
-        placements = placements_of(problem)
-        rows = dict[object, list[int]]()
-        for number, job in enumerate(problem.jobs):
-            if (fastest := placements.fastest(number)) is None:
-                row = [thousandths(job.demand[kind]) if kind in job.demand else 0 for kind in self.kinds]
-                yield job.release, job.release + ceil(job.work), row + [0] * len(self.levels)
-                continue
-            key = fastest.split, fastest.pools
-            if key not in rows:
-                rows[key] = self.amounts(fastest)
-            yield job.release, job.release + problem.duration(number, fastest.pace), rows[key]
-
-
-FORMAT = "ddcopt-simulation/1"
+_FORMAT = "ddcopt-simulation/1"
 SETTINGS = ("order", "queue", "durations", "used_durations")
 _POINTS_IN_JSON = 1000
 _FIGURES = (
@@ -140,11 +36,28 @@ _FIGURES = (
 _USAGES = ("utilisation", "offered_load", "link_utilisation", "offered_link_load")
 
 
+class Usage(NamedTuple):
+    """The highest and the time-averaged load of a group of resources, as fractions of its capacity."""
+
+    peak: float
+    mean: float
+
+
 class Simulation:
     """The metrics of one run of a policy, or of one schedule.
 
     Shares are fractions, times are ticks, latencies ns, power W and energy J. A mean of nothing is 0.
     """
+
+    # The rules of the queue; None for the schedule of a method that has no queue.
+    order: str | None = None
+    queue: str | None = None
+    durations: str | None = None
+    used_durations: bool | None = None
+    rescued = 0
+    decisions = 0  # calls of the policy
+    decision_seconds = 0.0  # wall time of one call, on average
+    seconds = 0.0  # wall time of the whole run
 
     def __init__(
         self,
@@ -166,15 +79,6 @@ class Simulation:
         self.blocking = _ratio(len(trace.dropped), self.offered)
         self.makespan = makespan_of(trace.bookings.values())
         self.dynamics: dict[str, float] = trace.counts  # migrations, resizes; empty in the exact problem
-        # The rules of the queue; None for the schedule of a method that has no queue.
-        self.order: str | None = None
-        self.queue: str | None = None
-        self.durations: str | None = None
-        self.used_durations: bool | None = None
-        self.rescued = 0
-        self.decisions = 0  # calls of the policy
-        self.decision_seconds = 0.0  # wall time of one call, on average
-        self.seconds = 0.0  # wall time of the whole run
 
     @cached_property
     def dropped(self) -> dict[str, str]:
@@ -183,7 +87,9 @@ class Simulation:
 
     @cached_property
     def blocking_by_cause(self) -> dict[str, float]:
-        return {cause: n / self.offered for cause, n in Counter(self._trace.dropped.values()).most_common()}
+        return {
+            cause: jobs / self.offered for cause, jobs in Counter(self._trace.dropped.values()).most_common()
+        }
 
     @cached_property
     def schedule(self) -> tuple[ScheduledJob, ...]:
@@ -204,12 +110,13 @@ class Simulation:
 
     @cached_property
     def mean_duration(self) -> float:
-        return _ratio(sum(b.end - b.start for b in self._trace.bookings.values()), self.admitted)
+        return _ratio(sum(end - start for start, end, _ in self._trace.bookings.values()), self.admitted)
 
     @cached_property
     def mean_wait(self) -> float:
         release = self._problem.release
-        return _ratio(sum(b.start - release[job] for job, b in self._trace.bookings.items()), self.admitted)
+        waits = (booking.start - release[job] for job, booking in self._trace.bookings.items())
+        return _ratio(sum(waits), self.admitted)
 
     @property
     def qos_violations(self) -> int:
@@ -252,22 +159,22 @@ class Simulation:
     @property
     def mean_power(self) -> float:
         """Over the same time as the mean utilisation."""
-        return float(self._power.mean(*map(float, self._window)))
+        return float(self._power.mean(*self._window))
 
     @cached_property
     def energy_per_core_second(self) -> float:
         jobs = self.instance.jobs
-        bookings = self._trace.bookings
-        core_ticks = sum(jobs[job].demand.get("cpu", 0) * (b.end - b.start) for job, b in bookings.items())
+        bookings = self._trace.bookings.items()
+        core_ticks = sum(jobs[job].demand.get("cpu", 0) * (end - start) for job, (start, end, _) in bookings)
         return _ratio(self.energy, float(core_ticks * self.instance.tick))
 
     def speed_up(self, baseline: "Simulation | Result") -> float:
         """Eq. 10: the baseline's makespan over this one, both from the first release."""
         if baseline.makespan is None or self.blocking or getattr(baseline, "blocking", 0):
             raise InputError("a speed-up compares runs that finish every job; use on_block='wait' for both")
-        first_release = min((job.release for job in self.instance.jobs), default=0)
+        first_release = min(self._problem.release, default=0)
         if self.makespan == first_release:
-            return float("inf") if baseline.makespan > first_release else 1.0
+            return inf if baseline.makespan > first_release else 1.0
         return (baseline.makespan - first_release) / (self.makespan - first_release)
 
     def summary(self) -> dict[str, Any]:
@@ -284,7 +191,7 @@ class Simulation:
         import pandas as pd
 
         trace = self._trace
-        energy = np.bincount([s.job for s in trace.holdings], self._joules.sum(axis=1), self.offered)
+        energy = np.bincount([held.job for held in trace.holdings], self._joules.sum(axis=1), self.offered)
         kinds = in_kind_order(kind for shape in self._problem.shapes for kind in shape.job.demand)
         types = {"start": "Int64", "end": "Int64", "wait": "Int64", "remote_share": "float"}
         types |= {"latency": "float", "inter_rack": "boolean", "late": "boolean", "energy": "float"}
@@ -308,10 +215,13 @@ class Simulation:
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "format": FORMAT,
+            "format": _FORMAT,
             **self._head(),
             "blocking_by_cause": self.blocking_by_cause,
-            **{name: {k: usage._asdict() for k, usage in getattr(self, name).items()} for name in _USAGES},
+            **{
+                name: {group: usage._asdict() for group, usage in getattr(self, name).items()}
+                for name in _USAGES
+            },
             "dynamics": self.dynamics,
             "digest": self.instance.digest,
             "options": {"energy": asdict(self._energy_model)} | self._dynamics,
@@ -336,13 +246,14 @@ class Simulation:
         return names | {name: getattr(self, name) for name in (*_FIGURES, *SETTINGS)}
 
     @cached_property
-    def _window(self) -> tuple[int, int]:
+    def _window(self) -> tuple[float, float]:
+        """The time over which means are taken."""
         release = self._problem.release or [0]
-        return min(release), max(release) if self.on_block == "drop" else self.makespan
+        return float(min(release)), float(max(release) if self.on_block == "drop" else self.makespan)
 
     @cached_property
-    def _groups(self) -> ResourceGroups:
-        return ResourceGroups(self._problem)
+    def _groups(self) -> "_ResourceGroups":
+        return _ResourceGroups(self._problem)
 
     @cached_property
     def _held(self) -> Timeline:
@@ -356,7 +267,7 @@ class Simulation:
 
     @cached_property
     def _joules(self) -> np.ndarray:
-        return joules(self._trace, self._energy_model)
+        return _joules_by_holding(self._trace, self._energy_model)
 
     @cached_property
     def _power(self) -> Timeline:
@@ -371,11 +282,13 @@ class Simulation:
     def _across_racks(self) -> set[int]:
         rack = self._problem.topology.rack
         holdings = self._trace.holdings
-        return {s.job for s in holdings if len({rack[pool] for pool in s.footprint.pools} - {NONE}) > 1}
+        return {
+            held.job for held in holdings if len({rack[pool] for pool in held.footprint.pools} - {NONE}) > 1
+        }
 
     @cached_property
     def _late(self) -> set[int]:
-        ends = ((job, self.instance.jobs[job].due, b.end) for job, b in self._trace.bookings.items())
+        ends = ((job, self.instance.jobs[job].due, end) for job, (_, end, _) in self._trace.bookings.items())
         return {job for job, due, end in ends if due is not None and end > due}
 
     def _series(self, points: int | None) -> dict[str, np.ndarray]:
@@ -406,6 +319,105 @@ class Simulation:
         names = [f"utilisation.{kind}" for kind in groups.kinds]
         names += [f"link_utilisation.{level}" for level in groups.levels]
         return series | dict(zip(names, groups.shares(self._held.at(times)).T, strict=True))
+
+
+class _ResourceGroups:
+    """The resources that are reported together: each kind, and the limited uplinks of each level."""
+
+    def __init__(self, problem: Problem) -> None:
+        topology = problem.topology
+        kinds = topology.pools_of_kind
+        local = [topology.local_memory(pool) for pool in kinds.get("cpu", ())]
+        if any(problem.capacity[resource] for resource in local):
+            pooled = kinds.get("memory", [])
+            kinds = {"memory (local)": local, "memory (pooled)": pooled} | kinds | {"memory": local + pooled}
+        present = (kind for kind in kinds if any(problem.capacity[resource] for resource in kinds[kind]))
+        self.kinds = sorted(present, key=lambda kind: (kind != "cpu", kind))
+        levels: dict[str, list[int]] = {}
+        for number in reversed(range(len(topology.nodes))):
+            if (node := topology.nodes[number]).bandwidth is not None:
+                level = getattr(node, "level", "pool") or f"depth {len(topology.lineage[number]) - 1}"
+                levels.setdefault(level, []).append(topology.uplink(number))
+        self.levels = list(reversed(levels))
+        members = [*(kinds[kind] for kind in self.kinds), *reversed(levels.values())]
+        free = [sum(problem.capacity[resource] for resource in group) for group in members]
+        whole = [sum(topology.bandwidth.get(r, problem.capacity[r]) for r in group) for group in members]
+        self.capacity = np.array(whole, float)
+        self.background = self.capacity - np.array(free, float)
+        self._columns: dict[int, list[int]] = {}
+        for column, group in enumerate(members):
+            for resource in group:
+                self._columns.setdefault(resource, []).append(column)
+
+    def amounts(self, footprint: Footprint) -> list[int]:
+        """What the footprint takes of each group: the kinds, and then the levels."""
+        row = [0] * len(self.capacity)
+        for resource, amount in footprint.uses.items():
+            for column in self._columns.get(resource, ()):
+                row[column] += amount
+        return row
+
+    def timeline(self, spans: Iterable[tuple[int, int, list[int]]]) -> Timeline:
+        """The load of each group over time. The empty span gives it its columns even without jobs."""
+        return Timeline([(0, 0, [0] * len(self.capacity)), *spans], float)
+
+    def shares(self, loads: np.ndarray) -> np.ndarray:
+        """The loads of the groups, with their background, as fractions of their capacity."""
+        return (loads + self.background) / self.capacity
+
+    def usage(
+        self, timeline: Timeline, window: tuple[float, float]
+    ) -> tuple[dict[str, Usage], dict[str, Usage]]:
+        """By kind and by level."""
+        peaks = self.shares(timeline.peak)
+        means = self.shares(timeline.mean(*window))
+        found = [Usage(float(peak), float(mean)) for peak, mean in zip(peaks, means, strict=True)]
+        by_level = dict(zip(self.levels, found[len(self.kinds) :], strict=True))
+        return dict(zip(self.kinds, found, strict=False)), by_level
+
+    def offers(self, problem: Problem) -> Iterable[tuple[int, int, list[int]]]:
+        """Each job from its release, on its fastest allowed placement as if it were alone."""
+        placements = placements_of(problem)
+        rows: dict[object, list[int]] = {}
+        for number, job in enumerate(problem.jobs):
+            if (fastest := placements.fastest(number)) is None:
+                row = [thousandths(job.demand[kind]) if kind in job.demand else 0 for kind in self.kinds]
+                yield job.release, job.release + ceil(job.work), row + [0] * len(self.levels)
+                continue
+            key = fastest.split, fastest.pools
+            if key not in rows:
+                rows[key] = self.amounts(fastest)
+            yield job.release, job.release + problem.duration(number, fastest.pace), rows[key]
+
+
+def _joules_by_holding(trace: Trace, model: Energy) -> np.ndarray:
+    """Kabir's model. For each holding of the trace, the energy in switches and that in transceivers."""
+    topology = trace.problem.topology
+
+    @cache
+    def path(one: int, other: int) -> tuple[float, int]:
+        """The Beneš cells and the links between two pools."""
+        links = topology.links(one, other)
+        switches = {topology.parent[topology.node_of(link)] for link in links}
+        radices = (topology.datacenter.switches[node - topology.pool_count].ports for node in switches)
+        return sum(2 * log2(ports) - 1 for ports in radices if ports), len(links)
+
+    rows = []
+    for _, start, end, footprint, migration in trace.holdings:
+        pools = footprint.pools
+        flows = [(pools[one], pools[other], rate) for one, other, rate in footprint.split.flows]
+        cells = 0.0
+        carried = 0
+        for one, other, rate in [*flows, migration] if migration else flows:
+            on_path, links = path(one, other)
+            cells += on_path
+            carried += rate * links
+        rows.append((end - start, cells, carried) if end > start else (0, 0, 0))  # no time, no circuit
+    ticks, cell_count, megabits = np.array(rows, dtype=float).reshape(-1, 3).T
+    seconds = ticks * float(trace.problem.instance.tick)
+    switching = cell_count / 2 * model.switching_mw * 1e-3 * model.switching_ns * 1e-9
+    trimming = model.sharing * cell_count * model.trimming_mw * 1e-3 * seconds
+    return np.column_stack([switching + trimming, model.pj_per_bit * 1e-12 * megabits * 1e6 * seconds])
 
 
 def _ratio(part: float, whole: float) -> float:

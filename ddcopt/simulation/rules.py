@@ -12,9 +12,9 @@ from ddcopt.problem.fields import THOUSANDTH, exact_number
 from ddcopt.problem.instance import Job
 from ddcopt.problem.limits import MAX_TIME
 
-DISCIPLINES = ("greedy", "fcfs", "easy")
-UNKNOWN_WORK = Decimal(1000)  # what every job's work appears to be when durations are unknown
-_LARGEST_FACTOR = 1000
+_DISCIPLINES = ("greedy", "fcfs", "easy")
+_UNKNOWN_WORK = Decimal(1000)  # what every job's work appears to be when durations are unknown
+_LARGEST_FACTOR = 1000  # by which an estimate may exceed the work
 
 
 @dataclass(frozen=True)
@@ -39,23 +39,19 @@ class QueueRules:
             object.__setattr__(self, "order", text if ":" in text else text.lower().replace("_", "-"))
         find_order(self.order)
         object.__setattr__(self, "queue", str(self.queue).strip().lower())
-        if self.queue not in DISCIPLINES:
+        if self.queue not in _DISCIPLINES:
             raise InputError(
-                f"unknown queue {self.queue!r}: choose from {', '.join(DISCIPLINES)}"
-                + did_you_mean(self.queue, DISCIPLINES)
+                f"unknown queue {self.queue!r}: choose from {', '.join(_DISCIPLINES)}"
+                + did_you_mean(self.queue, _DISCIPLINES)
             )
         object.__setattr__(self, "durations", _checked_durations(str(self.durations)))
 
-    @property
-    def order_name(self) -> str:
-        """The order as tables show it."""
-        if isinstance(self.order, str):
-            return self.order
-        return getattr(self.order, "__name__", type(self.order).__name__)
-
     def as_text(self) -> dict[str, str]:
         """The order, the discipline and the durations, by the names of their options."""
-        return {"order": self.order_name, "queue": self.queue, "durations": self.durations}
+        order = self.order
+        if not isinstance(order, str):
+            order = getattr(order, "__name__", type(order).__name__)
+        return {"order": order, "queue": self.queue, "durations": self.durations}
 
     def changed(self) -> dict[str, str]:
         """Those of `as_text` that are not at their default."""
@@ -76,7 +72,7 @@ class QueueRules:
         Its sensitivity is scaled with its work, so that it shows the slowdown and not the true duration.
         """
         if self.durations == "unknown":
-            work = UNKNOWN_WORK
+            work = _UNKNOWN_WORK
             estimate = None
         else:
             most = Decimal(self.durations.partition(":")[2])
@@ -86,7 +82,7 @@ class QueueRules:
         sensitivity = (
             min(job.sensitivity * work / job.work, Decimal(MAX_TIME)) if job.work else job.sensitivity
         )
-        return job.model_copy(update={"work": work, "sensitivity": sensitivity, "estimate": estimate})
+        return job.replace(work=work, sensitivity=sensitivity, estimate=estimate)
 
 
 def _checked_durations(text: str) -> str:

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from ddcopt.heuristics.state import RunState
 from ddcopt.problem.tables import Booking, Footprint, Problem
 
+Migration = tuple[int, int, int]  # a flow of pages: cpu pool, memory pool, rate
+
 
 class Holding(NamedTuple):
     """A time over which a job holds the same resources. Without dynamics a job has one."""
@@ -19,7 +21,7 @@ class Holding(NamedTuple):
     start: int
     end: int
     footprint: Footprint
-    migration: tuple[int, int, int] | None = None  # a flow of pages: cpu pool, memory pool, rate
+    migration: Migration | None = None
 
 
 @dataclass
@@ -37,9 +39,8 @@ class Trace:
 def fixed_trace(problem: Problem, bookings: dict[int, Booking]) -> Trace:
     """The trace of a run without dynamics, in which every job keeps its booking."""
     holdings = [Holding(job, *booking) for job, booking in bookings.items()]
-    paces = {booking.footprint.pace for booking in bookings.values()}
-    latency = {pace: float(pace.latency) for pace in paces}
-    return Trace(problem, bookings, holdings, {job: latency[b.footprint.pace] for job, b in bookings.items()})
+    latencies = {job: float(booking.footprint.pace.latency) for job, booking in bookings.items()}
+    return Trace(problem, bookings, holdings, latencies)
 
 
 class RunningJobs:
@@ -80,6 +81,7 @@ class RunningJobs:
         return ended
 
     def trace(self) -> Trace:
+        """The record of a finished run."""
         return fixed_trace(self.problem, self.bookings)
 
 
@@ -95,7 +97,7 @@ class ActiveJob:
     latency: float
     life_left: float = 1.0  # at `timed_at`
     latency_ticks: float = 0.0  # up to `timed_at`
-    migration: tuple[int, int, int] | None = None
+    migration: Migration | None = None
     migration_end: int = 0
 
 
@@ -147,9 +149,8 @@ class ChangingJobs(RunningJobs):
             mechanism.started(active)
         return True
 
-    def change(
-        self, job: ActiveJob, footprint: Footprint, migration: tuple[int, int, int] | None = None
-    ) -> None:
+    def change(self, job: ActiveJob, footprint: Footprint, migration: Migration | None = None) -> None:
+        """Let the job hold another footprint from now on."""
         self._give_back(job)
         job.footprint = footprint
         job.migration = migration

@@ -17,7 +17,7 @@ from ddcopt.heuristics.state import RunState
 from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance, Job
-from ddcopt.problem.optics import Energy as Energy
+from ddcopt.problem.optics import Energy
 from ddcopt.problem.result import Result
 from ddcopt.problem.tables import Problem, schedule_of
 from ddcopt.simulation.dynamics import Migrator, Resizer, Resizing, Tiering
@@ -118,11 +118,10 @@ def steps(
 ) -> Iterator[Decision]:
     """The run of `simulate`, one decision at a time. Each takes effect when the next is asked for."""
     rules = QueueRules(order, queue, durations, seed)
-    return _decisions(
-        _event_loop(
-            load(instance), policy, on_block, rules, live_congestion, tiering, resizing, ask_about_all=True
-        )
+    loop = _event_loop(
+        load(instance), policy, on_block, rules, live_congestion, tiering, resizing, ask_about_all=True
     )
+    return _decisions(loop)
 
 
 def measure(
@@ -150,7 +149,8 @@ def measure(
 
 def _decisions(loop: EventLoop) -> Iterator[Decision]:
     for number, answer, rescued in loop.steps():
-        placement = cause = None
+        placement = None
+        cause = None
         if isinstance(answer, Blocked):
             cause = loop.caller.cause(number, answer)
         else:

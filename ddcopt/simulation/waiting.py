@@ -1,9 +1,9 @@
-"""The ready jobs, in the order in which a policy is asked about them."""
+"""The queue of ready jobs, and the filter that spares a policy the jobs that cannot start."""
 
 from array import array
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache, reduce
 from operator import or_
 
@@ -15,6 +15,7 @@ from ddcopt.problem.pool_sets import (
     NO_MEMORY_POOL,
     ROUNDING,
     PathEnd,
+    PoolSet,
     flags_of,
     latency_between,
     members,
@@ -23,186 +24,8 @@ from ddcopt.problem.pool_sets import (
 )
 from ddcopt.problem.topology import NONE, in_kind_order
 
-Rows = int
+_Rows = int  # a set of rows of the `_SplitTable`, as bits
 _CACHED_BITS = 2**27  # for each column of the table
-
-
-def _at_most(column: np.ndarray) -> Callable[[int], Rows]:
-    """A function from a limit to the rows whose value in the column is at most that."""
-    values = np.unique(column).tolist()
-
-    @lru_cache(maxsize=_CACHED_BITS // len(column))
-    def among_smallest(count: int) -> Rows:
-        return set_where(column <= values[count - 1]) if count else 0
-
-    return lambda limit: among_smallest(bisect_right(values, limit))
-
-
-class _SplitTable:
-    """What each split needs. It has a row for every shape at every share, one shape after another."""
-
-    def __init__(self, state: RunState) -> None:
-        problem = state.problem
-        self.shares = max(len(shape.shares) for shape in problem.shapes)
-        self.size = self.shares * len(problem.shapes)
-        self.kinds = in_kind_order(kind for shape in problem.shapes for kind in shape.job.demand)
-        amounts, traffic, rates = ({kind: np.zeros(self.size, int) for kind in self.kinds} for _ in range(3))
-        local_memory = np.zeros(self.size, int)
-        limit = np.zeros(self.size)
-        weights = np.zeros((self.size, 2))
-        self._by_labels: dict[tuple[str, tuple[str, ...]], list[int]] = defaultdict(list)
-        for row in range(self.size):
-            shape = problem.shapes[row // self.shares]
-            fit = Fit(state, shape.splits[min(row % self.shares, len(shape.shares) - 1)])
-            for (kind, own), amount in zip(fit.own_traffic().items(), fit.split.amounts, strict=True):
-                amounts[kind][row] = amount
-                traffic[kind][row] = own
-            for _, kind, rate in fit.flows:
-                rates[kind][row] = rate
-            for kind_and_labels in shape.job.requires.items():
-                self._by_labels[kind_and_labels].append(row)
-            local_memory[row] = fit.split.local_memory
-            limit[row] = fit.limit
-            weights[row] = fit.weights
-            state.stop_if_told()
-        self.needing = defaultdict(int, {kind: set_where(amounts[kind] > 0) for kind in self.kinds})
-        self.amount = {kind: _at_most(amounts[kind]) for kind in self.kinds}
-        self.own_traffic = {kind: _at_most(traffic[kind]) for kind in self.kinds}
-        self.rate = {kind: _at_most(rates[kind]) for kind in self.kinds}  # of the flow that ends at the kind
-        self.local_memory = _at_most(local_memory)
-        self.near = cache(
-            lambda host, memory: set_where(latency_between(weights.T, host, memory) * (1 - ROUNDING) <= limit)
-        )
-        self.labelled = cache(self._labelled)
-
-    def _labelled(self, kind: str, labels: tuple[str, ...]) -> Rows:
-        """The rows that a pool with these labels can serve."""
-        served = np.ones(self.size, bool)
-        for (required_of, wanted), rows in self._by_labels.items():
-            if required_of == kind and set(wanted).isdisjoint(labels):
-                served[rows] = False
-        return set_where(served)
-
-
-class QueueFilter:
-    """Follows a run, and says for all shapes at once which may have a usable placement now.
-
-    `Fit` asks which pools can hold one split. This asks the reverse, which splits a pool can hold. A split
-    is a *row*, and a set of rows is the bits of an integer. The filter weighs each flow alone, and `within`
-    apart from the flows. So it may pass a shape that has no usable placement, but holds back none that has.
-    """
-
-    def __init__(self, state: RunState) -> None:
-        self.state = state
-        self.topology = topology = state.topology
-        self.bounds = pace_bounds(state.problem)
-        if _SplitTable not in state.problem.derived:
-            state.problem.derived[_SplitTable] = _SplitTable(state)
-        self.table: _SplitTable = state.problem.derived[_SplitTable]
-        switches = [node for node in topology.bottom_up if node >= topology.pool_count]
-        self._uplinks = [(node, topology.parent[node]) for node in switches if topology.parent[node] != NONE]
-        self._near_at = {switch: self._near_through(switch) for switch in switches}
-        # The rows that each pool and its uplink can hold:
-        self._held_by: list[Rows] = [0] * topology.pool_count
-        self._seen = np.full_like(state.free_array, -1)
-
-    def hopeful_shapes(self) -> np.ndarray:
-        """By shape, whether it may have a usable placement."""
-        table = self.table
-        self._catch_up()
-        rows = (1 << table.size) - 1
-        below = {kind: self._right_below(kind) for kind in table.kinds}
-        for kind in table.kinds:
-            rows &= reduce(or_, below[kind].values(), ~table.needing[kind])
-        hosts = below.get("cpu", {})
-        remote = table.needing["memory"]
-        for kind in reversed(table.kinds):  # storage narrows down the memory pools before they count
-            if kind == "cpu" or not rows & table.needing[kind]:
-                continue
-            reach = self._reach(kind, below[kind])
-            exempt = ~table.needing[kind] | below[kind].get(NONE, 0)
-            if kind == "storage" and remote:
-                for switch in below["memory"]:
-                    below["memory"][switch] &= reach[switch] | exempt
-                exempt |= remote
-            for switch in hosts:
-                hosts[switch] &= reach[switch] | exempt
-            if self.state.sets.confined & self.state.sets.eligible(kind, None):
-                serving = self._serving(kind)
-                for switch in hosts:
-                    hosts[switch] &= serving[switch] | serving[NONE] | ~table.needing[kind]
-        rows &= reduce(or_, hosts.values(), ~table.needing["cpu"])
-        passing = np.zeros(table.size // table.shares, bool)
-        passing[flags_of(rows, table.size).nonzero()[0] // table.shares] = True
-        return passing
-
-    def _catch_up(self) -> None:
-        """Work out again what each pool can hold, if something of it was taken or given back."""
-        table = self.table
-        topology = self.topology
-        free = self.state.free
-        changed = (self.state.free_array != self._seen).nonzero()[0].tolist()
-        for pool in set(map(topology.node_of, changed)):
-            if pool >= topology.pool_count or topology.pools[pool].kind not in table.kinds:
-                continue
-            kind = topology.pools[pool].kind
-            labels = topology.pools[pool].labels
-            rows = table.amount[kind](free[pool]) & table.labelled(kind, labels)
-            rows &= table.own_traffic[kind](free[topology.uplink(pool)])
-            if kind == "cpu":
-                rows &= table.local_memory(free[topology.local_memory(pool)])
-                rows &= table.needing["memory"] | table.near(self.bounds.end(pool, NONE), NO_MEMORY_POOL)
-            self._held_by[pool] = rows
-            self.state.stop_if_told()
-        self._seen[:] = self.state.free_array
-
-    def _right_below(self, kind: str) -> dict[int, Rows]:
-        """By switch (NONE for root pools), the rows that one of the pools right below it can hold."""
-        found = defaultdict[int, Rows](int)
-        parent = self.topology.parent
-        for pool in self.topology.pools_of_kind.get(kind, ()):
-            found[parent[pool]] |= self._held_by[pool]
-        return found
-
-    def _serving(self, kind: str) -> dict[int, Rows]:
-        """By switch, the rows that a pool `within` it or one above it can hold; by NONE, any other pool."""
-        found = defaultdict[int, Rows](int)
-        for pool in self.topology.pools_of_kind[kind]:
-            found[self.topology.within[pool]] |= self._held_by[pool]
-        for node, parent in reversed(self._uplinks):
-            found[node] |= found[parent]
-        return found
-
-    def _reach(self, kind: str, right_below: dict[int, Rows]) -> dict[int, Rows]:
-        """By switch, the rows whose flow can get from there to a pool of the kind."""
-        rate = self.table.rate[kind]
-        free = self.state.free
-        uplink = self.topology.uplink
-        passing = [(node, parent, rate(free[uplink(node)])) for node, parent in self._uplinks]
-        reach = defaultdict(int, right_below)
-        for node, parent, rows in passing:
-            reach[parent] |= reach[node] & rows
-        if kind == "memory":
-            for node in reach:
-                reach[node] &= self._near_at[node]
-        for node, parent, rows in reversed(passing):
-            reach[node] |= reach[parent] & rows
-        return reach
-
-    def _near_through(self, switch: int) -> Rows:
-        """The rows whose latency limit some cpu–memory path that turns at the switch may keep."""
-        sets = self.state.sets
-        depth = len(self.topology.lineage[switch]) - 1
-        hosts, memories = (sets.below(switch) & sets.eligible(kind, None) for kind in ("cpu", "memory"))
-        if not hosts or not memories:
-            return 0
-        return self.table.near(*(self._best_end(members(pools), depth) for pools in (hosts, memories)))
-
-    def _best_end(self, pools: Iterable[int], depth: int) -> PathEnd:
-        ends = [self.bounds.end(pool, depth) for pool in pools]
-        return PathEnd(*map(min, zip(*ends, strict=True)))
-
-
 # One use of the filter costs about as much as this many calls of a policy, and one more for this many pools.
 _CALLS_PER_FILTERING = 3
 _POOLS_PER_CALL = 60
@@ -299,3 +122,178 @@ class FilteredJobQueue(JobQueue):
             self._filter = self._filter or QueueFilter(self._state)
             worth_it = worth_it[self._filter.hopeful_shapes()[self._shape_at[worth_it]]]
         yield from np.sort(worth_it).tolist()
+
+
+class QueueFilter:
+    """Follows a run, and says for all shapes at once which may have a usable placement now.
+
+    `Fit` asks which pools can hold one split. This asks the reverse, which splits a pool can hold. A split
+    is a *row*, and a set of rows is the bits of an integer. The filter weighs each flow alone, and `within`
+    apart from the flows. So it may pass a shape that has no usable placement, but holds back none that has.
+    """
+
+    def __init__(self, state: RunState) -> None:
+        self.state = state
+        self.topology = topology = state.topology
+        self.bounds = pace_bounds(state.problem)
+        if _SplitTable not in state.problem.derived:
+            state.problem.derived[_SplitTable] = _SplitTable(state)
+        self.table: _SplitTable = state.problem.derived[_SplitTable]
+        switches = [node for node in topology.bottom_up if node >= topology.pool_count]
+        self._uplinks = [(node, topology.parent[node]) for node in switches if topology.parent[node] != NONE]
+        self._near_at = {switch: self._near_through(switch) for switch in switches}
+        # The rows that each pool and its uplink can hold:
+        self._held_by: list[_Rows] = [0] * topology.pool_count
+        self._seen = np.full_like(state.free_array, -1)
+
+    def hopeful_shapes(self) -> np.ndarray:
+        """By shape, whether it may have a usable placement."""
+        table = self.table
+        self._catch_up()
+        rows = (1 << table.size) - 1
+        below = {kind: self._right_below(kind) for kind in table.kinds}
+        for kind in table.kinds:
+            rows &= reduce(or_, below[kind].values(), ~table.needing[kind])
+        hosts = below.get("cpu", {})
+        remote = table.needing["memory"]
+        for kind in reversed(table.kinds):  # storage narrows down the memory pools before they count
+            if kind == "cpu" or not rows & table.needing[kind]:
+                continue
+            reach = self._reach(kind, below[kind])
+            exempt = ~table.needing[kind] | below[kind].get(NONE, 0)
+            if kind == "storage" and remote:
+                for switch in below["memory"]:
+                    below["memory"][switch] &= reach[switch] | exempt
+                exempt |= remote
+            for switch in hosts:
+                hosts[switch] &= reach[switch] | exempt
+            if self.state.sets.confined & self.state.sets.eligible(kind, None):
+                serving = self._serving(kind)
+                for switch in hosts:
+                    hosts[switch] &= serving[switch] | serving[NONE] | ~table.needing[kind]
+        rows &= reduce(or_, hosts.values(), ~table.needing["cpu"])
+        passing = np.zeros(table.size // table.shares, bool)
+        passing[flags_of(rows, table.size).nonzero()[0] // table.shares] = True
+        return passing
+
+    def _catch_up(self) -> None:
+        """Work out again what each pool can hold, if something of it was taken or given back."""
+        table = self.table
+        topology = self.topology
+        free = self.state.free
+        changed = (self.state.free_array != self._seen).nonzero()[0].tolist()
+        for pool in set(map(topology.node_of, changed)):
+            if pool >= topology.pool_count or topology.pools[pool].kind not in table.kinds:
+                continue
+            kind = topology.pools[pool].kind
+            rows = table.amount[kind](free[pool]) & table.labelled(kind, topology.pools[pool].labels)
+            rows &= table.own_traffic[kind](free[topology.uplink(pool)])
+            if kind == "cpu":
+                rows &= table.local_memory(free[topology.local_memory(pool)])
+                rows &= table.needing["memory"] | table.near(self.bounds.end(pool, NONE), NO_MEMORY_POOL)
+            self._held_by[pool] = rows
+            self.state.stop_if_told()
+        self._seen[:] = self.state.free_array
+
+    def _right_below(self, kind: str) -> dict[int, _Rows]:
+        """By switch (NONE for root pools), the rows that one of the pools right below it can hold."""
+        found = defaultdict[int, _Rows](int)
+        parent = self.topology.parent
+        for pool in self.topology.pools_of_kind.get(kind, ()):
+            found[parent[pool]] |= self._held_by[pool]
+        return found
+
+    def _serving(self, kind: str) -> dict[int, _Rows]:
+        """By switch, the rows that a pool `within` it or one above it can hold; by NONE, any other pool."""
+        found = defaultdict[int, _Rows](int)
+        for pool in self.topology.pools_of_kind[kind]:
+            found[self.topology.within[pool]] |= self._held_by[pool]
+        for node, parent in reversed(self._uplinks):
+            found[node] |= found[parent]
+        return found
+
+    def _reach(self, kind: str, right_below: dict[int, _Rows]) -> dict[int, _Rows]:
+        """By switch, the rows whose flow can get from there to a pool of the kind."""
+        rate = self.table.rate[kind]
+        free = self.state.free
+        uplink = self.topology.uplink
+        passing = [(node, parent, rate(free[uplink(node)])) for node, parent in self._uplinks]
+        reach = defaultdict(int, right_below)
+        for node, parent, rows in passing:
+            reach[parent] |= reach[node] & rows
+        if kind == "memory":
+            for node in reach:
+                reach[node] &= self._near_at[node]
+        for node, parent, rows in reversed(passing):
+            reach[node] |= reach[parent] & rows
+        return reach
+
+    def _near_through(self, switch: int) -> _Rows:
+        """The rows whose latency limit some cpu–memory path that turns at the switch may keep."""
+        sets = self.state.sets
+        depth = len(self.topology.lineage[switch]) - 1
+        hosts, memories = (sets.below(switch) & sets.eligible(kind, None) for kind in ("cpu", "memory"))
+        if not hosts or not memories:
+            return 0
+        return self.table.near(self._best_end(hosts, depth), self._best_end(memories, depth))
+
+    def _best_end(self, pools: PoolSet, depth: int) -> PathEnd:
+        ends = [self.bounds.end(pool, depth) for pool in members(pools)]
+        return PathEnd(*map(min, zip(*ends, strict=True)))
+
+
+class _SplitTable:
+    """What each split needs. It has a row for every shape at every share, one shape after another."""
+
+    def __init__(self, state: RunState) -> None:
+        problem = state.problem
+        self.shares = max(len(shape.shares) for shape in problem.shapes)
+        self.size = self.shares * len(problem.shapes)
+        self.kinds = in_kind_order(kind for shape in problem.shapes for kind in shape.job.demand)
+        amounts, traffic, rates = ({kind: np.zeros(self.size, int) for kind in self.kinds} for _ in range(3))
+        local_memory = np.zeros(self.size, int)
+        limit = np.zeros(self.size)
+        weights = np.zeros((self.size, 2))
+        self._by_labels: dict[tuple[str, tuple[str, ...]], list[int]] = defaultdict(list)
+        for row in range(self.size):
+            shape = problem.shapes[row // self.shares]
+            fit = Fit(state, shape.splits[min(row % self.shares, len(shape.shares) - 1)])
+            for (kind, own), amount in zip(fit.own_traffic().items(), fit.split.amounts, strict=True):
+                amounts[kind][row] = amount
+                traffic[kind][row] = own
+            for _, kind, rate in fit.flows:
+                rates[kind][row] = rate
+            for kind_and_labels in shape.job.requires.items():
+                self._by_labels[kind_and_labels].append(row)
+            local_memory[row] = fit.split.local_memory
+            limit[row] = fit.limit
+            weights[row] = fit.weights
+            state.stop_if_told()
+        self.needing = defaultdict(int, {kind: set_where(amounts[kind] > 0) for kind in self.kinds})
+        self.amount = {kind: _at_most(amounts[kind]) for kind in self.kinds}
+        self.own_traffic = {kind: _at_most(traffic[kind]) for kind in self.kinds}
+        self.rate = {kind: _at_most(rates[kind]) for kind in self.kinds}  # of the flow that ends at the kind
+        self.local_memory = _at_most(local_memory)
+        self.near = cache(
+            lambda host, memory: set_where(latency_between(weights.T, host, memory) * (1 - ROUNDING) <= limit)
+        )
+        self.labelled = cache(self._labelled)
+
+    def _labelled(self, kind: str, labels: tuple[str, ...]) -> _Rows:
+        """The rows that a pool with these labels can serve."""
+        served = np.ones(self.size, bool)
+        for (required_of, wanted), rows in self._by_labels.items():
+            if required_of == kind and set(wanted).isdisjoint(labels):
+                served[rows] = False
+        return set_where(served)
+
+
+def _at_most(column: np.ndarray) -> Callable[[int], _Rows]:
+    """A function from a limit to the rows whose value in the column is at most that."""
+    values = np.unique(column).tolist()
+
+    @lru_cache(maxsize=_CACHED_BITS // len(column))
+    def among_smallest(count: int) -> _Rows:
+        return set_where(column <= values[count - 1]) if count else 0
+
+    return lambda limit: among_smallest(bisect_right(values, limit))
