@@ -28,12 +28,14 @@ from typing import Any, Self
 from ddcopt.backends import child_guard
 from ddcopt.errors import InputError, UnsoundResult
 
-Send = Callable[[Any], None]
+Send = Callable[[Any], None]  # takes one message of a child
 
 _POLL_SECONDS = 0.02
 _DRAIN_SECONDS = 0.05  # for the messages that are under way at a stop or a death
 _EXIT_SECONDS = 2.0  # for a child that has closed its pipe to exit by itself
 _ERROR_OUTPUT_BYTES = 20_000
+# The kept child, by the id of the process that owns it, so that a fork starts its own.
+_idle: dict[int, "ChildProcess"] = {}
 
 
 class ChildDied(Exception):
@@ -61,8 +63,10 @@ class ChildProcess:
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
         self.scratch = Path(tempfile.mkdtemp(prefix="ddcopt-"))
         variables = {
+            **os.environ,
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
             "TMPDIR": str(self.scratch),
+            **(environment or {}),
         }
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
@@ -70,7 +74,7 @@ class ChildProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
-            env={**os.environ, **variables, **(environment or {})},
+            env=variables,
             start_new_session=True,  # out of reach of the terminal's Ctrl-C, and one group with its solver
         )
         guard = subprocess.Popen(
@@ -99,7 +103,7 @@ class ChildProcess:
         function: str,
         task: object = None,
         *,
-        on_message: Callable[[Any], None] = lambda message: None,
+        on_message: Send = lambda message: None,
         should_stop: Callable[[], bool] = lambda: False,
     ) -> bool:
         """Call the function "module:name" in the child with (task, send), and `listen` to it."""
@@ -108,7 +112,7 @@ class ChildProcess:
         threading.Thread(target=_write, args=[self._process.stdin, request], daemon=True).start()
         return self.listen(on_message, should_stop)
 
-    def listen(self, on_message: Callable[[Any], None], should_stop: Callable[[], bool]) -> bool:
+    def listen(self, on_message: Send, should_stop: Callable[[], bool]) -> bool:
         """Hand what the function sends to `on_message`, until it returns (True) or `should_stop` holds.
 
         An InputError of the function is raised here as it is, and any other exception as an UnsoundResult.
@@ -149,36 +153,11 @@ class ChildProcess:
         return ChildDied(self._process.wait(), self._errors.read().decode(errors="replace"))
 
 
-def _write(pipe: Any, request: bytes) -> None:
-    with suppress(OSError, ValueError):  # `listen` reports the child's death
-        pipe.write(request)
-        pipe.flush()
-
-
-def _receive(pipe: Any, inbox: SimpleQueue[tuple[str, Any]]) -> None:
-    with pipe, suppress(Exception):  # a message that is cut short can raise anything
-        while True:
-            inbox.put(pickle.load(pipe))
-    inbox.put(("died", None))
-
-
-def _end(owner: int, process: Any, guard: subprocess.Popen[bytes], errors: Any) -> None:
-    if os.getpid() == owner:  # a fork must leave its parent's children alone
-        guard.communicate(b"end")
-        process.kill()
-        process.wait()
-        with errors, suppress(OSError):
-            process.stdin.close()
-
-
-_idle: dict[int, ChildProcess] = {}  # by the id of the owning process, so that a fork starts its own
-
-
 def run_in_child(
     function: str,
     task: object,
     *,
-    on_message: Callable[[Any], None],
+    on_message: Send,
     should_stop: Callable[[], bool],
     grace: Callable[[], float] = lambda: 0.0,
 ) -> None:
@@ -202,7 +181,29 @@ def run_in_child(
             child.end()
 
 
-def serve() -> None:
+def _write(pipe: Any, request: bytes) -> None:
+    with suppress(OSError, ValueError):  # `listen` reports the child's death
+        pipe.write(request)
+        pipe.flush()
+
+
+def _receive(pipe: Any, inbox: SimpleQueue[tuple[str, Any]]) -> None:
+    with pipe, suppress(Exception):  # a message that is cut short can raise anything
+        while True:
+            inbox.put(pickle.load(pipe))
+    inbox.put(("died", None))
+
+
+def _end(owner: int, process: Any, guard: subprocess.Popen[bytes], errors: Any) -> None:
+    if os.getpid() == owner:  # a fork must leave its parent's children alone
+        guard.communicate(b"end")
+        process.kill()
+        process.wait()
+        with errors, suppress(OSError):
+            process.stdin.close()
+
+
+def _serve() -> None:
     """The program of a child: its calls arrive on stdin, and its answers leave on stdout.
 
     Run one call after another, until the parent ends this process.
@@ -238,4 +239,4 @@ def serve() -> None:
 
 
 if __name__ == "__main__":
-    serve()
+    _serve()

@@ -29,20 +29,6 @@ class Outcome:
     infeasible: bool = False
 
 
-class _Listener(cp_model.CpSolverSolutionCallback):
-    def __init__(self, on_solution: Callable[[Values], object]) -> None:
-        super().__init__()
-        self._on_solution = on_solution
-        self.error: Exception | None = None
-
-    def on_solution_callback(self) -> None:
-        try:
-            self._on_solution(self.value)
-        except Exception as error:  # one that crossed the solver's threads would end the process
-            self.error = error
-            self.stop_search()
-
-
 def solve_cpsat(
     model: cp_model.CpModel,
     run: Run,
@@ -127,9 +113,24 @@ def check_parameters(given: Mapping[str, str]) -> None:
     """Raise InputError unless CP-SAT takes all of a user's parameters."""
     solver = cp_model.CpSolver()
     _set_parameters(solver, given)
-    solver.parameters.catch_sigint_signal = solver.parameters.log_search_progress = False
+    solver.parameters.catch_sigint_signal = False
+    solver.parameters.log_search_progress = False
     if solver.solve(cp_model.CpModel()) == cp_model.MODEL_INVALID:
         raise InputError(f"CP-SAT rejects its options: {solver.solution_info()}")
+
+
+class _Listener(cp_model.CpSolverSolutionCallback):
+    def __init__(self, on_solution: Callable[[Values], object]) -> None:
+        super().__init__()
+        self._on_solution = on_solution
+        self.error: Exception | None = None
+
+    def on_solution_callback(self) -> None:
+        try:
+            self._on_solution(self.value)
+        except Exception as error:  # one that crossed the solver's threads would end the process
+            self.error = error
+            self.stop_search()
 
 
 def _set_parameters(solver: cp_model.CpSolver, given: Mapping[str, str]) -> None:

@@ -26,23 +26,21 @@ class LinearProgramme:
     def __init__(self, lower: Sequence[float] | np.ndarray, upper: Sequence[float] | np.ndarray) -> None:
         self._highs = configured_highs({})
         self.row_count = len(lower)
-        empty = np.zeros(0, np.int32)
-        starts = np.zeros(self.row_count, np.int32)
-        self._highs.addRows(
-            self.row_count, np.array(lower, float), np.array(upper, float), 0, starts, empty, empty
-        )
+        self._highs.addRows(self.row_count, lower, upper, 0, np.zeros(self.row_count), [], [])
 
     def add_columns(self, matrix: sparse.csc_array, costs: Sequence[float] | None = None) -> None:
+        """Add the matrix's columns, which by default cost nothing."""
         count = matrix.shape[1]
+        zeros = np.zeros(count)
         self._highs.addCols(
             count,
-            np.zeros(count) if costs is None else np.array(costs, float),
-            np.zeros(count),
+            zeros if costs is None else costs,
+            zeros,
             np.full(count, INFINITY),
             matrix.nnz,
-            matrix.indptr[:-1].astype(np.int32),
-            matrix.indices.astype(np.int32),
-            matrix.data.astype(float),
+            matrix.indptr[:-1],
+            matrix.indices,
+            matrix.data,
         )
 
     def set_upper_limits(self, upper: np.ndarray) -> None:

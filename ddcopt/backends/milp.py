@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
 from ddcopt.backends.child import ChildDied, run_in_child
 from ddcopt.backends.run import Run
@@ -56,15 +56,6 @@ class Settings:
     options: Mapping[str, str] = field(default_factory=dict)
     log: str | None = None
 
-    @classmethod
-    def of(cls, run: Run) -> Self:
-        """The settings for the rest of a run."""
-        asked = run.options
-        solver = installed_solver(run.options.solver)
-        return cls(
-            solver, time.time() + run.time_left, asked.workers, asked.seed, asked.solver_options, asked.log
-        )
-
     @property
     def time_left(self) -> float:
         """Seconds until the deadline."""
@@ -92,7 +83,15 @@ def solve_milp(
         is_done: a reason to stop beside the run's own.
         settings: these serve in place of the run's.
     """
-    settings = settings or Settings.of(run)
+    asked = run.options
+    settings = settings or Settings(
+        installed_solver(asked.solver),
+        time.time() + run.time_left,
+        asked.workers,
+        asked.seed,
+        asked.solver_options,
+        asked.log,
+    )
     is_highs = settings.solver == "highs"
     ending: Ending = "stopped"
     phase = "build_seconds"
@@ -145,17 +144,18 @@ def installed_solver(name: str) -> str:
     bound, whichever of its names was given.
     """
     name = name.strip().lower()
-    if solver_of(name) == "highs":  # Pyomo's own interfaces to it step into traps that ours avoids
+    known = SOLVERS.get(solver_of(name))
+    if known is SOLVERS["highs"]:  # Pyomo's own interfaces to it step into traps that ours avoids
         return "highs"
     import pyomo.environ as pyo
 
-    usual = [solver for solver in SOLVERS if solver != CPSAT]
-    if solver_of(name) not in usual and (name not in pyo.SolverFactory or name.startswith("_")):
+    if known is None and (name not in pyo.SolverFactory or name.startswith("_")):
+        usual = [solver for solver in SOLVERS if solver != CPSAT]
         raise InputError(
             f"unknown MILP solver {name!r}: Pyomo knows {', '.join(usual)} and others"
             + did_you_mean(name, usual)
         )
-    interfaces = SOLVERS[solver_of(name)].interfaces if solver_of(name) in usual else (name,)
+    interfaces = known.interfaces if known else (name,)
     for interface in sorted(interfaces, key=lambda interface: interface != name):
         if _is_available(interface):
             return interface

@@ -207,19 +207,18 @@ def _solve_through_pyomo(model: Any, settings: Settings, warm: bool, report: Rep
         keywords["raise_exception_on_nonoptimal_result"] = False
     elif warm and known is not None and solver.warm_start_capable():
         keywords["warmstart"] = True
+    bound_in_log = known.bound_in_log if known and isinstance(solver, SystemCallSolver) else None
     started = time.monotonic()
     with stop_signals(lambda: _interrupt_xpress(solver, settings)) as stop:
-        results, bound = _solve(
-            solver, model, keywords, settings.solver, known.bound_in_log if known else None
-        )
+        results, bound = _solve(solver, model, keywords, settings.solver, bound_in_log)
     condition = results.solver.termination_condition
-    has_solution = _load_solution(model, results, variables)
-    if has_solution:
-        report("solution", None)
     if condition == pyo.TerminationCondition.infeasible:
         # A solver that is cut short in presolve, or before its first solution, may say "infeasible".
         in_time = time.monotonic() - started < 0.9 * seconds
         return "infeasible" if in_time and stop.signal is None else "stopped"
+    has_solution = _load_solution(model, results, variables)
+    if has_solution:
+        report("solution", None)
     optimal = condition == pyo.TerminationCondition.optimal and has_solution
     # Some solvers report no bound beside an optimum. After a stop at a user's gap, only their bound counts.
     has_gap = any("gap" in key.lower() or "stop" in key.lower() for key in settings.options)
@@ -243,17 +242,16 @@ def _solve(
     solver: Any, model: Any, keywords: dict[str, Any], name: str, bound_in_log: str | None
 ) -> tuple[Any, float]:
     """Pyomo's results, and the solver's bound."""
-    pattern = bound_in_log if isinstance(solver, SystemCallSolver) else None
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "solver.log")
         try:
-            results = solver.solve(model, **keywords, **({"logfile": str(log)} if pattern else {}))
+            results = solver.solve(model, **keywords, **({"logfile": str(log)} if bound_in_log else {}))
         except Exception as error:  # each of Pyomo's interfaces fails in its own way
             raise _failure(solver, name, error) from None
-        if pattern is None:
+        if bound_in_log is None:
             bounds = [results.problem.lower_bound]
         else:
-            bounds = re.findall(pattern, log.read_text(errors="replace"), re.MULTILINE)
+            bounds = re.findall(bound_in_log, log.read_text(errors="replace"), re.MULTILINE)
     with suppress(IndexError, TypeError, ValueError):
         if float(bounds[-1]) < _INFINITY:
             return results, float(bounds[-1])
@@ -273,10 +271,7 @@ def _failure(solver: Any, name: str, error: Exception) -> BaseException:
 
 def _load_solution(model: Any, results: Any, variables: list[Any]) -> bool:
     """Set the variables, and say whether they hold a solution in whole numbers rather than a relaxed one."""
-    if (
-        not len(results.solution)
-        or results.solver.termination_condition == pyo.TerminationCondition.infeasible
-    ):
+    if not len(results.solution):
         return False
     results.solver.status = pyo.SolverStatus.ok
     model.solutions.load_from(results, default_variable_value=0)

@@ -15,6 +15,8 @@ from typing import Any
 
 from ddcopt.backends.child_guard import TERMINATIONS
 
+_current: "StopRequest | None" = None  # that of the outermost open block
+
 
 class StopRequest:
     """The signal handling that nested `stop_signals` blocks share.
@@ -60,9 +62,6 @@ class StopRequest:
         if on_stop is None:
             raise KeyboardInterrupt
         on_stop()
-
-
-_current: StopRequest | None = None
 
 
 @contextmanager

@@ -1,10 +1,10 @@
 """The exact 0-1 model for blocking, in CP-SAT or in a MILP solver. See models/admission.md."""
 
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import accumulate, chain
+from itertools import chain, compress
 from math import gcd, inf
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from ddcopt.exact.milp.placement_graphs import (
     path_of,
 )
 from ddcopt.problem.tables import DROPPED, Problem, Schedule
+from ddcopt.problem.timeline import Timeline
 
 MAX_ARCS = 60_000
 MAX_ENTRIES = 3_000_000  # coefficients in the capacity rows
@@ -47,17 +48,33 @@ class LinearConstraint(NamedTuple):
     is_equation: bool = False
 
 
+def solve_exactly(run: Run, method: str) -> None:
+    """Minimise the dropped jobs, and then the inter-rack jobs, by "cpsat" or by "milp"."""
+    if run.should_stop():
+        return
+    minimise = _minimise_by_milp if method == "milp" else _minimise_by_cpsat
+    with suppress(TimeoutError):
+        began = run.seconds
+        packing = Packing(run.problem, run.should_stop)
+        run.add_stats({"build_seconds": run.seconds - began})
+        dropped = _Count(
+            packing.minus_admitted,
+            lambda bound: run.offer_bound(len(run.problem.jobs) + bound, method),
+            lambda: run.value == run.lower_bound,
+        )
+        inter_rack = _Count(
+            packing.inter_rack, run.offer_second_bound, lambda: run.second_value == run.second_bound
+        )
+        for count in (dropped, inter_rack):
+            if not count.terms:
+                count.offer_bound(0)
+            elif not count.is_proven() and not run.should_stop():
+                minimise(run, packing, count)
+
+
 def refuse_too_many_arcs(problem: Problem) -> None:
     """Raise `MethodRefused` if the exact model would have too many variables."""
     _refuse_above(MAX_ARCS, estimate_arcs(problem), "variables", problem)
-
-
-def _refuse_above(limit: int, count: int, things: str, problem: Problem) -> None:
-    if count > limit:
-        raise MethodRefused(
-            f"the exact admission model of {problem.instance.name} would need about {count:,} {things}, "
-            f"and its limit is {limit:,}; the method auto gives a bound and the best known instead"
-        )
 
 
 class Packing:
@@ -93,39 +110,18 @@ class Packing:
         )
         _refuse_above(MAX_ENTRIES, entries, "coefficients", problem)
 
-    def _crowded_arrivals(self) -> dict[int, list[int]]:
-        """By resource, the releases at which it could be overfilled and after which its load can fall."""
-        changes: dict[int, Counter[int]] = defaultdict(Counter)
-        starts = defaultdict[int, set[int]](set)
-        ends = defaultdict[int, set[int]](set)
-        for binaries in filter(None, (self.binaries[of.start : of.stop] for of in self.of_job)):
-            lasting = [binary for binary in binaries if binary.end > binary.start]
-            own_ends = {binary.end for binary in lasting}
-            for resource, amount in heaviest_uses(binary.arc for binary in lasting).items():
-                starts[resource].add(binaries[0].start)
-                ends[resource].update(own_ends)
-                changes[resource].update({binaries[0].start: amount, max(own_ends): -amount})
-        crowded = {}
-        for resource, change in changes.items():
-            times = sorted(change)
-            arrivals = sorted(starts[resource])
-            most = dict(zip(times, accumulate(change[time] for time in times), strict=True))
-            last_before_an_end = sorted({arrivals[bisect_left(arrivals, end) - 1] for end in ends[resource]})
-            crowded[resource] = [t for t in last_before_an_end if most[t] > self.problem.capacity[resource]]
-        return crowded
-
     def arrivals_during(self, binary: Binary, resource: int) -> list[int]:
         """The moments at which the binary holds the resource and this could be overfilled."""
         times = self.crowded[resource]
         return times[bisect_left(times, binary.start) : bisect_left(times, binary.end)]
 
-    def rows(self, least_admitted: int) -> Iterator[LinearConstraint]:
-        """All constraints, among them that at least `least_admitted` jobs are admitted."""
+    def rows(self, most_dropped: int) -> Iterator[LinearConstraint]:
+        """All constraints, among them that at most `most_dropped` jobs are dropped."""
         for row in chain(
             admit_at_most_once(self),
             complete_admitted_placement(self),
             respect_capacity_at_arrivals(self),
-            admit_no_fewer(self, least_admitted),
+            admit_no_fewer(self, len(self.of_job) - most_dropped),
         ):
             if self._should_stop():
                 raise TimeoutError
@@ -136,7 +132,7 @@ class Packing:
         taken = set()
         for job, booking in enumerate(schedule):
             if booking.end > booking.start:
-                lasting = [n for n in self.of_job[job] if self.binaries[n].end > self.binaries[n].start]
+                lasting = [n for n in self.of_job[job] if self.binaries[n].end > booking.start]
                 path = path_of([self.binaries[n].arc for n in lasting], booking.footprint)
                 taken |= {lasting[position] for position in path}
             elif booking is not DROPPED:
@@ -150,9 +146,6 @@ class Packing:
         )
         return overloads(holdings, self.problem.capacity)
 
-    def _taken(self, values: Iterable[float]) -> Iterator[tuple[int, Binary]]:
-        return ((n, self.binaries[n]) for n, value in enumerate(values) if value > 0.5)
-
     def schedule(self, values: Iterable[float]) -> Schedule:
         """The schedule that these values of the binaries stand for."""
         paths = defaultdict(list)
@@ -163,6 +156,27 @@ class Packing:
             if (footprint := footprint_of(self.problem, path)) is not None:
                 schedule[job] = self.problem.book(job, self.problem.release[job], footprint)
         return schedule
+
+    def _taken(self, values: Iterable[float]) -> Iterator[tuple[int, Binary]]:
+        return ((n, self.binaries[n]) for n, value in enumerate(values) if value > 0.5)
+
+    def _crowded_arrivals(self) -> dict[int, list[int]]:
+        """By resource, the releases at which it could be overfilled and after which its load can fall."""
+        spans = defaultdict(list)  # the most that each job can hold, for as long as it can
+        ends = defaultdict[int, set[int]](set)
+        for release, numbers in zip(self.problem.release, self.of_job, strict=True):
+            lasting = [self.binaries[n] for n in numbers if self.binaries[n].end > release]
+            own_ends = {binary.end for binary in lasting}
+            for resource, amount in heaviest_uses(binary.arc for binary in lasting).items():
+                spans[resource].append((release, max(own_ends), amount))
+                ends[resource].update(own_ends)
+        crowded = {}
+        for resource, held in spans.items():
+            arrivals = sorted(release for release, _, _ in held)
+            last_before_an_end = sorted({arrivals[bisect_left(arrivals, end) - 1] for end in ends[resource]})
+            overfilled = Timeline(held).at(last_before_an_end) > self.problem.capacity[resource]
+            crowded[resource] = list(compress(last_before_an_end, overfilled))
+        return crowded
 
 
 def admit_at_most_once(packing: Packing) -> Iterator[LinearConstraint]:
@@ -206,7 +220,7 @@ def forbid_exact_overloads(overloaded: list[list[int]]) -> Iterator[LinearConstr
         yield LinearConstraint([(1, number) for number in numbers], len(numbers) - 1)
 
 
-class Count(NamedTuple):
+class _Count(NamedTuple):
     """An objective: the `terms` to minimise, what takes a bound on their sum, and whether more is needed."""
 
     terms: Terms
@@ -214,32 +228,7 @@ class Count(NamedTuple):
     is_proven: Callable[[], bool]
 
 
-def solve_exactly(run: Run, method: str) -> None:
-    """Minimise the dropped jobs, and then the inter-rack jobs, by "cpsat" or by "milp"."""
-    if run.should_stop():
-        return
-    minimise = _minimise_by_milp if method == "milp" else _minimise_by_cpsat
-    jobs = len(run.problem.jobs)
-    with suppress(TimeoutError):
-        began = run.seconds
-        packing = Packing(run.problem, run.should_stop)
-        run.add_stats({"build_seconds": run.seconds - began})
-        dropped = Count(
-            packing.minus_admitted,
-            lambda bound: run.offer_bound(jobs + bound, method),
-            lambda: run.value == run.lower_bound,
-        )
-        inter_rack = Count(
-            packing.inter_rack, run.offer_second_bound, lambda: run.second_value == run.second_bound
-        )
-        for count in (dropped, inter_rack):
-            if not count.terms:
-                count.offer_bound(0)
-            elif not count.is_proven() and not run.should_stop():
-                minimise(run, packing, packing.rows(jobs - run.best()[1]), count)
-
-
-def _minimise_by_cpsat(run: Run, packing: Packing, rows: Iterable[LinearConstraint], count: Count) -> None:
+def _minimise_by_cpsat(run: Run, packing: Packing, count: _Count) -> None:
     from ortools.sat.python.cp_model import CpModel, LinearExpr
 
     from ddcopt.backends.cpsat import solve_cpsat
@@ -251,7 +240,7 @@ def _minimise_by_cpsat(run: Run, packing: Packing, rows: Iterable[LinearConstrai
     def total(terms: Terms) -> LinearExpr:
         return LinearExpr.weighted_sum([x[n] for _, n in terms], [factor for factor, _ in terms])
 
-    for row in rows:
+    for row in packing.rows(run.best()[1]):
         model.add(total(row.terms) == row.limit if row.is_equation else total(row.terms) <= row.limit)
     model.minimize(total(count.terms))
     for variable, value in zip(x, packing.values_in(run.best()[0]), strict=True):
@@ -269,7 +258,7 @@ def _minimise_by_cpsat(run: Run, packing: Packing, rows: Iterable[LinearConstrai
         raise UnsoundResult("CP-SAT calls the admission model infeasible, though it has a solution")
 
 
-def _minimise_by_milp(run: Run, packing: Packing, rows: Iterable[LinearConstraint], count: Count) -> None:
+def _minimise_by_milp(run: Run, packing: Packing, count: _Count) -> None:
     """Amounts too fine for the solver are rounded down. What then fits only by rounding is cut off."""
     size = len(packing.binaries)
     entries = []
@@ -290,7 +279,7 @@ def _minimise_by_milp(run: Run, packing: Packing, rows: Iterable[LinearConstrain
         if not overloaded:
             run.offer_schedule(packing.schedule(values), source="milp")
 
-    add(rows)
+    add(packing.rows(run.best()[1]))
     costs = [0.0] * size
     for factor, number in count.terms:
         costs[number] = factor
@@ -303,3 +292,11 @@ def _minimise_by_milp(run: Run, packing: Packing, rows: Iterable[LinearConstrain
         if solve_milp(run, SOLVE_MATRIX, matrix, handlers, count.is_proven) != "optimal" or not overloaded:
             return
         add(forbid_exact_overloads(overloaded))
+
+
+def _refuse_above(limit: int, count: int, things: str, problem: Problem) -> None:
+    if count > limit:
+        raise MethodRefused(
+            f"the exact admission model of {problem.instance.name} would need about {count:,} {things}, "
+            f"and its limit is {limit:,}; the method auto gives a bound and the best known instead"
+        )

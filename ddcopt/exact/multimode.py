@@ -52,15 +52,35 @@ class MultiMode:
         ]
         amounts = Amounts(problem, whole_arcs, inf)
         self.capacity = amounts.capacity
-        self.modes: list[list[Mode]] = [[] for _ in self.jobs]
-        for job, footprints in enumerate(placements):
-            for footprint in footprints:
-                duration = problem.duration(job, footprint.pace)
-                self.modes[job].append(
-                    Mode(duration, amounts.loads(footprint.uses) if duration else {}, footprint)
-                )
+
+        def mode(job: int, footprint: Footprint) -> Mode:
+            duration = problem.duration(job, footprint.pace)
+            return Mode(duration, amounts.loads(footprint.uses) if duration else {}, footprint)
+
+        self.modes = [[mode(job, footprint) for footprint in placements[job]] for job in self.jobs]
         shortest = (min((mode.duration for mode in modes), default=0) for modes in self.modes)
         self.horizon = max(self.release, default=0) + sum(shortest)  # one job after another
+
+    @property
+    def time_left(self) -> float:
+        """Seconds until the time limit, which counts from the making of this object."""
+        return max(0.0, self._started + self._time_limit - time.monotonic())
+
+    def no_result(self) -> Result:
+        """The result of an infeasible instance, or of a solve that found no schedule."""
+        status = "infeasible" if self.infeasible else "unknown"
+        return self._checked(status=status, reason=self.infeasible or "no schedule within the time limit")
+
+    def result(self, starts: Sequence[int], modes: Sequence[Mode], bound: int | None) -> Result:
+        """The checked result of a solver that works in integers."""
+        return self._result([self._problem.book(j, starts[j], modes[j].footprint) for j in self.jobs], bound)
+
+    def rounded_result(self, starts: Sequence[float], modes: Sequence[Mode], bound: float | None) -> Result:
+        """The same under tolerances: only the order counts, and the bound only if numbers are small."""
+        schedule = rebuild(self._problem, starts, [mode.footprint for mode in modes])
+        if bound is None or not isfinite(bound) or max([self.horizon, *self.capacity.values()]) > RESOLUTION:
+            return self._result(schedule, None)
+        return self._result(schedule, max(0, ceil(bound - 0.05)))
 
     def _list_placements(self) -> list[list[Footprint]]:
         problem = self._problem
@@ -76,25 +96,6 @@ class MultiMode:
                         f"{MAX_MODES:,}; use the method auto"
                     )
         return [listed[shape] for shape in problem.shape_of]
-
-    @property
-    def time_left(self) -> float:
-        return max(0.0, self._started + self._time_limit - time.monotonic())
-
-    def no_result(self) -> Result:
-        status = "infeasible" if self.infeasible else "unknown"
-        return self._checked(status=status, reason=self.infeasible or "no schedule within the time limit")
-
-    def result(self, starts: Sequence[int], modes: Sequence[Mode], bound: int | None) -> Result:
-        """From a solver that works in integers."""
-        return self._result([self._problem.book(j, starts[j], modes[j].footprint) for j in self.jobs], bound)
-
-    def rounded_result(self, starts: Sequence[float], modes: Sequence[Mode], bound: float | None) -> Result:
-        """From a solver with tolerances: only its order counts, and its bound only if numbers are small."""
-        schedule = rebuild(self._problem, starts, [mode.footprint for mode in modes])
-        if bound is None or not isfinite(bound) or max([self.horizon, *self.capacity.values()]) > RESOLUTION:
-            return self._result(schedule, None)
-        return self._result(schedule, max(0, ceil(bound - 0.05)))
 
     def _result(self, schedule: Schedule, bound: int | None) -> Result:
         makespan = makespan_of(schedule)

@@ -3,6 +3,7 @@
 `check` reports them. A solve that starts from a user's result takes only what it can verify again.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ddcopt.backends.run import Run
@@ -58,11 +59,12 @@ def audit(instance: Instance, result: Result) -> Audit:
     """Sort a result's claims into false, verified and not verified."""
     if violations := _violations(instance, result):
         return Audit(violations)
-    if result.constrained:
-        return _audit_constrained(result)
     found = Audit()
     if result.value is not None:
         found.verified.append(f"the schedule is valid, with {_figures(result)}")
+    if result.constrained:
+        found.not_verified += _constrained_claims(result)
+        return found
     if result.certificate is not None:
         kind = result.certificate["kind"]
         found.certified_bound = result.certificate["bound"]
@@ -106,71 +108,9 @@ def audit(instance: Instance, result: Result) -> Audit:
     return found
 
 
-def _audit_constrained(result: Result) -> Audit:
-    """A valid schedule is one of the plain instance too. All other claims are about the user's model."""
-    found = Audit()
-    scope = "under side constraints that the file does not hold"
-    if result.value is not None:
-        figures = f"makespan {result.makespan}" if result.objective == CUSTOM else _figures(result)
-        found.verified.append(f"the schedule is valid, with {figures}")
-        found.not_verified.append("that the schedule keeps its side constraints; the file does not hold them")
-        if result.objective == CUSTOM:
-            found.not_verified.append(f"the value {result.value}; the file does not hold its objective")
-    if result.status == "infeasible":
-        found.not_verified.append(f"that there is no schedule {scope}; the instance itself may have one")
-    elif result.value_bound is not None:
-        found.not_verified.append(
-            f"the bound {result.value_bound}, which is claimed only {scope}, and not for the instance itself"
-        )
-    return found
-
-
-def _figures(result: Result) -> str:
-    if result.objective == BLOCKING.name:
-        return f"{result.value} jobs dropped"
-    figures = f"{result.objective} {result.value}"
-    if result.then is not None:
-        figures += f" and {result.then} {result.second_value}"
-    return figures if result.finish_by is None else f"{figures}, and it ends by {result.finish_by}"
-
-
-def _bounds_makespan(result: Result) -> bool:
-    """Whether the result's certificate is about the makespan, as that of a refuted deadline is."""
-    return result.objective == MAKESPAN.name or result.status == "infeasible"
-
-
-def _violations(instance: Instance, result: Result) -> list[str]:
-    violations = check_result(instance, result)
-    if result.objective == BLOCKING.name or (violations and result.objective != MAKESPAN.name):
-        return violations
-    if result.constrained:
-        return violations + ["a constrained result can have no certificate"] * (
-            result.certificate is not None
-        )
-    if result.status == "infeasible" or result.certificate is not None:
-        problem = Problem(instance)
-        feasible = explain_infeasibility(problem) is None
-        is_refuted = result.finish_by is not None and (result.lower_bound or 0) > result.finish_by
-        if feasible and result.status == "infeasible" and not is_refuted:
-            violations.append(
-                "the result says infeasible, but every job has an allowed placement"
-                + ("" if result.finish_by is None else " and no bound lies beyond the deadline")
-            )
-        if result.certificate is not None and feasible:
-            objective = (
-                MAKESPAN if _bounds_makespan(result) else find_objective(result.objective, energy_of(result))
-            )
-            violations += verify_certificate(
-                problem, result.certificate, Question(objective, result.finish_by)
-            )
-        elif result.certificate is not None and result.status != "infeasible":
-            violations.append("the result has a certificate, but the instance is infeasible")
-    return violations
-
-
 def starting_schedule(run: Run, start: Result) -> Schedule:
     """The start's schedule. Raises InputError unless it is valid for the run's instance."""
-    if (start.objective == "blocking") != run.objective.drops_jobs:
+    if (start.objective == BLOCKING.name) != run.objective.drops_jobs:
         raise InputError(f"the starting schedule is for {start.objective}, not for {run.objective.name}")
     if start.status in ("infeasible", "unknown"):
         raise InputError(f"the starting result has no schedule: its status is {start.status}")
@@ -203,3 +143,62 @@ def offer_certified_bound(run: Run, start: Result) -> None:
     finish_by = run.question.finish_by
     if bounded.objective is MAKESPAN and finish_by is not None and certificate["bound"] > finish_by:
         run.refutation = bounded
+
+
+def _constrained_claims(result: Result) -> Iterator[str]:
+    """A valid schedule is one of the plain instance too. All other claims are about the user's model."""
+    scope = "under side constraints that the file does not hold"
+    if result.value is not None:
+        yield "that the schedule keeps its side constraints; the file does not hold them"
+        if result.objective == CUSTOM:
+            yield f"the value {result.value}; the file does not hold its objective"
+    if result.status == "infeasible":
+        yield f"that there is no schedule {scope}; the instance itself may have one"
+    elif result.value_bound is not None:
+        yield (
+            f"the bound {result.value_bound}, which is claimed only {scope}, and not for the instance itself"
+        )
+
+
+def _figures(result: Result) -> str:
+    if result.objective == CUSTOM:
+        return f"makespan {result.makespan}"
+    if result.objective == BLOCKING.name:
+        return f"{result.value} jobs dropped"
+    figures = f"{result.objective} {result.value}"
+    if result.then is not None:
+        figures += f" and {result.then} {result.second_value}"
+    return figures if result.finish_by is None else f"{figures}, and it ends by {result.finish_by}"
+
+
+def _bounds_makespan(result: Result) -> bool:
+    """Whether the result's certificate is about the makespan, as that of a refuted deadline is."""
+    return result.objective == MAKESPAN.name or result.status == "infeasible"
+
+
+def _violations(instance: Instance, result: Result) -> list[str]:
+    violations = check_result(instance, result)
+    if result.objective == BLOCKING.name or (violations and result.objective != MAKESPAN.name):
+        return violations
+    if result.constrained:
+        if result.certificate is not None:
+            violations.append("a constrained result can have no certificate")
+    elif result.status == "infeasible" or result.certificate is not None:
+        problem = Problem(instance)
+        feasible = explain_infeasibility(problem) is None
+        is_refuted = result.finish_by is not None and (result.lower_bound or 0) > result.finish_by
+        if feasible and result.status == "infeasible" and not is_refuted:
+            violations.append(
+                "the result says infeasible, but every job has an allowed placement"
+                + ("" if result.finish_by is None else " and no bound lies beyond the deadline")
+            )
+        if result.certificate is not None and feasible:
+            objective = (
+                MAKESPAN if _bounds_makespan(result) else find_objective(result.objective, energy_of(result))
+            )
+            violations += verify_certificate(
+                problem, result.certificate, Question(objective, result.finish_by)
+            )
+        elif result.certificate is not None and result.status != "infeasible":
+            violations.append("the result has a certificate, but the instance is infeasible")
+    return violations

@@ -103,9 +103,29 @@ def checkpoints(
         except InputError as error:
             warnings.warn(str(error), stacklevel=1)
 
+    @run.stopping_on_error()
     def keep_saving() -> None:
-        with run.stopping_on_error():
-            _save_improvements(run, save, finished)
+        """The first schedule is saved whatever that costs. Later ones wait for their share of the time."""
+        saved = None
+        cost = 0.0
+        while not finished.wait(_POLL_SECONDS):
+            moment = run.snapshot()
+            figures = (
+                moment.value,
+                moment.second_value,
+                moment.lower_bound,
+                moment.second_bound,
+                moment.certificate,
+            )
+            # The final result follows a stop at once, and should not queue behind a checkpoint.
+            ends_soon = run.should_stop() or run.time_left < 2 * cost
+            if moment.schedule is None or figures == saved or (ends_soon and saved is not None):
+                continue
+            began = time.thread_time()  # wall time would count the waits for other threads
+            save(moment)
+            cost = time.thread_time() - began
+            saved = figures
+            finished.wait(max(_LEAST_SECONDS_BETWEEN, cost / _SHARE_DURING_A_SOLVE) - _POLL_SECONDS)
 
     with ThreadPoolExecutor(1) as thread:
         saving = thread.submit(keep_saving)
@@ -114,27 +134,3 @@ def checkpoints(
         finally:
             finished.set()
         saving.result()
-
-
-def _save_improvements(run: Run, save: Callable[[Run], None], finished: threading.Event) -> None:
-    """The first schedule is saved whatever that costs. Later ones wait for their share of the time."""
-    saved = None
-    cost = 0.0
-    while not finished.wait(_POLL_SECONDS):
-        moment = run.snapshot()
-        figures = (
-            moment.value,
-            moment.second_value,
-            moment.lower_bound,
-            moment.second_bound,
-            moment.certificate,
-        )
-        # The final result follows a stop at once, and should not queue behind a checkpoint.
-        ends_soon = run.should_stop() or run.time_left < 2 * cost
-        if moment.schedule is None or figures == saved or (ends_soon and saved is not None):
-            continue
-        began = time.thread_time()  # wall time would count the waits for other threads
-        save(moment)
-        cost = time.thread_time() - began
-        saved = figures
-        finished.wait(max(_LEAST_SECONDS_BETWEEN, cost / _SHARE_DURING_A_SOLVE) - _POLL_SECONDS)

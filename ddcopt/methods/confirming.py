@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from ddcopt.backends.child import ChildDied
 from ddcopt.backends.run import Options, Run
+from ddcopt.backends.solver_table import CPSAT
 from ddcopt.catalog import load
 from ddcopt.checking.schedules import check_result, check_schedule
 from ddcopt.errors import InputError, MethodRefused, UnsoundResult
@@ -20,14 +21,7 @@ from ddcopt.problem.tables import Problem, rows_of, schedule_of
 
 Answer = Literal["confirmed", "not confirmed in time", "contradicted"]
 
-
-class _Route(NamedTuple):
-    name: str
-    package: str
-
-
-_BY_SAT = _Route(SOURCE, "python-sat")
-_BY_CPSAT = _Route("CP-SAT", "ortools")
+_PACKAGES = {SOURCE: "python-sat", CPSAT: "ortools"}  # by prover
 
 
 @dataclass(frozen=True)
@@ -70,41 +64,40 @@ def confirm(
     options = Options(time_limit)
     check_options(options)
     makespan = _claimed_makespan(instance, result)
-    route = _BY_CPSAT if SOURCE in (result.bound_source or "") else _BY_SAT
+    prover = CPSAT if SOURCE in (result.bound_source or "") else SOURCE
     run = Run(Problem(instance), options)
     run.offer_schedule(schedule_of(run.problem, result.schedule))
+    decision = SatAnswer(False)
     obstacle = None
     with run.catching_ctrl_c():
         try:
-            decision = _decide_by_sat(run) if route is _BY_SAT else _decide_by_cpsat(run)
+            decision = _decide_by_sat(run) if prover == SOURCE else _decide_by_cpsat(run)
         except MethodRefused as refusal:
-            decision = SatAnswer(False)
             obstacle = f"the instance is too large: {refusal}"
         except ChildDied as death:
-            decision = SatAnswer(False)
             obstacle = f"the solver's process {death}, perhaps for lack of memory"
-    versions = {package: version(package) for package in ("ddcopt", route.package)}
+    versions = {package: version(package) for package in ("ddcopt", _PACKAGES[prover])}
     status: Answer
     shorter = None
     if decision.schedule is not None:
-        shorter = _shorter_result(run, decision.schedule, route).replace(versions=versions)
+        shorter = _shorter_result(run, decision.schedule, prover).replace(versions=versions)
         status = "contradicted"
-        reason = f"{route.name} found a valid schedule that ends at {shorter.makespan}"
+        reason = f"{prover} found a valid schedule that ends at {shorter.makespan}"
         if result.status != "optimal":
             reason += f"; the result did not claim that {makespan} is optimal"
     elif decision.decided:
         status = "confirmed"
-        reason = f"{route.name} proves that no schedule ends before {makespan}"
+        reason = f"{prover} proves that no schedule ends before {makespan}"
     else:
         ending = "it was interrupted" if run.interrupted else f"the limit of {time_limit:g} s"
         status = "not confirmed in time"
-        reason = obstacle or f"{route.name} had not decided whether {makespan} can be beaten before {ending}"
+        reason = obstacle or f"{prover} had not decided whether {makespan} can be beaten before {ending}"
         if result.certificate is not None and result.certificate.get("bound") == makespan:
             reason += (
                 "; the result's certificate claims a full proof, which `check` verifies without a solver"
             )
     return Confirmation(
-        status, makespan, route.name, reason, round(run.seconds, 2), versions, shorter, run.interrupted
+        status, makespan, prover, reason, round(run.seconds, 2), versions, shorter, run.interrupted
     )
 
 
@@ -123,7 +116,7 @@ def _claimed_makespan(instance: Instance, result: Result) -> int:
 def _decide_by_sat(run: Run) -> SatAnswer:
     """Ask about the jobs after the schedule's last idle moment. Fewer jobs never take longer."""
     problem = run.problem
-    (schedule, makespan) = run.best()
+    schedule, makespan = run.best()
     origin = last_idle_release(problem, schedule)
     later = {job.name: job for job in problem.instance.jobs if job.release >= origin}
     jobs = [job.replace(after=[name for name in job.after if name in later]) for job in later.values()]
@@ -143,7 +136,7 @@ def _decide_by_cpsat(run: Run) -> SatAnswer:
     if reason := why_too_large(own.problem, own.best()[1]):
         raise MethodRefused(reason)
     if own.best()[1] == 0:
-        own.offer_bound(0, _BY_CPSAT.name)
+        own.offer_bound(0, CPSAT)
     elif run.value == claimed:  # a change of clock can shorten a schedule
         solve_within(
             own, None, own.best()[1] - 1, seconds=run.time_left, outdated=lambda _: run.value != claimed
@@ -153,10 +146,10 @@ def _decide_by_cpsat(run: Run) -> SatAnswer:
     return SatAnswer(run.lower_bound == claimed)
 
 
-def _shorter_result(run: Run, rows: list[ScheduledJob], route: _Route) -> Result:
+def _shorter_result(run: Run, rows: list[ScheduledJob], prover: str) -> Result:
     instance = run.problem.instance
     if violations := check_schedule(instance, rows):
-        raise UnsoundResult(f"{route.name} on {instance.name}: " + "; ".join(violations[:5]))
+        raise UnsoundResult(f"{prover} on {instance.name}: " + "; ".join(violations[:5]))
     return Result(
         instance=instance.name,
         method="confirm",
@@ -164,7 +157,7 @@ def _shorter_result(run: Run, rows: list[ScheduledJob], route: _Route) -> Result
         makespan=max(row.end for row in rows),
         seconds=round(run.seconds, 4),
         stop_reason="finished",
-        schedule_source=route.name,
+        schedule_source=prover,
         digest=instance.digest,
         schedule=rows,
     )

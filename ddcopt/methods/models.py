@@ -42,22 +42,6 @@ def run_model(run: Run, method: str) -> None:
         improve_by_milp(run, method, most)
 
 
-def _refuse_if_too_large_for_cpsat(run: Run, most: int | None) -> None:
-    from ddcopt.exact.cpsat.solving import why_not_solvable
-
-    if reason := why_not_solvable(run, most):
-        raise MethodRefused(f"cpsat cannot hold {run.problem.instance.name}: {reason}; use the method auto")
-
-
-def _improve_by_cpsat(run: Run, most: int, prices: Prices | None) -> None:
-    from ddcopt.exact.cpsat.solving import solve_within
-
-    _refuse_if_too_large_for_cpsat(run, most)
-    run.announce("CP-SAT")
-    workers = run.details["cpsat_workers"] = run.options.workers
-    solve_within(run, prices, most, seconds=run.time_left, workers=workers, hint=run.schedule)
-
-
 def improve_by_milp(run: Run, method: str, most: int) -> None:
     """Let the MILP solver, in a child process, seek the best schedule whose value is at most `most`."""
     problem = run.problem
@@ -84,3 +68,19 @@ def improve_by_milp(run: Run, method: str, most: int) -> None:
             f"times or amounts are finer than the 1 part in {RESOLUTION:,} that a MILP solver can tell "
             "apart, so the model was rounded down and its proof is slow; the method cpsat works in integers"
         )
+
+
+def _refuse_if_too_large_for_cpsat(run: Run, most: int | None) -> None:
+    from ddcopt.exact.cpsat.solving import why_not_solvable
+
+    if reason := why_not_solvable(run, most):
+        raise MethodRefused(f"cpsat cannot hold {run.problem.instance.name}: {reason}; use the method auto")
+
+
+def _improve_by_cpsat(run: Run, most: int, prices: Prices | None) -> None:
+    from ddcopt.exact.cpsat.solving import solve_within
+
+    _refuse_if_too_large_for_cpsat(run, most)
+    run.announce("CP-SAT")
+    workers = run.details["cpsat_workers"] = run.options.workers
+    solve_within(run, prices, most, seconds=run.time_left, workers=workers, hint=run.schedule)

@@ -22,58 +22,9 @@ from ddcopt.problem.placements import placements_of
 from ddcopt.problem.result import CUSTOM, Result
 from ddcopt.problem.tables import Footprint, Problem, Schedule, makespan_of, rows_of
 
-NUMBERED_VARIABLES = r"(?:x|start)\([\d_]{1,60}\)"
+Decision = tuple[float, Footprint | None]  # a job's start, and its placement if it has exactly one
 
-
-def grid_of(problem: Problem, header: ModelHeader, path: PathLike) -> Grid:
-    """The grid of a file in the format ddcopt-model/1, whose variables go by their numbers on that grid.
-
-    The file's fingerprint must show that the numbers mean the same.
-    """
-    try:
-        grid = Grid(problem, header.horizon, 0, inf, Question(header.minimised(), header.finish_by))
-    except ValueError as error:
-        raise InputError(f"{path}: the comments at its top are damaged: {error}") from None
-    steps = [[(str(s.arc.split.share), s.arc.pools, s.duration) for s in of_job] for of_job in grid.steps]
-    if hashlib.sha256(json.dumps([grid.tick, steps]).encode()).hexdigest()[:16] != header.numbering:
-        raise InputError(f"{path}: this release numbers the variables differently; export the model again")
-    return grid
-
-
-def numbered_decisions(
-    entries: dict[str, SolutionValue], grid: Grid, formulation: str
-) -> list[tuple[float, Footprint | None]]:
-    """By job, its start in the grid's ticks, and its placement if it has exactly one."""
-    starts: list[float] = [0] * len(grid.jobs)
-    taken: list[list[Arc]] = [[] for _ in grid.jobs]
-    for name, entry in entries.items():
-        job, *indices = map(int, re.findall(r"\d+", name) or ["-1"])
-        if not _is_in_model(name, job, indices, grid, formulation):
-            raise entry.unknown_variable()
-        if name.startswith("start"):
-            starts[job] = entry.value
-        elif entry.as_binary():
-            taken[job].append(grid.steps[job][indices[0]].arc)
-            if formulation == "milp-time" and taken[job][-1].tail == SOURCE:
-                starts[job] = indices[1]
-    footprints = [
-        footprint_of(grid.problem, arcs) if sum(arc.tail == SOURCE for arc in arcs) == 1 else None
-        for arcs in taken
-    ]
-    return list(zip(starts, footprints, strict=True))
-
-
-def _is_in_model(name: str, job: int, indices: list[int], grid: Grid, formulation: str) -> bool:
-    """The variables are start(job) and x(job_step) in `milp-flow`, and x(job_step_tick) in `milp-time`."""
-    if job not in grid.jobs:
-        return False
-    if name.startswith("start"):
-        return formulation == "milp-flow" and not indices
-    if len(indices) != (1 if formulation == "milp-flow" else 2) or indices[0] >= len(grid.steps[job]):
-        return False
-    return formulation == "milp-flow" or indices[1] in grid.starts(job, grid.steps[job][indices[0]])
-
-
+_NUMBERED_VARIABLES = r"(?:x|start)\([\d_]{1,60}\)"  # of the format ddcopt-model/1
 _NAMED_VARIABLES = r"(?:start|shifted_start|uses|remote_share)\([\w.,]{1,100}\)"
 # Starts may be continuous. Rounding all at one threshold keeps a schedule valid; solvers favour halves.
 _START_MARGIN = 0.3
@@ -95,10 +46,10 @@ def import_solution(instance: Instance | PathLike, model: PathLike, solution: Pa
     if header.digest != problem.instance.digest:
         raise InputError(f"{model}: it was exported from another instance than {problem.instance.name}")
     if header.format == FIRST_FORMAT:
-        grid = grid_of(problem, header, model)
+        grid = _grid_of(problem, header, model)
         clock = Clock(0, grid.tick)
-        entries = _read_entries(problem, solution, NUMBERED_VARIABLES)
-        decisions = numbered_decisions(entries, grid, header.formulation)
+        entries = _read_entries(problem, solution, _NUMBERED_VARIABLES)
+        decisions = _numbered_decisions(entries, grid, header.formulation)
     else:
         clock = Clock(min(problem.release, default=0))
         entries = _read_entries(problem, solution, _NAMED_VARIABLES)
@@ -140,10 +91,8 @@ def _read_entries(problem: Problem, path: PathLike, variables: str) -> dict[str,
     return entries
 
 
-def _named_decisions(
-    entries: dict[str, SolutionValue], problem: Problem, start: str
-) -> list[tuple[float, Footprint | None]]:
-    """By job, the value of the variable `start`, and its placement if it has exactly one."""
+def _named_decisions(entries: dict[str, SolutionValue], problem: Problem, start: str) -> list[Decision]:
+    """The decision on each job, whose start is the value of the variable `start`."""
     names = Names(problem)
     job_numbers = {name.lower(): number for number, name in enumerate(names.jobs)}
     pool_numbers = {name.lower(): number for number, name in enumerate(names.pools)}
@@ -181,8 +130,55 @@ def _placement(problem: Problem, job: int, used: list[int], remote_share: float)
     return problem.footprint(split, pools)
 
 
+def _grid_of(problem: Problem, header: ModelHeader, path: PathLike) -> Grid:
+    """The grid of a file in the format ddcopt-model/1, whose variables go by their numbers on that grid.
+
+    The file's fingerprint must show that the numbers mean the same.
+    """
+    try:
+        grid = Grid(problem, header.horizon, 0, inf, Question(header.minimised(), header.finish_by))
+    except ValueError as error:
+        raise InputError(f"{path}: the comments at its top are damaged: {error}") from None
+    steps = [[(str(s.arc.split.share), s.arc.pools, s.duration) for s in of_job] for of_job in grid.steps]
+    if hashlib.sha256(json.dumps([grid.tick, steps]).encode()).hexdigest()[:16] != header.numbering:
+        raise InputError(f"{path}: this release numbers the variables differently; export the model again")
+    return grid
+
+
+def _numbered_decisions(entries: dict[str, SolutionValue], grid: Grid, formulation: str) -> list[Decision]:
+    """The decision on each job, with its start in the grid's ticks."""
+    starts: list[float] = [0] * len(grid.jobs)
+    taken: list[list[Arc]] = [[] for _ in grid.jobs]
+    for name, entry in entries.items():
+        job, *indices = map(int, re.findall(r"\d+", name) or ["-1"])
+        if not _is_in_model(name, job, indices, grid, formulation):
+            raise entry.unknown_variable()
+        if name.startswith("start"):
+            starts[job] = entry.value
+        elif entry.as_binary():
+            taken[job].append(grid.steps[job][indices[0]].arc)
+            if formulation == "milp-time" and taken[job][-1].tail == SOURCE:
+                starts[job] = indices[1]
+    footprints = [
+        footprint_of(grid.problem, arcs) if sum(arc.tail == SOURCE for arc in arcs) == 1 else None
+        for arcs in taken
+    ]
+    return list(zip(starts, footprints, strict=True))
+
+
+def _is_in_model(name: str, job: int, indices: list[int], grid: Grid, formulation: str) -> bool:
+    """The variables are start(job) and x(job_step) in `milp-flow`, and x(job_step_tick) in `milp-time`."""
+    if job not in grid.jobs:
+        return False
+    if name.startswith("start"):
+        return formulation == "milp-flow" and not indices
+    if len(indices) != (1 if formulation == "milp-flow" else 2) or indices[0] >= len(grid.steps[job]):
+        return False
+    return formulation == "milp-flow" or indices[1] in grid.starts(job, grid.steps[job][indices[0]])
+
+
 def _schedule_from(
-    decisions: Sequence[tuple[float, Footprint | None]],
+    decisions: Sequence[Decision],
     problem: Problem,
     clock: Clock,
     horizon: int,

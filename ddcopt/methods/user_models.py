@@ -1,4 +1,4 @@
-"""`build_model`: a formulation to which users add their own constraints and their own objective."""
+"""`build_model` and `export`: a model to which users add their own constraints, in Python or in a file."""
 
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -20,7 +20,7 @@ from ddcopt.exact.milp.placement_graphs import refuse_too_many_placements
 from ddcopt.files import PathLike, atomic_path
 from ddcopt.methods.bounding import InfeasibleInstance
 from ddcopt.methods.deadlines import Deadline, deadline_above, read_deadline
-from ddcopt.methods.lookup import Method, offer_policy_schedules
+from ddcopt.methods.lookup import OPTIMISERS, offer_policy_schedules
 from ddcopt.methods.solver_options import notes_on_solver_options, with_solver_options
 from ddcopt.methods.solving import (
     DEFAULT_TIME_LIMIT,
@@ -40,7 +40,57 @@ from ddcopt.problem.optics import Energy
 from ddcopt.problem.result import CUSTOM, Result
 from ddcopt.problem.tables import Problem, Schedule, schedule_of
 
+_MILPS = ("milp-time", "milp-flow", "milp")
+_CPSAT_SUFFIXES = (".pb", ".txt")
+_LATEST_HORIZON = 10**15 - 1  # it becomes a coefficient, and HiGHS takes no larger one
+# Of a solve's time limit, ddcopt's own schedule and bound take this share, and at most so many seconds.
+_HEAD_START_SHARE = 0.1
+_HEAD_START_SECONDS = 3.0
 _POLICY_SECONDS = 60.0  # long enough for every policy to finish
+
+
+def build_model(
+    instance: Instance | PathLike,
+    method: str = "cpsat",
+    *,
+    horizon: int | None = None,
+    objective: str = "makespan",
+    finish_by: Deadline = None,
+    energy: Energy | None = None,
+) -> "UserModel":
+    """A model of all the instance's schedules that end by the horizon, to add constraints to and solve.
+
+    Args:
+        method: "cpsat", "milp-time", "milp-flow", or "milp" for the MILP that suits the size.
+        horizon: the last tick at which a job may end. By default it is `finish_by`, or else late enough to
+            run all jobs one after another, each in its slowest placement, from the last release on.
+        objective: as for `solve`, but not "blocking". So are `energy`, and `finish_by` as a tick or a time.
+
+    Raises:
+        InputError: if the instance is infeasible, or too large for the formulation.
+    """
+    began = time.monotonic()
+    method = _known_method(method, ("cpsat", *_MILPS), "build")
+    problem = Problem(load(instance))
+    minimised = find_objective(objective, energy)
+    if minimised.drops_jobs:
+        raise InputError(f"the model for {minimised.name} cannot be extended or exported")
+    minimised.require_valid(problem.instance)
+    check_objectives(minimised, None, False, energy)
+    deadline = read_deadline(problem.instance, finish_by)
+    if isinstance(deadline, Fraction):
+        raise InputError(
+            "the best makespan under your constraints is unknown: give the deadline as a tick or a time"
+        )
+    _require_feasible(problem)
+    question = Question(minimised)
+    limits = [limit for limit in (_checked_horizon(horizon), deadline) if limit is not None]
+    horizon = min(*limits, _LATEST_HORIZON) if limits else useful_horizon(problem, question, None)
+    # Every job needs a window, also in a model that the horizon makes infeasible.
+    formulation = _formulation(method, problem, max(horizon, critical_path(problem)), question)
+    formulation.add(formulation.makespan <= horizon)
+    seconds = time.monotonic() - began
+    return UserModel(problem, formulation, minimised, energy, horizon, deadline, bool(limits), seconds)
 
 
 def export(
@@ -67,13 +117,13 @@ def export(
     Returns:
         The name of the formulation that was written.
     """
-    method = known_method(method, MILPS, "export")
-    require_suffix(path, method)
+    method = _known_method(method, _MILPS, "export")
+    _require_suffix(path, method)
     problem = Problem(load(instance))
     deadline = read_deadline(problem.instance, finish_by)
     if isinstance(deadline, Fraction):
         refuse_too_many_placements(problem, method)
-        require_feasible(problem)
+        _require_feasible(problem)
         deadline = deadline_above(problem.instance, _best_policy_makespan(problem), deadline)
     model = build_model(
         problem.instance, method, horizon=horizon, objective=objective, finish_by=deadline, energy=energy
@@ -86,112 +136,6 @@ def export(
         )
     model.export(path)
     return model.method
-
-
-def _best_policy_makespan(problem: Problem) -> int:
-    """No timed search is used, so that the same instance gives the same file."""
-    run = Run(problem, Options(_POLICY_SECONDS, iterations=0))
-    offer_policy_schedules(run)
-    if run.schedule is None:
-        run.offer_schedule(rebuild(problem, problem.release, [None] * len(problem.jobs)))
-    return run.best()[1]
-
-
-MILPS = ("milp-time", "milp-flow", "milp")
-_PACKAGES = {"cpsat": ("ortools",)} | dict.fromkeys(MILPS, ("pyomo", "highspy"))
-_CPSAT_SUFFIXES = (".pb", ".txt")
-_LATEST_HORIZON = 10**15 - 1  # it becomes a coefficient, and HiGHS takes no larger one
-# Of a solve's time limit, ddcopt's own schedule and bound take this share, and at most so many seconds.
-_HEAD_START_SHARE = 0.1
-_HEAD_START_SECONDS = 3.0
-
-
-def build_model(
-    instance: Instance | PathLike,
-    method: str = "cpsat",
-    *,
-    horizon: int | None = None,
-    objective: str = "makespan",
-    finish_by: Deadline = None,
-    energy: Energy | None = None,
-) -> "UserModel":
-    """A model of all the instance's schedules that end by the horizon, to add constraints to and solve.
-
-    Args:
-        method: "cpsat", "milp-time", "milp-flow", or "milp" for the MILP that suits the size.
-        horizon: the last tick at which a job may end. By default it is `finish_by`, or else late enough to
-            run all jobs one after another, each in its slowest placement, from the last release on.
-        objective: as for `solve`, but not "blocking". So are `energy`, and `finish_by` as a tick or a time.
-
-    Raises:
-        InputError: if the instance is infeasible, or too large for the formulation.
-    """
-    began = time.monotonic()
-    method = known_method(method, _PACKAGES, "build")
-    problem = Problem(load(instance))
-    minimised = find_objective(objective, energy)
-    if minimised.drops_jobs:
-        raise InputError(f"the model for {minimised.name} cannot be extended or exported")
-    minimised.require_valid(problem.instance)
-    check_objectives(minimised, None, False, energy)
-    deadline = read_deadline(problem.instance, finish_by)
-    if isinstance(deadline, Fraction):
-        raise InputError(
-            "the best makespan under your constraints is unknown: give the deadline as a tick or a time"
-        )
-    require_feasible(problem)
-    question = Question(minimised)
-    limits = [limit for limit in (_checked_horizon(horizon), deadline) if limit is not None]
-    horizon = min(*limits, _LATEST_HORIZON) if limits else useful_horizon(problem, question, None)
-    # Every job needs a window, also in a model that the horizon makes infeasible.
-    formulation = _formulation(method, problem, max(horizon, critical_path(problem)), question)
-    formulation.add(formulation.makespan <= horizon)
-    seconds = time.monotonic() - began
-    return UserModel(problem, formulation, minimised, energy, horizon, deadline, bool(limits), seconds)
-
-
-def known_method(name: str, known: Collection[str], purpose: str) -> str:
-    """The name as it is spelt among the known ones. `purpose` is the verb for the error."""
-    name = str(name).strip().lower()
-    if name not in known:
-        raise InputError(
-            f"cannot {purpose} {name!r}: choose from {', '.join(known)}{did_you_mean(name, known)}"
-        )
-    return name
-
-
-def require_feasible(problem: Problem) -> None:
-    """Raise InfeasibleInstance if some job has no allowed placement."""
-    if reason := explain_infeasibility(problem):
-        raise InfeasibleInstance(f"{problem.instance.name} is infeasible, so it has no model: {reason}")
-
-
-def require_suffix(path: PathLike, method: str) -> None:
-    """Raise InputError unless a model of this method can be written in the format that the path names."""
-    if method == "cpsat" and Path(path).suffix not in _CPSAT_SUFFIXES:
-        raise InputError(
-            f"{path}: the name of a CP-SAT model must end in .pb or .txt; for .mps or .lp, build the model "
-            'with the method "milp-flow" or "milp-time", which takes the same constraints'
-        )
-    if method != "cpsat" and Path(path).suffix.lower() not in COMMENT_MARKS:
-        raise InputError(f"{path}: the name of a model file must end in .mps or .lp")
-
-
-def _checked_horizon(horizon: int | None) -> int | None:
-    try:
-        return None if horizon is None else whole_number(horizon, 0, _LATEST_HORIZON)
-    except ValueError as error:
-        raise InputError(f"the horizon {error}") from None
-
-
-def _formulation(method: str, problem: Problem, horizon: int, question: Question) -> Extensible:
-    if method == "cpsat":
-        from ddcopt.exact.cpsat.extending import ExtensibleCpSat
-
-        return ExtensibleCpSat(problem, horizon, question)
-    from ddcopt.exact.milp.extending import ExtensibleMilp
-
-    return ExtensibleMilp(problem, horizon, question, method)
 
 
 class UserModel:
@@ -234,8 +178,8 @@ class UserModel:
         self._is_limited = is_limited  # whether the user chose the horizon, or a deadline
         jobs = {"job": problem.job_index}
         pools = {"pool": {pool.name: number for number, pool in enumerate(problem.topology.pools)}}
-        self.start: Mapping[str, Any] = _Expressions(formulation.start, jobs)
-        self.end: Mapping[str, Any] = _Expressions(formulation.end, jobs)
+        self.start: Mapping[str, Any] = _Expressions(formulation.start, jobs, set())
+        self.end: Mapping[str, Any] = _Expressions(formulation.end, jobs, set())
         self.remote_share: Mapping[str, Any] = _Expressions(
             formulation.remote_share, jobs, self._placed_by_user
         )
@@ -267,7 +211,7 @@ class UserModel:
         A MILP is written as .mps or .lp, and `import_solution` reads a solver's answer to it. A CP-SAT model
         is written in that solver's own format: binary as .pb, and text as .txt.
         """
-        require_suffix(path, self.method)
+        _require_suffix(path, self.method)
         with atomic_path(path) as scratch:
             self._formulation.write(scratch)
             if self.method != "cpsat":
@@ -300,7 +244,7 @@ class UserModel:
         ddcopt's lower bound. With `cold` it gets neither. The other arguments and Ctrl-C are as for
         `ddcopt.solve`. You may add to the model and solve it again.
         """
-        method = Method(self.method, lambda run: None, _PACKAGES[self.method])
+        method = OPTIMISERS[self.method]
         options = Options(
             time_limit, available_cores() if workers is None else workers, seed, solver=solver, cold=cold
         )
@@ -314,7 +258,7 @@ class UserModel:
             is_infeasible = (
                 self._formulation.solve(run, [], None) if cold else self._solve_with_head_start(run)
             )
-        result = self._result(run, method, is_infeasible)
+        result = self._result(run, is_infeasible)
         if violations := check_result(self.instance, result):
             raise UnsoundResult(f"{self.method} on {self.instance.name}: " + "; ".join(violations[:5]))
         return result
@@ -356,7 +300,7 @@ class UserModel:
             restrictions.append(Restriction(schedule, others, False, 1 / 4))
         return restrictions
 
-    def _result(self, run: Run, method: Method, is_infeasible: bool) -> Result:
+    def _result(self, run: Run, is_infeasible: bool) -> Result:
         is_deadline = self.horizon == self._finish_by
         reason = None
         if is_infeasible:
@@ -374,7 +318,7 @@ class UserModel:
             run.notes += self._objective.notes(self._problem, self._is_limited)
         if "root_bound" in run.stats:
             run.stats["root_bound"] = self._scale.true_value(run.stats["root_bound"])
-        result = result_of(run, method, reason)
+        result = result_of(run, OPTIMISERS[self.method], reason)
         history = [
             step.replace(value=self._true(step.value), bound=self._true(step.bound))
             for step in result.history
@@ -405,11 +349,11 @@ class _Expressions(Mapping[Any, Any]):
         self,
         make: Callable[..., Any],
         numbers: Mapping[str, Mapping[str, int]],
-        jobs_used: set[int] | None = None,
+        jobs_used: set[int],
     ) -> None:
         self._make = make
         self._numbers = numbers
-        self._jobs_used = set() if jobs_used is None else jobs_used
+        self._jobs_used = jobs_used
         self._made: dict[Any, Any] = {}
 
     def __getitem__(self, key: Any) -> Any:
@@ -436,3 +380,56 @@ class _Expressions(Mapping[Any, Any]):
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
+
+
+def _best_policy_makespan(problem: Problem) -> int:
+    """No timed search is used, so that the same instance gives the same file."""
+    run = Run(problem, Options(_POLICY_SECONDS, iterations=0))
+    offer_policy_schedules(run)
+    if run.schedule is None:
+        run.offer_schedule(rebuild(problem, problem.release, [None] * len(problem.jobs)))
+    return run.best()[1]
+
+
+def _known_method(name: str, known: Collection[str], purpose: str) -> str:
+    """The name as it is spelt among the known ones. `purpose` is the verb for the error."""
+    name = str(name).strip().lower()
+    if name not in known:
+        raise InputError(
+            f"cannot {purpose} {name!r}: choose from {', '.join(known)}{did_you_mean(name, known)}"
+        )
+    return name
+
+
+def _require_feasible(problem: Problem) -> None:
+    """Raise InfeasibleInstance if some job has no allowed placement."""
+    if reason := explain_infeasibility(problem):
+        raise InfeasibleInstance(f"{problem.instance.name} is infeasible, so it has no model: {reason}")
+
+
+def _require_suffix(path: PathLike, method: str) -> None:
+    """Raise InputError unless a model of this method can be written in the format that the path names."""
+    if method == "cpsat" and Path(path).suffix not in _CPSAT_SUFFIXES:
+        raise InputError(
+            f"{path}: the name of a CP-SAT model must end in .pb or .txt; for .mps or .lp, build the model "
+            'with the method "milp-flow" or "milp-time", which takes the same constraints'
+        )
+    if method != "cpsat" and Path(path).suffix.lower() not in COMMENT_MARKS:
+        raise InputError(f"{path}: the name of a model file must end in .mps or .lp")
+
+
+def _checked_horizon(horizon: int | None) -> int | None:
+    try:
+        return None if horizon is None else whole_number(horizon, 0, _LATEST_HORIZON)
+    except ValueError as error:
+        raise InputError(f"the horizon {error}") from None
+
+
+def _formulation(method: str, problem: Problem, horizon: int, question: Question) -> Extensible:
+    if method == "cpsat":
+        from ddcopt.exact.cpsat.extending import ExtensibleCpSat
+
+        return ExtensibleCpSat(problem, horizon, question)
+    from ddcopt.exact.milp.extending import ExtensibleMilp
+
+    return ExtensibleMilp(problem, horizon, question, method)

@@ -3,7 +3,7 @@
 See models/branch-and-bound.md.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle, pairwise
 from random import Random
@@ -36,14 +36,13 @@ from ddcopt.search.branching_kernel import (
     branch,
 )
 
-MOST_BITS = 62  # jobs, and twin subtrees, in a bit mask
 PriceList = tuple[Sequence[int], int]  # a price for each mode, and the most that can run at one moment
 
+_MOST_BITS = 62  # jobs, and twin subtrees, in a bit mask
 _MOST_SETS = 60_000  # of modes that fit together, maximal or not
 _PROBES = 30  # random paths for the estimate of that number
 _PRECISION = 2**30  # a price of 1, as an integer
 _MOST_LP_SECONDS = 0.3  # for one solve of the configuration LP
-
 _MOST_PLACEMENTS = 3000  # over all jobs; every node of the tree reads them all
 _LARGEST_TIME = 2**34  # times the supply and the jobs, it fits 64 bits
 _TABLE_SIZE = 2**24  # integers in the table of visited nodes, which is 128 MB
@@ -52,6 +51,25 @@ _NODES_PER_CALL = 500  # a kernel cannot be interrupted, so each call must be sh
 _RENEWED_LISTS = 48  # price lists from the configuration LP that are in use at one time
 _LP_SHARE = 0.3  # of the time, for finding those lists
 _SETUP_SHARE = 0.25  # of the time left, for listing the configurations
+
+
+def branch_and_bound_for(run: Run, prices: Prices) -> "BranchAndBound | None":
+    """The branch and bound, if the instance is small and few sets of its jobs can run at once."""
+    problem = run.problem
+    should_stop = run.stop_after(run.time_left * _SETUP_SHARE)
+    if len(problem.jobs) > _MOST_BITS or count_placements(problem) > _MOST_PLACEMENTS:
+        return None
+    table = ModeTable(problem, prices)
+    if max(run.best()[1], *(mode.duration for mode in table.modes)) > _LARGEST_TIME:
+        return None
+    configurations = Configurations(table)
+    if not configurations.are_few():
+        return None
+    try:
+        matrix = configurations.as_matrix(should_stop)
+    except OutOfTime:
+        return None
+    return BranchAndBound(run, table, ConfigurationLP(table, matrix))
 
 
 class ModeTable:
@@ -77,7 +95,7 @@ class ModeTable:
 
         self.jobs = _predecessors_first(problem, sorted(modes, key=path_length, reverse=True))
         self.modes = [mode for job in self.jobs for mode in sorted(modes[job], key=preference)]
-        self.job_of = [position for position, job in enumerate(self.jobs) for _ in modes[job]]
+        self.job_of = np.array([position for position, job in enumerate(self.jobs) for _ in modes[job]])
         self.durations = np.array([mode.duration for mode in self.modes], np.int64)
         self.resources = sorted({resource for mode in self.modes for resource, _ in mode.loads})
         self.capacity = np.array([problem.capacity[resource] for resource in self.resources], np.int64)
@@ -95,18 +113,16 @@ class ModeTable:
 
     def plain_price_lists(self) -> list[PriceList]:
         """The prices of the run's best LP, and the plain amounts on each group of twin resources."""
-        problem = self.problem
-        group_of = problem.topology.resource_class
+        group_of = self.problem.topology.resource_class
         amounts: dict[int, list[int]] = defaultdict(lambda: [0] * len(self.modes))
         for number, mode in enumerate(self.modes):
             for resource, amount in mode.loads:
                 amounts[group_of[resource]][number] += amount
-        lists: list[PriceList] = [([self._prices.of(dict(m.loads)) for m in self.modes], self._prices.supply)]
-        for group, by_mode in amounts.items():
-            lists.append(
-                (by_mode, sum(c for g, c in zip(group_of, problem.capacity, strict=True) if g == group))
-            )
-        return lists
+        supply = Counter[int]()
+        for group, capacity in zip(group_of, self.problem.capacity, strict=True):
+            supply[group] += capacity
+        priced = [self._prices.of(dict(mode.loads)) for mode in self.modes]
+        return [(priced, self._prices.supply), *((amounts[group], supply[group]) for group in amounts)]
 
     def scaled(self, price_list: PriceList) -> tuple[np.ndarray, np.ndarray]:
         """Each mode's price at the kernel's supply, rounded down to stay valid, and each job's least area."""
@@ -153,35 +169,6 @@ class ModeTable:
         return np.array(rows, np.int64)
 
 
-def _predecessors_first(problem: Problem, jobs: Sequence[int]) -> list[int]:
-    """The jobs in their order, as far as precedence allows."""
-    listed: dict[int, None] = {}
-    while len(listed) < len(jobs):
-        ready = (job for job in jobs if job not in listed and listed.keys() >= set(problem.predecessors[job]))
-        listed[next(ready)] = None
-    return list(listed)
-
-
-def _left_to_right(topology: Topology, parent: int) -> Iterator[int]:
-    for twins in twin_subtrees(topology, parent):
-        for node in twins:
-            yield node
-            yield from _left_to_right(topology, node)
-
-
-def _twin_bits(topology: Topology) -> tuple[dict[int, int], dict[int, int]]:
-    """A bit for each subtree that has a twin, as far as the bits last, and the twin to its left."""
-    bit = dict[int, int]()
-    left_twin = dict[int, int]()
-    for parent in topology.children:
-        for twins in twin_subtrees(topology, parent):
-            if 1 < len(twins) <= MOST_BITS - len(bit):
-                left_twin |= {right: left for left, right in pairwise(twins)}
-                for node in twins:
-                    bit[node] = 1 << len(bit)
-    return bit, left_twin
-
-
 class Configurations:
     """A configuration is a maximal set of modes that can run at one moment."""
 
@@ -191,7 +178,7 @@ class Configurations:
         self._capacity = table.capacity
         before = table.ancestors()
         self._never_together = before | before.T | np.eye(len(before), dtype=bool)
-        self._job_of = np.array(table.job_of)
+        self._job_of = table.job_of
         self._lasting = np.flatnonzero(table.durations)
 
     def are_few(self) -> bool:
@@ -262,25 +249,6 @@ class ConfigurationLP:
         return prices.tolist(), int((self._configurations @ prices).max())
 
 
-def branch_and_bound_for(run: Run, prices: Prices) -> "BranchAndBound | None":
-    """The branch and bound, if the instance is small and few sets of its jobs can run at once."""
-    problem = run.problem
-    should_stop = run.stop_after(run.time_left * _SETUP_SHARE)
-    if len(problem.jobs) > MOST_BITS or count_placements(problem) > _MOST_PLACEMENTS:
-        return None
-    table = ModeTable(problem, prices)
-    if max(run.best()[1], *(mode.duration for mode in table.modes)) > _LARGEST_TIME:
-        return None
-    configurations = Configurations(table)
-    if not configurations.are_few():
-        return None
-    try:
-        matrix = configurations.as_matrix(should_stop)
-    except OutOfTime:
-        return None
-    return BranchAndBound(run, table, ConfigurationLP(table, matrix))
-
-
 class BranchAndBound:
     """One pass through the tree, looking for schedules that beat the run's best. The kernel must be ready.
 
@@ -293,16 +261,16 @@ class BranchAndBound:
         self._table = table
         self._lp = lp
         kept = table.plain_price_lists()
-        for_all_jobs = lp.prices_for(np.ones(len(table.jobs)))
-        if for_all_jobs is not None:
+        if for_all_jobs := lp.prices_for(np.ones(len(table.jobs))):
             kept.append(for_all_jobs)
-        self._arrays = arrays = table.arrays(len(kept) + _RENEWED_LISTS)
-        self._tree = _empty_tree(arrays)
+        self._arrays = table.arrays(len(kept) + _RENEWED_LISTS)
+        self._tree = _empty_tree(self._arrays)
         for column, prices in enumerate(kept):
             self._use_prices(column, prices)
         self._renewed = cycle(range(len(kept), len(kept) + _RENEWED_LISTS))
         self._rng = np.random.default_rng(run.options.seed)
-        self._lp_seconds = self._seconds = 0.0
+        self._seconds = 0.0
+        self._lp_seconds = 0.0
         run.offer_bound(-(-int(self._tree.area_left[0].max()) // SUPPLY), "configuration LP")
 
     def go_on(self, seconds: float) -> None:
@@ -318,9 +286,9 @@ class BranchAndBound:
             elif outcome == EXHAUSTED:
                 run.offer_bound(target + 1, "branch and bound")
             elif self._lp_seconds <= _LP_SHARE * self._seconds:
-                self._lp_seconds -= run.seconds
+                lp_began = run.seconds
                 self._renew_prices()
-                self._lp_seconds += run.seconds
+                self._lp_seconds += run.seconds - lp_began
             self._seconds += run.seconds - began
 
     def _renew_prices(self) -> None:
@@ -330,9 +298,8 @@ class BranchAndBound:
         modes = path[1:, MODE]
         ticks_left = np.maximum(0, path[1:, END] - path[-1, START])
         work_left = np.ones(len(table.jobs))
-        work_left[np.array(table.job_of)[modes]] = ticks_left / np.maximum(1, table.durations[modes])
-        prices = self._lp.prices_for(work_left)
-        if prices is not None:
+        work_left[table.job_of[modes]] = ticks_left / np.maximum(1, table.durations[modes])
+        if prices := self._lp.prices_for(work_left):
             self._use_prices(next(self._renewed), prices)
 
     def _use_prices(self, column: int, prices: PriceList) -> None:
@@ -350,6 +317,35 @@ class BranchAndBound:
             mode = table.modes[number]
             bookings[table.jobs[table.job_of[number]]] = Booking(start, start + mode.duration, mode.footprint)
         return [bookings[job] for job in range(len(bookings))]
+
+
+def _predecessors_first(problem: Problem, jobs: Sequence[int]) -> list[int]:
+    """The jobs in their order, as far as precedence allows."""
+    listed: dict[int, None] = {}
+    while len(listed) < len(jobs):
+        ready = (job for job in jobs if job not in listed and listed.keys() >= set(problem.predecessors[job]))
+        listed[next(ready)] = None
+    return list(listed)
+
+
+def _left_to_right(topology: Topology, parent: int) -> Iterator[int]:
+    for twins in twin_subtrees(topology, parent):
+        for node in twins:
+            yield node
+            yield from _left_to_right(topology, node)
+
+
+def _twin_bits(topology: Topology) -> tuple[dict[int, int], dict[int, int]]:
+    """A bit for each subtree that has a twin, as far as the bits last, and the twin to its left."""
+    bit = dict[int, int]()
+    left_twin = dict[int, int]()
+    for parent in topology.children:
+        for twins in twin_subtrees(topology, parent):
+            if 1 < len(twins) <= _MOST_BITS - len(bit):
+                left_twin |= {right: left for left, right in pairwise(twins)}
+                for node in twins:
+                    bit[node] = 1 << len(bit)
+    return bit, left_twin
 
 
 def _empty_tree(arrays: ModeArrays) -> Tree:

@@ -12,6 +12,8 @@ from ddcopt.exact.cpsat.variables import Model
 from ddcopt.objectives.objective import JobCost, due_ticks
 from ddcopt.problem.classes import class_table
 
+_STEPS = 2**12  # an amount is rounded down to this fraction of its capacity, to keep areas small
+
 
 def choose_one_placement(model: Model) -> None:
     """Each job runs in exactly one mode, for that mode's duration."""
@@ -35,7 +37,7 @@ def respect_capacities(model: Model) -> None:
         for (resource, amount, _), numbers in groups.items():
             held[resource].append((job.interval_if(numbers), amount))
     for resource, loads in held.items():
-        add_cumulative(model, loads, model.problem.capacity[resource])
+        _add_cumulative(model, loads, model.problem.capacity[resource])
 
 
 def minimise_makespan(model: Model) -> None:
@@ -43,14 +45,6 @@ def minimise_makespan(model: Model) -> None:
     for job in model.jobs.values():
         model.cp.add(model.makespan >= job.end + model.horizon - job.latest_end)
     model.cp.minimize(model.makespan)
-
-
-def add_cumulative(model: Model, loads: Sequence[tuple[IntervalVar, int]], capacity: int) -> None:
-    """A cumulative constraint in the smallest whole numbers, unless the loads always fit."""
-    if sum(amount for _, amount in loads) > capacity:
-        intervals, amounts = zip(*((interval, amount) for interval, amount in loads if amount), strict=True)
-        unit = gcd(*amounts)
-        model.cp.add_cumulative(intervals, [amount // unit for amount in amounts], capacity // unit)
 
 
 def total_cost(model: Model, cost: JobCost) -> LinearExpr:
@@ -62,16 +56,8 @@ def total_cost(model: Model, cost: JobCost) -> LinearExpr:
         if cost.if_late and due_ticks(model.problem)[number] < job.latest_end:
             terms.append(cost.if_late * _mark_if_late(model, number))
         if cost.tariff is not None:
-            position = model.question.placement_costs.index(cost)
-            terms.append(job.value_of(lambda mode, position=position: mode.costs[position]))  # type: ignore[misc]
+            terms.append(job.value_of(lambda mode: mode.costs[model.question.placement_costs.index(cost)]))
     return LinearExpr.sum(terms)
-
-
-def _mark_if_late(model: Model, number: int) -> LinearExpr:
-    if number not in model.late:
-        late = model.late[number] = model.cp.new_bool_var("")
-        model.cp.add(model.jobs[number].end <= due_ticks(model.problem)[number]).only_enforce_if(~late)
-    return model.late[number]
 
 
 def limit_first_objective(model: Model) -> None:
@@ -95,18 +81,15 @@ def hint_lateness(model: Model, assignments: Sequence[tuple[int, Mode]]) -> None
 
 
 # The others imply the constraints from here on, but these let the solver see it before modes are chosen.
-_STEPS = 2**12  # an amount is rounded down to this fraction of its capacity, to keep areas small
 
 
 def share_each_kind(model: Model) -> None:
     """All pools of a kind hold no more than their sum; local memory counts as memory."""
     problem = model.problem
-    topology = problem.topology
-    binding = class_table(problem).binding
-    kind_of = [pool.kind for pool in topology.pools] + ["memory"] * topology.pool_count
+    kind_of = [pool.kind for pool in problem.topology.pools] + ["memory"] * problem.topology.pool_count
     members = defaultdict(set)
     for resource, kind in enumerate(kind_of):
-        if binding[resource]:
+        if class_table(problem).binding[resource]:
             members[kind].add(resource)
     for resources in members.values():
         if len(resources) > 1:
@@ -114,7 +97,7 @@ def share_each_kind(model: Model) -> None:
                 (job.interval, min(sum(a for r, a in mode.loads if r in resources) for mode in job.modes))
                 for job in model.jobs.values()
             ]
-            add_cumulative(model, loads, sum(problem.capacity[resource] for resource in resources))
+            _add_cumulative(model, loads, sum(problem.capacity[resource] for resource in resources))
 
 
 def share_each_resource(model: Model) -> None:
@@ -130,13 +113,13 @@ def share_each_resource(model: Model) -> None:
                 merged.add(resource)
     for resource in sorted(merged):  # on the others, `respect_capacities` says just this
         loads = [(job.interval_if(numbers), amount) for job, numbers, amount in held[resource]]
-        add_cumulative(model, loads, model.problem.capacity[resource])
+        _add_cumulative(model, loads, model.problem.capacity[resource])
 
 
 def limit_areas(model: Model) -> None:
     """Amount times duration, summed on a resource, is at most its capacity times the makespan."""
     capacity = model.problem.capacity
-    _limit(model, lambda mode: {r: (amount, capacity[r]) for r, amount in mode.loads})
+    _limit_rows(model, lambda mode: {r: (amount, capacity[r]) for r, amount in mode.loads})
 
 
 def limit_priced_areas(model: Model, prices: Prices) -> None:
@@ -152,8 +135,8 @@ def limit_priced_areas(model: Model, prices: Prices) -> None:
             for node, item in items_of(topology, prices.blocks, dict(mode.loads))
         }
 
-    _limit(model, on_nodes)
-    _limit(model, lambda mode: {None: (prices.of(dict(mode.loads)), prices.supply)})
+    _limit_rows(model, on_nodes)
+    _limit_rows(model, lambda mode: {None: (prices.of(dict(mode.loads)), prices.supply)})
 
 
 def share_priced_supply(model: Model, prices: Prices) -> None:
@@ -162,11 +145,11 @@ def share_priced_supply(model: Model, prices: Prices) -> None:
         (job.interval, min(prices.of(dict(mode.loads)) for mode in job.modes) * _STEPS // prices.supply)
         for job in model.jobs.values()
     ]
-    add_cumulative(model, loads, _STEPS)
+    _add_cumulative(model, loads, _STEPS)
 
 
-def _limit(model: Model, parts: Callable[[Mode], dict[Hashable, tuple[int, int]]]) -> None:
-    """`parts` gives a mode's (amount, capacity) by row."""
+def _limit_rows(model: Model, parts: Callable[[Mode], dict[Hashable, tuple[int, int]]]) -> None:
+    """Each row's areas fit within the makespan. `parts` gives a mode's (amount, capacity) by row."""
 
     def areas(mode: Mode) -> list[tuple[Hashable, int]]:
         return [
@@ -181,3 +164,18 @@ def _limit(model: Model, parts: Callable[[Mode], dict[Hashable, tuple[int, int]]
             rows[row].append(area * job.any_of(numbers))
     for terms in rows.values():
         model.cp.add(sum(terms) <= _STEPS * model.makespan)
+
+
+def _add_cumulative(model: Model, loads: Sequence[tuple[IntervalVar, int]], capacity: int) -> None:
+    """A cumulative constraint in the smallest whole numbers, unless the loads always fit."""
+    if sum(amount for _, amount in loads) > capacity:
+        intervals, amounts = zip(*((interval, amount) for interval, amount in loads if amount), strict=True)
+        unit = gcd(*amounts)
+        model.cp.add_cumulative(intervals, [amount // unit for amount in amounts], capacity // unit)
+
+
+def _mark_if_late(model: Model, number: int) -> LinearExpr:
+    if number not in model.late:
+        late = model.late[number] = model.cp.new_bool_var("")
+        model.cp.add(model.jobs[number].end <= due_ticks(model.problem)[number]).only_enforce_if(~late)
+    return model.late[number]

@@ -36,103 +36,6 @@ from ddcopt.objectives.question import Question
 from ddcopt.problem.tables import Problem
 
 _LARGEST_COEFFICIENT = 2**60  # which leaves room for a few to be added in 64 bits
-
-
-def _comparison(compare: Callable[[Any, int], Any]) -> Callable[[Any, Any], Any]:
-    def compared(self: Any, other: Any) -> Any:
-        return compare(as_quotient(self - other)[0], 0) if is_linear(other) else NotImplemented
-
-    return compared
-
-
-class _Arithmetic:
-    """Operators that allow fractions, as a MILP does, and take precedence over CP-SAT's.
-
-    An expression is a numerator in integers over a denominator, and a comparison is multiplied out exactly.
-    It is also one of CP-SAT's own, so that its other constraints take those that are whole.
-    """
-
-    def __add__(self, other: Any) -> Any:
-        return weighted([(1, self), (1, other)]) if is_linear(other) else NotImplemented
-
-    def __sub__(self, other: Any) -> Any:
-        return weighted([(1, self), (-1, other)]) if is_linear(other) else NotImplemented
-
-    def __rsub__(self, other: Any) -> Any:
-        return weighted([(-1, self), (1, other)]) if is_linear(other) else NotImplemented
-
-    def __neg__(self) -> Any:
-        return weighted([(-1, self)])
-
-    def __mul__(self, factor: Any) -> Any:
-        if isinstance(factor, LinearExpr):
-            raise InputError("a product of two variables is not linear")
-        return weighted([(factor, self)]) if is_linear(factor) else NotImplemented
-
-    def __truediv__(self, divisor: Any) -> Any:
-        return self * (1 / as_fraction(divisor))
-
-    __radd__ = __add__
-    __rmul__ = __mul__
-    __le__ = _comparison(operator.le)
-    __lt__ = _comparison(operator.lt)
-    __ge__ = _comparison(operator.ge)
-    __gt__ = _comparison(operator.gt)
-    __eq__ = _comparison(operator.eq)
-    __ne__ = _comparison(operator.ne)
-    __hash__ = object.__hash__
-
-
-class Variable(_Arithmetic, IntVar):
-    """A second handle on a variable of the model, made from the model's proto and the variable's index."""
-
-
-class _Whole(_Arithmetic, FlatIntExpr):
-    pass
-
-
-class _Fractional(_Arithmetic, FlatFloatExpr):
-    def __init__(self, numerator: FlatIntExpr, denominator: int) -> None:
-        FlatFloatExpr.__init__(self, numerator * (1 / denominator))
-        self.quotient = numerator, denominator
-
-
-def is_linear(value: Any) -> bool:
-    """Whether the value is a number or a linear expression."""
-    return isinstance(value, LinearExpr | Real | Decimal)
-
-
-def as_quotient(value: Any) -> tuple[Any, int]:
-    """A number or an expression as a numerator, which is CP-SAT's own and whole, and a denominator."""
-    if isinstance(value, _Fractional):
-        return value.quotient
-    if not isinstance(value, LinearExpr):
-        return as_fraction(value).as_integer_ratio()
-    if value.is_integer():
-        return FlatIntExpr(value), 1
-    flat = FlatFloatExpr(value)
-    return as_quotient(weighted([*zip(flat.coeffs, flat.vars, strict=True), (flat.offset, 1)]))
-
-
-def weighted(terms: list[tuple[Any, Any]]) -> Any:
-    """The exact sum of factor times expression."""
-    numerators = []
-    factors = list[Fraction]()
-    for factor, value in terms:
-        numerator, denominator = as_quotient(value)
-        numerators.append(numerator)
-        factors.append(as_fraction(factor) / denominator)
-    common = lcm(*(factor.denominator for factor in factors))
-    coefficients = [int(factor * common) for factor in factors]
-    whole_numbers = [common, *coefficients, *(each for each in numerators if isinstance(each, int))]
-    if max(map(abs, whole_numbers)) > _LARGEST_COEFFICIENT:
-        raise InputError(
-            "the numbers in an expression are too large or too fine for CP-SAT's 64-bit integers"
-        )
-    total = LinearExpr.weighted_sum(numerators, coefficients)
-    return _Whole(total) if common == 1 else _Fractional(FlatIntExpr(total), common)
-
-
 # Probing delays the first schedule by seconds. The LP stays, since a user's rows and objective are linear.
 _PARAMETERS = "cp_model_probing_level: 0 symmetry_level: 0"
 _USERS_MODELS = forbid_truth_value(
@@ -180,7 +83,7 @@ class ExtensibleCpSat(Extensible):
     def remote_share(self, job: int) -> Any:
         variables = self._model.jobs[job]
         by_share = variables.modes_by(lambda mode: [mode.footprint.split.share])
-        return weighted([(share, variables.any_of(numbers)) for share, numbers in by_share.items()])
+        return _weighted([(share, variables.any_of(numbers)) for share, numbers in by_share.items()])
 
     def new_binary(self) -> Any:
         return self._handle(self.native.new_bool_var(""))
@@ -192,9 +95,9 @@ class ExtensibleCpSat(Extensible):
         return self.native.add(constraint)
 
     def minimise(self, expression: Any) -> Scale:
-        if not is_linear(expression):
+        if not _is_linear(expression):
             raise InputError(f"an objective is made of this model's expressions, unlike {expression!r:.80}")
-        numerator, denominator = as_quotient(weighted([(1, expression), (0, self.makespan)]))
+        numerator, denominator = _as_quotient(_weighted([(1, expression), (0, self.makespan)]))
         self._require_own(numerator.vars)
         self._users_objective = numerator - numerator.offset
         self.native.minimize(self._users_objective)
@@ -209,7 +112,6 @@ class ExtensibleCpSat(Extensible):
         for restriction in restrictions:
             if run.schedule is None and not run.should_stop():
                 self._hint_from(restriction, whole, run)
-
         if self._users_objective is None:
             run.offer_bound(0, "CP-SAT")
         if run.should_stop():
@@ -278,9 +180,106 @@ class ExtensibleCpSat(Extensible):
         if any(variable.model_proto is not self.native.proto for variable in variables):
             raise InputError(OTHER_MODEL)
 
-    def _handle(self, variable: IntVar) -> Variable:
-        return Variable(self.native.proto, variable.index)
+    def _handle(self, variable: IntVar) -> IntVar:
+        return _Variable(self.native.proto, variable.index)
 
     def _objective_text(self) -> str:
         proto = self.native.proto
         return str(proto.objective) if proto.has_objective() else ""
+
+
+def _comparison(compare: Callable[[Any, int], Any]) -> Callable[[Any, Any], Any]:
+    def compared(self: Any, other: Any) -> Any:
+        return compare(_as_quotient(self - other)[0], 0) if _is_linear(other) else NotImplemented
+
+    return compared
+
+
+class _Arithmetic:
+    """Operators that allow fractions, as a MILP does, and take precedence over CP-SAT's.
+
+    An expression is a numerator in integers over a denominator, and a comparison is multiplied out exactly.
+    It is also one of CP-SAT's own, so that its other constraints take those that are whole.
+    """
+
+    def __add__(self, other: Any) -> Any:
+        return _weighted([(1, self), (1, other)]) if _is_linear(other) else NotImplemented
+
+    def __sub__(self, other: Any) -> Any:
+        return _weighted([(1, self), (-1, other)]) if _is_linear(other) else NotImplemented
+
+    def __rsub__(self, other: Any) -> Any:
+        return _weighted([(-1, self), (1, other)]) if _is_linear(other) else NotImplemented
+
+    def __neg__(self) -> Any:
+        return _weighted([(-1, self)])
+
+    def __mul__(self, factor: Any) -> Any:
+        if isinstance(factor, LinearExpr):
+            raise InputError("a product of two variables is not linear")
+        return _weighted([(factor, self)]) if _is_linear(factor) else NotImplemented
+
+    def __truediv__(self, divisor: Any) -> Any:
+        return self * (1 / as_fraction(divisor))
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+    __le__ = _comparison(operator.le)
+    __lt__ = _comparison(operator.lt)
+    __ge__ = _comparison(operator.ge)
+    __gt__ = _comparison(operator.gt)
+    __eq__ = _comparison(operator.eq)
+    __ne__ = _comparison(operator.ne)
+    __hash__ = object.__hash__
+
+
+class _Variable(_Arithmetic, IntVar):
+    """A second handle on a variable of the model, made from the model's proto and the variable's index."""
+
+
+class _Whole(_Arithmetic, FlatIntExpr):
+    """An expression whose coefficients are whole."""
+
+
+class _Fractional(_Arithmetic, FlatFloatExpr):
+    """An expression with fractions, which keeps its exact `quotient` beside CP-SAT's floats."""
+
+    def __init__(self, numerator: FlatIntExpr, denominator: int) -> None:
+        FlatFloatExpr.__init__(self, numerator * (1 / denominator))
+        self.quotient = numerator, denominator
+
+
+def _is_linear(value: Any) -> bool:
+    """Whether the value is a number or a linear expression."""
+    return isinstance(value, LinearExpr | Real | Decimal)
+
+
+def _as_quotient(value: Any) -> tuple[Any, int]:
+    """A number or an expression as a numerator, which is CP-SAT's own and whole, and a denominator."""
+    if isinstance(value, _Fractional):
+        return value.quotient
+    if not isinstance(value, LinearExpr):
+        return as_fraction(value).as_integer_ratio()
+    if value.is_integer():
+        return FlatIntExpr(value), 1
+    flat = FlatFloatExpr(value)
+    return _as_quotient(_weighted([*zip(flat.coeffs, flat.vars, strict=True), (flat.offset, 1)]))
+
+
+def _weighted(terms: list[tuple[Any, Any]]) -> Any:
+    """The exact sum of factor times expression."""
+    numerators = []
+    factors = list[Fraction]()
+    for factor, value in terms:
+        numerator, denominator = _as_quotient(value)
+        numerators.append(numerator)
+        factors.append(as_fraction(factor) / denominator)
+    common = lcm(*(factor.denominator for factor in factors))
+    coefficients = [int(factor * common) for factor in factors]
+    whole_numbers = [common, *coefficients, *(each for each in numerators if isinstance(each, int))]
+    if max(map(abs, whole_numbers)) > _LARGEST_COEFFICIENT:
+        raise InputError(
+            "the numbers in an expression are too large or too fine for CP-SAT's 64-bit integers"
+        )
+    total = LinearExpr.weighted_sum(numerators, coefficients)
+    return _Whole(total) if common == 1 else _Fractional(FlatIntExpr(total), common)

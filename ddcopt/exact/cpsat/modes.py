@@ -1,17 +1,17 @@
 """The placements that a model must choose from: those that differ in what can bind, and that none beats."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
+from ddcopt.exact.milp.placement_graphs import pool_counts_by_tree
 from ddcopt.objectives.objective import JobCost
 from ddcopt.problem.classes import class_table
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Footprint, Problem, Shape
-from ddcopt.problem.topology import NONE
 
 Loads = frozenset[tuple[int, int]]  # (resource, amount), for the resources that can bind
 _MOST_COMPARED = 2000  # comparing modes takes quadratic time
@@ -37,18 +37,13 @@ class Mode(NamedTuple):
 
 
 def count_placements(problem: Problem, jobs: Sequence[int] | None = None) -> int:
-    """No fewer than these jobs, or all, have together, from the numbers of pools alone."""
-    topology = problem.topology
-    by_tree: dict[int, Counter[str]] = defaultdict(Counter)
-    for pool, tree in zip(topology.pools, topology.tree, strict=True):
-        by_tree[tree][pool.kind] += 1
-    shared = by_tree.pop(NONE, Counter())
-    trees = Counter(frozenset((own + shared).items()) for own in by_tree.values() or [Counter()])
+    """An upper bound on the placements of these jobs, or of all, from the numbers of pools alone."""
     shapes = problem.shape_of if jobs is None else [problem.shape_of[job] for job in jobs]
     splits = Counter[tuple[str, ...]]()
     for (demanded, shares), count in Counter((tuple(s.job.demand), tuple(s.shares)) for s in shapes).items():
         for share in shares:
             splits[tuple(kind for kind in demanded if kind != "memory" or share)] += count
+    trees = pool_counts_by_tree(problem)
     return sum(
         count * copies * prod(dict(pools).get(kind, 0) for kind in kinds)
         for kinds, count in splits.items()
@@ -61,7 +56,7 @@ class Modes:
 
     def __init__(self, problem: Problem, costs: Sequence[JobCost] = ()) -> None:
         self.problem = problem
-        self.table = class_table(problem)
+        self._table = class_table(problem)
         self._costs = costs
         self._of_job: dict[tuple[Shape, tuple[int, ...]], list[Mode]] = {}
         self._of_shape: dict[Shape, list[tuple[Footprint, Loads]]] = {}
@@ -71,15 +66,11 @@ class Modes:
         duration = self.problem.duration(job, footprint.pace)
         return self._mode(footprint, self._loads(footprint), duration)
 
-    def _mode(self, footprint: Footprint, loads: Loads, duration: int) -> Mode:
-        costs = tuple([cost.tariff_of(self.problem, footprint).cost(duration) for cost in self._costs])
-        return Mode(footprint, loads if duration else frozenset(), duration, costs)
-
     def of_job(self, job: int) -> list[Mode]:
-        """A symmetry of the data centre maps this list's loads onto themselves."""
-        shape, durations = key = self.problem.shape_of[job], self.table.durations[job]
+        """The modes that no other beats. A symmetry of the data centre maps their loads onto themselves."""
+        shape, durations = key = self.problem.shape_of[job], self._table.durations[job]
         if key not in self._of_job:
-            pace_number = self.table.paces[shape.number]
+            pace_number = self._table.paces[shape.number]
             modes = [
                 self._mode(f, loads, durations[pace_number[f.pace]]) for f, loads in self.of_shape(shape)
             ]
@@ -92,9 +83,6 @@ class Modes:
         footprints = placements_of(self.problem).every(self.problem.shape_of[job])
         return [self.of_footprint(job, footprint) for footprint in footprints]
 
-    def _loads(self, footprint: Footprint) -> Loads:
-        return frozenset(use for use in footprint.uses.items() if self.table.binding[use[0]])
-
     def of_shape(self, shape: Shape) -> list[tuple[Footprint, Loads]]:
         """One placement for each pace, each set of loads and each tariff."""
         if shape not in self._of_shape:
@@ -105,6 +93,20 @@ class Modes:
                 first.setdefault((footprint.pace, loads, tariffs), (footprint, loads))
             self._of_shape[shape] = list(first.values())
         return self._of_shape[shape]
+
+    def _mode(self, footprint: Footprint, loads: Loads, duration: int) -> Mode:
+        costs = tuple([cost.tariff_of(self.problem, footprint).cost(duration) for cost in self._costs])
+        return Mode(footprint, loads if duration else frozenset(), duration, costs)
+
+    def _loads(self, footprint: Footprint) -> Loads:
+        return frozenset(use for use in footprint.uses.items() if self._table.binding[use[0]])
+
+
+def modes_of(problem: Problem, costs: tuple[JobCost, ...] = ()) -> Modes:
+    """The problem's one `Modes` for these costs of placements."""
+    if (Modes, costs) not in problem.derived:
+        problem.derived[Modes, costs] = Modes(problem, costs)
+    return problem.derived[Modes, costs]
 
 
 def undominated(modes: list[Mode]) -> list[Mode]:
@@ -135,10 +137,3 @@ def on_nodes(problem: Problem, modes: list[Mode], nodes: frozenset[int]) -> list
     node_of = problem.topology.node_of
     kept = (frozenset(load for load in mode.loads if node_of(load[0]) in nodes) for mode in modes)
     return undominated([mode._replace(loads=loads) for mode, loads in zip(modes, kept, strict=True)])
-
-
-def modes_of(problem: Problem, costs: tuple[JobCost, ...] = ()) -> Modes:
-    """The problem's one `Modes` for these costs of placements."""
-    if (Modes, costs) not in problem.derived:
-        problem.derived[Modes, costs] = Modes(problem, costs)
-    return problem.derived[Modes, costs]

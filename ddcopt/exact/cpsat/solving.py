@@ -17,17 +17,18 @@ from ddcopt.objectives.question import LEAST_MAKESPAN, Question
 from ddcopt.problem.classes import OutOfTime, class_table
 from ddcopt.problem.tables import Booking, Problem, Schedule, makespan_of
 
+Suggest = Callable[[dict[int, Booking]], None]  # takes the bookings of some jobs, as a start for the search
+
 MOST_PLACEMENTS = 100_000  # over all jobs; each one is a variable
 _LARGEST_AREA = 2**60  # so that the sums in its rows fit 64 bits
 _LARGEST_TIME = 2**44  # ticks, likewise
+_LARGEST_VALUE = 2**50  # CP-SAT reports its bound as a float
 
-Suggest = Callable[[dict[int, Booking]], None]  # takes the bookings of some jobs, as a start for the search
 # The model has the LP bounds as rows and breaks its own symmetry. CP-SAT's probing only slows it, and
 # so does its LP for the makespan.
 _FOR_COSTS = "cp_model_probing_level: 0 symmetry_level: 0"
 _ALONE = f"{_FOR_COSTS} linearization_level: 0"
 _TOGETHER = f'{_ALONE} extra_subsolvers: ["no_lp"]'
-_LARGEST_VALUE = 2**50  # CP-SAT reports its bound as a float
 
 
 class NothingFits(Exception):
@@ -45,6 +46,109 @@ class Relaxation(NamedTuple):
     jobs: Sequence[int]
     moments: int | None = None
     nodes: frozenset[int] | None = None
+
+
+class Verdict(Enum):
+    """Whether some schedule is good enough. SOLVED also says that the best one was found."""
+
+    NONE_EXISTS = auto()
+    SOLVED = auto()
+    UNKNOWN = auto()
+
+
+def solve_within(
+    run: Run,
+    prices: Prices | None,
+    most: int,
+    *,
+    seconds: float,
+    workers: int = 1,
+    relaxation: Relaxation | None = None,
+    suggest: Suggest = lambda _: None,
+    hint: Schedule | None = None,
+    outdated: Callable[[int], bool] = lambda most: False,
+) -> Verdict:
+    """Minimise the run's objective among the schedules whose value is at most `most`.
+
+    Args:
+        relaxation: solve this, for a bound alone.
+        suggest: gets the bookings of a relaxation that is counted in moments, if it has a solution.
+        hint: a schedule whose value is at most `most`, to start from.
+        outdated: whether to give up, given the largest value that the solver still looks for.
+    """
+    scope = relaxation or Relaxation(run.problem, range(len(run.problem.jobs)))
+    is_whole = len(scope.jobs) == len(run.problem.jobs)
+    source = "CP-SAT" if is_whole else f"CP-SAT on the {len(scope.jobs)} largest jobs"
+    if scope.nodes is not None:
+        source += " on the highest-priced nodes"
+    deadline = run.seconds + seconds
+    looking_for = most
+
+    def should_stop() -> bool:
+        return run.should_stop() or run.seconds >= deadline or outdated(looking_for)
+
+    def offer_bound(bound: int) -> None:
+        # The model leaves out every value above `most`, so its bound says nothing beyond that.
+        if scope.moments is None:
+            run.offer_bound(min(most + 1, max(0, bound)), source)
+
+    def offer_schedule(value: Values) -> None:
+        nonlocal looking_for
+        looking_for = value(model.value) - 1
+        if relaxation is None:
+            run.offer_schedule(model.schedule(value), source=source)
+        elif scope.moments is not None:
+            tick_at = Moments(most, scope.moments).tick_at
+            found = {job: variables.booking(value) for job, variables in model.jobs.items()}
+            suggest({job: scope.problem.book(job, tick_at(b.start), b.footprint) for job, b in found.items()})
+
+    least = min(most, run.lower_bound or 0)
+    began = run.seconds
+    has_costs = bool(run.question.costs)
+    try:
+        lists = [prices] if prices and prices.supply else []
+        model = build_model(
+            scope, 0 if has_costs else least, horizon_for(run, most), lists, should_stop, run.question
+        )
+    except NothingFits:
+        if has_costs:
+            raise UnsoundResult("a job of a known schedule fits in none of its modes") from None
+        run.offer_bound(most + 1, source)
+        return Verdict.NONE_EXISTS
+    except OutOfTime:
+        return Verdict.UNKNOWN
+    if has_costs:
+        model.cp.add_linear_constraint(model.value, least, most)
+    if hint is not None:
+        hint_schedule(model, hint)
+    run.add_stats({"build_seconds": run.seconds - began})
+    parameters = _FOR_COSTS if has_costs else _ALONE if workers == 1 else _TOGETHER
+    outcome = solve_cpsat(
+        model.cp,
+        run,
+        parameters,
+        offer_schedule,
+        offer_bound,
+        seconds=deadline - run.seconds,
+        workers=workers,
+        should_stop=should_stop,
+    )
+    if outcome.infeasible:
+        if hint is not None or run.options.cold:
+            raise UnsoundResult("CP-SAT found no schedule in a model that holds one")
+        run.offer_bound(most + 1, source)
+        return Verdict.NONE_EXISTS
+    return Verdict.SOLVED if outcome.optimal else Verdict.UNKNOWN
+
+
+def why_not_solvable(run: Run, most: int | None) -> str | None:
+    """None if CP-SAT can hold the run's whole model, with values of at most `most` if that is known yet."""
+    reason = why_too_large(run.problem)
+    if reason or most is None:
+        return reason
+    if run.question.costs and max(most, run.question.limit) > _LARGEST_VALUE:
+        return f"the value of its objective is above {_LARGEST_VALUE:,}"
+    return why_too_large(run.problem, horizon_for(run, most))
 
 
 def why_too_large(problem: Problem, horizon: int = 0, jobs: Sequence[int] | None = None) -> str | None:
@@ -135,17 +239,6 @@ def build_model(
     return model
 
 
-def _largest_first(modes: dict[int, list[Mode]], prices: Sequence[Prices]) -> list[int]:
-    """Symmetry breaking pins the first jobs most, and pinning a large job says most."""
-
-    def size(job: int) -> float:
-        return min(
-            m.duration * (1e-3 + sum(p.of(dict(m.loads)) / p.supply for p in prices)) for m in modes[job]
-        )
-
-    return sorted(modes, key=size, reverse=True)
-
-
 def hint_schedule(model: Model, schedule: Schedule) -> None:
     """Hint every variable, once, with a schedule as good as this one that the model allows."""
     modes = modes_of(model.problem, model.question.placement_costs)
@@ -167,104 +260,12 @@ def hint_schedule(model: Model, schedule: Schedule) -> None:
     model.cp.add_hint(model.makespan, makespan_of(schedule))
 
 
-def why_not_solvable(run: Run, most: int | None) -> str | None:
-    """None if CP-SAT can hold the run's whole model, with values of at most `most` if that is known yet."""
-    reason = why_too_large(run.problem)
-    if reason or most is None:
-        return reason
-    if run.question.costs and max(most, run.question.limit) > _LARGEST_VALUE:
-        return f"the value of its objective is above {_LARGEST_VALUE:,}"
-    return why_too_large(run.problem, horizon_for(run, most))
+def _largest_first(modes: dict[int, list[Mode]], prices: Sequence[Prices]) -> list[int]:
+    """Symmetry breaking pins the first jobs most, and pinning a large job says most."""
 
-
-class Verdict(Enum):
-    """Whether some schedule is good enough. SOLVED also says that the best one was found."""
-
-    NONE_EXISTS = auto()
-    SOLVED = auto()
-    UNKNOWN = auto()
-
-
-def solve_within(
-    run: Run,
-    prices: Prices | None,
-    most: int,
-    *,
-    seconds: float,
-    workers: int = 1,
-    relaxation: Relaxation | None = None,
-    suggest: Suggest = lambda _: None,
-    hint: Schedule | None = None,
-    outdated: Callable[[int], bool] = lambda most: False,
-) -> Verdict:
-    """Minimise the run's objective among the schedules whose value is at most `most`.
-
-    Args:
-        relaxation: solve this, for a bound alone.
-        suggest: gets the bookings of a relaxation that is counted in moments, if it has a solution.
-        hint: a schedule whose value is at most `most`, to start from.
-        outdated: whether to give up, given the largest value that the solver still looks for.
-    """
-    scope = relaxation or Relaxation(run.problem, range(len(run.problem.jobs)))
-    is_whole = len(scope.jobs) == len(run.problem.jobs)
-    source = "CP-SAT" if is_whole else f"CP-SAT on the {len(scope.jobs)} largest jobs"
-    if scope.nodes is not None:
-        source += " on the highest-priced nodes"
-    deadline = run.seconds + seconds
-    looking_for = most
-
-    def should_stop() -> bool:
-        return run.should_stop() or run.seconds >= deadline or outdated(looking_for)
-
-    def offer_bound(bound: int) -> None:
-        # The model leaves out every value above `most`, so its bound says nothing beyond that.
-        if scope.moments is None:
-            run.offer_bound(min(most + 1, max(0, bound)), source)
-
-    def offer_schedule(value: Values) -> None:
-        nonlocal looking_for
-        looking_for = value(model.value) - 1
-        if relaxation is None:
-            run.offer_schedule(model.schedule(value), source=source)
-        elif scope.moments is not None:
-            tick_at = Moments(most, scope.moments).tick_at
-            found = {job: variables.booking(value) for job, variables in model.jobs.items()}
-            suggest({job: scope.problem.book(job, tick_at(b.start), b.footprint) for job, b in found.items()})
-
-    least = min(most, run.lower_bound or 0)
-    began = run.seconds
-    has_costs = bool(run.question.costs)
-    try:
-        lists = [prices] if prices and prices.supply else []
-        model = build_model(
-            scope, 0 if has_costs else least, horizon_for(run, most), lists, should_stop, run.question
+    def size(job: int) -> float:
+        return min(
+            m.duration * (1e-3 + sum(p.of(dict(m.loads)) / p.supply for p in prices)) for m in modes[job]
         )
-    except NothingFits:
-        if has_costs:
-            raise UnsoundResult("a job of a known schedule fits in none of its modes") from None
-        run.offer_bound(most + 1, source)
-        return Verdict.NONE_EXISTS
-    except OutOfTime:
-        return Verdict.UNKNOWN
-    if has_costs:
-        model.cp.add_linear_constraint(model.value, least, most)
-    if hint is not None:
-        hint_schedule(model, hint)
-    run.add_stats({"build_seconds": run.seconds - began})
-    parameters = _FOR_COSTS if has_costs else _ALONE if workers == 1 else _TOGETHER
-    outcome = solve_cpsat(
-        model.cp,
-        run,
-        parameters,
-        offer_schedule,
-        offer_bound,
-        seconds=deadline - run.seconds,
-        workers=workers,
-        should_stop=should_stop,
-    )
-    if outcome.infeasible and (hint is not None or run.options.cold):
-        raise UnsoundResult("CP-SAT found no schedule in a model that holds one")
-    if outcome.infeasible:
-        run.offer_bound(most + 1, source)
-        return Verdict.NONE_EXISTS
-    return Verdict.SOLVED if outcome.optimal else Verdict.UNKNOWN
+
+    return sorted(modes, key=size, reverse=True)

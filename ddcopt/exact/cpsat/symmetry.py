@@ -8,6 +8,7 @@ keeps only the schedules in which no job waits for nothing.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
+from operator import itemgetter
 
 from ddcopt.bounds.critical_path import earliest_starts
 from ddcopt.exact.cpsat.modes import Mode, modes_of
@@ -21,11 +22,6 @@ Assignment = tuple[int, Mode]  # a job's start and mode
 
 _LONG_TICKS = 5_000  # at 1,000 `start_at_events` gains nothing, and at 100 it slows a proof
 _MOST_JOBS = 60  # the rule takes a literal for each pair
-
-
-def twin_jobs(model: Model) -> list[list[int]]:
-    """The groups of the model's jobs that can take each other's place in any schedule."""
-    return twin_jobs_among(model.problem, model.jobs, any(cost.if_late for cost in model.question.costs))
 
 
 def twin_jobs_among(problem: Problem, jobs: Iterable[int], lateness_counts: bool = False) -> list[list[int]]:
@@ -52,32 +48,15 @@ def touched_nodes(topology: Topology, mode: Mode) -> set[int]:
     return {node for resource, _ in mode.loads for node in topology.lineage[topology.node_of(resource)]}
 
 
-def mirrored_job(model: Model) -> int | None:
-    """The job whose place tells a schedule from its mirror image, if time can run backwards."""
-    problem = model.problem
-    twins = {job for jobs in twin_jobs(model) for job in jobs}
-    if (
-        any(problem.release)
-        or any(problem.predecessors)
-        or any(c.depends_on_time for c in model.question.costs)
-    ):
-        return None
-    # A job that must cover the middle of the schedule would say little.
-    off_centre = (
-        j for j, job in model.jobs.items() if 3 * max(m.duration for m in job.modes) < 2 * model.horizon
-    )
-    return next((job for job in off_centre if job not in twins), None)
-
-
 def fix_direction_of_time(model: Model) -> None:
     """One job lies no further from the start of the schedule than from its end."""
-    if (job := mirrored_job(model)) is not None:
+    if (job := _mirrored_job(model)) is not None:
         model.cp.add(model.jobs[job].start + model.jobs[job].end <= model.makespan)
 
 
 def order_twin_jobs(model: Model) -> None:
     """Of two interchangeable jobs, the first starts no later."""
-    for jobs in twin_jobs(model):
+    for jobs in _twin_jobs(model):
         for first, second in pairwise(jobs):
             model.cp.add(model.jobs[first].start <= model.jobs[second].start)
 
@@ -97,18 +76,36 @@ def order_twin_subtrees(model: Model) -> None:
                     model.cp.add_bool_or([~job.any_of(modes_at[right]), *so_far])
 
 
+def start_at_events(model: Model) -> None:
+    """A job starts as early as its release and predecessors could ever allow, or when another job ends.
+
+    This is for long jobs. CP-SAT explains a conflict by one tick, so among millions it can refute one start
+    after another for ever. Tying each start to an event leaves it a number of cases that does not grow with
+    the durations.
+    """
+    longest = max((min(mode.duration for mode in job.modes) for job in model.jobs.values()), default=0)
+    if longest < _LONG_TICKS or len(model.jobs) > _MOST_JOBS:
+        return
+    for number, job in model.jobs.items():
+        # Its own number stands for the job's earliest start.
+        at_event = model.starts_at[number] = {other: model.cp.new_bool_var("") for other in model.jobs}
+        for other, literal in at_event.items():
+            event = job.earliest if other == number else model.jobs[other].end
+            model.cp.add(job.start == event).only_enforce_if(literal)
+        model.cp.add_bool_or(at_event.values())
+
+
 def in_symmetry_order(model: Model, assignments: Sequence[Assignment], makespan: int) -> list[Assignment]:
     """An equally good schedule that keeps all the rules. The modes must be among the model's."""
     problem = model.problem
     topology = problem.topology
     ordered = list(assignments)
-    pivot = mirrored_job(model)
+    pivot = _mirrored_job(model)
     if pivot is not None and 2 * assignments[pivot][0] + assignments[pivot][1].duration > makespan:
         ordered = [(makespan - start - mode.duration, mode) for start, mode in assignments]
-    for jobs in twin_jobs(model):
-        for job, assignment in zip(
-            jobs, sorted((ordered[job] for job in jobs), key=lambda c: c[0]), strict=True
-        ):
+    for jobs in _twin_jobs(model):
+        by_start = sorted((ordered[job] for job in jobs), key=itemgetter(0))
+        for job, assignment in zip(jobs, by_start, strict=True):
             ordered[job] = assignment
     first_use: dict[int, int] = {}
     for position, job in enumerate(model.jobs):
@@ -128,25 +125,6 @@ def in_symmetry_order(model: Model, assignments: Sequence[Assignment], makespan:
         moved = problem.footprint(mode.footprint.split, tuple(image[pool] for pool in mode.footprint.pools))
         ordered[job] = start, modes_of(problem, model.question.placement_costs).of_footprint(job, moved)
     return ordered
-
-
-def start_at_events(model: Model) -> None:
-    """A job starts as early as its release and predecessors could ever allow, or when another job ends.
-
-    This is for long jobs. CP-SAT explains a conflict by one tick, so among millions it can refute one start
-    after another for ever. Tying each start to an event leaves it a number of cases that does not grow with
-    the durations.
-    """
-    longest = max((min(mode.duration for mode in job.modes) for job in model.jobs.values()), default=0)
-    if longest < _LONG_TICKS or len(model.jobs) > _MOST_JOBS:
-        return
-    for number, job in model.jobs.items():
-        # Its own number stands for the job's earliest start.
-        at_event = model.starts_at[number] = {other: model.cp.new_bool_var("") for other in model.jobs}
-        for other, literal in at_event.items():
-            event = job.earliest if other == number else model.jobs[other].end
-            model.cp.add(job.start == event).only_enforce_if(literal)
-        model.cp.add_bool_or(at_event.values())
 
 
 def shifted_left(model: Model, assignments: Sequence[Assignment]) -> list[Assignment]:
@@ -171,3 +149,22 @@ def hint_events(model: Model, assignments: Sequence[Assignment]) -> None:
             start, mode = assignments[other]
             event = earliest_starts(model.problem)[job] if other == job else start + mode.duration
             model.cp.add_hint(literal, assignments[job][0] == event)
+
+
+def _twin_jobs(model: Model) -> list[list[int]]:
+    """The groups of the model's jobs that can take each other's place in any schedule."""
+    return twin_jobs_among(model.problem, model.jobs, any(cost.if_late for cost in model.question.costs))
+
+
+def _mirrored_job(model: Model) -> int | None:
+    """The job whose place tells a schedule from its mirror image, if time can run backwards."""
+    problem = model.problem
+    twins = {job for jobs in _twin_jobs(model) for job in jobs}
+    costs_depend_on_time = any(cost.depends_on_time for cost in model.question.costs)
+    if any(problem.release) or any(problem.predecessors) or costs_depend_on_time:
+        return None
+    # A job that must cover the middle of the schedule would say little.
+    off_centre = (
+        j for j, job in model.jobs.items() if 3 * max(m.duration for m in job.modes) < 2 * model.horizon
+    )
+    return next((job for job in off_centre if job not in twins), None)

@@ -75,6 +75,7 @@ class ContinuousTime(Formulation):
         return sum(map(len, grid.steps)) + sum(counts) + min(sum(counts), len(grid.jobs) ** 2)
 
     def duration(self, job: int) -> Terms:
+        """The duration of the job's placement."""
         return [(step.duration, x) for step, x in self.steps_taken[job] if step.arc.tail == SOURCE]
 
     def _start_from(self, located: list[tuple[int, list[int]]]) -> None:
@@ -100,14 +101,6 @@ class ContinuousTime(Formulation):
                 model.fresh[job, resource].set_value(needed)
                 if load:
                     spare[job] = load
-
-
-def _users(grid: Grid) -> dict[int, list[int]]:
-    users: dict[int, list[int]] = defaultdict(list)
-    for job, steps in enumerate(grid.steps):
-        for resource in sorted({resource for step in steps for resource in step.loads}):
-            users[resource].append(job)
-    return users
 
 
 def complete_placement(milp: ContinuousTime) -> Rows:
@@ -169,3 +162,12 @@ def draw_at_most_capacity(milp: ContinuousTime) -> Rows:
     for resource, users in milp.users.items():
         drawn = weighted_sum((1, milp.model.fresh[job, resource]) for job in users)
         yield drawn <= milp.grid.capacity[resource]
+
+
+def _users(grid: Grid) -> dict[int, list[int]]:
+    """By resource, the jobs that can put a load on it."""
+    users = defaultdict(list)
+    for job, steps in enumerate(grid.steps):
+        for resource in sorted({resource for step in steps for resource in step.loads}):
+            users[resource].append(job)
+    return users

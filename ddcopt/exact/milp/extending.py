@@ -3,9 +3,10 @@
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,7 @@ from ddcopt.exact.extensible import (
 )
 from ddcopt.exact.milp.formulation import Formulation, ObjectiveRows, Terms, value_of
 from ddcopt.exact.milp.grid import Grid
-from ddcopt.exact.milp.model_file import Names
+from ddcopt.exact.milp.model_file import Names, plain_names
 from ddcopt.exact.milp.placement_graphs import SOURCE, refuse_too_many_placements
 from ddcopt.exact.milp.solving import Cuts, choose_formulation
 from ddcopt.objectives.question import Question, own_clock
@@ -74,13 +75,14 @@ class ExtensibleMilp(Extensible):
         grid = self._grid(RESOLUTION)
         kind = choose_formulation(grid, method, "give a shorter horizon, or use", "build_model's cpsat")
         self.name = kind.name
-        self.native = model = pyo.ConcreteModel(kind.name.replace("-", "_"))
+        self._is_trusted = grid.horizon <= RESOLUTION  # whether a solver's bounds can be used
+        self._milp = kind(grid)
+        self.native = model = pyo.ConcreteModel(self._milp.model.name)
         _USERS_MODELS.add(model)
         model.named = pyo.VarList(domain=pyo.NonNegativeIntegers)
         model.added = pyo.ConstraintList()
         self._names = Names(problem)
         self._named: dict[str, tuple[Any, Definition]] = {}
-        self._milp = kind(grid)
         self._objective_rows = self._attach(self._milp, "ddcopt_formulation")
         self._cuts = Cuts(self._milp, lambda schedule: None)
         model.objective = pyo.Objective(expr=self._objective_rows.variable)
@@ -103,8 +105,8 @@ class ExtensibleMilp(Extensible):
 
     def remote_share(self, job: int) -> Any:
         def arcs_at(share: Any, milp: Formulation) -> Terms:
-            first_arcs = (pair for pair in milp.steps_taken[job] if pair[0].arc.tail == SOURCE)
-            return [(1, x) for step, x in first_arcs if step.arc.split.share == share]
+            taken = milp.steps_taken[job]
+            return [(1, x) for step, x in taken if step.arc.tail == SOURCE and step.arc.split.share == share]
 
         name = self._names.jobs[job]
         return sum(
@@ -122,8 +124,7 @@ class ExtensibleMilp(Extensible):
             constraint = self._variable("zero", 0, lambda milp: []) >= (0 if constraint else 1)
         if not isinstance(constraint, RelationalExpression):
             raise InputError(f"a constraint compares this model's expressions, unlike {constraint!r:.80}")
-        strictness = getattr(constraint, "strict", False)
-        if strictness not in (False, (False, False)):
+        if getattr(constraint, "strict", False) not in (False, (False, False)):
             raise InputError("a MILP takes <=, >= and ==, but not < or >")
         if any(pyo.polynomial_degree(side) not in (0, 1) for side in constraint.args):
             raise InputError("a product of two variables is not linear")
@@ -200,7 +201,7 @@ class ExtensibleMilp(Extensible):
             self.native.ddcopt_file = pyo.Block()
             afterwards.callback(self.native.del_component, self.native.ddcopt_file)
             labels = self._complete_for_file(self.native.ddcopt_file, stated, objective_rows)
-            labels.update(self._names.of_variables(milp))
+            labels.update(_formulation_labels(milp, self._names))
             _write_with_labels(self.native, path, labels)
 
     def _stated_variables(self) -> dict[str, Any]:
@@ -255,10 +256,6 @@ class ExtensibleMilp(Extensible):
         is_as_set = len(objectives) == 1 and objectives[0].expr is self._objective_as_set
         if not is_as_set or not objectives[0].is_minimizing():
             raise InputError(OBJECTIVE_CHANGED)
-
-    @property
-    def _is_trusted(self) -> bool:
-        return self._milp.grid.horizon <= RESOLUTION
 
     def _solve_restricted(self, run: Run, restriction: Restriction) -> None:
         """Let HiGHS complete or repair a known schedule. A solver drops a start that breaks any row."""
@@ -381,6 +378,34 @@ class ExtensibleMilp(Extensible):
 
 def _define(variable: Any, definition: Definition, milp: Formulation) -> None:
     milp.model.define_names.add(weighted_sum([*definition(milp), (-1, variable)]) == 0)
+
+
+def _formulation_labels(milp: Formulation, names: Names) -> Iterator[tuple[Any, str]]:
+    """Each variable of a formulation that is indexed by jobs or resources, with its name in a file."""
+    problem = milp.grid.problem
+    jobs = names.jobs
+    resources = plain_names([problem.topology.resource_name(r) for r in range(len(problem.capacity))])
+    for (job, number, *tick), x in milp.model.x.items():
+        pools = [names.pools[pool] for pool in milp.grid.steps[job][number].arc.pools]
+        yield x, _indexed("x", [jobs[job], "_".join([str(number), *pools]), *tick])
+    meanings: dict[str, list[Sequence[object]]] = {
+        "start": [jobs],
+        "end": [jobs],
+        "before": [jobs, jobs],
+        "flow": [jobs, jobs, resources],
+        "fresh": [jobs, resources],
+        "load_on": [resources, range(milp.grid.horizon + 1)],
+    }
+    for name, meaning in meanings.items():
+        prefix = "grid_" if len(meaning) == 1 else ""  # `start` and `end` are the user's
+        for index, variable in getattr(milp.model, name, {}).items():
+            numbers = index if isinstance(index, tuple) else (index,)
+            yield variable, _indexed(prefix + name, map(getitem, meaning, numbers))
+    yield milp.model.makespan, "grid_makespan"
+
+
+def _indexed(name: str, parts: Iterable[object]) -> str:
+    return f"{name}({','.join(map(str, parts))})"
 
 
 def _write_with_labels(model: Any, path: Path, labels: ComponentMap) -> None:

@@ -1,4 +1,7 @@
-"""What the two MILPs share. Each function is a heading of models/time-indexed.md or continuous-time.md."""
+"""What the two MILPs share: a base class, four constraints, and the rows of the other objectives.
+
+Each constraint is a heading of models/time-indexed.md and of models/continuous-time.md.
+"""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -15,9 +18,10 @@ from ddcopt.exact.milp.placement_graphs import SOURCE, footprint_of
 from ddcopt.objectives.objective import JobCost, due_ticks
 from ddcopt.problem.tables import Footprint, Schedule
 
-_BASE = 1024  # of the digits in which a limit on large costs is written
 Terms = list[tuple[float, Any]]  # coefficient and variable
 Rows = Iterator[Any]  # Pyomo's comparisons
+
+_BASE = 1024  # of the digits in which a limit on large costs is written
 _AREA_PARTS = 1024  # of a tick: an area is rounded down to this binary fraction, which a float holds exactly
 
 
@@ -34,18 +38,13 @@ class Formulation(ABC):
         self.model = pyo.ConcreteModel(self.name.replace("-", "_"))
         self.model.makespan = pyo.Var(domain=pyo.Integers, bounds=(grid.lower_bound, grid.horizon))
         self.model.objective = pyo.Objective(expr=self.model.makespan)
-        self.steps_taken: list[list[tuple[Step, Any]]] = [
-            [] for _ in grid.jobs
-        ]  # by job, each binary with its step
+        # By job, each binary with its step.
+        self.steps_taken: list[list[tuple[Step, Any]]] = [[] for _ in grid.jobs]
 
     @staticmethod
     @abstractmethod
     def size(grid: Grid) -> int:
         """The number of variables, counted without building them."""
-
-    @abstractmethod
-    def _start_from(self, located: list[tuple[int, list[int]]]) -> None:
-        """Set the variables, given each job's start and the positions of its steps."""
 
     @cached_property
     def arcs_by_pool(self) -> list[dict[int, Terms]]:
@@ -79,12 +78,6 @@ class Formulation(ABC):
             bookings.append(self.grid.problem.book(job, start, footprint))
         return bookings
 
-    def _footprints(self) -> list[Footprint | None]:
-        return [
-            footprint_of(self.grid.problem, (step.arc for step, x in taken if (x.value or 0) > 0.5))
-            for taken in self.steps_taken
-        ]
-
     def impose(self, *constraints: Callable[[Self], Rows]) -> None:
         """Add the rows of each function to the model, under the function's name."""
         for constraint in constraints:
@@ -97,10 +90,25 @@ class Formulation(ABC):
         self.model.add_component(name, pyo.ConstraintList())
         return self.model.component(name)
 
+    @abstractmethod
+    def _start_from(self, located: list[tuple[int, list[int]]]) -> None:
+        """Set the variables, given each job's start and the positions of its steps."""
+
+    def _footprints(self) -> list[Footprint | None]:
+        return [
+            footprint_of(self.grid.problem, (step.arc for step, x in taken if is_set(x)))
+            for taken in self.steps_taken
+        ]
+
 
 def value_of(terms: Terms) -> Any:
     """The value of linear terms at the variables' current values."""
     return sum(coefficient * (variable.value or 0) for coefficient, variable in terms)
+
+
+def is_set(binary: Any) -> bool:
+    """Whether the variable holds a 1, within a solver's tolerances."""
+    return (binary.value or 0) > 0.5
 
 
 def negated(terms: Terms) -> Terms:

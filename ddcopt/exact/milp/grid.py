@@ -8,7 +8,7 @@ down, which gives a relaxation: its bound holds for the true problem, and its sc
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from math import gcd
 from typing import Any, NamedTuple
 
@@ -54,7 +54,7 @@ class Amounts:
         for uses in heaviest:
             total.update(uses)
         amounts: dict[int, set[int]] = defaultdict(set)
-        for arc in (arc for of_job in arcs for arc in of_job):
+        for arc in chain.from_iterable(arcs):
             for resource, amount in arc.uses.items():
                 if total[resource] > problem.capacity[resource]:
                     amounts[resource].add(amount)
@@ -118,6 +118,15 @@ class Grid:
         self.earliest = [head // self.tick for head in heads]
         self.latest_end = [self.horizon - tail for tail in tails_for(problem, self.shortest)]
 
+    def starts(self, job: int, step: Step) -> range:
+        """The ticks of the grid at which the job may start on this step."""
+        return range(self.earliest[job], self.latest_end[job] - step.duration + 1)
+
+    def locate(self, schedule: Schedule) -> list[tuple[int, list[int]]]:
+        """For each job, its start on the grid and the positions of its steps."""
+        pairs = zip(self.steps, schedule, strict=True)
+        return [(booking.start // self.tick, self._path(steps, booking)) for steps, booking in pairs]
+
     def _arcs_within(self, windows: list[int], every_schedule: bool) -> list[list[tuple[int, Arc]]]:
         """By job, (duration, arc) for the arcs that last no longer than its window."""
         problem = self.problem
@@ -125,25 +134,18 @@ class Grid:
         graphs = PlacementGraphs(problem, count_racks=INTER_RACK.cost in costs)
         timed_arcs: list[list[tuple[int, Arc]]] = []
         for job, window in enumerate(windows):
-            instant = graphs.instant(job)
             if every_schedule:
                 instants = list(islice(graphs.every_instant(job), MAX_ARCS + 1))
                 refuse_too_many_placements(problem, "a MILP", sum(map(len, timed_arcs)) + len(instants))
+            elif costs:
+                instants = graphs.cheapest_instants(job, costs)
             else:
-                instants = graphs.cheapest_instants(job, costs) if costs else [instant] if instant else []
+                instants = list(filter(None, [graphs.instant(job)]))
             timed_arcs.append([(0, arc) for arc in instants])
             # No other placement can do better than one that takes no time and costs nothing.
             if every_schedule or not instants or any(instants[0].costs(problem, costs, 0)):
                 timed_arcs[-1] += [timed for timed in graphs.lasting(job) if timed[0] <= window]
         return timed_arcs
-
-    def starts(self, job: int, step: Step) -> range:
-        return range(self.earliest[job], self.latest_end[job] - step.duration + 1)
-
-    def locate(self, schedule: Schedule) -> list[tuple[int, list[int]]]:
-        """For each job, its start on the grid and the positions of its steps."""
-        pairs = zip(self.steps, schedule, strict=True)
-        return [(booking.start // self.tick, self._path(steps, booking)) for steps, booking in pairs]
 
     def _path(self, steps: list[Step], booking: Booking) -> list[int]:
         arcs = [step.arc for step in steps]
@@ -186,7 +188,29 @@ def overloads(holdings: Iterable[HeldAmounts], capacity: Sequence[int]) -> Itera
                 break
 
 
-class LoadProfile:
+def rebuild(
+    problem: Problem, starts: Sequence[float], footprints: Sequence[Footprint | None]
+) -> list[Booking]:
+    """The serial schedule generation scheme: in the order of `starts`, each job starts as early as it fits.
+
+    None means the fastest placement. If the given starts were valid, no job starts later than given.
+    """
+    key = list(starts)
+    for job in problem.topological_order:
+        key[job] = max([key[job], *(key[earlier] for earlier in problem.predecessors[job])])
+    profile = _LoadProfile(problem.capacity)
+    bookings = dict[int, Booking]()
+    for job in sorted(problem.topological_order, key=key.__getitem__):
+        footprint = footprints[job] or placements_of(problem).fastest(job)
+        assert footprint is not None
+        ready = max([problem.release[job], *(bookings[earlier].end for earlier in problem.predecessors[job])])
+        start = profile.earliest_fit(ready, problem.duration(job, footprint.pace), footprint.uses)
+        bookings[job] = problem.book(job, start, footprint)
+        profile.hold(bookings[job])
+    return [bookings[job] for job in range(len(key))]
+
+
+class _LoadProfile:
     """The load on each resource, as a step function of time."""
 
     def __init__(self, capacity: Sequence[int]) -> None:
@@ -218,25 +242,3 @@ class LoadProfile:
         self._times.insert(period, time)
         self._loads.insert(period, dict(self._loads[period - 1]))
         return period
-
-
-def rebuild(
-    problem: Problem, starts: Sequence[float], footprints: Sequence[Footprint | None]
-) -> list[Booking]:
-    """The serial schedule generation scheme: in the order of `starts`, each job starts as early as it fits.
-
-    None means the fastest placement. If the given starts were valid, no job starts later than given.
-    """
-    key = list(starts)
-    for job in problem.topological_order:
-        key[job] = max([key[job], *(key[earlier] for earlier in problem.predecessors[job])])
-    profile = LoadProfile(problem.capacity)
-    bookings = dict[int, Booking]()
-    for job in sorted(problem.topological_order, key=key.__getitem__):
-        footprint = footprints[job] or placements_of(problem).fastest(job)
-        assert footprint is not None
-        ready = max([problem.release[job], *(bookings[earlier].end for earlier in problem.predecessors[job])])
-        start = profile.earliest_fit(ready, problem.duration(job, footprint.pace), footprint.uses)
-        bookings[job] = problem.book(job, start, footprint)
-        profile.hold(bookings[job])
-    return [bookings[job] for job in range(len(key))]

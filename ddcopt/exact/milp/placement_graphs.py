@@ -5,7 +5,7 @@ picks the pool of one more kind. A node remembers only what later kinds depend o
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from itertools import count, product
 from typing import Any, NamedTuple
@@ -39,18 +39,22 @@ class Arc(NamedTuple):
         return tuple([cost.tariff(problem, route).cost(duration) for cost in costs if cost.tariff])
 
 
-def estimate_arcs(problem: Problem) -> int:
-    """About how many arcs all jobs have together, from counts of pools alone."""
-    topology = problem.topology
+def pool_counts_by_tree(problem: Problem) -> Counter[frozenset[tuple[str, int]]]:
+    """How many trees have each number of pools by kind. A pool outside the trees counts for all of them."""
     by_tree: dict[int, Counter[str]] = defaultdict(Counter)
-    for pool, tree in zip(topology.pools, topology.tree, strict=True):
+    for pool, tree in zip(problem.topology.pools, problem.topology.tree, strict=True):
         by_tree[tree][pool.kind] += 1
     shared = by_tree.pop(NONE, Counter())
-    trees = Counter(tuple((counts + shared).items()) for counts in by_tree.values()) or {(): 1}
+    return Counter(frozenset((own + shared).items()) for own in by_tree.values() or [Counter()])
+
+
+def estimate_arcs(problem: Problem) -> int:
+    """About how many arcs all jobs have together, from counts of pools alone."""
+    trees = pool_counts_by_tree(problem)
     splits = Counter(split.kinds for shape in problem.shape_of for split in shape.splits)
     total = 0
-    for (kinds, split_count), (items, tree_count) in product(splits.items(), trees.items()):
-        pools = [(dict(items) or shared).get(kind, 0) for kind in kinds] or [1]
+    for (kinds, split_count), (counts, tree_count) in product(splits.items(), trees.items()):
+        pools = [dict(counts).get(kind, 0) for kind in kinds] or [1]
         total += split_count * tree_count * max(pools[0], max(pools[:2]) * sum(pools[1:]))
     return total
 
@@ -73,7 +77,7 @@ class PlacementGraphs:
 
     def __init__(self, problem: Problem, count_racks: bool = False) -> None:
         self.problem = problem
-        self.count_racks = count_racks
+        self._count_racks = count_racks
         self._placements = placements_of(problem)
         self._arcs: dict[Shape, list[Arc]] = {}
         self._nodes: dict[Hashable, int] = {}
@@ -103,28 +107,26 @@ class PlacementGraphs:
 
     def cheapest_instants(self, job: int, costs: Sequence[JobCost]) -> list[Arc]:
         """Allowed placements that take no time, among which each other such one has a match in all costs."""
-        if self.instant(job) is None:
-            return []
-        problem = self.problem
         by_costs = dict[tuple[int, ...], Arc]()
-        for arc in self._instants(job, self._placements.classes(problem.shape_of[job])):
-            by_costs.setdefault(arc.costs(problem, costs, 0), arc)
-        cheapest = min(by_costs)
+        for arc in self._instants(job, self._placements.classes):
+            by_costs.setdefault(arc.costs(self.problem, costs, 0), arc)
+        cheapest = min(by_costs, default=())
         return [by_costs[key] for key in sorted(by_costs) if key == cheapest or key[-1] < cheapest[-1]]
 
     def every_instant(self, job: int) -> Iterator[Arc]:
         """All the allowed placements that take no time, each as one arc."""
-        if self.instant(job) is not None:
-            yield from self._instants(job, self._placements.every(self.problem.shape_of[job]))
+        return self._instants(job, self._placements.every)
 
-    def _instants(self, job: int, placements: Iterable[Footprint]) -> Iterator[Arc]:
-        for found in placements:
+    def _instants(self, job: int, placements: Callable[[Shape], Iterable[Footprint]]) -> Iterator[Arc]:
+        if self.instant(job) is None:
+            return
+        for found in placements(self.problem.shape_of[job]):
             if not self.problem.duration(job, found.pace):
                 _, inter_rack, flows = route_of(self.problem, found)
                 yield Arc(SOURCE, SINK, found.split, found.pools, found.pace, {}, inter_rack, flows)
 
     def _inter_rack(self, pools: Pools) -> bool:
-        return self.count_racks and is_inter_rack(self.problem, pools)
+        return self._count_racks and is_inter_rack(self.problem, pools)
 
     def _graph(self, split: Split) -> list[Arc]:
         problem = self.problem
@@ -152,7 +154,7 @@ class PlacementGraphs:
                 held = Counter(problem.uses(split, before))
                 for pool in self._placements.reachable_pools(before, kind):
                     uses = dict(Counter(problem.uses(split, (*before, pool))) - held)
-                    if problem.has_labels(split.job, pool) and fits_empty(problem, uses):
+                    if problem.has_labels(split.job, pool) and _fits_empty(problem, uses):
                         add(tail, before, (*before, pool), pace, uses)
         return arcs
 
@@ -170,7 +172,7 @@ class PlacementGraphs:
         needed = {source for source, target, _ in split.flows if target >= len(pools)}
         if split.has_cpu and self._restricted.intersection(split.kinds[len(pools) :]):
             needed.add(0)
-        rack = max((topology.rack[pool] for pool in pools), default=NONE) if self.count_racks else NONE
+        rack = max((topology.rack[pool] for pool in pools), default=NONE) if self._count_racks else NONE
         tree = max((topology.tree[pool] for pool in pools), default=NONE)
         ends = tuple(pools[position] for position in sorted(needed))
         key = (split, pace, len(pools), tree, ends, None if self._inter_rack(pools) else rack)
@@ -203,17 +205,12 @@ class PlacementGraphs:
     def _joined(self, into: list[Arc], out: list[Arc]) -> Iterator[Arc]:
         for one, other in product(into, out):
             uses = dict(Counter(one.uses) + Counter(other.uses))
-            if fits_empty(self.problem, uses):
+            if _fits_empty(self.problem, uses):
                 pools = one.pools + other.pools
                 leaves = one.leaves_rack or other.leaves_rack
                 yield Arc(
                     one.tail, other.head, one.split, pools, one.pace, uses, leaves, one.flows + other.flows
                 )
-
-
-def fits_empty(problem: Problem, uses: dict[int, int]) -> bool:
-    """Whether these amounts, by resource, fit the empty data centre."""
-    return all(amount <= problem.capacity[resource] for resource, amount in uses.items())
 
 
 def path_of(arcs: Sequence[Arc], footprint: Footprint) -> list[int]:
@@ -240,18 +237,18 @@ def footprint_of(problem: Problem, chosen: Iterable[Arc]) -> Footprint | None:
     if node != SINK:
         return None
     footprint = problem.footprint(leaving[SOURCE].split, pools)
-    return footprint if fits_empty(problem, footprint.uses) else None
+    return footprint if _fits_empty(problem, footprint.uses) else None
 
 
-def node_balances(arcs: Iterable[tuple[Arc, int, Any]]) -> list[list[tuple[int, Any]]]:
+def node_balances(arcs: Iterable[tuple[Arc, Hashable, Any]]) -> Iterable[list[tuple[int, Any]]]:
     """Inflow minus outflow at each inner node of each copy of a graph, given (arc, copy, variable)."""
-    balances: dict[tuple[int, int], list[tuple[int, Any]]] = defaultdict(list)
+    balances = defaultdict(list)
     for arc, copy, variable in arcs:
         if arc.head != SINK:
             balances[arc.head, copy].append((1, variable))
         if arc.tail != SOURCE:
             balances[arc.tail, copy].append((-1, variable))
-    return list(balances.values())
+    return balances.values()
 
 
 def heaviest_uses(arcs: Iterable[Arc]) -> dict[int, int]:
@@ -270,3 +267,8 @@ def heaviest_uses(arcs: Iterable[Arc]) -> dict[int, int]:
             total[resource] += amount
         heaviest |= total
     return dict(heaviest)
+
+
+def _fits_empty(problem: Problem, uses: dict[int, int]) -> bool:
+    """Whether these amounts, by resource, fit the empty data centre."""
+    return all(amount <= problem.capacity[resource] for resource, amount in uses.items())

@@ -19,17 +19,17 @@ from ddcopt.backends.milp import Settings
 from ddcopt.backends.milp_solvers import minimise, weighted_sum
 from ddcopt.errors import MethodRefused
 from ddcopt.exact.milp.continuous_time import ContinuousTime
-from ddcopt.exact.milp.formulation import Formulation, ObjectiveRows, Terms, negated, value_of
+from ddcopt.exact.milp.formulation import Formulation, ObjectiveRows, Terms, is_set, negated, value_of
 from ddcopt.exact.milp.grid import Grid, HeldAmounts, overloads
 from ddcopt.exact.milp.placement_graphs import SOURCE
 from ddcopt.exact.milp.time_indexed import TimeIndexed
 from ddcopt.objectives.objective import JobCost
 from ddcopt.problem.tables import Problem, Schedule, rows_of, schedule_of
 
-_LARGEST_CLIQUE = 12  # its transitivity takes a cubic number of rows
 MAX_VARIABLES = 500_000
 FORMULATIONS: dict[str, type[Formulation]] = {kind.name: kind for kind in (TimeIndexed, ContinuousTime)}
 _TIME_INDEXED_ALLOWANCE = 3  # it has no big M, which is worth this many times the variables
+_LARGEST_CLIQUE = 12  # its transitivity takes a cubic number of rows
 
 
 def choose_formulation(
@@ -156,11 +156,11 @@ class Cuts:
 
     def _replay_order(self, milp: ContinuousTime, best: int, limits: Mapping[JobCost, int]) -> None:
         problem = milp.grid.problem
-        paces = (next(step.arc.pace for step, x in taken if _is_set(x)) for taken in milp.steps_taken)
+        paces = (next(step.arc.pace for step, x in taken if is_set(x)) for taken in milp.steps_taken)
         duration = [problem.duration(job, pace) for job, pace in enumerate(paces)]
         earlier = {job: list(jobs) for job, jobs in enumerate(problem.predecessors)}
         for (i, j), before in milp.model.before.items():
-            if _is_set(before):
+            if is_set(before):
                 earlier[j].append(i)
         try:
             order = list(TopologicalSorter(earlier).static_order())
@@ -223,7 +223,7 @@ def order_overloading_jobs(milp: ContinuousTime, rows: Any, starts: list[int]) -
         HeldAmounts((job, x), start, start + problem.duration(job, step.arc.pace), step.arc.uses)
         for job, start in enumerate(starts)
         for step, x in milp.steps_taken[job]
-        if _is_set(x)
+        if is_set(x)
     )
     overloaded = list(overloads(holdings, problem.capacity))
     for holders in overloaded:
@@ -237,7 +237,7 @@ def forbid_overload_at_any_tick(milp: Formulation, rows: Any) -> None:
     grid = milp.grid
     x = milp.model.x
     holdings = []
-    for job, number, start in (index for index in x if _is_set(x[index])):
+    for job, number, start in (index for index in x if is_set(x[index])):
         step = grid.steps[job][number]
         holdings.append(HeldAmounts((job, number), start, start + step.duration, step.arc.uses))
     for holders in overloads(holdings, grid.problem.capacity):
@@ -250,10 +250,6 @@ def forbid_overload_at_any_tick(milp: Formulation, rows: Any) -> None:
                 running.append([(1, x[job, number, start]) for start in covering])
             if all(running):
                 rows.add(weighted_sum(term for terms in running for term in terms) <= len(steps) - 1)
-
-
-def _is_set(variable: Any) -> bool:
-    return bool((variable.value or 0) > 0.5)
 
 
 def _links(milp: ContinuousTime, pairs: Iterable[tuple[int, int]]) -> Terms:

@@ -78,14 +78,10 @@ class TimeIndexed(Formulation):
 
 def complete_placement_at_start(milp: TimeIndexed) -> Rows:
     """The arcs that a job takes form one path, and all have the same start."""
-    for job, steps in enumerate(milp.grid.steps):
-        arcs = (
-            (step.arc, time, milp.model.x[job, number, time])
-            for number, step in enumerate(steps)
-            for time in milp.grid.starts(job, step)
-        )
-        for balance in node_balances(arcs):
-            yield weighted_sum(balance) == 0
+    steps = milp.grid.steps
+    arcs = ((steps[job][number].arc, (job, time), x) for (job, number, time), x in milp.model.x.items())
+    for balance in node_balances(arcs):
+        yield weighted_sum(balance) == 0
 
 
 def respect_capacity_at_each_tick(milp: TimeIndexed) -> Rows:

@@ -88,15 +88,6 @@ class Encoding:
         return self.literal(*name)
 
 
-def _step_of(project: Project, origin: int) -> int:
-    """A step that is short beside a typical job, and a multiple of the unit that all times share."""
-    durations = [each.duration for modes in project.modes for each in modes]
-    unit = gcd(*durations, *(release - origin for release in project.release)) or 1
-    typical = median_low(modes[0].duration for modes in project.modes)
-    wanted = max(typical // _STEPS_IN_A_JOB, -(-(project.deadline - origin) // _MOST_STEPS))
-    return unit * max(1, -(-wanted // unit))
-
-
 def choose_a_mode(sat: Encoding, job: int) -> None:
     """A job runs in exactly one mode, and holds what that one holds."""
     modes = sat.project.modes[job]
@@ -113,19 +104,6 @@ def choose_a_mode(sat: Encoding, job: int) -> None:
         _at_least(sat, levels, chosen, [each.held.get(resource, 0) for each in modes])
     durations = [each.duration for each in modes]
     _at_least(sat, {ticks: sat.lasts(job, ticks) for ticks in sorted(set(durations))}, chosen, durations)
-
-
-def _at_least(sat: Encoding, levels: dict[int, int], chosen: list[int], values: list[int]) -> None:
-    """Make the literal of each level, in rising order, true exactly when the chosen value reaches it."""
-    for lower, higher in pairwise(levels.values()):
-        sat.add([-higher, lower])
-    for literal, value in zip(chosen, values, strict=True):
-        if value in levels:
-            sat.add([-literal, levels[value]])
-    for level, reached in levels.items():
-        pairs = list(zip(chosen, values, strict=True))
-        sat.add([-reached, *(literal for literal, value in pairs if value >= level)])
-        sat.add([reached, *(literal for literal, value in pairs if value < level)])
 
 
 def last_as_chosen(sat: Encoding, job: int) -> None:
@@ -195,6 +173,28 @@ def order_equal_subtrees(sat: Encoding) -> None:
                 elif image == mode:
                     sat.add([-unchanged_so_far, -sat.chosen(job, mode), unchanged])
             unchanged_so_far = unchanged
+
+
+def _step_of(project: Project, origin: int) -> int:
+    """A step that is short beside a typical job, and a multiple of the unit that all times share."""
+    durations = [each.duration for modes in project.modes for each in modes]
+    unit = gcd(*durations, *(release - origin for release in project.release)) or 1
+    typical = median_low(modes[0].duration for modes in project.modes)
+    wanted = max(typical // _STEPS_IN_A_JOB, -(-(project.deadline - origin) // _MOST_STEPS))
+    return unit * max(1, -(-wanted // unit))
+
+
+def _at_least(sat: Encoding, levels: dict[int, int], chosen: list[int], values: list[int]) -> None:
+    """Make the literal of each level, in rising order, true exactly when the chosen value reaches it."""
+    for lower, higher in pairwise(levels.values()):
+        sat.add([-higher, lower])
+    for literal, value in zip(chosen, values, strict=True):
+        if value in levels:
+            sat.add([-literal, levels[value]])
+    for level, reached in levels.items():
+        pairs = list(zip(chosen, values, strict=True))
+        sat.add([-reached, *(literal for literal, value in pairs if value >= level)])
+        sat.add([reached, *(literal for literal, value in pairs if value < level)])
 
 
 def _largest_first(project: Project) -> list[int]:

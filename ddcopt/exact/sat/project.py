@@ -46,7 +46,8 @@ class Project:
         self.jobs = range(len(instance.jobs))
         self.release = [job.release for job in instance.jobs]
         number = {job.name: position for position, job in enumerate(instance.jobs)}
-        self.precedences = {(number[name], number[job.name]) for job in instance.jobs for name in job.after}
+        self.predecessors = [frozenset(number[name] for name in job.after) for job in instance.jobs]
+        self.precedences = {(earlier, job) for job in self.jobs for earlier in self.predecessors[job]}
         placements = CheckedPlacements(instance.datacenter)
         self.capacity = placements.capacity
         listed = [
@@ -67,47 +68,21 @@ class Project:
         """Whether the deadline is too early for a chain of precedences, or for the work on some resources."""
         if not all(self.modes):
             return True
-        predecessors: dict[int, list[int]] = {job: [] for job in self.jobs}
-        for earlier, later in self.precedences:
-            predecessors[later].append(earlier)
         ends: dict[int, int] = {}
-        for job in TopologicalSorter(predecessors).static_order():
-            start = max([self.release[job], *(ends[earlier] for earlier in predecessors[job])])
+        for job in TopologicalSorter(dict(enumerate(self.predecessors))).static_order():
+            start = max([self.release[job], *(ends[earlier] for earlier in self.predecessors[job])])
             ends[job] = start + self.modes[job][0].duration
         return max(ends.values()) > self.deadline or any(
             map(self._has_too_much_work, self._resource_groups())
         )
 
-    def _resource_groups(self) -> list[set[Resource]]:
-        """Each uplink alone, and all pools of a kind together. Local memory counts as memory."""
-        kinds = {pool.name: pool.kind for pool in self.instance.datacenter.pools}
-        groups: dict[object, set[Resource]] = defaultdict(set)
-        for what, name in {resource for listed in self.modes for each in listed for resource in each.held}:
-            group = {"pool": kinds.get(name), "local memory of": "memory"}.get(what, (what, name))
-            groups[group].add((what, name))
-        return list(groups.values())
-
-    def _has_too_much_work(self, resources: set[Resource]) -> bool:
-        """Whether the jobs from some release on need more amount times duration than is left by then."""
-        capacity = sum(self.capacity[resource] for resource in resources)
-        work = 0
-        for job in sorted(self.jobs, key=self.release.__getitem__, reverse=True):
-            work += min(
-                each.duration * sum(amount for resource, amount in each.held.items() if resource in resources)
-                for each in self.modes[job]
-            )
-            if work > capacity * (self.deadline - self.release[job]):
-                return True
-        return False
-
     def equal_jobs(self) -> list[list[int]]:
         """The groups of jobs with the same release, predecessors, successors and modes."""
         alike = defaultdict(list)
         for job in self.jobs:
-            predecessors = frozenset(earlier for earlier, later in self.precedences if later == job)
             successors = frozenset(later for earlier, later in self.precedences if earlier == job)
-            ways = frozenset(each.effect for each in self.modes[job])
-            alike[self.release[job], predecessors, successors, ways].append(job)
+            effects = frozenset(each.effect for each in self.modes[job])
+            alike[self.release[job], self.predecessors[job], successors, effects].append(job)
         return [jobs for jobs in alike.values() if len(jobs) > 1]
 
     def exchanges(self) -> Iterator[Exchange]:
@@ -133,6 +108,28 @@ class Project:
                     exchange = self._exchange(dict(zip(one + other, other + one, strict=True)))
                     if exchange is not None:
                         yield exchange
+
+    def _resource_groups(self) -> list[set[Resource]]:
+        """Each uplink alone, and all pools of a kind together. Local memory counts as memory."""
+        kinds = {pool.name: pool.kind for pool in self.instance.datacenter.pools}
+        groups: dict[object, set[Resource]] = defaultdict(set)
+        for what, name in {resource for listed in self.modes for each in listed for resource in each.held}:
+            group = {"pool": kinds.get(name), "local memory of": "memory"}.get(what, (what, name))
+            groups[group].add((what, name))
+        return list(groups.values())
+
+    def _has_too_much_work(self, resources: set[Resource]) -> bool:
+        """Whether the jobs from some release on need more amount times duration than is left by then."""
+        capacity = sum(self.capacity[resource] for resource in resources)
+        work = 0
+        for job in sorted(self.jobs, key=self.release.__getitem__, reverse=True):
+            work += min(
+                each.duration * sum(amount for resource, amount in each.held.items() if resource in resources)
+                for each in self.modes[job]
+            )
+            if work > capacity * (self.deadline - self.release[job]):
+                return True
+        return False
 
     def _exchange(self, renamed: dict[str, str]) -> Exchange | None:
         image = {(what, name): (what, renamed.get(name, name)) for what, name in self.capacity}

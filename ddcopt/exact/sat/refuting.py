@@ -34,11 +34,6 @@ class SatAnswer(NamedTuple):
     decided: bool
     schedule: list[ScheduledJob] | None = None
 
-    @property
-    def refuted(self) -> bool:
-        """Whether it was proved that no such schedule exists."""
-        return self.decided and self.schedule is None
-
 
 def decide_by_sat(instance: Instance, deadline: int, should_stop: Callable[[], bool]) -> SatAnswer:
     """Whether all jobs can end by `deadline`. CaDiCaL cannot be interrupted, so it runs in a child process.
