@@ -39,8 +39,8 @@ def queue(name: str, objective: str) -> Case:
     return Case(arriving(instance_named(name), 1.1), {"objective": objective})
 
 
-def long_pods(data: Path, jobs: int, seed: int) -> Case:
-    return Case(field_instances.pods(data, datacenter=field_instances.POD_RACK, sample=jobs, seed=seed), {})
+def long_pods(data: Path, jobs: int) -> Case:
+    return Case(field_instances.pods(data, datacenter=field_instances.POD_RACK, jobs=jobs), {})
 
 
 def requests(family: str, jobs: int, **parameters: Any) -> Case:
@@ -51,19 +51,20 @@ def requests(family: str, jobs: int, **parameters: Any) -> Case:
 GROUPS: dict[str, tuple[float, Callable[[Path], list[Case]]]] = {
     "proofs, 20 jobs": (
         5,
-        lambda _: [batch(f"{family}-20-{n}") for family in ("risa", "dredbox") for n in (41, 42)],
+        lambda _: [batch(name) for name in ("risa-20-32", "risa-20-42", "dredbox-20-34", "dredbox-20-35")],
     ),
+    "proofs, 50 jobs": (6, lambda _: [Case(ddcopt.load("risa-near-50-1"), {})]),
     "proofs, projects": (
         5,
-        lambda data: [Case(ddcopt.load(data / f"rcpsp-cv/cv{n}.rcp"), {}) for n in (41, 301)],
+        lambda data: [Case(ddcopt.formats.read_psplib(data / f"rcpsp-cv/cv{n}.rcp"), {}) for n in (41, 301)],
     ),
     "proofs, sums": (
         5,
         lambda _: [queue("cxl-12-41", "flow"), queue("cxl-20-41", "late"), batch("cxl-12-41", "energy")],
     ),
-    "30 jobs": (5, lambda _: [batch("cxl-30-41"), batch("dredbox-30-42")]),
+    "30 jobs": (5, lambda _: [batch("cxl-30-41"), batch("dredbox-30-41")]),
     "100 to 500 jobs": (5, lambda _: [batch("cxl-100-41"), batch("dredbox-500-41")]),
-    "long jobs": (5, lambda data: [long_pods(data, 40, 41), long_pods(data, 400, 42)]),
+    "long jobs": (8, lambda data: [long_pods(data, 200), long_pods(data, 400)]),
     "flow": (5, lambda _: [queue("cxl-100-41", "flow")]),
     "energy, latency": (4, lambda _: [batch("dredbox-100-41", "energy"), batch("cxl-100-41", "latency")]),
     "blocking": (4, lambda _: [requests("dredbox", 600, racks=6)]),
@@ -81,11 +82,7 @@ PARTS = {
     "The pattern LP": ("ddcopt.bounds.sequence.BoundSequence.patterns", ["100 to 500 jobs"]),
     "The moment LPs": ("ddcopt.bounds.sequence.BoundSequence.moments", ["long jobs"]),
     "Packing the long jobs": ("ddcopt.methods.auto.pack_long_jobs", ["long jobs"]),
-    "The search on the long jobs alone": (
-        "ddcopt.methods.auto._Portfolio._schedule_long_jobs_alone",
-        ["long jobs"],
-    ),
-    "CP-SAT on the largest jobs": (f"{PROVER}.bound_by_largest_jobs", ["30 jobs", "long jobs"]),
+    "CP-SAT on the largest jobs": (f"{PROVER}.bound_by_largest_jobs", ["proofs, 50 jobs"]),
     "CP-SAT from below": (f"{PROVER}.refute_from_below", ["30 jobs", "long jobs"]),
     "CP-SAT on the highest-priced nodes": (f"{PROVER}.on_priced_nodes", ["proofs, 20 jobs"]),
     "The branch and bound": ("ddcopt.methods.auto._Portfolio._branch", ["proofs, projects"]),

@@ -22,9 +22,6 @@ from ddcopt.methods.blocking import offer_pooled_bounds, search_for_target
 from ddcopt.methods.lookup import offer_policy_schedules
 from ddcopt.methods.search import LazySearch, cycle_lengths, search_is_loaded
 from ddcopt.methods.warm_start import bounds_of, start_at_once
-from ddcopt.objectives.question import Question, Transformation
-from ddcopt.problem.rounding import changed_job, with_parts
-from ddcopt.problem.tables import Problem
 
 if TYPE_CHECKING:
     from ddcopt.exact.branching.tree import BranchAndBound
@@ -106,8 +103,7 @@ class _Portfolio:
         run = self._run
         if self._outlook is Outlook.REMOTE:
             # Python code in two threads at once runs far slower than in turn, so this comes first.
-            if self._search.load() is not None and self._long_jobs_decide:
-                self._schedule_long_jobs_alone()
+            self._search.load()
             if self._workers == 1:
                 self._prove()
         else:
@@ -170,7 +166,7 @@ class _Portfolio:
         """Work on the bound alone, and say whether it rose."""
         before = self._run.lower_bound
         if self._has_relaxations:
-            self._prover.raise_bound(seconds)
+            self._prover.refute_from_below(seconds)
         else:
             self._bounds.improve(seconds)
         return self._run.lower_bound != before
@@ -192,23 +188,6 @@ class _Portfolio:
         from ddcopt.exact.branching.tree import branch_and_bound_for
 
         return branch_and_bound_for(self._run, self._bounds.true_prices)
-
-    def _schedule_long_jobs_alone(self) -> None:
-        """Suggest a schedule of the long jobs to the search, which the other jobs would only distract."""
-        run = self._run
-        jobs = self._prover.long_jobs
-        unordered = (changed_job(run.problem.jobs[job], after=()) for job in jobs)
-        problem = Problem(with_parts(run.problem.instance, unordered))
-        seconds = run.time_left * PARAMETERS.long_jobs_alone_share
-        alone = run.inner(Transformation(problem, Question(target=run.bound_to_beat)), seconds)
-        bounds = BoundSequence(start_at_once(alone))
-        bounds.start()
-        if bounds.prepare():
-            LazySearch(bounds).until_stopped()
-        bookings = zip(jobs, alone.best()[0], strict=True)
-        self._search.suggest(
-            {job: run.problem.rebook(job, booking.start, booking) for job, booking in bookings}
-        )
 
 
 @contextmanager

@@ -38,7 +38,8 @@ def run_search(run: Run) -> None:
         return
     search = LazySearch(bounds)
     if run.options.iterations is None:
-        search.until_stopped()
+        for seconds in cycle_lengths(run):
+            search.for_seconds(seconds, run.options.workers)
     elif loaded := search.wait(run.time_left):
         loaded.for_moves(run.options.iterations, run.options.workers)
 
@@ -106,11 +107,6 @@ class LazySearch:
             suggested = self._suggested
             self._suggested = None
             search.for_seconds(seconds, workers, suggested)
-
-    def until_stopped(self) -> None:
-        """Cycles of the search on all the workers."""
-        for seconds in cycle_lengths(self._run):
-            self.for_seconds(seconds, self._run.options.workers)
 
 
 def cycle_lengths(run: Run) -> Iterator[float]:

@@ -73,7 +73,8 @@ def test_every_bound_on_the_relaxation_is_sound(rounding):
             assert verify_certificate(Problem(instance), run.certificate) == [], instance.name
         pack_long_jobs(bounds, 600)
         if run.lower_bound < run.value:
-            Prover(bounds).raise_bound(0.1)
+            Prover(bounds).bound_by_largest_jobs(0.03)
+            Prover(bounds).refute_from_below(0.07)
         assert run.lower_bound <= optimum, instance.name
         above_the_path += run.lower_bound > path
     assert above_the_path >= 10

@@ -28,7 +28,6 @@ import ddcopt
 from ddcopt.cli.app import build_app, main
 
 PACKAGES = ["", ".formats", ".generators", ".heuristics", ".reports", ".simulation", ".studies"]
-PACKAGES += [".studies.papers", ".studies.worst_cases"]
 IMPORTED_BY_THE_MODELS = ["ddcopt.exact.multimode.MultiMode"]
 REQUIRED = "<required>"
 

@@ -68,7 +68,6 @@ class Prover:
         self.run = bounds.run
         self._bounds = bounds
         self._suggest = suggest
-        self._job_count = _FEWEST_JOBS
         self._prices = bounds.true_prices
         # A rounded problem may have other capacities than the prices count on.
         same_capacities = bounds.problem.capacity == bounds.problem.true_capacity
@@ -118,12 +117,6 @@ class Prover:
                 self._priced_nodes_fit_in = min(self._priced_nodes_fit_in, run.lower_bound or 0)
                 return
 
-    def raise_bound(self, seconds: float) -> None:
-        """Use both ways that cannot close the gap."""
-        deadline = self.run.seconds + seconds
-        self.bound_by_largest_jobs(seconds / 3)
-        self.refute_from_below(deadline - self.run.seconds)
-
     def refute_from_below(self, seconds: float) -> None:
         """Refute makespans from the bound upwards. A tight horizon prunes far more than a loose one."""
         run = self.run
@@ -168,12 +161,13 @@ class Prover:
         return verdict is Verdict.NONE_EXISTS
 
     def bound_by_largest_jobs(self, seconds: float) -> None:
-        """Solve ever more of the largest jobs alone, until that gets too hard. A later call goes on there."""
+        """Solve ever more of the largest jobs alone, until that gets too hard."""
         run = self.run
         problem = self._bounds.problem
         deadline = self.run.seconds + seconds
-        while not run.should_stop() and self._job_count <= min(_MOST_JOBS, len(problem.jobs) - 1):
-            jobs = self._largest_first[: self._job_count]
+        count = _FEWEST_JOBS
+        while not run.should_stop() and count <= min(_MOST_JOBS, len(problem.jobs) - 1):
+            jobs = self._largest_first[:count]
             if not self._is_quick(problem, jobs):
                 return
             verdict = solve_within(
@@ -185,7 +179,7 @@ class Prover:
             )
             if verdict is Verdict.UNKNOWN:
                 return
-            self._job_count += 1 + self._job_count // 5
+            count += 1 + count // 5
 
     @cached_property
     def long_jobs_decide(self) -> bool:
