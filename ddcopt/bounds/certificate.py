@@ -3,12 +3,15 @@
 docs/methods.md has the format for the makespan, and docs/objectives.md that for a sum over the jobs.
 """
 
+import base64
+import zlib
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
-from ddcopt.bounds.critical_path import cost_of_earliest_ends, critical_path
+from ddcopt.bounds.critical_path import critical_path
+from ddcopt.bounds.fluid import fluid_bound
 from ddcopt.bounds.prices import (
     MAX_CELLS,
     UPLINK,
@@ -19,7 +22,7 @@ from ddcopt.bounds.prices import (
     resource_at,
     resource_groups,
 )
-from ddcopt.bounds.time_prices import LARGEST, SHARE_BITS, JobModes, Supplies, TimePrices
+from ddcopt.bounds.time_prices import LARGEST, SHARE_BITS, Items, JobModes, Presence, Supplies, TimePrices
 from ddcopt.objectives.question import LEAST_MAKESPAN, Certificate, Question
 from ddcopt.problem.classes import class_table
 from ddcopt.problem.clock import Clock, on_clock, time_unit
@@ -28,6 +31,8 @@ from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import UNLIMITED, Topology
 
 _MOST_CELLS = 50_000_000  # so that a certificate cannot ask for all the memory
+FLUID = "fluid model"
+_MOST_PRESENCE_PRICES = 20_000_000  # likewise
 _PARTS = ("pool", "local_memory", "uplink")
 PartName = Literal["pool", "local_memory", "uplink"]
 Whole = Annotated[StrictInt, Field(ge=0, lt=2**62)]
@@ -100,8 +105,50 @@ class _MakespanCertificate(_Entry):
         return clock.to_instance(moments.horizon + 1)
 
 
+class _Knapsack(_Entry):
+    node: str
+    part: PartName
+    unit: Annotated[Whole, Field(ge=1)]
+
+
+class _Presence(_Entry):
+    knapsacks: Annotated[list[_Knapsack], Field(min_length=1)]
+    windows: list[tuple[Whole, Whole]]  # by job
+    shift: Annotated[Whole, Field(le=60)]
+    prices: Base64Bytes  # little-endian 32-bit numbers, compressed by zlib
+
+    def packed(self, problem: Problem) -> list[int]:
+        if not class_table(problem).complete:
+            raise _Flaw("this instance has too many classes of placement for prices on presence")
+        first_twin = problem.topology.resource_class
+        packed = [first_twin[_resource(problem.topology, each.node, each.part)] for each in self.knapsacks]
+        if len(set(packed)) < len(packed):
+            raise _Flaw("two knapsacks are for the same nodes")
+        return packed
+
+    def read(self, modes: JobModes, periods: int) -> Presence:
+        windows = np.array(self.windows, np.int64).reshape(-1, 2)
+        if len(windows) != len(modes.heads) or (np.diff(windows) < 0).any() or windows.max() > periods:
+            raise _Flaw("each job needs a window that lies within the periods")
+        units = [each.unit for each in self.knapsacks]
+        cells = sum(
+            modes.problem.capacity[r] // unit + 1 for r, unit in zip(modes.packed, units, strict=True)
+        )
+        if cells * max(1, periods) > _MOST_CELLS:
+            raise _Flaw(f"its periods and its knapsacks make a table of more than {_MOST_CELLS:,} cells")
+        items = Items(modes, units, windows)
+        size = 4 * int(items.firsts[-1])
+        try:
+            content = zlib.decompressobj().decompress(self.prices, 4 * _MOST_PRESENCE_PRICES)
+        except zlib.error as error:
+            raise _Flaw(f"the prices on presence are damaged: {error}") from None
+        if len(content) != size:
+            raise _Flaw("the prices on presence need an entry for each item and each period of its window")
+        return Presence(items, np.frombuffer(content, "<u4"), self.shift)
+
+
 class _CostCertificate(_Entry):
-    kind: Literal["earliest ends", "area LP", "time-indexed LP"]
+    kind: Literal["earliest ends", "fluid model", "area LP", "time-indexed LP", "presence prices"]
     bound: Annotated[int, Field(ge=0, strict=True)]
     rounding: _Rounding = _Rounding()
     supplies: tuple[_PriceList, ...] = ()
@@ -109,12 +156,13 @@ class _CostCertificate(_Entry):
     bits: Annotated[Whole, Field(le=SHARE_BITS)] = 0
     divisor: Annotated[Whole, Field(ge=1, le=LARGEST)] = 1
     prices: tuple[list[Whole], ...] = ()  # by supply and period
+    presence: _Presence | None = None
 
     def proven(self, problem: Problem, question: Question) -> int:
         cost = question.cost
         assert cost is not None
-        if self.kind == "earliest ends" or not problem.jobs:
-            return cost_of_earliest_ends(problem, cost)
+        if self.kind in ("earliest ends", FLUID) or not problem.jobs:
+            return fluid_bound(problem, cost)
         times = np.array(self.times, np.int64)
         periods = len(self.times) - 1
         if (np.diff(times) <= 0).any():
@@ -122,15 +170,16 @@ class _CostCertificate(_Entry):
         if [len(row) for row in self.prices] != [periods] * len(self.supplies):
             raise _Flaw("the prices need a row for each supply, with an entry for each period")
         problem = self.rounding.relaxation_of(problem)
-        modes = JobModes(
-            problem, cost, question.finish_by, Supplies([_read(problem, each) for each in self.supplies])
-        )
+        supplies = Supplies([_read(problem, each) for each in self.supplies])
+        packed = [] if self.presence is None else self.presence.packed(problem)
+        modes = JobModes(problem, cost, question.finish_by, supplies, packed)
         if len(modes.shares) * len(times) > _MOST_CELLS:
             raise _Flaw(
                 f"its periods and the classes of placement make a table of more than {_MOST_CELLS:,} cells"
             )
         prices = np.array(self.prices, np.int64).reshape(len(self.supplies), periods).T
-        return TimePrices(modes, times, prices, self.bits, self.divisor).bound()
+        presence = self.presence and self.presence.read(modes, periods)
+        return TimePrices(modes, times, prices, self.bits, self.divisor, presence).bound()
 
 
 def path_certificate(bound: int) -> dict[str, Any]:
@@ -158,9 +207,9 @@ def _rounding_field(rounding: Rounding) -> dict[str, Any]:
     return {} if rounding == Rounding() else {"rounding": rounding._asdict()}
 
 
-def earliest_ends_certificate(bound: int) -> dict[str, Any]:
+def fluid_certificate(bound: int) -> dict[str, Any]:
     """This bound needs no proof beyond the instance itself."""
-    return {"kind": "earliest ends", "bound": bound}
+    return {"kind": FLUID, "bound": bound}
 
 
 def time_price_certificate(kind: str, prices: TimePrices, rounding: Rounding, bound: int) -> dict[str, Any]:
@@ -175,7 +224,23 @@ def time_price_certificate(kind: str, prices: TimePrices, rounding: Rounding, bo
         "bits": prices.bits,
         "divisor": prices.divisor,
         "prices": prices.prices.T[priced].tolist(),
+        **({} if prices.presence is None else {"presence": _written_presence(prices.modes, prices.presence)}),
     }
+
+
+def _written_presence(modes: JobModes, presence: Presence) -> dict[str, Any]:
+    units = zip(modes.packed, presence.items.units, strict=True)
+    return {
+        "knapsacks": [_named(modes.problem.topology, resource) | {"unit": unit} for resource, unit in units],
+        "windows": presence.items.windows.tolist(),
+        "shift": presence.shift,
+        "prices": base64.b64encode(zlib.compress(presence.prices.astype("<u4").tobytes(), 1)).decode(),
+    }
+
+
+def _named(topology: Topology, resource: int) -> dict[str, Any]:
+    node = topology.node_of(resource)
+    return {"node": topology.nodes[node].name, "part": _PARTS[(resource - node) // topology.pool_count]}
 
 
 def verify_certificate(
@@ -202,11 +267,9 @@ def verify_certificate(
 
 def _written(prices: Prices) -> dict[str, Any]:
     topology = prices.problem.topology
-    resources = []
-    for resource, price in prices.per_amount.items():
-        node = topology.node_of(resource)
-        part = _PARTS[(resource - node) // topology.pool_count]
-        resources.append({"node": topology.nodes[node].name, "part": part, "price": price})
+    resources = [
+        _named(topology, resource) | {"price": price} for resource, price in prices.per_amount.items()
+    ]
     blocks = [
         {
             "node": topology.nodes[node].name,

@@ -1,6 +1,8 @@
 """The bounds of one run whose objective is a sum over the jobs."""
 
+from functools import partial
 from math import inf
+from statistics import fmean
 
 import numpy as np
 
@@ -65,18 +67,19 @@ class CostBounds(BoundSequence):
         """Solve the LP for some seconds more. Offers its bounds to the run, and gives the best."""
         run = self.run
         deadline = run.seconds + seconds
-
-        def report(prices: TimePrices, bound: int) -> None:
-            run.offer_bound(bound, self.name, time_price_certificate(self.name, prices, self.rounding, bound))
-
         if not self._lp_was_tried and not run.should_stop():
             self.lp = self._new_lp(seconds)
             self._lp_was_tried = True
         if self.lp is None:
             return 0
         seconds = max(deadline - run.seconds, seconds / 2)  # even if building the LP took all the time
-        self.lp.improve(run.stop_after(seconds), report, rounds)
+        self.lp.improve(run.stop_after(seconds), partial(self.report, self.name), rounds)
         return self.lp.value
+
+    def report(self, kind: str, prices: TimePrices, bound: int) -> None:
+        """Offer the bound that prices prove, with its certificate."""
+        if bound > (self.run.certificate or {}).get("bound", 0):
+            self.run.offer_bound(bound, kind, time_price_certificate(kind, prices, self.rounding, bound))
 
     def _new_lp(self, seconds: float) -> TimeLP | None:
         """None if there is no such LP, or it is too large."""
@@ -92,7 +95,9 @@ class CostBounds(BoundSequence):
             lists = [*_each_group_alone(problem), *self._pattern_prices(cost, seconds / 2)]
             lists += [self.prices] * bool(self.prices.supply)
         try:
-            modes = JobModes(problem, cost, run.question.finish_by, Supplies(lists), run.should_stop)
+            modes = JobModes(
+                problem, cost, run.question.finish_by, Supplies(lists), should_stop=run.should_stop
+            )
         except (OutOfTime, OverflowError):
             return None
         if len(np.unique(modes.job)) < len(problem.jobs):  # some job cannot meet the deadline
@@ -112,17 +117,23 @@ class CostBounds(BoundSequence):
         blocks = packed_blocks(problem)
         workload = work_after(problem, 0)
         heads = earliest_starts(problem)
-        if not blocks or not workload or not scarce.supply or cost.if_late:
+        if (
+            not blocks
+            or not workload
+            or not scarce.supply
+            or (cost.depends_on_time and not cost.rises(problem))
+        ):
             return []
+        slope = fmean(each.weight * each.slope for each in cost.end_costs(problem))
         least = scarce.worth(workload) / scarce.supply
         horizons = list[float]()
-        if run.question.finish_by is not None and not cost.per_tick:
+        if run.question.finish_by is not None and not slope:
             horizons.append(run.question.finish_by - min(heads))
-        if cost.per_tick or max(heads) > min(heads):
+        if slope or max(heads) > min(heads):
             horizons += [least * slack for slack in _SLACKS]
 
-        def job_cost(footprint: Footprint, ticks: int) -> int:
-            return cost.per_tick * ticks + cost.tariff_of(problem, footprint).cost(ticks)
+        def job_cost(footprint: Footprint, ticks: int) -> float:
+            return slope * ticks + cost.tariff_of(problem, footprint).cost(ticks)
 
         deadline = run.seconds + seconds
         found = []

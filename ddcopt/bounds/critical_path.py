@@ -90,10 +90,15 @@ def quick_critical_path(problem: Problem) -> int:
     return max(_ends_for(problem, durations))
 
 
+def quick_durations(problem: Problem) -> list[int]:
+    """By job, no more than its least duration, and exactly that unless the jobs are very many."""
+    is_small = len(problem.jobs) <= MOST_JOBS_TO_TIME
+    return least_durations(problem) if is_small else _durations_at_top_speed(problem)
+
+
 def _earliest_ends(problem: Problem) -> list[int]:
     """By job, a tick before which it cannot end."""
-    is_small = len(problem.jobs) <= MOST_JOBS_TO_TIME
-    return _ends_for(problem, least_durations(problem) if is_small else _durations_at_top_speed(problem))
+    return _ends_for(problem, quick_durations(problem))
 
 
 def cost_of_earliest_ends(problem: Problem, cost: JobCost) -> int:
@@ -125,7 +130,10 @@ def useful_horizon(problem: Problem, question: Question, known: Schedule | None)
     if question.cost is None:
         horizons.append(value)
     for cost, most in ((question.cost, value), (question.limited, question.limit)):
-        if cost is not None and cost.per_tick:
-            all_delays = (most - cost_of_earliest_ends(problem, cost)) // cost.per_tick
-            horizons.append(max(_earliest_ends(problem), default=0) + all_delays)
+        if cost is not None and all(each.weight and each.slope for each in cost.end_costs(problem)):
+            # No job can cost more than its own least and all that the jobs together have to spare.
+            spare = most - cost_of_earliest_ends(problem, cost)
+            ends = zip(cost.end_costs(problem), _earliest_ends(problem), strict=True)
+            latest = (each.origin + (each.at(end) + spare) // each.weight // each.slope for each, end in ends)
+            horizons.append(max(latest, default=0))
     return max(makespan_of(known), min(horizons))

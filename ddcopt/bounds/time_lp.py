@@ -12,15 +12,15 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, minimize
 
-from ddcopt.bounds.time_prices import LARGEST, SHARE_BITS, JobModes, Starts, TimePrices
+from ddcopt.bounds.time_prices import SHARE_BITS, JobModes, Starts, TimePrices, whole_prices
 from ddcopt.problem.classes import OutOfTime
 from ddcopt.problem.tables import Schedule
+from ddcopt.problem.timeline import Timeline
 
 _MOST_STARTS = 1_000_000  # tried in one round
 _MOST_TABLE_CELLS = 3_000_000  # rows of shares, times periods
 _MOST_PRICES = 8_000  # periods times supplies: the variables of the smoothed dual
 _MOST_PERIODS_FOR_PLACEMENTS = 24  # where a cost depends on the placement alone
-_PRICE_BITS = 14  # the precision of a typical price
 _FIRST_SMOOTHING = 0.1  # the width of the smoothed minimum, as a part of a job's payment
 _LAST_SMOOTHING = 1e-5  # at which the prices count as settled
 _COOLING = 0.6  # the factor on the smoothing after a round in which few good starts were missing
@@ -45,7 +45,8 @@ class TimeLP:
     """`known` is a schedule of the true problem that meets the deadline, and it keeps the dual bounded.
 
     `worths` is the best solution: by period and supply, what all of the supply costs for the whole period.
-    `starts` has each job's mean start in the LP. The last supply should be the one that bounds the makespan.
+    `starts` has each job's mean start in the LP, and `payments` what it pays. The last supply
+    should be the one that bounds the makespan.
     """
 
     def __init__(self, modes: JobModes, known: Schedule, costs: list[int], seed: int) -> None:
@@ -58,21 +59,22 @@ class TimeLP:
         self.times = _choose_times(modes, ends)
         self.worths = self._trial = np.zeros((len(self.times) - 1, shares.shape[1]))
         self.starts = modes.heads.astype(float)
+        self.payments = np.array(costs, float)
         self.value = 0
         self._best = -np.inf
         self._mean_cost = max(1, sum(costs)) / len(known)
         self._scale = np.full(len(known), self._mean_cost)
         self._smoothing = _FIRST_SMOOTHING
         self._tried = np.zeros((2, 0), np.int64)  # modes and starts
-        self._guess = self._price_of_queues() if modes.job_cost.per_tick and self.worths.size else None
+        self._guess = self._price_of_queues() if modes.slope.any() and self.worths.size else None
 
     def _price_of_queues(self) -> np.ndarray:
         """In a fluid model, a tick of the whole data centre is worth a tick to each job that waits."""
         middles = (self.times[:-1] + self.times[1:]) // 2
         guess = np.zeros_like(self.worths)
-        arrived = np.searchsorted(np.sort(self.modes.heads), middles, "right")
-        waiting = arrived - np.searchsorted(np.sort(self._known.start), middles, "right")
-        guess[:, -1] = _QUEUE_IN_THE_LP * np.maximum(0, waiting) * np.diff(self.times)
+        slope = self.modes.slope
+        waiting = Timeline(zip(self.modes.heads, self._known.start, slope, strict=True), float).at(middles)
+        guess[:, -1] = _QUEUE_IN_THE_LP * waiting * np.diff(self.times)
         return guess
 
     def improve(
@@ -102,7 +104,7 @@ class TimeLP:
         self, should_stop: Callable[[], bool], report: Callable[[TimePrices, int], None]
     ) -> float:
         """Prove the trial's bound and add promising starts. Gives the part of the payments saved."""
-        prices = self._exact(self._trial)
+        prices = whole_prices(self.modes, self.times, self._trial, self._mean_cost * len(self._scale))
         job_of = self.modes.job
         found = list[Starts]()
         width = self._smoothing * self._scale * prices.divisor
@@ -129,6 +131,7 @@ class TimeLP:
         if dual > self._best:
             self._best = dual
             self.worths = self._trial
+            self.payments = own_payments
             self._scale = (own_payments + max(self._mean_cost, own_payments.mean())) / 2
         if prices.bound(least) > self.value:
             self.value = prices.bound(least)
@@ -221,19 +224,6 @@ class TimeLP:
         if self._smoothing > _SMOOTHING_FOR_STARTS:
             self.starts = np.add.reduceat(smoothed(self._trial / unit)[1] * columns.start, firsts)
 
-    def _exact(self, worths: np.ndarray) -> TimePrices:
-        """Whole prices near these, as fine as 64 bits allow."""
-        lengths = np.diff(self.times)
-        largest = max(worths.sum(), 4 * self._mean_cost * len(self._scale))
-        worths = worths * min(1, LARGEST / 4 / largest)
-        divisor = max(1, int(LARGEST / 4 / largest))
-        priced_ticks = int(lengths[worths.any(axis=1)].sum())
-        bits = int(
-            np.clip(int(worths.sum() * divisor / max(1, priced_ticks)).bit_length() - _PRICE_BITS, 10, 32)
-        )
-        prices = np.floor(worths * (divisor / 2**bits) / lengths[:, None]).astype(np.int64)
-        return TimePrices(self.modes, self.times, prices, bits, divisor)
-
 
 def _prices(matrix: sparse.csr_array, shares: np.ndarray, worths: np.ndarray) -> np.ndarray:
     running = np.zeros((len(worths) + 1, worths.shape[1]))
@@ -251,15 +241,15 @@ def _choose_times(modes: JobModes, ends: np.ndarray) -> np.ndarray:
     cost = modes.job_cost
     limits = modes.latest_ends[modes.latest_ends <= 2**53]
     if cost.depends_on_time:
-        dues = modes.due[(modes.due > modes.heads.min()) & (modes.due < ends.max())]
-        events = [modes.heads, ends, limits, *[dues] * cost.if_late]
+        dues = modes.origin[(modes.origin > modes.heads) & (modes.origin < ends.max())]
+        events = [modes.heads, ends, limits, dues]
     else:
         events = [modes.heads, limits]
     ticks = np.unique(np.concatenate([*events, [modes.heads.min() + 1] if not len(limits) else limits]))
     if len(ticks) < 2:
         return np.append(ticks, ticks + 1)
     spanned = np.full(len(ends), len(ticks))
-    if cost.per_tick:  # a job tries the starts up to about its end in the known schedule
+    if modes.slope.any():  # a job tries the starts up to about its end in the known schedule
         spanned = np.searchsorted(ticks, ends) - np.searchsorted(ticks, modes.heads) + 1
     periods = min(
         _MOST_STARTS * len(ticks) // (2 * int(spanned[modes.job].sum())),

@@ -3,24 +3,30 @@
 Each job pays its own cost and the price of what it holds while it runs, and takes the placement and the start
 at which that is least. No schedule pays more in prices than the whole supply is worth. So the jobs' payments,
 less that worth, are a lower bound. All of it is integer arithmetic. See models/objectives.md.
+
+There are two layers of prices. Those on *supplies* are the same for every job, so they let wide jobs share a
+node in fractions. Those on *presence* differ by job, and a knapsack says what a node can earn from them.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ddcopt.bounds.critical_path import heads_for, tails_for
 from ddcopt.bounds.prices import Prices
-from ddcopt.objectives.objective import NEVER, JobCost, Tariff, due_ticks
+from ddcopt.objectives.objective import NEVER, JobCost, Tariff
 from ddcopt.problem.classes import OutOfTime, class_table
 from ddcopt.problem.tables import Footprint, Problem
 
 SHARE_BITS = 40  # a supply is cut into 2**40 shares
 LARGEST = 2**60  # of a job's cost and of the supply's worth, so that their sum fits 64 bits
 LATEST_TICK = 2**52  # a float holds it exactly
+_PRICE_BITS = 14  # the precision of a typical price
+_PRESENCE_BITS = 22  # the precision of the highest price on presence
 _STARTS_AT_ONCE = 400_000  # in one batch, which limits the memory and the time between two looks at the clock
 
 
@@ -67,7 +73,8 @@ class JobModes:
     """Every way to run each job: a class of placement, with the starts that the deadline leaves it.
 
     The arrays `job`, `row`, `duration`, `cost`, `earliest` and `latest` have an entry for each mode, and
-    `row` is its row of `shares`. Raises `OverflowError` if the times do not fit.
+    `row` is its row of `shares` and of `loads`, which has the largest load on one of the twins of each of the
+    `packed` resources. Raises `OverflowError` if the times do not fit.
     """
 
     def __init__(
@@ -76,9 +83,11 @@ class JobModes:
         cost: JobCost,
         finish_by: int | None,
         supplies: Supplies,
+        packed: Sequence[int] = (),
         should_stop: Callable[[], bool] = lambda: False,
     ) -> None:
         self.problem = problem
+        self.packed = packed
         self.job_cost = cost
         self.supplies = supplies
         table = class_table(problem)
@@ -99,7 +108,8 @@ class JobModes:
             costs = placement_costs(tariffs, durations)
             parts.append([np.repeat(jobs, len(rows)), numbers, durations.ravel(), costs.ravel()])
             shares += rows
-        self.shares = np.array(shares, np.int64).reshape(len(shares), len(supplies.lists))
+        both = np.array(shares, np.int64).reshape(len(shares), len(supplies.lists) + len(packed))
+        self.shares, self.loads = np.hsplit(both, [len(supplies.lists)])
         job, row, duration, costs = np.concatenate(parts, axis=1)
         shortest = list(map(min, table.durations))
         self.heads = np.array(heads_for(problem, shortest), np.int64)
@@ -113,8 +123,17 @@ class JobModes:
         self.cost = costs[fits]
         self.earliest = self.heads[self.job]
         self.latest = self.latest_ends[self.job] - self.duration
-        self._release = np.array(problem.release, np.int64)
-        self.due = np.array(due_ticks(problem), np.int64)
+        self.end_costs = cost.end_costs(problem)
+        self.origin = np.array([each.origin for each in self.end_costs], np.int64)
+        self.slope, self.least, self.step = self.end_cost_columns(float)
+
+    def end_cost_columns(self, number: Callable[[Any], Any]) -> np.ndarray:
+        """By job, the `slope`, `least` and `step` of its end's cost, each weighted and made a `number`."""
+        rows = [
+            [number(each.weight * part) for part in (each.slope, each.least, each.step)]
+            for each in self.end_costs
+        ]
+        return np.array(rows).T.copy()
 
     def _traits(self, shape: int, footprint: Footprint) -> tuple[int, Tariff, tuple[int, ...]]:
         table = class_table(self.problem)
@@ -123,18 +142,88 @@ class JobModes:
         tariff = (
             cost.tariff_of(self.problem, footprint) if table.complete or cost.follows_from_pace else Tariff()
         )
-        return table.paces[shape][footprint.pace], tariff, self.supplies.shares(footprint.uses)
+        loads = dict.fromkeys(self.packed, 0)
+        for resource, amount in footprint.uses.items() if loads else ():
+            if (first := self.problem.topology.resource_class[resource]) in loads:
+                loads[first] = max(loads[first], amount)
+        return (
+            table.paces[shape][footprint.pace],
+            tariff,
+            (*self.supplies.shares(footprint.uses), *loads.values()),
+        )
 
     def costs_at(self, modes: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """What the jobs of these modes add to the objective if they start then."""
-        costs = self.cost[modes]
+        """About what the jobs of these modes add to the objective if they start then."""
         jobs = self.job[modes]
-        ends = starts + self.duration[modes]
-        if self.job_cost.per_tick:
-            costs = costs + self.job_cost.per_tick * (ends - self._release[jobs])
-        if self.job_cost.if_late:
-            costs = costs + self.job_cost.if_late * (ends > self.due[jobs])
-        return costs
+        late = starts + self.duration[modes] - self.origin[jobs]
+        return (
+            self.cost[modes]
+            + np.maximum(self.least[jobs], self.slope[jobs] * late)
+            + self.step[jobs] * (late > 0)
+        )
+
+
+class Items:
+    """The items whose presence has a price: a job with one size, on the twins of one packed resource.
+
+    Args:
+        units: for each packed resource, the amount that counts as 1. Sizes and capacities are rounded down.
+        windows: by job, its first period and the one after its last. Its items are free outside them.
+
+    Attributes:
+        knapsack, job, size: by item. `knapsack` is the position of its resource among the packed ones.
+        of_mode: by mode and knapsack, the item that it needs there, or -1.
+        firsts: by item, where its periods begin in a flat list of prices. The last entry is that list's length.
+        room, twins: by knapsack, the capacity of one node and the number of nodes.
+    """
+
+    def __init__(self, modes: JobModes, units: Sequence[int], windows: np.ndarray) -> None:
+        self.units = units
+        self.windows = windows
+        problem = modes.problem
+        copies = Counter(problem.topology.resource_class)
+        self.twins = np.array([copies[resource] for resource in modes.packed], np.int64)
+        self.room = np.array([problem.capacity[resource] for resource in modes.packed], np.int64) // units
+        sizes = (modes.loads // units)[modes.row]
+        mode, knapsack = np.nonzero(sizes)
+        shape = (len(units), len(windows), self.room.max() + 1)
+        keys, numbers = np.unique(
+            np.ravel_multi_index((knapsack, modes.job[mode], sizes[mode, knapsack]), shape),
+            return_inverse=True,
+        )
+        self.knapsack, self.job, self.size = map(np.ascontiguousarray, np.unravel_index(keys, shape))
+        self.of_mode = np.full(sizes.shape, -1)
+        self.of_mode[mode, knapsack] = numbers
+        self.firsts = np.append(0, np.cumsum(np.diff(windows)[self.job]))
+
+    def entries(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each entry of a flat list of prices, its item and its period."""
+        item = np.repeat(np.arange(len(self.job)), np.diff(self.firsts))
+        return item, np.arange(len(item)) - self.firsts[item] + self.windows[self.job[item], 0]
+
+    def best_sets(self, prices: np.ndarray, periods: int) -> np.ndarray:
+        """By period, the most that the items on all nodes can be worth, with one item of a job on each node."""
+        worth = np.zeros(periods, object)
+        by_job = groupby(range(len(self.job)), lambda item: (self.knapsack[item], self.job[item]))
+        tables = [np.zeros((periods, room + 1), np.int64) for room in self.room]  # by period and room
+        for (knapsack, job), items in by_job:
+            best = tables[knapsack][slice(*self.windows[job])]
+            without = best.copy()
+            for item in items:
+                size = self.size[item]
+                with_item = without[:, :-size] + prices[self.firsts[item] : self.firsts[item + 1], None]
+                np.maximum(best[:, size:], with_item, out=best[:, size:])
+        for table, twins in zip(tables, self.twins.tolist(), strict=True):
+            worth += twins * table[:, -1].astype(object)
+        return worth
+
+
+class Presence(NamedTuple):
+    """The price of each item for a tick of each period of its window. It is `prices` times 2**`shift`."""
+
+    items: Items
+    prices: np.ndarray  # below 2**32
+    shift: int
 
 
 class Starts(NamedTuple):
@@ -153,7 +242,13 @@ class TimePrices:
     """
 
     def __init__(
-        self, modes: JobModes, times: np.ndarray, prices: np.ndarray, bits: int, divisor: int
+        self,
+        modes: JobModes,
+        times: np.ndarray,
+        prices: np.ndarray,
+        bits: int,
+        divisor: int,
+        presence: Presence | None = None,
     ) -> None:
         self.modes = modes
         self.times = times
@@ -164,6 +259,12 @@ class TimePrices:
         self.worth = (
             sum(n * sum(row) for n, row in zip(lengths.tolist(), prices.tolist(), strict=True)) << bits
         )
+        self.presence = presence
+        if presence is not None:
+            self.worth += (
+                presence.items.best_sets(presence.prices, len(lengths)) @ lengths.astype(object)
+                << presence.shift
+            )
         if self.worth > LARGEST:
             raise OverflowError("the prices are too large")
         # By row of shares and by period, the price of a tick and that of all the time before the period.
@@ -171,6 +272,16 @@ class TimePrices:
         self._rates[:, :-1] = (modes.shares >> SHARE_BITS - bits) @ prices.T
         self._sums = np.zeros_like(self._rates)
         np.cumsum(self._rates[:, :-1] * lengths, axis=1, out=self._sums[:, 1:])
+        # Rounding a slope down, and leaving out the rounding up of the cost, can only lower a payment.
+        self._slope, self._least, self._step = modes.end_cost_columns(
+            lambda part: min(int(part * divisor), LARGEST)
+        )
+        if presence is not None:
+            self._item_rates = np.append(presence.prices.astype(np.int64) << presence.shift, 0)
+            # This sum may wrap around. Its differences within one item are at most the worth, and so exact.
+            self._item_sums = np.append(
+                0, np.cumsum(self._item_rates[:-1] * lengths[presence.items.entries()[1]])
+            )
 
     def bound(self, least_payments: np.ndarray | None = None) -> int:
         """No schedule that meets the deadline has a lower value."""
@@ -191,27 +302,27 @@ class TimePrices:
     def _payments_to_beat(self) -> np.ndarray:
         """By job, the least that it pays for an earliest start."""
         modes = self.modes
-        least = np.full(len(self.modes.heads), 2 * LARGEST)
+        least = np.full(len(modes.heads), 4 * LARGEST)
         np.minimum.at(least, modes.job, self.payments(np.arange(len(modes.job)), modes.earliest))
         return least
 
     def _starts_to_try(self) -> Iterator[Starts]:
-        """A payment is linear in the start, except where start or end passes a time or the due tick."""
+        """A payment is linear in the start, except where start or end passes a time or a bend of the cost."""
         table = self.modes
         times = self.times
-        spare = self._payments_to_beat[table.job] // self.divisor
-        spare -= np.minimum(
-            table.costs_at(np.arange(len(table.job)), table.earliest), LARGEST // self.divisor
-        )
+        spare = self._payments_to_beat[table.job] - self._own_costs(np.arange(len(table.job)), table.earliest)
         modes = np.flatnonzero(spare >= 0)  # the others cost more than that, even without a price
+        jobs = table.job[modes]
         first = table.earliest[modes]
         duration = table.duration[modes]
+        slope = self._slope[jobs]
         last = np.minimum(table.latest[modes], np.maximum(first, times[-1]))
-        if table.job_cost.per_tick:
-            last = np.minimum(last, first + spare[modes] // table.job_cost.per_tick + 1)
+        bend = table.origin[jobs] - duration + self._least[jobs] // np.maximum(1, slope)
+        unaffordable = np.maximum(first, bend) + spare[modes] // np.maximum(1, slope) + 2
+        last = np.where(slope > 0, np.minimum(last, unaffordable), last)
         ends_of_ranges = [first, last]
-        if table.job_cost.if_late:
-            ends_of_ranges.append(np.clip(table.due[table.job[modes]] - duration, first, last))
+        if (bend >= first).any():
+            ends_of_ranges += [np.clip(bend, first, last), np.clip(bend + 1, first, last)]
         passed = []  # for start and end: the lead on the start, the first time passed, and how many are
         for lead in (np.zeros_like(duration), duration):
             lowest = np.searchsorted(times, first + lead, "right")
@@ -231,13 +342,66 @@ class TimePrices:
 
     def payments(self, modes: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """The cost plus the price of each of these modes, if it starts then."""
-        rows = self.modes.row[modes]
         ends = starts + self.modes.duration[modes]
-        costs = np.minimum(self.modes.costs_at(modes, starts), LARGEST // self.divisor)
-        return costs * self.divisor + self._price_until(rows, ends) - self._price_until(rows, starts)
+        return (
+            self._own_costs(modes, starts) + self._price_until(modes, ends) - self._price_until(modes, starts)
+        )
 
-    def _price_until(self, rows: np.ndarray, ticks: np.ndarray) -> np.ndarray:
+    def _own_costs(self, modes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        """Each part is cut off at LARGEST. That bends a payment only downwards, and adds no lowest point."""
+        table = self.modes
+        jobs = table.job[modes]
+        slope = self._slope[jobs]
+        late = np.clip(
+            starts + table.duration[modes] - table.origin[jobs], 0, LARGEST // np.maximum(1, slope)
+        )
+        of_end = np.maximum(self._least[jobs], slope * late) + self._step[jobs] * (late > 0)
+        return of_end + np.minimum(table.cost[modes], LARGEST // self.divisor) * self.divisor
+
+    def _price_until(self, modes: np.ndarray, ticks: np.ndarray) -> np.ndarray:
+        """What each mode would pay in prices from the first period until its tick, but for a constant."""
         ticks = np.maximum(ticks, self.times[0])
         period = np.searchsorted(self.times, ticks, "right") - 1
-        cell = rows * len(self.times) + period
-        return self._sums.take(cell) + self._rates.take(cell) * (ticks - self.times.take(period))
+        into_period = ticks - self.times.take(period)
+        cell = self.modes.row[modes] * len(self.times) + period
+        price = self._sums.take(cell) + self._rates.take(cell) * into_period
+        if self.presence is not None:
+            items = self.presence.items
+            first, after = items.windows[self.modes.job[modes]].T
+            into_period = into_period * ((first <= period) & (period < after))
+            offset = np.clip(period, first, after) - first
+            for item in items.of_mode[modes].T:
+                entry = (items.firsts[item] + offset) * (item >= 0)
+                price += (self._item_sums[entry] + self._item_rates[entry] * into_period) * (item >= 0)
+        return price
+
+
+def whole_prices(
+    modes: JobModes,
+    times: np.ndarray,
+    worths: np.ndarray,
+    total_payment: float,
+    items: Items | None = None,
+    item_prices: np.ndarray | None = None,
+) -> TimePrices:
+    """Whole prices near these floats, as fine as 64 bits allow.
+
+    Args:
+        worths: by period and supply, what all of the supply costs for the whole period.
+        total_payment: about the most that the jobs pay together.
+        item_prices: the flat list of the `items`' prices for one tick.
+    """
+    lengths = np.diff(times)
+    largest = max(worths.sum(), 4 * total_payment, 1)
+    if items is not None and item_prices is not None:
+        item, period = items.entries()
+        largest = max(largest, item_prices * items.twins[items.knapsack[item]] @ lengths[period])
+    scale = min(1, LARGEST / 4 / largest) * (divisor := max(1, int(LARGEST / 4 / largest)))
+    priced_ticks = int(lengths[worths.any(axis=1)].sum())
+    bits = int(np.clip(int(worths.sum() * scale / max(1, priced_ticks)).bit_length() - _PRICE_BITS, 10, 32))
+    prices = np.floor(worths * (scale / 2**bits) / lengths[:, None]).astype(np.int64)
+    presence = None
+    if items is not None and item_prices is not None:
+        shift = max(0, int(item_prices.max(initial=0) * scale).bit_length() - _PRESENCE_BITS)
+        presence = Presence(items, (item_prices * (scale / 2**shift)).astype(np.uint32), shift)
+    return TimePrices(modes, times, prices, bits, divisor, presence)

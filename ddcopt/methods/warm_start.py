@@ -12,17 +12,16 @@ import numpy as np
 
 from ddcopt.backends.run import Run
 from ddcopt.backends.tuning import PARAMETERS
-from ddcopt.bounds.certificate import earliest_ends_certificate, path_certificate
+from ddcopt.bounds.certificate import FLUID, fluid_certificate, path_certificate
 from ddcopt.bounds.critical_path import (
-    MOST_JOBS_TO_TIME,
-    cost_of_earliest_ends,
-    least_durations,
     quick_critical_path,
+    quick_durations,
     tails_for,
 )
+from ddcopt.bounds.fluid import capacity_by_kind, fluid_bound
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.methods.lookup import offer_policy_schedule, offer_policy_schedules
-from ddcopt.objectives.objective import JobCost, due_ticks
+from ddcopt.objectives.objective import NEVER, JobCost
 from ddcopt.objectives.question import LEAST_MAKESPAN, Transformation
 from ddcopt.problem.ledger import Ledger
 from ddcopt.problem.placements import fastest_usable
@@ -49,8 +48,8 @@ def start_at_once(run: Run) -> Run:
         bound = quick_critical_path(problem)
         run.offer_bound(bound, "critical path", path_certificate(bound))
     else:
-        bound = cost_of_earliest_ends(problem, run.question.cost)
-        run.offer_bound(bound, "earliest ends", earliest_ends_certificate(bound) if bound else None)
+        bound = fluid_bound(problem, run.question.cost)
+        run.offer_bound(bound, FLUID, fluid_certificate(bound) if bound else None)
     _offer_list_schedules(run)
     return run.on_own_clock() if run.question.is_makespan_alone and not run.should_stop() else run
 
@@ -110,34 +109,26 @@ def cold_start(run: Run) -> tuple[Run, int]:
 def list_orders(problem: Problem, cost: JobCost | None = None) -> Iterator[list[int]]:
     """The orders that are worth a list schedule, for a sum of this cost or else for the makespan.
 
-    Where time costs, the jobs that are due first or are shortest lead. Otherwise the longest lead, and then
-    those of the largest area. A job's length includes its successors'.
+    Where waiting costs, the jobs with the most cost per area lead, and those that are due first where only
+    lateness does. Otherwise the longest lead, and then those of the largest area. A job's length includes
+    its successors'.
     """
-    if cost is not None and cost.depends_on_time:
-        keys = due_ticks(problem) if cost.if_late else [float(job.work) for job in problem.jobs]
-        yield np.argsort(keys, kind="stable").tolist()
-        return
-    if len(problem.jobs) <= MOST_JOBS_TO_TIME:
-        durations = least_durations(problem)
-    else:
-        durations = [int(job.work) for job in problem.jobs]
-    lengths = np.array(durations, float) + np.array(tails_for(problem, durations), float)
-    longest_first = np.argsort(-lengths, kind="stable").tolist()
-    yield longest_first
-    if cost is not None:
-        return
-    offered = dict.fromkeys(["memory", *problem.topology.pools_of_kind], 0.0)
-    for pool in problem.topology.pools:
-        offered[pool.kind] += float(pool.capacity)
-        offered["memory"] += float(pool.local_memory)
+    durations = np.array(quick_durations(problem), float)
+    capacity = capacity_by_kind(problem)
     sizes = [
-        sum(float(amount) / offered[kind] for kind, amount in shape.job.demand.items())
+        sum(float(amount) / capacity[kind] for kind, amount in shape.job.demand.items())
         for shape in problem.shapes
     ]
-    areas = lengths * [sizes[shape.number] for shape in problem.shape_of]
-    largest_first = np.argsort(-areas, kind="stable").tolist()
-    if largest_first != longest_first:
-        yield largest_first
+    size = np.array(sizes)[[shape.number for shape in problem.shape_of]]
+    lengths = durations + np.array(tails_for(problem, quick_durations(problem)), float)
+    keys = [-lengths, -lengths * size] if cost is None else [-lengths]
+    if cost is not None and cost.depends_on_time:
+        end_costs = cost.end_costs(problem)
+        keys = [np.array([each.origin if each.weight else NEVER for each in end_costs])]
+        if cost.rises(problem):
+            slopes = np.array([float(each.weight * each.slope) for each in end_costs])
+            keys.insert(0, -slopes / np.maximum(durations * size, np.finfo(np.float32).tiny))
+    yield from map(list, dict.fromkeys(tuple(np.argsort(key, kind="stable").tolist()) for key in keys))
 
 
 class ListScheduler:

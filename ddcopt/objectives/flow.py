@@ -1,9 +1,11 @@
 """The total flow time: the sum over the jobs of end − release, in ticks."""
 
-from ddcopt.objectives.objective import JobCost, sum_objective
+from ddcopt.objectives.objective import EndCost, JobCost, sum_objective
 
 FLOW = sum_objective(
-    JobCost("flow", per_tick=1),
+    JobCost(
+        "flow", lambda problem, job: EndCost(job.weight, job.release, slope=1), on_longer_ticks="divides"
+    ),
     " ticks",
     also_printed={
         "mean flow": "{mean_flow:.1f}",

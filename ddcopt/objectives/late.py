@@ -1,7 +1,14 @@
 """The number of jobs that end after their `due`."""
 
-from ddcopt.objectives.objective import JobCost, sum_objective
+from math import floor
+
+from ddcopt.objectives.objective import EndCost, JobCost, sum_objective
+from ddcopt.problem.instance import Job
 from ddcopt.problem.tables import Problem
+
+
+def _end_cost(problem: Problem, job: Job) -> EndCost:
+    return EndCost() if job.due is None else EndCost(job.weight, floor(job.due), step=1)
 
 
 def _notes(problem: Problem, has_deadline: bool) -> list[str]:
@@ -10,4 +17,4 @@ def _notes(problem: Problem, has_deadline: bool) -> list[str]:
     return ["no job has a `due`, so none can be late"]
 
 
-LATE = sum_objective(JobCost("late", if_late=1), " of {jobs} jobs", counts_jobs=True, notes=_notes)
+LATE = sum_objective(JobCost("late", _end_cost), " of {jobs} jobs", counts_jobs=True, notes=_notes)

@@ -7,15 +7,14 @@ shifted left. A faster placement, however, may well cost more. See models/object
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from math import floor
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from ddcopt.problem.instance import Instance
+from ddcopt.problem.instance import Instance, Job
 from ddcopt.problem.result import relative_gap
-from ddcopt.problem.tables import Booking, Footprint, Problem, Schedule, shared_by_methods
+from ddcopt.problem.tables import Booking, Footprint, Problem, Schedule
 from ddcopt.problem.topology import NONE
 
-NEVER = 2**61  # the due tick of a job that has none
+NEVER = 2**61  # the latest end of a job that has no deadline
 Flow = tuple[int, int, int]  # two pools, and the rate between them
 
 
@@ -45,32 +44,62 @@ class Tariff(NamedTuple):
         return total
 
 
+class EndCost(NamedTuple):
+    """What one job pays for the tick at which it ends.
+
+    That is `weight` times the sum of two parts. One is `slope` for each tick after the `origin`, rounded up,
+    and at least `least`. The other is `step` if the job ends after the origin.
+    """
+
+    weight: int = 0
+    origin: int = 0
+    slope: int | Fraction = 0
+    least: int = 0
+    step: int = 0
+
+    def at(self, end: int) -> int:
+        """The cost of ending at this tick."""
+        rising = -(-self.slope.numerator * (end - self.origin) // self.slope.denominator)
+        return self.weight * (max(self.least, rising) + self.step * (end > self.origin))
+
+
 @dataclass(frozen=True)
 class JobCost:
     """A job's cost is that of its end plus that of its placement.
 
     Attributes:
         name: the objective's name.
-        per_tick: the cost of each tick from the job's release to its end.
-        if_late: the cost of ending after its `due`.
+        end_cost: a job's `EndCost`, if it matters when jobs run.
         tariff: the cost of a route, if placements have one.
         follows_from_pace: placements with the same pace cost the same.
+        on_longer_ticks: what a clock with longer ticks does to the cost. It may not be used if it distorts.
     """
 
     name: str
-    per_tick: int = 0
-    if_late: int = 0
+    end_cost: Callable[[Problem, Job], EndCost] | None = None
     tariff: Callable[[Problem, Route], Tariff] | None = None
     follows_from_pace: bool = True
+    on_longer_ticks: Literal["stays", "divides", "distorts"] = "stays"
 
     @property
     def depends_on_time(self) -> bool:
         """Whether it matters when a job runs."""
-        return bool(self.per_tick or self.if_late)
+        return self.end_cost is not None
+
+    def end_costs(self, problem: Problem) -> list[EndCost]:
+        """By job, what it pays for its end."""
+        if self not in problem.derived:
+            end_cost = self.end_cost or (lambda problem, job: EndCost())
+            problem.derived[self] = [end_cost(problem, job) for job in problem.jobs]
+        return problem.derived[self]
+
+    def rises(self, problem: Problem) -> bool:
+        """Whether some job pays more and more the later it ends."""
+        return any(cost.weight and cost.slope for cost in self.end_costs(problem))
 
     def of_end(self, problem: Problem, job: int, end: int) -> int:
         """What the job pays for ending at this tick."""
-        return self.per_tick * (end - problem.release[job]) + self.if_late * (end > due_ticks(problem)[job])
+        return self.end_costs(problem)[job].at(end)
 
     def tariff_of(self, problem: Problem, footprint: Footprint) -> Tariff:
         """The cost of a placement, by the job's duration."""
@@ -83,6 +112,10 @@ class JobCost:
 
     def total(self, problem: Problem, schedule: Schedule) -> int:
         """The value of a schedule."""
+        if self.tariff is None:
+            return sum(
+                cost.at(booking.end) for cost, booking in zip(self.end_costs(problem), schedule, strict=True)
+            )
         return sum(self.of_booking(problem, job, booking) for job, booking in enumerate(schedule))
 
 
@@ -96,12 +129,6 @@ def route_of(problem: Problem, footprint: Footprint) -> Route:
     pools = footprint.pools
     flows = tuple([(pools[one], pools[other], rate) for one, other, rate in footprint.split.flows])
     return Route(footprint.pace.latency, is_inter_rack(problem, pools), flows)
-
-
-@shared_by_methods
-def due_ticks(problem: Problem) -> list[int]:
-    """By job, the last tick at which it may end without being late."""
-    return [NEVER if job.due is None else floor(job.due) for job in problem.jobs]
 
 
 @dataclass(frozen=True, eq=False)

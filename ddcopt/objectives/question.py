@@ -114,6 +114,7 @@ def own_clock(
     if known is not None and question.is_makespan_alone:
         origin = last_idle_release(problem, known)
     shifted = on_clock(problem, Clock(origin))
+    keep_ticks = keep_ticks or any(cost.on_longer_ticks == "distorts" for cost in question.costs)
     clock = Clock(origin, 1 if keep_ticks else time_unit(shifted))
     if clock == Clock():
         return restated(problem, question, question)
@@ -121,7 +122,7 @@ def own_clock(
     jobs = jobs_on_clock(problem, clock)
 
     def scale_of(cost: JobCost | None) -> Clock:
-        return clock if cost is None else Clock(0, clock.unit if cost.per_tick else 1)
+        return clock if cost is None else Clock(0, clock.unit if cost.on_longer_ticks == "divides" else 1)
 
     def schedule_in(schedule: Schedule) -> list[Booking]:
         bookings = enumerate(schedule[job] for job in jobs)

@@ -118,6 +118,7 @@ Positive = Annotated[
 ]
 Share = Annotated[Decimal, _number(1), _schema(1), _AS_FLOAT]
 Tick = Annotated[int, PlainValidator(whole_number), _schema(MAX_TIME, "integer")]
+Weight = Annotated[int, whole_between(0, MAX_AMOUNT), _schema(MAX_AMOUNT, "integer")]
 Radix = Annotated[int, whole_between(2, MAX_AMOUNT), _schema(MAX_AMOUNT, "integer", minimum=2)]
 Name = Annotated[str, StringConstraints(min_length=1, strict=True)]
 

@@ -18,7 +18,19 @@ import ddcopt
 from ddcopt.errors import did_you_mean
 from ddcopt.files import PathLike, write_json
 from ddcopt.problem.datacenter import Datacenter
-from ddcopt.problem.fields import ZERO, Amount, Name, Part, Positive, Share, Tick, Time, at_most, round_load
+from ddcopt.problem.fields import (
+    ZERO,
+    Amount,
+    Name,
+    Part,
+    Positive,
+    Share,
+    Tick,
+    Time,
+    Weight,
+    at_most,
+    round_load,
+)
 from ddcopt.problem.limits import MAX_JOBS, MAX_JSON_NESTING
 
 FORMAT: Final = "ddcopt/1"
@@ -49,6 +61,7 @@ class Job(Part):
     release: Tick = Field(0, description="Earliest start.")
     after: tuple[Name, ...] = Field((), description="Jobs that must end first.")
     due: Time | None = Field(None, description="Ending later is counted as a QoS violation.")
+    weight: Weight = Field(1, description="It multiplies the job's term in the objectives on waiting.")
     estimate: Time | None = Field(None, description="The user's estimate of the run time, in ticks.")
     logged_start: Tick | None = Field(None, description="When the real scheduler started it; never checked.")
     logged_end: Tick | None = Field(None, description="When it ended under the real scheduler.")

@@ -8,12 +8,12 @@ import numpy as np
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.bounds.time_lp import TimeLP
 from ddcopt.bounds.time_prices import SHARE_BITS, placement_costs
-from ddcopt.objectives.objective import NEVER, due_ticks
+from ddcopt.objectives.objective import NEVER, JobCost
 from ddcopt.problem.classes import OutOfTime
-from ddcopt.problem.tables import Schedule
+from ddcopt.problem.tables import Problem, Schedule
 from ddcopt.search.drawing_kernel import CLASS, FIRST_CLASS, LAST_CLASS, PACE
 from ddcopt.search.layout import Layout
-from ddcopt.search.reinsertion_kernel import Costs, redraw_nodes
+from ddcopt.search.reinsertion_kernel import TERM_WIDTH, Costs, redraw_nodes
 
 _MOST_CLASSES = 100_000  # on all the menus together, which limits the memory
 _SHORTEST_MENU = 6  # classes that a job keeps however many jobs there are
@@ -21,6 +21,15 @@ _PLAIN_PRICE = 0.03  # of a job's payment; the LP prices many resources at 0
 _TOLERANCE = 0.06  # a class whose payment is this much above the least is drawn e times less often
 _UNIFORM_DRAWS = 0.1  # the part of the draws that ignore the payment
 _TIE_BREAK = 1e-4  # the cost of ending one mean duration later, as a part of the mean payment
+
+
+def _end_terms(cost: JobCost, weight: float, problem: Problem) -> np.ndarray:
+    """By job: the tick after which its end costs more, the cost of each tick from then on, and the step."""
+    rows = [
+        (each.origin + each.least / (each.slope or 1), each.weight * each.slope, each.weight * each.step)
+        for each in cost.end_costs(problem)
+    ]
+    return np.array(rows, float) * (1, weight, weight)
 
 
 class CostLayout:
@@ -43,8 +52,10 @@ class CostLayout:
         self._weights = {} if question.cost is None else {question.cost: 1.0}
         if question.limited is not None:
             self._weights[question.limited] = 100 * self.payment
-        self._per_tick = sum(weight * cost.per_tick for cost, weight in self._weights.items())
-        if_late = sum(weight * cost.if_late for cost, weight in self._weights.items())
+        terms = [_end_terms(cost, weight, base.problem) for cost, weight in self._weights.items()]
+        end_terms = np.hstack([*terms, np.zeros((jobs, TERM_WIDTH * (2 - len(terms))))])
+        bends, slopes, steps = end_terms.reshape(jobs, 2, TERM_WIDTH).T
+        self._per_tick = slopes.sum(axis=0)
         self._plain_price = _PLAIN_PRICE * self.payment / base.least_areas.mean()
 
         self.starts = base.heads if lp is None else lp.starts
@@ -63,23 +74,25 @@ class CostLayout:
         self.lengths = base.durations[self.owner, self.layout.catalogue.classes[:, PACE]]
         self.first_plans = self._on_own_menus(known)
         firsts = self.layout.firsts[:-1]
-        least = np.minimum.reduceat(cost + self._per_tick * self.lengths, firsts)
-        dues = np.array(due_ticks(base.problem) if if_late else [NEVER] * jobs, np.int64)
-        least += if_late * (base.heads + base.durations.min(axis=1) > dues)
-        highest_cost = float(cost.max()) + if_late + self._per_tick * mean_duration + self.payment
+        late = (base.heads[self.owner] + self.lengths - bends[:, self.owner]).clip(0)
+        at_once = cost + (slopes[:, self.owner] * late + steps[:, self.owner] * (late > 0)).sum(axis=0)
+        dues = np.where(steps > 0, bends, NEVER).min(axis=0).astype(np.int64)
+        self.mean_step = float(steps.sum(axis=0).mean())
+        self.mean_slope = float(self._per_tick.mean())
+        highest_cost = float(cost.max() + steps.max() + self._per_tick.max() * mean_duration + self.payment)
         self.costs = Costs(
             of_class=cost,
             price=price,
-            least=least,
+            least=np.minimum.reduceat(at_once, firsts),
             durations=base.durations,
             heads=base.heads,
-            dues=dues,
             latest_ends=min(NEVER, NEVER if question.finish_by is None else question.finish_by) - base.tails,
-            per_tick=float(self._per_tick),
-            if_late=float(if_late),
+            ends=end_terms,
+            per_tick=self._per_tick,
+            dues=dues,
             overrun=self.payment / mean_duration if question.cost is None else 10 * highest_cost * jobs,
             tie_break=_TIE_BREAK * self.payment / mean_duration,
-            parking=0 if self._per_tick or question.cost is None else int(dues[dues < NEVER].max(initial=0)),
+            parking=0 if self.mean_slope or question.cost is None else int(dues[dues < NEVER].max(initial=0)),
         )
 
     def _menus(
@@ -101,7 +114,7 @@ class CostLayout:
                 running = np.append(0, np.cumsum(lp.worths[:, supply]))
                 rise = np.interp(starts + durations, lp.times, running) - np.interp(starts, lp.times, running)
                 price += rise * shares[:, supply]
-        payment = cost + price + self._per_tick * durations
+        payment = cost + price + self._per_tick[jobs, None] * durations
         least = payment.min(axis=1, keepdims=True)
         excess = (payment - least) / (_TOLERANCE * (least + self.payment) / 2)
         rank = excess - rng.gumbel(size=excess.shape)

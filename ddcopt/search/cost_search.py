@@ -17,7 +17,16 @@ from ddcopt.search.cost_layout import CostLayout
 from ddcopt.search.drawing_kernel import CLASS, START
 from ddcopt.search.guided_search import MOVES_PER_CALL, TargetGrid
 from ddcopt.search.layout import PlannedSchedule, similar_jobs
-from ddcopt.search.reinsertion_kernel import ABSENT, MOST_REMOVED, Draft, insert_in_order, ruin_and_recreate
+from ddcopt.search.reinsertion_kernel import (
+    ABSENT,
+    FROM,
+    MOST_REMOVED,
+    UNTIL,
+    Draft,
+    insert_in_order,
+    price_plans,
+    ruin_and_recreate,
+)
 from ddcopt.search.searching import Found, Progress, Search, Suggestion, Timeline
 
 _DRAWS_PER_CALL = 20_000  # a kernel cannot be interrupted, so each call must be short
@@ -29,6 +38,7 @@ _LAST_TEMPERATURE = 0.001  # likewise; the temperature falls geometrically
 _TEMPERATURE_TIMES_JOBS = 0.5  # divided by the number of jobs, it adds to the first temperature
 _PRICE_WEIGHT = 0.3  # of the LP's prices in judging a move; it falls to 0 during a cycle
 _GUIDED_SHARE = 0.7  # of a cycle, for the guided local search before the annealing
+_NEGLIGIBLE_GAIN = 1e-6  # below it, a difference of costs may be the noise of floats
 _SHARE_FOR_OFFERS = 0.03  # of the time, for handing schedules to the run
 
 # The guided local search for a sum. It weighs what the jobs pay by `cost_weight`, beside the overloads.
@@ -43,6 +53,11 @@ _GRID_GAP = 20  # the cells are as fine as for a makespan that is one part in th
 _FLOW_SLACK = 2  # mean lengths by which a job may end later than before
 
 
+import os
+
+T = lambda name, default: float(os.environ.get(name, default))
+
+
 class Reinsertion:
     """One worker's schedule for ruin and recreate. `costs` may be replaced between two calls of `load`."""
 
@@ -52,27 +67,25 @@ class Reinsertion:
         jobs = len(self.layout.durations)
         width = self.layout.plan_width
         self._timeline = Timeline(self.layout, spare_fillings=3)
-        plans, best = np.zeros((2, jobs, width), np.int64)
         starts, ends, nearby = np.zeros((3, jobs), np.int64)
-        self._draft = Draft(
+        self.draft = Draft(
             lines=self._timeline.lines,
-            plans=plans,
+            plans=np.zeros((jobs, width), np.int64),
             starts=starts,
             ends=ends,
             paid=np.zeros(jobs),
-            best=best,
-            totals=np.zeros(2),
+            movable=np.arange(jobs),
+            span=np.array([0, ABSENT]),
             removed=np.zeros(MOST_REMOVED, np.int64),
             saved=np.zeros((MOST_REMOVED, width), np.int64),
             trial=np.zeros(width, np.int64),
+            keys=np.zeros(MOST_REMOVED),
             nearby=nearby,
             rng=rng.integers(2**62, size=1),
         )
-
-    @property
-    def best(self) -> tuple[float, np.ndarray]:
-        """The least cost since the last `load`, and its plans."""
-        return float(self._draft.totals[1]), self._draft.best.copy()
+        self.knobs = np.array(
+            [T(f"K{n}", v) for n, v in enumerate([4, 1, 0.15, 0.6, 0.5, 40, 0.5, 1, 0.8, 0.6])]
+        )
 
     def load(
         self,
@@ -81,60 +94,84 @@ class Reinsertion:
         draws: int = 0,
         price_weight: float = 1.0,
         should_stop: Callable[[], bool] = lambda: False,
-    ) -> None:
+    ) -> np.ndarray:
         """Schedule the jobs by rising key, each as early as it fits in its plan's placement or a drawn one.
 
-        By default this shifts valid plans left, which raises no cost.
+        By default this shifts valid plans left, which raises no cost. Gives a copy of the new plans.
         """
-        self._book_all(plans, plans[:, START] if key is None else key, draws, price_weight, should_stop)
-        self._keep_as_best()
+        self.draft.plans[:] = plans
+        self.draft.span[:] = 0, ABSENT
+        order = self._timeline.in_order(plans[:, START] if key is None else key)
+        self._book(order[:0], order, draws, price_weight, should_stop)
+        return self.draft.plans.copy()
+
+    def focus(self, first: int, count: int) -> None:
+        """Shift left some jobs that follow one another by their starts, and let only those move from now on.
+
+        The timelines then hold only the stretch of time around them, which makes a move quick in a long log.
+        """
+        draft = self.draft
+        order = self._timeline.in_order(draft.starts)
+        movable = order[first : first + count]
+        draft.span[FROM] = draft.starts[order[first - count]] if first > count else 0
+        beyond = order[first + 2 * count :][:1]
+        draft.span[UNTIL] = max(draft.ends[movable].max(), draft.starts[beyond[0]]) if len(beyond) else ABSENT
+        is_fixed = (draft.starts < draft.span[UNTIL]) & (draft.ends > draft.span[FROM])
+        is_fixed[movable] = False
+        self._book(order[is_fixed[order]], movable, 0, 0.0, lambda: False)
 
     def anneal(self, moves: int, temperature: float, price_weight: float) -> None:
-        """Make about so many moves. `price_weight` is the weight of the prices in judging a move."""
-        made = ruin_and_recreate(
+        """Make at most so many moves. `price_weight` is the weight of the prices in judging a move."""
+        ruin_and_recreate(
             self.layout.catalogue,
             self.costs,
-            self._draft,
+            self.draft,
             moves,
             _DRAWS,
             temperature,
             price_weight,
             self._timeline.most_steps,
+            self.knobs,
         )
-        if made < moves:
-            self.shift_left()
 
-    def shift_left(self) -> None:
-        """Start every job as early as the jobs before it allow, which also tidies the timelines."""
-        draft = self._draft
-        self._book_all(draft.plans, draft.plans[:, START], 0, 0.0, lambda: False)
-        if draft.totals[0] < draft.totals[1]:
-            self._keep_as_best()
-
-    def _keep_as_best(self) -> None:
-        draft = self._draft
-        draft.totals[1] = draft.totals[0]
-        draft.best[:] = draft.plans
-
-    def _book_all(
+    def _book(
         self,
-        plans: np.ndarray,
-        key: np.ndarray,
+        fixed: np.ndarray,
+        order: np.ndarray,
         draws: int,
         price_weight: float,
         should_stop: Callable[[], bool],
     ) -> None:
-        draft = self._draft
-        order = self._timeline.in_order(key)
+        self.draft = draft = self.draft._replace(movable=order)
         self._timeline.clear()
-        draft.plans[:] = plans
-        draft.starts[:] = ABSENT
-        draft.ends[:] = ABSENT
+        draft.starts[order] = draft.ends[order] = ABSENT
         for some in np.array_split(order, 1 + len(order) * draws // _DRAWS_PER_CALL):
             if should_stop():
                 raise OutOfTime
-            insert_in_order(self.layout.catalogue, self.costs, draft, some, draws, price_weight)
-        draft.totals[0] = draft.paid.sum()
+            insert_in_order(self.layout.catalogue, self.costs, draft, fixed, some, draws, price_weight)
+            fixed = fixed[:0]
+
+    def better_parts(self, one: np.ndarray, other: np.ndarray) -> Found:
+        """Partition crossover: in each stretch of time in which two schedules differ, the cheaper one's plans.
+
+        A stretch ends at a tick that no job with two different plans crosses, in either or between them. So the
+        stretches cannot disturb one another. Where `other` is nowhere cheaper, this gives `one` itself.
+        """
+        both = np.stack([one, other])
+        ends = np.zeros(both.shape[:2], np.int64)
+        paid = np.zeros(both.shape[:2])
+        for side in range(2):
+            price_plans(self.layout.catalogue, self.costs, both[side], ends[side], paid[side])
+        starts = both[:, :, START].min(axis=0)
+        jobs = np.flatnonzero((one != other).any(axis=1))
+        jobs = jobs[np.argsort(starts[jobs])]
+        reached = np.maximum.accumulate(ends.max(axis=0)[jobs])
+        stretch = np.cumsum(starts[jobs] > np.append(-1, reached[:-1]))
+        gains = np.bincount(stretch, (paid[0] - paid[1])[jobs]) > _NEGLIGIBLE_GAIN
+        taken = jobs[gains[stretch]]
+        both[0, taken] = other[taken]
+        paid[0, taken] = paid[1, taken]
+        return float(paid[0].sum()), both[0] if len(taken) else one
 
 
 class CostSearch(Search[Reinsertion]):
@@ -145,12 +182,14 @@ class CostSearch(Search[Reinsertion]):
         self._question = question = self.run.question
         lp = bounds.lp if isinstance(bounds, CostBounds) else None
         self._priced = CostLayout(bounds, lp, np.random.default_rng(self.run.options.seed))
-        self._cost = np.inf
-        self._plans = self._offered = self._priced.first_plans
+        self._offered = self._priced.first_plans
+        self._plans = self._worker(0)[0].load(self._offered)
         self._lock = Lock()
         self._next_offer = 0.0
-        self._is_guided = question.cost is not None and (
-            question.cost.depends_on_time or question.finish_by is not None
+        self._is_guided = (
+            T("GUIDED", 1) > 0
+            and question.cost is not None
+            and (question.cost.depends_on_time or question.finish_by is not None)
         )
         self._take_over()
         with suppress(OutOfTime):
@@ -170,54 +209,64 @@ class CostSearch(Search[Reinsertion]):
     def _improve(
         self, worker: Reinsertion, rng: np.random.Generator, plans: np.ndarray, progress: Progress
     ) -> Iterator[Found]:
-        """Ever cheaper plans: by the guided search where jobs compete for time, and then by annealing."""
+        """Ever cheaper plans: by the guided search where jobs compete for places, and then by annealing."""
+        priced = self._priced
         moves = 0
-        least = np.inf
         begin = 0.0
-        first_temperature = _FIRST_TEMPERATURE + _TEMPERATURE_TIMES_JOBS / len(plans)
+        best = worker.load(plans)
         if self._is_guided:
-            worker.load(plans)
-            least = worker.best[0]
-            begin = _GUIDED_SHARE
-            first_temperature = first_temperature / 3
+            begin = T("GUIDED", _GUIDED_SHARE)
 
             def guided_progress(made: int) -> float:
                 nonlocal moves
                 moves = made
-                return progress(made) / _GUIDED_SHARE
+                return progress(made) / begin
 
-            for packed in _packed_plans(self._priced, self._question.finish_by, plans, rng, guided_progress):
-                worker.load(packed)
-                if worker.best[0] < least:
-                    least, plans = worker.best
-                    yield worker.best
-        worker.load(plans)
-        while progress(moves) < 1:
-            part = max(0.0, progress(moves) - begin) / (1 - begin)
-            temperature = (
-                self._priced.payment * first_temperature * (_LAST_TEMPERATURE / first_temperature) ** part
-            )
-            worker.anneal(MOVES_PER_CALL, temperature, _PRICE_WEIGHT * (1 - part))
+            for packed in _packed_plans(priced, self._question.finish_by, plans, rng, guided_progress):
+                value, best = worker.better_parts(best, worker.load(packed))
+                yield value, best
+            worker.load(best)
+        jobs = len(plans)
+        first_temperature = (_FIRST_TEMPERATURE + _TEMPERATURE_TIMES_JOBS / jobs) / (3 if begin else 1)
+        temperatures = priced.payment * np.array([first_temperature, _LAST_TEMPERATURE])
+        count = jobs
+        if priced.mean_slope:
+            count = min(jobs, int(T("W", 200)))
+            excess = (worker.draft.paid - worker.costs.least).mean()
+            temperatures = excess * np.array([T("T0", 2), T("T1", 0.03)]) + 1e-9
+        else:
+            worker.knobs[8] = 0
+        while (part := max(0.0, progress(moves) - begin) / (1 - begin)) < 1:
+            first = 0
+            if count < jobs:
+                excess = (worker.draft.paid - worker.costs.least)[np.argsort(worker.draft.starts)].clip(0)
+                odds = np.cumsum(excess ** T("WP", 0.3) + 1e-9)
+                first = int(
+                    np.clip(np.searchsorted(odds, rng.random() * odds[-1]) - count // 2, 0, jobs - count)
+                )
+            worker.focus(first, count)
+            temperature = temperatures[0] * (temperatures[1] / temperatures[0]) ** part
+            worker.anneal(MOVES_PER_CALL, temperature, T("PW", _PRICE_WEIGHT) * (1 - part))
             moves += MOVES_PER_CALL
-            if worker.costs.per_tick:
-                worker.shift_left()
-            if worker.best[0] < least:
-                least = worker.best[0]
-                yield worker.best
+            value, better = worker.better_parts(best, worker.draft.plans)
+            if better is not best:
+                best = better
+                yield value, best
+        self.moves = moves
 
     def _construct(self) -> None:
         """Schedule all jobs afresh, in the order of their middles, their starts and their ends in the LP."""
         worker = self._worker(0)[0]
         durations = self._priced.costs.durations.min(axis=1)
         for part, price_weight in ((0.5, 1.0), (0.0, 0.7), (1.0, 0.7)):
-            worker.load(
+            plans = worker.load(
                 self._plans,
                 self._priced.starts + part * durations,
                 _FIRST_DRAWS,
                 price_weight,
                 self.run.should_stop,
             )
-            self._keep(*worker.best)
+            self._keep(0, plans)
 
     def _take_over(self) -> None:
         """Go on from a better schedule that someone else has found."""
@@ -226,19 +275,14 @@ class CostSearch(Search[Reinsertion]):
         if self._question.cost is None:  # the makespan must come below the best
             for each, _ in self._workers:
                 each.costs = each.costs._replace(latest_ends=value - 1 - self._priced.layout.tails)
-            worker.load(self._plans)
-            self._cost = worker.best[0]
         if schedule := self._schedule_from_elsewhere():
             plans = self._priced.plans_near(schedule)
             if plans is not None:
-                worker.load(plans)
-                self._keep(*worker.best)
+                self._keep(0, worker.load(plans))
 
     def _keep(self, value: float, plans: np.ndarray, is_last: bool = False) -> None:
         with self._lock:
-            if value < self._cost:
-                self._cost = value
-                self._plans = plans
+            self._plans = self._worker(0)[0].better_parts(self._plans, plans)[1]
         if is_last or time.monotonic() >= self._next_offer or self.run.options.iterations is not None:
             self._offer()
 
@@ -300,17 +344,21 @@ class _Packing:
         lengths = layout.lengths(plans)
         horizon = makespan + makespan // 5 if finish_by is None else finish_by - self._origin
         self._wanted_starts = np.maximum(layout.heads, priced.starts - self._origin).astype(np.int64)
-        if costs.per_tick:
+        if priced.mean_slope:
             latest = (
                 np.maximum(plans[:, START], self._wanted_starts) + lengths + int(_FLOW_SLACK * lengths.mean())
             )
             layout.tails = np.maximum(layout.tails, horizon - latest)
-        if costs.per_tick or layout.heads.any():
+        if priced.mean_slope or layout.heads.any():
             layout.swap_partners = similar_jobs(layout, self._wanted_starts / max(1, lengths.mean()))
         self._grid = grid = TargetGrid(layout, plans, makespan - makespan // _GRID_GAP, rng)
         self._target = horizon // grid.cell
         self._dues = grid.arrays.window[:, 2] = (costs.dues - self._origin) // grid.cell
-        payment = costs.of_class + _PACKING_PRICE_WEIGHT * costs.price + costs.per_tick * priced.lengths
+        payment = (
+            costs.of_class
+            + _PACKING_PRICE_WEIGHT * costs.price
+            + costs.per_tick[priced.owner] * priced.lengths
+        )
         self._excess = (payment - np.minimum.reduceat(payment, firsts)[priced.owner]) / priced.payment
         self._cheapest = np.lexsort((payment, priced.owner))[firsts]
         self._cells = np.maximum(1, -(-priced.lengths // grid.cell))
@@ -322,11 +370,11 @@ class _Packing:
     def resolve(self, cost_weight: float) -> tuple[int, int]:
         """Gives the moves made, and the jobs still in conflict."""
         grid = self._grid
-        costs = self._priced.costs
         grid.layout.catalogue.price[:] = self._price * cost_weight
         scale = cost_weight * self._mean_cells / self._priced.payment
         grid.change_settings(
-            delay_cost=float(scale * costs.per_tick * grid.cell), late_cost=float(scale * costs.if_late)
+            delay_cost=float(scale * self._priced.mean_slope * grid.cell),
+            late_cost=float(scale * self._priced.mean_step),
         )
         return grid.resolve()
 
@@ -337,7 +385,7 @@ class _Packing:
         starts = grid.plans[:, START]
         classes = grid.plans[:, CLASS]
         waiting = costs.per_tick * (starts * grid.cell - self._wanted_starts).clip(0)
-        lateness = costs.if_late * (starts + self._cells[classes] > self._dues)
+        lateness = self._priced.mean_step * (starts + self._cells[classes] > self._dues)
         return self._excess[classes] + (waiting + lateness) / self._priced.payment > _NEGLIGIBLE_EXCESS
 
     def send_to_cheapest(self, share: float) -> None:
@@ -347,7 +395,7 @@ class _Packing:
         rng = self._rng
         for job in np.flatnonzero(self.overpaying() & (rng.random(len(grid.plans)) < share)).tolist():
             grid.plans[job] = priced.plan_in_class(self._cheapest[job], grid.plans[job], rng)
-            if priced.costs.per_tick or priced.costs.if_late:
+            if priced.mean_slope or priced.mean_step:
                 grid.plans[job, START] = self._wanted_starts[job] // grid.cell
         grid.set_target(self._target)
 

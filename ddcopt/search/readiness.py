@@ -21,13 +21,15 @@ from ddcopt.errors import UnsoundResult
 from ddcopt.search.branching_kernel import branch
 from ddcopt.search.dispatch_kernel import dispatch
 from ddcopt.search.overload_kernel import book_all, resolve_overloads
-from ddcopt.search.reinsertion_kernel import insert_in_order, redraw_nodes, ruin_and_recreate
+from ddcopt.search.price_kernel import ascend, earn, pay
+from ddcopt.search.reinsertion_kernel import insert_in_order, price_plans, redraw_nodes, ruin_and_recreate
 from ddcopt.search.timeline_kernel import place_in_order
 
 KERNEL_GROUPS = {  # a solve compiles only the groups that it needs
     "makespan": (dispatch, place_in_order, book_all, resolve_overloads),
     "branching": (branch,),
-    "costs": (insert_in_order, ruin_and_recreate, redraw_nodes),
+    "costs": (insert_in_order, price_plans, ruin_and_recreate, redraw_nodes),
+    "prices": (pay, earn, ascend),
 }
 _USEFUL_SECONDS = 2.0  # a child that has worked this long has got past starting up
 _MOST_SECONDS_AT_EXIT = 5.0  # how long the exit waits for the child to save something

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ddcopt.search.compiling import (
     Floats,
+    FloatTable,
     Ints,
     IntTable,
     helper,
@@ -19,6 +20,8 @@ from ddcopt.search.compiling import (
 from ddcopt.search.drawing_kernel import (
     AMOUNT,
     CLASS,
+    FIRST_CLASS,
+    LAST_CLASS,
     PACE,
     START,
     USE_COUNT,
@@ -36,7 +39,11 @@ from ddcopt.search.drawing_kernel import (
 from ddcopt.search.timeline_kernel import OFFSET, Timelines, earliest_fit, hold, room_from
 
 ABSENT = 2**61  # the start of a job that is not in the schedule
-MOST_REMOVED = 12  # jobs in one move
+MOST_REMOVED = 64  # jobs in one move
+_MOST_CLEARED = 12  # of them, in a move that only clears a place
+BEND, SLOPE, STEP, TERM_WIDTH = range(4)  # after the tick BEND, a job pays STEP, and SLOPE for each tick
+FROM, UNTIL = range(2)
+_AT_RANDOM, _BY_START, _BY_SIZE, _ANY_ORDER = range(4)  # the orders in which removed jobs return
 _NO_FIT = 1e300  # the cost where no placement was found
 _KEEP_CHANCE = 0.8  # that a placement drawn near another keeps each of its nodes
 
@@ -49,10 +56,10 @@ class Costs(NamedTuple):
     least: Floats  # by job
     durations: IntTable  # by job and pace
     heads: Ints
-    dues: Ints
     latest_ends: Ints
-    per_tick: float  # from the head to the end
-    if_late: float
+    ends: FloatTable  # by job, for its own cost and then for a limited one: BEND, SLOPE and STEP
+    per_tick: Floats  # by job, the sum of the slopes
+    dues: Ints  # by job, the last end that is free of steps
     overrun: float  # for each tick beyond the latest end
     tie_break: float  # a tiny cost for each tick, so that the earlier end wins among equal costs
     parking: int  # late jobs wait until this tick, out of the others' way
@@ -66,19 +73,30 @@ class Draft(NamedTuple):
     starts: Ints  # `starts` and `ends` repeat the plans, for a quick scan
     ends: Ints
     paid: Floats  # by job
-    best: IntTable  # the plans of least cost
-    totals: Floats  # the cost now, and the least
+    movable: Ints  # the jobs that the moves may change
+    span: Ints  # FROM and UNTIL: the timelines are right only between these ticks
     removed: Ints
     saved: IntTable  # beside `removed`, their former plans
     trial: Ints
+    keys: Floats  # beside `removed`; the lowest returns first
     nearby: Ints
     rng: Ints
 
 
 @helper
 def _cost_of_end(costs: Costs, job: int, end: int) -> float:
-    cost = costs.per_tick * (end - costs.heads[job]) + costs.overrun * max(0, end - costs.latest_ends[job])
-    return cost + costs.if_late if end > costs.dues[job] else cost
+    cost = costs.overrun * max(0, end - costs.latest_ends[job])
+    for term in range(0, 2 * TERM_WIDTH, TERM_WIDTH):
+        late = end - costs.ends[job, term + BEND]
+        cost += costs.ends[job, term + SLOPE] * late + costs.ends[job, term + STEP] if late > 0 else 0.0
+    return cost
+
+
+@helper
+def _has_choice(catalogue: Catalogue, job: int) -> bool:
+    """Whether the job has more than one class, or some node has a twin."""
+    has_twins = len(catalogue.children) > len(catalogue.groups)
+    return has_twins or catalogue.jobs[job, LAST_CLASS] > catalogue.jobs[job, FIRST_CLASS]
 
 
 @routine
@@ -101,7 +119,7 @@ def _unbook(catalogue: Catalogue, draft: Draft, job: int) -> None:
 @helper
 def _ready(catalogue: Catalogue, costs: Costs, draft: Draft, job: int) -> int:
     """The job's earliest start; ABSENT if a predecessor is."""
-    ready = costs.heads[job]
+    ready = max(costs.heads[job], draft.span[FROM])
     for link in predecessors(catalogue, job):
         ready = max(ready, draft.ends[catalogue.related[link]])
     return ready
@@ -119,12 +137,12 @@ def _insert(
     trial = draft.trial
     rng = draft.rng
     ready = _ready(catalogue, costs, draft, job)
-    needed_by = ABSENT
+    needed_by = draft.span[UNTIL]
     best = _NO_FIT
     for link in successors(catalogue, job):
         needed_by = min(needed_by, draft.starts[catalogue.related[link]])
     copy_row(plan, trial)
-    for draw in range(draws + 1):
+    for draw in range(draws * _has_choice(catalogue, job) + 1):
         if draw:
             trial[CLASS] = draw_class(catalogue, job, rng)
         row = catalogue.classes[trial[CLASS]]
@@ -141,7 +159,11 @@ def _insert(
             is_near = vacated > 0 and below(rng, 4) > 0
             near = draft.saved[below(rng, vacated)] if is_near else plan
             draw_nodes(catalogue, trial, near, _KEEP_CHANCE * is_near, rng)
-        latest = min(needed_by - duration, ready + int(min(spare / (costs.per_tick + costs.tie_break), 1e18)))
+        rises_from = max(
+            ready, int(max(costs.ends[job, BEND], costs.ends[job, TERM_WIDTH + BEND])) + 1 - duration
+        )
+        affordable = int(min(spare / (costs.per_tick[job] + costs.tie_break), 1e18))
+        latest = min(needed_by - duration, rises_from + affordable)
         if spare < costs.overrun:
             latest = min(latest, max(ready, costs.latest_ends[job] - duration))
         trial[START] = earliest_fit(row, catalogue.nodes, draft.lines, trial, ready, duration, latest)
@@ -168,13 +190,30 @@ def _insert(
 
 @kernel
 def insert_in_order(
-    catalogue: Catalogue, costs: Costs, draft: Draft, order: Ints, draws: int, price_weight: float
+    catalogue: Catalogue,
+    costs: Costs,
+    draft: Draft,
+    fixed: Ints,
+    order: Ints,
+    draws: int,
+    price_weight: float,
 ) -> None:
-    """Book absent jobs, each after its predecessors. With no draws they keep their placements."""
-    for job in order:
-        _insert(
-            catalogue, costs, draft, job, draws, len(order) * 0, price_weight
-        )  # a literal 0 compiles anew
+    """Book the fixed jobs where they are, and then absent ones, each after its predecessors.
+
+    With no draws they keep their placements.
+    """
+    for job in fixed:
+        _book(catalogue, costs, draft, job)
+    for job in order:  # a literal 0 would compile anew
+        _insert(catalogue, costs, draft, job, draws, len(order) * 0, price_weight)
+
+
+@kernel
+def price_plans(catalogue: Catalogue, costs: Costs, plans: IntTable, ends: Ints, paid: Floats) -> None:
+    """Fill in when each job ends and what it costs."""
+    for job in range(len(plans)):
+        ends[job] = plans[job, START] + costs.durations[job, catalogue.classes[plans[job, CLASS], PACE]]
+        paid[job] = costs.of_class[plans[job, CLASS]] + _cost_of_end(costs, job, ends[job])
 
 
 @helper
@@ -222,7 +261,7 @@ def _clear(catalogue: Catalogue, draft: Draft, wanted: Ints, duration: int, more
     begin = wanted[START]
     end = wanted[START] + duration
     found = 0
-    for job in range(len(draft.starts)):
+    for job in draft.movable:
         if (draft.starts[job] < end + margin) & (draft.ends[job] > begin - margin):
             draft.nearby[found] = job
             found += 1
@@ -231,7 +270,7 @@ def _clear(catalogue: Catalogue, draft: Draft, wanted: Ints, duration: int, more
         draft.nearby[rank], draft.nearby[other] = draft.nearby[other], draft.nearby[rank]
     for sweep in range(3):  # the jobs in the way on the first pool, those elsewhere, and then the neighbours
         for job in draft.nearby[:found]:
-            if count == MOST_REMOVED or (sweep == 2 and not more):
+            if count >= _MOST_CLEARED or (sweep == 2 and not more):
                 return count
             overlaps = draft.starts[job] < end and draft.ends[job] > begin
             if draft.starts[job] == ABSENT or not (overlaps or sweep == 2):
@@ -245,16 +284,29 @@ def _clear(catalogue: Catalogue, draft: Draft, wanted: Ints, duration: int, more
     return count
 
 
+@helper
+def _overpaying_job(costs: Costs, draft: Draft, rivals: int) -> int:
+    """Of some drawn jobs, the one that pays most above its least."""
+    job = draft.movable[below(draft.rng, len(draft.movable))]
+    for _ in range(rivals):
+        other = draft.movable[below(draft.rng, len(draft.movable))]
+        if draft.paid[other] - costs.least[other] > draft.paid[job] - costs.least[job]:
+            job = other
+    return job
+
+
+@helper
+def _redraw(catalogue: Catalogue, draft: Draft, job: int) -> None:
+    draft.trial[CLASS] = draw_class(catalogue, job, draft.rng)
+    draw_nodes(catalogue, draft.trial, draft.plans[job], _KEEP_CHANCE * (below(draft.rng, 3) == 0), draft.rng)
+    copy_row(draft.trial, draft.plans[job])
+
+
 @routine
 def _ruin(catalogue: Catalogue, costs: Costs, draft: Draft, draws: int) -> int:
     """Pick a job that costs too much and a better place for it, and clear that. Gives the jobs removed."""
     rng = draft.rng
-    trial = draft.trial
-    job = below(rng, len(draft.paid))
-    for _ in range(below(rng, 2) * below(rng, draws)):
-        other = below(rng, len(draft.paid))
-        if draft.paid[other] - costs.least[other] > draft.paid[job] - costs.least[job]:
-            job = other
+    job = _overpaying_job(costs, draft, below(rng, 2) * below(rng, draws))
     plan = draft.plans[job]
     start = draft.starts[job]
     length = draft.ends[job] - start
@@ -263,16 +315,86 @@ def _ruin(catalogue: Catalogue, costs: Costs, draft: Draft, draws: int) -> int:
     if below(rng, 2):
         count = _clear(catalogue, draft, plan, length, 1 + below(rng, 3), count)
     if below(rng, 5):
-        trial[CLASS] = draw_class(catalogue, job, rng)
-        draw_nodes(catalogue, trial, plan, _KEEP_CHANCE * (below(rng, 3) == 0), rng)
-        copy_row(trial, plan)
+        _redraw(catalogue, draft, job)
     duration = costs.durations[job, catalogue.classes[plan[CLASS], PACE]]
     latest = min(costs.latest_ends[job], costs.dues[job]) - duration
-    if costs.per_tick > 0 or latest > ABSENT // 2:
+    is_waiting_costly = costs.per_tick[job] > 0
+    if is_waiting_costly or latest > ABSENT // 2:
         latest = min(latest, start)
-    earliest = max(ready, latest - 2 * duration) if costs.per_tick > 0 and below(rng, 2) else ready
+    earliest = max(ready, latest - 2 * duration) if is_waiting_costly and below(rng, 2) else ready
     plan[START] = earliest + int(max(0, latest - earliest) * max(0.0, 1.2 * chance(rng) - 0.2))
     return _clear(catalogue, draft, plan, duration, below(rng, 4), count)
+
+
+@routine
+def _remove_earliest(catalogue: Catalogue, draft: Draft, found: int, most: int, count: int) -> int:
+    """Remove the `most` jobs that start first among the `found` nearby ones."""
+    for _ in range(min(most, found, MOST_REMOVED - count)):
+        first = 0
+        for rank in range(found):
+            if draft.starts[draft.nearby[rank]] < draft.starts[draft.nearby[first]]:
+                first = rank
+        count = _remove(catalogue, draft, draft.nearby[first], count)
+    return count
+
+
+@routine
+def _jump_the_queue(catalogue: Catalogue, costs: Costs, draft: Draft, knobs: Floats) -> int:
+    """Put a waiting job at another time, and remove what is in its way there, and jobs that waited near it."""
+    rng = draft.rng
+    job = _overpaying_job(costs, draft, below(rng, int(knobs[0])))
+    for _ in range(8):
+        if draft.paid[job] <= costs.least[job]:
+            job = _overpaying_job(costs, draft, below(rng, int(knobs[0])))
+    plan = draft.plans[job]
+    start = draft.starts[job]
+    end = draft.ends[job]
+    ready = _ready(catalogue, costs, draft, job)
+    count = _remove(catalogue, draft, job, len(knobs) * 0)
+    if below(rng, 2):
+        _redraw(catalogue, draft, job)
+    row = catalogue.classes[plan[CLASS]]
+    duration = costs.durations[job, row[PACE]]
+    way = chance(rng)
+    plan[START] = start - int((start - ready) * min(1.0, 1.25 * chance(rng) ** knobs[1]))
+    if way < knobs[2]:
+        plan[START] = start + int(chance(rng) ** 2 * (start - ready + duration))
+    wanted = plan[START]
+
+    found = 0
+    for other in draft.movable:
+        if (draft.starts[other] < wanted + duration) & (draft.ends[other] > wanted):
+            draft.nearby[found] = other
+            found += 1
+    by_start = chance(rng) < knobs[3]
+    while (
+        found
+        and count < MOST_REMOVED
+        and earliest_fit(row, catalogue.nodes, draft.lines, plan, wanted, duration, wanted) > wanted
+    ):
+        chosen = below(rng, found)
+        for rank in range(found if by_start else 0):
+            if draft.starts[draft.nearby[rank]] > draft.starts[draft.nearby[chosen]]:
+                chosen = rank
+        other = draft.nearby[chosen]
+        found -= 1
+        draft.nearby[chosen] = draft.nearby[found]
+        if _is_in_the_way(catalogue, draft, other, plan, duration):
+            count = _remove(catalogue, draft, other, count)
+
+    found = 0
+    since = min(start, wanted)
+    until = max(end, wanted + duration)
+    until += int(knobs[6] * chance(rng) * (until - since))
+    waiting_only = chance(rng) < knobs[4]
+    for other in draft.movable:
+        is_near = (
+            (draft.starts[other] > since) & (draft.starts[other] < ABSENT) & (costs.heads[other] < until)
+        )
+        if is_near and (not waiting_only or draft.starts[other] > costs.heads[other]):
+            draft.nearby[found] = other
+            found += 1
+    return _remove_earliest(catalogue, draft, found, 1 + int(knobs[5] * chance(rng) ** knobs[7]), count)
 
 
 @helper
@@ -282,38 +404,41 @@ def _remove_successors(catalogue: Catalogue, draft: Draft, count: int) -> int:
     while rank < count:
         for link in successors(catalogue, draft.removed[rank]):
             job = catalogue.related[link]
-            if count < MOST_REMOVED and draft.starts[job] != ABSENT and below(draft.rng, 4):
+            is_booked = draft.span[FROM] <= draft.starts[job] and draft.ends[job] <= draft.span[UNTIL]
+            if count < _MOST_CLEARED and is_booked and draft.starts[job] != ABSENT and below(draft.rng, 4):
                 count = _remove(catalogue, draft, job, count)
         rank += 1
     return count
 
 
 @helper
-def _next_to_insert(catalogue: Catalogue, costs: Costs, draft: Draft, count: int, rule: int) -> int:
-    """Of the removed jobs whose predecessors are back, the first by the rule.
-
-    Rules 0 and 3 order them at random, rule 1 by their former starts, and rule 2 by their priced size. The
-    job for which the room was made leads, except under rule 3.
-    """
-    chosen = -1
-    lowest = _NO_FIT
+def _set_order(costs: Costs, draft: Draft, count: int, rule: int) -> None:
+    """Give the removed jobs their keys. The job for which the room was made leads, except under ANY_ORDER."""
     for rank in range(count):
         job = draft.removed[rank]
         former = draft.saved[rank]
-        if draft.starts[job] != ABSENT or _ready(catalogue, costs, draft, job) == ABSENT:
-            continue
         key = 0.5 + chance(draft.rng)
         size = costs.price[former[CLASS]]
-        if rule == 1:
+        if rule == _BY_START:
             key = float(former[START] - draft.saved[0, START])
-        elif rule == 2:
-            key *= size if costs.per_tick + costs.if_late > 0 else -size
-        if rank == 0 and rule < 3:
-            return job
-        if key < lowest:
-            chosen = job
-            lowest = key
-    return chosen
+        elif rule == _BY_SIZE and costs.per_tick[job] > 0:
+            key *= size / costs.per_tick[job]
+        elif rule == _BY_SIZE:
+            key *= size if costs.dues[job] < ABSENT else -size
+        draft.keys[rank] = -_NO_FIT if rank == 0 and rule != _ANY_ORDER else key
+
+
+@helper
+def _next_to_insert(catalogue: Catalogue, costs: Costs, draft: Draft, count: int) -> int:
+    """Of the removed jobs whose predecessors are back, the one with the lowest key."""
+    chosen = 0
+    lowest = _NO_FIT
+    for rank in range(count):
+        if draft.keys[rank] < lowest and _ready(catalogue, costs, draft, draft.removed[rank]) != ABSENT:
+            chosen = rank
+            lowest = draft.keys[rank]
+    draft.keys[chosen] = _NO_FIT
+    return draft.removed[chosen]
 
 
 @kernel
@@ -326,46 +451,52 @@ def ruin_and_recreate(
     temperature: float,
     price_weight: float,
     most_steps: int,
+    knobs: Floats,
 ) -> int:
     """Simulated annealing. Gives the moves made, which are fewer once the timelines pass `most_steps`."""
     rng = draft.rng
-    totals = draft.totals
     for made in range(moves):
         if draft.lines.spans[-1, OFFSET] > most_steps:
             return made
-        count = _ruin(catalogue, costs, draft, draws)
+        jumps = chance(rng) < knobs[8]
+        count = (
+            _jump_the_queue(catalogue, costs, draft, knobs)
+            if jumps
+            else _ruin(catalogue, costs, draft, draws)
+        )
         if len(catalogue.related) and below(rng, 2):
             count = _remove_successors(catalogue, draft, count)
-        # What the removed jobs may cost above their least; the prices count in it, but not in the total.
+        # What the removed jobs may cost above their least, with the prices counted in.
         allowance = -temperature * log(1 - chance(rng))
-        gain = 0.0
         for rank in range(count):
             job = draft.removed[rank]
             allowance += (
                 draft.paid[job] - costs.least[job] + price_weight * costs.price[draft.saved[rank, CLASS]]
             )
-            gain += draft.paid[job]
-        rule = below(rng, 4)
+        rule = (_BY_START if chance(rng) < knobs[9] else _BY_SIZE) if jumps else below(rng, 4)
+        _set_order(costs, draft, count, rule)
         drawn_price_weight = chance(rng) * 1.2
         placed = 0
         while placed < count and allowance >= 0:
-            job = _next_to_insert(catalogue, costs, draft, count, rule)
-            keeps_its_placement = job == draft.removed[0] and rule < 3 and below(rng, 2) == 0
-            if not _insert(
+            job = _next_to_insert(catalogue, costs, draft, count)
+            is_leader = job == draft.removed[0] and rule != _ANY_ORDER
+            keeps_its_placement = is_leader and below(rng, 2) == 0
+            head = costs.heads[job]
+            if is_leader and jumps and draft.plans[job, START] > draft.saved[0, START]:
+                draft.span[FROM], head = draft.plans[job, START], draft.span[FROM]
+            else:
+                head = draft.span[FROM]
+            is_placed = _insert(
                 catalogue, costs, draft, job, 0 if keeps_its_placement else draws, count, drawn_price_weight
-            ):
+            )
+            draft.span[FROM] = head
+            if not is_placed:
                 break
             allowance -= (
                 draft.paid[job] - costs.least[job] + price_weight * costs.price[draft.plans[job, CLASS]]
             )
-            gain -= draft.paid[job]
             placed += 1
         if placed == count and allowance >= 0:
-            totals[0] -= gain
-            if totals[0] < totals[1] - 1e-6:
-                totals[1] = totals[0]
-                for job in range(len(draft.plans)):
-                    copy_row(draft.plans[job], draft.best[job])
             continue
         for job in draft.removed[:count]:
             if draft.starts[job] != ABSENT:

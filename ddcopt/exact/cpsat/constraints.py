@@ -9,7 +9,7 @@ from ortools.sat.python.cp_model import IntervalVar, LinearExpr
 from ddcopt.bounds.prices import Prices, items_of
 from ddcopt.exact.cpsat.modes import Mode
 from ddcopt.exact.cpsat.variables import Model
-from ddcopt.objectives.objective import JobCost, due_ticks
+from ddcopt.objectives.objective import JobCost
 from ddcopt.problem.classes import class_table
 
 _STEPS = 2**12  # an amount is rounded down to this fraction of its capacity, to keep areas small
@@ -51,10 +51,11 @@ def total_cost(model: Model, cost: JobCost) -> LinearExpr:
     """The sum over the jobs of a cost. The count of late jobs may be too high, never low."""
     terms: list[LinearExpr] = []
     for number, job in model.jobs.items():
-        if cost.per_tick:
-            terms.append(cost.per_tick * (job.end - model.problem.release[number]))
-        if cost.if_late and due_ticks(model.problem)[number] < job.latest_end:
-            terms.append(cost.if_late * _mark_if_late(model, number))
+        end_cost = cost.end_costs(model.problem)[number]
+        if end_cost.slope:
+            terms.append(end_cost.weight * int(end_cost.slope) * (job.end - end_cost.origin))
+        if end_cost.step and end_cost.origin < job.latest_end:
+            terms.append(end_cost.weight * end_cost.step * _mark_if_late(model, number, end_cost.origin))
         if cost.tariff is not None:
             terms.append(job.value_of(lambda mode: mode.costs[model.question.placement_costs.index(cost)]))
     return LinearExpr.sum(terms)
@@ -75,9 +76,9 @@ def minimise_total_cost(model: Model) -> None:
 
 def hint_lateness(model: Model, assignments: Sequence[tuple[int, Mode]]) -> None:
     """Hint which jobs are late, given each job's start and mode."""
-    for job, late in model.late.items():
+    for (job, due), late in model.late.items():
         start, mode = assignments[job]
-        model.cp.add_hint(late, start + mode.duration > due_ticks(model.problem)[job])
+        model.cp.add_hint(late, start + mode.duration > due)
 
 
 # The others imply the constraints from here on, but these let the solver see it before modes are chosen.
@@ -174,8 +175,8 @@ def _add_cumulative(model: Model, loads: Sequence[tuple[IntervalVar, int]], capa
         model.cp.add_cumulative(intervals, [amount // unit for amount in amounts], capacity // unit)
 
 
-def _mark_if_late(model: Model, number: int) -> LinearExpr:
-    if number not in model.late:
-        late = model.late[number] = model.cp.new_bool_var("")
-        model.cp.add(model.jobs[number].end <= due_ticks(model.problem)[number]).only_enforce_if(~late)
-    return model.late[number]
+def _mark_if_late(model: Model, number: int, due: int) -> LinearExpr:
+    if (number, due) not in model.late:
+        late = model.late[number, due] = model.cp.new_bool_var("")
+        model.cp.add(model.jobs[number].end <= due).only_enforce_if(~late)
+    return model.late[number, due]

@@ -13,7 +13,7 @@ from operator import itemgetter
 from ddcopt.bounds.critical_path import earliest_starts
 from ddcopt.exact.cpsat.modes import Mode, modes_of
 from ddcopt.exact.cpsat.variables import Model
-from ddcopt.objectives.objective import due_ticks
+from ddcopt.objectives.objective import JobCost
 from ddcopt.problem.classes import class_table
 from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import NONE, Topology
@@ -24,14 +24,14 @@ _LONG_TICKS = 5_000  # at 1,000 `start_at_events` gains nothing, and at 100 it s
 _MOST_JOBS = 60  # the rule takes a literal for each pair
 
 
-def twin_jobs_among(problem: Problem, jobs: Iterable[int], lateness_counts: bool = False) -> list[list[int]]:
+def twin_jobs_among(problem: Problem, jobs: Iterable[int], costs: Iterable[JobCost] = ()) -> list[list[int]]:
     """The groups of interchangeable jobs, each in the order given."""
     alike = defaultdict(list)
     durations = class_table(problem).durations
     for job in jobs:
         relations = problem.release[job], problem.predecessors[job], tuple(problem.successors[job])
-        due = due_ticks(problem)[job] if lateness_counts else None
-        alike[problem.shape_of[job], durations[job], relations, due].append(job)
+        end_costs = tuple(cost.end_costs(problem)[job] for cost in costs)
+        alike[problem.shape_of[job], durations[job], relations, end_costs].append(job)
     return [twins for twins in alike.values() if len(twins) > 1]
 
 
@@ -153,7 +153,7 @@ def hint_events(model: Model, assignments: Sequence[Assignment]) -> None:
 
 def _twin_jobs(model: Model) -> list[list[int]]:
     """The groups of the model's jobs that can take each other's place in any schedule."""
-    return twin_jobs_among(model.problem, model.jobs, any(cost.if_late for cost in model.question.costs))
+    return twin_jobs_among(model.problem, model.jobs, model.question.costs)
 
 
 def _mirrored_job(model: Model) -> int | None:

@@ -83,7 +83,7 @@ class Model:
         self.cp = CpModel()
         self.makespan = self.cp.new_int_var(least, most, "makespan")
         self.value: LinearExpr = self.makespan  # what is minimised
-        self.late: dict[int, IntVar] = {}  # by job, if the question counts late jobs
+        self.late: dict[tuple[int, int], IntVar] = {}  # by job and due tick, if the question counts late jobs
         self.jobs: dict[int, JobVariables] = {}
         self.starts_at: dict[int, dict[int, IntVar]] = {}  # see `start_at_events`
 

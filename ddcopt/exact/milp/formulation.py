@@ -15,7 +15,7 @@ import pyomo.environ as pyo
 from ddcopt.backends.milp_solvers import weighted_sum
 from ddcopt.exact.milp.grid import Grid, Step, rebuild, unit_for
 from ddcopt.exact.milp.placement_graphs import SOURCE, footprint_of
-from ddcopt.objectives.objective import JobCost, due_ticks
+from ddcopt.objectives.objective import JobCost
 from ddcopt.problem.tables import Footprint, Schedule
 
 Terms = list[tuple[float, Any]]  # coefficient and variable
@@ -231,15 +231,20 @@ class ObjectiveRows:
     def _total(self, cost: JobCost) -> Total:
         milp = self._milp
         grid = milp.grid
-        if cost.per_tick:
-            ends = [term for end in milp.end for term in end]
-            return Total(
-                ends, cost.per_tick * grid.tick, -cost.per_tick * sum(grid.problem.release), grid.exact
-            )
-        if cost.if_late:
-            return Total(
-                [term for job in grid.jobs for term in self._lateness(job)], cost.if_late, 0, grid.exact
-            )
+        end_costs = cost.end_costs(grid.problem)
+        if cost.rises(grid.problem):
+            ends = [
+                (each.weight * a, x) for each, end in zip(end_costs, milp.end, strict=True) for a, x in end
+            ]
+            return Total(ends, grid.tick, -sum(each.weight * each.origin for each in end_costs), grid.exact)
+        if cost.depends_on_time:
+            late = [
+                (each.weight, x)
+                for job, each in enumerate(end_costs)
+                if each.step
+                for _, x in self._lateness(job, each.origin)
+            ]
+            return Total(late, 1, 0, grid.exact)
         terms = self._placement_terms(cost)
         position = grid.question.placement_costs.index(cost)
         largest = sum(max(step.costs[position] for step in steps) for steps in grid.steps)
@@ -251,11 +256,11 @@ class ObjectiveRows:
         taken = (pair for of_job in self._milp.steps_taken for pair in of_job)
         return [(step.costs[position], x) for step, x in taken if step.costs[position]]
 
-    def _lateness(self, job: int) -> Terms:
+    def _lateness(self, job: int, due_tick: int) -> Terms:
         """Terms that add up to at least 1 if the job is late."""
         milp = self._milp
         grid = milp.grid
-        due = max(-1, due_ticks(grid.problem)[job] // grid.tick)
+        due = max(-1, due_tick // grid.tick)
         if due >= grid.latest_end[job]:
             return []
         if milp.has_binary_per_end:
