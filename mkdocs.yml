@@ -19,6 +19,7 @@ nav:
   - Guides:
       - docs/problem.md
       - docs/importing.md
+      - docs/hardware.md
       - docs/logs.md
       - docs/generators.md
       - instances/README.md
