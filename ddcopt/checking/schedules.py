@@ -20,7 +20,8 @@ from ddcopt.problem.result import CUSTOM, Result, ScheduledJob
 
 Resource = tuple[str, str]  # what is held ("pool", "local memory of", "uplink of") and the node's name
 _MOST_JOBS_NAMED = 8
-_OBJECTIVES = ("makespan", "flow", "late", "inter-rack", "latency", "energy")  # those that drop no job
+# Those that drop no job.
+_OBJECTIVES = ("makespan", "flow", "late", "tardiness", "slowdown", "inter-rack", "latency", "energy")
 
 
 def check_result(instance: Instance, result: Result) -> list[str]:
@@ -226,11 +227,14 @@ class Values:
         self._site = Site(instance.datacenter)
         self._jobs = {job.name: job for job in instance.jobs}
         self._tick = Fraction(instance.tick)
+        self._ten_seconds = 10 / self._tick  # in ticks
         self._optics = {name: Fraction(repr(value)) for name, value in asdict(energy).items()}
         self._draw = cache(self._draw_of_flow)
         self.of_job: dict[str, Callable[[Job, ScheduledJob], int]] = {
-            "flow": lambda job, row: row.end - job.release,
-            "late": lambda job, row: int(job.due is not None and row.end > job.due),
+            "flow": lambda job, row: job.weight * (row.end - job.release),
+            "late": lambda job, row: job.weight * (job.due is not None and row.end > job.due),
+            "tardiness": self._tardiness,
+            "slowdown": self._slowdown,
             "inter-rack": self._inter_rack,
             "latency": lambda job, row: ceil(1000 * self._site.latency(job, row)),  # picoseconds
             "energy": self._millijoules,
@@ -239,6 +243,13 @@ class Values:
     def of(self, objective: str, schedule: Iterable[ScheduledJob]) -> int:
         """The value of the schedule."""
         return sum(self.of_job[objective](self._jobs[row.job], row) for row in schedule)
+
+    def _tardiness(self, job: Job, row: ScheduledJob) -> int:
+        return 0 if job.due is None else job.weight * max(0, ceil(row.end - Fraction(job.due)))
+
+    def _slowdown(self, job: Job, row: ScheduledJob) -> int:
+        run_time = max(Fraction(job.work), self._ten_seconds)
+        return job.weight * max(1000, ceil(1000 * (row.end - job.release) / run_time))  # thousandths
 
     def _inter_rack(self, job: Job, row: ScheduledJob) -> int:
         racks = set()

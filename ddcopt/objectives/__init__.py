@@ -12,10 +12,13 @@ from ddcopt.objectives.late import LATE
 from ddcopt.objectives.latency import LATENCY
 from ddcopt.objectives.makespan import MAKESPAN
 from ddcopt.objectives.objective import Objective
+from ddcopt.objectives.slowdown import SLOWDOWN
+from ddcopt.objectives.tardiness import TARDINESS
 from ddcopt.problem.optics import Energy
 
 OBJECTIVES = {
-    objective.name: objective for objective in (MAKESPAN, FLOW, LATE, INTER_RACK, LATENCY, ENERGY, BLOCKING)
+    objective.name: objective
+    for objective in (MAKESPAN, FLOW, LATE, TARDINESS, SLOWDOWN, INTER_RACK, LATENCY, ENERGY, BLOCKING)
 }
 
 
