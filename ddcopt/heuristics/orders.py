@@ -7,6 +7,8 @@ from math import inf
 from random import Random
 from typing import Any
 
+import numpy as np
+
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.heuristics.lookup import load_callable
 from ddcopt.heuristics.view import FreeCapacity
@@ -21,18 +23,50 @@ def _by_key(key: Callable[[Job], Any]) -> JobOrder:
     return lambda jobs, free: sorted(jobs, key=key)
 
 
-def _largest_area_first(jobs: list[Job], free: FreeCapacity) -> list[Job]:
-    """A job's *area* is its work times the sum, over the kinds, of its demand over the whole capacity."""
+def _sizes(free: FreeCapacity) -> Callable[[Job], float]:
+    """A job's *size* is the sum, over the kinds, of its demand over the whole capacity."""
     capacity: dict[str, float] = {"memory": 0}
     for pool in free.instance.datacenter.pools:
         capacity[pool.kind] = capacity.get(pool.kind, 0) + float(pool.capacity)
         capacity["memory"] += float(pool.local_memory)
 
-    def area(job: Job) -> float:
+    def size(job: Job) -> float:
         shares = (float(amount) / (capacity.get(kind) or inf) for kind, amount in sorted(job.demand.items()))
-        return float(job.work) * sum(shares)
+        return sum(shares)
 
-    return sorted(jobs, key=area, reverse=True)
+    return size
+
+
+def _largest_area_first(jobs: list[Job], free: FreeCapacity) -> list[Job]:
+    """A job's *area* is its work times its size."""
+    size = _sizes(free)
+    return sorted(jobs, key=lambda job: float(job.work) * size(job), reverse=True)
+
+
+def _smallest_area_first(jobs: list[Job], free: FreeCapacity) -> list[Job]:
+    """Areas are compared to 12 digits, so that rounding errors break no tie."""
+    size = _sizes(free)
+    return sorted(jobs, key=lambda job: float(f"{float(job.work) * size(job):.12g}"))
+
+
+class Wfp3:
+    """WFP3 (Tang et al., 2009): the highest (wait / estimate)³ · size goes first, so jobs rise as they wait.
+
+    A job without an `estimate` has its work as one. No estimate counts as less than a tick.
+    """
+
+    def __init__(self, free: FreeCapacity) -> None:
+        jobs = free.instance.jobs
+        self._release = np.array([job.release for job in jobs])
+        self._size = np.array(list(map(_sizes(free), jobs)))
+        estimates = [job.work if job.estimate is None else job.estimate for job in jobs]
+        self._estimate = np.array(estimates, float).clip(1)
+
+    def ranked(self, waiting: list[int], now: int) -> list[int]:
+        """These job numbers by falling priority. Ties keep the instance's order."""
+        jobs = np.sort(waiting)
+        priority = ((now - self._release[jobs]) / self._estimate[jobs]) ** 3 * self._size[jobs]
+        return jobs[np.argsort(-priority, kind="stable")].tolist()
 
 
 def _longest_chain_first(jobs: list[Job], free: FreeCapacity) -> list[Job]:
@@ -52,6 +86,8 @@ _FIXED_ORDERS: dict[str, JobOrder] = {
     "longest": _by_key(lambda job: -job.work),
     "shortest": _by_key(lambda job: job.work),
     "area": _largest_area_first,
+    "smallest-area": _smallest_area_first,
+    "wfp3": by_arrival,  # only at first: the event loop ranks the queue by `Wfp3` before each pass
     "critical-path": _longest_chain_first,
     "due": _by_key(lambda job: inf if job.due is None else job.due),
 }

@@ -84,6 +84,18 @@ class PolicyCaller:
                 f"policy {self.policy.name} gave job {job.name} at tick {self.ledger.now} {fault}"
             ) from None
 
+    def ask_within(self, number: int, shown: Mapping[int, int]) -> Footprint | Blocked:
+        """The answer if at most the `shown` amounts of these resources seem free, as the rest is reserved."""
+        free = self.ledger.free
+        hidden = {
+            resource: free[resource] - most for resource, most in shown.items() if free[resource] > most
+        }
+        self.ledger.take(hidden)
+        try:
+            return self.ask(number)
+        finally:
+            self.ledger.give_back(hidden)
+
     def cause(self, number: int, answer: Blocked) -> str:
         """For a policy that gave none: what rules out every placement, else the policy itself."""
         if answer is not _UNEXPLAINED:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ddcopt.errors import InputError
 from ddcopt.heuristics.interface import Blocked, declares, filter_queue
 from ddcopt.heuristics.lookup import Policy
-from ddcopt.heuristics.orders import find_order
+from ddcopt.heuristics.orders import Wfp3, find_order
 from ddcopt.heuristics.state import RunState, RunStopped
 from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.ledger import Ledger
@@ -19,6 +19,7 @@ from ddcopt.problem.placements import fastest_usable, placements_of
 from ddcopt.problem.tables import Booking, Footprint, Problem
 from ddcopt.problem.topology import NONE
 from ddcopt.simulation.asking import PolicyCaller
+from ddcopt.simulation.conservative import Reservations
 from ddcopt.simulation.rules import QueueRules
 from ddcopt.simulation.running import RunningJobs
 from ddcopt.simulation.waiting import FilteredJobQueue, JobQueue
@@ -76,6 +77,8 @@ class EventLoop:
         self._given_order = order
         self._has_own_order = order is None and self.rules.order == "own"
         self._reorders = self._has_own_order and getattr(self.caller.place, "reorder", None) is not None
+        self._ages = order is None and self.rules.order == "wfp3"
+        self._plan = Reservations(self.caller) if self.rules.queue == "conservative" else None
         self._unmet = [len(earlier) for earlier in problem.predecessors]
         self._arrivals = [(problem.release[job], job) for job, count in enumerate(self._unmet) if not count]
         # Every release causes a pass, that of a job which still waits for others too.
@@ -96,7 +99,7 @@ class EventLoop:
     @cached_property
     def queue(self) -> JobQueue:
         """The jobs that are ready."""
-        if self._filtered and self.rules.queue != "fcfs":
+        if self._filtered and self.rules.queue in ("greedy", "easy"):
             return FilteredJobQueue(self.order, self.ledger, by_shape=self.rules.queue == "greedy")
         return JobQueue(self.order)
 
@@ -128,6 +131,8 @@ class EventLoop:
             now = running.next_event()
             if arrivals and (now is None or arrivals[0][0] < now):
                 now = arrivals[0][0]
+            if self._plan and self._plan.next_start < (inf if now is None else now):
+                now = int(self._plan.next_start)
             if now is None:
                 return
             self.ledger.now = now
@@ -146,29 +151,39 @@ class EventLoop:
     def _one_pass(self) -> Iterator[_LoopStep]:
         if self._reorders and (ready := self.caller.new_order()):
             self.queue.rearrange(ready)
-        reservation = None
-        for job in self.queue.one_pass():
-            if self.rules.queue == "greedy" or job == self.queue.first():
-                answer = self.caller.ask(job)
-            elif self.rules.queue == "easy" and self.ledger.running:
-                reservation = reservation or _Reservation(self.caller, self.queue.first(), self._filtered)
-                answer = reservation.backfill(job)
-            else:
-                break
+        if self._ages:
+            self.queue.rearrange(self._wfp3.ranked(list(self.queue), self.ledger.now))
+        for job, answer in self._plan.one_pass() if self._plan else self._answers():
             yield _LoopStep(job, answer)
             if not isinstance(answer, Blocked):
                 self._start(job, answer)
             elif self.drop:
                 self.dropped[job] = self.caller.cause(job, answer)
                 self.queue.remove(job)
-        if self.queue and not self._needs_pass and self.running.next_event() is None:
-            job = self.queue.first()
+        is_pass_due = self._needs_pass or (self._plan and self._plan.next_start < inf)
+        if self.queue and not is_pass_due and self.running.next_event() is None:
+            job = self._plan.give_up_first() if self._plan else self.queue.first()
             fastest = placements_of(self.problem).fastest(job)
             assert fastest is not None
             yield _LoopStep(job, fastest, is_rescue=True)
             self.rescued.append(job)
             self._start(job, fastest)
             self._needs_pass = True
+
+    def _answers(self) -> Iterator[tuple[int, Footprint | Blocked]]:
+        reservation = None
+        for job in self.queue.one_pass():
+            if self.rules.queue == "greedy" or job == self.queue.first():
+                yield job, self.caller.ask(job)
+            elif self.rules.queue == "easy" and self.ledger.running:
+                reservation = reservation or _Reservation(self.caller, self.queue.first(), self._filtered)
+                yield job, reservation.backfill(job)
+            else:
+                return
+
+    @cached_property
+    def _wfp3(self) -> Wfp3:
+        return Wfp3(self.caller.view)
 
     @cached_property
     def _rehearsal(self) -> tuple[RunState, FreeCapacity]:
@@ -258,6 +273,7 @@ class _Reservation:
     def __init__(self, caller: PolicyCaller, head: int, by_shape: bool) -> None:
         self.state = state = caller.ledger
         self.ask = caller.ask
+        self.ask_within = caller.ask_within
         self.by_shape = by_shape
         self.shadow_time = state.now
         self.spare: dict[int, int] = {}  # by reserved resource
@@ -281,13 +297,13 @@ class _Reservation:
         key = state.problem.shape_of[job], may_end_in_time
         if key in self._refused:
             return _AS_BEFORE
-        answer = self.ask(job) if may_end_in_time else self._ask_without_reserved(job)
+        answer = self.ask(job) if may_end_in_time else self.ask_within(job, self.spare)
         if isinstance(answer, Blocked):
             if self.by_shape:
                 self._refused.add(key)
             return answer
         if self._runs_on(job, answer) and min(self._spare_beside(answer).values(), default=0) < 0:
-            answer = self._ask_without_reserved(job)
+            answer = self.ask_within(job, self.spare)
         if not isinstance(answer, Blocked):
             self._refused.clear()
             if self._runs_on(job, answer):
@@ -300,15 +316,3 @@ class _Reservation:
     def _runs_on(self, job: int, footprint: Footprint) -> bool:
         """Whether the job is expected to run past the shadow time."""
         return self.state.now + self.state.expected_duration(job, footprint) > self.shadow_time
-
-    def _ask_without_reserved(self, job: int) -> Footprint | Blocked:
-        """Hide from the policy what the head will need, so that it can choose among the rest."""
-        free = self.state.free
-        hidden = {
-            resource: free[resource] - left for resource, left in self.spare.items() if free[resource] > left
-        }
-        self.state.take(hidden)
-        try:
-            return self.ask(job)
-        finally:
-            self.state.give_back(hidden)

@@ -12,7 +12,8 @@ from ddcopt.problem.fields import THOUSANDTH, exact_number
 from ddcopt.problem.instance import Job
 from ddcopt.problem.limits import MAX_TIME
 
-_DISCIPLINES = ("greedy", "fcfs", "easy")
+_BACKFILLING = ("easy", "conservative")
+QUEUES = ("greedy", "fcfs", *_BACKFILLING)
 _UNKNOWN_WORK = Decimal(1000)  # what every job's work appears to be when durations are unknown
 _LARGEST_FACTOR = 1000  # by which an estimate may exceed the work
 
@@ -23,7 +24,8 @@ class QueueRules:
 
     Args:
         order: one of `ORDERS`, "FILE.py:NAME", "MODULE:NAME", a sort key or a function of (jobs, free).
-        queue: "greedy" lets any job pass a blocked one, "fcfs" none, and "easy" those that do not delay it.
+        queue: "greedy" lets any job pass a blocked one, "fcfs" none, "easy" those that do not delay the
+            first, and "conservative" those that delay no waiting job.
         durations: what orders and policies see of a job's work: "exact", "unknown" or "estimated:F".
         seed: for the random order and the estimates.
     """
@@ -39,10 +41,10 @@ class QueueRules:
             object.__setattr__(self, "order", text if ":" in text else text.lower().replace("_", "-"))
         find_order(self.order)
         object.__setattr__(self, "queue", str(self.queue).strip().lower())
-        if self.queue not in _DISCIPLINES:
+        if self.queue not in QUEUES:
             raise InputError(
-                f"unknown queue {self.queue!r}: choose from {', '.join(_DISCIPLINES)}"
-                + did_you_mean(self.queue, _DISCIPLINES)
+                f"unknown queue {self.queue!r}: choose from {', '.join(QUEUES)}"
+                + did_you_mean(self.queue, QUEUES)
             )
         object.__setattr__(self, "durations", _checked_durations(str(self.durations)))
 
@@ -64,7 +66,7 @@ class QueueRules:
     def uses_durations(self, policy: Policy) -> bool:
         """Whether durations can steer a run. A user's code counts unless it has `ignores_durations`."""
         blind = declares(policy.source, ignores_durations) and self.order in ORDERS_WITHOUT_DURATIONS
-        return self.durations != "unknown" and (self.queue == "easy" or not blind)
+        return self.durations != "unknown" and (self.queue in _BACKFILLING or not blind)
 
     def as_seen(self, job: Job) -> Job:
         """The job as orders and policies see it when durations are not exact.

@@ -70,7 +70,8 @@ def simulate(
         resizing: let running jobs grow and shrink their memory.
         order: the order of the queue: "own" (the policy's), "arrival", "longest", "shortest", "area",
             "critical-path", "due", "random", "FILE.py:NAME", a sort key or a function of (jobs, free).
-        queue: "greedy" lets any job pass a blocked one, "fcfs" none, and "easy" those that do not delay it.
+        queue: "greedy" lets any job pass a blocked one, "fcfs" none, "easy" those that do not delay the
+            first, and "conservative" those that delay no waiting job.
         durations: what the order and the policy see of a job's work: "exact", "unknown" or "estimated:F".
         seed: for the random order and the estimates.
 
