@@ -45,14 +45,14 @@ class _Profile:
 
     def _step_at(self, time: int) -> int:
         step = bisect_left(self.times, time)
-        if 0 < step and (step == len(self.times) or self.times[step] != time):
+        if step > 0 and (step == len(self.times) or self.times[step] != time):
             self.times.insert(step, time)
             self.free = np.concatenate((self.free[:step], self.free[step - 1 :]))
         return step
 
 
 class Reservations:
-    """The plan of one run: a booking for each running and each waiting job, by their expected durations.
+    """The plan of one run: a booking for each running and each waiting job, by its expected duration.
 
     A reservation only ever moves to an earlier time, unless the plan is *broken*: a job has outlasted its booking or
     changed what it holds, or the policy has refused a job at its reserved start. Then all waiting jobs
@@ -136,7 +136,7 @@ class Reservations:
         self.profile.take(booking)
 
     def _hopeful_starts(self, job: int, before: float) -> Iterator[int]:
-        """The times from which each kind has a pool with room, for the job's least duration or to `before`."""
+        """The times from which each kind has a pool with room, for the least duration or to `before`."""
         state = self.state
         steps = bisect_left(self.profile.times, before)
         times = self.profile.times[:steps]
@@ -172,7 +172,7 @@ class Reservations:
         return None
 
     def _offer(self, job: int) -> Footprint | Blocked:
-        """Show the policy all that nobody else has reserved and, if that fails, the job's reservation alone."""
+        """Show the policy all that no other job has reserved and, if that fails, the reservation alone."""
         now = self.state.now
         held = self.reserved[job]
         self.profile.take(held, -1)
