@@ -25,6 +25,7 @@ nav:
       - instances/README.md
       - docs/methods.md
       - docs/objectives.md
+      - docs/waiting.md
       - docs/solvers.md
       - docs/extending.md
       - docs/policies.md

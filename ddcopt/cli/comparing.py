@@ -2,7 +2,9 @@
 
 # ruff: noqa: B008 (Typer reads an option from the default of its parameter)
 
+import shlex
 from functools import partial
+from inspect import signature
 from math import nan
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -35,7 +37,10 @@ from ddcopt.files import unused_path
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_OBJECTIVES = "makespan, flow, late, inter-rack, latency, energy, or blocking (jobs are dropped, not queued)."
+_OBJECTIVES = (
+    "makespan, flow, late, tardiness, slowdown, inter-rack, latency, energy, "
+    "or blocking (jobs are dropped, not queued)."
+)
 _ORDERS = "Split each policy's gap into order and placement, by N random orders and a search."
 _ALL_RUNS = flag("--all", "Also show the runs of earlier bench commands.")
 _SHARED = {
@@ -80,6 +85,7 @@ def compare(
     Example:
     ddcopt compare cxl-small --methods risa,score,auto
     """
+    from ddcopt.comparing.statistics import set_by_arrivals
     from ddcopt.datacenters import datacenter_file
     from ddcopt.files import write_csv
 
@@ -90,10 +96,24 @@ def compare(
             instances, isolate=True, checkpoint=outputs.checkpoint, progress=progress, **options
         )
     outputs.finish(table, partial(_show_comparison, objective=options["objective"]))
+    if set_by_arrivals(table):
+        say(f"To compare the waits with the least possible: {_command_for_flow(instances, options)}")
     if table.attrs.get("interrupted"):
         say("interrupted: the table holds the runs so far")
     if _failed(table).any():
         raise SystemExit(1)
+
+
+def _command_for_flow(instances: list[str], options: dict[str, Any]) -> str:
+    """The same comparison under the objective flow, for a shell."""
+    words = ["ddcopt", "compare", *instances, "--objective", "flow"]
+    defaults = signature(ddcopt.compare).parameters
+    for name in ("methods", *QUEUE, *EFFORT, "solver"):
+        if options[name] != defaults[name].default:
+            words += ["--" + name.replace("_", "-"), str(options[name])]
+    for datacenter in options["datacenter"] or ():
+        words += ["--datacenter", datacenter]
+    return shlex.join(words)
 
 
 def _failed(table: "DataFrame") -> Any:
@@ -117,17 +137,21 @@ def _show_comparison(table: "DataFrame", objective: str) -> None:
     _show_rows(table, formats)
     if "best_order" in table:
         _show_rows(table.dropna(subset="best_order"), _GAP_IN_TWO_PARTS)
-    _show_logged(table)
+    _show_waits(table, objective=find_objective(objective).name, by=["instance", "method"])
     for (instance, reason), runs in table.groupby(["instance", "reason"], sort=False):
         say_lines(f"{instance}, {', '.join(runs['method'])}: {reason}")
     say_each("", notes)
 
 
-def _show_logged(table: "DataFrame") -> None:
-    """Print the real scheduler beside the methods, for the instances that come from a log."""
-    from ddcopt.reports.study_tables import logged_table
+def _show_waits(table: "DataFrame", objective: str, by: list[str]) -> None:
+    """Print the waits where they matter, and the figures of a real scheduler that has no row."""
+    from ddcopt.comparing.statistics import with_unchecked_log
+    from ddcopt.reports.study_tables import logged_table, waits_table
 
-    if "logged_makespan" in table:
+    if "mean_delay" in table:
+        show_frame(waits_table(table, objective, by).cells, text_columns=len(by))
+        say()
+    if len(with_unchecked_log(table)):
         show_frame(logged_table(table).cells, text_columns=2)
         say()
 
@@ -238,7 +262,7 @@ def _show_study(table: "DataFrame") -> None:
         values = values_table(summary).cells
         show_table([values.columns[0], objective.title, *values.columns[2:]], values.to_numpy())
         say()
-    _show_logged(table)
+    _show_waits(table, objective.name, by=["method"])
     if objective is not MAKESPAN:
         say(f"A gap is {objective.gap_definition}.")
     failed = labelled(table)[table["value"].isna()].itertuples()

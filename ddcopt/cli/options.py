@@ -95,12 +95,14 @@ def queue_options(order: Any = None, queue: Any = None, durations: Any = None) -
         "A policy's queue",
         order=option(
             "NAME",
-            "own, arrival, longest, shortest, area, critical-path, due, random, or FILE.py:FUNCTION.",
+            "own, arrival, longest, shortest, area, smallest-area, wfp3, critical-path, due, random, "
+            "or FILE.py:FUNCTION.",
             order,
         ),
         queue=option(
             "NAME",
-            "Who may pass a blocked job: greedy (any job), fcfs (none), easy (if it causes no delay).",
+            "Who may pass a blocked job: greedy (any job), fcfs (none), easy (if that job is not delayed), "
+            "conservative (if no job ahead is).",
             queue,
         ),
         durations=option(
@@ -122,7 +124,9 @@ SEED = integer("Seed of all random choices.", 0)
 SOLVER = option("NAME", "The MILP solver, as Pyomo names it.", "highs")
 EFFORT = {"time_limit": TIME_LIMIT, "workers": WORKERS, "seed": SEED}
 COLD = flag("--cold", "Run cpsat or a MILP alone: no first schedule, no outside bound.")
-OBJECTIVE = option("NAME", "makespan, flow, late, inter-rack, latency or energy.", "makespan")
+OBJECTIVE = option(
+    "NAME", "makespan, flow, late, tardiness, slowdown, inter-rack, latency or energy.", "makespan"
+)
 THEN = option("NAME", "A second objective, among the optima of the first.")
 FINISH_BY = option("T", "End by this tick, 90min after the first release, or 5% above the best makespan.")
 CSV = output("Save the table.")

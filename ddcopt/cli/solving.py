@@ -112,6 +112,7 @@ def show_result(result: "ddcopt.Result", saved: bool) -> None:
         say(f"The schedule has {rows} rows; --out saves it.")
     say(f"{result.instance}, {result.method}: {result.status}")
     show_figures(_figures(result), width=12)
+    say_each("  ", result.describe_waits())
     if result.reason:
         say_lines(result.reason)
     say_each("note: ", result.notes)

@@ -16,6 +16,7 @@ from ddcopt.methods.lookup import OPTIMISERS, POLICY_NAMES, MethodChoice
 from ddcopt.methods.solving import check_objectives
 from ddcopt.objectives import MAKESPAN, Objective, find_objective
 from ddcopt.problem.instance import Instance
+from ddcopt.problem.logged import LOGGED
 from ddcopt.problem.optics import Energy
 from ddcopt.simulation.rules import QueueRules
 
@@ -115,7 +116,7 @@ def name_methods(methods: Methods) -> dict[str, MethodChoice]:
             name = choice = choice.strip() if ":" in choice or "(" in choice else choice.strip().lower()
         else:
             name = getattr(choice, "__name__", type(choice).__name__)
-            if name in OPTIMISERS or name in POLICIES:
+            if name in OPTIMISERS or name in POLICIES or name == LOGGED:
                 name += " (yours)"
         unique = name
         copies = 1

@@ -38,6 +38,7 @@ class StudyInstance(Frozen):
     target: Mapping[str, str] = {}  # the objective, `then` and `finish_by` that the next two fields are for
     finish_by: int | None = None  # the study's deadline on this instance, once it is known
     record: tuple[int, int | None] | None = None  # the library's makespan and bound, if they are used
+    logged_fault: str | None = None  # why the log's own start times have no row
 
 
 class StudyRun(Frozen):

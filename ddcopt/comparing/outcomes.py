@@ -16,14 +16,16 @@ from ddcopt.errors import InputError, MethodRefused, UnsoundResult
 from ddcopt.heuristics.lookup import Policy, find_policy
 from ddcopt.heuristics.orders import ORDERS
 from ddcopt.methods.lookup import MethodChoice
+from ddcopt.methods.run_result import waits_of
 from ddcopt.methods.solving import solve
-from ddcopt.objectives import Objective
+from ddcopt.objectives import Objective, find_objective
 from ddcopt.objectives.blocking import BLOCKING, inter_rack_jobs
 from ddcopt.problem.fields import Frozen
 from ddcopt.problem.instance import Instance
-from ddcopt.problem.logged import logged_figures
+from ddcopt.problem.logged import LOGGED, logged_figures, logged_schedule
 from ddcopt.problem.result import Result, Status
 from ddcopt.problem.tables import Problem, booking_of, makespan_of, rows_of, schedule_of
+from ddcopt.problem.waits import MEANS, Waits
 from ddcopt.simulation.loop import EventLoop
 from ddcopt.simulation.rules import QueueRules
 
@@ -45,6 +47,9 @@ _OCCASIONAL_COLUMNS = (  # each group is in a table only if a row has its first 
     {"shuffles": "Int64", "shuffled_mean": "float", "best_order": "Int64"}
     | dict.fromkeys(ORDER_GAPS, "float")
     | {"orders_cut_short": "boolean"},
+    dict.fromkeys(["mean_delay", "median_wait", "p95_wait", "max_wait", "tick"], "float")
+    | {"weighted": "boolean", "undelayed_makespan": "Int64"},
+    dict.fromkeys(["mean_value", "least_mean_min", "least_mean_max"], "float"),
     {"logged_makespan": "Int64", "logged_mean_wait": "float"},
     dict.fromkeys(["variables", "constraints", "nodes", "conflicts"], "Int64")
     | dict.fromkeys(["root_bound", "build_seconds", "solve_seconds"], "float"),
@@ -76,6 +81,7 @@ class RunOutcome(Frozen):
     mean_flow: float | None = None
     mean_wait: float | None = None
     mean_bounded_slowdown: float | None = None
+    waits: Waits | None = None
     first_release: int = 0
     used_durations: bool | None = None
     best_order: int | None = None  # the least makespan under any order of the queue that was tried
@@ -128,10 +134,13 @@ def attempt(instance: Instance, method: MethodChoice, orders: int = 0, **options
     started = time.monotonic()
     when = ""
     try:
-        result = solve(instance, method, **options)
         problem = Problem(instance)
-        outcome = outcome_of(problem, result)
-        if not orders or result.value is None or is_optimiser(method):
+        if method == LOGGED:
+            result = logged_result(problem, find_objective(options.get("objective", "makespan")))
+        else:
+            result = solve(instance, method, **options)
+        outcome = outcome_of(problem, result, result.waits)
+        if not orders or result.value is None or is_optimiser(method) or method == LOGGED:
             return Attempt(result, outcome)
         when = " (under another order of the queue)"
         rules = QueueRules(**{name: options[name] for name in (*DEFAULT_RULES, "seed") if name in options})
@@ -155,14 +164,33 @@ def attempt(instance: Instance, method: MethodChoice, orders: int = 0, **options
     return Attempt(result.replace(stop_reason="interrupted") if stop.signal else result, outcome, best)
 
 
+def logged_result(problem: Problem, objective: Objective) -> Result:
+    """The log's own start times as a checked result. Raises `InputError` with the cause if they fail."""
+    schedule = logged_schedule(problem)
+    result = Result(
+        instance=problem.instance.name,
+        method=LOGGED,
+        status="feasible",
+        makespan=makespan_of(schedule),
+        first_release=min(problem.release),
+        objective=objective.name,
+        value=objective.value(problem, schedule),
+        digest=problem.instance.digest,
+        schedule=rows_of(problem, schedule),
+    )
+    if violations := check_result(problem.instance, result):
+        raise InputError(violations[0])
+    return result
+
+
 def failed_attempt(status: Failure, reason: str, seconds: float) -> Attempt:
     """A run that ended without a result of its own."""
     facts: dict[str, Any] = {"reason": reason, "seconds": round(seconds, 4)}
     return Attempt(Result(status="unknown", **facts), RunOutcome(status=status, **facts))
 
 
-def outcome_of(problem: Problem, result: Result) -> RunOutcome:
-    """The figures of a result that has passed the checker."""
+def outcome_of(problem: Problem, result: Result, waits: Waits | None = None) -> RunOutcome:
+    """The figures of a result that has passed the checker. Its `waits` are worked out unless given."""
     if result.constrained:
         raise InputError("its status and its bound hold only under side constraints")
     outcome = RunOutcome(**result.model_dump(include={"status", "seconds", "reason", "notes", "finish_by"}))
@@ -189,6 +217,7 @@ def outcome_of(problem: Problem, result: Result) -> RunOutcome:
         mean_flow=fmean([row.end - job.release for row, job in jobs] or [0]),
         mean_wait=fmean([row.start - job.release for row, job in jobs] or [0]),
         mean_bounded_slowdown=fmean(slowdowns or [1]),
+        waits=waits or waits_of(problem, result.schedule, result.objective),
         used_durations=is_optimiser(result.method) or result.options.get("used_durations"),
         first_release=min(problem.release, default=0),
     )
@@ -228,7 +257,13 @@ def gap_row(
         "bound_from": reference.bound_from,
         "best_from": reference.best_from,
     }
-    if not is_optimiser(method) and outcome.lower_bound is None:
+    if (waits := outcome.waits) is not None and outcome.value is not None:
+        row |= waits.model_dump()
+        if (name := reference.objective.name) in MEANS and reference.best_known is not None:
+            row["mean_value"] = waits.mean_of(name, outcome.value)
+            row["least_mean_min"] = waits.mean_of(name, reference.lower_bound or 0)
+            row["least_mean_max"] = waits.mean_of(name, reference.best_known)
+    if not is_optimiser(method) and method != LOGGED and outcome.lower_bound is None:
         row |= DEFAULT_RULES | dict(rules)
     if outcome.best_order is not None:
         row |= _gap_in_two_parts(outcome, reference)
@@ -293,6 +328,7 @@ class _OrderSearch:
         """The policy's shortest schedule under any order that was tried. It has passed the checker."""
         rows = rows_of(self.problem, self._schedule)
         result = self.own.replace(makespan=self._makespan, schedule=rows, rescued=self._rescued, notes=())
+        result = result.replace(waits=waits_of(self.problem, rows, result.objective))
         if violations := check_result(self.problem.instance, result):
             raise UnsoundResult(f"{result.method} with its best order: " + "; ".join(violations[:5]))
         return result

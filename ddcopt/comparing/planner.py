@@ -18,7 +18,7 @@ from ddcopt.comparing.choices import (
 from ddcopt.comparing.folder import StudyInstance, StudyRun, key_of, record_run
 from ddcopt.comparing.gaps import MAKESPAN_SOLVE, REFERENCE_SOLVE
 from ddcopt.comparing.instance_runs import Entry, entries_of
-from ddcopt.comparing.outcomes import Attempt, RunOutcome
+from ddcopt.comparing.outcomes import Attempt, RunOutcome, logged_result
 from ddcopt.comparing.records import best_known
 from ddcopt.comparing.results import Findings
 from ddcopt.errors import InputError
@@ -26,6 +26,7 @@ from ddcopt.methods.lookup import POLICY_NAMES
 from ddcopt.methods.solving import check_options
 from ddcopt.objectives import MAKESPAN
 from ddcopt.problem.instance import Instance
+from ddcopt.problem.logged import LOGGED, logged_figures
 from ddcopt.problem.result import Result
 from ddcopt.problem.tables import Problem
 
@@ -65,7 +66,7 @@ class Study:
         rules = rule_sets(settings.order, settings.queue, settings.durations, criterion.objective)
         self.listed = entries_of(named, rules, criterion.objective, settings.isolate, homes)
         helpers = [Entry(MAKESPAN_SOLVE, "auto"), Entry(REFERENCE_SOLVE, "auto")]
-        self.entries = {entry.label: entry for entry in self.listed + helpers}
+        self.entries = {entry.label: entry for entry in [Entry(LOGGED, LOGGED), *self.listed, *helpers]}
         self.instances: dict[str, Instance] = {}
         self.cases: dict[str, StudyInstance] = {}
         self.outcomes: dict[str, RunOutcome] = {}  # by the keys of the runs and of the records
@@ -92,6 +93,7 @@ class Study:
                 seconds=0, **record.model_dump(include={"status", "value", "makespan", "lower_bound"})
             )
         self._runs[name] = {}
+        self._plan_logged(instance)
         self._plan(name, [entry for entry in self.listed if not is_optimiser(entry.method)], self.seeds)
         if self.criterion.finish_by is not None and case.finish_by is None:  # a share above the best makespan
             self._plan(name, [self.entries[MAKESPAN_SOLVE]], self.seeds[:1])
@@ -135,6 +137,19 @@ class Study:
             )
         self.outcomes[run.key] = outcome
         self._keep_schedule(run, attempt.best_order or attempt.result)
+
+    def _plan_logged(self, instance: Instance) -> None:
+        """Give a log's own start times a row, or keep the reason why they fail the checker."""
+        objective = self.criterion.objective
+        needs_placements = objective.is_of_placements or self.criterion.then is not None  # a log has none
+        if needs_placements or objective.drops_jobs or logged_figures(instance) is None:
+            return
+        try:
+            logged_result(Problem(instance), objective)
+        except InputError as fault:
+            self.cases[instance.name] = self.cases[instance.name].replace(logged_fault=str(fault))
+        else:
+            self._plan(instance.name, [self.entries[LOGGED]], self.seeds[:1])
 
     def _check_orders_and_cold(self, methods: Iterable[str]) -> None:
         """Refuse either where it would change nothing, or where it cannot be had."""

@@ -110,7 +110,10 @@ class Findings:
     def notes(self) -> list[str]:
         """What the best runs noted, and why a run that has no row has no schedule."""
         solved = [outcome for run, outcome in self.made if run.is_row or run.method == REFERENCE_SOLVE]
-        return notes_of_the_best(solved) + [
+        notes = notes_of_the_best(solved)
+        if self.case.logged_fault:
+            notes.append(f"the log's own start times fail the checker: {self.case.logged_fault}")
+        return notes + [
             f"{run.method}: {outcome.reason}"
             for run, outcome in self.made
             if not run.is_row and outcome.reason and outcome.status not in LOST

@@ -13,6 +13,7 @@ import pandas as pd
 
 from ddcopt.comparing.choices import labelled
 from ddcopt.comparing.outcomes import ORDER_GAPS
+from ddcopt.problem.logged import LOGGED
 
 RESCUE_MARK = "†"
 GAP_IN_TWO_PARTS = (
@@ -25,6 +26,11 @@ LOGGED_IN_NO_GAP = (
     "other hardware and rules, and also ran the jobs that the import left out."
 )
 
+_LOGGED_ROW = (
+    f"The row `{LOGGED}` has the log's own start times, which pass the checker. The real scheduler also had "
+    "rules of its own, and any jobs that the import left out."
+)
+_NEGLIGIBLE_SHARE = 0.01  # of a makespan
 _SIGNIFICANCE = 0.05
 SUM_FIGURES = ["excess_min", "excess_max", "mean_flow", "mean_wait", "mean_bounded_slowdown"]
 _FEWEST_TO_CALL_EQUAL = 5  # instances, on all of which two methods tie
@@ -113,11 +119,48 @@ def gaps_by(means: pd.DataFrame, column: str) -> pd.DataFrame:
     ).reset_index()
 
 
+def with_unchecked_log(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of the instances that come from a log whose own start times have no row."""
+    checked = table.loc[table["method"] == LOGGED, "instance"]
+    has_log = table["logged_makespan"].notna() if "logged_makespan" in table else False
+    return table[~table["instance"].isin(checked) & has_log]
+
+
+def set_by_arrivals(table: pd.DataFrame) -> list[str]:
+    """The instances of a table of makespans whose best one is hardly longer than if no job ever waited."""
+    if "first_release" not in table or "undelayed_makespan" not in table:
+        return []
+    runs = table.dropna(subset=["undelayed_makespan", "optimum_max"])
+    added = runs["optimum_max"] - runs["undelayed_makespan"]
+    is_negligible = added <= _NEGLIGIBLE_SHARE * (runs["undelayed_makespan"] - runs["first_release"])
+    return list(runs.loc[is_negligible, "instance"].unique())
+
+
+def wait_summary(table: pd.DataFrame, objective: str, by: list[str]) -> pd.DataFrame:
+    """The waits in seconds, for each value of the columns `by`: means over instances, but the longest of all.
+
+    Seeds are averaged first. `times_least_min` and `_max` are the objective's mean over the least possible.
+    """
+    runs = labelled(table).dropna(subset="mean_delay")
+    means = list(runs.filter(["mean_value", "least_mean_min", "least_mean_max"]))
+    times = ["mean_delay", "median_wait", "p95_wait", "max_wait"]
+    for column in times if objective == "slowdown" else times + means:
+        runs = runs.assign(**{column: runs[column] * runs["tick"]})
+    how = dict.fromkeys([*times, *means, "rescued"], "mean") | {"max_wait": "max", "weighted": "any"}
+    each = runs.groupby(["instance", "method"], sort=False).agg(how).assign(instances=1)
+    summary = each.groupby(by, sort=False).agg(how | {"instances": "sum"}).reset_index()
+    if means:
+        # 0 over 0 is a schedule without delay, which is as good as the best.
+        summary["times_least_min"] = (summary["mean_value"] / summary["least_mean_max"]).fillna(1)
+        summary["times_least_max"] = (summary["mean_value"] / summary["least_mean_min"]).fillna(1)
+    return summary
+
+
 def beside_the_log(table: pd.DataFrame) -> pd.DataFrame:
-    """For each instance from a log: the real scheduler's makespan and mean wait, then each method's."""
+    """For the rows of `with_unchecked_log`: the real makespan and mean wait, and then each method's."""
     columns = ["makespan", "mean_wait"]
     parts = []
-    for instance, runs in labelled(table).dropna(subset="logged_makespan").groupby("instance", sort=False):
+    for instance, runs in labelled(with_unchecked_log(table)).groupby("instance", sort=False):
         logged = runs[["logged_makespan", "logged_mean_wait"]].head(1).set_axis(columns, axis="columns")
         ours = runs.groupby("method", sort=False)[[*columns, "rescued"]].mean().reset_index()
         ours["method"] = list(map(marked, ours["method"], ours["rescued"]))
@@ -148,8 +191,19 @@ def caveats(table: pd.DataFrame) -> Iterator[str]:
                 "A higher time limit gives it more."
             )
 
-    if "logged_makespan" in table:
+    if (table["method"] == LOGGED).any():
+        yield _LOGGED_ROW
+    if len(with_unchecked_log(table)):
         yield LOGGED_IN_NO_GAP
+
+    if idle := set_by_arrivals(table):
+        others_too = f" and {len(idle) - 1} more instances" if len(idle) > 1 else ""
+        gaps = table.loc[table["instance"].isin(idle) & (table["method"] != LOGGED), "gap_min"]
+        worth = "little" if gaps.max() > _NEGLIGIBLE_SHARE else "nothing"
+        yield (
+            f"On {idle[0]}{others_too} the arrivals set the makespan, so it says {worth} about the policies. "
+            "--objective flow judges them by their waits."
+        )
 
     names = table.loc[table["gap_min"] == inf, "instance"].unique()
     if len(names):

@@ -1,16 +1,21 @@
 """What a run has found, as a `Result`: its status, why it stopped, and where its figures come from."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.metadata import version
+from math import ceil
+from statistics import median
 
 from ddcopt.backends.milp import seconds_held_back
 from ddcopt.backends.run import Options, Run
 from ddcopt.methods.lookup import Method
 from ddcopt.objectives import MAKESPAN
+from ddcopt.objectives.blocking import BLOCKING
 from ddcopt.objectives.makespan import first_release
 from ddcopt.problem.placements import placements_of
-from ddcopt.problem.result import Result, Status
-from ddcopt.problem.tables import DROPPED, makespan_of, rows_of
+from ddcopt.problem.result import Result, ScheduledJob, Status
+from ddcopt.problem.tables import DROPPED, Problem, makespan_of, rows_of
+from ddcopt.problem.waits import MEANS, Waits
 
 _NO_MODEL = {"variables": 0, "constraints": 0, "build_seconds": 0.0, "solve_seconds": 0.0}
 
@@ -38,6 +43,7 @@ def result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
         status = "optimal" if run.value == run.lower_bound and second_is_proven else "feasible"
     proof = run.refutation or run
     has_second = run.question.then is not None and run.schedule is not None
+    rows = rows_of(run.problem, run.schedule or ())
     return Result(
         instance=run.problem.instance.name,
         method=method.name,
@@ -66,8 +72,34 @@ def result_of(run: Run, method: Method, infeasibility: str | None) -> Result:
         digest=run.problem.instance.digest,
         options=_recorded(run.options) | run.details,
         versions={package: version(package) for package in ("ddcopt", *method.packages)},
-        schedule=rows_of(run.problem, run.schedule or ()),
+        schedule=rows,
+        waits=waits_of(run.problem, rows, run.objective.name),
         certificate=proof.certificate,
+    )
+
+
+def waits_of(problem: Problem, rows: Sequence[ScheduledJob], objective: str) -> Waits | None:
+    """The waiting in a schedule of all jobs, if they arrive over time or the objective is on waiting."""
+    is_of_interest = objective in MEANS or (len(set(problem.release)) > 1 and objective != BLOCKING.name)
+    if not rows or not is_of_interest:
+        return None
+    by_name = {row.job: row for row in rows}
+    jobs = problem.jobs
+    shortest = list(zip(jobs, placements_of(problem).least_durations, strict=True))
+    waits = sorted(by_name[job.name].start - job.release for job in jobs)
+    flow = sum(job.weight * (by_name[job.name].end - job.release) for job in jobs)
+    undelayed_flow = sum(job.weight * duration for job, duration in shortest)
+    total_weight = sum(job.weight for job in jobs)
+    return Waits(
+        tick=float(problem.instance.tick),
+        mean_delay=(flow - undelayed_flow) / max(1, total_weight),
+        median_wait=median(waits),
+        p95_wait=waits[ceil(95 * len(waits) / 100) - 1],
+        max_wait=waits[-1],
+        weighted=len({job.weight for job in jobs}) > 1,
+        total_weight=total_weight,
+        undelayed_flow=undelayed_flow,
+        undelayed_makespan=max(job.release + duration for job, duration in shortest),
     )
 
 

@@ -80,11 +80,14 @@ def solve(
         start: a result for an optimiser to improve on. Its schedule and its certificate are verified and
             kept; a bound without a certificate is not.
         progress: called with each better schedule or bound.
-        objective: "makespan", "flow", "late", "inter-rack", "latency", "energy", or "blocking", where each
-            job starts at its release or is dropped. A policy runs unchanged, and its schedule is valued.
-        order: of a policy's queue: "own", "arrival", "longest", "shortest", "area", "critical-path", "due",
-            "random", "FILE.py:NAME", a sort key or a function of (jobs, free).
-        queue: "greedy" lets any job pass a blocked one, "fcfs" none, and "easy" those that do not delay it.
+        objective: "makespan", "flow", "late", "tardiness", "slowdown", "inter-rack", "latency", "energy",
+            or "blocking", where each job starts at its release or is dropped. A policy runs unchanged, and
+            its schedule is valued.
+        order: of a policy's queue: "own", "arrival", "longest", "shortest", "area", "smallest-area",
+            "wfp3", "critical-path", "due", "random", "FILE.py:NAME", a sort key or a function of
+            (jobs, free).
+        queue: "greedy" lets any job pass a blocked one, "fcfs" none, "easy" those that do not delay it,
+            and "conservative" those that delay no job ahead of them.
         durations: what the order and the policy see of a job's work: "exact", "unknown" or "estimated:F".
             Optimisers have no queue and know all durations, so they ignore these three.
         out: a file for the result, which holds the best one so far while the solve goes on. A better result

@@ -1,9 +1,16 @@
 """What an imported instance remembers of its log: how the real scheduler did, and what load is missing."""
 
 from contextlib import suppress
+from heapq import heappop, heappush
 from typing import NamedTuple
 
+from ddcopt.errors import InputError
 from ddcopt.problem.instance import Instance
+from ddcopt.problem.ledger import Ledger
+from ddcopt.problem.placements import fastest_usable, placements_of
+from ddcopt.problem.tables import Booking, Problem
+
+LOGGED = "logged"  # the method's name in the row of a log's own start times
 
 # The loads that the account measures: their key in `meta["import"]`, and their name for people.
 LOADS = {"core_hour": "core-hours", "gpu_hour": "GPU-hours", "memory_hour": "memory-hours"}
@@ -29,6 +36,27 @@ def logged_figures(instance: Instance) -> LoggedFigures | None:
         makespan = max(makespan, job.logged_end)
         total_wait += max(0, job.logged_start - job.release)
     return LoggedFigures(makespan, total_wait / len(instance.jobs)) if instance.jobs else None
+
+
+def logged_schedule(problem: Problem) -> list[Booking]:
+    """Each job at its `logged_start`, unchecked. A log names no pools, so it takes the fastest that are free.
+
+    A job for which nothing is free overloads its fastest placement, which the checker then reports.
+    """
+    starts = [job.logged_start or 0 for job in problem.jobs]
+    ledger = Ledger(problem)
+    bookings: dict[int, Booking] = {}
+    running: list[tuple[int, int]] = []  # end, job
+    for job in sorted(range(len(starts)), key=starts.__getitem__):
+        while running and running[0][0] <= starts[job]:
+            ledger.give_back(bookings[heappop(running)[1]].footprint.uses)
+        footprint = fastest_usable(ledger, job) or placements_of(problem).fastest(job)
+        if footprint is None:
+            raise InputError(f"job {problem.jobs[job].name} has no allowed placement")
+        bookings[job] = problem.book(job, starts[job], footprint)
+        ledger.take(footprint.uses)
+        heappush(running, (bookings[job].end, job))
+    return [bookings[job] for job in range(len(starts))]
 
 
 def notes_on_missing_load(instance: Instance) -> list[str]:

@@ -19,6 +19,7 @@ import ddcopt
 from ddcopt.files import PathLike, write_json
 from ddcopt.problem.fields import ZERO, Frozen, Name, Share
 from ddcopt.problem.instance import plain_json
+from ddcopt.problem.waits import MEANS, Waits, mean_name, mean_text, time_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -105,6 +106,7 @@ class Result(Frozen):
         "For blocking, that is the number of inter-rack jobs.",
     )
     dropped: tuple[Name, ...] = Field((), description="For blocking: the jobs that never run.")
+    waits: Waits | None = Field(None, description="If jobs arrive over time, or the objective is on waiting.")
 
     @model_validator(mode="after")
     def _makespan_is_its_own_value(self) -> Self:
@@ -135,6 +137,47 @@ class Result(Frozen):
             origin = min((row.start for row in self.schedule), default=0)
         return relative_gap(self.value - origin, self.value_bound - origin)
 
+    @property
+    def least_mean(self) -> tuple[float, float] | None:
+        """From where to where the least possible mean lies, if the result has a bound on one.
+
+        That is the delay in ticks for "flow", the tardiness in ticks, or the bounded slowdown.
+        """
+        if self.waits is None or self.value is None or self.value_bound is None:
+            return None
+        if self.objective not in MEANS:
+            return None
+        return self.waits.mean_of(self.objective, self.value_bound), self.waits.mean_of(
+            self.objective, self.value
+        )
+
+    def describe_waits(self) -> list[str]:
+        """The `waits` in words, with times in seconds, minutes or hours."""
+        waits = self.waits
+        if waits is None or self.value is None:
+            return []
+        means = {"flow": waits.mean_delay}
+        if self.objective in MEANS:
+            means[self.objective] = waits.mean_of(self.objective, self.value)
+        lines = [
+            f"{mean_name(objective, waits.weighted)} {mean_text(objective, mean, mean, waits.tick)}"
+            for objective, mean in means.items()
+        ]
+        if self.least_mean is not None:
+            scope = " under the side constraints" * self.constrained
+            scope += " under the deadline" * (self.finish_by is not None)
+            least = mean_text(self.objective, *self.least_mean, waits.tick)
+            lines[-1] += f"; the least possible{scope} is {least}"
+        spread = {
+            "median wait": waits.median_wait,
+            "95th percentile": waits.p95_wait,
+            "longest": waits.max_wait,
+        }
+        return [
+            *lines,
+            ", ".join(f"{name} {time_text(ticks * waits.tick)}" for name, ticks in spread.items()),
+        ]
+
     def to_dict(self) -> dict[str, Any]:
         """The JSON document."""
         return self.model_dump()
@@ -158,9 +201,10 @@ class Result(Frozen):
     def __repr__(self) -> str:
         what = "makespan" if self.objective == "makespan" else f"{self.objective} value"
         scope = " under side constraints" if self.constrained else ""
+        mean = "".join(f"; {line}" for line in self.describe_waits()[:-1])
         return (
             f"<Result of {self.method!r} on {self.instance!r}{scope}: {self.status}, "
-            f"{what} {self.value}, lower bound {self.value_bound}>"
+            f"{what} {self.value}, lower bound {self.value_bound}{mean}>"
         )
 
     __str__ = __repr__

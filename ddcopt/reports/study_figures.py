@@ -1,6 +1,6 @@
 """The figures of a study's report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from math import ceil
 from typing import Any
@@ -14,12 +14,16 @@ from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from ddcopt.comparing.gaps import mean_gap_text
 from ddcopt.comparing.statistics import gaps_by, marked
+from ddcopt.problem.instance import Instance
+from ddcopt.problem.result import Result
 from ddcopt.reports.style import FIRST_COLOUR, LINE_COLOURS, PALETTE, as_text, drawing
 
 _MOST_PANELS = 12  # with this many families or more, the gaps are drawn for all together only
 _CERTAIN: dict[str, Any] = {"facecolor": FIRST_COLOUR, "edgecolor": FIRST_COLOUR, "linewidth": 0.6}
 _POSSIBLE: dict[str, Any] = _CERTAIN | {"facecolor": "white", "hatch": "////"}
 _DASHES = ("-", "--", "-.", ":")  # beside colours, so that lines differ in grey print and where they overlap
+_TIME_MARKS = {0: "0", 1: "1 s", 10: "10 s", 60: "1 min", 600: "10 min", 3600: "1 h", 36_000: "10 h"}
+_TIME_MARKS |= {360_000: "100 h", 3_600_000: "1,000 h"}
 
 
 def gaps_figure(solved: pd.DataFrame, objective: str = "makespan") -> Figure:
@@ -145,6 +149,42 @@ def sweep_figure(solved: pd.DataFrame, parameter: str) -> Figure:
             )
         axes.set_ylim(0, 1.08 * max(0.01, axes.get_ylim()[1]))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def waits_figure(instance: Instance, results: Mapping[str, Result]) -> Figure:
+    """For each method, the distribution of the waits, and the mean wait by the jobs' cores."""
+    # A class of sizes reaches up to a power of 2.
+    sizes = [2 ** ceil(np.log2(max(1.0, float(job.demand.get("cpu", 0))))) for job in instance.jobs]
+    with drawing(9, 3.8 + 0.2 * ceil(len(results) / 3), panels=2, columns=2) as (figure, [spread, by_size]):
+        for axes in (spread, by_size):
+            axes.grid()
+            axes.set_prop_cycle(color=LINE_COLOURS * len(_DASHES), linestyle=_DASHES * len(LINE_COLOURS))
+        longest = 1.0
+        for result in results.values():
+            starts = {row.job: row.start for row in result.schedule}
+            waits = pd.Series([starts[job.name] - job.release for job in instance.jobs]) * float(
+                instance.tick
+            )
+            longest = max(longest, waits.max())
+            spread.ecdf(waits)
+            by_size.plot(waits.groupby(np.array(sizes)).mean(), marker="o", markersize=3, clip_on=False)
+        linear_part = max(longest / 1e4, min(1, longest / 100))  # of the time axes, so that they can show 0
+        spread.set_xscale("symlog", linthresh=linear_part, linscale=0.5)
+        by_size.set_yscale("symlog", linthresh=linear_part, linscale=0.5)
+        marks = {seconds: text for seconds, text in _TIME_MARKS.items() if not 0 < seconds < linear_part}
+        for axis in (spread.xaxis, by_size.yaxis):
+            axis.set_ticks(list(marks), list(marks.values()))
+            axis.set_ticks([], minor=True)
+        spread.set(xlabel="wait", ylabel="jobs that wait at most this long")
+        spread.set(xlim=(0, 1.2 * longest), ylim=(0, 1.02))
+        spread.yaxis.set_major_formatter(PercentFormatter(1))
+        by_size.set(xlabel="cores of a job, rounded up to a power of 2 (jobs)", ylabel="mean wait")
+        by_size.set_ylim(0, 1.2 * longest)
+        by_size.set_xscale("log", base=2)
+        by_size.xaxis.set_major_formatter(lambda cores, _: f"{cores:,g}\n({sizes.count(cores):,})")
+        names = [as_text(method, 50) for method in results]
+        figure.legend(spread.lines, names, loc="outside lower center", ncols=3)
     return figure
 
 

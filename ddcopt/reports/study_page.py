@@ -27,6 +27,7 @@ from ddcopt.reports.style import figure_bytes, save_figure
 
 _MOST_WORST_CASES = 8
 _MOST_HISTORIES = 6
+_MOST_WAIT_FIGURES = 4
 
 
 def report(
@@ -113,6 +114,19 @@ class StudyReport:
             if result.history:
                 panels.setdefault(run.instance + _by_deadline(run), []).append(result)
         return history_figure(panels) if panels else None
+
+    def waits(self) -> Iterator[tuple[str, Figure]]:
+        """The instances with the longest delays, each with a figure of its jobs' waits."""
+        runs = self.table.dropna(subset="mean_delay").drop_duplicates(["instance", "method"])
+        delays = (runs["mean_delay"] * runs["tick"]).groupby(runs["instance"]).mean()
+        for name in delays.nlargest(_MOST_WAIT_FIGURES).index:
+            instance = read_instance(self.folder.instance_file(self.plan.instances[name]))
+            own = runs[runs["instance"] == name].itertuples()
+            results = {
+                statistics.marked(run.method, run.rescued): read_result(self.folder.path / run.file)
+                for run in own
+            }
+            yield name, study_figures.waits_figure(instance, results)
 
     def worst_cases(self) -> Iterator[tuple[Figure, str]]:
         """Each policy's schedule of the largest gap beside the best one, with a caption."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import partial
 from itertools import repeat
 from math import isfinite
 from typing import Any, NamedTuple
@@ -10,7 +11,16 @@ import pandas as pd
 
 from ddcopt.comparing.gaps import gap_text, mean_gap_text, span_text
 from ddcopt.comparing.outcomes import ORDER_GAPS
-from ddcopt.comparing.statistics import SUM_FIGURES, beside_the_log, gaps_by, marked, paired, yes_or_no
+from ddcopt.comparing.statistics import (
+    SUM_FIGURES,
+    beside_the_log,
+    gaps_by,
+    marked,
+    paired,
+    wait_summary,
+    yes_or_no,
+)
+from ddcopt.problem.waits import mean_name, mean_text, range_text, time_text
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _MARKDOWN = re.compile(r"[\\`*_\[\]|~$]")
@@ -102,6 +112,25 @@ def values_table(summary: pd.DataFrame) -> Table:
         "failed runs": summary.failed_runs,
     }
     return _table("values", figures, columns)
+
+
+def waits_table(table: pd.DataFrame, objective: str, by: list[str]) -> Table:
+    """The rows of `wait_summary`. The least possible is shown only for the mean that the objective bounds."""
+    summary = wait_summary(table, objective, by)
+    weighted = bool(summary.weighted.any())
+    columns: dict[str, Any] = dict(summary[by]) | {"method": _methods(summary)}
+    if "instance" not in by:
+        columns["instances"] = summary.instances
+    columns[mean_name("flow", weighted)] = map(time_text, summary.mean_delay)
+    if "mean_value" in summary:
+        text = partial(mean_text, objective)
+        columns[mean_name(objective, weighted)] = map(text, summary.mean_value, summary.mean_value)
+        columns["least possible"] = map(text, summary.least_mean_min, summary.least_mean_max)
+        columns["times the least"] = map(range_text, summary.times_least_min, summary.times_least_max)
+    columns["median wait"] = map(time_text, summary.median_wait)
+    columns["95th percentile"] = map(time_text, summary.p95_wait)
+    columns["longest"] = map(time_text, summary.max_wait)
+    return _table(f"waits-by-{by[0]}", summary, columns, len(by))
 
 
 def logged_table(table: pd.DataFrame) -> Table:
