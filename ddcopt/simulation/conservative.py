@@ -54,9 +54,9 @@ class _Profile:
 class Reservations:
     """The plan of one run: a booking for each running and each waiting job, by its expected duration.
 
-    A reservation only ever moves to an earlier time, unless the plan is *broken*: a job has outlasted its booking or
-    changed what it holds, or the policy has refused a job at its reserved start. Then all waiting jobs
-    reserve again, in the order of their reserved starts.
+    No reservation is postponed unless the plan is *broken*: a job has outlasted its booking or changed what
+    it holds, or the policy has refused a job at its reserved start. Then all waiting jobs reserve again,
+    in the order of their reserved starts.
     """
 
     def __init__(self, caller: PolicyCaller) -> None:

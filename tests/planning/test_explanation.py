@@ -7,6 +7,8 @@ from ddcopt import InputError
 from ddcopt.planning.explanation import upgrades_of
 from tests.support.brute_force import brute_force
 from tests.support.cases import on_one_pool, two_jobs
+from tests.support.enumeration import optimum as least_values
+from tests.support.enumeration import weighted_instance
 from tests.support.random_instances import random_instance
 
 
@@ -49,6 +51,37 @@ def test_every_interval_holds_the_true_gain(method, seeds):
     assert gained
 
 
+def test_flow_is_explained_as_a_mean_delay_in_time():
+    found = explain(on_one_pool(10, (10, 5.5), (10, 5.5)).replace(tick=60), objective="flow")
+    assert found.gains.values.tolist() == [["+10% cpu", 20, 20, 10, 10, 1, 1, 0, 0]]
+    assert found.gains_as_text().values.tolist() == [["+10% cpu", "0 s", "5 min", "100.0%"]]
+    assert found.summary.startswith("The least possible mean delay is 5 min.")
+
+
+def test_dropped_jobs_are_explained():
+    found = explain(on_one_pool(10, (10, 5.5), (10, 5.5)), objective="blocking")
+    assert found.gains.values.tolist() == [["+10% cpu", 0, 0, 1, 1, 1, 1]]
+
+
+@pytest.mark.parametrize("method", ["cpsat", "nalb"])
+@pytest.mark.parametrize(
+    ("objective", "finish_by"), [("flow", None), ("late", None), ("latency", "0%"), ("energy", "50%")]
+)
+def test_the_intervals_of_other_objectives_hold_the_true_gain(method, objective, finish_by):
+    instance = weighted_instance(3)
+    instance = instance.replace(jobs=instance.jobs[:3])
+    found = explain(instance, more=1, method=method, objective=objective, finish_by=finish_by)
+    deadline = found.result.finish_by
+    (optimum,) = least_values(instance, (objective,), deadline)
+    upgrades = upgrades_of(instance, Decimal(1))
+    assert len(found.gains) == len(upgrades)
+    for row in found.gains.itertuples():
+        (upgraded,) = least_values(upgrades[row.upgrade](instance), (objective,), deadline)
+        assert row.value_min <= upgraded <= row.value_max
+        assert row.saved_min <= optimum - upgraded <= row.saved_max
+        assert method == "nalb" or row.saved_min == row.saved_max
+
+
 def test_an_upgrade_changes_only_what_it_names():
     instance = two_jobs()
     upgraded = {name: upgrade(instance) for name, upgrade in upgrades_of(instance, Decimal("0.25")).items()}
@@ -78,7 +111,7 @@ def test_ctrl_c_keeps_what_is_proven(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("ddcopt.planning.explanation._carried_over", interrupt)
+    monkeypatch.setattr("ddcopt.planning.explanation.rebooked", interrupt)
     found = explain(on_one_pool(10, (10, 5.5), (10, 5.5)))
     assert found.result.makespan == 20 and "Interrupted" in found.summary
     assert found.gains.saved_min[0] == 0 and found.gains.saved_max[0] >= 10
