@@ -57,6 +57,7 @@ class JobRecord:
     sensitivity: Decimal | None = None
     due: Seconds | None = None
     estimate: Seconds | None = None
+    weight: Decimal | int | None = None
     logged: tuple[Seconds, Seconds] | None = None  # its start and end under the real scheduler
     fields: Mapping[str, Any] | None = None  # what --keep-fields asks for
     rank: int = 0  # orders the jobs of a log that arrive together; if it is 0, their names do

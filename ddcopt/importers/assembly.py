@@ -342,6 +342,8 @@ class InstanceBuilder:
             job["due"] = self._ticks(max(0, record.due - origin), "due time", "down")
         if record.estimate is not None:
             job["estimate"] = self._ticks(record.estimate, "estimate")
+        if record.weight is not None:
+            job["weight"] = int(record.weight)
         if record.sensitivity is not None:
             job["sensitivity"] = record.sensitivity / options.tick
         elif options.slowdown is not None and job["demand"].get("memory"):

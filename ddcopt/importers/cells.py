@@ -290,11 +290,16 @@ class CellReader:
         if column.field in MOMENTS:
             return self._moment(column, cell)
         value = self._duration(column, cell) if column.measure is SECONDS else self._number(column, cell)
-        most = MAX_AMOUNT if "." in column.field else MAX_TIME
+        most = MAX_AMOUNT if "." in column.field or column.field == "weight" else MAX_TIME
         if value < 0:
             raise ValueError("is negative")
         if value > most:
             raise ValueError(f"is above the limit of {most:,}; for a smaller unit, give --unit FIELD=UNIT")
+        if column.field == "weight" and value % 1:
+            raise ValueError(
+                "is not a whole number; --unit weight=100 multiplies all weights by 100, "
+                "and --column weight= ignores them"
+            )
         return value
 
     def _number(self, column: Column, cell: Any) -> Decimal:

@@ -38,7 +38,7 @@ _MEASURES: dict[str, Measure | None] = {
     **dict.fromkeys(("work", "estimate", *MOMENTS), SECONDS),
     **dict.fromkeys(("hot_share", "hot_access"), FRACTION),
     "max_latency": NANOSECONDS,
-    "sensitivity": PLAIN,
+    **dict.fromkeys(("sensitivity", "weight"), PLAIN),
 }
 _OTHER_TITLES = {
     "name": "job jobname jobid id task",
@@ -52,7 +52,10 @@ _OTHER_TITLES = {
     "end": "endtime ended finish finished",
     "due": "duedate duetime deadline",
     "after": "dependson dependencies predecessors",
+    "weight": "jobweight",
 }
+# A priority of 1 is the highest in some tables and the lowest in others, and 2 is rarely twice 1.
+_RANK = re.compile(r"prio|nice|qos|urgency|importance")
 _IN_BRACKETS = re.compile(r"(.+?)\s*[(\[]\s*(?:in )?(.*?)\s*[)\]]", re.DOTALL)
 _LAST_WORD = re.compile(r"(.+?)[\s_-]+(?:in[\s_])?([^\s_-]+)", re.DOTALL)
 
@@ -238,6 +241,8 @@ class ColumnFinder:
 
     def hint_for(self, title: str, found: Mapping[str, Column]) -> str:
         """For an unused column that looks like a field which has none."""
+        if "weight" not in found and _RANK.search(plain_title(title)):
+            return " (a rank is no weight; if twice the number counts twice, give --column weight=...)"
         words = [plain_title(title), *map(plain_title, re.split(r"[\W_]+", title[:200])[:1])]
         lacking = (short_name(field) for field in self.names.values() if field not in found)
         free = [name for name in lacking if "." not in name]

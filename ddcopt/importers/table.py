@@ -39,6 +39,7 @@ _NAMED_STEP = re.compile(r"\d+(?:[_+]\d+)?\.(?:batch|extern|interactive)")
 _NEVER_RAN = {"state": ("PENDING",), "start": ("None", "Unknown")}
 _SWF_HEADER = re.compile(r"(?:^|; ?)(?:MaxProcs|MaxNodes|MaxJobs|MaxRecords|UnixStartTime): *-?\d")
 _SWF_JOB = re.compile(r"(?=.*-1)(?:-?[\d.]+\s+){17}-?[\d.]+")
+_OPTIONAL_FIELDS = ("sensitivity", "due", "estimate", "weight")
 _KIND_GROUPS = ("demand", "bandwidth", "requires")  # the job fields that have a value for each kind
 
 
@@ -167,11 +168,11 @@ class _JobReader:
             elif fault := self.cells.disagreement(values):
                 self.account.reject(f"row {row}: {fault}")
             elif (work := self._work(name, values)) is not None:
-                times: Any = {field: values.get(field) for field in ("sensitivity", "due", "estimate")}
-                notes = self._assume_cores(values) + self._notes(values, work)
+                notes = self._assume_cores(values) + self._assume_weight(values) + self._notes(values, work)
+                optional: Any = {field: values.get(field) for field in _OPTIONAL_FIELDS}
                 requirements = self._requirements(values)
                 yield JobRecord(
-                    row, name, release, work, requirements, notes, rank=ranks.get(row, 0), **times
+                    row, name, release, work, requirements, notes, rank=ranks.get(row, 0), **optional
                 )
 
     def _uniquely_named_rows(self) -> Iterator[tuple[int, str, RowValues]]:
@@ -206,6 +207,13 @@ class _JobReader:
             return ()
         values["demand.cpu"] = max(1, math.ceil(values["demand.accelerator"]))
         return (("assumed", "jobs that state no cores, given one for each accelerator and at least one"),)
+
+    def _assume_weight(self, values: RowValues) -> tuple[Note, ...]:
+        """An empty cell counts as a 1 in it would, so that a unit scales all jobs alike."""
+        if "weight" not in self.cells.columns or "weight" in values:
+            return ()
+        values["weight"] = math.ceil(self.cells.columns["weight"].unit or 1)
+        return (("assumed", "jobs whose empty weight cell means 1"),)
 
     def _note_job(self, values: RowValues) -> str:
         """The job's name. Its predecessors are noted too, as others inherit them if it is dropped."""

@@ -6,6 +6,12 @@ from ddcopt.objectives.objective import EndCost, JobCost, sum_objective
 from ddcopt.problem.instance import Job
 from ddcopt.problem.tables import Problem
 
+_EXCESS_FOR_EACH_JOB = (
+    "The value is a number of jobs, in which each counts `weight` times, so it is compared by its difference "
+    "from the optimum (excess_min, excess_max). A gap is that difference over the number of jobs, and not a "
+    "ratio to the optimum. Where all weights are 1, it is a share of all jobs."
+)
+
 
 def _end_cost(problem: Problem, job: Job) -> EndCost:
     return EndCost() if job.due is None else EndCost(job.weight, floor(job.due), step=1)
@@ -19,5 +25,9 @@ def note_if_none_is_due(problem: Problem, has_deadline: bool) -> list[str]:
 
 
 LATE = sum_objective(
-    JobCost("late", _end_cost), " of {jobs} jobs", counts_jobs=True, notes=note_if_none_is_due
+    JobCost("late", _end_cost),
+    " jobs by weight",
+    counts_jobs=True,
+    notes=note_if_none_is_due,
+    remarks=(_EXCESS_FOR_EACH_JOB,),
 )

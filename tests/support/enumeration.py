@@ -1,6 +1,7 @@
 """The optimum of any objectives by exhaustion, with values read through the checker."""
 
 import random
+from decimal import Decimal
 from functools import cache
 from math import inf, prod
 
@@ -12,6 +13,7 @@ from tests.support.plain_rules import PlainSite
 from tests.support.random_instances import random_instance
 
 SUMS = ("flow", "late", "inter-rack", "latency", "energy")
+WEIGHTED = ("flow", "late", "tardiness", "slowdown")
 
 
 @cache
@@ -82,6 +84,20 @@ def small_instance(seed, stretch=1, origin=0):
         due = job.release + rng.choice([3, 6, 8.5, 12]) * stretch + origin if rng.random() < 0.8 else None
         jobs.append(job.replace(release=job.release + origin, due=due))
     return instance.replace(name=f"small-{seed}", jobs=jobs)
+
+
+@cache
+def weighted_instance(seed, stretch=1, origin=0, heavy=1):
+    """Weights are 0 or near multiples of `heavy`, ticks and works are odd, and some jobs are due early."""
+    rng = random.Random(seed)
+    instance = small_instance(seed, stretch, origin)
+    jobs = []
+    for job in instance.jobs:
+        weight = max(0, rng.choice([0, 1, 2, 5]) * heavy + rng.choice([0, 0, 1]))
+        work = job.work - rng.choice([0, 0, Decimal("0.3"), Decimal("0.123456789012345678")])
+        due = rng.choice([job.due, job.due, job.release // 2, job.release + 2 * stretch])
+        jobs.append(job.replace(weight=weight, work=max(0, work), due=due))
+    return instance.replace(jobs=jobs, tick=rng.choice([1, 3, 60, 0.7]))
 
 
 def _with_every_field(seed, stretch):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from fractions import Fraction
 from math import gcd
 
 from ortools.sat.python.cp_model import IntervalVar, LinearExpr
@@ -9,7 +10,7 @@ from ortools.sat.python.cp_model import IntervalVar, LinearExpr
 from ddcopt.bounds.prices import Prices, items_of
 from ddcopt.exact.cpsat.modes import Mode
 from ddcopt.exact.cpsat.variables import Model
-from ddcopt.objectives.objective import JobCost
+from ddcopt.objectives.objective import EndCost, JobCost
 from ddcopt.problem.classes import class_table
 
 _STEPS = 2**12  # an amount is rounded down to this fraction of its capacity, to keep areas small
@@ -48,13 +49,13 @@ def minimise_makespan(model: Model) -> None:
 
 
 def total_cost(model: Model, cost: JobCost) -> LinearExpr:
-    """The sum over the jobs of a cost. The count of late jobs may be too high, never low."""
+    """The sum over the jobs of a cost. What they pay for their ends may be too high, never low."""
     terms: list[LinearExpr] = []
     for number, job in model.jobs.items():
         end_cost = cost.end_costs(model.problem)[number]
-        if end_cost.slope:
-            terms.append(end_cost.weight * int(end_cost.slope) * (job.end - end_cost.origin))
-        if end_cost.step and end_cost.origin < job.latest_end:
+        if end_cost.weight and (end_cost.slope or end_cost.least):
+            terms.append(end_cost.weight * _rising_part(model, number, end_cost._replace(weight=1, step=0)))
+        if end_cost.weight and end_cost.step and end_cost.origin < job.latest_end:
             terms.append(end_cost.weight * end_cost.step * _mark_if_late(model, number, end_cost.origin))
         if cost.tariff is not None:
             terms.append(job.value_of(lambda mode: mode.costs[model.question.placement_costs.index(cost)]))
@@ -74,11 +75,11 @@ def minimise_total_cost(model: Model) -> None:
         model.cp.minimize(model.value)
 
 
-def hint_lateness(model: Model, assignments: Sequence[tuple[int, Mode]]) -> None:
-    """Hint which jobs are late, given each job's start and mode."""
-    for (job, due), late in model.late.items():
+def hint_end_costs(model: Model, assignments: Sequence[tuple[int, Mode]]) -> None:
+    """Hint what the jobs pay for their ends, given each job's start and mode."""
+    for job, end_cost, paid in model.payments:
         start, mode = assignments[job]
-        model.cp.add_hint(late, start + mode.duration > due)
+        model.cp.add_hint(paid, end_cost.at(start + mode.duration))
 
 
 # The others imply the constraints from here on, but these let the solver see it before modes are chosen.
@@ -176,7 +177,40 @@ def _add_cumulative(model: Model, loads: Sequence[tuple[IntervalVar, int]], capa
 
 
 def _mark_if_late(model: Model, number: int, due: int) -> LinearExpr:
-    if (number, due) not in model.late:
-        late = model.late[number, due] = model.cp.new_bool_var("")
-        model.cp.add(model.jobs[number].end <= due).only_enforce_if(~late)
-    return model.late[number, due]
+    late = model.cp.new_bool_var("")
+    model.cp.add(model.jobs[number].end <= due).only_enforce_if(~late)
+    model.payments.append((number, EndCost(1, due, step=1), late))
+    return late
+
+
+def _rising_part(model: Model, number: int, rising: EndCost) -> LinearExpr:
+    """At least what the job pays under a cost of weight 1 that has no step."""
+    job = model.jobs[number]
+    first_end = job.earliest + min(mode.duration for mode in job.modes)
+    least = rising.at(first_end)
+    most = rising.at(job.latest_end)
+    if least == most:
+        return LinearExpr.constant(least)
+    slope = slope_in_small_numbers(rising, job.latest_end)
+    scaled = slope.numerator * (job.end - rising.origin)
+    if slope.denominator == 1 and slope * (first_end - rising.origin) == least:
+        return scaled
+    paid = model.cp.new_int_var(least, most, "")
+    model.cp.add(slope.denominator * paid >= scaled)
+    model.payments.append((number, rising, paid))
+    return paid
+
+
+def slope_in_small_numbers(end_cost: EndCost, latest_end: int) -> Fraction:
+    """A slope that gives the same cost at every end up to this one, however many digits a job's work has.
+
+    It is the least fraction, not below the true slope, whose denominator is at most the ticks that count.
+    """
+    ticks = max(1, latest_end - end_cost.origin)
+    nearest = Fraction(end_cost.slope).limit_denominator(ticks)
+    if nearest >= end_cost.slope:
+        return nearest
+    # In a Farey sequence, the fraction c/d that follows a/b has bc − ad = 1, with d as large as it may be.
+    inverse = pow(nearest.numerator, -1, nearest.denominator)
+    denominator = ticks - (ticks + inverse) % nearest.denominator
+    return nearest + Fraction(1, nearest.denominator * denominator)

@@ -22,7 +22,7 @@ from ortools.sat.python.cp_model import (
 from ddcopt.backends.cpsat import Values, solve_cpsat
 from ddcopt.backends.run import Options, Run
 from ddcopt.errors import InputError, MethodRefused, UnsoundResult
-from ddcopt.exact.cpsat.solving import Relaxation, build_model, why_too_large
+from ddcopt.exact.cpsat.solving import Relaxation, build_model, why_costs_overflow, why_too_large
 from ddcopt.exact.extensible import (
     OBJECTIVE_CHANGED,
     OTHER_MODEL,
@@ -49,7 +49,7 @@ class ExtensibleCpSat(Extensible):
     name = "cpsat"
 
     def __init__(self, problem: Problem, horizon: int, question: Question) -> None:
-        if reason := why_too_large(problem, horizon):
+        if reason := why_too_large(problem, horizon) or why_costs_overflow(problem, horizon, question):
             raise MethodRefused(f"cpsat cannot hold {problem.instance.name}: {reason}")
         scope = Relaxation(problem, range(len(problem.jobs)))
         self._model = model = build_model(scope, 0, horizon, [], lambda: False, question, every_schedule=True)

@@ -23,6 +23,7 @@ MOST_PLACEMENTS = 100_000  # over all jobs; each one is a variable
 _LARGEST_AREA = 2**60  # so that the sums in its rows fit 64 bits
 _LARGEST_TIME = 2**44  # ticks, likewise
 _LARGEST_VALUE = 2**50  # CP-SAT reports its bound as a float
+_LARGEST_SUM = 2**53  # of the terms of an objective, whose constant is a float too
 
 # The model has the LP bounds as rows and breaks its own symmetry. CP-SAT's probing only slows it, and
 # so does its LP for the makespan.
@@ -148,7 +149,22 @@ def why_not_solvable(run: Run, most: int | None) -> str | None:
         return reason
     if run.question.costs and max(most, run.question.limit) > _LARGEST_VALUE:
         return f"the value of its objective is above {_LARGEST_VALUE:,}"
-    return why_too_large(run.problem, horizon_for(run, most))
+    horizon = horizon_for(run, most)
+    return why_too_large(run.problem, horizon) or why_costs_overflow(run.problem, horizon, run.question)
+
+
+def why_costs_overflow(problem: Problem, horizon: int, question: Question) -> str | None:
+    """None if CP-SAT can hold exactly what the jobs may pay for their ends, up to the horizon."""
+    for cost in question.costs:
+        total = 0
+        for end_cost in cost.end_costs(problem):
+            # The solver holds the two sides of end − origin apart.
+            from_zero = end_cost._replace(origin=min(0, end_cost.origin))
+            total += from_zero.at(horizon)
+            slope = constraints.slope_in_small_numbers(end_cost, horizon)
+            if total > _LARGEST_SUM or slope.numerator * (horizon - from_zero.origin) > _LARGEST_AREA:
+                return f"with these weights and times, its {cost.name} would overflow the solver's numbers"
+    return None
 
 
 def why_too_large(problem: Problem, horizon: int = 0, jobs: Sequence[int] | None = None) -> str | None:
@@ -256,7 +272,7 @@ def hint_schedule(model: Model, schedule: Schedule) -> None:
         symmetry.hint_events(model, assignments)
     for job, (start, mode) in enumerate(assignments):
         model.jobs[job].hint(start, stand_in(job, mode))
-    constraints.hint_lateness(model, assignments)
+    constraints.hint_end_costs(model, assignments)
     model.cp.add_hint(model.makespan, makespan_of(schedule))
 
 

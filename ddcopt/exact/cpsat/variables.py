@@ -8,6 +8,7 @@ from ortools.sat.python.cp_model import CpModel, IntervalVar, IntVar, LinearExpr
 
 from ddcopt.backends.cpsat import Values
 from ddcopt.exact.cpsat.modes import Mode
+from ddcopt.objectives.objective import EndCost
 from ddcopt.objectives.question import LEAST_MAKESPAN, Question
 from ddcopt.problem.tables import Booking, Problem
 
@@ -83,7 +84,7 @@ class Model:
         self.cp = CpModel()
         self.makespan = self.cp.new_int_var(least, most, "makespan")
         self.value: LinearExpr = self.makespan  # what is minimised
-        self.late: dict[tuple[int, int], IntVar] = {}  # by job and due tick, if the question counts late jobs
+        self.payments: list[tuple[int, EndCost, IntVar]] = []  # a job, part of its cost, and its variable
         self.jobs: dict[int, JobVariables] = {}
         self.starts_at: dict[int, dict[int, IntVar]] = {}  # see `start_at_events`
 

@@ -7,7 +7,9 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from fractions import Fraction
 from functools import cached_property
+from math import ceil
 from typing import Any, NamedTuple, Self
 
 import pyomo.environ as pyo
@@ -15,14 +17,14 @@ import pyomo.environ as pyo
 from ddcopt.backends.milp_solvers import weighted_sum
 from ddcopt.exact.milp.grid import Grid, Step, rebuild, unit_for
 from ddcopt.exact.milp.placement_graphs import SOURCE, footprint_of
-from ddcopt.objectives.objective import JobCost
+from ddcopt.objectives.objective import EndCost, JobCost
 from ddcopt.problem.tables import Footprint, Schedule
 
 Terms = list[tuple[float, Any]]  # coefficient and variable
 Rows = Iterator[Any]  # Pyomo's comparisons
 
 _BASE = 1024  # of the digits in which a limit on large costs is written
-_AREA_PARTS = 1024  # of a tick: an area is rounded down to this binary fraction, which a float holds exactly
+_PARTS = 1024  # a coefficient is rounded down to this binary fraction, which a float holds exactly
 
 
 class Formulation(ABC):
@@ -142,9 +144,7 @@ def fit_areas_in_makespan(milp: Formulation) -> Rows:
     areas: dict[int, Terms] = defaultdict(list)
     for step, x in (pair for taken in milp.steps_taken for pair in taken):
         for resource, load in step.loads.items():
-            areas[resource].append(
-                (load * step.duration * _AREA_PARTS // capacity[resource] / _AREA_PARTS, x)
-            )
+            areas[resource].append((load * step.duration * _PARTS // capacity[resource] / _PARTS, x))
     for area in areas.values():
         yield weighted_sum([*area, (-1, milp.model.makespan)]) <= 0
 
@@ -168,20 +168,21 @@ class ObjectiveRows:
         self._milp = milp
         self._question = question = milp.grid.question
         model = milp.model
-        self._late: list[tuple[Any, Terms, int]] = []  # the binary, the job's end and its due tick
+        # A job, a part of its cost, and the variable that holds that part in some unit above some least.
+        self._payments: list[tuple[int, EndCost, Any, int, int]] = []
         self._carries: list[tuple[Any, Terms, int]] = []  # the carry, and the two sides of its row
         self._beaten: int | None = None
         self.variable = model.makespan
         self.total = Total([], milp.grid.tick)
         if question.costs:
             self._rows = milp.constraints("count_costs")
-            model.late = pyo.VarList(domain=pyo.Binary)
+            model.paid = pyo.VarList(domain=pyo.NonNegativeIntegers)
             model.carry = pyo.VarList(domain=pyo.NonNegativeIntegers)
         if question.limited is not None:
             self._limit(question.limited, question.limit)
         if question.cost is not None:
             self.variable = model.total = pyo.Var(domain=pyo.NonNegativeIntegers)
-            self.total = self._total(question.cost)
+            self.total = self._rounded_total(question.cost)
             self._rows.add(weighted_sum([*self.total.terms, (-1, self.variable)]) <= 0)
             model.objective.set_value(self.variable)
 
@@ -201,7 +202,7 @@ class ObjectiveRows:
             return False
         self._beaten = best
         self.variable.setub((best - 1 - self.total.offset) // self.total.unit)
-        if not self.total.exact and cost.tariff is not None:
+        if not self.total.exact and self._is_in_binaries(cost):
             self._limit(cost, best - 1)
         return True
 
@@ -221,61 +222,99 @@ class ObjectiveRows:
 
     def complete_start(self) -> None:
         """Give its own variables their values, once the formulation's hold a schedule."""
-        for late, end, due in self._late:
-            late.set_value(int(value_of(end) > due))
+        for job, part, paid, unit, least in self._payments:
+            paid.set_value((part.at(value_of(self._milp.end[job]) * self._milp.grid.tick) - least) // unit)
         for carry, terms, digit in self._carries:
             carry.set_value(-((digit - value_of(terms)) // _BASE))
         if self._question.cost is not None:
-            self.variable.set_value(max(self.variable.lb, value_of(self.total.terms)))
+            self.variable.set_value(max(self.variable.lb, ceil(value_of(self.total.terms))))
+
+    def _is_in_binaries(self, cost: JobCost) -> bool:
+        return cost.tariff is not None or self._milp.has_binary_per_end
+
+    def _rounded_total(self, cost: JobCost) -> Total:
+        """The sum in a unit that is large enough for the solver to tell its values apart."""
+        grid = self._milp.grid
+        terms, _, offset, is_exact = self._total(cost)
+        if cost.tariff is None:
+            largest = max((amount * x.ub for amount, x in terms), default=0)
+        else:
+            position = self._question.placement_costs.index(cost)
+            largest = sum(max(step.costs[position] for step in steps) for steps in grid.steps)
+        unit, divides = unit_for(largest, {int(amount) for amount, _ in terms}, grid.resolution)
+        if divides or self._is_in_binaries(cost):
+            return Total([(amount // unit, x) for amount, x in terms], unit, offset, is_exact and divides)
+        # Whole coefficients would lose too much of a large variable. The sum is rounded up to a whole unit.
+        terms = [(amount * _PARTS // unit / _PARTS, x) for amount, x in terms]
+        return Total(terms, unit, offset - (unit - 1), exact=False)
 
     def _total(self, cost: JobCost) -> Total:
+        """The sum in its own unit, with whole coefficients of any size."""
+        milp = self._milp
+        if cost.tariff is not None:
+            position = self._question.placement_costs.index(cost)
+            taken = (pair for of_job in milp.steps_taken for pair in of_job)
+            return Total([(step.costs[position], x) for step, x in taken if step.costs[position]])
+        terms: Terms = []
+        offset = 0
+        is_exact = milp.grid.exact
+        for job, end_cost in enumerate(cost.end_costs(milp.grid.problem)):
+            for part in self._parts_of(job, end_cost):
+                terms += [(end_cost.weight * amount, x) for amount, x in part.terms if amount]
+                offset += end_cost.weight * part.offset
+                is_exact &= part.exact
+        return Total(terms, 1, offset, is_exact)
+
+    def _parts_of(self, job: int, end_cost: EndCost) -> Iterator[Total]:
+        """The parts of what the job would pay for its end if its weight were 1."""
         milp = self._milp
         grid = milp.grid
-        end_costs = cost.end_costs(grid.problem)
-        if cost.rises(grid.problem):
-            ends = [
-                (each.weight * a, x) for each, end in zip(end_costs, milp.end, strict=True) for a, x in end
-            ]
-            return Total(ends, grid.tick, -sum(each.weight * each.origin for each in end_costs), grid.exact)
-        if cost.depends_on_time:
-            late = [
-                (each.weight, x)
-                for job, each in enumerate(end_costs)
-                if each.step
-                for _, x in self._lateness(job, each.origin)
-            ]
-            return Total(late, 1, 0, grid.exact)
-        terms = self._placement_terms(cost)
-        position = grid.question.placement_costs.index(cost)
-        largest = sum(max(step.costs[position] for step in steps) for steps in grid.steps)
-        unit, exact = unit_for(largest, {int(amount) for amount, _ in terms}, grid.resolution)
-        return Total([(amount // unit, x) for amount, x in terms], unit, 0, exact)
-
-    def _placement_terms(self, cost: JobCost) -> Terms:
-        position = self._question.placement_costs.index(cost)
-        taken = (pair for of_job in self._milp.steps_taken for pair in of_job)
-        return [(step.costs[position], x) for step, x in taken if step.costs[position]]
-
-    def _lateness(self, job: int, due_tick: int) -> Terms:
-        """Terms that add up to at least 1 if the job is late."""
-        milp = self._milp
-        grid = milp.grid
-        due = max(-1, due_tick // grid.tick)
-        if due >= grid.latest_end[job]:
-            return []
+        if not end_cost.weight:
+            return
+        end_cost = end_cost._replace(weight=1)
         if milp.has_binary_per_end:
-            return [(1, x) for end, x in milp.end[job] if end > due]
-        late = milp.model.late.add()
-        self._late.append((late, milp.end[job], due))
-        self._rows.add(weighted_sum([*milp.end[job], (due - grid.latest_end[job], late)]) <= due)
-        return [(1, late)]
+            least = end_cost.at((grid.earliest[job] + grid.shortest[job]) * grid.tick)
+            yield Total([(end_cost.at(end * grid.tick) - least, x) for end, x in milp.end[job]], 1, least)
+            return
+        yield self._rising_part(job, end_cost._replace(step=0))
+        due = max(-1, end_cost.origin // grid.tick)
+        if end_cost.step and due < grid.latest_end[job]:
+            late = self._new_payment(job, EndCost(1, end_cost.origin, step=1))
+            late.domain = pyo.Binary
+            self._rows.add(weighted_sum([*milp.end[job], (due - grid.latest_end[job], late)]) <= due)
+            yield Total([(end_cost.step, late)])
+
+    def _rising_part(self, job: int, rising: EndCost) -> Total:
+        """A cost of weight 1 that has no step, in a model where the job's end is one variable."""
+        grid = self._milp.grid
+        [(_, end)] = self._milp.end[job]
+        slope = Fraction(rising.slope)
+        least = rising.at(end.lb * grid.tick)
+        if least == rising.at(end.ub * grid.tick):
+            return Total([], 1, least)
+        if slope.denominator == 1 and slope * (end.lb * grid.tick - rising.origin) == least:
+            return Total([(int(slope) * grid.tick, end)], 1, -int(slope) * rising.origin)
+        unit, _ = unit_for(ceil(slope * grid.tick * end.ub), [1], grid.resolution)
+        paid = self._new_payment(job, rising, unit, least)
+        allowance = (slope * rising.origin + least + unit - 1) / unit  # so that `paid` is rounded down
+        self._rows.add(weighted_sum([(float(slope * grid.tick / unit), end), (-1, paid)]) <= float(allowance))
+        return Total([(unit, paid)], 1, least, unit == 1 and slope.denominator <= grid.resolution)
+
+    def _new_payment(self, job: int, part: EndCost, unit: int = 1, least: int = 0) -> Any:
+        """A variable for what the job pays of this part beyond `least`, in whole units."""
+        grid = self._milp.grid
+        paid = self._milp.model.paid.add()
+        paid.setub((part.at(grid.latest_end[job] * grid.tick) - least) // unit)
+        self._payments.append((job, part, paid, unit, least))
+        return paid
 
     def _limit(self, cost: JobCost, most: int) -> None:
-        if cost.tariff is not None:
-            self._limit_digit_by_digit(self._placement_terms(cost), most)
-            return
-        total = self._total(cost)
-        self._add_row(total.terms, (most - total.offset) // total.unit)
+        if self._is_in_binaries(cost):
+            total = self._total(cost)
+            self._limit_digit_by_digit(total.terms, most - total.offset)
+        else:  # the cuts make up for the rounding
+            total = self._rounded_total(cost)
+            self._add_row(total.terms, (most - total.offset) // total.unit)
 
     def _limit_digit_by_digit(self, terms: Terms, most: int) -> None:
         """The terms add up to at most `most`. As in written addition, no row has a large number to blur."""

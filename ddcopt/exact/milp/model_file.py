@@ -112,5 +112,5 @@ def plain_names(names: Sequence[str]) -> list[str]:
 
 def objective_with_unit(objective: Objective) -> str:
     """Such as "the makespan in ticks"."""
-    unit = "jobs" if objective.counts_jobs else objective.unit.strip() or "ticks"
+    unit = objective.unit.removeprefix(" of {jobs}").strip() or "ticks"
     return f"{'the makespan' if objective.cost is None else objective.name} in {unit}"
