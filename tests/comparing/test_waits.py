@@ -9,6 +9,11 @@ import ddcopt
 from ddcopt.problem.waits import range_text, time_text
 
 
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def queue(logged_starts=(), weights=(1, 1, 1), name="queue", tick=60):
     """One core. In the order of arrival the waits are 0, 9 and 9 minutes; the least are 3, 0 and 0."""
     jobs = [
