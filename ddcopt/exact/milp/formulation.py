@@ -274,7 +274,9 @@ class ObjectiveRows:
         end_cost = end_cost._replace(weight=1)
         if milp.has_binary_per_end:
             least = end_cost.at((grid.earliest[job] + grid.shortest[job]) * grid.tick)
-            yield Total([(end_cost.at(end * grid.tick) - least, x) for end, x in milp.end[job]], 1, least)
+            yield Total(
+                [(end_cost.at(int(end) * grid.tick) - least, x) for end, x in milp.end[job]], 1, least
+            )
             return
         yield self._rising_part(job, end_cost._replace(step=0))
         due = max(-1, end_cost.origin // grid.tick)
