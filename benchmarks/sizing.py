@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import field_instances
+import pandas as pd
 from measuring import WORKERS
 from shapes import shape
 
@@ -114,8 +115,15 @@ def report_interval(name: str, data: Path, time_limit: float, workers: int, ways
 
 
 def report_pooling(name: str, data: Path, time_limit: float, workers: int) -> None:
-    options = {"methods": ["auto", *POLICIES], "time_limit": time_limit, "workers": workers}
-    table = ddcopt.size(POOLING[name](data), pooling=True, no_wait=True, **options)
+    """Hosts that may differ, and then the optimum alone on equal hosts, for a quarter of the time."""
+    instance = POOLING[name](data)
+    asked = {"pooling": True, "no_wait": True, "workers": workers}
+    print_pooling(name, ddcopt.size(instance, methods=["auto", *POLICIES], time_limit=time_limit, **asked))
+    equal = ddcopt.size(instance, methods="auto", time_limit=time_limit / 4, equal_hosts=True, **asked)
+    print_pooling(f"{name}, equal hosts", equal)
+
+
+def print_pooling(name: str, table: pd.DataFrame) -> None:
     print(f"{name}: {table.attrs['jobs']:,} jobs, in steps of {table.attrs['step']:g} GB")
     for row in table.itertuples():
         known = row.pooling_saving_min <= row.pooling_saving_max

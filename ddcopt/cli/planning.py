@@ -85,12 +85,15 @@ def explain(instance: str = INSTANCE, **options: Any) -> None:
 
 @passes_on(
     **panel(
-        "The requirement: give one",
+        "The requirement: one of the first four, or the waits, which also go with the first two",
         finish_by=option("T", "The last job ends by this tick or time (1h)."),
-        within=option("F", "At most this much (5%) slower than on today's hardware."),
+        within=option("F", "At most this much (5%) above today's makespan and mean flow time."),
         no_wait=flag("--no-wait", "Every job starts at its release."),
         blocking=option("F", "Jobs never wait, and at most this share (1%) is dropped."),
+        mean_wait=option("T", "The jobs wait at most this long on average (10min)."),
+        max_wait=option("T", "No job waits longer than this (2h)."),
     ),
+    equal_hosts=flag("--equal-hosts", "For --pooling: the hosts' memory keeps today's proportions."),
     step=option("AMOUNT", "Sizes are multiples of this, such as 32GB; by default 1."),
     methods=METHODS,
     datacenter=DATACENTER,
@@ -197,6 +200,7 @@ def _show_sizes(table: "DataFrame") -> None:
 
 def _cells(row: dict[str, Any], facts: dict[str, Any]) -> dict[str, str]:
     from ddcopt.comparing.gaps import gap_text
+    from ddcopt.problem.waits import time_text
 
     def saving(column: str) -> str:
         high = row[f"{column}_max"]
@@ -215,8 +219,12 @@ def _cells(row: dict[str, Any], facts: dict[str, Any]) -> dict[str, str]:
     cells[f"{unit} above the least".strip()] = (
         _span(row["excess_min"], row["excess_max"]) if is_policy else ""
     )
-    figure = "makespan" if facts["objective"] == "makespan" else "dropped"
-    cells[figure] = "-" if row[figure] is None or not facts["limit"] else f"{row[figure]:,}"
+    if facts["objective"] == "blocking":
+        cells["dropped"] = "-" if row["dropped"] is None or not facts["limit"] else f"{row['dropped']:,}"
+    else:
+        cells["makespan"] = "-" if row["makespan"] is None else f"{row['makespan']:,}"
+        for title, column in (("mean wait", "mean_wait"), ("longest wait", "max_wait")):
+            cells[title] = "-" if isnan(row[column]) else time_text(row[column] * facts["tick"])
     cells["fails again at"] = "" if isnan(row["fails_again"]) else _amount(row["fails_again"])
     cells["untried"] = f"{row['untried']:,}" if row["untried"] and not isnan(row["capacity"]) else ""
     return cells

@@ -25,6 +25,7 @@ Stay = tuple[int, ...] | None
 # A stretch of time begins where each of these shares of the jobs has yet to start.
 _LATER_JOBS = (1, 3 / 4, 1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32, 1 / 64)
 _MOMENT_COUNTS = (1, 2, 3, 4)  # each is a window of so many evenly spaced moments
+_STRETCHES = (2, 4, 16, 64)  # windows that are so many times as long as the longest wait
 _LOADS = ("demand", "bandwidth")
 _PEAKS_OF_A_KIND = 16
 _MOST_PEAKS = 40  # each is a window, and so has a row for each stock
@@ -64,6 +65,28 @@ def windows_before(problem: Problem, deadline: int) -> Windows:
         return (*ticks, *(moments.covered(duration) for moments in spaced))
 
     return Windows([*(deadline - start for start in starts), *(moments.number for moments in spaced)], stay)
+
+
+def windows_of_waits(problem: Problem, latest_ends: list[float]) -> Windows:
+    """Stretches that begin at the peaks and outlast the waits, for jobs that each have a latest end."""
+    heads = earliest_starts(problem)
+    waits = (
+        end - head - d for end, head, d in zip(latest_ends, heads, least_durations(problem), strict=True)
+    )
+    longest = max(1, *waits)
+    peaks = peak_moments(problem)[: _MOST_PEAKS // len(_STRETCHES)]
+    spans = [(peak, peak + int(times * longest)) for peak in peaks for times in _STRETCHES]
+
+    def stay(job: int, duration: int) -> Stay:
+        first_end = heads[job] + duration
+        last_start = int(latest_ends[job]) - duration
+        if last_start < heads[job]:
+            return None
+        return tuple(
+            max(0, min(duration, to - since, first_end - since, to - last_start)) for since, to in spans
+        )
+
+    return Windows([to - since for since, to in spans], stay)
 
 
 def windows_at_peaks(problem: Problem) -> Windows:

@@ -5,7 +5,7 @@ That is what lets a refutation hold for all smaller sizes, and models/sizing.md 
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import ROUND_FLOOR, Decimal
 from fractions import Fraction
 from functools import partial
@@ -47,6 +47,8 @@ class Dimension:
         is_exhaustive: whether no legal size does better than the last.
         adds_nodes: whether sizes differ in their nodes, and not only in amounts.
         pooled: for the total memory, the part of it that lies in the pools.
+        host_weights: if hosts may differ in memory, today's proportions. `build` then gives every host all
+            of the hosts' part, which `unequal_hosts` divides.
         build: the data centre of a size.
     """
 
@@ -62,6 +64,7 @@ class Dimension:
     is_exhaustive: bool = True
     adds_nodes: bool = False
     pooled: Decimal | None = None
+    host_weights: tuple[int, ...] = ()
 
     def datacenter(self, steps: int) -> Datacenter:
         """The data centre of this many steps."""
@@ -128,10 +131,10 @@ def with_values(site: Datacenter, field: str, values: dict[str, Decimal]) -> Dat
     return site.replace(pools=changed(site.pools), switches=changed(site.switches))
 
 
-def total_memory(instance: Instance, pooled: Decimal, step: Step) -> Dimension:
+def total_memory(instance: Instance, pooled: Decimal, step: Step, equal_hosts: bool) -> Dimension:
     """The total memory, of which the part `pooled` lies in the pools, in proportion to their size.
 
-    The hosts share the rest in proportion to their memory today, or else to their cores.
+    With `equal_hosts`, the hosts share the rest in proportion to their memory today, or else to their cores.
     """
     site = instance.datacenter
     hosts = pools_of(site, "cpu")
@@ -143,6 +146,10 @@ def total_memory(instance: Instance, pooled: Decimal, step: Step) -> Dimension:
     smallest = min(portion for portion in (*local.values(), *remote.values()) if portion)
     enough = ceil((_total_demand(instance, "memory") + THOUSANDTH) / smallest / amount)
     last = min(enough, int(MAX_AMOUNT // amount))
+    host_weights: tuple[int, ...] = ()
+    if not equal_hosts and len(hosts) > 1:
+        host_weights = tuple(round(portion * 10**9) for portion in local.values())
+        local = dict.fromkeys(local, 1 - pooled)
 
     def build(total: Decimal) -> Datacenter:
         def amounts(portions: dict[str, Decimal]) -> dict[str, Decimal]:
@@ -153,9 +160,8 @@ def total_memory(instance: Instance, pooled: Decimal, step: Step) -> Dimension:
         return with_values(with_values(site, "local_memory", amounts(local)), "capacity", amounts(remote))
 
     present = min(last, ceil(today / amount))
-    return Dimension(
-        "total memory", "GB", amount, 1, today, 0, present, last, build, last == enough, pooled=pooled
-    )
+    dimension = Dimension("total memory", "GB", amount, 1, today, 0, present, last, build, last == enough)
+    return replace(dimension, pooled=pooled, host_weights=host_weights)
 
 
 def _step_of(step: Step, measure: Measure, default: int = 1) -> Decimal:

@@ -1,40 +1,45 @@
 """`size`: the least hardware on which each method meets a requirement. models/sizing.md has the proofs."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
+from math import ceil, floor
+from typing import NamedTuple
 
 import pandas as pd
 
 from ddcopt.backends.run import Options, Progress, Run
 from ddcopt.backends.signals import stop_signals
+from ddcopt.bounds.critical_path import least_durations
 from ddcopt.catalog import Source
 from ddcopt.comparing.choices import Criterion, Methods, is_optimiser, name_methods, rule_sets
 from ddcopt.comparing.instance_runs import Entry, InstanceRuns, entries_of
 from ddcopt.datacenters import DatacenterSource, load_on, warn_of_jobs_left_out
 from ddcopt.errors import InputError, MethodRefused, PolicyError
-from ddcopt.formats.quantities import FRACTION, quantity
 from ddcopt.heuristics.orders import OrderChoice
 from ddcopt.methods.checkpoints import Checkpoints, stoppable
 from ddcopt.methods.deadlines import deadline_above, read_deadline
 from ddcopt.methods.lookup import Method, find_method
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, available_cores, check_options
-from ddcopt.objectives import BLOCKING, MAKESPAN
-from ddcopt.objectives.question import Question
-from ddcopt.planning.dimensions import Step, find_dimension, pools_of, total_memory
+from ddcopt.objectives import BLOCKING, FLOW, MAKESPAN
+from ddcopt.objectives.question import Question, Transformation
+from ddcopt.planning.dimensions import Dimension, Step, find_dimension, pools_of, total_memory
 from ddcopt.planning.isolation import isolated_policy
+from ddcopt.planning.requirement import Limits, Requirement, Wait, fraction_of, ticks_of
+from ddcopt.planning.scarcity import placeable_part
 from ddcopt.planning.size_searches import Narrowing, Scan, SizeSearch
 from ddcopt.planning.size_table import size_table
-from ddcopt.planning.sizes import Requirement, Sizes
+from ddcopt.planning.sizes import Rows, Sizes, rebooked
 from ddcopt.problem.datacenter import Datacenter
-from ddcopt.problem.fields import ZERO, exact_number
+from ddcopt.problem.fields import ZERO
 from ddcopt.problem.instance import Instance
-from ddcopt.problem.result import Result
-from ddcopt.problem.rounding import with_parts
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.rounding import changed_job, with_parts
+from ddcopt.problem.tables import Problem, rows_of
+from ddcopt.problem.waits import time_text
 from ddcopt.simulation.rules import QueueRules
 
 Turn = Callable[[SizeSearch, int], AbstractContextManager[None]]
@@ -57,9 +62,12 @@ def size(
     within: float | str | None = None,
     no_wait: bool = False,
     blocking: float | str | None = None,
+    mean_wait: Wait = None,
+    max_wait: Wait = None,
     methods: Methods = None,
     step: Step = None,
     pooling: bool | Iterable[float | str] = False,
+    equal_hosts: bool = False,
     datacenter: DatacenterSource | None = None,
     curve: bool = False,
     time_limit: float = DEFAULT_TIME_LIMIT,
@@ -75,21 +83,25 @@ def size(
 ) -> pd.DataFrame:
     """The least hardware on which each method meets a requirement. docs/sizing.md explains the columns.
 
-    Give exactly one of `finish_by`, `within`, `no_wait` and `blocking`. Ctrl-C, SIGTERM or SIGHUP returns
-    the intervals so far, with `attrs["interrupted"]` set.
+    Give `no_wait` or `blocking`, or else any of `mean_wait`, `max_wait`, and `finish_by` or `within`. Ctrl-C,
+    SIGTERM or SIGHUP returns the intervals so far, with `attrs["interrupted"]` set.
 
     Args:
         what: a kind of pool, "local_memory", "hosts" (in each rack), "racks", "bandwidth" (of every limited
             uplink), or "bandwidth:X" for the uplinks of a kind, of a level of switches or of one node.
         finish_by: the tick by which the last job must end, or a time such as "1h".
         within: the makespan may be this fraction (0.05 or "5%") longer than the best that the methods find
-            on today's hardware, counted from the first release.
+            on today's hardware, counted from the first release. Where releases differ, so may the mean flow
+            time.
         no_wait: every job must start at its release.
         blocking: each job starts at its release or is dropped, and at most this fraction may be.
+        mean_wait, max_wait: the most that the jobs may wait on average, and that any may, in ticks or as a
+            time such as "10min". Running slower than any size would allow counts as waiting.
         methods: as for `compare`; by default all policies and "auto".
         step: sizes are multiples of it, such as 32 or "32GB"; by default 1, or for `pooling` 1 GB a host.
         pooling: size the total memory instead, with no pool and with each of these parts of it in the pools.
             True stands for 10%, 25% and 50%.
+        equal_hosts: for `pooling`, the hosts' memory keeps today's proportions.
         datacenter: the hardware to start from, instead of the instance's own.
         curve: spend a quarter of the time on sizes far from the answer, for `reports.plot_size`.
         time_limit: wall seconds for everything.
@@ -100,8 +112,16 @@ def size(
     """
     options = Options(time_limit, available_cores() if workers is None else workers, seed, solver=solver)
     check_options(options)
-    if [finish_by is not None, within is not None, bool(no_wait), blocking is not None].count(True) != 1:
-        raise InputError("give exactly one requirement: --finish-by, --within, --no-wait or --blocking")
+    limits_waits = mean_wait is not None or max_wait is not None
+    drops_jobs = no_wait or blocking is not None
+    given = [finish_by is not None, within is not None, bool(no_wait), blocking is not None].count(True)
+    if given > 1 or (drops_jobs if limits_waits else not given):
+        raise InputError(
+            "give exactly one requirement: --finish-by, --within, --no-wait or --blocking; "
+            "--mean-wait and --max-wait may stand alone, or beside one of the first two"
+        )
+    if equal_hosts and pooling is False:
+        raise InputError("--equal-hosts goes with --pooling")
     today = load_on(instance, datacenter)
     if datacenter is None:
         warn_of_jobs_left_out(today)
@@ -113,8 +133,8 @@ def size(
         raise InputError(f"pooling sizes the total memory, and cannot size {what!r}")
     else:
         instance = _with_all_shares(today)
-        dimensions = [total_memory(instance, part, step) for part in _pooled_parts(pooling)]
-    objective = BLOCKING if no_wait or blocking is not None else MAKESPAN
+        dimensions = [total_memory(instance, part, step, equal_hosts) for part in _pooled_parts(pooling)]
+    objective = BLOCKING if drops_jobs else MAKESPAN
     objective.require_valid(instance)
     rules, *other_rules = rule_sets(order, queue, durations, objective)
     if other_rules:
@@ -122,7 +142,16 @@ def size(
     listed = entries_of(name_methods(methods), [rules], objective, isolate)
     deadline = read_deadline(instance, finish_by)
     if within is not None:
-        deadline = Fraction(_fraction_of(within, "within", most=1000))
+        deadline = Fraction(fraction_of(within, "within", most=1000))
+    limits = Limits(
+        mean_wait=ticks_of(mean_wait, "--mean-wait", today), max_wait=ticks_of(max_wait, "--max-wait", today)
+    )
+    waits = {"the mean wait is at most": limits.mean_wait, "no job waits more than": limits.max_wait}
+    clauses = [
+        f"{words} {time_text(ticks * float(today.tick))}"
+        for words, ticks in waits.items()
+        if ticks is not None
+    ]
     baseline = None
     with stop_signals(), ExitStack() as children:
         chosen = {
@@ -131,20 +160,25 @@ def size(
             else isolated_policy(entry, children)
             for entry in listed
         }
-        if isinstance(deadline, Fraction):
-            baseline = _best_today(today, listed, options, progress)
-            requirement = _deadline_within(deadline, baseline, today)
-        elif deadline is not None:
-            requirement = Requirement(Question(target=deadline), f"the last job ends by {deadline:,}")
-        else:
-            requirement = _blocking_within(_fraction_of(blocking or 0, "blocking", most=1), len(today.jobs))
         curve = curve and pooling is False
         seconds = time_limit - min(time_limit / 4, _CHECKING_SECONDS_PER_JOB * len(today.jobs))
         # This run has no jobs of its own. The runs at each size share its deadline and its interruption.
         whole = Run(Problem(with_parts(today, ())), options, started=started)
         whole.deadline = started + seconds * (1 - _CURVE_SHARE * curve)
-        if baseline is not None and baseline.stop_reason == "interrupted":
-            whole.interrupt()
+        if isinstance(deadline, Fraction):
+            baseline = _baseline(today, deadline, listed, chosen, whole, progress)
+            limits = limits._replace(deadline=baseline.deadline, total_flow=baseline.total_flow)
+            clauses.insert(0, baseline.text)
+        elif deadline is not None:
+            limits = limits._replace(deadline=deadline)
+            clauses.insert(0, f"the last job ends by {deadline:,}")
+        elif drops_jobs:
+            rate = fraction_of(blocking or 0, "blocking", most=1)
+            limits = Limits(most_dropped=int(rate * len(today.jobs)))
+            blocked = f"at most {limits.most_dropped:,} of {len(today.jobs):,} jobs are blocked"
+            clauses = [f"{blocked} ({float(rate * 100):g}%)" if rate else "no job waits"]
+        shortest = _shortest_durations(instance, dimensions)
+        requirement = Requirement(instance, limits, shortest, " and ".join(clauses))
         searches: list[SizeSearch] = []
         for dimension in dimensions:
             searches += _searches(
@@ -157,7 +191,7 @@ def size(
         with stoppable(table, checkpoint) as work, whole.catching_ctrl_c():
             for search in searches:
                 if baseline is not None and isinstance(search, Narrowing):
-                    search.offer(search.sizes.dimension.present, baseline.schedule)
+                    search.offer(search.sizes.dimension.present, baseline.rows)
             turn = partial(_turn, progress, work)
             _take_turns(searches, turn)
             if curve:
@@ -166,28 +200,15 @@ def size(
         return work.final
 
 
-def _fraction_of(given: float | str, option: str, most: int) -> Decimal:
-    """A fraction such as 0.05 or "5%"."""
-    try:
-        return exact_number(quantity(given, FRACTION) if isinstance(given, str) else given, most)
-    except ValueError as error:
-        raise InputError(f"{option} is a fraction such as 0.05 or 5%, and {given!r} {error}") from None
-
-
-def _deadline_within(slowdown: Fraction, today: Result, instance: Instance) -> Requirement:
-    """The deadline that lies this much above the makespan on today's hardware."""
-    assert today.makespan is not None
-    tick = deadline_above(instance, today.makespan, slowdown)
-    best = "optimum" if today.status == "optimal" else "best known makespan"
-    words = f"within {float(slowdown * 100):g}% of today's {best}, {today.makespan:,}"
-    return Requirement(Question(target=tick), f"the last job ends by {tick:,} ({words})")
-
-
-def _blocking_within(rate: Decimal, jobs: int) -> Requirement:
-    """Each job starts at its release, but for at most this fraction of them, which never run."""
-    most = int(rate * jobs)
-    text = f"at most {most:,} of {jobs:,} jobs are blocked ({float(rate * 100):g}%)"
-    return Requirement(Question(BLOCKING, target=most), text if rate else "no job waits")
+def _shortest_durations(instance: Instance, dimensions: list[Dimension]) -> list[int]:
+    """By job, the least at any size. One value for all sizes keeps a wait from rising with the hardware."""
+    durations = defaultdict(list)
+    for dimension in dimensions:
+        site = dimension.datacenter(dimension.present if dimension.adds_nodes else dimension.last)
+        problem = placeable_part(Problem(with_parts(instance, instance.jobs, site)))
+        for job, ticks in zip(problem.jobs, least_durations(problem), strict=True):
+            durations[job.name].append(ticks)
+    return [min(durations[job.name], default=ceil(job.work)) for job in instance.jobs]
 
 
 def _pooled_parts(pooling: bool | float | Iterable[float | str]) -> list[Decimal]:
@@ -195,7 +216,7 @@ def _pooled_parts(pooling: bool | float | Iterable[float | str]) -> list[Decimal
     given: Iterable[float | str] = _POOLED_PARTS
     if pooling is not True:
         given = pooling if isinstance(pooling, Iterable) and not isinstance(pooling, str) else [pooling]
-    parts = sorted({ZERO, *(_fraction_of(part, "the pooled part", most=1) for part in given)})
+    parts = sorted({ZERO, *(fraction_of(part, "the pooled part", most=1) for part in given)})
     if len(parts) < 2:
         raise InputError("pooling needs a pooled part of the memory above 0, such as 0.25")
     return parts
@@ -216,18 +237,64 @@ def _with_all_shares(instance: Instance) -> Instance:
     return instance.replace(datacenter=site.replace(remote_shares=shares))
 
 
-def _best_today(
+class _Baseline(NamedTuple):
+    """The limits that `within` sets, in words too, and a schedule on today's hardware that keeps them."""
+
+    deadline: int
+    total_flow: int | None
+    text: str
+    rows: Rows
+
+
+def _baseline(
+    today: Instance,
+    slowdown: Fraction,
+    listed: list[Entry],
+    methods: dict[str, Method],
+    whole: Run,
+    progress: Callable[[Progress], None] | None,
+) -> _Baseline:
+    """The best makespan on today's hardware and, where releases differ, the best flow by the deadline."""
+    has_arrivals = len({job.release for job in today.jobs}) > 1
+    share = _TODAY_SHARE * whole.options.time_limit
+    end = time.monotonic() + share
+    runs = _runs_today(today, listed, whole, share / (1 + has_arrivals), progress)
+    best = runs.in_time()[0]
+    deadline = deadline_above(today, best.makespan, slowdown)
+    within = f"within {float(slowdown * 100):g}% of today's"
+    known = "optimum" if runs.known.under(None).proven else "best known makespan"
+    text = f"the last job ends by {deadline:,} ({within} {known}, {best.makespan:,})"
+    if not has_arrivals:
+        return _Baseline(deadline, None, text, best.result.schedule)
+    problem = Problem(with_parts(today, (changed_job(job, weight=1) for job in today.jobs)))
+    run = whole.inner(Transformation(problem, Question(FLOW, deadline)), end - time.monotonic())
+    for each in runs.in_time(deadline):
+        run.offer_schedule(rebooked(problem, each.result.schedule))
+    with whole.catching_ctrl_c():
+        for method in methods.values():
+            if not method.is_policy and not run.should_stop():
+                with suppress(MethodRefused):
+                    method.run(run)
+    schedule, flow = run.best()
+    most = floor(flow * (1 + slowdown))
+    limit, reached = (time_text(total / len(schedule) * float(today.tick)) for total in (most, flow))
+    known = "optimum" if run.lower_bound == flow else "best known"
+    text += f" and the mean flow time is at most {limit} ({within} {known}, {reached})"
+    return _Baseline(deadline, most, text, rows_of(problem, schedule))
+
+
+def _runs_today(
     instance: Instance,
     listed: list[Entry],
-    options: Options,
+    whole: Run,
+    share: float,
     progress: Callable[[Progress], None] | None,
-) -> Result:
-    """The best result of the methods on today's hardware. An optimiser starts from the policies' best."""
-    share = _TODAY_SHARE * options.time_limit
+) -> InstanceRuns:
+    """Spend `share` seconds on today's hardware. An optimiser starts from the policies' best."""
+    options = whole.options
     end = time.monotonic() + share
     settings = {"workers": options.workers, "seed": options.seed, "solver": options.solver}
     runs = InstanceRuns(instance, Criterion(), settings, progress, lambda: None)
-    stop_reason = "finished"
     try:
         for entry in sorted(listed, key=lambda entry: is_optimiser(entry.method)):
             if runs.known.under(None).proven:
@@ -239,13 +306,12 @@ def _best_today(
     except KeyboardInterrupt:
         if not runs.in_time():
             raise
-        stop_reason = "interrupted"
+        whole.interrupt()
     if not runs.in_time():
         raise InputError(
             f"{instance.name}: --within needs a schedule on today's hardware, but: {runs.made[0][1].reason}"
         )
-    status = "optimal" if runs.known.under(None).proven else "feasible"
-    return runs.in_time()[0].result.replace(status=status, stop_reason=stop_reason)
+    return runs
 
 
 def _searches(sizes: Sizes, methods: dict[str, Method], seconds: float) -> list[SizeSearch]:

@@ -4,7 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from bisect import insort
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, pairwise
 from math import ceil
 from typing import Any, NamedTuple
@@ -18,14 +18,16 @@ from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.errors import PolicyError, UnsoundResult
 from ddcopt.methods.lookup import Method
 from ddcopt.methods.search import why_not_searchable
+from ddcopt.objectives import MAKESPAN
 from ddcopt.objectives.makespan import first_release
 from ddcopt.objectives.question import LEAST_MAKESPAN, Question
+from ddcopt.planning import unequal_hosts
 from ddcopt.planning.sizes import Rows, Sizes, Witness, rebooked, refute_target
 from ddcopt.problem.classes import OutOfTime
 from ddcopt.problem.clock import Clock, on_clock
 from ddcopt.problem.placements import placements_of
-from ddcopt.problem.rounding import Rounding
-from ddcopt.problem.tables import Booking, Problem, rows_of
+from ddcopt.problem.rounding import Rounding, with_parts
+from ddcopt.problem.tables import Booking, Problem, Schedule, rows_of
 from ddcopt.problem.topology import Topology
 
 _FIRST_EFFORT = 1 / 16  # of the method's time, for one size
@@ -101,7 +103,7 @@ class Narrowing(SizeSearch):
         self._undecided: set[int] = set()  # in runs of `_effort` seconds
         jobs = len(self.sizes.instance.jobs)
         self._effort = min(self.budget / 4, max(self.budget * _FIRST_EFFORT, jobs * _SECONDS_PER_JOB))
-        self._runs_refute = jobs <= _MOST_JOBS_TO_REFUTE
+        self._runs_refute = jobs <= _MOST_JOBS_TO_REFUTE or self.sizes.requirement.objective.cost is not None
         self._reach = 1  # the most steps above a size that fell short at which the next schedule is sought
 
     @property
@@ -122,7 +124,7 @@ class Narrowing(SizeSearch):
             steps = self._next_size()
             yield steps
             if self.low <= steps < self._high:
-                self._ask(steps, self.sizes.requirement.question, self._effort)
+                self._ask(steps, self._effort)
 
     def _can_descend(self) -> bool:
         sizes = self.sizes
@@ -130,7 +132,8 @@ class Narrowing(SizeSearch):
             return False
         from ddcopt.search.readiness import kernels_ready  # numba is slow to load
 
-        return not sizes.dimension.adds_nodes and not sizes.objective.drops_jobs and kernels_ready()
+        only_amounts_vary = not (sizes.dimension.adds_nodes or sizes.dimension.host_weights)
+        return only_amounts_vary and sizes.requirement.objective is MAKESPAN and kernels_ready()
 
     def _descend(self) -> Iterator[int]:
         """Find prices at the capacity LP's bound, which steer one local search that lowers the size."""
@@ -163,7 +166,7 @@ class Narrowing(SizeSearch):
             layout = Layout(bounds, run.should_stop, capacity_varies=True)
             search = CapacitySearch(
                 layout,
-                sizes.limit - clock.origin,
+                sizes.requirement.limit - clock.origin,
                 lambda steps: Topology(sizes.datacenter(steps)).capacity,
                 candidates,
                 np.random.default_rng(run.options.seed),
@@ -184,9 +187,9 @@ class Narrowing(SizeSearch):
     def _refute_by(self, certificate: Mapping[str, Any]) -> None:
         """Prices that refute one size often refute the next few too, which is much quicker to verify."""
         sizes = self.sizes
-        if certificate["bound"] <= sizes.limit:
+        if certificate["bound"] <= sizes.requirement.limit:
             return
-        claim = {**certificate, "bound": sizes.limit + 1}
+        claim = {**certificate, "bound": sizes.requirement.limit + 1}
         survivor = self._high
         jump = 2 * ceil(_FIRST_JUMP * self.low)
         while survivor - self.low > _FINEST_JUMP * self.low and not sizes.whole.should_stop():
@@ -206,7 +209,7 @@ class Narrowing(SizeSearch):
                     sizes.relax(steps, 2 * self._effort)
                 if self.best is None and self.low <= steps:
                     yield steps
-                    self._ask(steps, sizes.requirement.question, self._effort)
+                    self._ask(steps, self._effort)
             if self.best is None:
                 self._try_harder()
 
@@ -218,17 +221,16 @@ class Narrowing(SizeSearch):
         survivor = self._high
         yield survivor - 1
         sizes.relax(survivor - 1, 2 * self._effort)
-        seconds = _BOUND_SHARE * self.budget
+        question = sizes.requirement.questions[0]
+        seconds = _BOUND_SHARE * self.budget if question.cost is None else 0  # a run bounds a sum as soon
         jump = ceil(_FIRST_JUMP * survivor)
         while seconds > 0 and min(survivor, self._high) - self.low > _FINEST_JUMP * survivor:
             steps = min(self.low + jump - 1, (self.low + min(survivor, self._high)) // 2)
             yield steps
-            run = sizes.new_run(
-                sizes.problem(steps), sizes.requirement.question, min(self._effort, seconds / 2)
-            )
+            run = sizes.new_run(sizes.relaxation(steps), question, min(self._effort, seconds / 2))
             if sizes.cannot_place(steps) or refute_target(run):
                 self._refute(steps)
-                self.trials.append(Trial(steps, None, run.lower_bound))
+                self._note_trial(steps, run)
                 jump *= 3
             else:
                 survivor = steps
@@ -253,40 +255,102 @@ class Narrowing(SizeSearch):
         self._undecided.clear()
 
     def try_size(self, steps: int, seconds: float) -> None:
-        self._ask(steps, Question(self.sizes.objective), seconds)
+        self._ask(steps, seconds, stops_at_limit=False)
 
-    def _ask(self, steps: int, question: Question, seconds: float) -> None:
-        """Run the method at one size, from the best schedule of any size up to it."""
+    def _ask(self, steps: int, seconds: float, stops_at_limit: bool = True) -> None:
+        """Seek a schedule that will do at one size, or a refutation."""
         sizes = self.sizes
         if sizes.cannot_place(steps):
             self._refute(steps)
             return
-        run = sizes.new_run(sizes.problem(steps), question, seconds)
-        smaller = [found for size, found in self._schedules.items() if size <= steps]
-        if smaller:
-            run.offer_schedule(rebooked(run.problem, min(smaller, key=lambda found: found[0])[1]))
-        nearest = min(self._schedules, key=lambda size: abs(size - steps), default=None)
-        run.similar_rows = () if nearest is None else self._schedules[nearest][1]
-        self.method.run(run)
-        self.trials.append(Trial(steps, run.value, run.lower_bound))
         self._undecided.add(steps)
-        if (run.lower_bound or 0) > sizes.limit:
+        if sizes.dimension.host_weights:
+            self._ask_unequal_hosts(steps, seconds)
+        else:
+            run = self._answer(steps, sizes.problem(steps), seconds, stops_at_limit)
+            self._note_trial(steps, run)
+            self._take_schedule(steps, run)
+            self._take_bound(steps, run)
+        if steps < self._high:
+            self._reach *= 2
+
+    def _ask_unequal_hosts(self, steps: int, seconds: float) -> None:
+        """A bound on one division of the hosts' memory says nothing of the others."""
+        sizes = self.sizes
+        candidates = list(sizes.candidates(steps))
+        for candidate in candidates:
+            self._take_schedule(steps, self._answer(steps, candidate, seconds / len(candidates)))
+            if self._high <= steps or sizes.whole.should_stop():
+                return
+        if unequal_hosts.is_small(sizes.problem(steps)):
+            run = sizes.new_run(sizes.problem(steps), LEAST_MAKESPAN, seconds)
+            schedule, is_refuted = unequal_hosts.decide(run, sizes.requirement)
+            if schedule is not None:
+                self._checked(self.offer(steps, rows_of(run.problem, schedule)))
+            if is_refuted:
+                self._refute(steps)
+        elif sizes.requirement.objective.cost is not None:
+            self._take_bound(steps, self._answer(steps, sizes.relaxation(steps), seconds / 2))
+
+    def _answer(self, steps: int, problem: Problem, seconds: float, stops_at_limit: bool = True) -> Run:
+        """Put the questions to the method, up to one that is refuted. Gives the last run.
+
+        Each run starts from the schedule of the last, and from those of the sizes up to this one. If a
+        question stays open, the last one is asked without the other limits, since it may still be refuted.
+        """
+        sizes = self.sizes
+        questions = list(sizes.requirement.questions)
+        if not stops_at_limit:
+            questions[-1] = replace(questions[-1], target=None)
+        smaller = [found for size, found in self._schedules.items() if size <= steps]
+        starts: list[Schedule] = []
+        if smaller and not sizes.dimension.host_weights:
+            starts.append(rebooked(problem, min(smaller, key=lambda found: found[0])[1]))
+        nearest = min(self._schedules, key=lambda size: abs(size - steps), default=None)
+        end = time.monotonic() + seconds
+        while True:
+            question = questions.pop(0)
+            run = sizes.new_run(problem, question, (end - time.monotonic()) / (2 if questions else 1))
+            for schedule in starts:
+                run.offer_schedule(schedule)
+            run.similar_rows = () if nearest is None else self._schedules[nearest][1]
+            if not run.is_answered:
+                self.method.run(run)
+            if not questions or run.misses_target:
+                return run
+            if run.is_answered:
+                starts.append(run.best()[0])
+            else:
+                questions = [Question(questions[-1].objective, target=questions[-1].target)]
+
+    def _note_trial(self, steps: int, run: Run) -> None:
+        if run.objective is self.sizes.requirement.objective:
+            self.trials.append(Trial(steps, run.value, run.lower_bound))
+
+    def _take_schedule(self, steps: int, run: Run) -> None:
+        requirement = self.sizes.requirement
+        if run.value is None or run.objective is not requirement.objective:
+            return
+        if requirement.questions[-1].allows(run.problem, run.best()[0]):
+            self._schedules[steps] = run.value, rows_of(run.problem, run.best()[0])
+            if run.value <= requirement.limit:
+                self._checked(self.offer(steps, self._schedules[steps][1]))
+
+    def _take_bound(self, steps: int, run: Run) -> None:
+        requirement = self.sizes.requirement
+        if run.misses_target or (
+            run.objective is requirement.objective and (run.lower_bound or 0) > requirement.limit
+        ):
             self._refute(steps)
             self._runs_refute = True
-        if run.value is not None:
-            self._schedules[steps] = run.value, rows_of(run.problem, run.best()[0])
-        if run.value is None or run.value > sizes.limit:
-            self._reach *= 2
-        else:
-            self._checked(self.offer(steps, self._schedules[steps][1]))
 
     def offer(self, steps: int, rows: Rows) -> Witness | None:
         """Keep a schedule at the least size that holds it. Gives None if it will not do at `steps`."""
         found = self.sizes.least_witness(steps, rows, self.name)
         if found is not None and found.steps < self._high:
             self.best = found
-            self._schedules[found.steps] = found.result.value or 0, found.result.schedule
-            self.trials.append(Trial(found.steps, found.result.value))
+            self._schedules[found.steps] = found.value, found.result.schedule
+            self.trials.append(Trial(found.steps, found.value))
             self.require_sound()
         return found
 
@@ -327,6 +391,8 @@ class Scan(SizeSearch):
     @property
     def least_possible(self) -> int:
         """The least size that is not refuted, and at which the policy has not been seen to fail."""
+        if self.sizes.dimension.host_weights:  # it might not fail with another division of the memory
+            return self.low
         return next(steps for steps in count(self.low) if self._would_do.get(steps, True))
 
     @property
@@ -377,26 +443,32 @@ class Scan(SizeSearch):
         if steps in self._would_do:
             return
         value = None
+        would_do = False
         if sizes.cannot_place(steps):
             sizes.low = max(sizes.low, steps + 1)
-        else:
+        for candidate in sizes.candidates(steps) if not sizes.cannot_place(steps) else ():
+            # A policy's order may go by the jobs' own weights and due times.
+            problem = Problem(with_parts(candidate.instance, sizes.instance.jobs))
             run = sizes.new_run(
-                sizes.problem(steps), Question(sizes.objective), max(self.budget, sizes.whole.time_left / 2)
+                problem, Question(sizes.objective), max(self.budget, sizes.whole.time_left / 2)
             )
             with stop_signals():  # a user's code never asks whether to stop, so a stop must raise
                 self.method.run(run)
-            value = run.value
-            if value is None and sizes.whole.should_stop():
+            if run.schedule is None and sizes.whole.should_stop():
                 return
-            if value is None:
+            if run.schedule is None:
                 raise PolicyError(f"one run took over {run.options.time_limit:.3g} s, more than its share")
-            if value <= sizes.limit and (self.best is None or steps <= self.best.steps):
-                self._keep(steps, run)
-        self._would_do[steps] = value is not None and value <= sizes.limit
+            value = sizes.requirement.value(run.schedule)
+            if would_do := sizes.requirement.is_met(run.schedule):
+                if self.best is None or steps <= self.best.steps:
+                    self._keep(steps, run)
+                break
+        self._would_do[steps] = would_do
         insort(self.trials, Trial(steps, value))
 
     def _keep(self, steps: int, run: Run) -> None:
-        found = self._checked(self.sizes.witness(steps, rows_of(run.problem, run.best()[0]), self.name))
+        rows = rows_of(run.problem, run.best()[0])
+        found = self._checked(self.sizes.witness(steps, run.problem, rows, self.name))
         self.best = found._replace(result=found.result.replace(rescued=run.rescued, options=run.details))
         for optimiser in self.optimisers:
             if optimiser.best is None or steps < optimiser.best.steps:

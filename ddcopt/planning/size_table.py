@@ -3,19 +3,22 @@
 from collections.abc import Iterator
 from functools import partial
 from math import inf, isfinite, isnan, nan
+from statistics import fmean, median
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ddcopt.comparing.gaps import gap_text
 from ddcopt.planning.dimensions import pools_of
 from ddcopt.planning.size_searches import Narrowing, Scan, SizeSearch
 from ddcopt.problem.instance import Instance
+from ddcopt.problem.waits import time_text
 
 _COLUMNS = [
     *("method", "status", "capacity", "capacity_bound", "total", "total_bound", "today", "saving_min"),
-    *("saving_max", "excess_min", "excess_max", "makespan", "dropped", "fails_again", "untried", "seconds"),
-    *("reason", "sized_instance", "result"),
+    *("saving_max", "excess_min", "excess_max", "makespan", "dropped", "mean_wait", "median_wait"),
+    *("p95_wait", "max_wait", "fails_again", "untried", "seconds", "reason", "sized_instance", "result"),
 ]
 _POOLING_COLUMNS = ["pooling_saving_min", "pooling_saving_max"]
 
@@ -51,8 +54,10 @@ def size_table(
         "step": float(dimension.step),
         "copies": dimension.copies,
         "requirement": sizes.requirement.text,
-        "objective": sizes.objective.name,
-        "limit": sizes.limit,
+        "objective": sizes.requirement.objective.name,
+        "limit": sizes.requirement.limit,
+        "flow_without_waits": sizes.requirement.flow_without_waits,
+        "tick": float(today.tick),
         "jobs": len(today.jobs),
         "trials": trials,
         "notes": notes,
@@ -108,6 +113,9 @@ def _row(search: SizeSearch, peers: list[SizeSearch]) -> dict[str, Any]:
             row["status"] = "optimal"
     if best is not None:
         row |= {"makespan": best.result.makespan, "dropped": len(best.result.dropped)}
+        waits = best.waits or [0]
+        row |= {"mean_wait": fmean(waits), "median_wait": median(waits), "max_wait": max(waits)}
+        row["p95_wait"] = np.percentile(waits, 95, method="inverted_cdf")
     elif search.low <= dimension.last:
         row["reason"] = search.failure or _why_not_found(search)
     elif dimension.is_exhaustive:
@@ -128,9 +136,17 @@ def _why_not_found(search: SizeSearch) -> str:
     if not runs:
         return "the time ran out"
     largest = search.sizes.dimension.text(max(runs)[0])
-    verb = "dropped" if search.sizes.objective.drops_jobs else "ended at"
+    requirement = search.sizes.requirement
     best = min(value for _, value in runs)
-    return f"no size that was tried would do, up to {largest}; the best run {verb} {best:,}"
+    text = f"no size that was tried would do, up to {largest}"
+    if requirement.objective.cost is None:
+        return (
+            f"{text}; the best run {'dropped' if requirement.objective.drops_jobs else 'ended at'} {best:,}"
+        )
+    if requirement.objective.name == "flow" and best > requirement.limit:
+        mean_wait = (best - requirement.flow_without_waits) / len(requirement.problem.jobs)
+        return f"{text}; the least mean wait was {time_text(mean_wait * float(search.sizes.instance.tick))}"
+    return text
 
 
 def _notes(searches: list[SizeSearch], today: Instance, is_relative: bool) -> Iterator[str]:
@@ -148,7 +164,7 @@ def _notes(searches: list[SizeSearch], today: Instance, is_relative: bool) -> It
     a_policy_missed = any(isinstance(search, Scan) and search.best is None for search in searches)
     if is_relative and a_policy_missed and len({search.name for search in searches}) > 1:
         yield (
-            "The deadline follows the best of the methods. To hold a policy to its own makespan on "
+            "The limits follow the best of the methods. To hold a policy to its own result on "
             "today's hardware, list it alone."
         )
     rescued = dict.fromkeys(search.name for search in searches if search.best and search.best.result.rescued)

@@ -23,6 +23,12 @@ from ddcopt.problem.topology import NONE, Topology, in_kind_order
 from ddcopt.reports.style import FIRST_COLOUR, LINE_COLOURS, PALETTE, as_text, drawing
 
 _MOST_MARKERS = 40  # on one curve; more would hide it
+_SIZE_CURVES = {
+    "blocking": "jobs blocked",
+    "makespan": "makespan (ticks)",
+    "flow": "mean wait (ticks)",
+    "tardiness": "all waiting beyond the limit (ticks)",
+}
 
 _MOST_ROWS = 48  # of the tree; a switch shows fewer of its children until it fits
 _ROW_INCHES = 0.48
@@ -149,7 +155,9 @@ def _draw_curves(axes: Axes, table: pd.DataFrame) -> None:
     trials = pd.DataFrame(facts["trials"], columns=["method", "capacity", "value", "bound"])
     trials = trials.astype({"capacity": float, "value": float, "bound": float})
     is_blocking = facts["objective"] == "blocking"
-    scale = 1 / max(1, facts["jobs"]) if is_blocking else 1
+    scale = 1 / max(1, facts["jobs"]) if facts["objective"] in ("blocking", "flow") else 1
+    origin = facts["flow_without_waits"] if facts["objective"] == "flow" else 0
+    trials[["value", "bound"]] -= origin
     answers = pd.concat([table.capacity, table.capacity_bound, table.fails_again]).replace(np.inf, np.nan)
     today = table.today.iloc[0] / facts["copies"]
     most = answers.max()
@@ -159,7 +167,7 @@ def _draw_curves(axes: Axes, table: pd.DataFrame) -> None:
     optimisers = table[table.untried.isna()]
     if len(optimisers) and len(trials):
         last_refuted = min(optimisers.capacity_bound.max() - facts["step"], trials.capacity.max())
-        refutation = pd.DataFrame({"capacity": [last_refuted], "bound": [facts["limit"] + 1.0]})
+        refutation = pd.DataFrame({"capacity": [last_refuted], "bound": [facts["limit"] - origin + 1.0]})
         is_in_view = last_refuted >= trials.capacity.min()
         _draw_band(axes, pd.concat([trials, refutation]) if is_in_view else trials, scale)
     for name, style in _policies(table):
@@ -170,7 +178,7 @@ def _draw_curves(axes: Axes, table: pd.DataFrame) -> None:
         at_least_size = runs[runs.capacity == found.capacity]
         style["label"] = "_"  # the curve is in the legend already
         axes.plot(at_least_size.capacity, at_least_size.value * scale, markersize=8, **style)
-    limit = facts["limit"] * scale
+    limit = (facts["limit"] - origin) * scale
     axes.axhline(limit, color="black", linestyle="--", linewidth=1, label="requirement")
     if optimisers.capacity.notna().any():
         ends = [optimisers.capacity_bound.max(), optimisers.capacity.min()]
@@ -181,9 +189,7 @@ def _draw_curves(axes: Axes, table: pd.DataFrame) -> None:
     if left <= today <= right:
         axes.axvline(today, color="grey", linestyle=":", label="today")
     unit = f" ({as_text(facts['unit'])})" if facts["unit"] not in ("", "hosts", "racks") else ""
-    axes.set(
-        xlabel=as_text(facts["what"]) + unit, ylabel="jobs blocked" if is_blocking else "makespan (ticks)"
-    )
+    axes.set(xlabel=as_text(facts["what"]) + unit, ylabel=_SIZE_CURVES[facts["objective"]])
     axes.xaxis.set_major_locator(MaxNLocator(integer=facts["step"] % 1 == 0))
     axes.yaxis.set_major_formatter(PercentFormatter(1) if is_blocking else StrMethodFormatter("{x:,.15g}"))
 

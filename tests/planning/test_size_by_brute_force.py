@@ -11,10 +11,9 @@ import pytest
 import ddcopt
 from ddcopt import Instance
 from ddcopt.backends.run import Options, Run
-from ddcopt.objectives import BLOCKING, MAKESPAN
-from ddcopt.objectives.question import Question
 from ddcopt.planning.dimensions import find_dimension
-from ddcopt.planning.sizes import Requirement, Sizes
+from ddcopt.planning.requirement import Limits, Requirement
+from ddcopt.planning.sizes import Sizes
 from ddcopt.problem.tables import Problem
 from tests.support.admission import brute_force_admission
 from tests.support.brute_force import brute_force
@@ -86,12 +85,13 @@ def test_both_ends_are_the_least_size_that_brute_force_finds(what, mode):
 def test_the_lp_alone_refutes_no_size_that_would_do_and_most_that_would_not():
     refuted = too_small = 0
     for what in [*AMOUNTS, "hosts", "racks"]:
-        for mode, objective in [("finish_by", MAKESPAN), ("no_wait", BLOCKING), ("blocking", BLOCKING)]:
+        for mode in ["finish_by", "no_wait", "blocking"]:
             for seed in SEEDS if mode == "finish_by" else SEEDS[::2]:
                 instance, values, limit = case(seed, what, mode)
                 step = STEP if what in AMOUNTS else 1
                 dimension = find_dimension(instance, what, step)
-                requirement = Requirement(Question(objective, target=limit), "")
+                limits = Limits(deadline=limit) if mode == "finish_by" else Limits(most_dropped=limit)
+                requirement = Requirement(instance, limits, [0] * len(instance.jobs))
                 sizes = Sizes(instance, dimension, requirement, Run(Problem(instance), Options()))
                 sizes.relax(max(values) // step, 30)
                 assert all(value > limit for size, value in values.items() if size < sizes.low * step)
@@ -112,7 +112,7 @@ def test_pooling_finds_the_least_total_at_each_split(mode):
         demands = [{"cpu": 2, "memory": rng.choice([2, 4, 10])} for _ in range(3)]
         jobs = [{"name": f"j{n}", "work": 5, "sensitivity": 0.01, "demand": d} for n, d in enumerate(demands)]
         instance, limit = Instance(datacenter=site, jobs=jobs), 13 if mode == "finish_by" else 0
-        asked = {mode: limit or True}
+        asked = {mode: limit or True, "equal_hosts": True}
         table = ddcopt.size(instance, pooling=[0.25, 0.5], **asked, step=2, methods="auto", workers=1)
         for row in table.itertuples():
             part = Decimal(row.pooled)
