@@ -13,8 +13,10 @@ from ddcopt.cli.options import (
     CSV,
     DATACENTER,
     EFFORT,
+    FINISH_BY,
     INSTANCE,
     METHODS,
+    OBJECTIVE,
     QUEUE,
     SOLVER,
     argument,
@@ -43,18 +45,18 @@ _FRONTIER_PLOT = "frontier.png"
 
 @passes_on(
     more=option("F", "The fraction that an upgrade adds.", 0.1),
+    objective=OBJECTIVE,
+    finish_by=FINISH_BY,
     method=_METHOD,
     datacenter=DATACENTER,
     **_EFFORT,
 )
 def explain(instance: str = INSTANCE, **options: Any) -> None:
-    """Say what holds the makespan back, and what more of each kind would gain.
+    """Say what holds an objective back, and what more of each kind would gain.
 
     Example:
     ddcopt explain cxl-small --time-limit 10
     """
-    from ddcopt.comparing.gaps import gap_text, span_text
-
     with solve_progress() as progress:
         found = ddcopt.explain(instance, progress=progress, **options)
     if len(found.binding):
@@ -72,11 +74,7 @@ def explain(instance: str = INSTANCE, **options: Any) -> None:
         say()
     if len(found.gains):
         say("What an upgrade does to the optimum, proven")
-        rows = [
-            (name, span_text(least, most, ","), span_text(least_saved, most_saved, ","), gap_text(*gain))
-            for name, least, most, least_saved, most_saved, *gain in found.gains.itertuples(index=False)
-        ]
-        show_table(["upgrade", "optimum", "ticks saved", "gain"], rows)
+        show_frame(found.gains_as_text())
         say()
     say_lines(found.summary)
     if found.result.makespan is None:
