@@ -39,6 +39,12 @@ def thin(data: Path) -> Instance:
     return field_instances.build("azure-thin-600", data)
 
 
+def thin_small_hosts(data: Path) -> Instance:
+    """With 48 GB a host, since on the 64 GB of `thin` the optimum needs no pool."""
+    instance = thin(data)
+    return instance.replace(datacenter=find_dimension(instance, "local_memory", 1).datacenter(48))
+
+
 def azure_arrivals(data: Path) -> Instance:
     """VMs as they arrived, on one pool for 16 hosts."""
     site = field_instances.racks_of([{"capacity": 96, "local_memory": 256}] * 16, per_rack=16, pool=1024)
@@ -55,7 +61,7 @@ def pod_arrivals(data: Path) -> Instance:
 
 
 CASES = {
-    "vms-pool": Case(thin, "memory", 14_500),
+    "vms-pool": Case(thin_small_hosts, "memory", 14_500),
     "vms-local": Case(thin, "local_memory", 10_800),
     "cxl-2500": Case(lambda _: shape("cxl", 2500, 1), "memory", 1725),
     "risa-2500": Case(lambda _: shape("risa", 2500, 1), "memory", 237),
