@@ -32,6 +32,7 @@ from ddcopt.problem.topology import UNLIMITED, Topology
 
 _MOST_CELLS = 50_000_000  # so that a certificate cannot ask for all the memory
 FLUID = "fluid model"
+PRESENCE = "presence prices"
 _MOST_PRESENCE_PRICES = 20_000_000  # likewise
 _PARTS = ("pool", "local_memory", "uplink")
 PartName = Literal["pool", "local_memory", "uplink"]

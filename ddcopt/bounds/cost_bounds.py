@@ -3,6 +3,7 @@
 from functools import partial
 from math import inf
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,17 +14,20 @@ from ddcopt.bounds.critical_path import earliest_starts
 from ddcopt.bounds.pattern_lp import PatternLP, packed_blocks
 from ddcopt.bounds.prices import Prices, resource_groups, work_after
 from ddcopt.bounds.sequence import BoundSequence
-from ddcopt.bounds.time_lp import TimeLP
 from ddcopt.bounds.time_prices import JobModes, Supplies, TimePrices
 from ddcopt.objectives.objective import JobCost
 from ddcopt.problem.classes import OutOfTime, class_table
 from ddcopt.problem.rounding import Rounding
 from ddcopt.problem.tables import Footprint, Problem
 
+if TYPE_CHECKING:
+    from ddcopt.bounds.time_lp import TimeLP
+
 _MOST_MODES = 4_000_000  # over all jobs; beyond it the time-indexed LP is left out
 _SLACKS = (1.03, 1.15, 1.4)  # horizons, as multiples of the time that all the work takes at the least
 _MOST_PATTERN_ROUNDS = 200  # since here the pattern LP only supplies prices
 _ROUNDS_BEFORE_A_SOLVER = 8  # of the time-indexed LP, when CP-SAT or a MILP solver follows
+_ROUNDS_BEFORE_PRESENCE = 14  # where waiting costs; later rounds gain less than the prices on presence do
 _REPEATABLE_ROUNDS = 20  # in a run that the clock must not steer
 
 
@@ -60,6 +64,8 @@ class CostBounds(BoundSequence):
         self.price_resources()
         share = PARAMETERS.brief_share if before_a_solver else PARAMETERS.cost_lp_share
         rounds = inf if self.run.options.iterations is None else _REPEATABLE_ROUNDS
+        if self.run.question.cost and self.run.question.cost.rises(self.problem):
+            rounds = _ROUNDS_BEFORE_PRESENCE
         if self.prepare():
             self.improve(self.run.seconds_for(share), _ROUNDS_BEFORE_A_SOLVER if before_a_solver else rounds)
 
@@ -81,8 +87,10 @@ class CostBounds(BoundSequence):
         if bound > (self.run.certificate or {}).get("bound", 0):
             self.run.offer_bound(bound, kind, time_price_certificate(kind, prices, self.rounding, bound))
 
-    def _new_lp(self, seconds: float) -> TimeLP | None:
+    def _new_lp(self, seconds: float) -> "TimeLP | None":
         """None if there is no such LP, or it is too large."""
+        from ddcopt.bounds.time_lp import TimeLP  # SciPy's optimisers are slow to import
+
         run = self.run
         cost = self.run.objective.cost
         problem = self.problem

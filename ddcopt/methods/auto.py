@@ -20,11 +20,12 @@ from ddcopt.exact.cpsat.modes import count_placements
 from ddcopt.exact.cpsat.proving import Prover, model_fits, pack_long_jobs
 from ddcopt.methods.blocking import offer_pooled_bounds, search_for_target
 from ddcopt.methods.lookup import offer_policy_schedules
-from ddcopt.methods.search import LazySearch, cycle_lengths, search_is_loaded
+from ddcopt.methods.search import LazySearch, cycle_lengths, price_search_for, search_is_loaded
 from ddcopt.methods.warm_start import bounds_of, start_at_once
 
 if TYPE_CHECKING:
     from ddcopt.exact.branching.tree import BranchAndBound
+    from ddcopt.search.price_search import PriceSearch
 
 _PLAIN_PLACEMENTS = 4  # for each job; with no more, a job has hardly a choice
 _FEWEST_BRANCHING_SECONDS = 0.2  # CP-SAT proves most easy instances before a turn is this long
@@ -92,6 +93,7 @@ class _Portfolio:
         self._long_jobs_decide = (
             self._has_relaxations and outlook is not Outlook.LIKELY and self._prover.long_jobs_decide
         )
+        self._price_search: PriceSearch | None = None
         self._workers = run.options.workers
         self._proof_workers = 1
         if outlook is not Outlook.REMOTE:  # a quarter of the workers stays with the search
@@ -122,6 +124,7 @@ class _Portfolio:
         is_remote = self._outlook is Outlook.REMOTE
         is_likely = self._outlook is Outlook.LIKELY
         if is_remote:
+            self._price_presence(run.time_left, run.time_left / 2)
             self._bounds.improve(run.time_left * PARAMETERS.resumed_lp_share)
         if self._has_relaxations and (is_remote or self._long_jobs_decide):
             pack_long_jobs(self._bounds, run.time_left * PARAMETERS.moment_share, self._search.suggest)
@@ -168,8 +171,16 @@ class _Portfolio:
         if self._has_relaxations:
             self._prover.refute_from_below(seconds)
         else:
-            self._bounds.improve(seconds)
+            end = self._run.seconds + seconds
+            self._bounds.improve(seconds / 2)
+            self._price_presence(end - self._run.seconds)
         return self._run.lower_bound != before
+
+    def _price_presence(self, seconds: float, compiling_seconds: float = 0) -> None:
+        """Go on with the prices on presence, for as long as they gain."""
+        self._price_search = self._price_search or price_search_for(self._bounds, compiling_seconds)
+        if self._price_search is not None:
+            self._price_search.improve(seconds / (1 + (self._workers == 1)))
 
     def _branch(self, seconds: float) -> bool:
         """Go on with the branch and bound, and say whether that was possible."""

@@ -5,6 +5,8 @@ from fractions import Fraction
 from typing import TYPE_CHECKING
 
 from ddcopt.backends.run import Options, Run
+from ddcopt.bounds.certificate import PRESENCE
+from ddcopt.methods.search import price_search_for
 from ddcopt.bounds.cost_bounds import CostBounds
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.catalog import load
@@ -111,8 +113,12 @@ def _on_cost(run: Run) -> list[Row]:
     rows = [("each job alone", alone, round(run.seconds - began, 3))]
     if is_prepared:
         began = run.seconds
-        value = bounds.improve(run.time_left)
+        value = bounds.improve(run.time_left / (2 if run.question.cost and run.question.cost.depends_on_time else 1))
         rows.append((bounds.name, max(alone, value), round(run.seconds - began, 3)))
+        began = run.seconds
+        price_search = price_search_for(bounds, run.time_left)
+        if price_search is not None and (proven := price_search.improve(run.time_left)) > rows[-1][1]:
+            rows.append((PRESENCE, proven, round(run.seconds - began, 3)))
     return rows
 
 

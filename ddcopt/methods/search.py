@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ddcopt.backends.run import Run
 from ddcopt.backends.tuning import PARAMETERS
+from ddcopt.bounds.cost_bounds import CostBounds
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.errors import MethodRefused
 from ddcopt.methods.warm_start import bounds_of, warm_start
@@ -15,6 +16,7 @@ from ddcopt.problem.classes import OutOfTime, class_table
 from ddcopt.problem.tables import Booking, Problem
 
 if TYPE_CHECKING:
+    from ddcopt.search.price_search import PriceSearch
     from ddcopt.search.searching import Search
 
 _COMPILING = "compiling the search, which happens once"
@@ -121,3 +123,21 @@ def cycle_lengths(run: Run) -> Iterator[float]:
         seconds = run.time_left / parts
         yield seconds
         least = max(least, seconds * growth / 2)
+
+
+def price_search_for(bounds: BoundSequence, seconds: float = 0) -> "PriceSearch | None":
+    """The search for presence prices, if it matters when jobs run and it can work within these seconds."""
+    run = bounds.run
+    if not isinstance(bounds, CostBounds) or bounds.lp is None or not bounds.lp.modes.job_cost.depends_on_time:
+        return None
+    from ddcopt.search.price_search import PriceSearch
+    from ddcopt.search.readiness import kernels_ready
+
+    should_stop = run.stop_after(seconds)
+    while not kernels_ready("costs"):
+        if should_stop():
+            return None
+        time.sleep(0.05)
+    with suppress(OutOfTime):
+        return PriceSearch(bounds)
+    return None

@@ -19,6 +19,7 @@ from ddcopt.bounds.critical_path import (
     tails_for,
 )
 from ddcopt.bounds.fluid import capacity_by_kind, fluid_bound
+from ddcopt.bounds.cost_bounds import CostBounds
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.methods.lookup import offer_policy_schedule, offer_policy_schedules
 from ddcopt.objectives.objective import NEVER, JobCost
@@ -76,11 +77,7 @@ def _offer_list_schedules(run: Run) -> None:
 
 def bounds_of(run: Run) -> BoundSequence:
     """The LP bounds for the run's objective, none of which is solved yet."""
-    if run.question.cost is None:
-        return BoundSequence(run)
-    from ddcopt.bounds.cost_bounds import CostBounds  # SciPy's optimisers are slow to import
-
-    return CostBounds(run)
+    return BoundSequence(run) if run.question.cost is None else CostBounds(run)
 
 
 def warm_start(run: Run) -> Run:

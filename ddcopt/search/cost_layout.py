@@ -77,6 +77,9 @@ class CostLayout:
         late = (base.heads[self.owner] + self.lengths - bends[:, self.owner]).clip(0)
         at_once = cost + (slopes[:, self.owner] * late + steps[:, self.owner] * (late > 0)).sum(axis=0)
         dues = np.where(steps > 0, bends, NEVER).min(axis=0).astype(np.int64)
+        has_twins = len(base.catalogue.children) > len(base.catalogue.groups)
+        self.has_choice = has_twins or len(self.owner) > jobs
+        self._has_deadline = question.finish_by is not None
         self.mean_step = float(steps.sum(axis=0).mean())
         self.mean_slope = float(self._per_tick.mean())
         highest_cost = float(cost.max() + steps.max() + self._per_tick.max() * mean_duration + self.payment)
@@ -94,6 +97,12 @@ class CostLayout:
             tie_break=_TIE_BREAK * self.payment / mean_duration,
             parking=0 if self.mean_slope or question.cost is None else int(dues[dues < NEVER].max(initial=0)),
         )
+
+    def suits_grid(self) -> bool:
+        """Whether the guided search is worth its time. For waiting, its grid needs durations that are alike."""
+        if not self.mean_slope:
+            return bool(self.mean_step) or self._has_deadline
+        return self.has_choice and self.lengths.std() < self.lengths.mean()
 
     def _menus(
         self, jobs: np.ndarray, first: int, last: int, known: np.ndarray, rng: np.random.Generator

@@ -27,7 +27,7 @@ from ddcopt.search.reinsertion_kernel import (
     price_plans,
     ruin_and_recreate,
 )
-from ddcopt.search.searching import Found, Progress, Search, Suggestion, Timeline
+from ddcopt.search.searching import Progress, Search, Suggestion, Timeline
 
 _DRAWS_PER_CALL = 20_000  # a kernel cannot be interrupted, so each call must be short
 _DRAWS = 16  # placements that a move tries for each job that returns
@@ -36,6 +36,14 @@ _FIRST_DRAWS = 60  # placements tried for each job of a first schedule
 _FIRST_TEMPERATURE = 0.03  # of the annealing, as a part of the mean job's payment
 _LAST_TEMPERATURE = 0.001  # likewise; the temperature falls geometrically
 _TEMPERATURE_TIMES_JOBS = 0.5  # divided by the number of jobs, it adds to the first temperature
+_WAITING_TEMPERATURES = (1.0, 0.03)  # the first and the last where waiting costs, times the mean job's delay
+_COOLER_AFTER_GUIDED = 4  # it divides the first temperature, so that the guided search's packing survives
+# The part of the moves in which a job jumps the queue, and the most waiting jobs that it then removes.
+# Each of them tries other placements where there are any, which makes long moves slow.
+_JUMPS_WITHOUT_CHOICE = (0.8, 50)
+_JUMPS_WITH_CHOICE = (0.4, 12)
+_FEWEST_IN_FOCUS = 300  # jobs that may move at one time. Few move quickly, and many can move far
+_MOST_IN_FOCUS = 3000
 _PRICE_WEIGHT = 0.3  # of the LP's prices in judging a move; it falls to 0 during a cycle
 _GUIDED_SHARE = 0.7  # of a cycle, for the guided local search before the annealing
 _NEGLIGIBLE_GAIN = 1e-6  # below it, a difference of costs may be the noise of floats
@@ -53,9 +61,7 @@ _GRID_GAP = 20  # the cells are as fine as for a makespan that is one part in th
 _FLOW_SLACK = 2  # mean lengths by which a job may end later than before
 
 
-import os
 
-T = lambda name, default: float(os.environ.get(name, default))
 
 
 class Reinsertion:
@@ -83,9 +89,8 @@ class Reinsertion:
             nearby=nearby,
             rng=rng.integers(2**62, size=1),
         )
-        self.knobs = np.array(
-            [T(f"K{n}", v) for n, v in enumerate([4, 1, 0.15, 0.6, 0.5, 40, 0.5, 1, 0.8, 0.6])]
-        )
+        has_choice = priced.has_choice
+        self._jumps = (_JUMPS_WITH_CHOICE if has_choice else _JUMPS_WITHOUT_CHOICE) if priced.mean_slope else (0.0, 0)
 
     def load(
         self,
@@ -104,6 +109,15 @@ class Reinsertion:
         order = self._timeline.in_order(plans[:, START] if key is None else key)
         self._book(order[:0], order, draws, price_weight, should_stop)
         return self.draft.plans.copy()
+
+    def draw_stretch(self, rng: np.random.Generator) -> tuple[int, int]:
+        """The first job and the number of jobs for `focus`. Stretches with long waits are drawn more often."""
+        draft = self.draft
+        jobs = len(draft.starts)
+        count = min(jobs, int(_FEWEST_IN_FOCUS * (_MOST_IN_FOCUS / _FEWEST_IN_FOCUS) ** rng.random()))
+        odds = np.cumsum(np.cbrt((draft.paid - self.costs.least).clip(0))[np.argsort(draft.starts)])
+        middle = np.searchsorted(odds, rng.random() * odds[-1])
+        return int(np.clip(middle - count // 2, 0, jobs - count)), count
 
     def focus(self, first: int, count: int) -> None:
         """Shift left some jobs that follow one another by their starts, and let only those move from now on.
@@ -131,7 +145,7 @@ class Reinsertion:
             temperature,
             price_weight,
             self._timeline.most_steps,
-            self.knobs,
+            *self._jumps,
         )
 
     def _book(
@@ -151,7 +165,7 @@ class Reinsertion:
             insert_in_order(self.layout.catalogue, self.costs, draft, fixed, some, draws, price_weight)
             fixed = fixed[:0]
 
-    def better_parts(self, one: np.ndarray, other: np.ndarray) -> Found:
+    def better_parts(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         """Partition crossover: in each stretch of time in which two schedules differ, the cheaper one's plans.
 
         A stretch ends at a tick that no job with two different plans crosses, in either or between them. So the
@@ -170,8 +184,7 @@ class Reinsertion:
         gains = np.bincount(stretch, (paid[0] - paid[1])[jobs]) > _NEGLIGIBLE_GAIN
         taken = jobs[gains[stretch]]
         both[0, taken] = other[taken]
-        paid[0, taken] = paid[1, taken]
-        return float(paid[0].sum()), both[0] if len(taken) else one
+        return both[0] if len(taken) else one
 
 
 class CostSearch(Search[Reinsertion]):
@@ -186,11 +199,7 @@ class CostSearch(Search[Reinsertion]):
         self._plans = self._worker(0)[0].load(self._offered)
         self._lock = Lock()
         self._next_offer = 0.0
-        self._is_guided = (
-            T("GUIDED", 1) > 0
-            and question.cost is not None
-            and (question.cost.depends_on_time or question.finish_by is not None)
-        )
+        self._is_guided = question.cost is not None and self._priced.suits_grid()
         self._take_over()
         with suppress(OutOfTime):
             self._construct()
@@ -208,14 +217,14 @@ class CostSearch(Search[Reinsertion]):
 
     def _improve(
         self, worker: Reinsertion, rng: np.random.Generator, plans: np.ndarray, progress: Progress
-    ) -> Iterator[Found]:
+    ) -> Iterator[np.ndarray]:
         """Ever cheaper plans: by the guided search where jobs compete for places, and then by annealing."""
         priced = self._priced
         moves = 0
         begin = 0.0
         best = worker.load(plans)
         if self._is_guided:
-            begin = T("GUIDED", _GUIDED_SHARE)
+            begin = _GUIDED_SHARE
 
             def guided_progress(made: int) -> float:
                 nonlocal moves
@@ -223,36 +232,26 @@ class CostSearch(Search[Reinsertion]):
                 return progress(made) / begin
 
             for packed in _packed_plans(priced, self._question.finish_by, plans, rng, guided_progress):
-                value, best = worker.better_parts(best, worker.load(packed))
-                yield value, best
+                best = worker.better_parts(best, worker.load(packed))
+                yield best
             worker.load(best)
-        jobs = len(plans)
-        first_temperature = (_FIRST_TEMPERATURE + _TEMPERATURE_TIMES_JOBS / jobs) / (3 if begin else 1)
-        temperatures = priced.payment * np.array([first_temperature, _LAST_TEMPERATURE])
-        count = jobs
         if priced.mean_slope:
-            count = min(jobs, int(T("W", 200)))
-            excess = (worker.draft.paid - worker.costs.least).mean()
-            temperatures = excess * np.array([T("T0", 2), T("T1", 0.03)]) + 1e-9
+            excess = max(_NEGLIGIBLE_GAIN, (worker.draft.paid - worker.costs.least).mean())
+            temperatures = excess * np.array(_WAITING_TEMPERATURES)
         else:
-            worker.knobs[8] = 0
+            first = _FIRST_TEMPERATURE + _TEMPERATURE_TIMES_JOBS / len(plans)
+            temperatures = priced.payment * np.array([first, _LAST_TEMPERATURE])
+        if begin:
+            temperatures[0] /= _COOLER_AFTER_GUIDED
         while (part := max(0.0, progress(moves) - begin) / (1 - begin)) < 1:
-            first = 0
-            if count < jobs:
-                excess = (worker.draft.paid - worker.costs.least)[np.argsort(worker.draft.starts)].clip(0)
-                odds = np.cumsum(excess ** T("WP", 0.3) + 1e-9)
-                first = int(
-                    np.clip(np.searchsorted(odds, rng.random() * odds[-1]) - count // 2, 0, jobs - count)
-                )
-            worker.focus(first, count)
+            worker.focus(*(worker.draw_stretch(rng) if priced.mean_slope else (0, len(plans))))
             temperature = temperatures[0] * (temperatures[1] / temperatures[0]) ** part
-            worker.anneal(MOVES_PER_CALL, temperature, T("PW", _PRICE_WEIGHT) * (1 - part))
+            worker.anneal(MOVES_PER_CALL, temperature, _PRICE_WEIGHT * (1 - part))
             moves += MOVES_PER_CALL
-            value, better = worker.better_parts(best, worker.draft.plans)
+            better = worker.better_parts(best, worker.draft.plans)
             if better is not best:
                 best = better
-                yield value, best
-        self.moves = moves
+                yield best
 
     def _construct(self) -> None:
         """Schedule all jobs afresh, in the order of their middles, their starts and their ends in the LP."""
@@ -266,7 +265,7 @@ class CostSearch(Search[Reinsertion]):
                 price_weight,
                 self.run.should_stop,
             )
-            self._keep(0, plans)
+            self._keep(plans)
 
     def _take_over(self) -> None:
         """Go on from a better schedule that someone else has found."""
@@ -278,11 +277,11 @@ class CostSearch(Search[Reinsertion]):
         if schedule := self._schedule_from_elsewhere():
             plans = self._priced.plans_near(schedule)
             if plans is not None:
-                self._keep(0, worker.load(plans))
+                self._keep(worker.load(plans))
 
-    def _keep(self, value: float, plans: np.ndarray, is_last: bool = False) -> None:
+    def _keep(self, plans: np.ndarray, is_last: bool = False) -> None:
         with self._lock:
-            self._plans = self._worker(0)[0].better_parts(self._plans, plans)[1]
+            self._plans = self._worker(0)[0].better_parts(self._plans, plans)
         if is_last or time.monotonic() >= self._next_offer or self.run.options.iterations is not None:
             self._offer()
 

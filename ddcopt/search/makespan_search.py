@@ -15,7 +15,7 @@ from ddcopt.search.dispatch_kernel import STARTED, JobColumns, Offers, Queues, d
 from ddcopt.search.drawing_kernel import FIRST_AFTER, FIRST_BEFORE, START
 from ddcopt.search.guided_search import TargetGrid
 from ddcopt.search.layout import Layout, PlannedSchedule
-from ddcopt.search.searching import Found, Progress, Search, Suggestion, Timeline
+from ddcopt.search.searching import Progress, Search, Suggestion, Timeline
 
 _MOST_OFFERS = 300  # placements that fit, among which the dispatcher picks a set
 _STEPS_PER_CALL = 100  # of the dispatcher; a kernel cannot be interrupted, so each call must be short
@@ -37,7 +37,7 @@ class MakespanSearch(Search[Timeline]):
 
         rng = self._worker(0)[1]
         self._own_best = dispatched_plans(self.layout, run.lower_bound or 0, rng, draws, run.should_stop)
-        self._keep(self.layout.makespan(self._own_best), self._own_best)
+        self._keep(self._own_best)
         if not run.should_stop():
             self._repair(self._own_best)
 
@@ -63,12 +63,12 @@ class MakespanSearch(Search[Timeline]):
     def _repair(self, plans: np.ndarray) -> np.ndarray:
         """Make plans valid, and keep them."""
         repaired = self._worker(0)[0].repair(plans, self.run.should_stop)
-        self._keep(self.layout.makespan(repaired), repaired)
+        self._keep(repaired)
         return repaired
 
     def _improve(
         self, memory: Timeline, rng: np.random.Generator, plans: np.ndarray, progress: Progress
-    ) -> Iterator[Found]:
+    ) -> Iterator[np.ndarray]:
         """Lower the target makespan whenever all jobs fit, and raise it again when they do not for long."""
         layout = self.layout
         run = self.run
@@ -84,7 +84,7 @@ class MakespanSearch(Search[Timeline]):
                 last_met = grid.target
                 if layout.makespan(plans) < best:
                     best = layout.makespan(plans)
-                    yield best, plans
+                    yield plans
             bound = run.lower_bound or 0
             to_beat = -(-min(best, run.best()[1]) // grid.cell)
             lowest = max(grid.least, bound // grid.cell)
@@ -107,8 +107,8 @@ class MakespanSearch(Search[Timeline]):
             moves += max(1, made)
             moves_at_target += made
 
-    def _keep(self, value: float, plans: np.ndarray, is_last: bool = False) -> None:
-        if value < self.layout.makespan(self._own_best):
+    def _keep(self, plans: np.ndarray, is_last: bool = False) -> None:
+        if self.layout.makespan(plans) < self.layout.makespan(self._own_best):
             self._own_best = plans
         schedule = PlannedSchedule(self.layout, plans)
         self.run.offer_schedule(schedule, self.layout.true_makespan(plans), "search")

@@ -256,14 +256,14 @@ def _subtract_soft_set(supply: Supply, ascent: Ascent, count: int, room: int, tw
         for cell in range(len(with_item)):
             derivative += with_item[cell] * without[cell]
             backward[cell] += weight * with_item[cell]
-        ascent.gradient[active[item, ENTRY]] -= twins * derivative * (weight + 1)
+        ascent.gradient[active[item, ENTRY]] -= twins * derivative * weight
 
 
 @kernel
 def earn(demand: Demand, supply: Supply, ascent: Ascent, temperature: float) -> float:
     """What the supplies and the knapsacks' best sets are worth. The soft sets come off the gradient.
 
-    An item weighs exp(price / temperature) - 1, so the smoothing is exact where all items fit together.
+    Items that have no price and that no job wants are left out.
     `temperature` is a part of the best set's worth, and must be above 1/700 for the floats to hold.
     """
     prices = ascent.prices
@@ -289,7 +289,7 @@ def earn(demand: Demand, supply: Supply, ascent: Ascent, temperature: float) -> 
                 best = _best_set(supply, prices, count, room)
                 for item in range(count):
                     supply.weights[item] = (
-                        exp(prices[supply.active[item, ENTRY]] / (temperature * best + 1e-200)) - 1
+                        exp(prices[supply.active[item, ENTRY]] / (temperature * best + 1e-200))
                     )
                 _subtract_soft_set(supply, ascent, count, room, supply.twins[knapsack])
             worth += supply.twins[knapsack] * best

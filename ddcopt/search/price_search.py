@@ -1,19 +1,25 @@
-"""The search for presence prices. It starts from the time-indexed LP's prices, and `TimePrices` proves its bound."""
+"""The search for presence prices. It starts from the LP's prices, and `TimePrices` proves its bound."""
 
-import os
-from collections.abc import Callable
-
-import numpy as np
-
-from ddcopt.bounds.cost_bounds import CostBounds
-from ddcopt.bounds.time_prices import SHARE_BITS, Items, JobModes, whole_prices
-from ddcopt.search.price_kernel import Ascent, Demand, Supply, ascend, earn, pay
-
-T = lambda name, default: float(os.environ.get(name, default))
+_FIRST_STEPS = 300  # in the first round of annealing
+_ROUND_GROWTH = 3  # each round has this many times the steps of the one before
+_LEAST_GAIN = 0.01  # of the gap; a round that gains less is the last
+_JOB_TEMPERATURE = 0.01  # at first, as a part of what the job pays for its delay and in prices
+_KNAPSACK_TEMPERATURES = (0.015, 0.0015)  # the first and the lowest, as parts of the best set's worth
+_RATE = 0.1  # the first step, as a part of the price; it falls with the square root of the temperature
+_COOLING = 0.03  # the last temperature of a round over the first
+_REHEATING = 0.5  # the first temperature of a later round over that of the first round
+_WARM_UP_STEPS = 10  # the rate rises during these, while Adam's running means are still rough
+_HANDED_OVER = 0.9  # the part of a resource's price that its items take over at first
+_FLOOR = 0.1  # of a price's steps, as a part of the LP's mean price for that size
+_WINDOW_WAITS = 5  # mean waits by which a window is longer than twice the job's own stay
+_MOST_ENTRIES = 2_000_000  # prices on presence; beyond it the periods are made longer
+_MOST_TABLE_CELLS = 20_000_000  # periods, times the rows of shares and the knapsacks' cells
+_MOST_CELLS = 150  # of one knapsack
+_PROOF_SECONDS_PER_ENTRY = 1e-6  # about what proving the bound takes, after the last step
 
 
 class PriceSearch:
-    """Each call of `improve` cuts time anew at the events of the best schedule, and anneals the prices.
+    """Each round cuts time anew at the events of the best schedule, and anneals the prices.
 
     The kernels must be ready, and the bounds must have their LP. Building raises `OutOfTime` if the run stops.
     """
@@ -45,10 +51,25 @@ class PriceSearch:
         self._items: Items | None = None
         self._item_prices = np.zeros(0)
         self._payments = lp.payments
+        self._total_worth = max(lp.worths.sum(), ((run.value or 0) - lp.value) / 10)  # the LP may have no price
         self._rounds = 0
+        self._gains = bool(packed)
+        self._value = 0
 
-    def improve(self, progress: Callable[[int], float]) -> None:
-        """Anneal until the progress, given the steps made, reaches 1. Offers the best prices' bound."""
+    def improve(self, seconds: float) -> int:
+        """Anneal in ever longer rounds, for as long as they gain. Offers each one's bound, and gives the best."""
+        run = self._run
+        end = run.seconds + min(seconds, run.time_left)
+        while self._gains and not run.should_stop() and run.seconds < end:
+            before = max(self._value, run.lower_bound or 0)
+            with suppress(OverflowError):
+                if not self._anneal(int(_FIRST_STEPS * _ROUND_GROWTH**self._rounds), end):
+                    break
+            self._gains = self._value - before > _LEAST_GAIN * ((run.value or 0) - before)
+        return self._value
+
+    def _anneal(self, steps: int, end: float) -> bool:
+        """One round of so many steps. Says whether it had the time for them before the run's second `end`."""
         run = self._run
         modes = self._modes
         times, windows = self._cut_time()
@@ -61,29 +82,36 @@ class PriceSearch:
         demand.payments[:] = self._payments
         best = -np.inf
         best_prices = ascent.prices.copy()
-        heat = T("REHEAT", 0.5) ** min(self._rounds, 1)
-        steps = 0
-        while not run.should_stop() and (part := progress(steps)) < 1:
-            cooling = heat * (T("COOL", 0.03) / heat) ** part
+        first_heat = _REHEATING if self._rounds else 1.0
+        began = run.seconds
+        seconds = end - began - _PROOF_SECONDS_PER_ENTRY * len(best_prices)
+        if seconds <= 0:
+            return False
+        step = 0
+        while not run.should_stop() and (part := max(step / steps, (run.seconds - began) / seconds)) < 1:
+            heat = first_heat * (_COOLING / first_heat) ** part
             excess = np.maximum(0, demand.payments - alone)
-            demand.scale[:] = cooling * T("TJ", 0.03) * (excess + T("TB", 0.1) * excess.mean()) + 1e-9
-            bound = pay(demand, ascent) - earn(demand, supply, ascent, max(0.0015, cooling * T("TK", 0.05)))
+            demand.scale[:] = heat * _JOB_TEMPERATURE * (excess + excess.mean() / 10) + 1e-9
+            temperature = max(heat * _KNAPSACK_TEMPERATURES[0], _KNAPSACK_TEMPERATURES[1])
+            bound = pay(demand, ascent) - earn(demand, supply, ascent, temperature)
             if bound > best:
                 best = bound
                 best_prices[:] = ascent.prices
                 self._payments = demand.payments.copy()
-            ascend(ascent, T("LR", 0.05) * cooling ** T("LRP", 0.5) * min(1, (steps + 1) / 10))
-            steps += 1
-        self._rounds += 1
+            step += 1
+            ascend(ascent, _RATE * heat**0.5 * min(1, step / _WARM_UP_STEPS))
+        self._rounds += step == steps
         self._times = times
         self._items = items
         self._item_prices, supply_prices = np.split(best_prices, [demand.supplies_at])
         self._supply_prices = supply_prices.reshape(-1, len(times) - 1).T
-        self.debug = steps, best, len(times), len(best_prices), float((best_prices > 0).mean())
-        if not run.interrupted:
+        if not run.should_stop():
             worths = self._supply_prices * np.diff(times)[:, None]
             prices = whole_prices(modes, times, worths, self._payments.sum(), items, self._item_prices)
-            self._bounds.report("presence prices", prices, prices.bound())
+            proven = prices.bound()
+            self._value = max(self._value, proven)
+            self._bounds.report(PRESENCE, prices, proven)
+        return step == steps
 
     def _cut_time(self) -> tuple[np.ndarray, np.ndarray]:
         """The edges of the periods, and each job's window. A window reaches as far as its job might go."""
@@ -95,21 +123,16 @@ class PriceSearch:
             affordable = modes.origin + np.where(modes.slope > 0, self._payments / modes.slope, np.inf)
         affordable = np.where(modes.step > 0, modes.origin + longest, affordable)
         delay = np.maximum(known[:, 1], np.minimum(affordable, known.max())) - modes.heads - longest
-        delay = np.maximum(0, delay)
-        until = (
-            modes.heads
-            + 2 * longest
-            + T("WIN", 1.5) * delay
-            + T("WINM", 2) * np.mean(known[:, 0] - modes.heads)
-        )
+        mean_wait = np.mean(known[:, 0] - modes.heads)
+        until = modes.heads + 2 * (longest + np.maximum(0, delay)) + _WINDOW_WAITS * mean_wait
         until = np.minimum(until, modes.latest_ends)
-        events = np.unique(
-            [*known.T, modes.heads, np.minimum(modes.heads + longest, known.max())][: int(T("EV", 4))]
+        events = np.unique([*known.T, modes.heads, np.minimum(modes.heads + longest, known.max())])
+        items = Items(modes, self._units, np.zeros_like(known))
+        entries = (np.searchsorted(events, until) - np.searchsorted(events, modes.heads))[items.job].sum()
+        periods = min(
+            (len(events) - 1) * _MOST_ENTRIES // max(_MOST_ENTRIES, entries),
+            _MOST_TABLE_CELLS // (len(modes.shares) + items.room.sum() + len(items.room)),
         )
-        loads = np.unique(np.column_stack([modes.job, modes.loads[modes.row]]), axis=0)
-        items = np.bincount(loads[:, 0], (loads[:, 1:] > 0).sum(axis=1), len(known))
-        entries = items @ (np.searchsorted(events, until) - np.searchsorted(events, modes.heads))
-        periods = int((len(events) - 1) * min(1, T("ENT", 2e6) / max(1, entries)))
         times = np.unique(events[np.linspace(0, len(events) - 1, max(1, periods) + 1).round().astype(int)])
         first = np.searchsorted(times, modes.heads, "right") - 1
         after = np.searchsorted(times, until).clip(first, len(times) - 1)
@@ -123,7 +146,7 @@ class PriceSearch:
         item, period = items.entries()
         share = (items.size / (items.room * items.twins)[items.knapsack])[item]
         if self._items is None:
-            own = supply_prices[:, self._own_supplies] * T("TAKE", 0.9)
+            own = supply_prices[:, self._own_supplies] * _HANDED_OVER
             supply_prices[:, self._own_supplies] -= own
             item_prices = share * own[period, items.knapsack[item]]
         else:
@@ -132,8 +155,8 @@ class PriceSearch:
             entry = (self._items.firsts[item] + former[period] - first) * is_known
             item_prices = self._item_prices[entry] * is_known
         prices = np.concatenate([item_prices, supply_prices.T.ravel()])
-        typical = T("FLOOR", 0.1) * self._bounds.lp.worths.sum() / (times[-1] - times[0])
-        floor = typical * np.concatenate([share, np.full(supply_prices.size, 0.1)])
+        typical = _FLOOR * self._total_worth / (times[-1] - times[0])
+        floor = typical * np.concatenate([share, np.full(supply_prices.size, _FLOOR)])
         return Ascent(prices, *np.zeros((3, len(prices))), floor)
 
 
@@ -142,11 +165,12 @@ def _unit_for(modes: JobModes, knapsack: int) -> int:
     capacity = modes.problem.capacity[modes.packed[knapsack]]
     loads, of_mode = np.unique(modes.loads[modes.row, knapsack], return_inverse=True)
     ticks = np.bincount(of_mode, modes.duration + 1.0)
-    finest = capacity // (int(T("CELLS", 150)) + 1) + 1
+    finest = capacity // (_MOST_CELLS + 1) + 1
     divisor = int(np.gcd.reduce(loads))
     if divisor >= finest:
         return divisor
-    common = loads[np.argsort(-ticks * loads)[:20], None] // np.arange(1, 151)
+    # Good units divide one of the sizes that hold most of the area, or nearly so.
+    common = loads[np.argsort(-ticks * loads)[:20], None] // np.arange(1, _MOST_CELLS + 1)
     units = np.unique([finest, *common[common >= finest]])
     exact = loads / capacity
     kept = np.minimum(exact, loads // units[:, None] / (capacity // units[:, None])) @ ticks

@@ -28,8 +28,7 @@ from ddcopt.search.timeline_kernel import place_in_order
 KERNEL_GROUPS = {  # a solve compiles only the groups that it needs
     "makespan": (dispatch, place_in_order, book_all, resolve_overloads),
     "branching": (branch,),
-    "costs": (insert_in_order, price_plans, ruin_and_recreate, redraw_nodes),
-    "prices": (pay, earn, ascend),
+    "costs": (insert_in_order, price_plans, ruin_and_recreate, redraw_nodes, pay, earn, ascend),
 }
 _USEFUL_SECONDS = 2.0  # a child that has worked this long has got past starting up
 _MOST_SECONDS_AT_EXIT = 5.0  # how long the exit waits for the child to save something

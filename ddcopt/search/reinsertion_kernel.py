@@ -44,6 +44,7 @@ _MOST_CLEARED = 12  # of them, in a move that only clears a place
 BEND, SLOPE, STEP, TERM_WIDTH = range(4)  # after the tick BEND, a job pays STEP, and SLOPE for each tick
 FROM, UNTIL = range(2)
 _AT_RANDOM, _BY_START, _BY_SIZE, _ANY_ORDER = range(4)  # the orders in which removed jobs return
+_RIVALS = 8  # a job that jumps the queue pays most among up to so many drawn ones
 _NO_FIT = 1e300  # the cost where no placement was found
 _KEEP_CHANCE = 0.8  # that a placement drawn near another keeps each of its nodes
 
@@ -327,74 +328,68 @@ def _ruin(catalogue: Catalogue, costs: Costs, draft: Draft, draws: int) -> int:
 
 
 @routine
-def _remove_earliest(catalogue: Catalogue, draft: Draft, found: int, most: int, count: int) -> int:
-    """Remove the `most` jobs that start first among the `found` nearby ones."""
-    for _ in range(min(most, found, MOST_REMOVED - count)):
-        first = 0
-        for rank in range(found):
-            if draft.starts[draft.nearby[rank]] < draft.starts[draft.nearby[first]]:
-                first = rank
-        count = _remove(catalogue, draft, draft.nearby[first], count)
+def _eject(catalogue: Catalogue, draft: Draft, wanted: Ints, duration: int, count: int) -> int:
+    """Remove jobs until a plan fits: at random, or more often those that start last, which lose least."""
+    start = wanted[START]
+    found = 0
+    for job in draft.movable:
+        if (draft.starts[job] < start + duration) & (draft.ends[job] > start):
+            draft.nearby[found] = job
+            found += 1
+    latest_first = below(draft.rng, 5) < 3
+    row = catalogue.classes[wanted[CLASS]]
+    while found and count < MOST_REMOVED:
+        if earliest_fit(row, catalogue.nodes, draft.lines, wanted, start, duration, start) == start:
+            break
+        chosen = below(draft.rng, found)
+        for rank in range(found if latest_first else 0):
+            if draft.starts[draft.nearby[rank]] > draft.starts[draft.nearby[chosen]]:
+                chosen = rank
+        job = draft.nearby[chosen]
+        found -= 1
+        draft.nearby[chosen] = draft.nearby[found]
+        if _is_in_the_way(catalogue, draft, job, wanted, duration):
+            count = _remove(catalogue, draft, job, count)
     return count
 
 
 @routine
-def _jump_the_queue(catalogue: Catalogue, costs: Costs, draft: Draft, knobs: Floats) -> int:
-    """Put a waiting job at another time, and remove what is in its way there, and jobs that waited near it."""
+def _remove_queue(catalogue: Catalogue, costs: Costs, draft: Draft, since: int, until: int, most: int, count: int) -> int:
+    """Remove the `most` jobs that start first, of those that wait at some time from `since` to `until`."""
+    found = 0
+    for job in draft.movable:
+        start = draft.starts[job]
+        if (max(since, costs.heads[job]) < start) & (start < ABSENT) & (costs.heads[job] < until):
+            draft.nearby[found] = job
+            found += 1
+    for _ in range(min(most, found, MOST_REMOVED - count)):
+        first = draft.nearby[0]
+        for job in draft.nearby[:found]:
+            if draft.starts[job] < draft.starts[first]:
+                first = job
+        count = _remove(catalogue, draft, first, count)
+    return count
+
+
+@routine
+def _jump_the_queue(catalogue: Catalogue, costs: Costs, draft: Draft, longest_queue: int) -> int:
+    """Give a waiting job an earlier start. Remove what is in its way there, and the queue around it."""
     rng = draft.rng
-    job = _overpaying_job(costs, draft, below(rng, int(knobs[0])))
-    for _ in range(8):
+    job = _overpaying_job(costs, draft, below(rng, _RIVALS))
+    for _ in range(_RIVALS):
         if draft.paid[job] <= costs.least[job]:
-            job = _overpaying_job(costs, draft, below(rng, int(knobs[0])))
+            job = _overpaying_job(costs, draft, below(rng, _RIVALS))
     plan = draft.plans[job]
-    start = draft.starts[job]
+    wait = plan[START] - _ready(catalogue, costs, draft, job)
     end = draft.ends[job]
-    ready = _ready(catalogue, costs, draft, job)
-    count = _remove(catalogue, draft, job, len(knobs) * 0)
+    count = _remove(catalogue, draft, job, longest_queue * 0)  # a literal 0 compiles anew
     if below(rng, 2):
         _redraw(catalogue, draft, job)
-    row = catalogue.classes[plan[CLASS]]
-    duration = costs.durations[job, row[PACE]]
-    way = chance(rng)
-    plan[START] = start - int((start - ready) * min(1.0, 1.25 * chance(rng) ** knobs[1]))
-    if way < knobs[2]:
-        plan[START] = start + int(chance(rng) ** 2 * (start - ready + duration))
-    wanted = plan[START]
-
-    found = 0
-    for other in draft.movable:
-        if (draft.starts[other] < wanted + duration) & (draft.ends[other] > wanted):
-            draft.nearby[found] = other
-            found += 1
-    by_start = chance(rng) < knobs[3]
-    while (
-        found
-        and count < MOST_REMOVED
-        and earliest_fit(row, catalogue.nodes, draft.lines, plan, wanted, duration, wanted) > wanted
-    ):
-        chosen = below(rng, found)
-        for rank in range(found if by_start else 0):
-            if draft.starts[draft.nearby[rank]] > draft.starts[draft.nearby[chosen]]:
-                chosen = rank
-        other = draft.nearby[chosen]
-        found -= 1
-        draft.nearby[chosen] = draft.nearby[found]
-        if _is_in_the_way(catalogue, draft, other, plan, duration):
-            count = _remove(catalogue, draft, other, count)
-
-    found = 0
-    since = min(start, wanted)
-    until = max(end, wanted + duration)
-    until += int(knobs[6] * chance(rng) * (until - since))
-    waiting_only = chance(rng) < knobs[4]
-    for other in draft.movable:
-        is_near = (
-            (draft.starts[other] > since) & (draft.starts[other] < ABSENT) & (costs.heads[other] < until)
-        )
-        if is_near and (not waiting_only or draft.starts[other] > costs.heads[other]):
-            draft.nearby[found] = other
-            found += 1
-    return _remove_earliest(catalogue, draft, found, 1 + int(knobs[5] * chance(rng) ** knobs[7]), count)
+    plan[START] -= int(wait * min(1.0, 1.25 * chance(rng)))  # one time in five, it does not wait at all
+    duration = costs.durations[job, catalogue.classes[plan[CLASS], PACE]]
+    count = _eject(catalogue, draft, plan, duration, count)
+    until = end + int(chance(rng) * (end - plan[START]) / 2)
+    return _remove_queue(catalogue, costs, draft, plan[START], until, 1 + below(rng, longest_queue), count)
 
 
 @helper
@@ -451,19 +446,22 @@ def ruin_and_recreate(
     temperature: float,
     price_weight: float,
     most_steps: int,
-    knobs: Floats,
+    jump_share: float,
+    longest_queue: int,
 ) -> int:
-    """Simulated annealing. Gives the moves made, which are fewer once the timelines pass `most_steps`."""
+    """Simulated annealing. Gives the moves made, which are fewer once the timelines pass `most_steps`.
+
+    In a `jump_share` of the moves, a job jumps a queue of up to `longest_queue` jobs.
+    """
     rng = draft.rng
     for made in range(moves):
         if draft.lines.spans[-1, OFFSET] > most_steps:
             return made
-        jumps = chance(rng) < knobs[8]
-        count = (
-            _jump_the_queue(catalogue, costs, draft, knobs)
-            if jumps
-            else _ruin(catalogue, costs, draft, draws)
-        )
+        jumps = chance(rng) < jump_share
+        if jumps:
+            count = _jump_the_queue(catalogue, costs, draft, longest_queue)
+        else:
+            count = _ruin(catalogue, costs, draft, draws)
         if len(catalogue.related) and below(rng, 2):
             count = _remove_successors(catalogue, draft, count)
         # What the removed jobs may cost above their least, with the prices counted in.
@@ -473,7 +471,7 @@ def ruin_and_recreate(
             allowance += (
                 draft.paid[job] - costs.least[job] + price_weight * costs.price[draft.saved[rank, CLASS]]
             )
-        rule = (_BY_START if chance(rng) < knobs[9] else _BY_SIZE) if jumps else below(rng, 4)
+        rule = (_BY_START if below(rng, 5) < 3 else _BY_SIZE) if jumps else below(rng, 4)
         _set_order(costs, draft, count, rule)
         drawn_price_weight = chance(rng) * 1.2
         placed = 0
@@ -481,16 +479,9 @@ def ruin_and_recreate(
             job = _next_to_insert(catalogue, costs, draft, count)
             is_leader = job == draft.removed[0] and rule != _ANY_ORDER
             keeps_its_placement = is_leader and below(rng, 2) == 0
-            head = costs.heads[job]
-            if is_leader and jumps and draft.plans[job, START] > draft.saved[0, START]:
-                draft.span[FROM], head = draft.plans[job, START], draft.span[FROM]
-            else:
-                head = draft.span[FROM]
-            is_placed = _insert(
+            if not _insert(
                 catalogue, costs, draft, job, 0 if keeps_its_placement else draws, count, drawn_price_weight
-            )
-            draft.span[FROM] = head
-            if not is_placed:
+            ):
                 break
             allowance -= (
                 draft.paid[job] - costs.least[job] + price_weight * costs.price[draft.plans[job, CLASS]]

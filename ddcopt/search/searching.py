@@ -22,7 +22,6 @@ _MOST_ROUNDS = 8  # of forward-backward improvement
 Progress = Callable[[int], float]  # from the moves made to the part of the cycle that is over
 Suggestion = Mapping[int, Booking]
 Memory = TypeVar("Memory")  # what one worker keeps for itself
-Found = tuple[float, np.ndarray]  # what the search minimises, and the plans that have that value
 
 
 class Timeline:
@@ -115,18 +114,19 @@ class Search(ABC, Generic[Memory]):
         def progress_unless_stopped(moves: int) -> float:
             return 1 if self.run.should_stop() else progress(moves)
 
-        def search(worker: tuple[Memory, np.random.Generator], start: np.ndarray) -> Found | None:
+        def search(worker: tuple[Memory, np.random.Generator], start: np.ndarray) -> np.ndarray | None:
             found = None
             with self.run.stopping_on_error():
                 for found in self._improve(*worker, start, progress_unless_stopped):
                     if reports_at_once:
-                        self._keep(*found)
+                        self._keep(found)
             return found
 
         workers = [self._worker(number) for number in range(len(starts))]
         with ThreadPoolExecutor(len(starts)) as threads, self.run.stopping_on_error():
-            for found in filter(None, list(threads.map(search, workers, starts))):
-                self._keep(*found, is_last=True)
+            for found in list(threads.map(search, workers, starts)):
+                if found is not None:
+                    self._keep(found, is_last=True)
 
     def _worker(self, number: int) -> tuple[Memory, np.random.Generator]:
         while len(self._workers) <= number:
@@ -153,9 +153,9 @@ class Search(ABC, Generic[Memory]):
     @abstractmethod
     def _improve(
         self, memory: Memory, rng: np.random.Generator, plans: np.ndarray, progress: Progress
-    ) -> Iterator[Found]:
+    ) -> Iterator[np.ndarray]:
         """One worker's ever better plans, until the progress reaches 1."""
 
     @abstractmethod
-    def _keep(self, value: float, plans: np.ndarray, is_last: bool = False) -> None:
+    def _keep(self, plans: np.ndarray, is_last: bool = False) -> None:
         """Take note of plans, and offer them to the run. Those that are not a worker's last may wait."""
