@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from ddcopt.backends.run import Options, Run
 from ddcopt.bounds.certificate import PRESENCE
-from ddcopt.methods.search import price_search_for
 from ddcopt.bounds.cost_bounds import CostBounds
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.catalog import load
@@ -15,6 +14,7 @@ from ddcopt.exact.cpsat.proving import pack_long_jobs
 from ddcopt.files import PathLike
 from ddcopt.methods.deadlines import Deadline, read_deadline
 from ddcopt.methods.lookup import OPTIMISERS
+from ddcopt.methods.search import price_search_for
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_objectives, check_options
 from ddcopt.methods.stages import meet_deadline, set_deadline_above_best
 from ddcopt.methods.warm_start import start_at_once
@@ -113,7 +113,9 @@ def _on_cost(run: Run) -> list[Row]:
     rows = [("each job alone", alone, round(run.seconds - began, 3))]
     if is_prepared:
         began = run.seconds
-        value = bounds.improve(run.time_left / (2 if run.question.cost and run.question.cost.depends_on_time else 1))
+        value = bounds.improve(
+            run.time_left / (2 if run.question.cost and run.question.cost.depends_on_time else 1)
+        )
         rows.append((bounds.name, max(alone, value), round(run.seconds - began, 3)))
         began = run.seconds
         price_search = price_search_for(bounds, run.time_left)

@@ -128,7 +128,11 @@ def cycle_lengths(run: Run) -> Iterator[float]:
 def price_search_for(bounds: BoundSequence, seconds: float = 0) -> "PriceSearch | None":
     """The search for presence prices, if it matters when jobs run and it can work within these seconds."""
     run = bounds.run
-    if not isinstance(bounds, CostBounds) or bounds.lp is None or not bounds.lp.modes.job_cost.depends_on_time:
+    if (
+        not isinstance(bounds, CostBounds)
+        or bounds.lp is None
+        or not bounds.lp.modes.job_cost.depends_on_time
+    ):
         return None
     from ddcopt.search.price_search import PriceSearch
     from ddcopt.search.readiness import kernels_ready

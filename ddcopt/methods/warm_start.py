@@ -13,13 +13,13 @@ import numpy as np
 from ddcopt.backends.run import Run
 from ddcopt.backends.tuning import PARAMETERS
 from ddcopt.bounds.certificate import FLUID, fluid_certificate, path_certificate
+from ddcopt.bounds.cost_bounds import CostBounds
 from ddcopt.bounds.critical_path import (
     quick_critical_path,
     quick_durations,
     tails_for,
 )
 from ddcopt.bounds.fluid import capacity_by_kind, fluid_bound
-from ddcopt.bounds.cost_bounds import CostBounds
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.methods.lookup import offer_policy_schedule, offer_policy_schedules
 from ddcopt.objectives.objective import NEVER, JobCost

@@ -61,9 +61,6 @@ _GRID_GAP = 20  # the cells are as fine as for a makespan that is one part in th
 _FLOW_SLACK = 2  # mean lengths by which a job may end later than before
 
 
-
-
-
 class Reinsertion:
     """One worker's schedule for ruin and recreate. `costs` may be replaced between two calls of `load`."""
 
@@ -90,7 +87,9 @@ class Reinsertion:
             rng=rng.integers(2**62, size=1),
         )
         has_choice = priced.has_choice
-        self._jumps = (_JUMPS_WITH_CHOICE if has_choice else _JUMPS_WITHOUT_CHOICE) if priced.mean_slope else (0.0, 0)
+        self._jumps = (
+            (_JUMPS_WITH_CHOICE if has_choice else _JUMPS_WITHOUT_CHOICE) if priced.mean_slope else (0.0, 0)
+        )
 
     def load(
         self,

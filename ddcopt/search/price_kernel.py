@@ -288,8 +288,8 @@ def earn(demand: Demand, supply: Supply, ascent: Ascent, temperature: float) -> 
             if count:
                 best = _best_set(supply, prices, count, room)
                 for item in range(count):
-                    supply.weights[item] = (
-                        exp(prices[supply.active[item, ENTRY]] / (temperature * best + 1e-200))
+                    supply.weights[item] = exp(
+                        prices[supply.active[item, ENTRY]] / (temperature * best + 1e-200)
                     )
                 _subtract_soft_set(supply, ascent, count, room, supply.twins[knapsack])
             worth += supply.twins[knapsack] * best

@@ -51,7 +51,9 @@ class PriceSearch:
         self._items: Items | None = None
         self._item_prices = np.zeros(0)
         self._payments = lp.payments
-        self._total_worth = max(lp.worths.sum(), ((run.value or 0) - lp.value) / 10)  # the LP may have no price
+        self._total_worth = max(
+            lp.worths.sum(), ((run.value or 0) - lp.value) / 10
+        )  # the LP may have no price
         self._rounds = 0
         self._gains = bool(packed)
         self._value = 0

@@ -354,7 +354,9 @@ def _eject(catalogue: Catalogue, draft: Draft, wanted: Ints, duration: int, coun
 
 
 @routine
-def _remove_queue(catalogue: Catalogue, costs: Costs, draft: Draft, since: int, until: int, most: int, count: int) -> int:
+def _remove_queue(
+    catalogue: Catalogue, costs: Costs, draft: Draft, since: int, until: int, most: int, count: int
+) -> int:
     """Remove the `most` jobs that start first, of those that wait at some time from `since` to `until`."""
     found = 0
     for job in draft.movable:
