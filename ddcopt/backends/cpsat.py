@@ -17,8 +17,8 @@ from ddcopt.errors import InputError, UnsoundResult, did_you_mean
 
 Values = Callable[[Any], int]
 _POLL_SECONDS = 0.01
-_LARGEST_EXACT_FLOAT = 2**53  # CP-SAT reports its bound as a float, and a larger one may have been rounded up
-_ROUNDING_MARGIN = 1e-6  # by which that float may lie above the whole number that it stands for
+_LARGEST_EXACT_FLOAT = 2**48  # CP-SAT reports its bound as a float, and a larger one may have been rounded up
+_ROUNDING_MARGIN = 0.5  # by which that float may lie above the whole number that it stands for
 
 
 @dataclass(frozen=True)

@@ -173,7 +173,7 @@ class Items:
     Attributes:
         knapsack, job, size: by item. `knapsack` is the position of its resource among the packed ones.
         of_mode: by mode and knapsack, the item that it needs there, or -1.
-        firsts: by item, where its periods begin in a flat list of prices. The last entry is that list's length.
+        firsts: by item, where its periods begin in a flat list of prices, and then that list's length.
         room, twins: by knapsack, the capacity of one node and the number of nodes.
     """
 
@@ -202,7 +202,7 @@ class Items:
         return item, np.arange(len(item)) - self.firsts[item] + self.windows[self.job[item], 0]
 
     def best_sets(self, prices: np.ndarray, periods: int) -> np.ndarray:
-        """By period, the most that the items on all nodes can be worth, with one item of a job on each node."""
+        """By period, the most that the items on all nodes can be worth. A node holds one item of a job."""
         worth = np.zeros(periods, object)
         by_job = groupby(range(len(self.job)), lambda item: (self.knapsack[item], self.job[item]))
         tables = [np.zeros((periods, room + 1), np.int64) for room in self.room]  # by period and room

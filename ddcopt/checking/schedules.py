@@ -43,7 +43,10 @@ def check_claims(instance: Instance, result: Result) -> list[str]:
         if result.schedule or {result.makespan, result.value, result.second_value} != {None}:
             return [f"the status is {result.status}, but there is a schedule or a makespan or a value"]
         return []
-    return check_schedule(instance, result.schedule, result.dropped) or list(_false_claims(instance, result))
+    violations = check_schedule(instance, result.schedule, result.dropped)
+    if violations and (result.objective != "makespan" or result.then is not None):
+        return violations  # the other objectives can value only a valid schedule
+    return violations + list(_false_claims(instance, result))
 
 
 def check_schedule(

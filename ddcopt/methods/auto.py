@@ -124,7 +124,7 @@ class _Portfolio:
         is_remote = self._outlook is Outlook.REMOTE
         is_likely = self._outlook is Outlook.LIKELY
         if is_remote:
-            self._price_presence(run.time_left, run.time_left / 2)
+            self._price_presence(run.time_left)
             self._bounds.improve(run.time_left * PARAMETERS.resumed_lp_share)
         if self._has_relaxations and (is_remote or self._long_jobs_decide):
             pack_long_jobs(self._bounds, run.time_left * PARAMETERS.moment_share, self._search.suggest)
@@ -143,6 +143,8 @@ class _Portfolio:
         if not is_remote:
             share = 1 if is_likely else PARAMETERS.unlikely_proof_share
             prover.close_gap(run.time_left * share, self._proof_workers)
+        if is_remote and self._workers > 1:  # the kernels may not have been compiled before
+            self._price_presence(run.time_left, compiling_seconds=run.time_left)
 
     def _take_turns(self, is_proving: Callable[[], bool]) -> None:
         """Cycles of growing length, in each of which the search and the lesser proofs get a share."""

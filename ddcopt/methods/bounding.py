@@ -5,8 +5,9 @@ from fractions import Fraction
 from typing import TYPE_CHECKING
 
 from ddcopt.backends.run import Options, Run
-from ddcopt.bounds.certificate import PRESENCE
+from ddcopt.bounds.certificate import FLUID, PRESENCE
 from ddcopt.bounds.cost_bounds import CostBounds
+from ddcopt.bounds.critical_path import cost_of_earliest_ends
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.catalog import load
 from ddcopt.errors import InputError
@@ -19,6 +20,7 @@ from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_objectives, check_o
 from ddcopt.methods.stages import meet_deadline, set_deadline_above_best
 from ddcopt.methods.warm_start import start_at_once
 from ddcopt.objectives import find_objective
+from ddcopt.objectives.objective import JobCost
 from ddcopt.objectives.question import LEAST_MAKESPAN, Question, Transformation
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
@@ -49,7 +51,8 @@ def bound(
 
     For the makespan, the critical path, the area LP and the pattern LP always have a row, and each LP starts
     from the one before. The two bounds on long jobs have one where they prove more. Another objective has one
-    row for what the jobs cost alone, and one for its LP. A bound that is cut short is still valid.
+    row for what the jobs cost alone and one for its LP. The fluid model and the prices on presence have one
+    where they prove more. A bound that is cut short is still valid.
 
     `objective`, `finish_by` and `energy` are as for `solve`. `attrs["finish_by"]` has the deadline in ticks.
     Raises `InputError` if the instance is infeasible, or if a bound refutes the deadline.
@@ -71,7 +74,7 @@ def bound(
     with whole.catching_ctrl_c():
         if isinstance(deadline, Fraction):
             set_deadline_above_best(whole, OPTIMISERS["auto"], deadline)
-        rows = _on_makespan(whole) if minimised.cost is None else _on_cost(whole)
+        rows = _on_makespan(whole) if minimised.cost is None else _on_cost(whole, minimised.cost)
     table = pd.DataFrame(rows, columns=["bound", "value", "seconds"])
     table.attrs["finish_by"] = whole.question.finish_by
     return table
@@ -99,7 +102,7 @@ def _on_makespan(outer: Run) -> list[Row]:
     return rows
 
 
-def _on_cost(run: Run) -> list[Row]:
+def _on_cost(run: Run, cost: JobCost) -> list[Row]:
     """The LP needs a schedule to start from, though it need not be one that meets the deadline."""
     if run.schedule is None and run.question.finish_by is not None:
         meet_deadline(run, OPTIMISERS["auto"], _SHARE_FOR_THE_DEADLINE)
@@ -107,15 +110,16 @@ def _on_cost(run: Run) -> list[Row]:
             _refuse_refuted_deadline(run, run.refutation)
     began = run.seconds
     bounds = CostBounds(start_at_once(run))
+    fluid = (FLUID, run.lower_bound or 0, round(run.seconds - began, 3))
     bounds.price_resources()
     is_prepared = bounds.prepare()
-    alone = max(run.lower_bound or 0, bounds.improve(run.time_left, rounds=1) if is_prepared else 0)
+    earliest = cost_of_earliest_ends(run.problem, cost)
+    alone = max(earliest, bounds.improve(run.time_left, rounds=1) if is_prepared else 0)
     rows = [("each job alone", alone, round(run.seconds - began, 3))]
+    rows += [fluid] * (fluid[1] > alone)
     if is_prepared:
         began = run.seconds
-        value = bounds.improve(
-            run.time_left / (2 if run.question.cost and run.question.cost.depends_on_time else 1)
-        )
+        value = bounds.improve(run.time_left / (2 if cost.depends_on_time else 1))
         rows.append((bounds.name, max(alone, value), round(run.seconds - began, 3)))
         began = run.seconds
         price_search = price_search_for(bounds, run.time_left)

@@ -76,9 +76,15 @@ def find_method(
 POLICY_NAMES = tuple(BUILT_IN)
 # Each policy's name in a result, the policy and its order. The optimisers use time better than rehearsals do.
 _USUALLY_BEST_FIRST = (
-    ("guided", "guided(rehearsals=0)", "own"),
-    ("score, longest first", "score", "longest"),
-    *((name, name, "own") for name in ("risa", "score", "nalb", "risa-bf", "nulb", "bf", "ff")),
+    ("guided", "guided(rehearsals=0)", QueueRules()),
+    ("score, longest first", "score", QueueRules("longest")),
+    *((name, name, QueueRules()) for name in ("risa", "score", "nalb", "risa-bf", "nulb", "bf", "ff")),
+)
+# Where waiting costs, the order and the queue matter more than the policy does.
+_FOR_WAITING = tuple(
+    (f"score, {order}, {queue}", "score", QueueRules(order, queue))
+    for queue in ("greedy", "easy")
+    for order in ("smallest-area", "shortest", "wfp3", "due")
 )
 
 
@@ -101,17 +107,23 @@ def offer_policy_schedules(run: Run) -> None:
     """Offer the schedule of `guided` and of each published policy, as far as their share of time allows."""
     share = PARAMETERS.policy_share if run.objective is MAKESPAN else PARAMETERS.policy_share_for_sums
     out_of_time = run.stop_after(run.seconds_for(share))
-    for source, policy, order in _USUALLY_BEST_FIRST:
-        offer_policy_schedule(run, policy, out_of_time, order, source)
+    cost = run.question.cost
+    for_waiting = _FOR_WAITING if cost is not None and cost.depends_on_time else ()
+    for source, policy, rules in (*for_waiting, *_USUALLY_BEST_FIRST):
+        offer_policy_schedule(run, policy, out_of_time, rules, source)
 
 
 def offer_policy_schedule(
-    run: Run, policy: str, out_of_time: Callable[[], bool], order: str = "own", source: str | None = None
+    run: Run,
+    policy: str,
+    out_of_time: Callable[[], bool],
+    rules: QueueRules | None = None,
+    source: str | None = None,
 ) -> None:
     """Offer one policy's schedule. The policy is stopped once that is too late to be of use."""
     if out_of_time():
         return
-    loop = EventLoop(run.problem, find_policy(policy), drop=run.objective.drops_jobs, rules=QueueRules(order))
+    loop = EventLoop(run.problem, find_policy(policy), drop=run.objective.drops_jobs, rules=rules)
 
     def cannot_gain() -> bool:
         latest_end = run.question.finish_by

@@ -99,7 +99,7 @@ class CostLayout:
         )
 
     def suits_grid(self) -> bool:
-        """Whether the guided search is worth its time. For waiting, its grid needs durations that are alike."""
+        """Whether the guided search is worth its time. For waiting, its grid needs similar durations."""
         if not self.mean_slope:
             return bool(self.mean_step) or self._has_deadline
         return self.has_choice and self.lengths.std() < self.lengths.mean()

@@ -121,7 +121,7 @@ class Reinsertion:
     def focus(self, first: int, count: int) -> None:
         """Shift left some jobs that follow one another by their starts, and let only those move from now on.
 
-        The timelines then hold only the stretch of time around them, which makes a move quick in a long log.
+        The timelines then hold only the time around them, which makes a move quick in a long log.
         """
         draft = self.draft
         order = self._timeline.in_order(draft.starts)
@@ -165,10 +165,10 @@ class Reinsertion:
             fixed = fixed[:0]
 
     def better_parts(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        """Partition crossover: in each stretch of time in which two schedules differ, the cheaper one's plans.
+        """Partition crossover: in each stretch of time where two schedules differ, the cheaper plans.
 
-        A stretch ends at a tick that no job with two different plans crosses, in either or between them. So the
-        stretches cannot disturb one another. Where `other` is nowhere cheaper, this gives `one` itself.
+        A stretch ends at a tick that no job with two different plans crosses, in either or between them. So
+        the stretches cannot disturb one another. If `other` is nowhere cheaper, this gives `one` itself.
         """
         both = np.stack([one, other])
         ends = np.zeros(both.shape[:2], np.int64)

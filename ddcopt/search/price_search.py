@@ -1,5 +1,14 @@
 """The search for presence prices. It starts from the LP's prices, and `TimePrices` proves its bound."""
 
+from contextlib import suppress
+
+import numpy as np
+
+from ddcopt.bounds.certificate import PRESENCE
+from ddcopt.bounds.cost_bounds import CostBounds
+from ddcopt.bounds.time_prices import SHARE_BITS, Items, JobModes, whole_prices
+from ddcopt.search.price_kernel import Ascent, Demand, Supply, ascend, earn, pay
+
 _FIRST_STEPS = 300  # in the first round of annealing
 _ROUND_GROWTH = 3  # each round has this many times the steps of the one before
 _LEAST_GAIN = 0.01  # of the gap; a round that gains less is the last
@@ -21,7 +30,7 @@ _PROOF_SECONDS_PER_ENTRY = 1e-6  # about what proving the bound takes, after the
 class PriceSearch:
     """Each round cuts time anew at the events of the best schedule, and anneals the prices.
 
-    The kernels must be ready, and the bounds must have their LP. Building raises `OutOfTime` if the run stops.
+    The kernels must be ready, and the bounds must have their LP. Building may raise `OutOfTime`.
     """
 
     def __init__(self, bounds: CostBounds) -> None:
@@ -59,7 +68,7 @@ class PriceSearch:
         self._value = 0
 
     def improve(self, seconds: float) -> int:
-        """Anneal in ever longer rounds, for as long as they gain. Offers each one's bound, and gives the best."""
+        """Anneal in ever longer rounds while they gain. Offers each one's bound, and gives the best."""
         run = self._run
         end = run.seconds + min(seconds, run.time_left)
         while self._gains and not run.should_stop() and run.seconds < end:
@@ -163,7 +172,7 @@ class PriceSearch:
 
 
 def _unit_for(modes: JobModes, knapsack: int) -> int:
-    """The unit at which rounding the sizes down loses least of the jobs' area, within a table of some cells."""
+    """The unit at which rounding the sizes down loses least of the jobs' area, within _MOST_CELLS."""
     capacity = modes.problem.capacity[modes.packed[knapsack]]
     loads, of_mode = np.unique(modes.loads[modes.row, knapsack], return_inverse=True)
     ticks = np.bincount(of_mode, modes.duration + 1.0)

@@ -22,7 +22,7 @@ Suggest = Callable[[dict[int, Booking]], None]  # takes the bookings of some job
 MOST_PLACEMENTS = 100_000  # over all jobs; each one is a variable
 _LARGEST_AREA = 2**60  # so that the sums in its rows fit 64 bits
 _LARGEST_TIME = 2**44  # ticks, likewise
-_LARGEST_VALUE = 2**50  # CP-SAT reports its bound as a float
+_LARGEST_VALUE = 2**48 - 1  # CP-SAT reports its bound as a float
 _LARGEST_SUM = 2**53  # of the terms of an objective, whose constant is a float too
 
 # The model has the LP bounds as rows and breaks its own symmetry. CP-SAT's probing only slows it, and
