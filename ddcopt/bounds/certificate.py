@@ -179,7 +179,7 @@ class _CostCertificate(_Entry):
                 f"its periods and the classes of placement make a table of more than {_MOST_CELLS:,} cells"
             )
         prices = np.array(self.prices, np.int64).reshape(len(self.supplies), periods).T
-        presence = self.presence and self.presence.read(modes, periods)
+        presence = None if self.presence is None else self.presence.read(modes, periods)
         return TimePrices(modes, times, prices, self.bits, self.divisor, presence).bound()
 
 

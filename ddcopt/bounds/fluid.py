@@ -53,7 +53,7 @@ def fluid_bound(problem: Problem, cost: JobCost) -> int:
                 * (moment + capacity * areas[job] * (durations[job] - 2 * end_costs[job].origin))
                 for job, moment in period.items()
             )
-            added += max(0, total // (2 * capacity * _PRECISION) - sum(alone[job] for job in period))
+            added += max(0, -(-total // (2 * capacity * _PRECISION)) - sum(alone[job] for job in period))
         most_added = max(most_added, added)
     return sum(alone) + most_added
 

@@ -96,7 +96,7 @@ class PatternLP:
         blocks: dict[int, Block],
         workload: Workload,
         alone: bool = False,
-        cost: Callable[[Footprint, int], int] | None = None,
+        cost: Callable[[Footprint, int], float] | None = None,
         horizon: float = 0.0,
     ) -> None:
         self._cost = cost

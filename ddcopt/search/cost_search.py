@@ -36,7 +36,7 @@ _FIRST_DRAWS = 60  # placements tried for each job of a first schedule
 _FIRST_TEMPERATURE = 0.03  # of the annealing, as a part of the mean job's payment
 _LAST_TEMPERATURE = 0.001  # likewise; the temperature falls geometrically
 _TEMPERATURE_TIMES_JOBS = 0.5  # divided by the number of jobs, it adds to the first temperature
-_WAITING_TEMPERATURES = (1.0, 0.03)  # the first and the last where waiting costs, times the mean job's delay
+_WAITING_TEMPERATURES = (0.4, 0.02)  # the first and the last where waiting costs, times the mean job's delay
 _COOLER_AFTER_GUIDED = 4  # it divides the first temperature, so that the guided search's packing survives
 # The part of the moves in which a job jumps the queue, and the most waiting jobs that it then removes.
 # Each of them tries other placements where there are any, which makes long moves slow.
@@ -110,7 +110,7 @@ class Reinsertion:
         return self.draft.plans.copy()
 
     def draw_stretch(self, rng: np.random.Generator) -> tuple[int, int]:
-        """The first job and the number of jobs for `focus`. Stretches with long waits are drawn more often."""
+        """The first job and the number of jobs for `focus`. Long waits are drawn more often."""
         draft = self.draft
         jobs = len(draft.starts)
         count = min(jobs, int(_FEWEST_IN_FOCUS * (_MOST_IN_FOCUS / _FEWEST_IN_FOCUS) ** rng.random()))
@@ -234,12 +234,11 @@ class CostSearch(Search[Reinsertion]):
                 best = worker.better_parts(best, worker.load(packed))
                 yield best
             worker.load(best)
+        temperatures = priced.payment * np.array([_FIRST_TEMPERATURE, _LAST_TEMPERATURE])
         if priced.mean_slope:
             excess = max(_NEGLIGIBLE_GAIN, (worker.draft.paid - worker.costs.least).mean())
             temperatures = excess * np.array(_WAITING_TEMPERATURES)
-        else:
-            first = _FIRST_TEMPERATURE + _TEMPERATURE_TIMES_JOBS / len(plans)
-            temperatures = priced.payment * np.array([first, _LAST_TEMPERATURE])
+        temperatures[0] += priced.payment * _TEMPERATURE_TIMES_JOBS / len(plans)
         if begin:
             temperatures[0] /= _COOLER_AFTER_GUIDED
         while (part := max(0.0, progress(moves) - begin) / (1 - begin)) < 1:

@@ -14,7 +14,7 @@ _ROUND_GROWTH = 3  # each round has this many times the steps of the one before
 _LEAST_GAIN = 0.01  # of the gap; a round that gains less is the last
 _JOB_TEMPERATURE = 0.01  # at first, as a part of what the job pays for its delay and in prices
 _KNAPSACK_TEMPERATURES = (0.015, 0.0015)  # the first and the lowest, as parts of the best set's worth
-_RATE = 0.1  # the first step, as a part of the price; it falls with the square root of the temperature
+_RATE = 0.15  # the first step, as a part of the price; it falls with the square root of the temperature
 _COOLING = 0.03  # the last temperature of a round over the first
 _REHEATING = 0.5  # the first temperature of a later round over that of the first round
 _WARM_UP_STEPS = 10  # the rate rises during these, while Adam's running means are still rough
@@ -76,7 +76,8 @@ class PriceSearch:
             with suppress(OverflowError):
                 if not self._anneal(int(_FIRST_STEPS * _ROUND_GROWTH**self._rounds), end):
                     break
-            self._gains = self._value - before > _LEAST_GAIN * ((run.value or 0) - before)
+            gap = before if run.value is None else run.value - before
+            self._gains = self._value - before > _LEAST_GAIN * gap
         return self._value
 
     def _anneal(self, steps: int, end: float) -> bool:
@@ -168,7 +169,8 @@ class PriceSearch:
         prices = np.concatenate([item_prices, supply_prices.T.ravel()])
         typical = _FLOOR * self._total_worth / (times[-1] - times[0])
         floor = typical * np.concatenate([share, np.full(supply_prices.size, _FLOOR)])
-        return Ascent(prices, *np.zeros((3, len(prices))), floor)
+        gradient, mean, mean_square = np.zeros((3, len(prices)))
+        return Ascent(prices, gradient, mean, mean_square, floor)
 
 
 def _unit_for(modes: JobModes, knapsack: int) -> int:

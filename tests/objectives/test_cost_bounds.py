@@ -109,7 +109,7 @@ def one_at_a_time():
         (lambda proof: {"prices": proof["prices"][1:]}, "a row for each supply"),
         (lambda proof: {"prices": [[2**61] * len(row) for row in proof["prices"]]}, "too large"),
         (lambda proof: {"divisor": 0}, "certificate.divisor"),
-        (lambda proof: {"kind": "earliest ends"}, "but proves only 10"),
+        (lambda proof: {"kind": "fluid model", "bound": 21}, "but proves only 20"),
     ],
 )
 def test_a_changed_certificate_is_refused(change, complaint):
@@ -133,8 +133,8 @@ def test_a_certificate_for_a_deadline_does_not_hold_without_it():
 
 def test_bound_lists_the_bounds_of_an_objective(cli, tmp_path):
     table = ddcopt.bound(one_at_a_time(), objective="flow")
-    assert table["bound"].tolist() == ["each job alone", "time-indexed LP"]
-    assert table["value"][0] == 10 < 18 <= table["value"][1] <= 20
+    assert table["bound"].tolist() == ["each job alone", "fluid model", "time-indexed LP"]
+    assert table["value"][0] == 10 and table["value"][1] == 20 and 18 <= table["value"][2] <= 20
     one_at_a_time().write(path := tmp_path / "four.json")
     shown = cli("bound", path, "--objective", "flow", "--finish-by", "10%")
     assert "No schedule that ends by 11 has less flow than" in shown.out
