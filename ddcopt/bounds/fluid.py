@@ -36,7 +36,8 @@ def fluid_bound(problem: Problem, cost: JobCost) -> int:
     most_added = 0
     for kind, capacity in capacity_by_kind(problem).items():
         amounts = [
-            thousandths(shape.job.demand[kind]) if kind in shape.job.demand else 0 for shape in problem.shapes
+            shape.job.workers * thousandths(shape.job.demand[kind]) if kind in shape.job.demand else 0
+            for shape in problem.shapes
         ]
         areas = [
             amounts[shape.number] * ticks for shape, ticks in zip(problem.shape_of, durations, strict=True)

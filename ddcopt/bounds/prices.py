@@ -21,6 +21,7 @@ from ddcopt.problem.classes import class_table
 from ddcopt.problem.tables import Problem, shared_by_methods
 from ddcopt.problem.topology import UNLIMITED, Topology
 
+# Each worker of a gang counts as a job of its own, which relaxes the problem.
 # How many jobs have each shape (by number) and each list of lengths (by the number of the pace).
 Workload = Counter[tuple[int, tuple[int, ...]]]
 _TOO_LONG = 1000  # times the moments: a placement that cannot end in time may be given any length
@@ -75,7 +76,7 @@ def work_after(problem: Problem, since: int) -> Workload:
             if head < since:
                 durations = tuple(max(0, duration - (since - head)) for duration in durations)
             if any(durations):
-                workload[shape.number, durations] += 1
+                workload[shape.number, durations] += shape.job.workers
         problem.derived["work after", since] = workload
     return problem.derived["work after", since]
 
@@ -197,7 +198,7 @@ def item_copies(
     topology = problem.topology
     classes = class_table(problem).classes
     if workload is None:
-        jobs_of_shape = Counter(shape.number for shape in problem.shape_of)
+        jobs_of_shape = Counter(shape.number for shape in problem.shape_of for _ in range(shape.job.workers))
     else:
         jobs_of_shape = Counter(shape for shape, _ in workload.elements())
     copies: dict[int, Counter[Item]] = {node: Counter() for node in blocks}

@@ -257,6 +257,7 @@ class BoundSequence:
             return 0
         durations = np.array(padded(class_table(self.problem).durations), float)
         price = np.array(padded(self.prices.cheapest), float) / self.prices.supply
+        price *= np.array([[shape.job.workers] for shape in self.problem.shapes])
         price = price[[shape.number for shape in self.problem.shape_of]]
 
         def proves(since: int) -> float:

@@ -42,15 +42,17 @@ class Supplies:
                 if group in prices.per_amount:
                     self._on_resource[resource].append((number, prices.per_amount[group]))
 
-    def shares(self, uses: Mapping[int, int]) -> tuple[int, ...]:
-        """The part of each supply that a placement with these loads takes, rounded down."""
+    def shares(self, uses: Mapping[int, int], workers: int = 1) -> tuple[int, ...]:
+        """The part of each supply that so many workers with these loads take, rounded down."""
         worth = {number: prices.of(uses) for number, prices in self._packed}
         for resource, amount in uses.items():
             for number, price in self._on_resource.get(resource, ()):
                 worth[number] = worth.get(number, 0) + price * amount
         shares = [0] * len(self.lists)
         for number, value in worth.items():
-            shares[number] = min(1 << SHARE_BITS, (value << SHARE_BITS) // (self.lists[number].supply or 1))
+            shares[number] = min(
+                1 << SHARE_BITS, (workers * value << SHARE_BITS) // (self.lists[number].supply or 1)
+            )
         return tuple(shares)
 
 
@@ -142,14 +144,17 @@ class JobModes:
         tariff = (
             cost.tariff_of(self.problem, footprint) if table.complete or cost.follows_from_pace else Tariff()
         )
+        workers = footprint.split.job.workers
         loads = dict.fromkeys(self.packed, 0)
-        for resource, amount in footprint.uses.items() if loads else ():
+        for resource, amount in (
+            footprint.uses.items() if loads and workers == 1 else ()
+        ):  # a gang has no items
             if (first := self.problem.topology.resource_class[resource]) in loads:
                 loads[first] = max(loads[first], amount)
         return (
             table.paces[shape][footprint.pace],
             tariff,
-            (*self.supplies.shares(footprint.uses), *loads.values()),
+            (*self.supplies.shares(footprint.uses, workers), *loads.values()),
         )
 
     def costs_at(self, modes: np.ndarray, starts: np.ndarray) -> np.ndarray:

@@ -113,7 +113,7 @@ def list_orders(problem: Problem, cost: JobCost | None = None) -> Iterator[list[
     durations = np.array(quick_durations(problem), float)
     capacity = capacity_by_kind(problem)
     sizes = [
-        sum(float(amount) / capacity[kind] for kind, amount in shape.job.demand.items())
+        sum(shape.job.workers * float(amount) / capacity[kind] for kind, amount in shape.job.demand.items())
         for shape in problem.shapes
     ]
     size = np.array(sizes)[[shape.number for shape in problem.shape_of]]
@@ -194,7 +194,11 @@ class ListScheduler:
             if self._cores[waiting[position]] > most_cores or shape in self._refused:
                 position += 1
                 continue
-            footprint = self._first_usable(shape) if hurried else fastest_usable(self._ledger, job)
+            footprint = (
+                self._first_usable(shape)
+                if hurried and shape.job.workers == 1
+                else fastest_usable(self._ledger, job)
+            )
             if footprint is None:
                 self._refused.add(shape)
                 position += 1

@@ -38,7 +38,10 @@ def energy_objective(model: Energy) -> Objective:
 def _tariff(model: Energy, problem: Problem, route: Route) -> Tariff:
     if model not in problem.derived:
         problem.derived[model] = _Meter(problem, model)
-    charges = (problem.derived[model].charge(*flow) for flow in route.flows)
+    meter = problem.derived[model]
+    charges = [meter.charge(*flow) for flow in route.flows]
+    if route.traffic:  # it pays for the transceivers alone, since it has no one path through the switches
+        charges.append(meter.charge_on(0, 1, route.traffic))
     return Tariff(0, tuple([charge for charge in charges if charge[0] or charge[1]]))
 
 
@@ -59,11 +62,11 @@ class _Meter:
             ports = switch.ports or 0
             self._ports[group] = min(self._ports.get(group, ports), ports)
         self._path = cache(self._path_between)
-        self._charge = cache(self._charge_on)
+        self.charge_on = cache(self._charge_on)
 
     def charge(self, one: int, other: int, rate: int) -> tuple[int, int, int]:
         """A flow's charge, as `Tariff` has it."""
-        return self._charge(*self._path(one, other), rate)
+        return self.charge_on(*self._path(one, other), rate)
 
     def _path_between(self, one: int, other: int) -> tuple[int, int]:
         """The Beneš cells between two pools, in billionths, and the links."""

@@ -24,6 +24,7 @@ class Route(NamedTuple):
     latency: Fraction
     inter_rack: bool
     flows: tuple[Flow, ...]
+    traffic: int = 0  # a gang's, summed over the uplinks that carry it
 
 
 class Tariff(NamedTuple):
@@ -126,9 +127,14 @@ def is_inter_rack(problem: Problem, pools: tuple[int, ...]) -> bool:
 
 def route_of(problem: Problem, footprint: Footprint) -> Route:
     """The route of a whole placement."""
-    pools = footprint.pools
-    flows = tuple([(pools[one], pools[other], rate) for one, other, rate in footprint.split.flows])
-    return Route(footprint.pace.latency, is_inter_rack(problem, pools), flows)
+    flows = [
+        (worker.pools[one], worker.pools[other], rate)
+        for worker in footprint.placements
+        for one, other, rate in worker.split.flows
+    ]
+    hosts = [worker.pools[0] for worker in footprint.workers]
+    traffic = sum(problem.traffic(footprint.split.job, hosts).values())
+    return Route(footprint.pace.latency, is_inter_rack(problem, footprint.pools), tuple(flows), traffic)
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,6 +23,8 @@ class ClassTable:
     `classes` is by shape. If they are too many, the table is not `complete` and holds a sample that has
     every pace, which is enough for a search but not for every bound. `paces` numbers each shape's paces, and
     `durations` is by job and then by that number.
+
+    A gang's classes are those of one worker, which lasts at least as long as the fastest whole gang.
     """
 
     def __init__(
@@ -50,7 +52,9 @@ class ClassTable:
             key = (shape, job.work, job.sensitivity)
             if key not in known:
                 self._watch_clock()
-                known[key] = tuple([problem.duration(number, pace) for pace in self.paces[shape.number]])
+                durations = [problem.duration(number, pace) for pace in self.paces[shape.number]]
+                least = placements_of(problem).least_duration(number) if job.workers > 1 and durations else 0
+                known[key] = tuple([max(least, ticks) for ticks in durations])
             self.durations.append(known[key])
 
     def _watch_clock(self) -> None:
@@ -96,8 +100,13 @@ class ClassTable:
                     ):
                         ahead_of_pool.add(first)
             for first, amount in largest.items():
-                most[first] += amount * jobs_of_shape[number]
-        return [most[first] > capacity[first] and first in ahead_of_pool for first in resource_class]
+                most[first] += amount * jobs_of_shape[number] * problem.shapes[number].job.workers
+        has_traffic = any(shape.job.workers > 1 and shape.job.traffic for shape in problem.shapes)
+        return [
+            (most[first] > capacity[first] and first in ahead_of_pool)
+            or (has_traffic and first in topology.bandwidth)
+            for first in resource_class
+        ]
 
     def _can_fill_first(self, resource: int, footprint: Footprint) -> bool:
         """False for a pool's local memory or uplink if the placement takes no larger a part of it."""

@@ -22,7 +22,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from ddcopt.errors import InputError, RoundingWarning, did_you_mean
-from ddcopt.problem.limits import MAX_AMOUNT, MAX_DECIMAL_PLACES, MAX_TIME
+from ddcopt.problem.limits import MAX_AMOUNT, MAX_DECIMAL_PLACES, MAX_TIME, MAX_WORKERS
 
 if TYPE_CHECKING:
     from pydantic._internal._model_construction import ModelMetaclass
@@ -119,6 +119,7 @@ Positive = Annotated[
 Share = Annotated[Decimal, _number(1), _schema(1), _AS_FLOAT]
 Tick = Annotated[int, PlainValidator(whole_number), _schema(MAX_TIME, "integer")]
 Weight = Annotated[int, whole_between(0, MAX_AMOUNT), _schema(MAX_AMOUNT, "integer")]
+Workers = Annotated[int, whole_between(1, MAX_WORKERS), _schema(MAX_WORKERS, "integer", minimum=1)]
 Radix = Annotated[int, whole_between(2, MAX_AMOUNT), _schema(MAX_AMOUNT, "integer", minimum=2)]
 Name = Annotated[str, StringConstraints(min_length=1, strict=True)]
 

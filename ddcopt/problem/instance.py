@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, Final, Literal, Self
 
 import simplejson
 from frozendict import frozendict
-from pydantic import BaseModel, Field, ValidationInfo, field_validator, model_validator
+from pydantic import BaseModel, Field, StrictBool, ValidationInfo, field_validator, model_validator
 
 import ddcopt
 from ddcopt.errors import did_you_mean
@@ -28,21 +28,25 @@ from ddcopt.problem.fields import (
     Tick,
     Time,
     Weight,
+    Workers,
     at_most,
     round_load,
 )
-from ddcopt.problem.limits import MAX_JOBS, MAX_JSON_NESTING
+from ddcopt.problem.limits import MAX_ALL_WORKERS, MAX_JOBS, MAX_JSON_NESTING
 
 FORMAT: Final = "ddcopt/1"
 _NOTHING: Mapping[str, Any] = frozendict()
 
 
 class Job(Part):
-    """One piece of work, which holds one pool of each demanded kind from its start to its end."""
+    """One piece of work, which holds one pool of each demanded kind from its start to its end.
+
+    A job with several `workers` is a *gang*, and each worker holds such pools.
+    """
 
     misplaced: ClassVar = {
         **dict.fromkeys(("cpu", "memory", "storage", "accelerator"), "belongs inside demand"),
-        "parts": "is reserved: a job holds one pool of each kind",
+        "parts": "is reserved: a job holds one pool of each kind, and `workers` spreads it over hosts",
     }
 
     name: Name
@@ -62,6 +66,14 @@ class Job(Part):
     after: tuple[Name, ...] = Field((), description="Jobs that must end first.")
     due: Time | None = Field(None, description="Ending later is counted as a QoS violation.")
     weight: Weight = Field(1, description="It multiplies the job's term in the objectives on waiting.")
+    workers: Workers = Field(
+        1, description="Identical workers that run together. The needs are those of one."
+    )
+    share_hosts: StrictBool = Field(False, description="Whether several workers may run on one host.")
+    traffic: Amount = Field(
+        ZERO, description="Gb/s on each uplink that has some workers below it, but not all."
+    )
+    cross_rack_slowdown: Amount = Field(ZERO, description="The work grows by this fraction on several racks.")
     estimate: Time | None = Field(None, description="The user's estimate of the run time, in ticks.")
     logged_start: Tick | None = Field(None, description="When the real scheduler started it; never checked.")
     logged_end: Tick | None = Field(None, description="When it ended under the real scheduler.")
@@ -81,6 +93,8 @@ class Job(Part):
                 )
             self._settle(field, loads)
         self._settle("requires", frozendict(self.requires) if self.requires else _NOTHING)
+        if self.traffic:
+            self._settle("traffic", round_load(self.traffic, f"job {self.name!r}: traffic", info))
         self._check_kinds()
         self._check_hot_pages()
         return self
@@ -89,6 +103,8 @@ class Job(Part):
         if "cpu" not in self.demand:
             if "memory" in self.demand:
                 raise ValueError("a demand for memory needs a demand for cpu")
+            if self.workers > 1:
+                raise ValueError("several workers need a demand for cpu")
             if self.bandwidth:
                 raise ValueError("bandwidth needs a demand for cpu")
         if "cpu" in self.bandwidth:
@@ -135,6 +151,8 @@ class Instance(Part):
         names = Counter(job.name for job in self.jobs)
         if len(names) < len(self.jobs):
             raise ValueError(f"the job name {names.most_common(1)[0][0]!r} is used twice")
+        if (workers := sum(job.workers for job in self.jobs)) > MAX_ALL_WORKERS:
+            raise ValueError(f"has {workers:,} workers, past the limit of {MAX_ALL_WORKERS:,}")
         predecessors = {job.name: job.after for job in self.jobs if job.after}
         for name, earlier in predecessors.items():
             for other in earlier:

@@ -12,6 +12,7 @@ from math import ceil, inf
 from random import Random
 from typing import Any, NamedTuple
 
+from ddcopt.problem.gangs import attempt
 from ddcopt.problem.ledger import Fit, Ledger
 from ddcopt.problem.pool_sets import (
     EVERY_POOL,
@@ -34,6 +35,7 @@ _Candidates = Callable[[Pools, str], Sequence[int]]  # from the pools so far and
 class Placements:
     """Lists allowed placements kind by kind, by rising share and then in the instance's order of pools.
 
+    For a gang, they are the placements of one worker. Only `fastest` places the whole.
     `paced(shape)` is the first allowed placement of each pace that the shape can run at.
     """
 
@@ -73,7 +75,7 @@ class Placements:
         """The job's first allowed placement among those of least duration; None if it has none."""
         described = self.problem.jobs[job]
         shape = self.problem.shape_of[job]
-        takes_the_same_anywhere = self._one_speed and not described.sensitivity
+        takes_the_same_anywhere = self._one_speed and not described.sensitivity and described.workers == 1
         key = shape if takes_the_same_anywhere else (shape, described.work, described.sensitivity)
         if key not in self._fastest:
             self._fastest[key] = fastest_usable(self.empty, job)
@@ -82,13 +84,12 @@ class Placements:
     @cached_property
     def least_durations(self) -> list[int]:
         """By job, the duration of its fastest allowed placement. The instance must be feasible."""
-        durations = []
-        for job in range(len(self.problem.jobs)):
-            fastest = self.fastest(job)
-            if fastest is None:
-                raise ValueError(f"job {self.problem.jobs[job].name} has no allowed placement")
-            durations.append(self.problem.duration(job, fastest.pace))
-        return durations
+        return [self.least_duration(job) for job in range(len(self.problem.jobs))]
+
+    def least_duration(self, job: int) -> int:
+        """No allowed placement of the job is shorter. It is 0 for a job that has none."""
+        fastest = self.fastest(job)
+        return 0 if fastest is None else self.problem.duration(job, fastest.pace)
 
     def reachable_pools(self, chosen: Pools, kind: str) -> list[int]:
         """The pools of a kind that lie in the tree of those chosen and keep `within`."""
@@ -166,6 +167,19 @@ def fastest_usable(ledger: Ledger, job: int) -> Footprint | None:
 
     Ties go to the smaller remote share, then to the first pools, kind by kind.
     """
+    problem = ledger.problem
+    if problem.jobs[job].workers == 1:
+        return fastest_worker(ledger, job)
+    with attempt(ledger, problem.shape_of[job]) as placed:
+        for _ in range(problem.jobs[job].workers):
+            if (worker := fastest_worker(ledger, job)) is None:
+                return None
+            placed.add(worker)
+        return placed.whole()
+
+
+def fastest_worker(ledger: Ledger, job: int) -> Footprint | None:
+    """`fastest_usable` for one worker of the job."""
     problem = ledger.problem
     work = float(problem.jobs[job].work)
     sensitivity = float(problem.jobs[job].sensitivity)

@@ -1,6 +1,6 @@
 """What a method returns: a schedule, a bound, and how they came about."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from math import isfinite
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -12,6 +12,7 @@ from pydantic import (
     PlainValidator,
     StrictInt,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
@@ -42,14 +43,36 @@ def _finite_number(value: Any) -> int | float:
 Value = Annotated[Any, PlainValidator(_finite_number, json_schema_input_type=float)]
 
 
+class Worker(Frozen):
+    """Where one worker of a gang runs."""
+
+    pools: Mapping[Name, Name]
+    remote_share: Share = ZERO
+
+
 class ScheduledJob(Frozen):
-    """One row of a schedule: the job holds `pools` (by kind) over [start, end)."""
+    """One row of a schedule: the job holds `pools` (by kind) over [start, end).
+
+    A gang's row has `workers` in place of `pools` and `remote_share`.
+    """
 
     job: Name
     start: Ticks
     end: Ticks
     pools: Mapping[Name, Name] = {}
     remote_share: Share = ZERO
+    workers: tuple[Worker, ...] = ()
+
+    @property
+    def placements(self) -> "tuple[Worker | ScheduledJob, ...]":
+        """The `pools` and the `remote_share` of each worker. A plain job is its own only worker."""
+        return self.workers or (self,)
+
+    @model_serializer(mode="wrap")
+    def _leave_out_the_other_form(self, as_usual: Callable[[Self], dict[str, Any]]):  # type: ignore[no-untyped-def]
+        """With a return type, pydantic would describe the row by that in the schema."""
+        unused = ("pools", "remote_share") if self.workers else ("workers",)
+        return {field: value for field, value in as_usual(self).items() if field not in unused}
 
 
 class Milestone(Frozen):

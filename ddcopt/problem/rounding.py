@@ -107,6 +107,8 @@ def node_groups(problem: Problem, tolerance: int) -> list[int]:
                 (sort, min(count, len(topology.pools_of_kind))) for sort, count in copies.items()
             )
             traits = (fields.level, enough, frozenset(types[child] for child in children))
+            if problem.has_gangs:  # a gang takes many
+                traits = (fields.level, tuple(sorted(types[child] for child in children)))
         types[node] = known.setdefault((kinds[node], levels[node], traits), len(known))
     return topology.first_alike(types)
 

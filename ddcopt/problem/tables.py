@@ -3,6 +3,7 @@
 A schedule is held in integers, as bookings, and shown in names, as rows.
 """
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -17,16 +18,23 @@ from ddcopt.problem.result import ScheduledJob
 from ddcopt.problem.topology import NONE, Access, Topology, in_kind_order
 
 _NO_LATENCY = Fraction(0)
+_NO_STRETCH = Fraction(1)
 Derived = TypeVar("Derived")
 
 
 @dataclass(eq=False, slots=True)
 class Pace:
-    """How fast a placement runs. Equal paces of one split are the same object."""
+    """How fast a placement runs. Equal paces of one split are the same object, and so are those of one gang.
+
+    A gang lasts as long as the slowest of its workers' paces. Its own are their lowest speed and their
+    highest latency.
+    """
 
     speed: Fraction
     latency: Fraction  # L_eff, in ns
     within_limit: bool
+    of_workers: frozenset["Pace"] = frozenset()
+    stretch: Fraction = _NO_STRETCH  # it multiplies the work of a gang that lies in several racks
 
 
 @dataclass(eq=False, slots=True)
@@ -49,6 +57,7 @@ class Shape:
     """Jobs that differ only in name, work, sensitivity, release, predecessors and due time.
 
     `job` is the first of them, and `shares` are the remote shares open to them, in rising order.
+    The splits of a gang are those of one worker.
     """
 
     def __init__(self, number: int, job: Job, shares: Sequence[Decimal]) -> None:
@@ -70,12 +79,22 @@ class Shape:
 
 
 class Footprint(NamedTuple):
-    """A placement of a shape, with all that follows from it."""
+    """A placement of a shape, or of one worker of a gang, with all that follows from it.
+
+    That of a whole gang has its `workers`. Its split is the first worker's, its pools are all theirs in a row,
+    and its uses are their sum and the traffic.
+    """
 
     split: Split
     pools: tuple[int, ...]  # by position in `split.kinds`
     pace: Pace
     uses: dict[int, int]  # amount above 0 by resource, unlimited uplinks included
+    workers: tuple["Footprint", ...] = ()
+
+    @property
+    def placements(self) -> tuple["Footprint", ...]:
+        """Those of the workers. A plain job is its own only worker."""
+        return self.workers or (self,)
 
 
 class Booking(NamedTuple):
@@ -145,11 +164,16 @@ class Problem:
         self.shape_of: list[Shape] = []
         known: dict[Hashable, Shape] = {}
         for job in self.jobs:
+            key: tuple[Hashable, ...]
             key = (job.demand, job.bandwidth, job.requires, job.max_latency, job.hot_share, job.hot_access)
+            if job.workers > 1:
+                key += (job.workers, job.share_hosts, job.traffic, job.cross_rack_slowdown)
             if (shape := known.get(key)) is None:
                 shape = known[key] = Shape(len(self.shapes), job, self.shares)
                 self.shapes.append(shape)
             self.shape_of.append(shape)
+        self.has_gangs = any(shape.job.workers > 1 for shape in self.shapes)
+        self._gang_paces: dict[Hashable, Pace] = {}
         self._latency = lru_cache(maxsize=2**16)(Access.effective_latency)
         self._timing = [
             (*job.work.as_integer_ratio(), *job.sensitivity.as_integer_ratio()) for job in self.jobs
@@ -203,10 +227,12 @@ class Problem:
             split, pools[0] if split.has_cpu else NONE, pools[1] if split.has_memory_pool else NONE
         )
 
-    def duration(self, job: int, pace: Pace) -> int:
-        """Eq. 5, rounded up to whole ticks in exact arithmetic."""
+    def duration(self, job: int, pace: Pace, stretch: Fraction | None = None) -> int:
+        """Eq. 5, rounded up to whole ticks in exact arithmetic. A `stretch` multiplies a worker's work."""
+        if pace.of_workers:
+            return max(self.duration(job, worker, pace.stretch) for worker in pace.of_workers)
         work, work_unit, sensitivity, sensitivity_unit = self._timing[job]
-        speed, speed_unit = pace.speed.as_integer_ratio()
+        speed, speed_unit = (pace.speed if stretch is None else pace.speed / stretch).as_integer_ratio()
         latency, latency_unit = pace.latency.as_integer_ratio()
         compute_unit = work_unit * speed
         stall_unit = sensitivity_unit * latency_unit
@@ -228,6 +254,40 @@ class Problem:
         """What follows from pools of one tree; whether they are allowed is not judged here."""
         return Footprint(split, pools, self.pace_of(split, pools), self.uses(split, pools))
 
+    def traffic(self, job: Job, hosts: Sequence[int]) -> dict[int, int]:
+        """Step 8: a gang's traffic, on every uplink that has some of its hosts below it, but not all."""
+        rate = thousandths(job.traffic)
+        below = Counter(node for host in hosts for node in self.topology.lineage[host][:-1]) if rate else {}
+        return {self.topology.uplink(node): rate for node, count in below.items() if count < len(hosts)}
+
+    def gang(self, workers: Sequence[Footprint]) -> Footprint:
+        """Steps 8 and 9: the footprint of a gang from its workers'. Whether it is allowed is not judged here."""
+        job = workers[0].split.job
+        hosts = [worker.pools[0] for worker in workers]
+        uses = Counter(self.traffic(job, hosts))
+        for worker in workers:
+            uses.update(worker.uses)
+        crosses_racks = len({self.topology.rack[host] for host in hosts}) > 1
+        stretch = 1 + Fraction(job.cross_rack_slowdown) * crosses_racks
+        paces = frozenset(worker.pace for worker in workers)
+        pace = self._gang_paces.setdefault(
+            (paces, stretch),
+            Pace(
+                min(pace.speed for pace in paces),
+                max(pace.latency for pace in paces),
+                all(pace.within_limit for pace in paces),
+                paces,
+                stretch,
+            ),
+        )
+        pools = tuple(pool for worker in workers for pool in worker.pools)
+        return Footprint(workers[0].split, pools, pace, dict(uses), tuple(workers))
+
+    def placed(self, job: int, placements: Iterable[tuple[Decimal, tuple[int, ...]]]) -> Footprint:
+        """A job's footprint, from the remote share and the pools of each of its workers."""
+        workers = [self.footprint(self.shape_of[job].split(share), pools) for share, pools in placements]
+        return self.gang(workers) if len(workers) > 1 else workers[0]
+
     def pool_names(self, split: Split, pools: Sequence[int]) -> dict[str, str]:
         """The names of a placement's pools, by kind."""
         return {kind: self.topology.pools[pool].name for kind, pool in zip(split.kinds, pools, strict=True)}
@@ -238,8 +298,8 @@ class Problem:
 
     def rebook(self, job: int, start: int, booking: Booking) -> Booking:
         """A job in the placement of a booking, which may be of another problem on the same data centre."""
-        split = self.shape_of[job].split(booking.footprint.split.share)
-        return self.book(job, start, self.footprint(split, booking.footprint.pools))
+        placements = ((worker.split.share, worker.pools) for worker in booking.footprint.placements)
+        return self.book(job, start, self.placed(job, placements))
 
 
 def shared_by_methods(derive: Callable[..., Derived]) -> Callable[..., Derived]:
@@ -262,14 +322,12 @@ def makespan_of(schedule: Iterable[Booking]) -> int:
 
 def row_of(problem: Problem, job: int, booking: Booking) -> ScheduledJob:
     """A job's booking in the instance's names."""
-    split, pools, _, _ = booking.footprint
-    return ScheduledJob(
-        job=problem.jobs[job].name,
-        start=booking.start,
-        end=booking.end,
-        pools=problem.pool_names(split, pools),
-        remote_share=split.share,
-    )
+    placements = [
+        {"pools": problem.pool_names(worker.split, worker.pools), "remote_share": worker.split.share}
+        for worker in booking.footprint.placements
+    ]
+    where: dict[str, Any] = placements[0] if len(placements) == 1 else {"workers": placements}
+    return ScheduledJob(job=problem.jobs[job].name, start=booking.start, end=booking.end, **where)
 
 
 def rows_of(problem: Problem, schedule: Schedule) -> tuple[ScheduledJob, ...]:
@@ -280,9 +338,13 @@ def rows_of(problem: Problem, schedule: Schedule) -> tuple[ScheduledJob, ...]:
 
 def booking_of(problem: Problem, row: ScheduledJob) -> Booking:
     """The booking of a row that has passed the checker."""
-    split = problem.shape_of[problem.job_index[row.job]].split(row.remote_share)
-    pools = tuple(problem.topology.index[row.pools[kind]] for kind in split.kinds)
-    return Booking(row.start, row.end, problem.footprint(split, pools))
+    job = problem.job_index[row.job]
+    placements = []
+    for worker in row.placements:
+        kinds = problem.shape_of[job].split(worker.remote_share).kinds
+        pools = tuple(problem.topology.index[worker.pools[kind]] for kind in kinds)
+        placements.append((worker.remote_share, pools))
+    return Booking(row.start, row.end, problem.placed(job, placements))
 
 
 def schedule_of(problem: Problem, rows: Iterable[ScheduledJob]) -> list[Booking]:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import cache, cached_property
 from itertools import groupby, pairwise
 from math import gcd
+from random import Random
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -18,8 +20,10 @@ from ddcopt.bounds.critical_path import heads_for, padded, tails_for
 from ddcopt.bounds.prices import UPLINK, resource_at
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.problem.classes import OutOfTime, class_table
+from ddcopt.problem.gangs import sample_gang
+from ddcopt.problem.ledger import Ledger
 from ddcopt.problem.rounding import rounded_problem
-from ddcopt.problem.tables import Booking, Footprint, LazySchedule, Schedule
+from ddcopt.problem.tables import Booking, Footprint, LazySchedule, Schedule, Shape
 from ddcopt.problem.topology import NONE, UNLIMITED
 from ddcopt.search.drawing_kernel import (
     CLASS,
@@ -35,6 +39,9 @@ from ddcopt.search.drawing_kernel import (
     Catalogue,
 )
 
+_WORKER_DRAWS = 2000  # for one gang's menu, as far as the next two allow
+_FEWEST_GANG_DRAWS = 3
+_MOST_GANG_DRAWS = 300
 _GRID_CAPACITY = 2**16  # float32 then counts exactly up to a load of 256 times the capacity
 
 
@@ -62,8 +69,19 @@ class Layout:
         menus = list(table.classes)
         durations = list(table.durations)
         binding = list(table.binding)
+        pace_numbers = list(table.paces)
+        for shape in (shape for shape in self.rounded.shapes if shape.job.workers > 1):
+            menu = menus[shape.number] = self._gang_menu(shape)
+            pace_numbers[shape.number] = {
+                pace: n for n, pace in enumerate(dict.fromkeys(f.pace for f in menu))
+            }
+        for job, shape in enumerate(self.rounded.shape_of):
+            if shape.job.workers > 1:
+                durations[job] = tuple(
+                    [self.rounded.duration(job, pace) for pace in pace_numbers[shape.number]]
+                )
         self.menu_of = np.array([shape.number for shape in self.rounded.shape_of])
-        paces = [numbers[f.pace] for numbers, menu in zip(table.paces, menus, strict=True) for f in menu]
+        paces = [numbers[f.pace] for numbers, menu in zip(pace_numbers, menus, strict=True) for f in menu]
         self._first_pinned = len(paces)
         for job in [job for job, by_pace in enumerate(durations) if not by_pace]:
             booking = bounds.run.best()[0][job]
@@ -96,6 +114,34 @@ class Layout:
         self._watch_clock()
         self.swap_partners = similar_jobs(self)
 
+    def _gang_menu(self, shape: Shape) -> list[Footprint]:
+        """A gang has too many classes to list, so these are drawn."""
+        rng = Random(shape.number)
+        empty = Ledger(self.rounded)
+        found = {}
+        for _ in range(max(_FEWEST_GANG_DRAWS, min(_MOST_GANG_DRAWS, _WORKER_DRAWS // shape.job.workers))):
+            self._watch_clock()
+            if (drawn := sample_gang(empty, shape, rng)) is not None:
+                gang = self._in_standard_order(drawn)
+                found.setdefault(self._class_key(0, gang), gang)
+        return list(found.values())
+
+    def _in_standard_order(self, footprint: Footprint) -> Footprint:
+        """A gang with its workers in an order that twins mostly share, so that they fall into one class."""
+        if not footprint.workers:
+            return footprint
+        lineage = self.topology.lineage
+        below = Counter(node for worker in footprint.workers for node in lineage[worker.pools[0]])
+
+        def place(worker: Footprint) -> list[tuple[Any, ...]]:
+            *above, host = reversed(lineage[worker.pools[0]])
+            on_the_way = [(-below[node], self.topology.orbit[node], node) for node in above]
+            return [*on_the_way, (-below[host], self.topology.orbit[host], worker.split.share, host)]
+
+        workers = tuple(sorted(footprint.workers, key=place))
+        pools = tuple(pool for worker in workers for pool in worker.pools)
+        return footprint._replace(split=workers[0].split, pools=pools, workers=workers)
+
     def set_capacity(self, capacity: Sequence[int]) -> None:
         """Use these capacities. With `capacity_varies`, they may be larger than those of the problem."""
         self.capacity = np.array([capacity[resource] for resource in self.resources], np.int64)
@@ -120,9 +166,10 @@ class Layout:
             for group, capacity in zip(group_of, self.problem.capacity, strict=True)
         ]
 
-    def _slots_of(self, pools: tuple[int, ...]) -> list[int]:
-        """A placement's pools and the switches above them, parents first."""
-        return list(dict.fromkeys(node for pool in pools for node in reversed(self.topology.lineage[pool])))
+    def _slots_of(self, pools: tuple[int, ...]) -> dict[int, int]:
+        """The slot of each of a placement's pools and of the switches above them. Parents come first."""
+        nodes = dict.fromkeys(node for pool in pools for node in reversed(self.topology.lineage[pool]))
+        return {node: slot for slot, node in enumerate(nodes)}
 
     def _structure_of(self, pools: tuple[int, ...]) -> tuple[int, ...]:
         """For each slot, the slot of its parent and the number of its group among the parent's children."""
@@ -130,8 +177,18 @@ class Layout:
         structure = []
         for node in slots:
             parent = self.topology.parent[node]
-            structure += [NONE if parent == NONE else slots.index(parent), self._group_number[node]]
+            structure += [NONE if parent == NONE else slots[parent], self._group_number[node]]
         return tuple(structure)
+
+    @cached_property
+    def _group_number(self) -> dict[int, int]:
+        """By node, the number of its group of twins among its parent's children."""
+        orbit = self.topology.orbit
+        numbers = {}
+        for below in self.topology.children.values():
+            groups = {first: number for number, first in enumerate(sorted({orbit[node] for node in below}))}
+            numbers |= {node: groups[orbit[node]] for node in below}
+        return numbers
 
     def _tree(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The `nodes`, `children` and `groups` of the catalogue."""
@@ -144,14 +201,12 @@ class Layout:
         children = list[int]()
         groups = list[tuple[int, int]]()
         group_of = topology.orbit.__getitem__
-        self._group_number: dict[int, int] = {}
         for parent, below in topology.children.items():
             nodes[parent, GROUPS_AT] = len(groups)
-            for group, (_, members) in enumerate(groupby(sorted(below, key=group_of), group_of)):
+            for _, members in groupby(sorted(below, key=group_of), group_of):
                 twins = list(members)
                 groups.append((len(children), len(twins)))
                 nodes[twins, OWN_PLACE] = np.arange(len(children), len(children) + len(twins))
-                self._group_number |= dict.fromkeys(twins, group)
                 children += twins
         return nodes, np.array(children, np.int64), np.array(groups, np.int64).reshape(-1, 2)
 
@@ -173,7 +228,7 @@ class Layout:
                     node = node_of(resource)
                     unit = self._units[resource]
                     on_grid = min(-(-amount // unit), max(amount, self.rounded.capacity[resource]) // unit)
-                    uses += [slots.index(node), (resource - node) // topology.pool_count, amount, on_grid]
+                    uses += [slots[node], (resource - node) // topology.pool_count, amount, on_grid]
             head = [len(slots), len(uses) // USE_WIDTH, pace, ends.setdefault(footprint.pools[:2], len(ends))]
             rows.append([*head, SLOTS_AT + len(tree), *tree, *uses])
         width = max(map(len, rows))
@@ -229,6 +284,7 @@ class Layout:
 
     def plan(self, job: int, start: int, footprint: Footprint) -> list[int] | None:
         """None if the placement's class is not on the job's menu."""
+        footprint = self._in_standard_order(footprint)
         number = self._class_numbers.get(self._class_key(self.menu_of[job], footprint))
         if number is None:
             return None
@@ -255,15 +311,19 @@ class Layout:
         return {key: number for number, key in enumerate(keys)}
 
     def _class_key(self, menu: int, footprint: Footprint) -> Hashable:
-        return menu, footprint.split.share, self._structure(footprint.pools)
+        slots = self._slots(footprint.pools)
+        workers = tuple((each.split.share, *map(slots.get, each.pools)) for each in footprint.placements)
+        return menu, workers, self._structure(footprint.pools)
 
     def booking(self, job: int, plan: list[int]) -> Booking:
         """A plan as a booking of the true problem."""
         first = self.footprints[plan[CLASS]]
         slots = self._slots(first.pools)
-        pools = tuple([plan[NODES_AT + slots.index(pool)] for pool in first.pools])
-        split = self.problem.shape_of[job].split(first.split.share)
-        return self.problem.book(job, plan[START], self.problem.footprint(split, pools))
+        placements = (
+            (worker.split.share, tuple([plan[NODES_AT + slots[pool]] for pool in worker.pools]))
+            for worker in first.placements
+        )
+        return self.problem.book(job, plan[START], self.problem.placed(job, placements))
 
 
 class PlannedSchedule(LazySchedule):
@@ -302,8 +362,11 @@ def _from_the_lp(layout: Layout, bounds: BoundSequence) -> tuple[np.ndarray, np.
     first_jobs = np.unique(layout.menu_of, return_index=True)[1]
     for job, (first, last) in zip(first_jobs, pairwise(layout.firsts), strict=True):
         for footprint in layout.footprints[first:last]:
-            key = relaxed.shape_of[job].split(footprint.split.share), footprint.pools
-            found.append(known.get(key) or (bounds.prices.of(relaxed.uses(*key)), 0))
+            keys = [
+                (relaxed.shape_of[job].split(each.split.share), each.pools) for each in footprint.placements
+            ]
+            of_workers = [known.get(key) or (bounds.prices.of(relaxed.uses(*key)), 0) for key in keys]
+            found.append((sum(price for price, _ in of_workers), 0) if footprint.workers else of_workers[0])
     scarce, lp_time = np.array(found, float).T
     return scarce, lp_time
 

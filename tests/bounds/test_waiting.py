@@ -119,7 +119,7 @@ def test_any_prices_give_the_payments_and_the_worth_of_their_definition(objectiv
     ("change", "complaint"),
     [
         (lambda presence: {"shift": 60}, "too large"),
-        (lambda presence: {"shift": 0}, "but proves only"),
+        (lambda presence: {"shift": presence["shift"] + 1}, "but proves only"),
         (lambda presence: {"windows": presence["windows"][1:]}, "needs a window"),
         (lambda presence: {"windows": [[0, 10**6]] * 5}, "needs a window"),
         (lambda presence: {"knapsacks": presence["knapsacks"] * 2}, "same nodes"),
