@@ -4,7 +4,7 @@
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import asdict
 from decimal import MAX_PREC, Decimal, localcontext
 from fractions import Fraction
@@ -16,10 +16,11 @@ from ddcopt.errors import InputError
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.instance import Instance, Job
 from ddcopt.problem.optics import Energy
-from ddcopt.problem.result import CUSTOM, Result, ScheduledJob
+from ddcopt.problem.result import CUSTOM, Result, ScheduledJob, Worker
 
 Resource = tuple[str, str]  # what is held ("pool", "local memory of", "uplink of") and the node's name
-_MOST_JOBS_NAMED = 8
+Placed = Worker | ScheduledJob  # one worker: a plain job's row is its own only worker
+_MOST_NAMED = 8
 # Those that drop no job.
 _OBJECTIVES = ("makespan", "flow", "late", "tardiness", "slowdown", "inter-rack", "latency", "energy")
 
@@ -105,6 +106,11 @@ class Site:
         self.switches = {switch.name: switch for switch in datacenter.switches}
         self.nodes = self.switches | self.pools
         self.lineage = {name: self._lineage(name) for name in self.nodes}
+        self.within = {
+            pool.name: dict.fromkeys([pool.within] if isinstance(pool.within, str) else pool.within).keys()
+            for pool in datacenter.pools
+            if pool.within is not None
+        }
         self.capacity: dict[Resource, int] = {}
         self.congestion: dict[str, Fraction] = {}  # the factor by which an uplink's background slows memory
         for pool in datacenter.pools:
@@ -128,7 +134,22 @@ class Site:
         return self.shares if "memory" in job.demand else (Decimal(0),)
 
     def structure_faults(self, job: Job, row: ScheduledJob) -> Iterator[str]:
-        """What is wrong with the row's remote share and with its choice of pools."""
+        """What is wrong with the row's number of workers, and with their remote shares and pools."""
+        if job.workers == 1 and row.workers:
+            yield "is not a gang, so its row needs pools in place of workers"
+        elif job.workers == 1:
+            yield from self.worker_faults(job, row)
+        elif len(row.workers) != job.workers:
+            yield f"has {job.workers} workers, but its row lists {len(row.workers)}"
+        else:
+            for number, worker in enumerate(row.workers):
+                yield from (f"{fault} (workers[{number}])" for fault in self.worker_faults(job, worker))
+            for host, count in Counter(worker.pools.get("cpu") for worker in row.workers).items():
+                if host and count > 1 and not job.share_hosts:
+                    yield f"has {count} workers on {host}, but share_hosts is false"
+
+    def worker_faults(self, job: Job, row: Placed) -> Iterator[str]:
+        """What is wrong with one worker's remote share and with its choice of pools."""
         shares = self.shares_of(job)
         if row.remote_share not in shares:
             yield f"has the remote share {row.remote_share}, not one of {', '.join(map(str, shares))}"
@@ -145,31 +166,37 @@ class Site:
                 roots.add(self.lineage[name][-1])
             if kind in job.requires and not set(job.requires[kind]) & set(pool.labels):
                 yield f"uses {name}, which has none of the labels {', '.join(job.requires[kind])}"
-            if pool.within and pool.within not in self.lineage.get(row.pools.get("cpu", ""), ()):
-                yield f"uses {name}, which serves only cpu pools below {pool.within}"
+            served = self.within.get(name)
+            if served is not None and served.isdisjoint(self.lineage.get(row.pools.get("cpu", ""), ())):
+                yield f"uses {name}, which serves only cpu pools at or below {_first_few(served)}"
         if len(roots) > 1:
             yield f"uses pools in more than one tree ({', '.join(sorted(roots))})"
 
     def timing_faults(self, job: Job, row: ScheduledJob) -> Iterator[str]:
         """A broken latency limit, or a wrong duration."""
-        latency = self.latency(job, row)
+        latency, duration = self.latency_and_duration(job, row)
         if job.max_latency is not None and latency > job.max_latency:
             yield f"has a latency of {float(latency):.10g} ns, above its limit of {job.max_latency} ns"
-        duration = self.duration(job, row, latency)
         if row.end - row.start != duration:
             yield f"runs from {row.start} to {row.end}, but lasts {duration} ticks in this placement"
 
-    def duration(self, job: Job, row: ScheduledJob, latency: Fraction) -> int:
-        """The ticks that work / speed + sensitivity * latency comes to, rounded up."""
-        speed = self.pools[row.pools["cpu"]].speed if "cpu" in row.pools else 1
-        numerator, denominator = latency.as_integer_ratio()
-        with localcontext(prec=MAX_PREC):
-            ticks, rest = divmod(
-                job.work * denominator + job.sensitivity * numerator * speed, denominator * speed
-            )
-        return int(ticks) + (rest > 0)
+    def latency_and_duration(self, job: Job, row: ScheduledJob) -> tuple[Fraction, int]:
+        """The highest latency among the workers, and the longest of their durations."""
+        if not row.workers:
+            latency = self.latency(job, row)
+            return latency, self._duration(job, row, latency)
+        racks = {self.rack(worker.pools["cpu"]) for worker in row.workers}
+        slowdown = job.cross_rack_slowdown if len(racks) > 1 else 0
+        latencies = [self.latency(job, worker) for worker in row.workers]
+        pairs = zip(row.workers, latencies, strict=True)
+        return max(latencies), max(self._duration(job, *pair, slowdown) for pair in pairs)
 
-    def latency(self, job: Job, row: ScheduledJob) -> Fraction:
+    def rack(self, pool: str) -> str:
+        """The nearest switch above the pool that is labelled as a rack, or else its root."""
+        lineage = self.lineage[pool]
+        return next((name for name in lineage[1:] if self.switches[name].level == "rack"), lineage[-1])
+
+    def latency(self, job: Job, row: Placed) -> Fraction:
         """The mean of the local and the remote latency over all accesses, times the path's congestion."""
         if "memory" not in job.demand:
             return Fraction(0)
@@ -190,21 +217,30 @@ class Site:
         return Fraction(numerator * congestion.numerator, denominator * accesses * congestion.denominator)
 
     def holdings(self, job: Job, row: ScheduledJob) -> dict[Resource, int]:
-        """The amount that the job holds of each limited resource."""
+        """The amount that the job holds of each limited resource, over all its workers."""
         held: dict[Resource, int] = defaultdict(int)
-        pools = row.pools
-        share = row.remote_share
-        for kind, name in pools.items():
-            held["pool", name] = _part(job.demand[kind], share if kind == "memory" else 1)
-        if memory := job.demand.get("memory"):
-            held["local memory of", pools["cpu"]] = _part(memory) - _part(memory, share)
-        for uplinks, rate in self.flows(job, row):
-            for name in uplinks:
-                held["uplink of", name] += rate
+        for worker in row.placements:
+            pools = worker.pools
+            share = worker.remote_share
+            for kind, name in pools.items():
+                held["pool", name] += _part(job.demand[kind], share if kind == "memory" else 1)
+            if memory := job.demand.get("memory"):
+                held["local memory of", pools["cpu"]] += _part(memory) - _part(memory, share)
+            for uplinks, rate in self.flows(job, worker):
+                for name in uplinks:
+                    held["uplink of", name] += rate
+        if job.traffic:
+            for name in self.traffic_uplinks(row):
+                held["uplink of", name] += _part(job.traffic)
         return {resource: amount for resource, amount in held.items() if amount and resource in self.capacity}
 
-    def flows(self, job: Job, row: ScheduledJob) -> Iterator[tuple[set[str], int]]:
-        """For each of the job's flows, the nodes whose uplinks it crosses and its rate in Mb/s."""
+    def traffic_uplinks(self, row: ScheduledJob) -> list[str]:
+        """The nodes whose uplinks have some of a gang's workers at or below them, but not all."""
+        below = Counter(name for worker in row.workers for name in self.lineage[worker.pools["cpu"]][:-1])
+        return [name for name, count in below.items() if count < len(row.workers)]
+
+    def flows(self, job: Job, row: Placed) -> Iterator[tuple[set[str], int]]:
+        """For each of one worker's flows, the nodes whose uplinks it crosses and its rate in Mb/s."""
         pools = row.pools
         for kind in job.bandwidth.keys() & pools.keys():
             source = pools["memory" if kind == "storage" and "memory" in pools else "cpu"]
@@ -212,6 +248,17 @@ class Site:
                 _remote_accesses(row.remote_share, job.hot_share, job.hot_access) if kind == "memory" else 1
             )
             yield self._uplinks_between(source, pools[kind]), _part(job.bandwidth[kind], part)
+
+    def _duration(self, job: Job, row: Placed, latency: Fraction, slowdown: Decimal | int = 0) -> int:
+        """The ticks that one worker's work / speed + sensitivity * latency comes to, rounded up."""
+        speed = self.pools[row.pools["cpu"]].speed if "cpu" in row.pools else 1
+        numerator, denominator = latency.as_integer_ratio()
+        with localcontext(prec=MAX_PREC):
+            work = job.work * (1 + slowdown)
+            ticks, rest = divmod(
+                work * denominator + job.sensitivity * numerator * speed, denominator * speed
+            )
+        return int(ticks) + (rest > 0)
 
     def _lineage(self, name: str) -> list[str]:
         parent = self.nodes[name].parent
@@ -239,7 +286,7 @@ class Values:
             "tardiness": self._tardiness,
             "slowdown": self._slowdown,
             "inter-rack": self._inter_rack,
-            "latency": lambda job, row: ceil(1000 * self._site.latency(job, row)),  # picoseconds
+            "latency": self._picoseconds,
             "energy": self._millijoules,
         }
 
@@ -255,18 +302,21 @@ class Values:
         return job.weight * max(1000, ceil(1000 * (row.end - job.release) / run_time))  # thousandths
 
     def _inter_rack(self, job: Job, row: ScheduledJob) -> int:
-        racks = set()
-        for kind, name in row.pools.items():
-            lineage = self._site.lineage[name]
-            if kind == "cpu" or len(lineage) > 1:  # any other root pool serves all racks
-                labelled = (switch for switch in lineage[1:] if self._site.switches[switch].level == "rack")
-                racks.add(next(labelled, lineage[-1]))
+        pools = (self._site.pools[name] for worker in row.placements for name in worker.pools.values())
+        # A root pool of another kind than cpu serves all racks.
+        racks = {self._site.rack(pool.name) for pool in pools if pool.kind == "cpu" or pool.parent}
         return int(len(racks) > 1)
+
+    def _picoseconds(self, job: Job, row: ScheduledJob) -> int:
+        return ceil(1000 * max(self._site.latency(job, worker) for worker in row.placements))
 
     def _millijoules(self, job: Job, row: ScheduledJob) -> int:
         total = 0
         ticks = row.end - row.start
-        for links, megabits in self._site.flows(job, row):
+        if job.traffic:  # it pays for transceivers, and for no switch
+            _, per_tick = self._draw((), len(self._site.traffic_uplinks(row)) * _part(job.traffic))
+            total = ceil(per_tick * ticks)
+        for links, megabits in (flow for worker in row.placements for flow in self._site.flows(job, worker)):
             if ticks and megabits:
                 switches = {str(self._site.nodes[name].parent) for name in links}
                 radices = sorted(self._site.switches[name].ports or 0 for name in switches)
@@ -365,12 +415,14 @@ def _overloads(resource: Resource, capacity: int, held: list[tuple[int, int, int
             else:
                 running.pop(job, None)
         if load > capacity and change > 0:
-            names = ", ".join(islice(running, _MOST_JOBS_NAMED))
-            more = ", ..." if len(running) > _MOST_JOBS_NAMED else ""
             yield (
                 f"{' '.join(resource)} holds {load / 1000:.15g} at time {time}, "
-                f"above its capacity of {capacity / 1000:.15g} (jobs {names}{more})"
+                f"above its capacity of {capacity / 1000:.15g} (jobs {_first_few(running)})"
             )
+
+
+def _first_few(names: Collection[str]) -> str:
+    return ", ".join(islice(names, _MOST_NAMED)) + (", ..." if len(names) > _MOST_NAMED else "")
 
 
 def _part(amount: Decimal, fraction: Fraction | Decimal | int = 1) -> int:

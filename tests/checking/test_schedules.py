@@ -58,7 +58,7 @@ BROKEN = {
     "uses m0, which is not a cpu pool": [run(CPU, cpu="m0")],
     "uses r0, which is not a cpu pool": [run(CPU, cpu="r0")],
     "none of the labels b, c": [run(GPU | {"requires": {"gpu": ["b", "c"]}}, cpu="h0", gpu="g0")],
-    "serves only cpu pools below r0": [run(GPU, end=5, cpu="h1", gpu="g0")],
+    "serves only cpu pools at or below r0": [run(GPU, end=5, cpu="h1", gpu="g0")],
     "uses g0, which serves only": [run({"demand": {"gpu": 1}}, gpu="g0")],
     "more than one tree (core, island)": [run(MEMORY, share=1, cpu="h0", memory="far")],
     "latency of 150 ns, above its limit of 149.9 ns": [

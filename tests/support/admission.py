@@ -8,21 +8,12 @@ from tests.support.fine_instances import with_fine_amounts
 from tests.support.plain_rules import PlainSite
 
 
-def spans_racks(site, row):
-    racks = set()
-    for name in row.pools.values():
-        if site.pools[name].parent is not None or site.pools[name].kind == "cpu":
-            labelled = [node for node in site.lineage[name][1:] if site.nodes[node].level == "rack"]
-            racks.add([*labelled, site.lineage[name][-1]][0])
-    return len(racks) > 1
-
-
 def brute_force_admission(instance):
     """The most admitted jobs, and then the fewest inter-rack placements."""
     site, jobs = PlainSite(instance.datacenter), sorted(instance.jobs, key=lambda job: job.release)
     options = [
         {
-            (job.release + row.end, frozenset(loads.items() if row.end else ()), spans_racks(site, row))
+            (job.release + row.end, frozenset(loads.items() if row.end else ()), site.spans_racks(row))
             for row, loads in allowed_placements(instance, job)
         }
         for job in jobs

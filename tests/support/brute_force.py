@@ -1,29 +1,41 @@
 """The optimum by exhaustion. It has its own reading of the rules, and uses neither checker nor tables."""
 
 from functools import cache
-from itertools import product
+from itertools import combinations_with_replacement, product
 from math import inf, prod
 
 from ddcopt import ScheduledJob
+from ddcopt.problem.result import Worker
 from tests.support.plain_rules import PlainSite
 from tests.support.random_instances import random_instance
 
 
 def allowed_placements(instance, job):
-    """(row starting at 0, load by resource) for each allowed placement, and nothing else."""
+    """(row starting at 0, load by resource) for each allowed placement, and nothing else.
+
+    The workers of a gang come in one of their orders.
+    """
     site = PlainSite(instance.datacenter)
+    for workers in combinations_with_replacement(_workers(site, job), job.workers):
+        if not job.share_hosts and len({worker.pools.get("cpu") for worker in workers}) < job.workers:
+            continue
+        placement = {"workers": workers} if job.workers > 1 else dict(workers[0])
+        row = ScheduledJob(job=job.name, start=0, end=0, **placement)
+        loads = site.holdings(job, row)
+        if all(load <= site.capacity[resource] for resource, load in loads.items()):
+            yield row.replace(end=site.duration(job, row)), loads
+
+
+def _workers(site, job):
     for share in sorted(set(site.shares)) if "memory" in job.demand else [0]:
         kinds = [kind for kind in job.demand if kind != "memory" or share]
         choices = [[name for name, pool in site.pools.items() if pool.kind == kind] for kind in kinds]
         for names in product(*choices):
             pools = dict(zip(kinds, names, strict=True))
-            if not site.may_use(job, pools):
-                continue
-            row = ScheduledJob(job=job.name, start=0, end=0, pools=pools, remote_share=share)
-            loads = site.holdings(job, row)
-            is_near = job.max_latency is None or site.latency(job, row) <= job.max_latency
-            if is_near and all(load <= site.capacity[resource] for resource, load in loads.items()):
-                yield row.replace(end=site.duration(job, row)), loads
+            if site.may_use(job, pools):
+                worker = Worker(pools=pools, remote_share=share)
+                if job.max_latency is None or site.latency(job, worker) <= job.max_latency:
+                    yield worker
 
 
 def brute_force(instance):

@@ -1,18 +1,20 @@
-"""The optimum of any objectives by exhaustion, with values read through the checker."""
+"""The optimum of any objectives by exhaustion. It reads the rules through `plain_rules` alone."""
 
 import random
+from collections import Counter
 from decimal import Decimal
-from functools import cache
+from functools import cache, reduce
 from math import inf, prod
+from operator import le, or_, sub
 
 from ddcopt import Datacenter, Instance, Job, Pool, Switch
-from ddcopt.checking.schedules import Values
 from ddcopt.simulation import Energy
 from tests.support.brute_force import allowed_placements
-from tests.support.plain_rules import PlainSite
+from tests.support.plain_rules import PlainSite, placement_cost, waiting_cost
 from tests.support.random_instances import random_instance
 
 SUMS = ("flow", "late", "inter-rack", "latency", "energy")
+BY_PLACEMENT = ("inter-rack", "latency", "energy")
 WEIGHTED = ("flow", "late", "tardiness", "slowdown")
 
 
@@ -23,18 +25,23 @@ def optimum(instance, objectives, finish_by=None):
     No objective gains from a later end, so it tries the jobs in every order of rising start, in every
     placement, each as early as it fits.
     """
-    capacity, jobs = PlainSite(instance.datacenter).capacity, instance.jobs
-    values, number = Values(instance, Energy()), {job.name: index for index, job in enumerate(jobs)}
-    options = [list(allowed_placements(instance, job)) for job in jobs]
+    jobs = instance.jobs
+    number = {job.name: index for index, job in enumerate(jobs)}
+    capacity, options = _unbeaten_options(
+        instance, tuple(name for name in objectives if name in BY_PLACEMENT)
+    )
     after = [{number[name] for name in job.after} for job in jobs]
-    best, seen = (inf,), {}
+    best, seen = (inf,), set()
+
+    @cache
+    def cost_of_end(name, job, end):
+        return end if name == "makespan" else waiting_cost(name, jobs[job], end, instance.tick)
 
     @cache
     def costs(job, option, start):
-        row = options[job][option][0]
-        row = row.model_copy(update={"start": start, "end": start + row.end})
+        duration, _, fixed = options[job][option]
         return tuple(
-            row.end if name == "makespan" else values.of_job[name](jobs[job], row) for name in objectives
+            fixed[name] if name in fixed else cost_of_end(name, job, start + duration) for name in objectives
         )
 
     def added(so_far, more):
@@ -53,25 +60,70 @@ def optimum(instance, objectives, finish_by=None):
         state = (frozenset(ends), running, now, so_far)
         if least >= best or state in seen:
             return
-        seen[state] = True
+        seen.add(state)
         if not waiting:
             best = so_far
-        for job in (job for job in waiting if after[job] <= ends.keys()):
-            ready = max(now, jobs[job].release, *(ends[other] for other in after[job]))
-            for option, (row, loads) in enumerate(options[job]):
-                for start in sorted({ready, *(end for end, _, _ in running if end > ready)}):
-                    others = [options[j][n][1] for end, j, n in running if end > start and row.end]
-                    if all(a + sum(o.get(r, 0) for o in others) <= capacity[r] for r, a in loads.items()):
-                        break
-                if finish_by is None or start + row.end <= finish_by:
-                    held = frozenset(h for h in {*running, (start + row.end, job, option)} if h[0] > start)
-                    extend(
-                        ends | {job: start + row.end}, held, start, added(so_far, costs(job, option, start))
-                    )
+            return
+        rooms = [(inf, capacity)]  # what is free until each end, the latest first
+        for end, job, option in sorted(running, reverse=True):
+            rooms.append((end, tuple(map(sub, rooms[-1][1], options[job][option][1]))))
+        moves = []
+        least = so_far
+        for job in waiting:
+            ready = max(now, jobs[job].release, *(ends.get(other, 0) for other in after[job]))
+            own = []
+            for option, (duration, loads, _) in enumerate(options[job]):
+                start = next((max(ready, end) for end, room in rooms if not all(map(le, loads, room))), ready)
+                if finish_by is None or start + duration <= finish_by:
+                    own.append((costs(job, option, start), start, start + duration, job, option))
+            if not own:
+                return
+            least = added(least, map(min, zip(*(move[0] for move in own), strict=True)))
+            moves += own if after[job] <= ends.keys() else []
+        for cost, start, end, job, option in sorted(moves, key=lambda move: move[1:3]):
+            if least < best:
+                held = frozenset(h for h in {*running, (end, job, option)} if h[0] > start)
+                extend(ends | {job: end}, held, start, added(so_far, cost))
 
     if all(options):
         extend({}, frozenset(), 0, (0,) * len(objectives))
     return None if best == (inf,) else best
+
+
+@cache
+def _unbeaten_options(instance, objectives):
+    """The capacities of the resources that can run short, and each job's (duration, loads on them, costs).
+
+    An option is left out if another lasts no longer, holds no more and costs no more.
+    """
+    site = PlainSite(instance.datacenter)
+    listed = [list(allowed_placements(instance, job)) for job in instance.jobs]
+    most = Counter()
+    for placements in listed:
+        most += reduce(or_, (Counter(loads) for _, loads in placements), Counter())
+    scarce = [resource for resource, load in most.items() if load > site.capacity[resource]]
+    options = []
+    for job, placements in zip(instance.jobs, listed, strict=True):
+        figures = {
+            (
+                row.end,
+                *(loads.get(resource, 0) if row.end else 0 for resource in scarce),
+                *(placement_cost(site, name, job, row, instance.tick, Energy()) for name in objectives),
+            )
+            for row, loads in placements
+        }
+        kept = []
+        for figure in sorted(figures):
+            if not any(all(map(le, other, figure)) for other in kept):
+                kept.append(figure)
+        first_cost = 1 + len(scarce)
+        options.append(
+            [
+                (each[0], each[1:first_cost], dict(zip(objectives, each[first_cost:], strict=True)))
+                for each in kept
+            ]
+        )
+    return [site.capacity[resource] for resource in scarce], options
 
 
 @cache

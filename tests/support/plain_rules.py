@@ -3,7 +3,7 @@
 from collections import Counter
 from fractions import Fraction
 from functools import cache
-from math import ceil
+from math import ceil, log2
 
 
 def thousandths(amount, part=1):
@@ -20,8 +20,12 @@ def remote_accesses(job, share):
     return (1 - hot_access) * (share - hot_moved) / (1 - hot) + hot_access * hot_moved / hot
 
 
+def workers_of(row):
+    return getattr(row, "workers", None) or [row]
+
+
 class PlainSite:
-    """A data centre by name. A row is anything with `pools` by kind and a `remote_share`."""
+    """A data centre by name. A row is anything with `pools` by kind and a `remote_share`, or a gang's."""
 
     def __init__(self, datacenter):
         self.shares = datacenter.remote_shares
@@ -56,13 +60,26 @@ class PlainSite:
     def path(self, one, other):
         return set() if self.serves_every_tree(other) else set(self.lineage[one]) ^ set(self.lineage[other])
 
+    def reaches(self, within, above_host):
+        listed = [within] if isinstance(within, str) else within
+        return within is None or any(name in above_host for name in listed)
+
+    def racks(self, pools):
+        return {
+            next((node for node in above if self.nodes[node].level == "rack"), [name, *above][-1])
+            for name, *above in (self.lineage[pool] for pool in pools if not self.serves_every_tree(pool))
+        }
+
+    def spans_racks(self, row):
+        return len(self.racks(name for worker in workers_of(row) for name in worker.pools.values())) > 1
+
     def may_use(self, job, pools):
         """Whether the pools lie in one tree, have the job's labels and keep `within`."""
         trees = {self.lineage[name][-1] for name in pools.values() if not self.serves_every_tree(name)}
         above_host = self.lineage[pools["cpu"]] if "cpu" in pools else []
         return (
             len(trees) <= 1
-            and all(self.pools[name].within in (None, *above_host) for name in pools.values())
+            and all(self.reaches(self.pools[name].within, above_host) for name in pools.values())
             and all(
                 set(job.requires[k]) & set(self.pools[pools[k]].labels) for k in pools if k in job.requires
             )
@@ -83,21 +100,76 @@ class PlainSite:
         return (local + (remote - local) * remote_accesses(job, row.remote_share)) * (1 + congestion)
 
     def duration(self, job, row):
-        speed = Fraction(self.pools[row.pools["cpu"]].speed) if "cpu" in row.pools else 1
-        return ceil(Fraction(job.work) / speed + Fraction(job.sensitivity) * self.latency(job, row))
+        hosts = [worker.pools["cpu"] for worker in workers_of(row) if "cpu" in worker.pools]
+        work = Fraction(job.work)
+        if len(hosts) > 1 and len(self.racks(hosts)) > 1:
+            work += work * Fraction(job.cross_rack_slowdown)
+        speeds = [Fraction(self.pools[host].speed) for host in hosts] or [1]
+        stalls = [Fraction(job.sensitivity) * self.latency(job, worker) for worker in workers_of(row)]
+        return ceil(max(work / speed + stall for speed, stall in zip(speeds, stalls, strict=True)))
 
-    def holdings(self, job, row):
-        """The load on each limited resource, in thousandths."""
-        pools, share, held = row.pools, row.remote_share, Counter()
-        for kind, name in pools.items():
-            held["pool", name] = thousandths(job.demand[kind], share if kind == "memory" else 1)
-            if kind in job.bandwidth:
+    def flows(self, job, row):
+        """The links and the rate, in thousandths, of each flow of each worker."""
+        for worker in workers_of(row):
+            pools, share = worker.pools, worker.remote_share
+            for kind in job.bandwidth.keys() & pools.keys():
                 rate = thousandths(
                     job.bandwidth[kind], remote_accesses(job, share) if kind == "memory" else 1
                 )
-                for link in self.path(pools["memory" if kind == "storage" and share else "cpu"], name):
-                    held["uplink of", link] += rate
-        if "memory" in job.demand:
-            remote = held["pool", pools.get("memory")]
-            held["local memory of", pools["cpu"]] = thousandths(job.demand["memory"]) - remote
+                yield self.path(pools["memory" if kind == "storage" and share else "cpu"], pools[kind]), rate
+
+    def ring(self, job, row):
+        """The links that carry a gang's traffic: those on the way from some worker to another."""
+        hosts = [worker.pools["cpu"] for worker in workers_of(row)] if job.traffic and job.workers > 1 else []
+        links = {link for host in hosts for link in self.path(hosts[0], host)}
+        return {link for link in links if self.nodes[link].parent is not None}
+
+    def holdings(self, job, row):
+        """The load on each limited resource, in thousandths."""
+        held = Counter()
+        for worker in workers_of(row):
+            for kind, name in worker.pools.items():
+                held["pool", name] += thousandths(
+                    job.demand[kind], worker.remote_share if kind == "memory" else 1
+                )
+            if memory := job.demand.get("memory"):
+                local = thousandths(memory) - thousandths(memory, worker.remote_share)
+                held["local memory of", worker.pools["cpu"]] += local
+        for links, rate in [*self.flows(job, row), (self.ring(job, row), thousandths(job.traffic))]:
+            for link in links:
+                held["uplink of", link] += rate
         return {resource: load for resource, load in held.items() if load and resource in self.capacity}
+
+    def millijoules(self, job, row, seconds, model):
+        """The optical energy under the parameters of `model`, with each flow's rounded up."""
+        optics = {name: Fraction(str(value)) for name, value in vars(model).items()}
+        per_megabit = optics["pj_per_bit"] / 1000 * seconds
+        total = ceil(per_megabit * thousandths(job.traffic) * len(self.ring(job, row)))
+        for links, rate in self.flows(job, row):
+            radices = [self.nodes[switch].ports for switch in {self.nodes[link].parent for link in links}]
+            cells = sum(2 * round(Fraction(log2(ports)), 9) - 1 for ports in radices if ports)
+            per_cell = optics["switching_mw"] * optics["switching_ns"] / (2 * 10**9)
+            per_cell += optics["sharing"] * optics["trimming_mw"] * seconds
+            total += ceil(cells * per_cell + per_megabit * rate * len(links)) if rate and seconds else 0
+        return total
+
+
+def placement_cost(site, objective, job, row, tick, model):
+    """A job's term in an objective that does not depend on when it starts."""
+    if objective == "inter-rack":
+        return int(site.spans_racks(row))
+    if objective == "latency":
+        return max(ceil(1000 * site.latency(job, worker)) for worker in workers_of(row))
+    assert objective == "energy"
+    return site.millijoules(job, row, (row.end - row.start) * Fraction(tick), model)
+
+
+def waiting_cost(objective, job, end, tick):
+    """A job's term in an objective on waiting."""
+    if objective == "flow":
+        return job.weight * (end - job.release)
+    if objective == "slowdown":
+        run_time = max(Fraction(job.work), 10 / Fraction(tick))
+        return job.weight * ceil(1000 * max(1, (end - job.release) / run_time))
+    overdue = 0 if job.due is None else max(0, ceil(end - Fraction(job.due)))
+    return job.weight * {"late": min(1, overdue), "tardiness": overdue}[objective]

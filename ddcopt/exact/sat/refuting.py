@@ -22,7 +22,7 @@ from ddcopt.problem.result import ScheduledJob
 SOURCE = "SAT (CaDiCaL)"  # as the source of a bound, this tells `confirm` to take another route
 
 MOST_JOBS = 100  # the clauses grow with the pairs of jobs
-MOST_CANDIDATES = 200_000  # combinations of pools, over all jobs
+MOST_CANDIDATES = 200_000  # placements of a worker, over all jobs and all placements of their gangs
 _SOLVER = "cadical195"
 _MOST_SETS_AHEAD = 20_000  # over all resources; the other overloading sets wait until a replay meets them
 _LARGEST_SET_AHEAD = 6  # jobs in an overloading set that gets its clause before the first solve
@@ -66,10 +66,9 @@ def schedule_ending_by(instance: Instance, deadline: int) -> list[ScheduledJob] 
 
     if not instance.jobs:
         return [] if deadline >= 0 else None
-    candidates = sum(map(CheckedPlacements(instance.datacenter).candidate_count, instance.jobs))
-    if candidates > MOST_CANDIDATES:
+    if CheckedPlacements(instance.datacenter).are_more_than(MOST_CANDIDATES, instance.jobs):
         raise MethodRefused(
-            f"the SAT encoding would list {candidates:,} placements, and its limit is {MOST_CANDIDATES:,}"
+            f"the SAT encoding would list more placements than its limit of {MOST_CANDIDATES:,}"
         )
     project = Project(instance, deadline)
     if project.is_plainly_late():
