@@ -4,8 +4,9 @@ import os
 import re
 import tomllib
 import warnings
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,13 +24,13 @@ from ddcopt.problem.datacenter import Datacenter, Pool, Switch
 from ddcopt.problem.fields import Frozen, Radix, Time
 from ddcopt.problem.infeasibility import unplaceable_jobs
 from ddcopt.problem.instance import Instance
-from ddcopt.problem.limits import MAX_POOLS, MAX_SMALL_FILE_BYTES, MAX_SWITCHES, MAX_TREE_DEPTH
+from ddcopt.problem.limits import MAX_CABLES, MAX_POOLS, MAX_SMALL_FILE_BYTES, MAX_SWITCHES, MAX_TREE_DEPTH
 from ddcopt.problem.tables import Problem
 
 _TOML_FORMAT = "ddcopt-datacenter/1"
 _TOP = "core"
 _SWITCH_KEYS = {"count", *Switch.model_fields} - {"name", "parent"}
-_POOL_KEYS = {"count", "cores", "memory", *Pool.model_fields} - {"name", "parent"}
+_POOL_KEYS = {"count", "cores", "memory", "reach", *Pool.model_fields} - {"name", "parent"}
 _KIND_OF_TABLE = {
     **dict.fromkeys(("cpu", "cpus", "host", "hosts"), "cpu"),
     **dict.fromkeys(("accelerator", "accelerators", "gpu", "gpus"), "accelerator"),
@@ -193,6 +194,14 @@ class _TopLevel(Frozen):
     ports: Radix | None = None
 
 
+@dataclass(eq=False)
+class _Reach:
+    """The hosts that a table's first pool is cabled to, by their numbers. Its copies share this object."""
+
+    hosts: Sequence[int]
+    place: str
+
+
 class _NodeGroup(NamedTuple):
     """One table of the file: `copies` equal nodes. A pool has no members."""
 
@@ -231,6 +240,7 @@ def _read_toml(path: PathLike, changes: Mapping[str, Any]) -> Datacenter:
     tree = top.model_dump(include={"remote_shares"}, exclude_unset=True)
     tree |= {"switches": [{"name": _TOP} | top_switch] if top.joined else [], "pools": []}
     _expand(groups, _TOP if top.joined else None, "", {}, tree)
+    _lay_cables(tree)
     if not tree["pools"]:
         raise InputError(f"{path}: describes no pool; start with a table such as [rack.host] and cores = 64")
     return validate(Datacenter, tree, path)
@@ -315,10 +325,15 @@ def _group(path: PathLike, words: tuple[str, ...], table: dict[str, Any], joined
     else:
         fields = _pool_fields(fields, words, place)
     fields = _with_numbers(fields, place)
+    reach = fields.pop("reach", None)
     # The whole tree is validated again, with one warning for all copies.
     with warnings.catch_warnings(action="ignore", category=RoundingWarning):
         parent = _TOP if joined or len(words) > 1 else None
         validate(Switch if tables else Pool, fields | {"name": word, "parent": parent}, place)
+    if reach is not None:
+        if fields["kind"] == "cpu" or parent is None:
+            raise InputError(f"{place}: reach belongs on a pool that is not a host and has a switch above it")
+        fields["reach"] = _Reach(_host_numbers(reach, place), place)
     members = [_group(path, (*words, inner), item, joined) for inner, item in tables]
     return _NodeGroup(word, copies, fields, members)
 
@@ -339,8 +354,22 @@ def _pool_fields(fields: dict[str, Any], words: tuple[str, ...], place: str) -> 
         fields["labels"] = [fields["labels"]]
     if "within" in fields and fields["within"] not in words[:-1]:
         around = ", ".join(words[:-1]) or "there is none"
-        raise InputError(f"{place}: within must name a table around this one ({around})")
+        raise InputError(
+            f"{place}: within must name a table around this one ({around}); "
+            "for some of its hosts only, write reach = 4 or reach = [0, 1, 3]"
+        )
     return fields
+
+
+def _host_numbers(reach: Any, place: str) -> Sequence[int]:
+    if type(reach) is int and 0 < reach <= MAX_POOLS:
+        return range(reach)
+    if isinstance(reach, list) and reach and all(type(host) is int and host >= 0 for host in reach):
+        return sorted(set(reach))
+    raise InputError(
+        f"{place}: reach: must be a number of hosts from 1 to {MAX_POOLS:,}, "
+        "or a list of hosts' numbers from 0, such as [0, 1, 3]"
+    )
 
 
 def _with_numbers(fields: dict[str, Any], place: str) -> dict[str, Any]:
@@ -370,3 +399,30 @@ def _expand(
                 node["within"] = around[node["within"]]
             tree["switches" if group.members else "pools"].append(node)
             _expand(group.members, name, f"{name}-", around | {group.word: name}, tree)
+
+
+def _lay_cables(tree: dict[str, Any]) -> None:
+    """Turn each `reach` into a list in `within`. A table's pools are spread evenly round a ring of hosts."""
+    parent_of = {switch["name"]: switch.get("parent") for switch in tree["switches"]}
+    hosts_below = defaultdict[str, list[str]](list)
+    rings = defaultdict[tuple[_Reach, str], list[dict[str, Any]]](list)
+    for pool in tree["pools"]:
+        switch = pool["parent"]
+        if "reach" in pool:
+            rings[pool.pop("reach"), pool.get("within", switch)].append(pool)
+        while switch is not None and pool["kind"] == "cpu":
+            hosts_below[switch].append(pool["name"])
+            switch = parent_of[switch]
+    cables = 0
+    for (reach, switch), pools in rings.items():
+        hosts = hosts_below[switch]
+        if reach.hosts[-1] >= len(hosts):
+            raise InputError(
+                f"{reach.place}: reach needs {reach.hosts[-1] + 1:,} hosts, and {switch} has {len(hosts):,}"
+            )
+        cables += len(pools) * len(reach.hosts)
+        if cables > MAX_CABLES:
+            raise InputError(f"{reach.place}: reach makes more than {MAX_CABLES:,} cables, past the limit")
+        for number, pool in enumerate(pools):
+            first = number * len(hosts) // len(pools)
+            pool["within"] = [hosts[(first + step) % len(hosts)] for step in reach.hosts]

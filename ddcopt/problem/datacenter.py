@@ -1,7 +1,8 @@
 """A data centre: a forest whose inner nodes are switches and whose leaves are pools."""
 
+import reprlib
 from decimal import Decimal
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -72,11 +73,30 @@ class Pool(Node):
     kind: Name = Field(description="cpu, memory, storage, accelerator or any other word.")
     capacity: Amount
     labels: tuple[Name, ...] = Field((), description="Words that jobs can require.")
-    within: Name | None = Field(None, description="Only jobs whose cpu pool is below this switch may use it.")
+    within: Name | tuple[Name, ...] | None = Field(
+        None,
+        description="A switch above, or a list of switches and cpu pools of the same tree: "
+        "only jobs whose cpu pool is one of them, or lies below one, may use this pool.",
+    )
     speed: Positive = Field(Decimal(1), description="cpu pools: work done per tick.")
     local_memory: Amount = Field(ZERO, description="cpu pools: GB attached to this host.")
     local_latency: Time = Field(ZERO, description="cpu pools: ns to the local memory.")
     latency: Time = Field(ZERO, description="memory pools: the device's own ns, added to the path's.")
+
+    @property
+    def within_names(self) -> tuple[str, ...]:
+        """The nodes that `within` names, whether it is one name or a list. Empty if there is no limit."""
+        return (self.within,) if isinstance(self.within, str) else self.within or ()
+
+    @field_validator("within", mode="before")
+    @classmethod
+    def _check_names(cls, within: Any) -> Any:
+        names = within if isinstance(within, list | tuple) else [within]
+        if not names:
+            raise ValueError("must list at least one switch or cpu pool; leave it out for no limit")
+        if within is not None and not all(isinstance(name, str) and name for name in names):
+            raise ValueError(f"must be a name or a list of names, not {reprlib.repr(within)}")
+        return within
 
     @model_validator(mode="after")
     def _check_kind(self, info: ValidationInfo) -> Self:
@@ -114,14 +134,35 @@ class Datacenter(Part):
             if node.name in nodes:
                 raise ValueError(f"the name {node.name!r} is used twice among switches and pools")
             nodes[node.name] = node
-        for node in nodes.values():
-            above = _switches_above(node, nodes)
-            if isinstance(node, Pool) and node.within is not None and node.within not in above:
-                raise ValueError(
-                    f"pool {node.name!r}: within {node.within!r} is not a switch above it"
-                    + did_you_mean(node.within, above)
-                )
+        above = {name: _switches_above(node, nodes) for name, node in nodes.items()}
+        for pool in self.pools:
+            for name in pool.within_names:
+                if fault := _fault_in_within(pool, name, nodes, above):
+                    raise ValueError(f"pool {pool.name!r}: within {name!r} {fault}")
         return self
+
+
+def _fault_in_within(
+    pool: Pool, name: str, nodes: dict[str, Node], above: dict[str, list[str]]
+) -> str | None:
+    """Why the pool's `within` cannot have this name, if it cannot. `above` has each node's switches."""
+    switches = above[pool.name]
+    if name in switches:
+        return None
+    if not switches:
+        return "is not a switch above it; a pool without a parent serves every tree, so give it a parent"
+    if name not in nodes:
+        if isinstance(pool.within, str):
+            return "is not a switch above it" + did_you_mean(name, switches)
+        return "is not the name of a switch or a cpu pool" + did_you_mean(name, nodes)
+    named = nodes[name]
+    if isinstance(named, Pool) and named.kind != "cpu":
+        return f"is a pool of kind {named.kind!r}, and must be a switch or a cpu pool"
+    if switches[-1] not in above[name]:
+        return "lies in another tree, and all pools of a job lie in one"
+    if isinstance(pool.within, str):
+        return "is not a switch above it; write other switches and cpu pools as a list"
+    return None
 
 
 def _switches_above(start: Node, nodes: dict[str, Node]) -> list[str]:

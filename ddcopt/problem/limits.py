@@ -8,6 +8,7 @@ MAX_WORKERS = 100_000  # of one gang
 MAX_ALL_WORKERS = 4_000_000  # of an instance
 MAX_POOLS = 200_000
 MAX_SWITCHES = 200_000
+MAX_CABLES = 1_000_000  # from pools to hosts, that `reach` makes in a TOML file
 MAX_TREE_DEPTH = 32
 MAX_JSON_NESTING = 64
 MAX_FILE_BYTES = 2**30

@@ -6,7 +6,7 @@ Bit `n` stands for node `n` of the topology. A node's *depth* is its number of l
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, reduce
 from itertools import accumulate
 from operator import or_, sub
 from typing import Any, NamedTuple
@@ -60,11 +60,12 @@ class PoolSets:
         self.switches = (1 << len(topology.nodes)) - (1 << topology.pool_count)
         self.root_pools = set_of(pool for pool, tree in enumerate(topology.tree) if tree == NONE)
         self.root_kinds = {topology.pools[pool].kind for pool in members(self.root_pools)}
-        self._confined_to: dict[int, PoolSet] = {}  # by the switch that `within` names
-        for pool, switch in enumerate(topology.within):
-            if switch != NONE:
-                self._confined_to[switch] = self._confined_to.get(switch, 0) | 1 << pool
-        self.confined = sum(self._confined_to.values())
+        pairs = [(pool, node) for pool, nodes in enumerate(topology.reach) for node in nodes]
+        self._pool_of_pair, self._node_of_pair = np.array(pairs, int).reshape(-1, 2).T
+        self._confined_to: dict[int, PoolSet] = {}  # by a node that `within` names
+        for pool, node in pairs:
+            self._confined_to[node] = self._confined_to.get(node, 0) | 1 << pool
+        self.confined = reduce(or_, self._confined_to.values(), 0)
         one_tree = len(set(topology.tree) - {NONE}) <= 1
         self.any_go_together = one_tree and not self.confined
         self.height = max(map(len, topology.lineage), default=1) - 1  # the depth of the deepest node
@@ -110,10 +111,10 @@ class PoolSets:
         topology = self.topology
         found = self.trees(1 << pool)
         if topology.pools[pool].kind == "cpu":
-            serving = sum(self._confined_to.get(node, 0) for node in topology.lineage[pool])
+            serving = reduce(or_, (self._confined_to.get(node, 0) for node in topology.lineage[pool]))
             return found & (~self.confined | serving)
-        if topology.within[pool] != NONE:
-            return found & (~self.of_kind.get("cpu", 0) | self.below(topology.within[pool]))
+        if topology.reach[pool]:
+            return found & reduce(or_, map(self.below, topology.reach[pool]), ~self.of_kind.get("cpu", 0))
         return found
 
     def _subtrees(self, pools: PoolSet, depth: int) -> PoolSet:
@@ -125,33 +126,29 @@ class PoolSets:
                 return found
             found |= self.below(ancestors.item(pools.bit_length() - 1))
             pools &= ~found
-        return found | set_where(self._images(pools, ancestors)[ancestors])
+        return found | set_where(self._marked(ancestors[self.flags(pools)[: len(ancestors)]])[ancestors])
 
     def _hosts_served(self, pools: PoolSet) -> PoolSet:
         """A set whose cpu pools are those that can use one of `pools`."""
-        switches = self._images(pools & self.confined, self._within)
-        return self.trees(pools & ~self.confined) | set_where(switches[self._ancestors].any(axis=0))
+        reached = self._marked(self._node_of_pair[self.flags(pools & self.confined)[self._pool_of_pair]])
+        return self.trees(pools & ~self.confined) | set_where(reached[self._ancestors].any(axis=0))
 
     def _serving(self, hosts: PoolSet) -> PoolSet:
         """These cpu pools, and the pools of other kinds that one of them can use."""
-        above_hosts = np.zeros(len(self.topology.nodes), bool)
-        above_hosts[self._ancestors[:, self.flags(hosts).nonzero()[0]]] = True
-        permitted = ~self.confined | set_where(above_hosts[self._within])
+        at_or_above_hosts = self._marked(self._ancestors[:, self.flags(hosts).nonzero()[0]])
+        in_reach = self._marked(self._pool_of_pair[at_or_above_hosts[self._node_of_pair]])
+        permitted = ~self.confined | set_where(in_reach)
         return hosts | self.trees(hosts) & permitted & ~self.of_kind.get("cpu", 0)
 
     def _behind(self, switches: PoolSet) -> list[PoolSet]:
         """By depth, the pools whose ancestor at that depth is one of the switches."""
         return [set_where(row) for row in self.flags(switches)[self._ancestors]]
 
-    def _images(self, pools: PoolSet, node_of_pool: np.ndarray) -> np.ndarray:
-        """For each node, whether `node_of_pool` maps one of the pools to it."""
+    def _marked(self, nodes: np.ndarray) -> np.ndarray:
+        """For each node, whether it is among these."""
         found = np.zeros(len(self.topology.nodes), bool)
-        found[node_of_pool[self.flags(pools)[: self.topology.pool_count]]] = True
+        found[nodes] = True
         return found
-
-    @cached_property
-    def _within(self) -> np.ndarray:
-        return np.array(self.topology.within, int)
 
     @cached_property
     def _ancestors(self) -> np.ndarray:

@@ -98,7 +98,7 @@ def node_groups(problem: Problem, tolerance: int) -> list[int]:
     for node in topology.bottom_up:
         fields: Any = topology.nodes[node]
         if node < topology.pool_count:
-            traits: Hashable = (frozenset(required.intersection(fields.labels)), topology.within_height(node))
+            traits: Hashable = frozenset(required.intersection(fields.labels))
         else:
             # A job takes one pool of each kind, so further copies of a subtree add no class of placement.
             children = topology.children.get(node, ())
@@ -109,7 +109,9 @@ def node_groups(problem: Problem, tolerance: int) -> list[int]:
             traits = (fields.level, enough, frozenset(types[child] for child in children))
             if problem.has_gangs:  # a gang takes many
                 traits = (fields.level, tuple(sorted(types[child] for child in children)))
-        types[node] = known.setdefault((kinds[node], levels[node], traits), len(known))
+        types[node] = known.setdefault(
+            (kinds[node], levels[node], topology.wiring_type[node], traits), len(known)
+        )
     return topology.first_alike(types)
 
 

@@ -1,5 +1,6 @@
 """The data centre in integers: nodes, paths, resources and their symmetries."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -38,6 +39,10 @@ class Topology:
     Nodes are numbered pools first, in the instance's order, then switches.
     Resources are numbered pools first, then each pool's local memory, then each node's uplink.
     `capacity` is in thousandths, and an uplink's is what its background load leaves.
+
+    By pool, `reach` has the nodes that its `within` names: it serves the hosts at or below them, or all hosts
+    if there are none. `within` is the lowest switch above both the pool and these nodes, or NONE. It rules
+    out the hosts that are not below it, but allows none by itself.
     """
 
     def __init__(self, datacenter: Datacenter) -> None:
@@ -60,7 +65,11 @@ class Topology:
             next((node for node in self.lineage[pool] if node in racks), tree)
             for pool, tree in enumerate(self.tree)
         ]
-        self.within = [NONE if pool.within is None else self.index[pool.within] for pool in self.pools]
+        self.reach = [tuple(map(self.index.__getitem__, pool.within_names)) for pool in self.pools]
+        self.within = [
+            max((self.turn(pool, node) for node in nodes), key=self.lineage[pool].index) if nodes else NONE
+            for pool, nodes in enumerate(self.reach)
+        ]
         self.capacity = [
             *(thousandths(pool.capacity) for pool in self.pools),
             *(thousandths(pool.local_memory) for pool in self.pools),
@@ -115,11 +124,6 @@ class Topology:
     def background(self, cpu: int, memory: int) -> float:
         """The load factor that the background alone gives the busiest link between the two pools."""
         return float(self.access(cpu, memory).congestion)
-
-    def within_height(self, pool: int) -> int:
-        """The number of links from a pool up to its `within` switch, or NONE if it has none."""
-        within = self.within[pool]
-        return NONE if within == NONE else self.lineage[pool].index(within)
 
     def first_alike(self, types: Sequence[int]) -> list[int]:
         """For each node, the first node with the same `types` (by node) all the way up to the root."""
@@ -177,14 +181,53 @@ class Topology:
         return below
 
     @cached_property
+    def wiring_type(self) -> list[int]:
+        """By node, a number such that every rearrangement of the forest that keeps it also keeps `within`.
+
+        A *cable* joins a pool to a node of its `reach` that is not above it. Both ends know the other by the
+        way there: so many links up, and then down by positions among the children that have cables at or
+        below them. Equal siblings thus have the same cables to the outside, and alike ones inside, so that
+        they can be exchanged while all else stays. Hosts on a ring of devices differ, since only turning the
+        whole ring keeps its cables; racks that each hold such a ring, listed in the same order, are equal.
+        """
+        other_ends = defaultdict[int, list[int]](list)
+        cabled = set[int]()
+        for pool, nodes in enumerate(self.reach):
+            for node in nodes:
+                other_ends[pool].append(node)
+                if node not in self.lineage[pool]:
+                    other_ends[node].append(pool)
+                    cabled.update(self.lineage[pool], self.lineage[node])
+        cabled_children = defaultdict[int, list[int]](list)
+        position = {}
+        for node in sorted(cabled, key=lambda node: (getattr(self.nodes[node], "kind", ""), node)):
+            siblings = cabled_children[self.parent[node]]
+            position[node] = len(siblings)
+            siblings.append(node)
+
+        def way(start: int, end: int) -> tuple[int, ...]:
+            turn = self.turn(start, end)
+            below_turn = self.lineage[end][: self.lineage[end].index(turn)]
+            return (self.lineage[start].index(turn), *(position[node] for node in below_turn))
+
+        types = [0] * len(self.nodes)
+        numbers: dict[Hashable, int] = {}
+        for node in self.bottom_up:
+            if node in other_ends or node in cabled:
+                ways = frozenset(way(node, end) for end in other_ends[node])
+                below = [types[child] for child in cabled_children[node]]
+                types[node] = numbers.setdefault((ways, *below), len(numbers) + 1)
+        return types
+
+    @cached_property
     def subtree_type(self) -> list[int]:
-        """Equal for nodes whose subtrees are equal in every field but the names."""
+        """Equal for nodes whose subtrees are wired alike, and equal in every other field but the names."""
         types = [NONE] * len(self.nodes)
         numbers: dict[Hashable, int] = {}
         for node in self.bottom_up:
             fields = self.nodes[node].__dict__ | {"name": None, "parent": self.parent[node] == NONE}
+            fields["within"] = self.wiring_type[node]
             if node < self.pool_count:
-                fields["within"] = self.within_height(node)
                 fields["labels"] = frozenset(self.pools[node].labels)
             below = sorted(types[child] for child in self.children.get(node, ()))
             types[node] = numbers.setdefault((*fields.items(), *below), len(numbers))
@@ -192,7 +235,7 @@ class Topology:
 
     @cached_property
     def orbit(self) -> list[int]:
-        """For each node, the first node that a symmetry of the data centre can exchange it with."""
+        """For each node, the first node that exchanges of sibling subtrees of one type can take it to."""
         return self.first_alike(self.subtree_type)
 
     @cached_property
