@@ -3,11 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import combinations, combinations_with_replacement, islice, pairwise, product
+from math import comb
 from random import Random
 
 from ddcopt.problem.ledger import Ledger
 from ddcopt.problem.pool_sets import members
-from ddcopt.problem.tables import Footprint, Shape
+from ddcopt.problem.tables import Footprint, Problem, Shape
+
+_TRIES_PER_PLACEMENT = 10  # in listing a gang's placements, since some combinations of workers do not fit
 
 
 class GangAttempt:
@@ -48,6 +52,39 @@ def attempt(ledger: Ledger, shape: Shape) -> Iterator[GangAttempt]:
     finally:
         while placed.workers:
             placed.undo()
+
+
+def every_gang(problem: Problem, shape: Shape, most: int) -> list[Footprint] | None:
+    """All allowed placements of a small gang, whose workers are interchangeable.
+
+    The answer is None if there are more than `most`, or far more combinations of workers to try.
+    """
+    empty = Ledger(problem)
+    most_tries = most * _TRIES_PER_PLACEMENT
+    of_one = (fit.footprint(chosen) for fit in map(empty.fit, shape.splits) for chosen in fit.usable({}))
+    options = list(islice(of_one, most_tries + 1))
+    count, teams = _combinations_of_workers(shape, options)
+    if max(len(options), count) > most_tries:
+        return None
+    allowed = (gang for gang in map(problem.gang, teams) if empty.overfull(gang.uses) is None)
+    found = list(islice(allowed, most + 1))
+    return found if len(found) <= most else None
+
+
+def _combinations_of_workers(
+    shape: Shape, options: list[Footprint]
+) -> tuple[int, Iterator[tuple[Footprint, ...]]]:
+    """The multisets of one worker's placements that keep step 7, and their number before them."""
+    workers = shape.job.workers
+    if shape.job.share_hosts:
+        return comb(len(options) + workers - 1, workers), combinations_with_replacement(options, workers)
+    by_host: dict[int, list[Footprint]] = {}
+    for option in options:
+        by_host.setdefault(option.pools[0], []).append(option)
+    ways = [1] + [0] * workers  # by the number of workers on the hosts so far
+    for on_host in by_host.values():
+        ways[1:] = [without + fewer * len(on_host) for fewer, without in pairwise(ways)]
+    return ways[-1], (team for hosts in combinations(by_host.values(), workers) for team in product(*hosts))
 
 
 def sample_gang(ledger: Ledger, shape: Shape, rng: Random) -> Footprint | None:
