@@ -1,9 +1,11 @@
 from .align import Align as Align
 from .best_fit import bf as bf
+from .consolidating import consolidate as consolidate
 from .first_fit import ff as ff
 from .guided import Guided as Guided
 from .interface import Answer as Answer
 from .interface import Blocked as Blocked
+from .interface import GangPlacement as GangPlacement
 from .interface import Option as Option
 from .interface import Placement as Placement
 from .interface import Resource as Resource

@@ -44,13 +44,15 @@ class Align:
         weights = {kind: left[kind] / capacity[kind] ** 2 for kind in capacity}
 
         def alignment(job: Job) -> float:
-            return sum(float(amount) * weights.get(kind, 0) for kind, amount in job.demand.items())
+            return job.workers * sum(float(need) * weights.get(kind, 0) for kind, need in job.demand.items())
 
         return sorted(free.waiting, key=alignment, reverse=True)
 
     def __call__(self, job: Job, free: FreeCapacity) -> Answer:
         answer = free.by_rising_share(job, _best_aligned_pools)
-        self.started += bool(answer)
+        if answer and not free.workers_placed:
+            free.restore_if_blocked(self, "started")
+            self.started += 1
         return answer
 
 

@@ -1,6 +1,6 @@
 """What a policy declares about itself, what it may weigh, and what it answers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
@@ -17,6 +17,7 @@ def filter_queue(policy: Declaring) -> Declaring:
     The policy then need not be offered a waiting job that has no usable placement, nor one of a shape that
     it has just refused. A job's *shape* is its demand, bandwidth, labels, latency limit and hot pages. No
     decision changes if the policy refuses by shape and by what is free, and remembers no refusal.
+    Where it puts a gang's workers may depend on no more than that, and on their durations.
 
     A subclass or a wrapper may depend on more, so it inherits no declaration and must make its own.
     """
@@ -85,6 +86,13 @@ class Placement:
 
 
 @dataclass(frozen=True, slots=True)
+class GangPlacement:
+    """Start the gang now, with a placement for each of its `workers` that has none yet."""
+
+    workers: Sequence[Placement]
+
+
+@dataclass(frozen=True, slots=True)
 class Blocked:
     """Do not start the job now. The cause is a kind, "latency", "network" or a word of your own."""
 
@@ -100,6 +108,6 @@ Answer = Placement | Blocked
 class Option(NamedTuple):
     """A usable placement, with the job's duration on it and the amount that it takes of each resource."""
 
-    placement: Placement
+    placement: Placement | GangPlacement
     duration: int
     needs: tuple[tuple[Resource, float], ...]

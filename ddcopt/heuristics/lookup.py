@@ -21,6 +21,7 @@ from typing import Any, cast
 from ddcopt.errors import InputError, PolicyError, did_you_mean
 from ddcopt.heuristics.align import Align
 from ddcopt.heuristics.best_fit import bf
+from ddcopt.heuristics.consolidating import consolidate
 from ddcopt.heuristics.first_fit import ff
 from ddcopt.heuristics.guided import Guided
 from ddcopt.heuristics.network_aware import nalb
@@ -39,7 +40,7 @@ BUILT_IN: dict[str, Callable[..., Any]] = {  # the published policies, which `co
     "risa-bf": RisaBestFit,
     "score": Score,
 }
-POLICIES = BUILT_IN | {"align": Align, "guided": Guided}
+POLICIES = BUILT_IN | {"align": Align, "consolidate": consolidate, "guided": Guided}
 _CHOICE = re.compile(r"(?:(?P<place>.+?):)?\s*(?P<name>[^\W\d][\w.-]*)\s*(?P<arguments>\(.*\))?", re.DOTALL)
 _NOT_THE_USERS = (str(Path(__file__).parents[1]) + os.sep, "<frozen", contextlib.__file__, importlib.__file__)
 

@@ -24,7 +24,7 @@ def _by_key(key: Callable[[Job], Any]) -> JobOrder:
 
 
 def _sizes(free: FreeCapacity) -> Callable[[Job], float]:
-    """A job's *size* is the sum, over the kinds, of its demand over the whole capacity."""
+    """A job's *size* is the sum, over the kinds, of all its workers' demand over the whole capacity."""
     capacity: dict[str, float] = {"memory": 0}
     for pool in free.instance.datacenter.pools:
         capacity[pool.kind] = capacity.get(pool.kind, 0) + float(pool.capacity)
@@ -32,7 +32,7 @@ def _sizes(free: FreeCapacity) -> Callable[[Job], float]:
 
     def size(job: Job) -> float:
         shares = (float(amount) / (capacity.get(kind) or inf) for kind, amount in sorted(job.demand.items()))
-        return sum(shares)
+        return job.workers * sum(shares)
 
     return size
 

@@ -74,6 +74,10 @@ class Request:
         """In the instance's order, those that can go with the chosen ones. Blind to latency and network."""
         return self._names.of_set(self._with_room(kind, self._numbered(chosen)))
 
+    def has_room(self, kind: str, pool: str) -> bool:
+        """Whether the pool is among the `pools_with_room`, without listing them."""
+        return bool(self._with_room(kind, {}) >> self._names.number[pool] & 1)
+
     def obstacle(self, chosen: Choice) -> str | None:
         """The limit that the chosen pools break together: "latency", else "network", else None."""
         return self._fit.obstacle(self._numbered(chosen))

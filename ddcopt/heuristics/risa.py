@@ -33,6 +33,7 @@ class Risa:
         for step in range(len(racks)):
             turn = (self.next_rack + step) % len(racks)
             for chosen in self.choices_in(racks[turn], request, free):
+                free.restore_if_blocked(self, "next_rack")
                 self.next_rack = turn + 1
                 return Placement(chosen, request.share)
         return nearest_pools(request, free)

@@ -79,8 +79,9 @@ class Score:
 
 
 def _need(job: Job, free: FreeCapacity) -> tuple[Any, ...]:
-    """The job's amount of each of the `_TERMS`."""
-    return *(job.demand.get(kind, 0) for kind in _TERMS[:3]), free.latency_when_fastest(job) or 0
+    """The job's amount of each of the `_TERMS`, for all its workers."""
+    amounts = (job.workers * job.demand.get(kind, 0) for kind in _TERMS[:3])
+    return *amounts, free.latency_when_fastest(job) or 0
 
 
 def _weights_by_term(weights: Any) -> dict[str, Fraction]:

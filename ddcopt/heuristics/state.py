@@ -9,8 +9,9 @@ from types import MappingProxyType
 
 import numpy as np
 
-from ddcopt.errors import did_you_mean
+from ddcopt.errors import MethodRefused, did_you_mean
 from ddcopt.heuristics.interface import Placement, Resource
+from ddcopt.problem.gangs import GangAttempt
 from ddcopt.problem.ledger import Ledger
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.pool_sets import PoolSet, pool_sets, set_of
@@ -39,6 +40,8 @@ class RunState(Ledger):
         self.knowledge_ends: float = inf  # in a rehearsal, the tick after which no release is known
         self.running: dict[int, tuple[int, Footprint]] = {}  # by job, its start and what it holds now
         self.waiting: Collection[int] = ()  # the ready jobs, in the order of the queue
+        self.gang: GangAttempt | None = None  # while its workers are offered
+        self.undos: list[Callable[[], object]] = []  # what policies want done if that gang is blocked
         self.least_expected_duration = cache(self._least_expected_duration)
         self.described = lru_cache(maxsize=2**14)(self._described)
         self.rehearse: Callable[..., float] | None = None  # the event loop sets it
@@ -125,15 +128,27 @@ class RunState(Ledger):
                 chains[stack.pop()] = max(lengths, default=0)
         return chains[job]
 
+    def needs(self, uses: Mapping[int, int]) -> tuple[tuple[Resource, float], ...]:
+        """The uses of the limited resources, in the terms of policies."""
+        resources = self.resources
+        return tuple((resources[index], use / 1000) for index, use in uses.items() if index in resources)
+
+    def fastest_to_start(self, job: int) -> Footprint:
+        """`fastest_allowed` by the true durations, for a job that waits and so must start some time."""
+        fastest = placements_of(self.problem).fastest(job)
+        if fastest is None:
+            raise MethodRefused(
+                f"job {self.problem.jobs[job].name}: no placement of this gang was found worker by worker, "
+                "so a queue could not be emptied. One may still exist: try the method cpsat"
+            )
+        return fastest
+
     def _described(
         self, split: Split, pools: tuple[int, ...]
     ) -> tuple[Placement, tuple[tuple[Resource, float], ...]]:
         """A placement in the terms of policies, with what it needs of each limited resource."""
         names = self.problem.pool_names(split, pools)
-        resources = self.resources
-        uses = self.problem.uses(split, pools)
-        needs = tuple((resources[index], use / 1000) for index, use in uses.items() if index in resources)
-        return Placement(MappingProxyType(names), split.share), needs
+        return Placement(MappingProxyType(names), split.share), self.needs(self.problem.uses(split, pools))
 
     def _least_expected_duration(self, job: int) -> int:
         fastest = self.fastest_allowed(job)

@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from math import inf
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from ddcopt.heuristics.interface import Answer, Option, Resource
+from ddcopt.heuristics.answers import offer_workers, placement_of
+from ddcopt.heuristics.interface import Answer, Blocked, GangPlacement, Option, Resource
 from ddcopt.heuristics.request import Request
+from ddcopt.heuristics.room import room_for_workers
 from ddcopt.heuristics.state import RunState
 from ddcopt.problem.datacenter import Pool
 from ddcopt.problem.instance import Instance, Job
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class RunningJob:
-    """A job that is running, with the names of its pools by kind.
+    """A job that is running, or one worker of it, with the names of its pools by kind.
 
     `expected_end` follows from the job's `estimate` if it has one, and else from the work that policies see.
     """
@@ -76,13 +78,14 @@ class FreeCapacity:
 
     @property
     def running(self) -> tuple[RunningJob, ...]:
-        """The jobs that are running, in the order in which they started."""
+        """The running jobs, in the order in which they started. A gang has an entry for each worker."""
         ledger = self._ledger
         found = []
         for job, (start, footprint) in ledger.running.items():
-            pools = ledger.problem.pool_names(footprint.split, footprint.pools)
             end = ledger.expected_end(job, start, footprint)
-            found.append(RunningJob(ledger.seen.jobs[job], pools, footprint.split.share, start, end))
+            for worker in footprint.placements:
+                pools = ledger.problem.pool_names(worker.split, worker.pools)
+                found.append(RunningJob(ledger.seen.jobs[job], pools, worker.split.share, start, end))
         return tuple(found)
 
     @cached_property
@@ -108,6 +111,48 @@ class FreeCapacity:
     def options(self, job: Job, per_share: int = 4) -> list[Option]:
         """A few promising placements at each remote share. The list is empty only if none is usable."""
         return [option for request in self.requests(job) for option in request.options(job, per_share)]
+
+    def room_for_workers(self, job: Job) -> list[dict[str, int]]:
+        """The groups of hosts that the gang's traffic can join, with the most workers that each can take.
+
+        Groups with too little room are left out. Memory, shared pools and flows may allow fewer workers.
+        """
+        name = self._ledger.names.name
+        islands = room_for_workers(self._ledger, self._problem.shape_of[self._problem.job_index[job.name]])
+        return [{name[host]: most for host, most in island.items()} for island in islands]
+
+    def try_gang(self, job: Job, place: Callable[[Job, "FreeCapacity"], Any]) -> Option | Blocked:
+        """Offer the gang's workers that have no placement yet to `place`, as a run would. Nothing changes.
+
+        The option's placement is a `GangPlacement`. Its duration and its needs are those of the whole gang,
+        with the slowdown across racks and the traffic.
+        """
+        ledger = self._ledger
+        number = self._problem.job_index[job.name]
+        shape = self._problem.shape_of[number]
+        if job.workers == 1:
+            raise LookupError(f"job {job.name} is no gang, since it has one worker")
+
+        def ask() -> Any:
+            answer = place(job, self)
+            return Blocked("policy") if answer is None else answer
+
+        gang = offer_workers(ledger, shape, ask)
+        if isinstance(gang, Blocked):
+            return gang
+        earlier = len(ledger.gang.workers) if ledger.gang and ledger.gang.shape is shape else 0
+        placement = GangPlacement([placement_of(self._problem, worker) for worker in gang.workers[earlier:]])
+        return Option(placement, ledger.seen.duration(number, gang.pace), ledger.needs(gang.uses))
+
+    def restore_if_blocked(self, owner: object, attribute: str) -> None:
+        """Set an attribute back to its present value if the gang that is being offered does not start."""
+        if self._ledger.gang:
+            self._ledger.undos.append(partial(setattr, owner, attribute, getattr(owner, attribute)))
+
+    @property
+    def workers_placed(self) -> int:
+        """How many workers of the job that is being offered have a placement already; 0 for a plain job."""
+        return len(self._ledger.gang.workers) if self._ledger.gang else 0
 
     def work_after(self, job: Job) -> float:
         """The most work along any chain of released jobs that wait for this one, through `after`."""

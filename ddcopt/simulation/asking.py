@@ -1,32 +1,33 @@
-"""Putting a job to a policy, and trusting nothing in its answer."""
+"""Putting a job to a policy, and counting its calls."""
 
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from time import perf_counter
 from typing import Any
 
-from ddcopt.errors import PolicyError, did_you_mean
-from ddcopt.heuristics.interface import Blocked, Placement
+from ddcopt.errors import PolicyError
+from ddcopt.heuristics.answers import InvalidAnswer, footprint_of, is_refusal, offer_workers
+from ddcopt.heuristics.interface import Blocked, declares, ignores_durations
 from ddcopt.heuristics.lookup import Policy, blaming, failure
 from ddcopt.heuristics.orders import JobOrder, by_arrival
+from ddcopt.heuristics.room import room_for_workers
 from ddcopt.heuristics.state import RunState
 from ddcopt.heuristics.view import FreeCapacity
-from ddcopt.problem.fields import exact_number, show_amount
-from ddcopt.problem.pool_sets import EVERY_POOL
-from ddcopt.problem.tables import Footprint, Split
+from ddcopt.problem.pool_sets import pace_bounds
+from ddcopt.problem.tables import Footprint, Shape
 from ddcopt.problem.topology import NONE
 
 _UNEXPLAINED = Blocked("policy")
-
-
-class _Invalid(Exception):
-    """The end of a sentence that starts with the job."""
+_PASSED_OVER = Blocked("queue filter")
 
 
 class PolicyCaller:
     """Calls one policy throughout one run, checks its answers, and counts its calls and its time."""
 
-    def __init__(self, policy: Policy, ledger: RunState, view: FreeCapacity | None = None) -> None:
+    def __init__(
+        self, policy: Policy, ledger: RunState, view: FreeCapacity | None = None, filtered: bool = False
+    ) -> None:
+        self.filtered = filtered  # whether the queue filter applies
         self.policy = policy
         self.ledger = ledger
         self.problem = ledger.problem
@@ -34,6 +35,10 @@ class PolicyCaller:
         self.place = policy.fresh()
         self.calls = 0
         self.seconds = 0.0  # within the policy's own calls
+        self._ignores_durations = declares(policy.source, ignores_durations)
+        self._has_one_speed = self.problem.has_gangs and len(pace_bounds(self.problem).speeds) == 1
+        self._room: dict[Shape, tuple[bytes, bool]] = {}  # what was free, and whether the gang might fit
+        self._refused_gangs: dict[Hashable, bytes] = {}  # by likeness, what was free
 
     def job_order(self, order: JobOrder | None) -> list[int]:
         """All job numbers in the given order; without one, in the policy's own or else by release."""
@@ -64,25 +69,68 @@ class PolicyCaller:
         return numbers
 
     def ask(self, number: int) -> Footprint | Blocked:
-        """The policy's answer for a job. One that breaks the rules raises a `PolicyError`."""
+        """The policy's answer for a job, or for all workers of a gang. A wrong one raises a `PolicyError`."""
+        shape = self.problem.shape_of[number]
+        try:
+            if shape.job.workers > 1:
+                return self._ask_about_gang(number)
+            answer = self._call(number)
+            if is_refusal(answer):
+                return answer
+            footprint = footprint_of(self.ledger, shape, answer)
+        except InvalidAnswer as fault:
+            raise PolicyError(
+                f"policy {self.policy.name} gave job {self.problem.jobs[number].name} "
+                f"at tick {self.ledger.now} {fault}"
+            ) from None
+        self._refused_gangs.clear()
+        return footprint
+
+    def likeness(self, number: int) -> Hashable:
+        """What jobs share if a policy that asks for the queue filter refuses either all of them or none.
+
+        Whether a gang's last workers fit depends on where its first went, which may depend on durations.
+        """
+        shape = self.problem.shape_of[number]
+        job = self.ledger.seen.jobs[number]
+        if job.workers == 1 or self._ignores_durations or (self._has_one_speed and not job.sensitivity):
+            return shape
+        return shape, job.work, job.sensitivity
+
+    def _ask_about_gang(self, number: int) -> Footprint | Blocked:
+        """With the filter, a gang is passed over if it cannot fit, or was refused when the same was free."""
+        state = self.ledger
+        shape = self.problem.shape_of[number]
+        if self.filtered:
+            free = state.free.tobytes()
+            if shape not in self._room or self._room[shape][0] != free:
+                self._room[shape] = free, bool(room_for_workers(state, shape))
+            if not self._room[shape][1] or self._refused_gangs.get(self.likeness(number)) == free:
+                return _PASSED_OVER
+
+        def ask_about_worker() -> Any:
+            answer = self._call(number)
+            return Blocked(self.cause(number, answer)) if answer is _UNEXPLAINED else answer
+
+        gang = offer_workers(state, shape, ask_about_worker)
+        if not isinstance(gang, Blocked):
+            self._refused_gangs.clear()  # a placement may change the policy's state, such as RISA's pointer
+        elif self.filtered:
+            self._refused_gangs[self.likeness(number)] = free
+        return gang
+
+    def _call(self, number: int) -> Any:
         job = self.ledger.seen.jobs[number]
         started = perf_counter()
         try:
             answer = self.place(job, self.view)
+        except InvalidAnswer:  # from the policy's own call of `try_gang`
+            raise
         except (Exception, SystemExit) as error:
             raise failure(self.policy.name, f"on job {job.name} at tick {self.ledger.now}", error) from error
         self.seconds += perf_counter() - started
         self.calls += 1
-        if answer is None:
-            return _UNEXPLAINED
-        if isinstance(answer, Blocked) and isinstance(answer.cause, str) and answer.cause:
-            return answer
-        try:
-            return self._footprint(number, answer)
-        except _Invalid as fault:
-            raise PolicyError(
-                f"policy {self.policy.name} gave job {job.name} at tick {self.ledger.now} {fault}"
-            ) from None
+        return _UNEXPLAINED if answer is None else answer
 
     def ask_within(self, number: int, shown: Mapping[int, int]) -> Footprint | Blocked:
         """The answer if at most the `shown` amounts of these resources seem free, as the rest is reserved."""
@@ -104,65 +152,3 @@ class PolicyCaller:
         if any(next(request.usable_choices(), None) is not None for request in requests):
             return answer.cause
         return requests[-1].cause()
-
-    def _footprint(self, number: int, answer: Any) -> Footprint:
-        if not isinstance(answer, Placement) or not isinstance(answer.pools, Mapping):
-            raise _Invalid(
-                f"the answer {reprlib.repr(answer)}; it must be Placement(pools by kind, remote_share), "
-                "Blocked(cause in words) or None"
-            )
-        split = self._split(number, answer.remote_share)
-        footprint = self.problem.footprint(split, self._pools(split, answer.pools))
-        if not footprint.pace.within_limit:
-            raise _Invalid(
-                f"a latency of {float(footprint.pace.latency):.10g} ns, "
-                f"above its limit of {split.job.max_latency} ns"
-            )
-        resource = self.ledger.overfull(footprint.uses)
-        if resource is not None:
-            raise _Invalid(
-                f"an overfull placement: it needs {show_amount(footprint.uses[resource])} of the "
-                f"{self.problem.topology.resource_name(resource)}, "
-                f"which has {show_amount(self.ledger.free[resource])} free"
-            )
-        return footprint
-
-    def _split(self, number: int, share: Any) -> Split:
-        splits = self.problem.shape_of[number].splits
-        for split in splits:
-            if split.share is share:
-                return split
-        try:
-            exact = exact_number(share)
-            return next(split for split in splits if split.share == exact)
-        except (ValueError, StopIteration):
-            allowed = ", ".join(str(split.share) for split in splits)
-            raise _Invalid(f"the remote share {reprlib.repr(share)}; it can have {allowed}") from None
-
-    def _pools(self, split: Split, names: Mapping[str, str]) -> tuple[int, ...]:
-        sets = self.ledger.sets
-        number = self.ledger.names.number
-        if names.keys() != set(split.kinds):
-            raise _Invalid(
-                f"pools for {list(names)}; at the remote share {split.share} it needs {list(split.kinds)}"
-            )
-        pools: list[int] = []
-        together = EVERY_POOL if split.has_cpu else ~sets.confined
-        for kind in split.kinds:
-            name = names[kind]
-            labels = split.job.requires.get(kind)
-            if not isinstance(name, str) or name not in number:
-                raise _Invalid(f"the unknown pool {reprlib.repr(name)}" + did_you_mean(str(name), number))
-            pool = number[name]
-            described = self.problem.topology.pools[pool]
-            if described.kind != kind:
-                raise _Invalid(f"the {described.kind} pool {name} for its {kind}")
-            if labels and not sets.eligible(kind, labels) >> pool & 1:
-                raise _Invalid(f"{name}, which has none of the labels {', '.join(labels)}")
-            if not together >> pool & 1:
-                if any(not sets.trees(1 << other) >> pool & 1 for other in pools):
-                    raise _Invalid(f"pools in more than one tree ({', '.join(names.values())})")
-                raise _Invalid(f"{name}, which serves only cpu pools below {described.within}")
-            pools.append(pool)
-            together &= sets.companions(pool)
-        return tuple(pools)

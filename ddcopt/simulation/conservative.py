@@ -9,6 +9,7 @@ from math import inf
 import numpy as np
 
 from ddcopt.heuristics.interface import Blocked
+from ddcopt.heuristics.room import room_for_workers
 from ddcopt.problem.ledger import Ledger
 from ddcopt.problem.placements import fastest_usable
 from ddcopt.problem.tables import Booking, Footprint, Shape
@@ -136,13 +137,15 @@ class Reservations:
         self.profile.take(booking)
 
     def _hopeful_starts(self, job: int, before: float) -> Iterator[int]:
-        """The times from which each kind has a pool with room, for the least duration or to `before`."""
+        """The times from which each kind has room for all workers, for the least duration or to `before`."""
         state = self.state
         steps = bisect_left(self.profile.times, before)
         times = self.profile.times[:steps]
         has_room = np.ones(steps, bool)
+        workers = state.problem.jobs[job].workers
         for pools, amount in self._needs(state.problem.shape_of[job]):
-            has_room &= (self.profile.free[:steps, pools] >= amount).any(1)
+            free = self.profile.free[:steps, pools]
+            has_room &= (free >= amount).any(1) if workers == 1 else (free // amount).sum(1) >= workers
         duration = state.least_expected_duration(job)
         for stretch in _STRETCHES_OF_TRUE.finditer(has_room.tobytes()):
             first, last = stretch.span()
@@ -161,14 +164,17 @@ class Reservations:
 
     def _fastest_at(self, job: int, start: int) -> Booking | None:
         """The fastest placement that is free from `start` for as long as the job is expected to need it."""
-        footprint = self.state.fastest_allowed(job)
+        footprint: Footprint | None = self.state.fastest_allowed(job) or self.state.fastest_to_start(job)
         while footprint is not None:
             booking = self._booking(job, start, footprint)
             free = self.profile.least_free(start, booking.end)
             if _fits(footprint, free):
                 return booking
             self.state.stop_if_told()
-            footprint = fastest_usable(Ledger(self.state.seen, free), job)
+            ledger = Ledger(self.state.seen, free)
+            if footprint.workers and not room_for_workers(ledger, self.state.seen.shape_of[job]):
+                break
+            footprint = fastest_usable(ledger, job)
         return None
 
     def _offer(self, job: int) -> Footprint | Blocked:

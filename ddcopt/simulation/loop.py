@@ -12,10 +12,11 @@ from ddcopt.errors import InputError
 from ddcopt.heuristics.interface import Blocked, declares, filter_queue
 from ddcopt.heuristics.lookup import Policy
 from ddcopt.heuristics.orders import Wfp3, find_order
+from ddcopt.heuristics.room import room_for_workers
 from ddcopt.heuristics.state import RunState, RunStopped
 from ddcopt.heuristics.view import FreeCapacity
 from ddcopt.problem.ledger import Ledger
-from ddcopt.problem.placements import fastest_usable, placements_of
+from ddcopt.problem.placements import fastest_usable
 from ddcopt.problem.tables import Booking, Footprint, Problem
 from ddcopt.problem.topology import NONE
 from ddcopt.simulation.asking import PolicyCaller
@@ -70,10 +71,10 @@ class EventLoop:
         self.drop = drop
         self.running = running or RunningJobs(RunState(problem))
         self.ledger = self.running.ledger
-        self.caller = PolicyCaller(policy, self.ledger, view)
+        filtered = declares(policy.source, filter_queue) and not drop and not ask_about_all
+        self.caller = PolicyCaller(policy, self.ledger, view, filtered)
         self.dropped: dict[int, str] = {}  # the cause, by job
         self.rescued: list[int] = []
-        self._filtered = declares(policy.source, filter_queue) and not drop and not ask_about_all
         self._given_order = order
         self._has_own_order = order is None and self.rules.order == "own"
         self._reorders = self._has_own_order and getattr(self.caller.place, "reorder", None) is not None
@@ -99,8 +100,9 @@ class EventLoop:
     @cached_property
     def queue(self) -> JobQueue:
         """The jobs that are ready."""
-        if self._filtered and self.rules.queue in ("greedy", "easy"):
-            return FilteredJobQueue(self.order, self.ledger, by_shape=self.rules.queue == "greedy")
+        if self.caller.filtered and self.rules.queue in ("greedy", "easy"):
+            likeness = self.caller.likeness if self.rules.queue == "greedy" else None
+            return FilteredJobQueue(self.order, self.ledger, likeness)
         return JobQueue(self.order)
 
     @property
@@ -163,8 +165,7 @@ class EventLoop:
         is_pass_due = self._needs_pass or (self._plan and self._plan.next_start < inf)
         if self.queue and not is_pass_due and self.running.next_event() is None:
             job = self._plan.give_up_first() if self._plan else self.queue.first()
-            fastest = placements_of(self.problem).fastest(job)
-            assert fastest is not None
+            fastest = self.ledger.fastest_to_start(job)
             yield _LoopStep(job, fastest, is_rescue=True)
             self.rescued.append(job)
             self._start(job, fastest)
@@ -176,7 +177,7 @@ class EventLoop:
             if self.rules.queue == "greedy" or job == self.queue.first():
                 yield job, self.caller.ask(job)
             elif self.rules.queue == "easy" and self.ledger.running:
-                reservation = reservation or _Reservation(self.caller, self.queue.first(), self._filtered)
+                reservation = reservation or _Reservation(self.caller, self.queue.first())
                 yield job, reservation.backfill(job)
             else:
                 return
@@ -267,43 +268,43 @@ class _Reservation:
 
     The head reserves its fastest placement at the first expected end that makes room, the *shadow time*.
     A reservation lasts for one pass. A job may start if it is expected to end by the shadow time, or if it
-    fits in what is `spare` then. With `by_shape`, a policy's refusal stands for all jobs of the same shape.
+    fits in what is `spare` then. With the queue filter, a refusal stands for all jobs that are alike.
     """
 
-    def __init__(self, caller: PolicyCaller, head: int, by_shape: bool) -> None:
+    def __init__(self, caller: PolicyCaller, head: int) -> None:
         self.state = state = caller.ledger
-        self.ask = caller.ask
-        self.ask_within = caller.ask_within
-        self.by_shape = by_shape
+        self.caller = caller
         self.shadow_time = state.now
-        self.spare: dict[int, int] = {}  # by reserved resource
         self._refused: set[object] = set()
+        shape = state.seen.shape_of[head]
         future = Ledger(state.seen, state.free)
         ends = [(state.expected_end(job, *held), held[1]) for job, held in state.running.items()]
         for self.shadow_time, ending in groupby(sorted(ends, key=itemgetter(0)), itemgetter(0)):
             for _, footprint in ending:
                 future.give_back(footprint.uses)
-            reserved = fastest_usable(future, head)
-            if reserved is not None:
-                self.spare = {
-                    resource: future.free[resource] - use for resource, use in reserved.uses.items()
-                }
-                return
+            is_hopeful = shape.job.workers == 1 or room_for_workers(future, shape)
+            if is_hopeful and (reserved := fastest_usable(future, head)):
+                break
+        else:  # placing a gang worker by worker can fail even in the empty data centre
+            reserved = state.fastest_to_start(head)
+        self.spare = {resource: future.free[resource] - use for resource, use in reserved.uses.items()}
 
     def backfill(self, job: int) -> Footprint | Blocked:
         """The policy's answer for a job behind the head. The caller must start the job if it is placed."""
         state = self.state
         may_end_in_time = state.now + state.least_expected_duration(job) <= self.shadow_time
-        key = state.problem.shape_of[job], may_end_in_time
+        key = self.caller.likeness(job), may_end_in_time
         if key in self._refused:
             return _AS_BEFORE
-        answer = self.ask(job) if may_end_in_time else self.ask_within(job, self.spare)
+        answer = self.caller.ask(job) if may_end_in_time else self.caller.ask_within(job, self.spare)
         if isinstance(answer, Blocked):
-            if self.by_shape:
+            if self.caller.filtered:
                 self._refused.add(key)
             return answer
+        if state.problem.has_gangs:  # any placement can move RISA's pointer, on which their fate depends
+            self._refused.clear()
         if self._runs_on(job, answer) and min(self._spare_beside(answer).values(), default=0) < 0:
-            answer = self.ask_within(job, self.spare)
+            answer = self.caller.ask_within(job, self.spare)
         if not isinstance(answer, Blocked):
             self._refused.clear()
             if self._runs_on(job, answer):

@@ -13,7 +13,7 @@ import numpy as np
 
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike, write_json
-from ddcopt.problem.fields import thousandths
+from ddcopt.problem.fields import ZERO, thousandths
 from ddcopt.problem.optics import Energy
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.result import Result, ScheduledJob
@@ -165,7 +165,8 @@ class Simulation:
     def energy_per_core_second(self) -> float:
         jobs = self.instance.jobs
         bookings = self._trace.bookings.items()
-        core_ticks = sum(jobs[job].demand.get("cpu", 0) * (end - start) for job, (start, end, _) in bookings)
+        cores = [job.workers * job.demand.get("cpu", 0) for job in jobs]
+        core_ticks = sum(cores[job] * (end - start) for job, (start, end, _) in bookings)
         return _ratio(self.energy, float(core_ticks * self.instance.tick))
 
     def speed_up(self, baseline: "Simulation | Result") -> float:
@@ -187,7 +188,7 @@ class Simulation:
         return row
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each job, admitted or not."""
+        """A row for each job, admitted or not. A gang has its workers' mean share, and a list of pools."""
         import pandas as pd
 
         trace = self._trace
@@ -200,9 +201,12 @@ class Simulation:
             row = [job.name, job.release, number in trace.bookings, trace.dropped.get(number)]
             if number in trace.bookings:
                 start, end, footprint = trace.bookings[number]
-                row += [start, end, start - job.release, footprint.split.share, trace.latencies[number]]
+                workers = footprint.placements
+                share = fmean(worker.split.share for worker in workers)
+                row += [start, end, start - job.release, share, trace.latencies[number]]
                 row += [number in self._across_racks, number in self._late, energy[number]]
-                row += map(self._problem.pool_names(footprint.split, footprint.pools).get, kinds)
+                pools = [self._problem.pool_names(worker.split, worker.pools) for worker in workers]
+                row += [", ".join(named[kind] for named in pools if kind in named) or None for kind in kinds]
             rows.append(row + [None] * (4 + len(types) + len(kinds) - len(row)))
         columns = ["job", "release", "admitted", "cause", *types, *(f"{kind}_pool" for kind in kinds)]
         return pd.DataFrame(rows, columns=columns).astype(types)
@@ -381,10 +385,10 @@ class _ResourceGroups:
         rows: dict[object, list[int]] = {}
         for number, job in enumerate(problem.jobs):
             if (fastest := placements.fastest(number)) is None:
-                row = [thousandths(job.demand[kind]) if kind in job.demand else 0 for kind in self.kinds]
+                row = [job.workers * thousandths(job.demand.get(kind, ZERO)) for kind in self.kinds]
                 yield job.release, job.release + ceil(job.work), row + [0] * len(self.levels)
                 continue
-            key = fastest.split, fastest.pools
+            key = tuple((worker.split, worker.pools) for worker in fastest.placements)
             if key not in rows:
                 rows[key] = self.amounts(fastest)
             yield job.release, job.release + problem.duration(number, fastest.pace), rows[key]
@@ -404,10 +408,16 @@ def _joules_by_holding(trace: Trace, model: Energy) -> np.ndarray:
 
     rows = []
     for _, start, end, footprint, migration in trace.holdings:
-        pools = footprint.pools
-        flows = [(pools[one], pools[other], rate) for one, other, rate in footprint.split.flows]
+        flows = [
+            (worker.pools[one], worker.pools[other], rate)
+            for worker in footprint.placements
+            for one, other, rate in worker.split.flows
+        ]
         cells = 0.0
         carried = 0
+        if footprint.workers:  # traffic has no one path through the switches, so only transceivers count
+            hosts = [worker.pools[0] for worker in footprint.workers]
+            carried = sum(trace.problem.traffic(footprint.split.job, hosts).values())
         for one, other, rate in [*flows, migration] if migration else flows:
             on_path, links = path(one, other)
             cells += on_path

@@ -8,6 +8,7 @@ from itertools import count
 from math import ceil
 from typing import NamedTuple
 
+from ddcopt.errors import InputError
 from ddcopt.heuristics.state import RunState
 from ddcopt.problem.tables import Booking, Footprint, Problem
 
@@ -120,6 +121,11 @@ class ChangingJobs(RunningJobs):
     """
 
     def __init__(self, ledger: RunState) -> None:
+        if gang := next((job for job in ledger.problem.jobs if job.workers > 1), None):
+            raise InputError(
+                f"job {gang.name} has {gang.workers} workers, but live congestion, tiering and resizing "
+                "are defined only for jobs on one host: simulate without them"
+            )
         super().__init__(ledger)
         self.active: dict[int, ActiveJob] = {}
         self.mechanisms: list[Mechanism] = []

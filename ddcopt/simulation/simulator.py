@@ -10,7 +10,8 @@ from ddcopt.checking.schedules import check_result, check_schedule
 from ddcopt.errors import InputError, UnsoundResult, did_you_mean
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import read_result
-from ddcopt.heuristics.interface import Blocked, Placement
+from ddcopt.heuristics.answers import placement_of
+from ddcopt.heuristics.interface import Blocked, GangPlacement, Placement
 from ddcopt.heuristics.lookup import PolicyChoice, find_policy
 from ddcopt.heuristics.orders import OrderChoice
 from ddcopt.heuristics.state import RunState
@@ -39,7 +40,7 @@ class Decision:
 
     time: int
     job: Job
-    placement: Placement | None
+    placement: Placement | GangPlacement | None
     cause: str | None  # of blocking, if there is no placement
     rescued: bool  # the placement is not the policy's: it refused the job on an idle data centre
     free: FreeCapacity
@@ -150,12 +151,13 @@ def measure(
 
 def _decisions(loop: EventLoop) -> Iterator[Decision]:
     for number, answer, rescued in loop.steps():
-        placement = None
+        placement: Placement | GangPlacement | None = None
         cause = None
         if isinstance(answer, Blocked):
             cause = loop.caller.cause(number, answer)
         else:
-            placement = Placement(loop.problem.pool_names(answer.split, answer.pools), answer.split.share)
+            workers = [placement_of(loop.problem, worker) for worker in answer.placements]
+            placement = GangPlacement(workers) if answer.workers else workers[0]
         yield Decision(
             loop.ledger.now, loop.problem.jobs[number], placement, cause, rescued, loop.caller.view
         )

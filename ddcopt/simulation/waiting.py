@@ -3,7 +3,7 @@
 from array import array
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cache, lru_cache, reduce
 from operator import or_
 
@@ -69,18 +69,25 @@ class JobQueue:
 
 
 class FilteredJobQueue(JobQueue):
-    """Leaves out jobs that have no usable placement, and those of a shape that was just refused.
+    """Leaves out jobs that have no usable placement, and those of the same `likeness` as one just refused.
 
-    Without `by_shape` it does only the first.
+    Without a `likeness` it does only the first. A gang counts as one worker here; `PolicyCaller` counts all.
     """
 
-    def __init__(self, order: list[int], state: RunState, by_shape: bool) -> None:
+    def __init__(self, order: list[int], state: RunState, likeness: Callable[[int], Hashable] | None) -> None:
         super().__init__(order)
         self._state = state
         problem = state.problem
         self._shape_of = np.array([shape.number for shape in problem.shape_of], int)
         self._shape_at = self._shape_of[order]  # by rank
-        self._by_shape = by_shape
+        self._by_likeness = likeness is not None
+        self._likeness_of = self._shape_of
+        if likeness and problem.has_gangs:
+            numbers: dict[Hashable, int] = {}
+            alike = map(likeness, range(len(problem.jobs)))
+            self._likeness_of = np.array([numbers.setdefault(key, len(numbers)) for key in alike])
+        self._likeness_at = self._likeness_of[order]
+        self._likenesses = self._likeness_of.max(initial=0) + 1
         self._few = _CALLS_PER_FILTERING + problem.topology.pool_count / _POOLS_PER_CALL
         self._head_started = True  # the last job to start was the next in line
         self._filter: QueueFilter | None = None
@@ -89,6 +96,7 @@ class FilteredJobQueue(JobQueue):
     def rearrange(self, ready: list[int]) -> None:
         super().rearrange(ready)
         self._shape_at[np.array(self.ranks)] = self._shape_of[ready]
+        self._likeness_at[np.array(self.ranks)] = self._likeness_of[ready]
 
     def one_pass(self) -> Iterator[int]:
         rank = -1
@@ -112,10 +120,10 @@ class FilteredJobQueue(JobQueue):
         if self._head_started:  # as long as jobs start one after the other, nothing needs filtering
             yield asked
         worth_it = np.array(ranks[position:])
-        if self._by_shape:
-            first_of_shape = np.full(len(self._state.problem.shapes), none)
-            np.minimum.at(first_of_shape, self._shape_at[worth_it], worth_it)
-            worth_it = first_of_shape[first_of_shape < none]
+        if self._by_likeness:
+            first_alike = np.full(self._likenesses, none)
+            np.minimum.at(first_alike, self._likeness_at[worth_it], worth_it)
+            worth_it = first_alike[first_alike < none]
         worth_it = worth_it[worth_it != asked]
         self._calls_before_filter -= len(worth_it)
         if len(worth_it) > self._few and self._calls_before_filter < 0:
