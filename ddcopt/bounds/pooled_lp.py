@@ -14,6 +14,7 @@ import numpy as np
 from ddcopt.backends.linear import INFINITY, LinearProgramme, columns
 from ddcopt.objectives.objective import is_inter_rack
 from ddcopt.problem.classes import class_table
+from ddcopt.problem.infeasibility import unplaceable_jobs
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Footprint, Pace, Problem
 from ddcopt.problem.topology import UNLIMITED
@@ -23,7 +24,10 @@ _COUNTED_PARTS = (2, 3)  # a resource holds one load above its half, or two abov
 
 
 class PooledMode(NamedTuple):
-    """How a job can run: its pace, and its load on each *stock*, which is a set of pooled resources."""
+    """How a job can run: its pace, and its load on each *stock*, which is a set of pooled resources.
+
+    A gang's mode has all workers in one placement. A mix of modes then stands for workers that differ.
+    """
 
     pace: Pace
     loads: dict[Hashable, int]
@@ -54,14 +58,15 @@ def pool_twin_resources(problem: Problem, classes: list[list[Footprint]]) -> Poo
     modes: list[list[PooledMode]] = [[] for _ in classes]
     for of_shape, footprints in zip(modes, classes, strict=True):
         for footprint in footprints:
+            workers = footprint.split.job.workers
             loads: Counter[Hashable] = Counter()
             for resource, amount in footprint.uses.items():
                 first = first_of[resource]
                 if room[first] < UNLIMITED:
                     unit[first] = gcd(unit[first], amount)
-                    loads[first] += amount
+                    loads[first] += workers * amount
                     for parts in _COUNTED_PARTS:
-                        loads[first, parts] += parts * amount // (room[first] + 1)
+                        loads[first, parts] += workers * (parts * amount // (room[first] + 1))
             of_shape.append(
                 PooledMode(footprint.pace, dict(+loads), not is_inter_rack(problem, footprint.pools))
             )
@@ -85,7 +90,8 @@ def pool_whole_kinds(problem: Problem) -> PooledResources:
     def mode(footprint: Footprint) -> PooledMode:
         split = footprint.split
         loads = zip((*split.kinds, local_memory), (*split.amounts, split.local_memory), strict=True)
-        return PooledMode(footprint.pace, {stock: load for stock, load in loads if load}, True)
+        workers = split.job.workers
+        return PooledMode(footprint.pace, {stock: workers * load for stock, load in loads if load}, True)
 
     return PooledResources(
         capacity, [[*map(mode, placements_of(problem).paced(shape))] for shape in problem.shapes]
@@ -122,6 +128,8 @@ class PooledRelaxation:
             [(problem.release[job] + problem.duration(job, mode.pace), mode) for mode in modes[shape.number]]
             for job, shape in enumerate(problem.shape_of)
         ]
+        for job in unplaceable_jobs(problem) if problem.has_gangs else ():  # though one worker may fit
+            timed_modes[job] = []
         self.placeable = sum(map(bool, timed_modes))
         self.rows_of_stock: list[range] = []
         self.reservations: list[list[list[StockLoad]]] = [

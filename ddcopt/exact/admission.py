@@ -12,6 +12,7 @@ from ddcopt.backends.linear import columns
 from ddcopt.backends.milp import RESOLUTION, SOLVE_MATRIX, Handlers, Matrix, solve_milp
 from ddcopt.backends.run import Run
 from ddcopt.errors import MethodRefused, UnsoundResult
+from ddcopt.exact.milp.gang_arcs import GangArcs
 from ddcopt.exact.milp.grid import HeldAmounts, overloads
 from ddcopt.exact.milp.placement_graphs import (
     SOURCE,
@@ -23,6 +24,7 @@ from ddcopt.exact.milp.placement_graphs import (
     node_balances,
     path_of,
 )
+from ddcopt.objectives import INTER_RACK
 from ddcopt.problem.tables import DROPPED, Problem, Schedule
 from ddcopt.problem.timeline import Timeline
 
@@ -90,14 +92,20 @@ class Packing:
         self._should_stop = should_stop
         self.binaries: list[Binary] = []
         self.of_job: list[range] = []
+        self.gangs: dict[int, GangArcs] = {}  # by job
         graphs = PlacementGraphs(problem, count_racks=True)
         for job, start in enumerate(problem.release):
             if should_stop():
                 raise TimeoutError
-            instant = graphs.instant(job)
-            arcs = [(0, instant)] if instant else []
-            if instant is None or instant.leaves_rack:  # else no placement is better than that one
-                arcs += graphs.lasting(job)
+            if problem.jobs[job].workers > 1:
+                room = MAX_ARCS - len(self.binaries)
+                self.gangs[job] = GangArcs(problem, job, {INTER_RACK.name}, inf, inf, room)
+                arcs = self.gangs[job].arcs
+            else:
+                instant = graphs.instant(job)
+                arcs = [(0, instant)] if instant else []
+                if instant is None or instant.leaves_rack:  # else no placement is better than that one
+                    arcs += graphs.lasting(job)
             self.of_job.append(range(len(self.binaries), len(self.binaries) + len(arcs)))
             self.binaries += [Binary(job, start, start + duration, arc) for duration, arc in arcs]
         self.minus_admitted = [(-1, n) for n, binary in enumerate(self.binaries) if binary.arc.tail == SOURCE]
@@ -120,6 +128,7 @@ class Packing:
         for row in chain(
             admit_at_most_once(self),
             complete_admitted_placement(self),
+            place_admitted_workers(self),
             respect_capacity_at_arrivals(self),
             admit_no_fewer(self, len(self.of_job) - most_dropped),
         ):
@@ -131,7 +140,9 @@ class Packing:
         """The value of each binary in a schedule."""
         taken = set()
         for job, booking in enumerate(schedule):
-            if booking.end > booking.start:
+            if job in self.gangs and booking is not DROPPED:
+                taken |= {self.of_job[job][n] for n in self.gangs[job].positions(booking.footprint)}
+            elif booking.end > booking.start:
                 lasting = [n for n in self.of_job[job] if self.binaries[n].end > booking.start]
                 path = path_of([self.binaries[n].arc for n in lasting], booking.footprint)
                 taken |= {lasting[position] for position in path}
@@ -191,6 +202,13 @@ def complete_admitted_placement(packing: Packing) -> Iterator[LinearConstraint]:
     """The arcs that a job takes form one path, or there are none."""
     for balance in node_balances((binary.arc, binary.job, n) for n, binary in enumerate(packing.binaries)):
         yield LinearConstraint(balance, 0, is_equation=True)
+
+
+def place_admitted_workers(packing: Packing) -> Iterator[LinearConstraint]:
+    """The parts that a gang takes form a placement of its mode, or there are none."""
+    for job, gang in packing.gangs.items():
+        for row in gang.rows:
+            yield LinearConstraint([(factor, packing.of_job[job][n]) for factor, n in row], 0)
 
 
 def respect_capacity_at_arrivals(packing: Packing) -> Iterator[LinearConstraint]:
@@ -268,7 +286,8 @@ def _minimise_by_milp(run: Run, packing: Packing, count: _Count) -> None:
 
     def add(rows: Iterable[LinearConstraint]) -> None:
         for row in rows:
-            unit = max(1, -(-row.limit // RESOLUTION))
+            largest = row.limit or max((-factor for factor, _ in row.terms), default=0)  # a gang's has none
+            unit = max(1, -(-largest // RESOLUTION))
             if rounded := {n: float(factor // unit) for factor, n in row.terms if factor // unit}:
                 entries.append(rounded)
                 lower.append(row.limit if row.is_equation else -inf)

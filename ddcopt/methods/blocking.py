@@ -130,7 +130,9 @@ def _placed_like_similar_rows(run: Run, problem: Problem) -> list[Booking]:
     for job, described in enumerate(problem.jobs):
         row = known.get(described.name)
         footprint = None
-        if row is not None and all(pool in problem.topology.index for pool in row.pools.values()):
+        workers = row.placements if row is not None else ()
+        pools = {pool for worker in workers for pool in worker.pools.values()}
+        if row is not None and len(workers) == described.workers and pools <= problem.topology.index.keys():
             footprint = booking_of(problem, row).footprint
         if (
             not footprint

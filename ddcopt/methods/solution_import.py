@@ -12,7 +12,7 @@ from ddcopt.checking.schedules import check_result, check_schedule
 from ddcopt.errors import InputError
 from ddcopt.exact.milp.grid import Grid, rebuild
 from ddcopt.exact.milp.model_file import FIRST_FORMAT, ModelHeader, Names
-from ddcopt.exact.milp.placement_graphs import SOURCE, Arc, footprint_of
+from ddcopt.exact.milp.placement_graphs import SOURCE, Arc, allowed_gang, footprint_of
 from ddcopt.files import PathLike
 from ddcopt.formats.solution_file import INTEGRALITY, SolutionValue, read_solution
 from ddcopt.objectives.question import Question
@@ -25,7 +25,7 @@ from ddcopt.problem.tables import Footprint, Problem, Schedule, makespan_of, row
 Decision = tuple[float, Footprint | None]  # a job's start, and its placement if it has exactly one
 
 _NUMBERED_VARIABLES = r"(?:x|start)\([\d_]{1,60}\)"  # of the format ddcopt-model/1
-_NAMED_VARIABLES = r"(?:start|shifted_start|uses|remote_share)\([\w.,]{1,100}\)"
+_NAMED_VARIABLES = r"(?:start|shifted_start|uses|remote_share|workers)\([\w.,]{1,100}\)"
 # Starts may be continuous. Rounding all at one threshold keeps a schedule valid; solvers favour halves.
 _START_MARGIN = 0.3
 _PRINTED_PRECISION = 1e-5  # GLPK prints six digits
@@ -98,19 +98,46 @@ def _named_decisions(entries: dict[str, SolutionValue], problem: Problem, start:
     pool_numbers = {name.lower(): number for number, name in enumerate(names.pools)}
     values: dict[tuple[str, int], float] = {}
     used: list[list[int]] = [[] for _ in problem.jobs]
+    counts: dict[int, dict[str, SolutionValue]] = {
+        number: {} for number, job in enumerate(problem.jobs) if job.workers > 1
+    }
     for name, entry in entries.items():
         variable, _, indices = name.removesuffix(")").partition("(")
         job, _, pool = indices.partition(",")
+        if variable == "workers":
+            if job not in job_numbers or job_numbers[job] not in counts:
+                raise entry.unknown_variable()
+            counts[job_numbers[job]][pool] = entry
+            continue
         if job not in job_numbers or pool not in (pool_numbers if variable == "uses" else [""]):
             raise entry.unknown_variable()
         if variable != "uses":
             values[variable, job_numbers[job]] = entry.value
         elif entry.as_binary():
             used[job_numbers[job]].append(pool_numbers[pool])
-    return [
-        (values.get((start, job), 0), _placement(problem, job, pools, values.get(("remote_share", job), 0)))
+    footprints = [
+        _gang(problem, job, counts[job], names)
+        if job in counts
+        else _placement(problem, job, pools, values.get(("remote_share", job), 0))
         for job, pools in enumerate(used)
     ]
+    return [(values.get((start, job), 0), footprint) for job, footprint in enumerate(footprints)]
+
+
+def _gang(problem: Problem, job: int, counts: dict[str, SolutionValue], names: Names) -> Footprint | None:
+    """None unless these numbers of workers, by the name of their placement, form an allowed gang."""
+    every = placements_of(problem).every(problem.shape_of[job])
+    placements = {names.worker(worker.split.share, worker.pools): worker for worker in every}
+    workers: list[Footprint] = []
+    for name, entry in counts.items():
+        if name not in placements:
+            raise entry.unknown_variable()
+        count = round(entry.value)
+        if abs(entry.value - count) > INTEGRALITY or not 0 <= count <= problem.jobs[job].workers:
+            return None
+        workers += [placements[name]] * count
+    workers.sort(key=lambda worker: (worker.pools, worker.split.share))
+    return allowed_gang(problem, workers) if workers else None
 
 
 def _placement(problem: Problem, job: int, used: list[int], remote_share: float) -> Footprint | None:

@@ -144,8 +144,8 @@ class UserModel:
     Attributes:
         start: by job, the tick at which it starts.
         end: by job, the tick at which it ends.
-        uses: by job and pool, 1 if the job's placement has the pool, and else 0.
-        remote_share: by job, the fraction of its memory that is remote.
+        uses: by job and pool, 1 if the job's placement has the pool (for a gang, any worker's), and else 0.
+        remote_share: by job, the fraction of its memory that is remote; for a gang, the workers' mean.
         makespan: the end of the last job.
         native: the `CpModel` or the Pyomo model, whose own constraints take these expressions too.
         horizon: the last tick at which a job may end.

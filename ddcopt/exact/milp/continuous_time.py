@@ -58,6 +58,7 @@ class ContinuousTime(Formulation):
         self.impose(
             run_each_job_once,
             complete_placement,
+            place_workers,
             last_as_placed,
             wait_for_earlier_jobs,
             order_one_way,
@@ -108,6 +109,13 @@ def complete_placement(milp: ContinuousTime) -> Rows:
     for taken in milp.steps_taken:
         for balance in node_balances((step.arc, 0, x) for step, x in taken):
             yield weighted_sum(balance) == 0
+
+
+def place_workers(milp: ContinuousTime) -> Rows:
+    """The parts that a gang takes form a placement of its mode."""
+    for job, gang in milp.grid.gangs.items():
+        for row in gang.rows:
+            yield weighted_sum((factor, milp.model.x[job, number]) for factor, number in row) <= 0
 
 
 def last_as_placed(milp: ContinuousTime) -> Rows:

@@ -3,9 +3,10 @@
 import math
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 from operator import getitem
 from pathlib import Path
 from typing import Any
@@ -82,7 +83,7 @@ class ExtensibleMilp(Extensible):
         model.named = pyo.VarList(domain=pyo.NonNegativeIntegers)
         model.added = pyo.ConstraintList()
         self._names = Names(problem)
-        self._named: dict[str, tuple[Any, Definition]] = {}
+        self._named: dict[str, tuple[Any, Definition | None]] = {}
         self._objective_rows = self._attach(self._milp, "ddcopt_formulation")
         self._cuts = Cuts(self._milp, lambda schedule: None)
         model.objective = pyo.Objective(expr=self._objective_rows.variable)
@@ -100,17 +101,34 @@ class ExtensibleMilp(Extensible):
         return self._time(f"end({self._names.jobs[job]})", lambda milp: milp.end[job])
 
     def uses(self, job: int, pool: int) -> Any:
-        name = f"uses({self._names.jobs[job]},{self._names.pools[pool]})"
-        return self._variable(name, 1, lambda milp: milp.arcs_by_pool[job].get(pool, []))
+        def arcs_on_pool(milp: Formulation) -> Terms:
+            return milp.arcs_by_pool[job].get(pool, [])
+
+        indices = f"({self._names.jobs[job]},{self._names.pools[pool]})"
+        name = f"uses{indices}"
+        workers = self._shifted.problem.jobs[job].workers
+        if workers == 1:
+            return self._variable(name, 1, arcs_on_pool)
+        if name not in self._named:
+            count = self._variable(f"workers_on{indices}", workers, arcs_on_pool)
+            has_any = self.new_binary()
+            self.native.added.add(has_any <= count)
+            self.native.added.add(count <= workers * has_any)
+            self._named[name] = (has_any, None)
+        return self._named[name][0]
 
     def remote_share(self, job: int) -> Any:
+        workers = self._shifted.problem.jobs[job].workers
+
         def arcs_at(share: Any, milp: Formulation) -> Terms:
-            taken = milp.steps_taken[job]
-            return [(1, x) for step, x in taken if step.arc.tail == SOURCE and step.arc.split.share == share]
+            at_share = ((step.arc, x) for step, x in milp.steps_taken[job] if step.arc.split.share == share)
+            return [(1, x) for arc, x in at_share if (arc.pools if workers > 1 else arc.tail == SOURCE)]
 
         name = self._names.jobs[job]
         return sum(
-            float(share) * self._variable(f"has_share({name},{share:f})", 1, partial(arcs_at, share))
+            float(share)
+            / workers
+            * self._variable(f"has_share({name},{share:f})", workers, partial(arcs_at, share))
             for share in self._shifted.problem.shape_of[job].shares
         )
 
@@ -214,7 +232,28 @@ class ExtensibleMilp(Extensible):
             # Also those that are always 0, since a solver takes an unknown name for a new variable.
             for pool in range(len(self._names.pools)):
                 self.uses(job, pool)
+        for job in self._milp.grid.gangs:
+            self._name_workers(job)
         return {name: expression for name, expression in stated.items() if name not in self._named}
+
+    def _name_workers(self, job: int) -> None:
+        """Name the number of a gang's workers in each placement, from which a solution is read back."""
+
+        @cache
+        def seats(milp: Formulation) -> dict[str, Terms]:
+            by_name: dict[str, Terms] = defaultdict(list)
+            for step, x in milp.steps_taken[job]:
+                if step.arc.pools:
+                    by_name[self._names.worker(step.arc.split.share, step.arc.pools)].append((1, x))
+            return by_name
+
+        def seats_in(placement: str, milp: Formulation) -> Terms:
+            return seats(milp)[placement]
+
+        workers = self._shifted.problem.jobs[job].workers
+        for placement in seats(self._milp):
+            name = f"workers({self._names.jobs[job]},{placement})"
+            self._variable(name, workers, partial(seats_in, placement))
 
     def _complete_for_file(
         self, block: Any, stated: dict[str, Any], objective_rows: ObjectiveRows
@@ -248,7 +287,8 @@ class ExtensibleMilp(Extensible):
         self.native.add_component(name, milp.model)
         milp.constraints("define_names")
         for variable, definition in self._named.values():
-            _define(variable, definition, milp)
+            if definition is not None:
+                _define(variable, definition, milp)
         return objective_rows
 
     def _require_objective_as_set(self) -> None:

@@ -68,12 +68,12 @@ class Formulation(ABC):
     def schedule(self, starts: Sequence[float] | None = None) -> Schedule:
         """A valid schedule from the variables' values, however loosely those keep the constraints."""
         starts = starts or [value_of(terms) for terms in self.start]
-        return rebuild(self.grid.problem, starts, self._footprints())
+        return rebuild(self.grid.problem, starts, self.footprints())
 
     def literal_schedule(self) -> Schedule | None:
         """The variables' own starts and placements, unchecked; None if a job has no allowed placement."""
         bookings = []
-        for job, footprint in enumerate(self._footprints()):
+        for job, footprint in enumerate(self.footprints()):
             if footprint is None:
                 return None
             start = round(value_of(self.start[job])) * self.grid.tick
@@ -96,7 +96,8 @@ class Formulation(ABC):
     def _start_from(self, located: list[tuple[int, list[int]]]) -> None:
         """Set the variables, given each job's start and the positions of its steps."""
 
-    def _footprints(self) -> list[Footprint | None]:
+    def footprints(self) -> list[Footprint | None]:
+        """By job, the placement that the variables give it, if that is allowed."""
         return [
             footprint_of(self.grid.problem, (step.arc for step, x in taken if is_set(x)))
             for taken in self.steps_taken
@@ -240,7 +241,10 @@ class ObjectiveRows:
             largest = max((amount * x.ub for amount, x in terms), default=0)
         else:
             position = self._question.placement_costs.index(cost)
-            largest = sum(max(step.costs[position] for step in steps) for steps in grid.steps)
+            largest = sum(
+                job.workers * max(step.costs[position] for step in steps)
+                for job, steps in zip(grid.problem.jobs, grid.steps, strict=True)
+            )
         unit, divides = unit_for(largest, {int(amount) for amount, _ in terms}, grid.resolution)
         if divides or self._is_in_binaries(cost):
             return Total([(amount // unit, x) for amount, x in terms], unit, offset, is_exact and divides)

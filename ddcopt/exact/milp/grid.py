@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from ddcopt.backends.milp import RESOLUTION
 from ddcopt.bounds.critical_path import heads_for, tails_for
+from ddcopt.exact.milp.gang_arcs import GangArcs
 from ddcopt.exact.milp.placement_graphs import (
     MAX_ARCS,
     SINK,
@@ -91,6 +92,7 @@ class Grid:
         self.resolution = resolution
         self.question = question
         self.jobs = range(len(problem.jobs))
+        self.gangs: dict[int, GangArcs] = {}  # by job; a gang's steps are these arcs, in their order
         least_durations = placements_of(problem).least_durations
         heads = heads_for(problem, least_durations)
         tails = tails_for(problem, least_durations)
@@ -100,7 +102,7 @@ class Grid:
         times = {*problem.release, *(duration for of_job in timed_arcs for duration, _ in of_job)}
         self.tick, exact_times = (1, True) if every_schedule else unit_for(horizon, times, resolution)
         amounts = Amounts(problem, [[arc for _, arc in of_job] for of_job in timed_arcs], resolution)
-        self.exact = exact_times and amounts.exact
+        self.exact = exact_times and amounts.exact and all(gang.exact for gang in self.gangs.values())
         self.capacity = amounts.capacity
         self.heaviest = amounts.heaviest
         costs = question.placement_costs
@@ -124,8 +126,9 @@ class Grid:
 
     def locate(self, schedule: Schedule) -> list[tuple[int, list[int]]]:
         """For each job, its start on the grid and the positions of its steps."""
-        pairs = zip(self.steps, schedule, strict=True)
-        return [(booking.start // self.tick, self._path(steps, booking)) for steps, booking in pairs]
+        return [
+            (booking.start // self.tick, self._path(job, booking)) for job, booking in enumerate(schedule)
+        ]
 
     def _arcs_within(self, windows: list[int], every_schedule: bool) -> list[list[tuple[int, Arc]]]:
         """By job, (duration, arc) for the arcs that last no longer than its window."""
@@ -134,6 +137,12 @@ class Grid:
         graphs = PlacementGraphs(problem, count_racks=INTER_RACK.cost in costs)
         timed_arcs: list[list[tuple[int, Arc]]] = []
         for job, window in enumerate(windows):
+            if problem.jobs[job].workers > 1:
+                room = MAX_ARCS - sum(map(len, timed_arcs))
+                counted = {cost.name for cost in costs}
+                self.gangs[job] = GangArcs(problem, job, counted, window, self.resolution, room)
+                timed_arcs.append(self.gangs[job].arcs)
+                continue
             if every_schedule:
                 instants = list(islice(graphs.every_instant(job), MAX_ARCS + 1))
                 refuse_too_many_placements(problem, "a MILP", sum(map(len, timed_arcs)) + len(instants))
@@ -147,7 +156,10 @@ class Grid:
                 timed_arcs[-1] += [timed for timed in graphs.lasting(job) if timed[0] <= window]
         return timed_arcs
 
-    def _path(self, steps: list[Step], booking: Booking) -> list[int]:
+    def _path(self, job: int, booking: Booking) -> list[int]:
+        if job in self.gangs:
+            return self.gangs[job].positions(booking.footprint)
+        steps = self.steps[job]
         arcs = [step.arc for step in steps]
         if len(arcs) == 1 and (arcs[0].tail, arcs[0].head) == (SOURCE, SINK):
             return [0]

@@ -2,8 +2,10 @@
 
 import json
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
+from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import Literal, Self
@@ -32,6 +34,10 @@ remote_share(JOB): the fraction of the job's memory that is remote
 All other times count from the first release, tick {origin}.
 Loads are in units of the formulation's own, so write your rows in the above.
 In names, _ stands for all but ASCII letters and digits."""
+_GANG_LEGEND = """\
+For a gang, uses is 1 if any worker has the pool, and remote_share is the mean.
+workers_on(JOB,POOL): the number of a gang's workers that have the pool
+workers(JOB,PLACEMENT): the number in one placement, for ddcopt to read back"""
 
 
 class ModelHeader(Frozen):
@@ -83,6 +89,8 @@ class ModelHeader(Frozen):
             tick=instance.tick,
             origin=min((job.release for job in instance.jobs), default=0),
         ).splitlines()
+        if any(job.workers > 1 for job in instance.jobs):
+            lines += _GANG_LEGEND.splitlines()
         comments = "".join(f"{COMMENT_MARKS[path.suffix.lower()]} {line}\n" for line in lines)
         path.write_bytes(comments.encode() + path.read_bytes())
 
@@ -93,6 +101,13 @@ class Names:
     def __init__(self, problem: Problem) -> None:
         self.jobs = plain_names([job.name for job in problem.jobs])
         self.pools = plain_names([pool.name for pool in problem.topology.pools])
+        self._shares = problem.shares
+        self._rank = {name: rank for rank, name in enumerate(sorted(self.pools))}
+
+    def worker(self, share: Decimal, pools: Sequence[int]) -> str:
+        """A short name for a worker's placement: the ranks of its share and of its pools' plain names."""
+        ranks = [bisect_left(self._shares, share), *(self._rank[self.pools[pool]] for pool in pools)]
+        return "_".join(map(str, ranks))
 
 
 def plain_names(names: Sequence[str]) -> list[str]:

@@ -1,13 +1,16 @@
 """A job's placements as paths through a small graph, so that they never have to be listed.
 
 The first arc picks the share, the cpu pool and the memory pool, which fix the duration. Each further arc
-picks the pool of one more kind. A node remembers only what later kinds depend on.
+picks the pool of one more kind. A node remembers only what later kinds depend on. A gang's arcs form no
+graph, and come from `gang_arcs.py`.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from fractions import Fraction
+from heapq import nlargest
 from itertools import count, product
+from math import prod
 from typing import Any, NamedTuple
 
 from ddcopt.errors import MethodRefused
@@ -18,6 +21,7 @@ from ddcopt.problem.topology import NONE
 
 SOURCE = 0
 SINK = 1
+PART = -1  # as the tail of an arc: it is a part of a gang's mode, and lies on no path
 MAX_ARCS = 200_000  # of all jobs together, in a MILP
 
 
@@ -32,10 +36,12 @@ class Arc(NamedTuple):
     uses: dict[int, int]  # what those pools and the flows to them add, by resource
     leaves_rack: bool  # true on at most one arc of a path
     flows: tuple[Flow, ...] = ()  # those that end at the pools it adds
+    traffic: int = 0  # as in a `Route`
 
     def costs(self, problem: Problem, costs: Sequence[JobCost], duration: int) -> tuple[int, ...]:
         """Its part of each cost of a placement. `leaves_rack` needs a graph that counts racks."""
-        route = Route(self.pace.latency if self.tail == SOURCE else Fraction(0), self.leaves_rack, self.flows)
+        latency = self.pace.latency if self.tail == SOURCE else Fraction(0)
+        route = Route(latency, self.leaves_rack, self.flows, self.traffic)
         return tuple([cost.tariff(problem, route).cost(duration) for cost in costs if cost.tariff])
 
 
@@ -51,11 +57,29 @@ def pool_counts_by_tree(problem: Problem) -> Counter[frozenset[tuple[str, int]]]
 def estimate_arcs(problem: Problem) -> int:
     """About how many arcs all jobs have together, from counts of pools alone."""
     trees = pool_counts_by_tree(problem)
-    splits = Counter(split.kinds for shape in problem.shape_of for split in shape.splits)
-    total = 0
+    plain = (shape for shape in problem.shape_of if shape.job.workers == 1)
+    splits = Counter(split.kinds for shape in plain for split in shape.splits)
+    total = _estimate_gang_arcs(problem, trees) if problem.has_gangs else 0
     for (kinds, split_count), (counts, tree_count) in product(splits.items(), trees.items()):
         pools = [dict(counts).get(kind, 0) for kind in kinds] or [1]
         total += split_count * tree_count * max(pools[0], max(pools[:2]) * sum(pools[1:]))
+    return total
+
+
+def _estimate_gang_arcs(problem: Problem, trees: Counter[frozenset[tuple[str, int]]]) -> int:
+    """Each placement of a worker has its seats in each mode, and each sort of host can add a mode."""
+    hosts = [pool for pool in problem.topology.pools if pool.kind == "cpu"]
+    modes = 1 + len({(host.speed, host.local_latency) for host in hosts})
+    most_cores = max((host.capacity for host in hosts), default=0)
+    confined = {pool.kind for pool in problem.topology.pools if pool.within is not None}
+    total = 0
+    for shape, jobs in Counter(shape for shape in problem.shape_of if shape.job.workers > 1).items():
+        seats = (
+            min(shape.job.workers, int(most_cores / shape.job.demand["cpu"])) if shape.job.share_hosts else 1
+        )
+        for split, (counts, tree_count) in product(shape.splits, trees.items()):
+            placements = prod(dict(counts).get(kind, 0) for kind in split.kinds if kind not in confined)
+            total += jobs * modes * seats * tree_count * placements
     return total
 
 
@@ -70,7 +94,7 @@ def refuse_too_many_placements(problem: Problem, method: str, arcs: int | None =
 
 
 class PlacementGraphs:
-    """The graph of each job's placements.
+    """The graph of the placements of each job that is not a gang.
 
     With `count_racks`, nodes also remember the rack, so that arcs can tell when a placement leaves it.
     """
@@ -228,6 +252,11 @@ def path_of(arcs: Sequence[Arc], footprint: Footprint) -> list[int]:
 
 def footprint_of(problem: Problem, chosen: Iterable[Arc]) -> Footprint | None:
     """The placement that these arcs form; None if they form none, or one that is not allowed."""
+    chosen = list(chosen)
+    if workers := [
+        problem.footprint(arc.split, arc.pools) for arc in chosen if arc.tail == PART and arc.pools
+    ]:
+        return allowed_gang(problem, workers)
     leaving = {arc.tail: arc for arc in chosen}
     node = SOURCE
     pools: Pools = ()
@@ -240,22 +269,37 @@ def footprint_of(problem: Problem, chosen: Iterable[Arc]) -> Footprint | None:
     return footprint if _fits_empty(problem, footprint.uses) else None
 
 
+def allowed_gang(problem: Problem, workers: Sequence[Footprint]) -> Footprint | None:
+    """The gang of workers whose own placements are allowed; None if the whole is not."""
+    job = workers[0].split.job
+    shares_hosts = len({worker.pools[0] for worker in workers}) < len(workers)
+    if len(workers) != job.workers or (shares_hosts and not job.share_hosts):
+        return None
+    gang = problem.gang(workers)
+    return gang if _fits_empty(problem, gang.uses) else None
+
+
 def node_balances(arcs: Iterable[tuple[Arc, Hashable, Any]]) -> Iterable[list[tuple[int, Any]]]:
     """Inflow minus outflow at each inner node of each copy of a graph, given (arc, copy, variable)."""
     balances = defaultdict(list)
     for arc, copy, variable in arcs:
         if arc.head != SINK:
             balances[arc.head, copy].append((1, variable))
-        if arc.tail != SOURCE:
+        if arc.tail not in (SOURCE, PART):
             balances[arc.tail, copy].append((-1, variable))
     return balances.values()
 
 
 def heaviest_uses(arcs: Iterable[Arc]) -> dict[int, int]:
-    """For each resource, an upper bound on the amount that any path through these arcs puts on it."""
+    """For each resource, an upper bound on the amount that any placement of these arcs puts on it."""
     by_leg: dict[Split, dict[tuple[int, int], int]] = defaultdict(dict)
     depth = {SOURCE: 0}
+    in_mode: dict[tuple[Pace, int, int], list[int]] = defaultdict(list)
     for arc in sorted(arcs, key=lambda arc: arc.tail):  # nodes are numbered layer by layer
+        if arc.tail == PART:
+            for resource, amount in arc.uses.items():
+                in_mode[arc.pace, arc.split.job.workers, resource].append(amount)
+            continue
         depth[arc.head] = depth[arc.tail] + len(arc.pools)
         legs = by_leg[arc.split]
         for resource, amount in arc.uses.items():
@@ -266,6 +310,8 @@ def heaviest_uses(arcs: Iterable[Arc]) -> dict[int, int]:
         for (resource, _), amount in legs.items():
             total[resource] += amount
         heaviest |= total
+    for (_, workers, resource), amounts in in_mode.items():  # the workers' loads, and the traffic
+        heaviest[resource] = max(heaviest[resource], sum(nlargest(workers + 1, amounts)))
     return dict(heaviest)
 
 

@@ -138,7 +138,8 @@ class Cuts:
         if not isinstance(self.milp, ContinuousTime):
             return self.exclude_overloads()
         count = len(self.rows)
-        self._replay_order(self.milp, best, limits)
+        if not forbid_unfit_gangs(self.milp, self.rows):
+            self._replay_order(self.milp, best, limits)
         return len(self.rows) > count
 
     def exclude_overloads(self) -> bool:
@@ -148,6 +149,7 @@ class Cuts:
         """
         milp = self.milp
         count = len(self.rows)
+        forbid_unfit_gangs(milp, self.rows)
         if isinstance(milp, ContinuousTime):
             order_overloading_jobs(milp, self.rows, [round(value_of(terms)) for terms in milp.start])
         else:
@@ -190,6 +192,16 @@ class Cuts:
             if end[job] >= best and all(end[other] < best for other in chain[job][:-1]):
                 forbid_chains(milp, self.rows, [chain[job]], duration)
                 forbid_long_clique(milp, self, chain[job], duration, best)
+
+
+def forbid_unfit_gangs(milp: Formulation, rows: Any) -> bool:
+    """A gang may not take parts that overfill the empty data centre, even for no time. Says if any does."""
+    footprints = milp.footprints() if milp.grid.gangs else []
+    unfit = [job for job in milp.grid.gangs if footprints[job] is None]
+    for job in unfit:
+        taken = [(1, x) for _, x in milp.steps_taken[job] if is_set(x)]
+        rows.add(weighted_sum(taken) <= len(taken) - 1)
+    return bool(unfit)
 
 
 def forbid_chains(milp: ContinuousTime, rows: Any, chains: list[list[int]], duration: list[int]) -> None:

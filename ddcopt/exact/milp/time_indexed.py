@@ -54,6 +54,7 @@ class TimeIndexed(Formulation):
         self.impose(
             run_each_job_once,
             complete_placement_at_start,
+            place_workers_at_start,
             respect_capacity_at_each_tick,
             respect_precedence,
             end_by_makespan,
@@ -82,6 +83,15 @@ def complete_placement_at_start(milp: TimeIndexed) -> Rows:
     arcs = ((steps[job][number].arc, (job, time), x) for (job, number, time), x in milp.model.x.items())
     for balance in node_balances(arcs):
         yield weighted_sum(balance) == 0
+
+
+def place_workers_at_start(milp: TimeIndexed) -> Rows:
+    """The parts that a gang takes form a placement of its mode, and all have the same start."""
+    grid = milp.grid
+    for job, gang in grid.gangs.items():
+        for row in gang.rows:
+            for time in grid.starts(job, grid.steps[job][row[0][1]]):
+                yield weighted_sum((factor, milp.model.x[job, number, time]) for factor, number in row) <= 0
 
 
 def respect_capacity_at_each_tick(milp: TimeIndexed) -> Rows:
