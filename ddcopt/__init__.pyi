@@ -32,6 +32,7 @@ from .problem.instance import Instance as Instance
 from .problem.instance import Job as Job
 from .problem.result import Result as Result
 from .problem.result import ScheduledJob as ScheduledJob
+from .problem.result import Worker as Worker
 from .reports import plot as plot
 from .simulation import simulate as simulate
 from .studies import bench as bench

@@ -11,6 +11,7 @@ from pydantic import (
     FiniteFloat,
     PlainValidator,
     StrictInt,
+    ValidationInfo,
     field_validator,
     model_serializer,
     model_validator,
@@ -61,7 +62,14 @@ class ScheduledJob(Frozen):
     end: Ticks
     pools: Mapping[Name, Name] = {}
     remote_share: Share = ZERO
-    workers: tuple[Worker, ...] = ()
+    workers: tuple[Worker, ...] = Field((), description="A gang's, in place of pools and remote_share.")
+
+    @field_validator("workers")
+    @classmethod
+    def _check_one_form(cls, workers: tuple[Worker, ...], info: ValidationInfo) -> tuple[Worker, ...]:
+        if workers and (info.data.get("pools") or info.data.get("remote_share")):
+            raise ValueError("takes the place of the row's pools and remote_share: give those in each worker")
+        return workers
 
     @property
     def placements(self) -> "tuple[Worker | ScheduledJob, ...]":
@@ -210,14 +218,19 @@ class Result(Frozen):
         write_json(path, self.to_dict())
 
     def to_frame(self) -> "pd.DataFrame":
-        """The schedule: one row a job, and one column for the pool of each kind."""
+        """The schedule: one row for each worker, and one column for the pool of each kind.
+
+        If there are gangs, the column `worker` numbers each job's workers from 0.
+        """
         import pandas as pd
 
-        fixed = ["job", "start", "end", "remote_share"]
+        has_gangs = any(row.workers for row in self.schedule)
+        fixed = ["job", "start", "end", "remote_share"] + ["worker"] * has_gangs
         rows = [
-            {"job": row.job, "start": row.start, "end": row.end, "remote_share": float(row.remote_share)}
-            | {f"{kind}_pool" if kind in fixed else kind: pool for kind, pool in row.pools.items()}
+            dict(zip(fixed, (row.job, row.start, row.end, float(worker.remote_share), number), strict=False))
+            | {f"{kind}_pool" if kind in fixed else kind: pool for kind, pool in worker.pools.items()}
             for row in self.schedule
+            for number, worker in enumerate(row.placements)
         ]
         return pd.DataFrame(rows) if rows else pd.DataFrame(columns=fixed)
 
