@@ -1,11 +1,12 @@
 """An instance as the textbook's multi-mode project, for the plain models in models/.
 
-Every allowed placement is listed as a mode, so this suits small data centres only.
+Every allowed placement is listed as a mode, so this suits small data centres and small gangs only.
 """
 
 import time
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from math import ceil, inf, isfinite
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from ddcopt.errors import MethodRefused, UnsoundResult
 from ddcopt.exact.milp.grid import Amounts, rebuild
 from ddcopt.exact.milp.placement_graphs import SINK, SOURCE, Arc
 from ddcopt.files import PathLike
+from ddcopt.problem.gangs import every_gang
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.placements import placements_of
@@ -87,14 +89,18 @@ class MultiMode:
         count = 0
         listed = {}
         for shape, jobs in Counter(problem.shape_of).items():
-            listed[shape] = found = list[Footprint]()
-            for footprint in placements_of(problem).every(shape):
-                found.append(footprint)
-                if (count := count + jobs) > MAX_MODES:
-                    raise MethodRefused(
-                        f"{self._method} lists every placement, and {problem.instance.name} has more than "
-                        f"{MAX_MODES:,}; use the method auto"
-                    )
+            most = (MAX_MODES - count) // jobs
+            if shape.job.workers > 1:
+                found = every_gang(problem, shape, most)
+            else:
+                found = list(islice(placements_of(problem).every(shape), most + 1))
+            if found is None or len(found) > most:
+                raise MethodRefused(
+                    f"{self._method} lists every placement, and {problem.instance.name} has more than "
+                    f"{MAX_MODES:,}; use the method auto"
+                )
+            listed[shape] = found
+            count += jobs * len(found)
         return [listed[shape] for shape in problem.shape_of]
 
     def _result(self, schedule: Schedule, bound: int | None) -> Result:

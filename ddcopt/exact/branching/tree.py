@@ -54,10 +54,10 @@ _SETUP_SHARE = 0.25  # of the time left, for listing the configurations
 
 
 def branch_and_bound_for(run: Run, prices: Prices) -> "BranchAndBound | None":
-    """The branch and bound, if the instance is small and few sets of its jobs can run at once."""
+    """The branch and bound, if the instance is small, has no gangs, and few sets of jobs run at once."""
     problem = run.problem
     should_stop = run.stop_after(run.time_left * _SETUP_SHARE)
-    if len(problem.jobs) > _MOST_BITS or count_placements(problem) > _MOST_PLACEMENTS:
+    if problem.has_gangs or len(problem.jobs) > _MOST_BITS or count_placements(problem) > _MOST_PLACEMENTS:
         return None
     table = ModeTable(problem, prices)
     if max(run.best()[1], *(mode.duration for mode in table.modes)) > _LARGEST_TIME:

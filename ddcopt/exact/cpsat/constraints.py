@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from fractions import Fraction
+from functools import partial
 from math import gcd
 
 from ortools.sat.python.cp_model import IntervalVar, LinearExpr
 
 from ddcopt.bounds.prices import Prices, items_of
+from ddcopt.exact.cpsat.gangs import GangVariables
 from ddcopt.exact.cpsat.modes import Mode
-from ddcopt.exact.cpsat.variables import Model
+from ddcopt.exact.cpsat.variables import Model, VariableLoad
 from ddcopt.objectives.objective import EndCost, JobCost
 from ddcopt.problem.classes import class_table
 
@@ -17,10 +19,9 @@ _STEPS = 2**12  # an amount is rounded down to this fraction of its capacity, to
 
 
 def choose_one_placement(model: Model) -> None:
-    """Each job runs in exactly one mode, for that mode's duration."""
+    """Each job, or each worker of a gang, runs in exactly one mode. The duration follows."""
     for job in model.jobs.values():
-        model.cp.add_exactly_one(job.chosen)
-        model.cp.add(job.duration == job.value_of(lambda mode: mode.duration))
+        job.choose_placement()
 
 
 def respect_precedence(model: Model) -> None:
@@ -33,12 +34,17 @@ def respect_precedence(model: Model) -> None:
 def respect_capacities(model: Model) -> None:
     """At every moment each pool, local memory and uplink holds no more than it can."""
     held = defaultdict(list)
+    by_gangs = defaultdict(list)
     for job in model.jobs.values():
+        if isinstance(job, GangVariables):
+            for resource, load in job.variable_loads():
+                by_gangs[resource].append(load)
+            continue
         groups = job.modes_by(lambda mode: [(*load, mode.duration) for load in mode.loads])
         for (resource, amount, _), numbers in groups.items():
             held[resource].append((job.interval_if(numbers), amount))
-    for resource, loads in held.items():
-        _add_cumulative(model, loads, model.problem.capacity[resource])
+    for resource in held | by_gangs:
+        _add_cumulative(model, held[resource], model.problem.capacity[resource], by_gangs[resource])
 
 
 def minimise_makespan(model: Model) -> None:
@@ -58,7 +64,7 @@ def total_cost(model: Model, cost: JobCost) -> LinearExpr:
         if end_cost.weight and end_cost.step and end_cost.origin < job.latest_end:
             terms.append(end_cost.weight * end_cost.step * _mark_if_late(model, number, end_cost.origin))
         if cost.tariff is not None:
-            terms.append(job.value_of(lambda mode: mode.costs[model.question.placement_costs.index(cost)]))
+            terms.append(job.cost(cost, model.question.placement_costs.index(cost)))
     return LinearExpr.sum(terms)
 
 
@@ -86,7 +92,7 @@ def hint_end_costs(model: Model, assignments: Sequence[tuple[int, Mode]]) -> Non
 
 
 def share_each_kind(model: Model) -> None:
-    """All pools of a kind hold no more than their sum; local memory counts as memory."""
+    """The pools of a kind, merged, hold each job or whole gang. Local memory counts as memory."""
     problem = model.problem
     kind_of = [pool.kind for pool in problem.topology.pools] + ["memory"] * problem.topology.pool_count
     members = defaultdict(set)
@@ -95,10 +101,7 @@ def share_each_kind(model: Model) -> None:
             members[kind].add(resource)
     for resources in members.values():
         if len(resources) > 1:
-            loads = [
-                (job.interval, min(sum(a for r, a in mode.loads if r in resources) for mode in job.modes))
-                for job in model.jobs.values()
-            ]
+            loads = [(job.interval, job.least(partial(_load_on, resources))) for job in model.jobs.values()]
             _add_cumulative(model, loads, sum(problem.capacity[resource] for resource in resources))
 
 
@@ -107,11 +110,13 @@ def share_each_resource(model: Model) -> None:
     held = defaultdict(list)
     merged = set()
     for job in model.jobs.values():
-        variants = job.modes_by(lambda mode: [(*load, mode.duration) for load in mode.loads])
-        for resource, numbers in job.modes_by(lambda mode: dict(mode.loads)).items():
-            amounts = [amount for r, amount, _ in variants if r == resource]
+        variants = defaultdict(list)
+        for resource, amount, _ in job.modes_by(lambda mode: [(*load, mode.duration) for load in mode.loads]):
+            variants[resource].append(amount)
+        for resource, numbers in job.modes_by(lambda mode: dict(mode.loads) if mode.duration else ()).items():
+            amounts = variants[resource]
             held[resource].append((job, numbers, min(amounts)))
-            if len(amounts) > 1:
+            if len(amounts) > 1 or job.workers > 1:
                 merged.add(resource)
     for resource in sorted(merged):  # on the others, `respect_capacities` says just this
         loads = [(job.interval_if(numbers), amount) for job, numbers, amount in held[resource]]
@@ -144,7 +149,7 @@ def limit_priced_areas(model: Model, prices: Prices) -> None:
 def share_priced_supply(model: Model, prices: Prices) -> None:
     """At every moment the running jobs, each at its lowest price, are worth at most the supply."""
     loads = [
-        (job.interval, min(prices.of(dict(mode.loads)) for mode in job.modes) * _STEPS // prices.supply)
+        (job.interval, job.least(lambda mode: prices.of(dict(mode.loads))) * _STEPS // prices.supply)
         for job in model.jobs.values()
     ]
     _add_cumulative(model, loads, _STEPS)
@@ -163,17 +168,28 @@ def _limit_rows(model: Model, parts: Callable[[Mode], dict[Hashable, tuple[int, 
     rows = defaultdict(list)
     for job in model.jobs.values():
         for (row, area), numbers in job.modes_by(areas).items():
-            rows[row].append(area * job.any_of(numbers))
+            rows[row].append(area * job.count(numbers))
     for terms in rows.values():
         model.cp.add(sum(terms) <= _STEPS * model.makespan)
 
 
-def _add_cumulative(model: Model, loads: Sequence[tuple[IntervalVar, int]], capacity: int) -> None:
+def _load_on(resources: set[int], mode: Mode) -> int:
+    return sum(amount for resource, amount in mode.loads if resource in resources)
+
+
+def _add_cumulative(
+    model: Model,
+    loads: Sequence[tuple[IntervalVar, int]],
+    capacity: int,
+    variable: Sequence[VariableLoad] = (),
+) -> None:
     """A cumulative constraint in the smallest whole numbers, unless the loads always fit."""
-    if sum(amount for _, amount in loads) > capacity:
-        intervals, amounts = zip(*((interval, amount) for interval, amount in loads if amount), strict=True)
+    if variable or sum(amount for _, amount in loads) > capacity:
+        fixed = ((interval, amount, 1) for interval, amount in loads if amount)
+        intervals, amounts, multiples = zip(*fixed, *variable, strict=True)
         unit = gcd(*amounts)
-        model.cp.add_cumulative(intervals, [amount // unit for amount in amounts], capacity // unit)
+        demands = [amount // unit * multiple for amount, multiple in zip(amounts, multiples, strict=True)]
+        model.cp.add_cumulative(intervals, demands, capacity // unit)
 
 
 def _mark_if_late(model: Model, number: int, due: int) -> LinearExpr:

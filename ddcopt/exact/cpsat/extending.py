@@ -1,6 +1,7 @@
 """The CP-SAT model, opened to a user's constraints, and the linear expressions in which they are written."""
 
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
@@ -44,7 +45,7 @@ _USERS_MODELS = forbid_truth_value(
 
 
 class ExtensibleCpSat(Extensible):
-    """One mode for each allowed placement. `native` is the `CpModel`."""
+    """One mode for each allowed placement of a job or a worker. `native` is the `CpModel`."""
 
     name = "cpsat"
 
@@ -83,7 +84,12 @@ class ExtensibleCpSat(Extensible):
     def remote_share(self, job: int) -> Any:
         variables = self._model.jobs[job]
         by_share = variables.modes_by(lambda mode: [mode.footprint.split.share])
-        return _weighted([(share, variables.any_of(numbers)) for share, numbers in by_share.items()])
+        return _weighted(
+            [
+                (Fraction(share) / variables.workers, variables.count(numbers))
+                for share, numbers in by_share.items()
+            ]
+        )
 
     def new_binary(self) -> Any:
         return self._handle(self.native.new_bool_var(""))
@@ -154,7 +160,8 @@ class ExtensibleCpSat(Extensible):
             variables = self._model.jobs[job]
             booking = restriction.schedule[job]
             footprints = [mode.footprint for mode in variables.modes]
-            part.add(variables.chosen[footprints.index(booking.footprint)] == 1)
+            for number, count in Counter(map(footprints.index, booking.footprint.placements)).items():
+                part.add(variables.counts[number] == count)
             if restriction.keeps_times:
                 part.add(variables.start == booking.start)
 

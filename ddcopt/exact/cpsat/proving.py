@@ -220,7 +220,7 @@ class Prover:
         prices = self._bounds.prices
         price = [min(by_pace) / (prices.supply or 1) + 1e-3 for by_pace in prices.cheapest]
         jobs = zip(least_durations(problem), problem.shape_of, strict=True)
-        return [duration * price[shape.number] for duration, shape in jobs]
+        return [duration * price[shape.number] * shape.job.workers for duration, shape in jobs]
 
     @cached_property
     def _largest_first(self) -> list[int]:
@@ -280,7 +280,10 @@ def _refute_horizons(bounds: BoundSequence, count: int, deadline: float, suggest
 
 
 class _Packing:
-    """The jobs that must cover a moment, in groups that have the same modes when counted in moments."""
+    """The jobs that must cover a moment, in groups that have the same modes when counted in moments.
+
+    Each worker of a gang is packed as a job of its own, so a gang gets none of the `bookings`.
+    """
 
     def __init__(self, bounds: BoundSequence, moments: Moments) -> None:
         self._run = bounds.run
@@ -294,7 +297,8 @@ class _Packing:
             early = max(0, moments.since - head)
             if moments.covered(min(durations) - early):
                 lengths = tuple(moments.covered(ticks - early) for ticks in durations)
-                self._groups[self._problem.shape_of[job].number, lengths].append(job)
+                shape = self._problem.shape_of[job]
+                self._groups[shape.number, lengths] += [job] * shape.job.workers
 
     def is_impossible(self, deadline: float) -> bool:
         """True only if CP-SAT proves it by the deadline."""
@@ -344,6 +348,8 @@ class _Packing:
     def _keep(self, value: Values) -> None:
         placed: dict[int, int] = defaultdict(int)  # by a group's first job
         for jobs, mode, start, count in self._counts:
+            if mode.footprint.split.job.workers > 1:
+                continue
             for job in jobs[placed[jobs[0]] :][: value(count)]:
                 self.bookings[job] = self._problem.book(job, self._moments.tick_at(start), mode.footprint)
             placed[jobs[0]] += value(count)

@@ -11,15 +11,18 @@ from ddcopt.bounds.critical_path import earliest_starts, horizon_for, tails
 from ddcopt.bounds.prices import Moments, Prices
 from ddcopt.errors import UnsoundResult
 from ddcopt.exact.cpsat import constraints, symmetry
+from ddcopt.exact.cpsat.gangs import GangVariables
 from ddcopt.exact.cpsat.modes import Mode, count_placements, modes_of, on_nodes, undominated
 from ddcopt.exact.cpsat.variables import JobVariables, Model
 from ddcopt.objectives.question import LEAST_MAKESPAN, Question
 from ddcopt.problem.classes import OutOfTime, class_table
-from ddcopt.problem.tables import Booking, Problem, Schedule, makespan_of
+from ddcopt.problem.placements import placements_of
+from ddcopt.problem.tables import Booking, Footprint, Problem, Schedule, makespan_of
 
 Suggest = Callable[[dict[int, Booking]], None]  # takes the bookings of some jobs, as a start for the search
 
 MOST_PLACEMENTS = 100_000  # over all jobs; each one is a variable
+_MOST_CHARGES = 2_000_000  # over all gangs, one for each placement of a worker and each duration
 _LARGEST_AREA = 2**60  # so that the sums in its rows fit 64 bits
 _LARGEST_TIME = 2**44  # ticks, likewise
 _LARGEST_VALUE = 2**48 - 1  # CP-SAT reports its bound as a float
@@ -154,7 +157,12 @@ def why_not_solvable(run: Run, most: int | None) -> str | None:
 
 
 def why_costs_overflow(problem: Problem, horizon: int, question: Question) -> str | None:
-    """None if CP-SAT can hold exactly what the jobs may pay for their ends, up to the horizon."""
+    """None if CP-SAT can hold exactly what the jobs may pay, up to the horizon."""
+    if problem.has_gangs and not all(cost.follows_from_pace for cost in question.placement_costs):
+        gangs = [job for job, shape in enumerate(problem.shape_of) if shape.job.workers > 1]
+        paces = max(len(placements_of(problem).paced(problem.shape_of[job])) for job in gangs)
+        if 2 * paces * count_placements(problem, gangs) > _MOST_CHARGES:
+            return "its gangs have too many placements and durations to price each pair"
     for cost in question.costs:
         total = 0
         for end_cost in cost.end_costs(problem):
@@ -172,10 +180,12 @@ def why_too_large(problem: Problem, horizon: int = 0, jobs: Sequence[int] | None
     if (count := count_placements(problem, jobs)) > MOST_PLACEMENTS:
         return f"its jobs have up to {count:,} placements in all, and the limit is {MOST_PLACEMENTS:,}"
     listed = problem.jobs if jobs is None else [problem.jobs[job] for job in jobs]
-    largest = max(
-        (amount for job in listed for amount in (*job.demand.values(), *job.bandwidth.values())), default=0
+    amounts = (
+        each for job in listed for each in (*job.demand.values(), *job.bandwidth.values(), job.traffic)
     )
-    area = horizon * max(int(1000 * largest) * len(listed), count * 2**12)
+    workers = sum(job.workers for job in listed)
+    most_in_a_mode = max((job.workers for job in listed if job.share_hosts), default=1)
+    area = horizon * max(int(1000 * max(amounts, default=0)) * workers, count * most_in_a_mode * 2**12)
     if horizon > _LARGEST_TIME or area > _LARGEST_AREA:
         return "its amounts times its durations would overflow the solver's 64-bit integers"
     return None
@@ -212,8 +222,9 @@ def build_model(
         if scope.nodes is not None:
             in_time = on_nodes(problem, in_time, scope.nodes)
         if moments is not None:
+            covered = moments.covered
             in_time = undominated(
-                [mode._replace(duration=moments.covered(mode.duration)) for mode in in_time]
+                [m._replace(duration=covered(m.duration), stretched=covered(m.stretched)) for m in in_time]
             )
             earliest = moments.passed(earliest)
             latest_end = moments.covered(latest_end)
@@ -226,8 +237,11 @@ def build_model(
         if moments is None
         else Model(problem, moments.number, moments.number)
     )
-    for job in _largest_first(modes, prices):
-        model.jobs[job] = JobVariables(model.cp, modes[job], *windows[job])
+    for job in _largest_first(problem, modes, prices):
+        if problem.jobs[job].workers == 1:
+            model.jobs[job] = JobVariables(model.cp, modes[job], *windows[job])
+        else:
+            model.jobs[job] = GangVariables(model, job, modes[job], *windows[job], scope.nodes)
     steps: list[Callable[[Model], None]] = [
         constraints.choose_one_placement,
         constraints.respect_precedence,
@@ -259,28 +273,31 @@ def hint_schedule(model: Model, schedule: Schedule) -> None:
     """Hint every variable, once, with a schedule as good as this one that the model allows."""
     modes = modes_of(model.problem, model.question.placement_costs)
 
-    def stand_in(job: int, mode: Mode) -> int:
-        return next(n for n, listed in enumerate(model.jobs[job].modes) if listed.serves_for(mode))
+    def stand_ins(job: int, footprint: Footprint) -> list[int]:
+        """For each worker, the number of a mode that is as good as its own."""
+        listed = model.jobs[job].modes
+        wanted = modes.of_workers(job, footprint)
+        return [next(n for n, mode in enumerate(listed) if mode.serves_for(own)) for own in wanted]
 
     assignments = [
-        (booking.start, model.jobs[job].modes[stand_in(job, modes.of_footprint(job, booking.footprint))])
-        for job, booking in enumerate(schedule)
+        (start, modes.of_footprint(job, model.jobs[job].footprint(stand_ins(job, footprint))))
+        for job, (start, _, footprint) in enumerate(schedule)
     ]
     assignments = symmetry.in_symmetry_order(model, assignments, makespan_of(schedule))
     if model.starts_at:
         assignments = symmetry.shifted_left(model, assignments)
         symmetry.hint_events(model, assignments)
     for job, (start, mode) in enumerate(assignments):
-        model.jobs[job].hint(start, stand_in(job, mode))
+        model.jobs[job].hint(start, stand_ins(job, mode.footprint), mode)
     constraints.hint_end_costs(model, assignments)
     model.cp.add_hint(model.makespan, makespan_of(schedule))
 
 
-def _largest_first(modes: dict[int, list[Mode]], prices: Sequence[Prices]) -> list[int]:
+def _largest_first(problem: Problem, modes: dict[int, list[Mode]], prices: Sequence[Prices]) -> list[int]:
     """Symmetry breaking pins the first jobs most, and pinning a large job says most."""
 
     def size(job: int) -> float:
-        return min(
+        return problem.jobs[job].workers * min(
             m.duration * (1e-3 + sum(p.of(dict(m.loads)) / p.supply for p in prices)) for m in modes[job]
         )
 

@@ -5,16 +5,15 @@ pools moves no start, and comes last. So one schedule satisfies all three rules.
 keeps only the schedules in which no job waits for nothing.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
 from operator import itemgetter
 
 from ddcopt.bounds.critical_path import earliest_starts
-from ddcopt.exact.cpsat.modes import Mode, modes_of
+from ddcopt.exact.cpsat.modes import Mode, modes_of, timing_of
 from ddcopt.exact.cpsat.variables import Model
 from ddcopt.objectives.objective import JobCost
-from ddcopt.problem.classes import class_table
 from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import NONE, Topology
 
@@ -22,16 +21,16 @@ Assignment = tuple[int, Mode]  # a job's start and mode
 
 _LONG_TICKS = 5_000  # at 1,000 `start_at_events` gains nothing, and at 100 it slows a proof
 _MOST_JOBS = 60  # the rule takes a literal for each pair
+_JOBS_IN_ORDER = 24  # so many tell twin subtrees apart, each with twice the weight of the next
 
 
 def twin_jobs_among(problem: Problem, jobs: Iterable[int], costs: Iterable[JobCost] = ()) -> list[list[int]]:
     """The groups of interchangeable jobs, each in the order given."""
     alike = defaultdict(list)
-    durations = class_table(problem).durations
     for job in jobs:
         relations = problem.release[job], problem.predecessors[job], tuple(problem.successors[job])
         end_costs = tuple(cost.end_costs(problem)[job] for cost in costs)
-        alike[problem.shape_of[job], durations[job], relations, end_costs].append(job)
+        alike[problem.shape_of[job], timing_of(problem, job), relations, end_costs].append(job)
     return [twins for twins in alike.values() if len(twins) > 1]
 
 
@@ -44,8 +43,10 @@ def twin_subtrees(topology: Topology, parent: int) -> list[list[int]]:
 
 
 def touched_nodes(topology: Topology, mode: Mode) -> set[int]:
-    """The nodes on which a mode puts a load, and all nodes above them."""
-    return {node for resource, _ in mode.loads for node in topology.lineage[topology.node_of(resource)]}
+    """The nodes on which a mode puts a load, the host of a gang's worker, and all nodes above them."""
+    hosts = () if mode.group is None else mode.footprint.pools[:1]
+    nodes = [*hosts, *(topology.node_of(resource) for resource, _ in mode.loads)]
+    return {above for node in nodes for above in topology.lineage[node]}
 
 
 def fix_direction_of_time(model: Model) -> None:
@@ -62,7 +63,10 @@ def order_twin_jobs(model: Model) -> None:
 
 
 def order_twin_subtrees(model: Model) -> None:
-    """A job uses a subtree only if it, or a job before it in the model, uses the twin to the left."""
+    """A job uses a subtree only if it, or a job before it in the model, uses the twin to the left.
+
+    A gang uses many twins at once, so with gangs they are also in the lexicographic order of their jobs.
+    """
     topology = model.problem.topology
     touching = [
         (job, job.modes_by(lambda mode: touched_nodes(topology, mode))) for job in model.jobs.values()
@@ -70,10 +74,15 @@ def order_twin_subtrees(model: Model) -> None:
     for parent in topology.children:
         for left, right in (pair for twins in twin_subtrees(topology, parent) for pair in pairwise(twins)):
             so_far = []
-            for job, modes_at in touching:
+            lead = []
+            for position, (job, modes_at) in enumerate(touching):
                 if right in modes_at:
                     so_far.append(job.any_of(modes_at[left]))
                     model.cp.add_bool_or([~job.any_of(modes_at[right]), *so_far])
+                    if weight := _weight(model, position):
+                        lead.append(weight * (so_far[-1] - job.any_of(modes_at[right])))
+            if lead:
+                model.cp.add(sum(lead) >= 0)
 
 
 def start_at_events(model: Model) -> None:
@@ -108,22 +117,28 @@ def in_symmetry_order(model: Model, assignments: Sequence[Assignment], makespan:
         for job, assignment in zip(jobs, by_start, strict=True):
             ordered[job] = assignment
     first_use: dict[int, int] = {}
+    weight = Counter[int]()
+    modes = modes_of(problem, model.question.placement_costs)
     for position, job in enumerate(model.jobs):
-        for node in touched_nodes(topology, ordered[job][1]):
+        workers = modes.of_workers(job, ordered[job][1].footprint)
+        for node in {node for worker in workers for node in touched_nodes(topology, worker)}:
             first_use.setdefault(node, position)
+            weight[node] += _weight(model, position)
     image = {NONE: NONE}
     waiting = [NONE]
     for parent in waiting:
         for twins, places in zip(
             twin_subtrees(topology, parent), twin_subtrees(topology, image[parent]), strict=True
         ):
-            image |= zip(
-                sorted(twins, key=lambda node: first_use.get(node, len(assignments))), places, strict=True
-            )
+            in_order = sorted(twins, key=lambda node: (first_use.get(node, len(assignments)), -weight[node]))
+            image |= zip(in_order, places, strict=True)
             waiting += twins
     for job, (start, mode) in enumerate(ordered):
-        moved = problem.footprint(mode.footprint.split, tuple(image[pool] for pool in mode.footprint.pools))
-        ordered[job] = start, modes_of(problem, model.question.placement_costs).of_footprint(job, moved)
+        moved = (
+            (worker.split.share, tuple(image[pool] for pool in worker.pools))
+            for worker in mode.footprint.placements
+        )
+        ordered[job] = start, modes.of_footprint(job, problem.placed(job, moved))
     return ordered
 
 
@@ -149,6 +164,11 @@ def hint_events(model: Model, assignments: Sequence[Assignment]) -> None:
             start, mode = assignments[other]
             event = earliest_starts(model.problem)[job] if other == job else start + mode.duration
             model.cp.add_hint(literal, assignments[job][0] == event)
+
+
+def _weight(model: Model, position: int) -> int:
+    """What the job at this position in the model counts for in the lexicographic order of subtrees."""
+    return 2 ** (min(_JOBS_IN_ORDER, len(model.jobs)) - 1) >> position if model.problem.has_gangs else 0
 
 
 def _twin_jobs(model: Model) -> list[list[int]]:

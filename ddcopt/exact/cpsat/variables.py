@@ -2,21 +2,31 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from ortools.sat.python.cp_model import CpModel, IntervalVar, IntVar, LinearExpr
 
 from ddcopt.backends.cpsat import Values
 from ddcopt.exact.cpsat.modes import Mode
-from ddcopt.objectives.objective import EndCost
+from ddcopt.objectives.objective import EndCost, JobCost
 from ddcopt.objectives.question import LEAST_MAKESPAN, Question
-from ddcopt.problem.tables import Booking, Problem
+from ddcopt.problem.tables import Booking, Footprint, Problem
 
 Key = TypeVar("Key", bound=Hashable)
 
 
+class VariableLoad(NamedTuple):
+    """A load of so many `units` of an amount, for an interval."""
+
+    interval: IntervalVar
+    unit: int
+    units: IntVar
+
+
 class JobVariables:
     """One job's start, end and mode, within its window from `earliest` to `latest_end`."""
+
+    workers = 1
 
     def __init__(self, cp: CpModel, modes: Sequence[Mode], earliest: int, latest_end: int) -> None:
         self._cp = cp
@@ -26,12 +36,18 @@ class JobVariables:
         durations = [mode.duration for mode in modes]
         self.start = cp.new_int_var(earliest, latest_end - min(durations), "")
         self.end = cp.new_int_var(earliest + min(durations), latest_end, "")
-        self.duration = cp.new_int_var(min(durations), max(durations), "")
+        self.duration = cp.new_int_var(min(durations), max(*durations, *(m.stretched for m in modes)), "")
         self.chosen = [cp.new_bool_var("") for _ in modes]
+        self.counts = self.chosen
         # The only interval with a variable end. Optional ones that share an end give wrong optima.
         self.interval = cp.new_interval_var(self.start, self.duration, self.end, "")
         self._any_of: dict[tuple[int, ...], IntVar] = {(n,): literal for n, literal in enumerate(self.chosen)}
         self._intervals: dict[tuple[int, ...], IntervalVar] = {}
+
+    def choose_placement(self) -> None:
+        """The job runs in exactly one mode, for that mode's duration."""
+        self._cp.add_exactly_one(self.chosen)
+        self._cp.add(self.duration == self._value_of(lambda mode: mode.duration))
 
     def modes_by(self, keys: Callable[[Mode], Iterable[Key]]) -> dict[Key, tuple[int, ...]]:
         """The numbers of the modes that have each key."""
@@ -48,6 +64,22 @@ class JobVariables:
             self._cp.add_exactly_one([~literal, *(self.chosen[number] for number in numbers)])
         return self._any_of[numbers]
 
+    def count(self, numbers: tuple[int, ...]) -> LinearExpr:
+        """The number of workers in these modes."""
+        return self.any_of(numbers)
+
+    def least(self, amount: Callable[[Mode], int]) -> int:
+        """No more than the sum of an amount over the workers, and 0 if the job may take no time."""
+        return self.workers * min(amount(mode) if mode.duration else 0 for mode in self.modes)
+
+    def cost(self, cost: JobCost, position: int) -> LinearExpr:
+        """What the job pays for its placement. The cost has this position in a mode's `costs`."""
+        return self._value_of(lambda mode: mode.costs[position])
+
+    def footprint(self, numbers: Sequence[int]) -> Footprint:
+        """The job's placement, given the mode of each worker."""
+        return self.modes[numbers[0]].footprint
+
     def interval_if(self, numbers: tuple[int, ...]) -> IntervalVar:
         """Present when one of these modes is chosen, and as long as the shortest of them."""
         if numbers not in self._intervals:
@@ -56,18 +88,20 @@ class JobVariables:
             )
         return self._intervals[numbers]
 
-    def value_of(self, value: Callable[[Mode], int]) -> LinearExpr:
+    def _value_of(self, value: Callable[[Mode], int]) -> LinearExpr:
         """The chosen mode's value."""
         groups = self.modes_by(lambda mode: [value(mode)])
         groups.pop(0, None)
         return LinearExpr.weighted_sum([*map(self.any_of, groups.values())], [*groups])
 
-    def hint(self, start: int, number: int) -> None:
-        duration = self.modes[number].duration
+    def hint(self, start: int, numbers: Sequence[int], whole: Mode) -> None:
+        """Hint a start and the mode of each worker. Together they make up the `whole`."""
+        duration = whole.duration
         for variable, value in ((self.start, start), (self.duration, duration), (self.end, start + duration)):
             self._cp.add_hint(variable, value)
-        for numbers, literal in self._any_of.items():
-            self._cp.add_hint(literal, number in numbers)
+        taken = set(numbers)
+        for some, literal in self._any_of.items():
+            self._cp.add_hint(literal, not taken.isdisjoint(some))
 
     def booking(self, value: Values) -> Booking:
         mode = next(mode for mode, literal in zip(self.modes, self.chosen, strict=True) if value(literal))
