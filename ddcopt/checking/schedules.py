@@ -184,12 +184,13 @@ class Site:
         """The highest latency among the workers, and the longest of their durations."""
         if not row.workers:
             latency = self.latency(job, row)
-            return latency, self._duration(job, row, latency)
+            return latency, self._duration(job, job.work, row, latency)
         racks = {self.rack(worker.pools["cpu"]) for worker in row.workers}
-        slowdown = job.cross_rack_slowdown if len(racks) > 1 else 0
+        with localcontext(prec=MAX_PREC):
+            work = job.work * (1 + job.cross_rack_slowdown) if len(racks) > 1 else job.work
         latencies = [self.latency(job, worker) for worker in row.workers]
         pairs = zip(row.workers, latencies, strict=True)
-        return max(latencies), max(self._duration(job, *pair, slowdown) for pair in pairs)
+        return max(latencies), max(self._duration(job, work, *pair) for pair in pairs)
 
     def rack(self, pool: str) -> str:
         """The nearest switch above the pool that is labelled as a rack, or else its root."""
@@ -249,12 +250,11 @@ class Site:
             )
             yield self._uplinks_between(source, pools[kind]), _part(job.bandwidth[kind], part)
 
-    def _duration(self, job: Job, row: Placed, latency: Fraction, slowdown: Decimal | int = 0) -> int:
+    def _duration(self, job: Job, work: Decimal, row: Placed, latency: Fraction) -> int:
         """The ticks that one worker's work / speed + sensitivity * latency comes to, rounded up."""
         speed = self.pools[row.pools["cpu"]].speed if "cpu" in row.pools else 1
         numerator, denominator = latency.as_integer_ratio()
         with localcontext(prec=MAX_PREC):
-            work = job.work * (1 + slowdown)
             ticks, rest = divmod(
                 work * denominator + job.sensitivity * numerator * speed, denominator * speed
             )
