@@ -134,8 +134,7 @@ def _pools(state: RunState, split: Split, names: Mapping[str, str]) -> tuple[int
         if not together >> pool & 1:
             if any(not sets.trees(1 << other) >> pool & 1 for other in pools):
                 raise InvalidAnswer(f"pools in more than one tree ({', '.join(names.values())})")
-            within = described.within or ()
-            reach = within if isinstance(within, str) else ", ".join(within)
+            reach = ", ".join(described.within_names)
             raise InvalidAnswer(f"{name}, which serves only cpu pools below {reach}")
         pools.append(pool)
         together &= sets.companions(pool)

@@ -6,10 +6,10 @@ It lists every placement, and reads the rules through `plain_rules` alone.
 from fractions import Fraction
 from functools import cache
 from itertools import product
-from math import ceil, inf
+from math import inf
 from typing import NamedTuple
 
-from tests.support.plain_rules import PlainSite, remote_accesses, thousandths
+from tests.support.plain_rules import PlainSite, remote_accesses, thousandths, workers_of
 
 KINDS = ["cpu", "memory", "storage", "accelerator"]
 
@@ -19,10 +19,19 @@ class Row(NamedTuple):
     remote_share: object
 
 
-class PlainRun:
-    """`rows` is (start, end, pools, share) by job, and `dropped` the cause by job."""
+class GangRow(NamedTuple):
+    workers: list
 
-    def __init__(self, instance, policy, drop=False, max_congestion=1):
+
+class PlainRun:
+    """`rows` is (start, end, pools, share) by job, and `dropped` the cause by job.
+
+    A gang's row is (start, end, a Row for each worker). Its fastest placement is a matter of search, so
+    `fastest_gang(job)` must give it.
+    """
+
+    def __init__(self, instance, policy, drop=False, max_congestion=1, fastest_gang=None):
+        self.fastest_gang, self.taken_hosts = fastest_gang, []
         self.jobs, self.site, self.policy = instance.jobs, PlainSite(instance.datacenter), policy
         self.max_congestion = Fraction(str(max_congestion))
         self.free, self.last_rack = dict(self.site.capacity), -1
@@ -42,7 +51,7 @@ class PlainRun:
             while again:
                 again, ready = False, [job for job in order if self.is_ready(job, now)]
                 for job in ready:
-                    if not isinstance(answer := self.place(job), str):
+                    if not isinstance(answer := self.place_all(job), str):
                         again |= self.start(job, answer, now, running) == 0
                     elif drop:
                         self.dropped[job.name] = answer
@@ -100,6 +109,7 @@ class PlainRun:
             if pool.kind == kind
             and (kind not in job.requires or set(job.requires[kind]) & set(pool.labels))
             and ("cpu" in job.demand or not pool.within)
+            and name not in self.taken_hosts
             and self.free["pool", name] >= self.amount(job, share, kind)
             and self.free["local memory of", name] >= local
         ]
@@ -137,17 +147,16 @@ class PlainRun:
 
     def go_together(self, pools):
         limits = [self.site.pools[name].within for name in pools.values()] if "cpu" in pools else []
-        kept = all(limit in self.site.lineage[pools["cpu"]] for limit in limits if limit)
+        kept = all(self.site.reaches(limit, self.site.lineage[pools["cpu"]]) for limit in limits)
         return kept and len({*map(self.tree, pools.values())} - {None}) <= 1
 
     def latency(self, job, row):
         if "memory" not in job.demand:
             return 0
-        return self.site.latency(job, row)
+        return max(self.site.latency(job, worker) for worker in workers_of(row))
 
     def duration(self, job, row):
-        speed = Fraction(self.site.pools[row.pools["cpu"]].speed) if "cpu" in row.pools else 1
-        return ceil(Fraction(job.work) / speed + Fraction(job.sensitivity) * self.latency(job, row))
+        return self.site.duration(job, row)
 
     def obstacle(self, job, row):
         """For some or all of the pools. A limit counts once both of its ends are chosen."""
@@ -185,9 +194,27 @@ class PlainRun:
         return rows
 
     def fastest(self, job):
+        if job.workers > 1:
+            return self.fastest_gang(job)
         return min(self.allowed(job), key=lambda row: self.duration(job, row), default=None)
 
     # The policies
+
+    def place_all(self, job):
+        if job.workers == 1:
+            return self.place(job)
+        before, last_rack, workers = dict(self.free), self.last_rack, []
+        while len(workers) < job.workers and not isinstance(answer := self.place(job), str):
+            workers.append(answer)
+            self.hold(self.site.holdings(job, answer), 1)
+            self.taken_hosts += [] if job.share_hosts else [answer.pools["cpu"]]
+        self.free, self.taken_hosts = before, []
+        if len(workers) == job.workers:
+            holdings = self.site.holdings(job, gang := GangRow(workers))
+            answer = gang if all(load <= self.free[held] for held, load in holdings.items()) else "network"
+        if isinstance(answer, str):
+            self.last_rack = last_rack
+        return answer
 
     def place(self, job):
         if self.policy == "score":
@@ -278,7 +305,10 @@ class PlainRun:
         }
         totals["memory"] += sum(pool.local_memory for pool in pools)
         terms = [
-            [Fraction(job.demand.get(kind, 0)) / Fraction(total) if total else 0 for job in self.jobs]
+            [
+                job.workers * Fraction(job.demand.get(kind, 0)) / Fraction(total) if total else 0
+                for job in self.jobs
+            ]
             for kind, total in totals.items()
         ]
         terms.append([self.latency(job, row) if (row := self.fastest(job)) else 0 for job in self.jobs])
