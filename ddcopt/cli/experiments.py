@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     policy=option("P", "A built-in policy, or FILE.py:FUNCTION.", REQUIRED),
     against=option("Q", "Another policy, to take the optimum's place."),
     jobs=integer("The most jobs in the instance, up to 12.", 8),
+    gang_size=integer("The most workers of a job, up to 4.", 1),
     datacenter=option("PRESET|FILE", "By default two small racks."),
     time_limit=option("S", "Wall seconds for search and proofs.", 60.0),
     seed=SEED,
@@ -104,12 +105,20 @@ def _needs(job: "ddcopt.Job") -> str:
         parts.append(f"sensitivity {job.sensitivity:f}")
     if job.max_latency is not None:
         parts.append(f"within {job.max_latency:f} ns")
-    return ", ".join(parts)
+    if job.traffic:
+        parts.append(f"traffic {job.traffic:f} Gb/s")
+    if job.cross_rack_slowdown:
+        parts.append(f"{job.cross_rack_slowdown:.0%} slower across racks")
+    return f"{job.workers} × " * (job.workers > 1) + ", ".join(parts)
 
 
 def _run(row: "ddcopt.ScheduledJob") -> str:
-    share = f" ({row.remote_share:.0%} remote)" if 0 < row.remote_share < 1 else ""
-    return f"{row.start:>2}-{row.end:<2} {' '.join(row.pools.values())}{share}"
+    places = (
+        " ".join(worker.pools.values())
+        + f" ({worker.remote_share:.0%} remote)" * (0 < worker.remote_share < 1)
+        for worker in row.placements
+    )
+    return f"{row.start:>2}-{row.end:<2} {' + '.join(places)}"
 
 
 @passes_on(

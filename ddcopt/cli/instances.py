@@ -142,7 +142,7 @@ def describe(
     if len(hardware) > _NODE_TYPES_SHOWN:
         say(f"and {len(hardware) - _NODE_TYPES_SHOWN:,} more types of node")
     if loaded.jobs:
-        _show_load_and_placements(found)
+        _show_load_and_placements(found, any(job.workers > 1 for job in loaded.jobs))
     if plot:
         ddcopt.reports.plot_datacenter(loaded, plot, title=loaded.name)
         say(f"wrote {plot}")
@@ -161,7 +161,7 @@ def _instance_or_hardware(source: str) -> "ddcopt.Instance":
     return ddcopt.load(source)
 
 
-def _show_load_and_placements(found: "ddcopt.studies.Description") -> None:
+def _show_load_and_placements(found: "ddcopt.studies.Description", has_gangs: bool) -> None:
     say("", "Offered load, if no job waited and each took the least that it can")
     show_frame(
         found.load,
@@ -177,7 +177,7 @@ def _show_load_and_placements(found: "ddcopt.studies.Description") -> None:
     if found.weights:
         say("", "What limits the makespan, by the prices of the area LP")
         show_table(["resource", "weight"], ((name, f"{part:.0%}") for name, part in found.weights.items()))
-    say("", "Jobs with the fewest options")
+    say("", "Jobs with the fewest options" + ", for one worker" * has_gangs)
     rows = [
         (job, shares, f"{count:,}") if is_exact else (job, f"{shares} ...", f"at least {count:,}")
         for job, count, is_exact, shares in found.options.head(_JOBS_SHOWN).values

@@ -213,6 +213,8 @@ def _cells(row: dict[str, Any], facts: dict[str, Any]) -> dict[str, str]:
     cells[f"{unit} in all".strip()] = _span(row["total_bound"], row["total"])
     if "pooled" in row:
         cells["saved by pooling"] = saving("pooling_saving")
+    if "unwired_total" in row:
+        cells["without the wiring"] = saving("unwired_pooling_saving")
     cells["saved against today"] = saving("saving")
     cells[f"{unit} above the least".strip()] = (
         _span(row["excess_min"], row["excess_max"]) if is_policy else ""

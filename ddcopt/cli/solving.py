@@ -157,11 +157,21 @@ def _with_unit(result: "ddcopt.Result", objective: str, value: int) -> str:
 
 
 def show_schedule(result: "ddcopt.Result") -> None:
-    """Print every row of the schedule, in the order of the starts."""
+    """Print every row of the schedule, in the order of the starts. A gang has a line for each worker."""
     rows = sorted(result.schedule, key=lambda row: (row.start, row.end))
     show_table(
         ["job", "pools", "start", "end", "remote share"],
-        [(row.job, ", ".join(row.pools.values()), row.start, row.end, row.remote_share) for row in rows],
+        [
+            (
+                f"{row.job} ({number} of {len(row.workers)})" if row.workers else row.job,
+                ", ".join(worker.pools.values()),
+                row.start,
+                row.end,
+                worker.remote_share,
+            )
+            for row in rows
+            for number, worker in enumerate(row.placements, 1)
+        ],
         text_columns=2,
     )
     say()

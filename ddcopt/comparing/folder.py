@@ -35,6 +35,7 @@ class StudyInstance(Frozen):
     key: str = _KEY
     family: str
     jobs: int
+    total_weight: int | None = None
     target: Mapping[str, str] = {}  # the objective, `then` and `finish_by` that the next two fields are for
     finish_by: int | None = None  # the study's deadline on this instance, once it is known
     record: tuple[int, int | None] | None = None  # the library's makespan and bound, if they are used

@@ -5,7 +5,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
 from math import isinf, isnan, nan
 
 from ddcopt.errors import UnsoundResult
-from ddcopt.objectives import MAKESPAN, Objective
+from ddcopt.objectives import LATE, MAKESPAN, Objective
 
 REFERENCE_SOLVE = "a reference solve by auto"  # run when no method and no record gives a bound
 MAKESPAN_SOLVE = "a solve for the makespan"  # run when a deadline rests on the best makespan
@@ -16,7 +16,7 @@ class Reference:
     """What is known of one instance's optimum: its value lies from `lower_bound` to `best_known`.
 
     `bound_from` and `best_from` name who found each end, and `jobs` is the instance's number of jobs.
-    Only the schedules count that end by `finish_by`.
+    Only the schedules count that end by `finish_by`. The jobs' `total_weight` is by default their number.
     """
 
     best_known: int | None = None
@@ -26,6 +26,7 @@ class Reference:
     objective: Objective = MAKESPAN
     jobs: int = 0
     finish_by: int | None = None
+    total_weight: int | None = None
 
     def learn(self, value: int | None, lower_bound: int | None, source: str) -> None:
         """Take in the value of a checked schedule, and a proven bound. Either may be None."""
@@ -66,8 +67,9 @@ class Reference:
         if value is None or self.best_known is None:
             return nan, nan
         origin = first_release if self.objective is MAKESPAN else 0
+        whole = self.total_weight if self.objective is LATE and self.total_weight else self.jobs
         least, most = (
-            self.objective.gap(value - origin, optimum - origin, self.jobs)
+            self.objective.gap(value - origin, optimum - origin, whole)
             for optimum in (self.best_known, self.lower_bound or origin)
         )
         return least, most
@@ -80,8 +82,9 @@ class KnownOptima:
     earlier one, since those allow fewer schedules.
     """
 
-    def __init__(self, objective: Objective, jobs: int) -> None:
+    def __init__(self, objective: Objective, jobs: int, total_weight: int | None = None) -> None:
         self.objective = objective
+        self.total_weight = total_weight
         self.jobs = jobs
         self.schedules: list[tuple[int, int, str]] = []  # value, makespan, source
         self._bounds: list[tuple[int, int | None, str]] = []  # bound, deadline, source
@@ -98,7 +101,9 @@ class KnownOptima:
 
     def under(self, finish_by: int | None) -> Reference:
         """What is known under one deadline, or under none."""
-        reference = Reference(objective=self.objective, jobs=self.jobs, finish_by=finish_by)
+        reference = Reference(
+            objective=self.objective, jobs=self.jobs, finish_by=finish_by, total_weight=self.total_weight
+        )
         schedules = sorted(self.schedules, key=lambda schedule: schedule[1])  # of equal values, the shortest
         for value, makespan, source in self.schedules if self.objective.drops_jobs else schedules:
             if finish_by is None or makespan <= finish_by:

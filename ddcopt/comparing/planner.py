@@ -84,6 +84,7 @@ class Study:
             key=key_of(name, instance.digest),
             family=family_of(instance),
             jobs=len(instance.jobs),
+            total_weight=sum(job.weight for job in instance.jobs),
             finish_by=self.criterion.deadline(instance, None),
             record=None if record is None else (record.makespan, record.lower_bound),
             **fields,

@@ -1,6 +1,7 @@
 """The best known schedule and bound of a bundled instance, found by the instance's digest."""
 
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal, Self
 
@@ -44,7 +45,10 @@ class SecondProof(Frozen):
 
 
 class CompactSchedule(Frozen):
-    """A schedule in a tenth of a result's bytes: jobs and pools go by their position in the instance."""
+    """A schedule in a tenth of a result's bytes: jobs and pools go by their position in the instance.
+
+    `remote_share` and `pools` have an entry for each worker, job after job.
+    """
 
     start: tuple[Ticks, ...]
     duration: tuple[Ticks, ...]
@@ -57,27 +61,30 @@ class CompactSchedule(Frozen):
         position = {pool.name: number for number, pool in enumerate(instance.datacenter.pools)}
         by_job = {row.job: row for row in result.schedule}
         rows = [by_job[job.name] for job in instance.jobs]
+        workers = [worker for row in rows for worker in row.placements]
         return cls(
             start=[row.start for row in rows],
             duration=[row.end - row.start for row in rows],
-            remote_share=[row.remote_share for row in rows],
-            pools=[[position[name] for name in row.pools.values()] for row in rows],
+            remote_share=[worker.remote_share for worker in workers],
+            pools=[[position[name] for name in worker.pools.values()] for worker in workers],
         )
 
     def rows(self, instance: Instance) -> list[ScheduledJob]:
         """Whatever a damaged file lacks is left out, for the checker to report."""
         pools = instance.datacenter.pools
-        columns = zip(instance.jobs, self.start, self.duration, self.remote_share, self.pools, strict=False)
-        return [
-            ScheduledJob(
-                job=job.name,
-                start=start,
-                end=start + duration,
-                remote_share=share,
-                pools={pools[number].kind: pools[number].name for number in held if number < len(pools)},
-            )
-            for job, start, duration, share, held in columns
-        ]
+        placements = (
+            {
+                "remote_share": share,
+                "pools": {pools[number].kind: pools[number].name for number in held if number < len(pools)},
+            }
+            for share, held in zip(self.remote_share, self.pools, strict=False)
+        )
+        rows = []
+        for job, start, duration in zip(instance.jobs, self.start, self.duration, strict=False):
+            if workers := list(islice(placements, job.workers)):
+                where: dict[str, Any] = workers[0] if job.workers == 1 else {"workers": workers}
+                rows.append(ScheduledJob(job=job.name, start=start, end=start + duration, **where))
+        return rows
 
 
 class Record(Frozen):

@@ -93,7 +93,7 @@ class Findings:
         self.criterion = criterion
         self.case = case
         self.made = [(run, outcomes[run.key]) for run in runs if run.key in outcomes]
-        self.known = KnownOptima(criterion.objective, case.jobs)
+        self.known = KnownOptima(criterion.objective, case.jobs, case.total_weight)
         # Of equal values, the credit goes to the run that came first.
         for run, outcome in sorted(self.made, key=lambda made: made[0].stage):
             outcome.add_to(self.known, run.label)

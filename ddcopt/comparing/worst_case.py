@@ -31,6 +31,7 @@ from ddcopt.problem.tables import Problem
 _LEAST_SECONDS = 0.01  # for a solve, even past the deadline
 
 _MOST_JOBS = 12  # so that optima can be proven
+_MOST_WORKERS = 4
 _MOST_POOLS = 2000
 _SEARCH_SHARE = 0.75  # of the time limit
 _LEAST_PROOF_SECONDS = 15.0
@@ -79,6 +80,7 @@ def worst_case(
     *,
     against: PolicyChoice | None = None,
     jobs: int = 8,
+    gang_size: int = 1,
     datacenter: DatacenterSource | None = None,
     time_limit: float = DEFAULT_TIME_LIMIT,
     seed: int = 0,
@@ -96,6 +98,7 @@ def worst_case(
         policy: a built-in name, FILE.py:FUNCTION, or a function or class.
         against: another policy, to take the optimum's place.
         jobs: the most jobs in the instance, up to 12.
+        gang_size: the most workers of a job, up to 4. Gangs may have traffic and a slowdown across racks.
         datacenter: a `Datacenter`, an instance, a file or a preset; by default two small racks.
         time_limit: wall seconds. The search takes three quarters; proofs may take the rest, or 15 if more.
         seed: for the search.
@@ -107,6 +110,8 @@ def worst_case(
     check_options(Options(time_limit, seed=seed, iterations=iterations))
     if isinstance(jobs, bool) or not isinstance(jobs, int) or not 1 <= jobs <= _MOST_JOBS:
         raise InputError(f"jobs must be from 1 to {_MOST_JOBS}, so that optima can be proven; not {jobs!r}")
+    if not isinstance(gang_size, int) or not 1 <= gang_size <= _MOST_WORKERS:
+        raise InputError(f"the gang size must be from 1 to {_MOST_WORKERS}, not {gang_size!r}")
     chosen = find_policy(policy)
     rival = None if against is None else find_policy(against)
     site = two_racks() if datacenter is None else load_datacenter(datacenter)
@@ -115,7 +120,7 @@ def worst_case(
             f"the data centre has {len(site.pools):,} pools, past the limit of {_MOST_POOLS:,} for a "
             "worst case; try a few of its racks"
         )
-    space = JobSpace(site)
+    space = JobSpace(site, gang_size)
     if rival is None:  # or loading CP-SAT would take all the time that a termination leaves for the proof
         import_module("ddcopt.methods.auto")
 
@@ -146,7 +151,7 @@ def worst_case(
         shrinker = _Shrinker(space, policy, against, deadline)
         with stop_signals(on_stop=shrinker.stop):
             try:
-                case = _named(replace(shrinker.shrink(best.codes), tried=tried), seed, jobs)
+                case = _named(replace(shrinker.shrink(best.codes), tried=tried), seed, jobs, gang_size)
             finally:
                 stop.signal = answered or stop.signal
             if checkpoint and stop.is_termination:  # the program may end before this returns
@@ -268,11 +273,13 @@ def _simpler(codes: list[JobCode]) -> Iterator[list[JobCode]]:
                 yield [*codes[:job], with_value(code, field_number, 0), *codes[job + 1 :]]
 
 
-def _named(case: WorstCase, seed: int, jobs: int) -> WorstCase:
+def _named(case: WorstCase, seed: int, jobs: int, gang_size: int) -> WorstCase:
     """The instance under a name of its own, with what it takes to find it again."""
     words = ["worst", case.result.method, *(["against", case.against] if case.against else [])]
     name = "-".join(re.sub(r"\(.*", "", word, flags=re.DOTALL).rpartition(":")[2].strip() for word in words)
     found_by = {"policy": case.result.method, "against": case.against, "jobs": jobs, "seed": seed}
+    if gang_size > 1:
+        found_by["gang_size"] = gang_size
     meta = {"family": "worst", "parameters": found_by | {"iterations": case.tried}}
     return replace(
         case,

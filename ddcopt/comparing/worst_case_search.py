@@ -18,6 +18,7 @@ from ddcopt.errors import InputError, PolicyError
 from ddcopt.heuristics.lookup import Policy
 from ddcopt.problem.datacenter import Datacenter, Pool, Switch
 from ddcopt.problem.fields import THOUSANDTH
+from ddcopt.problem.gangs import every_gang, sample_gang
 from ddcopt.problem.instance import Instance, Job
 from ddcopt.problem.limits import MAX_TIME
 from ddcopt.problem.placements import placements_of
@@ -79,9 +80,9 @@ class Candidate(NamedTuple):
 class JobSpace:
     """The jobs that can be made of the allowed values of each field. A `JobCode` names one of them."""
 
-    def __init__(self, datacenter: Datacenter) -> None:
+    def __init__(self, datacenter: Datacenter, gang_size: int = 1) -> None:
         self.datacenter = datacenter
-        self.fields = [_JobField("work", None, range(1, _MOST_WORK + 1)), *_fields(datacenter)]
+        self.fields = [_JobField("work", None, range(1, _MOST_WORK + 1)), *_fields(datacenter, gang_size)]
         self.job = lru_cache(maxsize=2**14)(self._job)
 
     def instance(self, codes: Iterable[JobCode]) -> Instance:
@@ -102,6 +103,8 @@ class JobSpace:
         for (field, kind, values), position in zip(self.fields, code, strict=True):
             # Demands come first. Any other field means nothing without the demand that it is about.
             if values[position] is None or (kind and field != "demand" and kind not in given["demand"]):
+                continue
+            if field in ("traffic", "cross_rack_slowdown") and "workers" not in given:
                 continue
             if field in ("demand", "bandwidth", "requires"):
                 given[field][kind] = values[position]
@@ -221,7 +224,8 @@ class PlacementCache:
     def modes(self, problem: Problem, number: int) -> Modes:
         """The modes of one job. There are none if it has no allowed placement."""
         job = problem.jobs[number]
-        key = (job.demand, job.bandwidth, job.requires, job.max_latency)
+        gang = (job.workers, job.traffic, job.cross_rack_slowdown)
+        key = (job.demand, job.bandwidth, job.requires, job.max_latency, gang)
         if key not in self._known:
             if len(self._known) == _MOST_SHAPES:
                 self._known.clear()
@@ -292,7 +296,7 @@ class _JobField(NamedTuple):
     values: Sequence[Any]
 
 
-def _fields(datacenter: Datacenter) -> list[_JobField]:
+def _fields(datacenter: Datacenter, gang_size: int) -> list[_JobField]:
     sizes: dict[str, set[Decimal]] = {}
     for pool in datacenter.pools:
         for kind, amount in ((pool.kind, pool.capacity), ("memory", pool.local_memory)):
@@ -308,6 +312,10 @@ def _fields(datacenter: Datacenter) -> list[_JobField]:
     if "cpu" in kinds:
         rates = _parts(node.bandwidth - node.background for node in nodes if node.bandwidth)
         fields += [_JobField("bandwidth", kind, [None, *rates]) for kind in kinds[1:]]
+        if gang_size > 1:
+            fields.append(_JobField("workers", "cpu", [None, *range(2, gang_size + 1)]))
+            fields.append(_JobField("traffic", "cpu", [None, *rates]))
+            fields.append(_JobField("cross_rack_slowdown", "cpu", [None, Decimal("0.5"), 1]))
     for kind in kinds:
         labels = sorted({label for pool in datacenter.pools if pool.kind == kind for label in pool.labels})
         fields.append(_JobField("requires", kind, [None, *((label,) for label in labels)]))
@@ -375,11 +383,15 @@ def _give_back(free: list[int], loads: Loads) -> None:
 def _placements(problem: Problem, shape: Shape) -> list[Footprint]:
     """All of them if they are few; else one of each pace, and others spread over the data centre."""
     placements = placements_of(problem)
+    rng = Random(0)
+    if shape.job.workers > 1:
+        samples = (sample_gang(placements.empty, shape, rng) for _ in range(_MOST_PLACEMENTS))
+        gangs = every_gang(problem, shape, _MOST_PLACEMENTS)
+        return list(filter(None, samples)) if gangs is None else gangs
     paced = placements.paced(shape)
     every = list(islice(placements.every(shape), _MOST_PLACEMENTS + 1)) if paced else []
     if len(every) <= _MOST_PLACEMENTS:
         return every
-    rng = Random(0)
     splits = list(dict.fromkeys(footprint.split for footprint in paced))
     drawn = (_near_one_another(problem, splits[n % len(splits)], rng) for n in range(_MOST_PLACEMENTS))
     return [*paced, *(footprint for found in drawn for footprint in found)]

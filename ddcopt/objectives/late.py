@@ -8,8 +8,8 @@ from ddcopt.problem.tables import Problem
 
 _EXCESS_FOR_EACH_JOB = (
     "The value is a number of jobs, in which each counts `weight` times, so it is compared by its difference "
-    "from the optimum (excess_min, excess_max). A gap is that difference over the number of jobs, and not a "
-    "ratio to the optimum. Where all weights are 1, it is a share of all jobs."
+    "from the optimum (excess_min, excess_max). A gap is that difference as a share of the jobs' total "
+    "weight, and not a ratio to the optimum."
 )
 
 
@@ -28,6 +28,7 @@ LATE = sum_objective(
     JobCost("late", _end_cost),
     " jobs by weight",
     counts_jobs=True,
+    gap_definition="(late − optimum) / total weight of the jobs",
     notes=note_if_none_is_due,
     remarks=(_EXCESS_FOR_EACH_JOB,),
 )

@@ -7,6 +7,7 @@ the jobs' loads times those lengths must fit each *stock*, which is a set of res
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Hashable
+from decimal import Decimal
 from math import gcd
 from typing import NamedTuple
 
@@ -17,7 +18,9 @@ from ddcopt.backends.linear import INFINITY, LinearProgramme
 from ddcopt.bounds.critical_path import earliest_starts, least_durations, tails
 from ddcopt.bounds.prices import Moments, resource_groups
 from ddcopt.problem.classes import OutOfTime, class_table
-from ddcopt.problem.tables import Problem
+from ddcopt.problem.fields import thousandths
+from ddcopt.problem.instance import Job
+from ddcopt.problem.tables import Footprint, Problem
 from ddcopt.problem.timeline import Timeline
 from ddcopt.problem.topology import UNLIMITED
 
@@ -105,13 +108,26 @@ def peak_moments(problem: Problem) -> list[int]:
     kinds = sorted(
         {(field, kind) for shape in problem.shapes for field in _LOADS for kind in getattr(shape.job, field)}
     )
+
+    def loads(job: Job) -> list[Decimal]:
+        return [job.workers * getattr(job, field).get(kind, 0) for field, kind in kinds]
+
     spans = (
-        (job.release, job.release + ticks, [getattr(job, field).get(kind, 0) for field, kind in kinds])
+        (job.release, job.release + ticks, loads(job))
         for job, ticks in zip(problem.jobs, least_durations(problem), strict=True)
     )
     arrivals = np.unique(problem.release)
     highest = np.argsort(-Timeline(spans, float).at(arrivals), axis=0, kind="stable")[:_PEAKS_OF_A_KIND]
     return list(dict.fromkeys(arrivals[highest.ravel()].tolist()))[:_MOST_PEAKS]
+
+
+def uses_with_traffic(problem: Problem, worker: Footprint) -> dict[int, int]:
+    """A worker's load. If no other may share its host, the host's uplink carries the gang's traffic too."""
+    job = worker.split.job
+    if job.workers == 1 or job.share_hosts or not job.traffic:
+        return worker.uses
+    link = problem.topology.uplink(worker.pools[0])
+    return worker.uses | {link: worker.uses.get(link, 0) + thousandths(job.traffic)}
 
 
 class CapacityLP:
@@ -135,17 +151,24 @@ class CapacityLP:
         self._list_modes(problem, windows)
 
     def _list_modes(self, problem: Problem, windows: Windows) -> None:
-        """A mode is a row of `_loads` with a row of `_stays`. Equal jobs share their modes."""
+        """A mode is a row of `_loads` with a row of `_stays`. Equal jobs share their modes.
+
+        A gang's mode has all workers in one class. No mix of classes costs less than the cheapest.
+        """
         table = class_table(problem)
         loads = [np.eye(self._stock_count)[-1]]  # the first row, here and in `stays`, is a dropped job's
         paces_of_shape = []
         first_load = []
-        for footprints, pace_number in zip(table.classes, table.paces, strict=True):
+        for job_shape, footprints, pace_number in zip(
+            problem.shapes, table.classes, table.paces, strict=True
+        ):
             self._watch_clock()
-            distinct = {(pace_number[f.pace], self._by_stock(f.uses)): None for f in footprints}
+            distinct = {
+                (pace_number[f.pace], self._by_stock(uses_with_traffic(problem, f))): None for f in footprints
+            }
             first_load.append(len(loads))
             paces_of_shape.append(np.array([pace for pace, _ in distinct]))
-            loads += [np.array(load, float) for _, load in distinct]
+            loads += [np.array(load, float) * job_shape.job.workers for _, load in distinct]
         stays = [np.eye(len(self._lengths))[-1]]
         load_rows = []
         stay_rows = []

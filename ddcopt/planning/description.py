@@ -13,8 +13,10 @@ import pandas as pd
 
 from ddcopt.bounds.critical_path import critical_path, earliest_starts
 from ddcopt.catalog import Source
+from ddcopt.comparing.gaps import span_text
 from ddcopt.datacenters import DatacenterSource, load_on
 from ddcopt.objectives.makespan import first_release
+from ddcopt.planning.capacity_lp import uses_with_traffic
 from ddcopt.planning.dimensions import UNITS, amount_text
 from ddcopt.planning.scarcity import (
     Scarcity,
@@ -24,13 +26,14 @@ from ddcopt.planning.scarcity import (
     placeable_part,
     scarcity_of,
 )
+from ddcopt.planning.wiring import hosts_of_wired_pools
 from ddcopt.problem.datacenter import Node, Pool, Switch
 from ddcopt.problem.infeasibility import unplaceable_jobs
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.placements import Pools, placements_of
 from ddcopt.problem.tables import Footprint, Pace, Problem, Shape
 from ddcopt.problem.timeline import Timeline
-from ddcopt.problem.topology import NONE, UNLIMITED, in_kind_order
+from ddcopt.problem.topology import NONE, UNLIMITED, Topology, in_kind_order
 
 _MOST_CLASSES = 60_000  # of placements that are listed, over all shapes
 _LP_SECONDS = 10.0  # the area LP of most instances takes far less than one
@@ -76,7 +79,7 @@ def describe(instance: Source, *, datacenter: DatacenterSource | None = None) ->
     counts = _placement_counts(problem, classes, most, infeasible)
     return Description(
         _summary(instance),
-        _hardware(problem.topology.nodes),
+        _hardware(problem.topology),
         offered,
         bottleneck,
         counts,
@@ -85,8 +88,22 @@ def describe(instance: Source, *, datacenter: DatacenterSource | None = None) ->
     )
 
 
-def node_traits(node: Node) -> list[str]:
-    """All that sets a node apart, but for its name, kind, capacity and uplink."""
+def node_traits(topology: Topology) -> list[list[str]]:
+    """By node, all that sets it apart, but for its name, kind, capacity and uplink."""
+    traits = [_own_traits(node) for node in topology.nodes]
+    wired = hosts_of_wired_pools(topology)
+    for pool, hosts in wired.items():
+        traits[pool].append(f"wired to {_counted(hosts, 'host')}")
+    reach: dict[tuple[str, int], list[int]] = defaultdict(list)
+    for pool, hosts in wired.items():
+        for host in hosts:
+            reach[topology.pools[pool].kind, host].append(pool)
+    for (kind, host), pools in sorted(reach.items()):
+        traits[host].append(f"reaches {_counted(pools, f'wired {kind} pool')}")
+    return traits
+
+
+def _own_traits(node: Node) -> list[str]:
     traits = []
     if isinstance(node, Switch):
         traits = [
@@ -99,7 +116,7 @@ def node_traits(node: Node) -> list[str]:
             node.local_memory > 0 and f"{node.local_memory} GB local at {node.local_latency} ns",
             node.latency > 0 and f"+{node.latency} ns",
             bool(node.labels) and f"labelled {', '.join(node.labels)}",
-            node.within is not None and "for nearby hosts only",
+            isinstance(node.within, str) and "for nearby hosts only",
         ]
     return [trait for trait in traits if trait]
 
@@ -116,27 +133,31 @@ def uplink_text(node: Node) -> str:
     return f"{node.bandwidth} Gb/s" + (f" ({node.background} taken)" if node.background else "")
 
 
-def _summary(instance: Instance) -> str:
-    def counted(items: Sized, noun: str, ending: str = "s") -> str:
-        return f"{len(items):,} {noun}{'' if len(items) == 1 else ending}"
+def _counted(items: Sized, noun: str, ending: str = "s") -> str:
+    return f"{len(items):,} {noun}{'' if len(items) == 1 else ending}"
 
+
+def _summary(instance: Instance) -> str:
     site = instance.datacenter
-    hardware = f"{counted(site.pools, 'pool')} and {counted(site.switches, 'switch', 'es')}"
+    hardware = f"{_counted(site.pools, 'pool')} and {_counted(site.switches, 'switch', 'es')}"
     releases = {job.release for job in instance.jobs}
     if not releases:
         return f"{instance.name}: {hardware}; no jobs"
     arrivals = (
         f"at {min(releases):,}" if len(releases) == 1 else f"from {min(releases):,} to {max(releases):,}"
     )
-    jobs = counted(instance.jobs, "job")
+    jobs = _counted(instance.jobs, "job")
+    if gangs := [job.workers for job in instance.jobs if job.workers > 1]:
+        sizes = span_text(min(gangs), max(gangs), ",")
+        jobs += f" ({_counted(gangs, 'gang')} of {sizes} workers, {sum(gangs):,} in all)"
     return f"{instance.name}: {jobs} released {arrivals}; {hardware}; a tick is {instance.tick:f} s"
 
 
-def _hardware(nodes: Iterable[Node]) -> pd.DataFrame:
+def _hardware(topology: Topology) -> pd.DataFrame:
     """A row for each set of equal nodes, by type and then by falling count."""
     by_type: dict[str, dict[tuple[str, ...], list[Node]]] = defaultdict(lambda: defaultdict(list))
-    for node in nodes:
-        looks = pool_size(node), uplink_text(node), "; ".join(node_traits(node))
+    for node, traits in zip(topology.nodes, node_traits(topology), strict=True):
+        looks = pool_size(node), uplink_text(node), "; ".join(traits)
         by_type[node_type(node)][looks].append(node)
     rows = [
         (what, len(group), size, pool_size(group[0], len(group)), *rest)
@@ -168,7 +189,7 @@ def _groups(problem: Problem) -> dict[str, list[int]]:
 
 
 def _offered_load(problem: Problem, classes: list[list[Footprint]]) -> pd.DataFrame:
-    """Each job counts with the least that any of its placements takes of a group."""
+    """Each job counts with the least that any of its placements takes of a group, for each of its workers."""
     groups = _groups(problem)
     groups_of: dict[int, list[str]] = defaultdict(list)
     for group, resources in groups.items():
@@ -192,9 +213,9 @@ def _offered_load(problem: Problem, classes: list[list[Footprint]]) -> pd.DataFr
         least: dict[Pace, Counter[str]] = {}
         for footprint in (*classes[shape.number], *examples(shape)):
             use: Counter[str] = Counter()
-            for resource, amount in footprint.uses.items():
+            for resource, amount in uses_with_traffic(problem, footprint).items():
                 for group in groups_of[resource]:
-                    use[group] += amount
+                    use[group] += amount * shape.job.workers
             least[footprint.pace] = least.get(footprint.pace, use) & use
         return least
 
@@ -204,12 +225,15 @@ def _offered_load(problem: Problem, classes: list[list[Footprint]]) -> pd.DataFr
 
     users: dict[str, list[tuple[int, int, int, int]]] = defaultdict(list)
     for job, shape in enumerate(problem.shape_of):
-        timed = [(problem.duration(job, pace), use) for pace, use in least_by_pace(shape).items()]
+        shortest = ends[job] - starts[job]  # a gang can be slower than its fastest worker
+        timed = [
+            (max(shortest, problem.duration(job, pace)), use) for pace, use in least_by_pace(shape).items()
+        ]
         for group, amount in unavoidable(shape).items():
             if has_every_pace:
                 area = min(duration * use[group] for duration, use in timed)
             else:
-                area = (ends[job] - starts[job]) * amount
+                area = shortest * amount
             users[group].append((starts[job], ends[job], amount, area))
     span = max(1, max(ends, default=0) - min(starts, default=0))
     rows = []

@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.formats.quantities import BYTES, PLAIN, RATE, Measure, measure_of_kind, quantity
+from ddcopt.planning.wiring import cables
 from ddcopt.problem.datacenter import Datacenter, Node, Pool, Switch
 from ddcopt.problem.fields import THOUSANDTH, ZERO, exact_number
 from ddcopt.problem.instance import Instance
@@ -49,6 +50,7 @@ class Dimension:
         pooled: for the total memory, the part of it that lies in the pools.
         host_weights: if hosts may differ in memory, today's proportions. `build` then gives every host all
             of the hosts' part, which `unequal_hosts` divides.
+        is_unwired: for the total memory, whether the pools' wiring is taken away, as a yardstick for it.
         build: the data centre of a size.
     """
 
@@ -65,6 +67,7 @@ class Dimension:
     adds_nodes: bool = False
     pooled: Decimal | None = None
     host_weights: tuple[int, ...] = ()
+    is_unwired: bool = False
 
     def datacenter(self, steps: int) -> Datacenter:
         """The data centre of this many steps."""
@@ -178,7 +181,7 @@ def _step_of(step: Step, measure: Measure, default: int = 1) -> Decimal:
 
 def _total_demand(instance: Instance, kind: str) -> Decimal:
     """What all jobs demand of a kind. No pool ever needs more."""
-    return sum((job.demand.get(kind, ZERO) for job in instance.jobs), ZERO)
+    return sum((job.workers * job.demand.get(kind, ZERO) for job in instance.jobs), ZERO)
 
 
 def _amount(
@@ -243,7 +246,9 @@ def _bandwidth(instance: Instance, chosen: str, step: Step) -> Dimension:
             f"{instance.name}: cannot size bandwidth: {cause}" + (known and f"; choose from {known}")
         )
     background = max(node.background for node in nodes)
-    enough = background + sum((rate for job in instance.jobs for rate in job.bandwidth.values()), ZERO)
+    enough = background + sum(
+        job.workers * sum(job.bandwidth.values()) + job.traffic for job in instance.jobs
+    )
     if background and any(job.sensitivity or job.max_latency is not None for job in instance.jobs):
         enough = Decimal(MAX_AMOUNT)  # congestion falls for as long as the link grows
     words = f"bandwidth of {name}", "Gb/s"
@@ -260,9 +265,14 @@ def _count(instance: Instance, what: str, step: Step) -> Dimension:
     if not any(groups):
         lacking = "cpu pool" if what == "host" else "switch"
         raise InputError(f"{instance.name}: cannot size the number of {what}s: there is no {lacking}")
+    if cable := _cable_into(topology, [top for group in groups for top in group]):
+        raise InputError(
+            f"{instance.name}: cannot size the number of {what}s: {cable} from outside that {what}, and "
+            f"nothing says how another {what} would be wired; compare whole data centres with --datacenter"
+        )
     longest = max(map(len, groups))
-    # A job uses one pool of each kind, so this many give each job its own copies of whatever it uses.
-    enough = longest * sum(len(job.demand) for job in instance.jobs)
+    # A worker uses one pool of each kind, so this many give each worker its own copies of whatever it uses.
+    enough = longest * sum(job.workers * len(job.demand) for job in instance.jobs)
     nodes_per_count = sum(max(len(_subtree(topology, top)) for top in group) for group in groups)
     room = min(max(_MOST_NODES_TRIED, 4 * len(topology.nodes)), min(MAX_POOLS, MAX_SWITCHES) // 2)
     last = min(ceil(enough / amount), int(room // nodes_per_count // amount))
@@ -279,6 +289,16 @@ def _count(instance: Instance, what: str, step: Step) -> Dimension:
         is_exhaustive=last * amount >= enough,
         adds_nodes=True,
     )
+
+
+def _cable_into(topology: Topology, tops: list[int]) -> str | None:
+    """In words, a pool's cable that ends in one of these subtrees and does not start there."""
+    top_of = {node: top for top in tops for node in _subtree(topology, top)}
+    for number, pool in enumerate(topology.pools):
+        for name in cables(pool):
+            if top_of.get(topology.index[name]) not in (None, top_of.get(number)):
+                return f"pool {pool.name} is wired to {name}"
+    return None
 
 
 def _level(node: Node) -> str:
@@ -352,9 +372,12 @@ def _renamed(nodes: list[Node], suffix: str) -> list[Node]:
     copies = []
     for node in nodes:
         names = {field: getattr(node, field, None) for field in ("name", "parent", "within")}
-        copies.append(
-            node.replace(**{field: name + suffix for field, name in names.items() if name in inside})
-        )
+        changes: dict[str, object] = {
+            field: f"{name}{suffix}" for field, name in names.items() if name in inside
+        }
+        if isinstance(node, Pool) and cables(node):
+            changes["within"] = tuple(name + suffix if name in inside else name for name in cables(node))
+        copies.append(node.replace(**changes))
     return copies
 
 

@@ -25,8 +25,9 @@ from ddcopt.objectives.makespan import first_release
 from ddcopt.objectives.objective import Objective
 from ddcopt.planning.dimensions import pools_of, with_values
 from ddcopt.planning.sizes import rebooked
+from ddcopt.planning.wiring import has_wired_memory, unwired
 from ddcopt.problem.datacenter import Node
-from ddcopt.problem.fields import THOUSANDTH, require_number
+from ddcopt.problem.fields import THOUSANDTH, ZERO, require_number
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.limits import MAX_AMOUNT
 from ddcopt.problem.result import Result
@@ -186,14 +187,28 @@ def upgrades_of(instance: Instance, more: Decimal) -> dict[str, Upgrade]:
             enlarge("local memory", "local_memory", site.pools)
         enlarge("pooled memory" if kind == "memory" else kind, "capacity", pools_of(site, kind))
     nodes = (*site.pools, *site.switches)
-    if any(job.bandwidth for job in instance.jobs) or any(node.background for node in nodes):
+    gangs = [job for job in instance.jobs if job.workers > 1]
+    if (
+        any(job.bandwidth for job in instance.jobs)
+        or any(gang.traffic for gang in gangs)
+        or any(node.background for node in nodes)
+    ):
         enlarge("bandwidth", "bandwidth", nodes)
     if any(job.max_latency is not None for job in instance.jobs):
-        jobs = [changed_job(job, max_latency=None) for job in instance.jobs]
-        upgrades["no latency limits"] = lambda before: before.replace(jobs=jobs)
+        upgrades["no latency limits"] = partial(_with_all_jobs, max_latency=None)
+    if any(gang.cross_rack_slowdown for gang in gangs):
+        upgrades["no slowdown across racks"] = partial(_with_all_jobs, cross_rack_slowdown=ZERO)
+    if has_wired_memory(site):
+        upgrades["memory pools wired to all"] = lambda before: before.replace(
+            datacenter=unwired(before.datacenter)
+        )
     if len(upgrades) < 2:
         return upgrades
     return upgrades | {_ALL: partial(reduce, lambda before, upgrade: upgrade(before), upgrades.values())}
+
+
+def _with_all_jobs(instance: Instance, **fields: Decimal | None) -> Instance:
+    return instance.replace(jobs=[changed_job(job, **fields) for job in instance.jobs])
 
 
 def _gain_columns(objective: Objective) -> list[str]:

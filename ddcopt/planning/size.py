@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
@@ -34,6 +35,7 @@ from ddcopt.planning.scarcity import placeable_part
 from ddcopt.planning.size_searches import Narrowing, Scan, SizeSearch
 from ddcopt.planning.size_table import size_table
 from ddcopt.planning.sizes import Rows, Sizes, rebooked
+from ddcopt.planning.wiring import has_wired_memory, unwired
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.fields import ZERO
 from ddcopt.problem.instance import Instance
@@ -100,7 +102,7 @@ def size(
         methods: as for `compare`; by default all policies and "auto".
         step: sizes are multiples of it, such as 32 or "32GB"; by default 1, or for `pooling` 1 GB a host.
         pooling: size the total memory instead, with no pool and with each of these parts of it in the pools.
-            True stands for 10%, 25% and 50%.
+            True stands for 10%, 25% and 50%. Pools that are wired by lists are also sized without those.
         equal_hosts: for `pooling`, the hosts' memory keeps today's proportions.
         datacenter: the hardware to start from, instead of the instance's own.
         curve: spend a quarter of the time on sizes far from the answer, for `reports.plot_size`.
@@ -133,7 +135,7 @@ def size(
         raise InputError(f"pooling sizes the total memory, and cannot size {what!r}")
     else:
         instance = _with_all_shares(today)
-        dimensions = [total_memory(instance, part, step, equal_hosts) for part in _pooled_parts(pooling)]
+        dimensions = _pooling_dimensions(instance, _pooled_parts(pooling), step, equal_hosts)
     objective = BLOCKING if drops_jobs else MAKESPAN
     objective.require_valid(instance)
     rules, *other_rules = rule_sets(order, queue, durations, objective)
@@ -203,12 +205,28 @@ def size(
 def _shortest_durations(instance: Instance, dimensions: list[Dimension]) -> list[int]:
     """By job, the least at any size. One value for all sizes keeps a wait from rising with the hardware."""
     durations = defaultdict(list)
+    most_workers = max((job.workers for job in instance.jobs), default=1)
     for dimension in dimensions:
-        site = dimension.datacenter(dimension.present if dimension.adds_nodes else dimension.last)
+        # With so many nodes, each worker of a gang has its own copy of the best.
+        steps = dimension.present * most_workers if dimension.adds_nodes else dimension.last
+        site = dimension.datacenter(min(steps, dimension.last))
         problem = placeable_part(Problem(with_parts(instance, instance.jobs, site)))
         for job, ticks in zip(problem.jobs, least_durations(problem), strict=True):
             durations[job.name].append(ticks)
     return [min(durations[job.name], default=ceil(job.work)) for job in instance.jobs]
+
+
+def _pooling_dimensions(
+    instance: Instance, parts: list[Decimal], step: Step, equal_hosts: bool
+) -> list[Dimension]:
+    """One for each pooled part and, if pools are wired, one more without the wiring for each part above 0."""
+    dimensions = [total_memory(instance, part, step, equal_hosts) for part in parts]
+    if has_wired_memory(instance.datacenter):
+        shared = instance.replace(datacenter=unwired(instance.datacenter))
+        dimensions += [
+            replace(total_memory(shared, part, step, equal_hosts), is_unwired=True) for part in parts[1:]
+        ]
+    return dimensions
 
 
 def _pooled_parts(pooling: bool | float | Iterable[float | str]) -> list[Decimal]:
@@ -374,6 +392,7 @@ def _turn(
     best = search.best
     if progress is not None:
         part = "" if dimension.pooled is None else f", {dimension.pooled:.0%} pooled"
+        part += " without the wiring" * dimension.is_unwired
         known = "" if best is None else f", at most {dimension.text(best.steps)}"
         activity = (
             f"{search.name}{part}: at least {dimension.text(low)}{known}; trying {dimension.text(steps)}"

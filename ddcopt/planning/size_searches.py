@@ -160,6 +160,10 @@ class Narrowing(SizeSearch):
             self._refute_by(clock.certificate_on_instance(run.certificate))
         if not bounds.prepare() or why_not_searchable(bounds.problem):
             return
+        if run.problem.has_gangs and not all(
+            map(placements_of(run.problem).fastest, range(len(run.problem.jobs)))
+        ):
+            return
         if bounds.rounding != Rounding():  # the layout needs a placement for a job that rounding leaves none
             run.offer_schedule(_one_after_another(run.problem))
         try:

@@ -30,7 +30,9 @@ def size_table(
 
     `today` is the instance as the user gave it. The deadline `is_relative` if it comes from today's makespan.
     """
-    rows = [_row(search, [peer for peer in searches if peer.sizes is search.sizes]) for search in searches]
+    without_wiring = [search for search in searches if search.sizes.dimension.is_unwired]
+    searches = [search for search in searches if search not in without_wiring]
+    rows = _rows(searches)
     sizes = searches[0].sizes
     dimension = sizes.dimension
     table = pd.DataFrame(rows, columns=_COLUMNS).astype(
@@ -46,7 +48,11 @@ def size_table(
         ]
     else:
         table.insert(0, "pooled", [float(search.sizes.dimension.pooled or 0) for search in searches])
-        notes = _add_pooling_savings(table, [row["least_possible"] for row in rows]) + notes
+        sentences = _add_pooling_savings(table, [row["least_possible"] for row in rows])
+        if without_wiring:
+            without_pool = [search for search in searches if not search.sizes.dimension.pooled]
+            sentences += _add_what_survives(table, _rows(without_pool + without_wiring))
+        notes = sentences + notes
     table.attrs = {
         "instance": today.name,
         "what": dimension.name,
@@ -64,6 +70,10 @@ def size_table(
         "interrupted": interrupted,
     }
     return table
+
+
+def _rows(searches: list[SizeSearch]) -> list[dict[str, Any]]:
+    return [_row(search, [peer for peer in searches if peer.sizes is search.sizes]) for search in searches]
 
 
 def _row(search: SizeSearch, peers: list[SizeSearch]) -> dict[str, Any]:
@@ -195,4 +205,30 @@ def _add_pooling_savings(table: pd.DataFrame, least: list[float]) -> list[str]:
             )
     for position, column in enumerate(_POOLING_COLUMNS, list(table.columns).index("today")):
         table.insert(position, column, savings[column])
+    return sentences
+
+
+def _add_what_survives(table: pd.DataFrame, rows: list[dict[str, Any]]) -> list[str]:
+    """Set the savings beside those of `rows`, which are the same without the wiring. Gives sentences."""
+    shared = pd.DataFrame(rows, columns=_COLUMNS).assign(pooled=table.pooled)
+    _add_pooling_savings(shared, [row["least_possible"] for row in rows])
+    for column in ("total", "total_bound", *_POOLING_COLUMNS):
+        table.insert(list(table.columns).index("today"), f"unwired_{column}", shared[column])
+    sentences = []
+    for method, own in table.groupby("method", sort=False):
+        low, high = own[_POOLING_COLUMNS].max().clip(lower=0)
+        shared_low, shared_high = shared.loc[own.index, _POOLING_COLUMNS].max()
+        if isnan(low + high + shared_low + shared_high):
+            continue
+        survives = "so no saving is proven that the wiring could lose"
+        if shared_low > 0:
+            # The optimum cannot gain from the wiring, but a policy can.
+            most = 1 if own.untried.isna().all() else inf
+            survives = (
+                f"and {gap_text(low / shared_high, min(most, high / shared_low))} of that survives the wiring"
+            )
+        sentences.append(
+            f"{method}: if every host reached every pool, it would save {gap_text(shared_low, shared_high)}, "
+            f"{survives}."
+        )
     return sentences

@@ -277,12 +277,12 @@ def rebooked(problem: Problem, rows: Rows) -> list[Booking]:
 def _running_at_peaks(problem: Problem) -> Iterator[tuple[int, Problem]]:
     """The busiest moments, each with the jobs that then run wherever they are placed.
 
-    Those jobs are made to last one tick on any host. Unless all can end by tick 1, they do not fit together.
+    Those jobs are made to last one tick on any hosts. Unless all can end by tick 1, they do not fit together.
     """
     slowest = min([Decimal(1), *(pool.speed for pool in problem.topology.pools)])
     for moment in peak_moments(problem)[:_PEAKS_PACKED]:
         running = (
-            changed_job(job, work=slowest, sensitivity=ZERO, release=0, due=None)
+            changed_job(job, work=slowest, sensitivity=ZERO, cross_rack_slowdown=ZERO, release=0, due=None)
             for job, ticks in zip(problem.jobs, least_durations(problem), strict=True)
             if job.release <= moment < job.release + ticks
         )
@@ -303,4 +303,5 @@ def _peaks(problem: Problem, schedule: Schedule) -> dict[int, int]:
 
 
 def _has_pools(problem: Problem, rows: Rows) -> bool:
-    return all(pool in problem.topology.index for row in rows for pool in row.pools.values())
+    workers = (worker for row in rows for worker in row.placements)
+    return all(pool in problem.topology.index for worker in workers for pool in worker.pools.values())

@@ -16,10 +16,11 @@ from ddcopt.planning.dimensions import pools_of, with_values
 from ddcopt.planning.requirement import Requirement
 from ddcopt.problem.datacenter import Datacenter, Pool
 from ddcopt.problem.fields import ZERO
+from ddcopt.problem.gangs import every_gang
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.rounding import with_parts
-from ddcopt.problem.tables import DROPPED, Booking, Problem, Schedule
+from ddcopt.problem.tables import DROPPED, Booking, Footprint, Problem, Schedule, Shape, shared_by_methods
 from ddcopt.problem.topology import UNLIMITED, Topology
 
 _ALL_MEMORY = "all memory together"
@@ -70,7 +71,7 @@ def divided(ample: Topology, floors: Mapping[int, int], weights: Mapping[int, in
 def divisions(ample: Problem, portions: Mapping[int, int], peaks: Mapping[int, int]) -> list[Datacenter]:
     """A few that are worth a run: like the `peaks` of a good schedule, if there is one, and like `portions`.
 
-    Each comes with room for the largest job on one host, and with room for the k-th largest job of every
+    Each comes with room for any one job, and with room for the k-th largest worker of every
     moment on the k-th host. The last is `portions` alone, so that no size is missed that equal hosts reach.
     """
     needs = _needs_by_rank(ample)
@@ -78,35 +79,58 @@ def divisions(ample: Problem, portions: Mapping[int, int], peaks: Mapping[int, i
     found = []
     for weights in filter(None, (peaks, portions)):
         ranked = sorted(weights, key=lambda host: (weights[host], cores[host], host), reverse=True)
-        for floors in (needs[:1], needs):
+        for floors in needs:
             found.append(divided(ample.topology, dict(zip(ranked, floors, strict=False)), weights))
     found.append(divided(ample.topology, {}, portions))
     return [site for number, site in enumerate(found) if site is not None and site not in found[:number]]
 
 
-def _needs_by_rank(ample: Problem) -> list[int]:
-    """The most local memory that the largest running job needs, and the second largest, if none waits."""
+def _needs_by_rank(ample: Problem) -> tuple[list[int], list[int]]:
+    """The most local memory that the largest running worker needs, the second largest, and so on.
+
+    The first list is for jobs that run alone, and the second for jobs that never wait.
+    """
     room = max(ample.capacity[pool] for pool in ample.topology.pools_of_kind["memory"])
     most = [0] * len(ample.topology.pools_of_kind["cpu"])
-    running: list[tuple[int, Decimal]] = []  # the need and the end of each job, the largest first
+    alone = most.copy()
+    running: list[tuple[int, Decimal]] = []  # the need and the end of each worker, the largest first
     for job, shape in sorted(zip(ample.jobs, ample.shape_of, strict=True), key=lambda pair: pair[0].release):
         fitting = (split for split in shape.splits if not split.has_memory_pool or split.amounts[1] <= room)
         need = min((split.local_memory for split in fitting), default=0)
-        running = [each for each in running if each[1] > job.release] + [(need, job.release + job.work)]
+        workers = min(job.workers, len(most))
+        alone[:workers] = [max(need, other) for other in alone[:workers]]
+        running = [each for each in running if each[1] > job.release] + [
+            (need, job.release + job.work)
+        ] * workers
         running = sorted(running, reverse=True)[: 2 * len(most)]
         for rank, (need, _) in enumerate(running[: len(most)]):
             most[rank] = max(most[rank], need)
-    return most
+    return alone, most
 
 
 def is_small(ample: Problem) -> bool:
     """Whether `decide` can list every placement of every job."""
-    every = (footprint for shape in ample.shape_of for footprint in placements_of(ample).every(shape))
-    return next(islice(every, _MOST_PLACEMENTS, None), None) is None
+    room = _MOST_PLACEMENTS
+    for shape in ample.shape_of:
+        every = _every_placement(ample, shape)
+        if every is None or (room := room - len(every)) < 0:
+            return False
+    return True
+
+
+@shared_by_methods
+def _every_placement(problem: Problem, shape: Shape) -> list[Footprint] | None:
+    """Those of the whole job. Of too many it gives None, or more than the model holds."""
+    if shape.job.workers > 1:
+        return every_gang(problem, shape, _MOST_PLACEMENTS)
+    return list(islice(placements_of(problem).every(shape), _MOST_PLACEMENTS + 1))
 
 
 def decide(run: Run, requirement: Requirement) -> tuple[Schedule | None, bool]:
-    """CP-SAT with each host's memory as a variable. Gives a schedule, and whether none can exist."""
+    """CP-SAT with each host's memory as a variable. Gives a schedule, and whether none can exist.
+
+    The problem must pass `is_small`.
+    """
     from ortools.sat.python.cp_model import CpModel
 
     from ddcopt.backends.cpsat import Values, solve_cpsat
@@ -119,7 +143,10 @@ def decide(run: Run, requirement: Requirement) -> tuple[Schedule | None, bool]:
     model.add(sum(memory.values()) <= total)
     origin = min(problem.release, default=0)
     modes = [
-        [(model.new_bool_var(""), problem.book(job, 0, each)) for each in placements_of(problem).every(shape)]
+        [
+            (model.new_bool_var(""), problem.book(job, 0, each))
+            for each in _every_placement(problem, shape) or ()
+        ]
         for job, shape in enumerate(problem.shape_of)
     ]
     # Once shifted left, a schedule is never idle after the last release.

@@ -1,7 +1,7 @@
 """The pictures for planning: a frontier, a table of sizes, and the data centre as a tree."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import cycle
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.objectives import find_objective
 from ddcopt.planning.description import node_traits, pool_size, uplink_text
+from ddcopt.planning.scarcity import node_type
 from ddcopt.problem.datacenter import Pool
 from ddcopt.problem.topology import NONE, Topology, in_kind_order
 from ddcopt.reports.style import FIRST_COLOUR, LINE_COLOURS, PALETTE, as_text, drawing
@@ -85,8 +86,9 @@ def plot_size(table: pd.DataFrame, path: PathLike | None = None) -> Figure:
 def plot_datacenter(datacenter: DatacenterSource, path: PathLike | None = None, *, title: str = "") -> Figure:
     """Draw switches, pools and uplinks. With a `path` (.png, .pdf or .svg) the figure is saved too."""
     topology = Topology(load_datacenter(datacenter))
+    tree = _Tree(topology)
     for branches in (_MOST_ROWS, 12, 8, 6, 4, 3, 2, 1):
-        roots = _boxes_below(topology, NONE, branches)
+        roots = tree.boxes_below(NONE, branches)
         if (rows := sum(root.rows() for root in roots) or 1) <= _MOST_ROWS:
             break
     lefts = [0.1]
@@ -219,6 +221,9 @@ def _draw_pooling(axes: Axes, table: pd.DataFrame) -> None:
         axes.fill_between(upper.index, lower, upper, color=FIRST_COLOUR, alpha=0.2, linewidth=0)
         axes.plot(upper.index, upper, "o-", color=FIRST_COLOUR, markersize=4, label="best schedule")
         axes.plot(lower.index, lower, "_:", color=FIRST_COLOUR, label="lower bound")
+    if len(optimisers) and "unwired_total" in table:
+        shared = optimisers.unwired_total.min()
+        axes.plot(shared.index, shared, "o--", color="#777", markersize=3, label="without the wiring")
     for name, style in _policies(table):
         rows = table[table.method == name]
         axes.plot(rows.pooled, rows.total, linewidth=1, markersize=4, **style)
@@ -242,28 +247,41 @@ class _Box(NamedTuple):
         return 0.15 + _LETTER_INCHES * max(map(len, self.lines))
 
 
-def _boxes_below(topology: Topology, parent: int, branches: int) -> list[_Box]:
-    children = topology.children.get(parent, [])
-    copies = Counter(topology.subtree_type[child] for child in children)
-    first = {topology.subtree_type[child]: child for child in reversed(children)}
-    drawn = dict(copies.most_common(branches))
-    boxes = [_box(topology, first[kind], count, branches) for kind, count in copies.items() if kind in drawn]
-    if left_out := len(children) - sum(drawn.values()):
-        boxes.append(_Box([f"{left_out:,} more, of {len(copies) - len(drawn):,} other types"], "#ffffff"))
-    return boxes
+class _Tree:
+    """Makes the boxes. Subtrees that look the same are drawn once, whichever hosts their cables lead to."""
 
+    def __init__(self, topology: Topology) -> None:
+        self.topology = topology
+        self.traits = node_traits(topology)
+        self.type_of: dict[int, int] = {}
+        numbers: dict[Hashable, int] = {}
+        for number in topology.bottom_up:
+            node = topology.nodes[number]
+            below = sorted(self.type_of[child] for child in topology.children.get(number, ()))
+            looks = (node_type(node), pool_size(node), uplink_text(node), *self.traits[number], *below)
+            self.type_of[number] = numbers.setdefault(looks, len(numbers))
 
-def _box(topology: Topology, number: int, copies: int, branches: int) -> _Box:
-    node = topology.nodes[number]
-    heading = as_text(node.name, 32) + (f"  × {copies:,}" if copies > 1 else "")
-    traits = node_traits(node)
-    colour = "#777777"
-    if isinstance(node, Pool):
-        traits.insert(0, pool_size(node) + (f" {node.kind}" if node.kind != "cpu" else ""))
-        kinds = in_kind_order([*topology.pools_of_kind, "cpu", "memory", "storage", "accelerator"])
-        colour = PALETTE[kinds.index(node.kind) % (len(PALETTE) - 1)]
-    lines = [heading, *([as_text(", ".join(traits), 70)] if traits else [])]
-    return _Box(lines, colour, uplink_text(node), _boxes_below(topology, number, branches))
+    def boxes_below(self, parent: int, branches: int) -> list[_Box]:
+        children = self.topology.children.get(parent, [])
+        copies = Counter(self.type_of[child] for child in children)
+        first = {self.type_of[child]: child for child in reversed(children)}
+        drawn = dict(copies.most_common(branches))
+        boxes = [self._box(first[kind], count, branches) for kind, count in copies.items() if kind in drawn]
+        if left_out := len(children) - sum(drawn.values()):
+            boxes.append(_Box([f"{left_out:,} more, of {len(copies) - len(drawn):,} other types"], "#ffffff"))
+        return boxes
+
+    def _box(self, number: int, copies: int, branches: int) -> _Box:
+        node = self.topology.nodes[number]
+        heading = as_text(node.name, 32) + (f"  × {copies:,}" if copies > 1 else "")
+        traits = self.traits[number]
+        colour = "#777777"
+        if isinstance(node, Pool):
+            traits = [pool_size(node) + (f" {node.kind}" if node.kind != "cpu" else ""), *traits]
+            kinds = in_kind_order([*self.topology.pools_of_kind, "cpu", "memory", "storage", "accelerator"])
+            colour = PALETTE[kinds.index(node.kind) % (len(PALETTE) - 1)]
+        lines = [heading, *([as_text(", ".join(traits), 80)] if traits else [])]
+        return _Box(lines, colour, uplink_text(node), self.boxes_below(number, branches))
 
 
 def _draw_boxes(

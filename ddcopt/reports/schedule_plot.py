@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import to_rgba
+from matplotlib.colors import to_rgb, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
@@ -33,6 +33,7 @@ _LANE_INCHES = 0.17
 _MOST_INCHES = 11.0  # the height of a Gantt chart, which must fit a page
 _LABEL_INCHES = 0.12  # the least height of a line of small text
 _LETTER_INCHES = 0.062  # the mean width of a letter in the name on a bar
+_MOST_TIES = 60  # with more gangs, colour and time alone show which bars belong together
 _MOST_STRIPS = 36  # with more resources in use, those of one sort share a strip
 _STRIP_SHARE = 0.8  # of a row, from empty to full
 _WIDTH = 10.0  # inches, as are the next two
@@ -154,6 +155,7 @@ class _Gantt:
     """The layout of a Gantt chart.
 
     A job shows in each of its pools or, where that would be too crowded to read, in its first alone.
+    Each worker of a gang has its own bars, and a line ties them together.
     """
 
     def __init__(self, instance: Instance, schedule: Sequence[ScheduledJob], *, every_pool: bool = True):
@@ -190,6 +192,7 @@ class _Gantt:
         self._draw_bars(axes, bars, height / total)
         if height / total >= _LABEL_INCHES:
             _name_bars(axes, bars, width / span)
+        self._tie_gangs(axes, bars, height / total)
         step = max(1, ceil(len(self.bands) * 1.2 * _LABEL_INCHES / height))
         axes.set_yticks(
             centres[::step], [as_text(pool or "(no pool)", 28) for pool in self.bands][::step], fontsize=8
@@ -212,6 +215,27 @@ class _Gantt:
         if instants := [(row.start, y + 0.45) for row, y in bars if row.start == row.end]:
             times, heights = zip(*instants, strict=True)
             axes.scatter(times, heights, marker="D", s=12, color="#333", clip_on=False)
+
+    def _tie_gangs(self, axes: Axes, bars: list[tuple[ScheduledJob, float]], lane_inches: float) -> None:
+        """Draw a line with a dot on each bar of a gang. Very many lines would hide the bars."""
+        gangs = defaultdict(list)
+        for row, y in bars:
+            if row.workers:
+                gangs[row.job, row.start, row.end].append(y + 0.45)
+        for number, ((job, start, end), heights) in enumerate(
+            gangs.items() if len(gangs) <= _MOST_TIES else ()
+        ):
+            # Gangs that run at the same time get their lines side by side.
+            time = start + (end - start) * (0.03 + 0.04 * (number % 7))
+            axes.plot(
+                [time] * len(heights),
+                heights,
+                color=np.multiply(to_rgb(self.colour[job]), 0.6),
+                linewidth=0.7,
+                marker="o",
+                markersize=min(3, 40 * lane_inches),
+                clip_on=False,
+            )
 
 
 class _Strip(NamedTuple):
@@ -241,10 +265,11 @@ def _bands(
 ) -> dict[str | None, _Lanes]:
     held: dict[str | None, list[ScheduledJob]] = defaultdict(list)
     for row in schedule:
-        for kind in in_kind_order(row.pools)[: None if every_pool else 1]:
-            held[row.pools[kind]].append(row)
-        if not row.pools:
-            held[None].append(row)
+        for worker in row.placements:
+            for kind in in_kind_order(worker.pools)[: None if every_pool else 1]:
+                held[worker.pools[kind]].append(row)
+            if not worker.pools:
+                held[None].append(row)
     pools = instance.datacenter.pools
     kinds = in_kind_order(pool.kind for pool in pools)
     names = [pool.name for pool in sorted(pools, key=lambda pool: kinds.index(pool.kind))]

@@ -155,7 +155,8 @@ def sweep_figure(solved: pd.DataFrame, parameter: str) -> Figure:
 def waits_figure(instance: Instance, results: Mapping[str, Result]) -> Figure:
     """For each method, the distribution of the waits, and the mean wait by the jobs' cores."""
     # A class of sizes reaches up to a power of 2.
-    sizes = [2 ** ceil(np.log2(max(1.0, float(job.demand.get("cpu", 0))))) for job in instance.jobs]
+    job_cores = (float(job.workers * job.demand.get("cpu", 0)) for job in instance.jobs)
+    sizes = [2 ** ceil(np.log2(max(1.0, cores))) for cores in job_cores]
     with drawing(9, 3.8 + 0.2 * ceil(len(results) / 3), panels=2, columns=2) as (figure, [spread, by_size]):
         for axes in (spread, by_size):
             axes.grid()
