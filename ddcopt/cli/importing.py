@@ -45,12 +45,13 @@ _SHARED = dict(
         window=option("FROM..UNTIL", "Jobs that arrive in a span, as in 2d..3d."),
         jobs=integer("The first N jobs to arrive."),
         sample=integer("N jobs drawn at random."),
-        seed=integer("Seed of --sample and --slowdown.", 0),
+        seed=integer("Seed of --sample and of ranges.", 0),
         max_duration=option("S", "Leave out jobs that run longer."),
         clip=flag("--clip", "Cut those jobs short instead."),
         keep_unfit=flag("--keep-unfit", "Keep jobs that fit nowhere."),
         skip_bad_rows=flag("--skip-bad-rows", "Count and drop bad rows."),
-        flat=flag("--flat", "Merge all hosts, to keep jobs that span several."),
+        split=flag("--split", "Divide jobs that are too large into workers."),
+        flat=flag("--flat", "Merge all hosts into one machine instead."),
         ignore=option("KIND,...", "Leave out the demands for these, as in gpu."),
     ),
     **panel(
@@ -66,6 +67,9 @@ _SHARED = dict(
         slowdown=option("F|LOW..HIGH", "Extra run time per 100 ns."),
         max_latency=option("NS", "Each job's latency limit."),
         bandwidth=option("KIND=RATE", "Gb/s a unit, as in memory=1.25.", kind=list[str]),
+        traffic=option("RATE|LOW..HIGH", "Gb/s between a gang's workers."),
+        cross_rack_slowdown=option("F|LOW..HIGH", "A gang's extra time on several racks."),
+        share_hosts=flag("--share-hosts", "Let a gang's workers share hosts."),
     ),
 )
 
@@ -76,6 +80,7 @@ _SHARED = dict(
         _READING,
         column=option("FIELD=TITLE", "The column that holds a field.", kind=list[str]),
         unit=option("FIELD=UNIT", "A bare number's unit, or a factor.", kind=list[str]),
+        amounts=option("each|total", "For each worker, or for all together."),
         sheet=option("NAME", "The workbook's sheet."),
         header_row=integer("The row with the titles; 0 for none."),
         delimiter=option("CHAR", "What separates cells; tab for a tab."),
@@ -113,7 +118,7 @@ def slurm(file: Path = argument("SACCT.txt", "The dump, which may be gzipped."),
     --window FROM..UNTIL, since sacct adds older jobs.
 
     TZ=UTC SLURM_TIME_FORMAT=%s sacct -aXDP --noconvert -S FROM -E UNTIL
-    -o JobID,State,Submit,Eligible,Start,End,Elapsed,Timelimit,AllocTRES
+    -o JobID,State,Submit,Eligible,Start,End,Elapsed,Timelimit,AllocTRES,Partition
 
     Example:
     ddcopt import slurm log --window 2024-03-01.. --datacenter cxl --out j.json

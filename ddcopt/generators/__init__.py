@@ -1,4 +1,4 @@
-"""The papers' data centres and workloads, seeded."""
+"""The papers' data centres and workloads, and a GPU cluster's, seeded."""
 
 from ddcopt.generators.families import FAMILIES, PRESETS, datacenter, generate, parameters, workload
 

@@ -12,6 +12,7 @@ from ddcopt.errors import InputError
 from ddcopt.generators.planted import Planted
 from ddcopt.generators.presets import Cxl, CxlServers, Dredbox, RisaRacks, Servers
 from ddcopt.generators.recipe import Preset, Recipe, Workload, known_name, parameter, refuse_unknown
+from ddcopt.generators.training import GpuServers, TrainingJobs
 from ddcopt.generators.workloads import AnalyticsJobs, RisaRequests, VmRequests
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.fields import Name, Positive
@@ -26,12 +27,14 @@ _PRESETS: dict[str, type[Preset]] = {
     "dredbox": Dredbox,
     "risa": RisaRacks,
     "servers": Servers,
+    "training": GpuServers,
 }
 _WORKLOADS: dict[str, type[Workload]] = {
     "dredbox": VmRequests,
     "risa": RisaRequests,
     "cxl": AnalyticsJobs,
     "servers": VmRequests,
+    "training": TrainingJobs,
 }
 PRESETS = tuple(_PRESETS)
 FAMILIES = (*_WORKLOADS, "planted")
@@ -102,7 +105,7 @@ def _peak_demand(jobs: Sequence[Job]) -> _Amounts:
     spans = defaultdict(list)
     for job in jobs:
         for kind, amount in job.demand.items():
-            spans[kind].append((job.release, job.release + job.work, amount))
+            spans[kind].append((job.release, job.release + job.work, amount * job.workers))
     return {kind: Timeline(own).peak for kind, own in spans.items()}
 
 
@@ -153,8 +156,11 @@ def _on_a_datacenter(
     else:
         preset = _PRESETS[site.lower()].of(family, given)
         jobs = work.build(all_placeable=must_queue)
+        widest = max((job.workers for job in jobs), default=1)
         if must_queue:
-            preset = _sized(preset, jobs, options.load)
+            preset = _sized(preset, jobs, options.load, widest)
+        if not preset.has_hosts_for(widest):
+            raise InputError(f"{family}: a gang has {widest} workers; add racks, or lower max_workers")
         stated |= preset.stated() | {"datacenter": site.lower()}
         site = preset.build()
     meta = {"family": family, "seed": work.seed, "parameters": stated}
@@ -166,10 +172,11 @@ def _on_a_datacenter(
     return Instance(name=name, meta=meta, datacenter=site, jobs=jobs)
 
 
-def _sized(preset: Preset, jobs: list[Job], asked: Decimal | None) -> Preset:
+def _sized(preset: Preset, jobs: list[Job], asked: Decimal | None, widest: int) -> Preset:
     """The preset at a size whose load has just reached the one `asked` for. The user's own sizes stay.
 
     Racks are added first. Then the size that has shrunk least loses one, until the load is reached.
+    The `widest` gang keeps a host for each worker.
     """
     peaks = _peak_demand(jobs)
     load = Fraction(asked or _BATCH_LOAD)
@@ -184,6 +191,8 @@ def _sized(preset: Preset, jobs: list[Job], asked: Decimal | None) -> Preset:
         free = [
             name for name, least in preset.smallest().items() if name not in fixed and sizes[name] > least
         ]
+        if widest > 1:
+            free = [name for name in free if preset.replace(**{name: sizes[name] - 1}).has_hosts_for(widest)]
         if not free:
             break
         name = max(free, key=lambda name: Fraction(sizes[name] - 1, usual[name]))

@@ -4,6 +4,7 @@ from collections import Counter
 from decimal import ROUND_FLOOR, Decimal
 from fractions import Fraction
 from itertools import product
+from math import ceil, prod
 from typing import Annotated, Self
 
 from pydantic import model_validator
@@ -209,6 +210,9 @@ class _Hosts(Preset):
     def smallest(self) -> dict[str, int]:
         return {"racks": 1, "hosts": 2}
 
+    def has_hosts_for(self, workers: int) -> bool:
+        return workers <= self.racks * self.hosts
+
     def _host(self, rack: int, number: int, memory: Decimal, **uplink: object) -> Pool:
         return Pool(
             name=f"r{rack}-host{number}",
@@ -232,9 +236,43 @@ class Cxl(_Hosts):
     rack_bandwidth: Positive = parameter(512, "A rack's uplink, Gb/s.")
     rack_background: Share = parameter(0.25, "Share of a rack's uplink that outside traffic takes.")
     pool_background: Share = parameter(0, "Share of a CXL pool's uplink that outside traffic takes.")
+    device_hosts: Count | None = parameter(
+        None, "Divide a rack's CXL memory into devices that are each cabled to so many of its hosts."
+    )
+    host_devices: Count | None = parameter(None, "Devices that a host reaches; by default device_hosts / 2.")
+
+    @model_validator(mode="after")
+    def _require_devices(self) -> Self:
+        if self.host_devices and not self.device_hosts:
+            raise ValueError("host_devices needs device_hosts")
+        return self
 
     def pool_count(self) -> int:
-        return self.racks * (self.hosts + 2)
+        return self.racks * (self.hosts + 1 + prod(self._layers_and_devices()))
+
+    def _layers_and_devices(self) -> tuple[int, int]:
+        """A rack's devices form layers, and each host is cabled to one device in every layer."""
+        if self.device_hosts is None:
+            return 1, 1
+        return self.host_devices or max(1, self.device_hosts // 2), ceil(self.hosts / self.device_hosts)
+
+    def _memory_pools(self, rack: str) -> list[Pool]:
+        """The rack's one pool, or devices with the same total. Each layer groups the hosts differently."""
+        alike = {"kind": "memory", "parent": rack, **_loaded(self.pool_bandwidth, self.pool_background)}
+        if self.device_hosts is None:
+            return [Pool(name=f"{rack}-cxl", capacity=self.pooled_memory, **alike)]
+        layers, devices = self._layers_and_devices()
+        cabled: list[list[str]] = [[] for _ in range(layers * devices)]
+        for layer, host in product(range(layers), range(self.hosts)):
+            group, place = divmod(host, self.device_hosts)
+            cabled[layer * devices + (group + layer * place) % devices].append(f"{rack}-host{host}")
+        ends = [
+            _in_thousandths(self.pooled_memory * number / len(cabled)) for number in range(len(cabled) + 1)
+        ]
+        return [
+            Pool(name=f"{rack}-cxl{number}", capacity=ends[number + 1] - ends[number], within=hosts, **alike)
+            for number, hosts in enumerate(cabled)
+        ]
 
     def build(self) -> Datacenter:
         switches = [Switch(name="core", latency=self.core_latency)]
@@ -255,13 +293,7 @@ class Cxl(_Hosts):
                     self._host(r, number, self.local_memory, parent=rack, bandwidth=self.host_bandwidth)
                 )
             pools += [
-                Pool(
-                    name=f"{rack}-cxl",
-                    kind="memory",
-                    capacity=self.pooled_memory,
-                    parent=rack,
-                    **_loaded(self.pool_bandwidth, self.pool_background),
-                ),
+                *self._memory_pools(rack),
                 Pool(
                     name=f"{rack}-gpu",
                     kind="accelerator",

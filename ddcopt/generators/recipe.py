@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field
 from ddcopt.errors import InputError, did_you_mean
 from ddcopt.formats.json_document import validate
 from ddcopt.problem.datacenter import Datacenter
-from ddcopt.problem.fields import Frozen, whole_between
+from ddcopt.problem.fields import Frozen, Time, whole_between
 from ddcopt.problem.instance import Job
 from ddcopt.problem.limits import MAX_JOBS, MAX_POOLS
 
@@ -22,6 +22,11 @@ _PRECISE = Context(prec=40)
 Count = Annotated[int, whole_between(1, MAX_POOLS)]
 JobCount = Annotated[int, whole_between(0, MAX_JOBS)]
 Seed = Annotated[int, whole_between(0, 2**64)]
+# The values to draw from. A single value stands for a list of one.
+Choices = Annotated[
+    tuple[Time, ...],
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple | range) else [value]),
+]
 ANY_CASE = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 UNIT = {"cpu": 4, "memory": 4, "storage": 64}  # cores, GB and GB, in both optical papers
@@ -85,6 +90,10 @@ class Preset(Recipe):
     @abstractmethod
     def smallest(self) -> dict[str, int]:
         """The parameters that `load` may shrink, and how far, so that every usual job still fits."""
+
+    def has_hosts_for(self, workers: int) -> bool:
+        """False if a gang of so many workers surely lacks hosts."""
+        return True
 
 
 class Workload(Recipe):

@@ -5,9 +5,9 @@ from decimal import Decimal
 from math import ceil
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from ddcopt.generators.recipe import ANY_CASE, UNIT, Draws, JobCount, Workload, arrivals, parameter
+from ddcopt.generators.recipe import ANY_CASE, UNIT, Choices, Draws, JobCount, Workload, arrivals, parameter
 from ddcopt.problem.fields import Amount, Positive, Share, Tick, Time
 from ddcopt.problem.instance import Job
 
@@ -22,11 +22,6 @@ _RANGES = {  # of cores, and of GB of memory
 _HALF_AND_HALF = {"d": "ab", "d-bc": "bc"}
 _ACROSS_RACKS = 315  # ns in dReDBox, the least that racks of type 1 can offer
 _Request = Annotated[Literal["a", "b", "c", "d", "d-bc", "e", "f"], ANY_CASE]
-# The values to draw from. A single value stands for a list of one.
-_Choices = Annotated[
-    tuple[Time, ...],
-    BeforeValidator(lambda value: value if isinstance(value, list | tuple | range) else [value]),
-]
 _BANDWIDTH_PER_ACCELERATOR = 32  # Gb/s
 
 
@@ -59,8 +54,8 @@ class VmRequests(Workload):
     lifetime: Tick = parameter(6300, "Work of the first requests.")
     lifetime_growth: Tick = parameter(360, "Added to the work after every 100 requests.")
     lifetime_spread: Tick = parameter(0, "A uniform draw from 0 to this is added to the work.")
-    latency_limits: _Choices | None = parameter(None, "Limits in ns to draw from; by default 300 to 600.")
-    sensitivities: Annotated[_Choices, Field(min_length=1)] = parameter(
+    latency_limits: Choices | None = parameter(None, "Limits in ns to draw from; by default 300 to 600.")
+    sensitivities: Annotated[Choices, Field(min_length=1)] = parameter(
         (0,), "Sensitivities to draw from, as shares of the work for each ns."
     )
 
@@ -106,7 +101,7 @@ class RisaRequests(VmRequests):
 
     jobs: JobCount = parameter(2500, "Requests.")
     round_to_units: bool = parameter(False, "Round requests up to whole units.")
-    latency_limits: _Choices | None = parameter((), "Limits in ns to draw from; by default there is none.")
+    latency_limits: Choices | None = parameter((), "Limits in ns to draw from; by default there is none.")
 
 
 class AnalyticsJobs(Workload):
@@ -120,10 +115,10 @@ class AnalyticsJobs(Workload):
     mean_gap: Amount = parameter(0, "Mean of the exponential gaps between arrivals, in ticks.")
     lifetime: Tick = parameter(20, "The least work.")
     lifetime_spread: Tick = parameter(80, "A uniform draw from 0 to this is added to the work.")
-    memory_bandwidths: Annotated[_Choices, Field(min_length=1)] = parameter(
+    memory_bandwidths: Annotated[Choices, Field(min_length=1)] = parameter(
         (120, 200, 320), "Gb/s to draw from, for a job whose accesses are all remote."
     )
-    latency_limits: _Choices = parameter((160, 250, 500), "Limits in ns to draw from.")
+    latency_limits: Choices = parameter((160, 250, 500), "Limits in ns to draw from.")
     sensitivity_scale: Time = parameter(1, "Multiplies every job's sensitivity.")
     hot_share: Share | None = parameter(None, "With hot_access, replaces each workload's own.")
     hot_access: Share | None = parameter(None, "With hot_share, replaces each workload's own.")

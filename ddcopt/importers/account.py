@@ -25,6 +25,7 @@ class Requirements(NamedTuple):
     """The job fields that decide where a job can run. Many rows share them, so they are checked once.
 
     The first three are pairs of a kind and its value, which are quicker to hash than a mapping.
+    The demand and the bandwidth are those of all `workers` together.
     """
 
     demand: tuple[tuple[str, Decimal | int], ...]
@@ -33,6 +34,10 @@ class Requirements(NamedTuple):
     max_latency: Decimal | None = None
     hot_share: Decimal | None = None
     hot_access: Decimal | None = None
+    traffic: Decimal | None = None
+    cross_rack_slowdown: Decimal | None = None
+    workers: int = 1
+    may_be_uneven: bool = False  # whether the file gives only totals, so that the nodes' parts may differ
 
 
 class CheckedRequirements(NamedTuple):

@@ -25,7 +25,8 @@ from ddcopt.formats.json_document import validate
 from ddcopt.formats.quantities import FAR_FROM_1970, HOUR, Seconds, natural_order, show_moment
 from ddcopt.formats.reading import input_errors, name_after, opened, rare_garbage_collection
 from ddcopt.importers.account import Account, JobRecord, Note, report_lines
-from ddcopt.importers.options import GPU_KINDS, RequirementsChecker, check_options, flatten
+from ddcopt.importers.division import GPU_KINDS
+from ddcopt.importers.options import GANG_FIELDS, RequirementsChecker, check_options, flatten
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.fields import THOUSANDTH
 from ddcopt.problem.instance import Instance
@@ -269,7 +270,8 @@ class InstanceBuilder:
                 f"the data centre has no {kind} pool; {self.ignore_option.format(kind)} ignores {kind}"
             )
         if self.account.unfit and not lacking and kinds.count("cpu") > 1:
-            self.account.assume("a job runs on one host; --flat merges the hosts, to keep larger jobs")
+            remedies = "" if self.options.split else "--split divides them into workers, and "
+            self.account.assume(f"jobs that are too large are not kept; {remedies}--flat merges the hosts")
 
     def _estimate_unlimited_jobs(self, kept: list[JobRecord]) -> None:
         """Give jobs without a time limit one estimate: the longest limit in the file, or their longest run.
@@ -296,6 +298,11 @@ class InstanceBuilder:
         identity = record.name if self.has_names else f"j{record.rank}"
         text = f"{purpose} {self.options.seed} {identity}".encode(errors="replace")
         return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
+
+    def _draw_from_range(self, option: str, record: JobRecord) -> Decimal:
+        """The job's value of an option such as `--slowdown LOW..HIGH`."""
+        low, high = getattr(self.options, option)
+        return low + (high - low) * (self._draw(option, record) % 1001) / 1000
 
     def _origin(self, kept: list[JobRecord]) -> Seconds:
         """The moment on the file's clock that becomes time 0."""
@@ -347,11 +354,13 @@ class InstanceBuilder:
         if record.sensitivity is not None:
             job["sensitivity"] = record.sensitivity / options.tick
         elif options.slowdown is not None and job["demand"].get("memory"):
-            low, high = options.slowdown
-            loss_per_100_ns = low + (high - low) * (self._draw("slowdown", record) % 1001) / 1000
+            loss_per_100_ns = self._draw_from_range("slowdown", record)
             job["sensitivity"] = job["work"] * loss_per_100_ns / 100
             # The logged run time holds the stalls on local memory already.
             job["work"] -= job["sensitivity"] * self._local_latency
+        for field in GANG_FIELDS:
+            if field in job and getattr(record.requirements, field) is None:
+                job[field] = round(self._draw_from_range(field, record), 3)
         if record.logged and not options.batch:  # real waits say nothing about jobs released together
             start = max(arrival, record.logged[0] - origin)  # local clocks go back once a year
             job["logged_start"] = math.ceil(start / options.tick)
@@ -384,7 +393,7 @@ class InstanceBuilder:
         for kind in sorted(options.ignore):
             assume(f"no job needs {kind} (--ignore)")
         if options.slowdown is not None:
-            span = " to ".join(dict.fromkeys(f"{float(end):.2%}" for end in options.slowdown))
+            span = _show_range(options.slowdown, ".2%")
             latency = f"each 100 ns of latency above the local {self._local_latency} ns"
             assume(f"a job without a sensitivity runs {span} longer for {latency}")
         elif all(record.sensitivity is None for record in kept):
@@ -395,6 +404,21 @@ class InstanceBuilder:
             assume(f"a job without a {kind} bandwidth needs {rate} Gb/s for each unit of {kind}")
         if not options.bandwidth and not any(record.requirements.bandwidth for record in kept):
             assume("no job needs bandwidth; --bandwidth sets that")
+        gangs = [
+            record.requirements for record in kept if record.checked and "workers" in record.checked.fields
+        ]
+        if any(gang.traffic is None for gang in gangs):
+            traffic = _show_range(options.traffic, ",g")
+            assume(f"a gang's workers exchange {traffic} Gb/s; --traffic sets that")
+        if any(gang.cross_rack_slowdown is None for gang in gangs):
+            loss = _show_range(options.cross_rack_slowdown, ".1%")
+            assume(f"a gang runs {loss} longer than logged on several racks; --cross-rack-slowdown sets that")
+        if not gangs and (options.traffic or options.cross_rack_slowdown):
+            self.account.state("unused", "--traffic and --cross-rack-slowdown, as no job has several workers")
+
+
+def _show_range(ends: tuple[Decimal, Decimal] | None, style: str) -> str:
+    return " to ".join(dict.fromkeys(format(float(end), style) for end in ends or (0,)))
 
 
 def _add_load(loads: dict[str, Seconds], record: JobRecord, seconds: Seconds) -> None:

@@ -295,6 +295,8 @@ class CellReader:
             raise ValueError("is negative")
         if value > most:
             raise ValueError(f"is above the limit of {most:,}; for a smaller unit, give --unit FIELD=UNIT")
+        if column.field == "workers" and value % 1:
+            raise ValueError("is not a whole number")
         if column.field == "weight" and value % 1:
             raise ValueError(
                 "is not a whole number; --unit weight=100 multiplies all weights by 100, "

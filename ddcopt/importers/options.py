@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import ROUND_CEILING, Decimal
 from functools import lru_cache, partial
@@ -27,6 +27,7 @@ from ddcopt.formats.quantities import (
     seconds_and_clock,
 )
 from ddcopt.importers.account import Account, CheckedRequirements, Note, Requirements
+from ddcopt.importers.division import GPU_KINDS, HostSizes, gpus_in, one_part
 from ddcopt.problem.datacenter import Datacenter, Pool
 from ddcopt.problem.fields import THOUSANDTH, Tick, exact_number, first_fault, whole_between
 from ddcopt.problem.infeasibility import why_unplaceable
@@ -37,7 +38,9 @@ from ddcopt.problem.topology import Topology
 
 _FLAT_SWITCH = "machine"
 _NO_MORE_THAN_A_DEMAND = Requirements(())[1:]  # the defaults of all other fields
-GPU_KINDS = ("accelerator", "gpu")
+_FIELDS_OF_ANY_JOB = ("max_latency", "hot_share", "hot_access")
+GANG_FIELDS = ("traffic", "cross_rack_slowdown")  # each is an option too
+_Verdict = Callable[..., CheckedRequirements]
 
 
 class _ArrivalWindow(NamedTuple):
@@ -86,11 +89,12 @@ def _window_end(value: Any, if_open: str, zone: ZoneInfo | None) -> tuple[Decima
     raise ValueError(f"{value!r} is not a time; write 7200, 2h or 2024-03-01T08:00")
 
 
-def _slowdown(value: Any) -> tuple[Decimal, Decimal]:
+def _range(measure: Measure, value: Any) -> tuple[Decimal, Decimal]:
     ends = value.split("..") if isinstance(value, str) else value
-    numbers = [_number(FRACTION, end) for end in (ends if isinstance(ends, list | tuple) else [ends])]
+    numbers = [_number(measure, end) for end in (ends if isinstance(ends, list | tuple) else [ends])]
     if len(numbers) not in (1, 2) or numbers[0] > numbers[-1]:
-        raise ValueError(f"must be a fraction or LOW..HIGH, such as 0.05..0.3, not {value!r}")
+        what, example = ("a rate", "50..200") if measure is RATE else ("a fraction", "0.05..0.3")
+        raise ValueError(f"must be {what} or LOW..HIGH, such as {example}, not {value!r}")
     return numbers[0], numbers[-1]
 
 
@@ -116,12 +120,18 @@ class ImportOptions(BaseModel):
     batch: bool = False
     rebase: bool | None = None
     tick: Annotated[Decimal, PlainValidator(partial(_number, SECONDS))] = Decimal(1)
-    slowdown: Annotated[tuple[Decimal, Decimal] | None, PlainValidator(_slowdown)] = None
+    slowdown: Annotated[tuple[Decimal, Decimal] | None, PlainValidator(partial(_range, FRACTION))] = None
+    traffic: Annotated[tuple[Decimal, Decimal] | None, PlainValidator(partial(_range, RATE))] = None
+    cross_rack_slowdown: Annotated[
+        tuple[Decimal, Decimal] | None, PlainValidator(partial(_range, FRACTION))
+    ] = None
     max_latency: Annotated[Decimal | None, PlainValidator(partial(_number, NANOSECONDS))] = None
     bandwidth: dict[str, Annotated[Decimal, PlainValidator(partial(_number, RATE))]] = {}
     keep_unfit: bool = False
     skip_bad_rows: bool = False
     flat: bool = False
+    split: bool = False
+    share_hosts: bool = False
     share_gpus: bool = False
     ignore: Annotated[frozenset[str], PlainValidator(_ignored_kinds)] = frozenset()
 
@@ -134,6 +144,8 @@ class ImportOptions(BaseModel):
     def _check_together(self) -> Self:
         if self.jobs and self.sample:
             raise ValueError("jobs takes the first N jobs and --sample a random N; give one of them")
+        if self.flat and self.split:
+            raise ValueError("flat merges the hosts and --split divides jobs among them; give one of them")
         if self.clip and self.max_duration is None:
             raise ValueError("clip needs --max-duration")
         if not Decimal("1e-9") <= self.tick <= MAX_AMOUNT:
@@ -199,15 +211,80 @@ class RequirementsChecker:
         self.check = lru_cache(maxsize=2**14)(self._check)
         self.kinds_of_unfit_jobs: set[str] = set()
         self._problem = Problem(Instance(datacenter=datacenter))
+        self._sizes = HostSizes(datacenter)
         self._most_memory_that_fits: dict[tuple[Any, ...], Decimal] = {}
 
     def _check(self, requirements: Requirements) -> CheckedRequirements:
-        fields = self._with_options(requirements)
+        whole = self._with_options(requirements)
+        verdict = partial(self._verdict, requirements, whole)
+        nodes = 1 if self.options.flat else requirements.workers
+        checked = verdict(nodes, **self._gang(nodes))
+        if not checked.fault and self._may_divide_anew(requirements, whole["demand"], bool(checked.unfit)):
+            checked = self._divided_anew(verdict, whole["demand"], nodes, checked)
+        if "workers" in checked.fields:
+            checked = self._with_traffic(requirements, verdict, checked)
+        elif requirements.workers > 1:
+            merged: Note = ("merged", "jobs on several nodes, which run on one host here")
+            checked = checked._replace(notes=(*checked.notes, merged))
+        if checked.unfit:
+            self.kinds_of_unfit_jobs.update(kind for kind, amount in whole["demand"].items() if amount)
+        return checked
+
+    def _gang(self, workers: int, share_hosts: bool = False) -> dict[str, Any]:
+        """The fields that make a job a gang; none for one worker."""
+        if workers == 1:
+            return {}
+        return {"workers": workers, "share_hosts": share_hosts or self.options.share_hosts}
+
+    def _may_divide_anew(
+        self, requirements: Requirements, demand: dict[str, Decimal], is_unfit: bool
+    ) -> bool:
+        """Without `--split`, only a job whose nodes held unequal parts gets another count of workers."""
+        if is_unfit and self.options.split:
+            return True
+        if not requirements.may_be_uneven or self.options.flat:
+            return False
+        if is_unfit:
+            return self._sizes.hold_unevenly(demand, requirements.workers)
+        return gpus_in(demand) % requirements.workers > 0 and not self.options.share_gpus
+
+    def _divided_anew(
+        self, verdict: _Verdict, demand: dict[str, Decimal], nodes: int, as_read: CheckedRequirements
+    ) -> CheckedRequirements:
+        """The fewest equal workers that fit. The file never kept them apart, so they may share hosts."""
+        first_try = None
+        for count in self._sizes.worker_counts(demand, nodes):
+            two_fit_on_a_host = not verdict(Decimal(count) / 2).unfit
+            checked = verdict(count, **self._gang(count, two_fit_on_a_host))
+            if not checked.unfit:
+                return checked
+            first_try = first_try or checked
+        return first_try if first_try and nodes == 1 else as_read
+
+    def _with_traffic(
+        self, requirements: Requirements, verdict: _Verdict, checked: CheckedRequirements
+    ) -> CheckedRequirements:
+        """The gang with its row's traffic and slowdown, or else the most that the options may draw."""
+        workers = checked.fields["workers"]
+        gang = self._gang(workers, checked.fields["share_hosts"])
+        for field in GANG_FIELDS:
+            stated = getattr(requirements, field)
+            if stated is not None or getattr(self.options, field):
+                gang[field] = getattr(self.options, field)[1] if stated is None else stated
+        if not gang.keys().isdisjoint(GANG_FIELDS):
+            checked = verdict(workers, **gang)
+        return checked._replace(notes=(*checked.notes, *_notes_on_gang(requirements, workers)))
+
+    def _verdict(
+        self, requirements: Requirements, whole: dict[str, Any], parts: Decimal | int, **gang: Any
+    ) -> CheckedRequirements:
+        """Whether a job fits that has the fields in `gang`, and one of so many `parts` of the whole."""
+        fields = one_part(whole, parts) | gang
         demand = fields["demand"]
         notes = self._round_to_cards(demand)
         notes += _round_up(demand, "") + _round_up(fields.get("bandwidth", {}), " bandwidth")
         memory = demand.get("memory", 0)
-        apart_from_memory = (*(demand | {"memory": 0}).items(), *requirements[1:])
+        apart_from_memory = (*(demand | {"memory": 0}).items(), *requirements[1:], parts, *gang.items())
         # In real logs most jobs differ in memory alone, and a job fits if one with more memory did.
         if 0 < memory <= self._most_memory_that_fits.get(apart_from_memory, 0):
             return CheckedRequirements(fields, notes)
@@ -216,9 +293,7 @@ class RequirementsChecker:
         except ValidationError as error:
             return CheckedRequirements({}, fault=first_fault(error))
         unfit = why_unplaceable(self._problem, job)
-        if unfit:
-            self.kinds_of_unfit_jobs.update(job.demand)
-        elif memory:
+        if memory and not unfit:
             self._most_memory_that_fits[apart_from_memory] = memory
         return CheckedRequirements(fields, notes, unfit=unfit)
 
@@ -238,8 +313,9 @@ class RequirementsChecker:
         demand = dict(requirements.demand)
         fields: dict[str, Any] = {"demand": demand}
         if requirements[1:] != _NO_MORE_THAN_A_DEMAND:
-            fields = {key: value for key, value in requirements._asdict().items() if value is not None}
-            fields |= {key: dict(fields[key]) for key in ("bandwidth", "requires")} | {"demand": demand}
+            stated = {key: getattr(requirements, key) for key in _FIELDS_OF_ANY_JOB}
+            fields |= {key: value for key, value in stated.items() if value is not None}
+            fields |= {"bandwidth": dict(requirements.bandwidth), "requires": dict(requirements.requires)}
         for kind in options.ignore:
             for key in ("demand", "bandwidth", "requires"):
                 fields.get(key, {}).pop(kind, None)
@@ -249,6 +325,18 @@ class RequirementsChecker:
             rates = {kind: rate * demand[kind] for kind, rate in options.bandwidth.items() if kind in demand}
             fields["bandwidth"] = rates | fields.get("bandwidth", {})
         return fields
+
+
+def _notes_on_gang(requirements: Requirements, workers: int) -> Iterator[Note]:
+    if requirements.workers == 1:
+        yield "adjusted", "jobs too large for a host, divided into the fewest equal workers that fit"
+    elif requirements.workers != workers:
+        yield "adjusted", "jobs on several nodes, given another count of workers so that equal ones fit"
+    elif requirements.may_be_uneven:
+        yield "assumed", "jobs on several nodes, whose totals are divided among one worker for each node"
+    cores = dict(requirements.demand).get("cpu", 0)
+    if cores % workers and not cores % 1:
+        yield "adjusted", "gangs whose cores do not divide evenly, so that each worker holds part of a core"
 
 
 def _merged(name: str, members: list[Pool]) -> dict[str, Any]:

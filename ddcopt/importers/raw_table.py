@@ -36,9 +36,10 @@ MOMENTS = ("release", "start", "end", "due")
 _MEASURES: dict[str, Measure | None] = {
     **dict.fromkeys(("name", "after")),
     **dict.fromkeys(("work", "estimate", *MOMENTS), SECONDS),
-    **dict.fromkeys(("hot_share", "hot_access"), FRACTION),
+    **dict.fromkeys(("hot_share", "hot_access", "cross_rack_slowdown"), FRACTION),
+    "traffic": RATE,
     "max_latency": NANOSECONDS,
-    **dict.fromkeys(("sensitivity", "weight"), PLAIN),
+    **dict.fromkeys(("sensitivity", "weight", "workers"), PLAIN),
 }
 _OTHER_TITLES = {
     "name": "job jobname jobid id task",
@@ -53,7 +54,10 @@ _OTHER_TITLES = {
     "due": "duedate duetime deadline",
     "after": "dependson dependencies predecessors",
     "weight": "jobweight",
+    "workers": "nworkers numworkers workernum workercount nodes nnodes numnodes nodenum nodecount allocnodes",
 }
+# The words by which a title says that its amounts are those of each worker, or of all together.
+SCOPE = re.compile(r"(?P<each>(?:per|each|/)[\s_-]*(?:worker|node|host))|(?P<total>total|in[\s_]all)", re.I)
 # A priority of 1 is the highest in some tables and the lowest in others, and 2 is rarely twice 1.
 _RANK = re.compile(r"prio|nice|qos|urgency|importance")
 _IN_BRACKETS = re.compile(r"(.+?)\s*[(\[]\s*(?:in )?(.*?)\s*[)\]]", re.DOTALL)
@@ -235,6 +239,10 @@ class ColumnFinder:
                 taken.add(claimants[0])
                 if titles is self.synonyms:
                     account.assume(f"the column {header[claimants[0]]!r} is {short_name(field)}")
+        for position, title in enumerate(header if "workers" in positions else ()):
+            field = self._any_field(_without_scope(title)) or ""
+            if "." in field and position not in taken and field not in positions and field not in self.mapped:
+                positions[field] = position
         for field in self.units.keys() - positions.keys():
             raise FileFault(f"--unit {short_name(field)}: no column holds that field")
         return {field: self._column(field, at, header[at], account) for field, at in positions.items()}
@@ -287,7 +295,7 @@ class ColumnFinder:
                 raise InputError(f"--unit {name}: that field is text and has no unit")
             return Column(field, position, title)
         if unit is None:
-            unit = _unit_in(title, measure)
+            unit = _unit_in(_without_scope(title) if "." in field else title, measure)
             if field in MOMENTS and unit and unit.upper() in ("UTC", "GMT", "LOCAL"):
                 unit = None
         try:
@@ -508,6 +516,10 @@ def _factor(unit: str, measure: Measure, is_option: bool) -> Decimal | None:
     if not 0 < factor <= MAX_TIME:
         raise ValueError(f"must be a factor above 0 and at most {MAX_TIME:,}")
     return factor
+
+
+def _without_scope(title: str) -> str:
+    return SCOPE.sub("", title[:200]).strip(" _-")
 
 
 def _unit_in(title: str, measure: Measure) -> str | None:

@@ -49,7 +49,7 @@ _FEWEST_BYTES = 2**20  # sacct gives a gres no unit, and one this large is a siz
 
 SACCT_COMMAND = (
     "TZ=UTC SLURM_TIME_FORMAT=%s sacct -aXDP --noconvert -S FROM -E UNTIL "
-    "-o JobID,State,Submit,Eligible,Start,End,Elapsed,Timelimit,AllocTRES"
+    "-o JobID,State,Submit,Eligible,Start,End,Elapsed,Timelimit,AllocTRES,Partition"
 )
 
 # By field, as `plain_title` spells it. An empty cell gives no value, and a word of _NO_VALUE gives None.
@@ -67,7 +67,7 @@ class SacctDump:
     """A dump that is read once, line by line, so that it may be a pipe or larger than memory.
 
     `titles` names the columns of a dump without a header. `kept_titles` are columns to pass on as text.
-    `zone` is that of the times which name none.
+    `zone` is that of the times which name none. With `reads_labels`, partitions and constraints are read.
     `positions` gives the column of each field.
     """
 
@@ -79,6 +79,7 @@ class SacctDump:
         date_order: str | None,
         zone: tzinfo | None,
         account: Account,
+        reads_labels: bool,
     ) -> None:
         self.account = account
         self.date_order = date_order
@@ -99,6 +100,8 @@ class SacctDump:
                 raise FileFault(f"--keep-fields: the dump has no column {title!r}")
         self._kept = {title: self.positions[plain_title(title)] for title in kept_titles}
         parsers = _PARSERS | dict.fromkeys(_MOMENTS, self._moment)
+        if reads_labels:
+            parsers |= dict.fromkeys(("partition", "constraints"), str)
         self._parsers = [
             (field, position, parsers[field])
             for field, position in self.positions.items()

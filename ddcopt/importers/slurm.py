@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from ddcopt.datacenters import DatacenterSource
@@ -57,11 +58,12 @@ def import_slurm(
     with importing("slurm", dump, datacenter, options) as builder:
         builder.refuse_too_many_lines(dump, no_job=_STEP_IN_LINE)
         order = check_date_order(date_order)
+        hosts = {frozenset(pool.labels) for pool in builder.datacenter.pools if pool.kind == "cpu"}
         source = SacctDump(
-            dump, titles, names_in(keep_fields), order, builder.options.time_zone, builder.account
+            dump, titles, names_in(keep_fields), order, builder.options.time_zone, builder.account, any(hosts)
         )
         _check_columns(source)
-        kept = builder.select(_AllocationReader(source, builder).records())
+        kept = builder.select(_AllocationReader(source, builder, hosts).records())
         if builder.account.clock == "numbers":
             _adopt_clock_of(builder.options, builder.account)
         return builder.build(kept)
@@ -120,8 +122,9 @@ class _AllocationReader:
     So all rows in the window are read before the first record is made.
     """
 
-    def __init__(self, dump: SacctDump, builder: InstanceBuilder) -> None:
+    def __init__(self, dump: SacctDump, builder: InstanceBuilder, hosts: set[frozenset[str]]) -> None:
         self.dump = dump
+        self.host_labels = cache(partial(_host_labels, hosts))
         self.builder = builder
         self.account = builder.account
 
@@ -231,6 +234,10 @@ class _AllocationReader:
         if requirements is None:
             self.account.reject(f"row {row}: the job ran, but has no count of cores")
             return
+        labels, unread = self.host_labels(job.get("partition") or "", job.get("constraints") or "")
+        notes += unread
+        if labels:
+            requirements = requirements._replace(requires=(("cpu", labels),))
         release = _release(job)
         if "#" in name:
             notes.append(("assumed", "later runs of one id, as after a requeue, named ID#2, ID#3, ..."))
@@ -307,8 +314,6 @@ def _requirements(job: Allocation) -> tuple[Requirements | None, list[Note]]:
             )
     if not memory and (allocated or requested or "reqmem" in job):
         notes.append(("assumed", "jobs that state no memory, and so need none"))
-    if nodes and nodes > 1:
-        notes.append(("merged", "jobs on several nodes, which run on one host here"))
     requirements = plain_requirements(cores, memory or ZERO, resources.pop("gres/gpu", 0))
     others: dict[str, Decimal] = {}
     for name in sorted(name for name in resources if "/" in name and resources[name]):
@@ -318,4 +323,37 @@ def _requirements(job: Allocation) -> tuple[Requirements | None, list[Note]]:
             others[name if is_taken else kind] = resources[name]
         else:
             notes.append(("unused", f"jobs with {name}, which measures use and is no demand"))
-    return Requirements((*requirements.demand, *others.items())) if others else requirements, notes
+    if others:
+        requirements = Requirements((*requirements.demand, *others.items()))
+    if nodes and nodes > 1:
+        requirements = requirements._replace(workers=int(nodes), may_be_uneven=True)
+    return requirements, notes
+
+
+def _host_labels(
+    hosts: set[frozenset[str]], partition: str, constraints: str
+) -> tuple[tuple[str, ...], list[Note]]:
+    """The labels of which a job's hosts need one, and notes on what labels cannot say.
+
+    `hosts` has the labels of each kind of host. A condition narrows them if labels can name the rest.
+    """
+    known = frozenset[str]().union(*hosts)
+    conditions = [("partition", set(re.findall("[^,]+", partition)))]
+    if re.search(r"[(*]", constraints):  # such a constraint is not the same for all nodes, or is nested
+        conditions.append(("constraint", {constraints}))
+    else:
+        conditions += [
+            ("constraint", set(re.findall(r"[^|\[\]]+", term))) for term in re.split("[&,]", constraints)
+        ]
+    allowed = hosts
+    labels: set[str] = set()
+    notes: list[Note] = []
+    for what, any_of in conditions:
+        matching = {host for host in allowed if host & any_of}
+        only_theirs = known.difference(*(hosts - matching))
+        if matching and all(host & only_theirs for host in matching):
+            allowed = matching
+            labels = (any_of & known) if any_of & known <= only_theirs else set(only_theirs)
+        elif any_of:
+            notes.append(("unused", f"jobs with a {what} that the hosts' labels do not express"))
+    return tuple(sorted(labels)) if allowed != hosts else (), list(dict.fromkeys(notes))

@@ -72,7 +72,7 @@ def import_swf(
     Args:
         log: a file in the Standard Workload Format, perhaps gzipped.
         datacenter: a preset, a TOML or JSON file, or a `Datacenter`. By default it is one pool of cores,
-            as many as the header's MaxProcs or MaxNodes.
+            as many as the header's MaxProcs or MaxNodes. A job that is wider than a host becomes a gang.
         keep_fields: which of user, group, executable, queue, partition and status to keep for each job,
             in `meta["import"]["fields"]`.
         options: those of every importer, such as `window`, `sample` and `flat`.
@@ -86,6 +86,7 @@ def import_swf(
         sizes, lines = _read_header(enumerate(read_lines(log), 1), account)
         reader = _SwfReader(builder, kept_fields)
         if datacenter is not None:
+            builder.options.split = True  # the format does not say on how many nodes a job ran
             return builder.build(reader.select(lines))
         title = "MaxProcs" if "maxprocs" in sizes else "MaxNodes"
         cores = sizes.get(title.lower())

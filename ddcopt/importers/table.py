@@ -15,7 +15,9 @@ from ddcopt.formats.quantities import Seconds
 from ddcopt.importers.account import NO_RUN_TIME, Account, JobRecord, Note, Requirements
 from ddcopt.importers.assembly import InstanceBuilder, importing
 from ddcopt.importers.cells import CellReader, RowValues, split_list
+from ddcopt.importers.options import GANG_FIELDS, names_in
 from ddcopt.importers.raw_table import (
+    SCOPE,
     Column,
     ColumnFinder,
     RawTable,
@@ -40,6 +42,7 @@ _NEVER_RAN = {"state": ("PENDING",), "start": ("None", "Unknown")}
 _SWF_HEADER = re.compile(r"(?:^|; ?)(?:MaxProcs|MaxNodes|MaxJobs|MaxRecords|UnixStartTime): *-?\d")
 _SWF_JOB = re.compile(r"(?=.*-1)(?:-?[\d.]+\s+){17}-?[\d.]+")
 _OPTIONAL_FIELDS = ("sensitivity", "due", "estimate", "weight")
+_PLACING_FIELDS = ("max_latency", "hot_share", "hot_access", *GANG_FIELDS)
 _KIND_GROUPS = ("demand", "bandwidth", "requires")  # the job fields that have a value for each kind
 
 
@@ -49,6 +52,7 @@ def import_table(
     *,
     columns: Mapping[str, str] | None = None,
     units: Mapping[str, str | float] | None = None,
+    amounts: str | None = None,
     sheet: str | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
@@ -64,6 +68,8 @@ def import_table(
         datacenter: a preset, a TOML or JSON file, or a `Datacenter`.
         columns: by job field, the title of its column, as in {"work": "duration_s"}.
         units: by job field, the unit of bare numbers or their factor, as in {"memory": "MiB", "cpu": 0.01}.
+        amounts: whether amounts beside a column of workers are for "each" or in "total", where their titles
+            do not say. Kinds may differ, as in "cpu=total,memory=each".
         sheet, delimiter, decimal, date_order, header_row, encoding: settle what a file leaves open.
         options: those of every importer, such as `jobs`, `window` and `tick`.
     """
@@ -84,7 +90,7 @@ def import_table(
             builder.meta["columns"] = {short_name(field): column.title for field, column in found.items()}
             cells = CellReader(raw, found, account, decimal, date_order, builder.options.time_zone)
             without_cores = finder.mapped.get("demand.cpu") == ""
-            reader = _JobReader(cells, builder, without_cores)
+            reader = _JobReader(cells, builder, without_cores, _scopes(found, amounts, account))
             kept = builder.select(reader.records())
             if kept and not reader.has_demand and not without_cores:
                 raise FileFault(
@@ -131,10 +137,38 @@ def _list_unused(raw: RawTable, found: dict[str, Column], finder: ColumnFinder, 
     account.state_unused_columns(unused)
 
 
+def _scopes(found: dict[str, Column], option: str | None, account: Account) -> dict[str, str | None]:
+    """By field with an amount, whether it is for "each" worker or a "total"; None if nothing says so."""
+    if "workers" not in found:
+        if option:
+            raise FileFault("--amounts: no column holds workers; name one with --column workers=TITLE")
+        return {}
+    fields = [field for field in found if field.startswith(("demand.", "bandwidth."))]
+    given: dict[str, str] = {}
+    for item in names_in(option):
+        name, _, scope = item.rpartition("=")
+        if scope not in ("each", "total") or name not in ("", *map(short_name, fields)):
+            example = ",".join(f"{short_name(field)}=each" for field in fields)
+            raise InputError(f"--amounts must be each, total, or a list such as {example}, not {item!r}")
+        given[name] = scope
+    scopes = {}
+    for field in fields:
+        title = found[field].title
+        words = SCOPE.search(title)
+        scopes[field] = given.get(short_name(field)) or (words.lastgroup if words else given.get(""))
+        if scopes[field]:
+            whose = "for each worker" if scopes[field] == "each" else "for all of a job's workers together"
+            account.assume(f"the column {title!r} is {whose}; --amounts changes that")
+    return scopes
+
+
 class _JobReader:
     """Makes a job record of each row's values."""
 
-    def __init__(self, cells: CellReader, builder: InstanceBuilder, without_cores: bool) -> None:
+    def __init__(
+        self, cells: CellReader, builder: InstanceBuilder, without_cores: bool, scopes: dict[str, str | None]
+    ) -> None:
+        self.scopes = scopes
         self.cells = cells
         self.builder = builder
         self.account = builder.account
@@ -168,7 +202,8 @@ class _JobReader:
             elif fault := self.cells.disagreement(values):
                 self.account.reject(f"row {row}: {fault}")
             elif (work := self._work(name, values)) is not None:
-                notes = self._assume_cores(values) + self._assume_weight(values) + self._notes(values, work)
+                notes = self._add_up_workers(row, values) + self._assume_cores(values)
+                notes += self._assume_weight(values) + self._notes(values, work)
                 optional: Any = {field: values.get(field) for field in _OPTIONAL_FIELDS}
                 requirements = self._requirements(values)
                 yield JobRecord(
@@ -201,11 +236,27 @@ class _JobReader:
         work: Seconds | None = values.get("work")
         return self.account.run_time(values.get("start"), values.get("end"), name) if work is None else work
 
+    def _add_up_workers(self, row: int, values: RowValues) -> tuple[Note, ...]:
+        """Make the row's amounts those of all its workers together."""
+        workers = values.get("workers")
+        if not workers and "workers" in self.cells.columns:
+            return (("assumed", "jobs with no count of workers, given one"),)
+        for field, scope in self.scopes.items():
+            if scope == "each" and field in values:
+                values[field] *= workers
+            elif scope is None and workers != 1 and values.get(field):
+                raise FileFault(
+                    f"row {row} has {workers} workers; is {self.cells.columns[field].title!r} for each "
+                    "of them or for all together? Settle it with --amounts each or --amounts total, "
+                    f"or by kind, as in --amounts total,{short_name(field)}=each"
+                )
+        return ()
+
     def _assume_cores(self, values: RowValues) -> tuple[Note, ...]:
         """Give a row that states accelerators and no cores one core for each, and at least one."""
         if not self.assumes_cores or "demand.cpu" in values or "demand.accelerator" not in values:
             return ()
-        values["demand.cpu"] = max(1, math.ceil(values["demand.accelerator"]))
+        values["demand.cpu"] = max(values.get("workers") or 1, math.ceil(values["demand.accelerator"]))
         return (("assumed", "jobs that state no cores, given one for each accelerator and at least one"),)
 
     def _assume_weight(self, values: RowValues) -> tuple[Note, ...]:
@@ -244,8 +295,10 @@ class _JobReader:
 
         labels = {kind: split_list(cell, self.labels) for kind, cell in by_kind("requires")}
         requires = tuple((kind, words) for kind, words in labels.items() if words)
-        others = map(values.get, ("max_latency", "hot_share", "hot_access"))
-        return Requirements(by_kind("demand"), by_kind("bandwidth"), requires, *others)
+        others: Any = {field: values.get(field) for field in _PLACING_FIELDS}
+        if (values.get("workers") or 1) > 1:
+            others |= {"workers": int(values["workers"]), "may_be_uneven": "total" in self.scopes.values()}
+        return Requirements(by_kind("demand"), by_kind("bandwidth"), requires, **others)
 
     def predecessors(self, kept: list[JobRecord]) -> dict[str, tuple[str, ...]]:
         """By job name, those in its `after` cell. Only all names tell the list `a b` from the name `a b`."""

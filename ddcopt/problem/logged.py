@@ -42,12 +42,13 @@ def logged_schedule(problem: Problem) -> list[Booking]:
     """Each job at its `logged_start`, unchecked. A log names no pools, so it takes the fastest that are free.
 
     A job for which nothing is free overloads its fastest placement, which the checker then reports.
+    Of jobs that start together, the widest gangs go first.
     """
     starts = [job.logged_start or 0 for job in problem.jobs]
     ledger = Ledger(problem)
     bookings: dict[int, Booking] = {}
     running: list[tuple[int, int]] = []  # end, job
-    for job in sorted(range(len(starts)), key=starts.__getitem__):
+    for job in sorted(range(len(starts)), key=lambda job: (starts[job], -problem.jobs[job].workers)):
         while running and running[0][0] <= starts[job]:
             ledger.give_back(bookings[heappop(running)[1]].footprint.uses)
         footprint = fastest_usable(ledger, job) or placements_of(problem).fastest(job)

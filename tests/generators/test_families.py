@@ -14,7 +14,7 @@ from ddcopt.generators.recipe import Draws, arrivals
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.tables import Problem
 
-QUEUEING = [name for name in generators.FAMILIES if name != "planted"]
+QUEUEING = [name for name in generators.FAMILIES if name not in ("planted", "training")]
 
 # A change here changes every published instance.
 DIGESTS = {
@@ -22,6 +22,7 @@ DIGESTS = {
     "risa": "037a44dbb7bbcf53",
     "cxl": "e6b900bf0359e78f",
     "servers": "2a1a57eac9e86b05",
+    "training": "7fbe850aec968a44",
     "planted": "64480b3ede29005d",
 }
 
@@ -141,6 +142,35 @@ def test_batch_and_load_make_feasible_instances_that_queue(family, options):
     assert generate(family, **instance.meta["parameters"]).digest == instance.digest
 
 
+@pytest.mark.parametrize("options", [{"jobs": 8, "batch": True}, {"jobs": 30, "load": 2}, {}])
+def test_training_jobs_fit_and_queue(options):
+    instance = generate("training", **options)
+    result = ddcopt.solve(instance, "ff")
+    release = {job.name: job.release for job in instance.jobs}
+    assert any(row.start > release[row.job] for row in result.schedule)
+    assert generate("training", **instance.meta["parameters"]).digest == instance.digest
+
+
+def test_each_width_of_gang_is_half_as_common_and_all_workers_count_as_load():
+    instance = generate("training", jobs=1400, batch=True)
+    widths = Counter(job.workers for job in instance.jobs)
+    assert widths == pytest.approx({1: 700, 2: 400, 4: 200, 8: 100}, rel=0.2)
+    assert all(bool(job.traffic and job.cross_rack_slowdown) == (job.workers > 1) for job in instance.jobs)
+    gpus = sum(job.workers * job.demand["accelerator"] for job in instance.jobs)
+    assert instance.meta["load"] == pytest.approx(float(gpus) / 256, abs=0.001)
+
+
+@pytest.mark.parametrize(("hosts", "devices"), [(16, 8), (10, 6)])
+def test_sparse_devices_keep_the_total_and_overlap(hosts, devices):
+    site = generators.datacenter("cxl", racks=1, hosts=hosts, pooled_memory=1000, device_hosts=4)
+    assert totals_of(site) == totals_of(
+        generators.datacenter("cxl", racks=1, hosts=hosts, pooled_memory=1000)
+    )
+    cabled = [pool.within for pool in site.pools if pool.kind == "memory"]
+    assert len(set(cabled)) == devices and max(map(len, cabled)) == 4
+    assert list(Counter(host for names in cabled for host in names).values()) == [2] * hosts
+
+
 @pytest.mark.parametrize("rack_type", [1, 2, 3])
 def test_the_smallest_dredbox_holds_every_job(rack_type):
     with pytest.warns(UserWarning, match="nearest to 1000"):
@@ -183,6 +213,8 @@ def test_the_planted_optimum_is_reached_and_cannot_be_beaten(jobs, horizon):
         ("cxl", {"hot_share": 0.5, "hot_access": 0.2}, "hot_access 0.2 must be at least"),
         ("cxl", {"datacenter": "cxl-server"}, "did you mean 'cxl-servers'"),
         ("cxl", {"datacenter": ddcopt.Datacenter(), "load": 2}, "cannot resize"),
+        ("cxl", {"host_devices": 2}, "needs device_hosts"),
+        ("training", {"racks": 1, "servers": 4}, "a gang has 8 workers; add racks"),
         ("planted", {"jobs": 3, "racks": 2}, "at least 4"),
         ("planted", {"jobs": 500, "racks": 1, "units": 1}, "ask for fewer jobs"),
         ("planted", {"datacenter": "risa"}, "takes no other"),

@@ -122,7 +122,8 @@ def test_memory_for_each_core_for_each_node_and_in_all(slurm, optimum):
     ],
 )
 def test_where_the_resources_come_from(slurm, titles, cells, demand):
-    assert slurm(f"JobID|Elapsed|{titles}\n1|4:00|{cells}", keep_unfit=True).jobs[0].demand == demand
+    job = slurm(f"JobID|Elapsed|{titles}\n1|4:00|{cells}", keep_unfit=True, flat=True).jobs[0]
+    assert job.demand == demand
 
 
 def test_a_typed_and_an_untyped_count_are_the_same_gpus(slurm, hosts, optimum):
@@ -226,8 +227,12 @@ def test_requeued_running_and_heterogeneous_jobs(slurm):
     }.items() <= notes(instance).items()
 
 
-def test_a_job_on_several_nodes_is_dropped_with_its_share_unless_flat(cli, saved, slurm, hosts, optimum):
-    text = "JobID|NCPUS|NNodes|ReqMem|Elapsed\n1|64|4|64Gn|01:00:00\n2|16|1|1G|01:00:00\n3|16|1|1G|01:00:00\n"
+def test_a_job_too_large_for_its_node_is_dropped_with_its_share_unless_flat(
+    cli, saved, slurm, hosts, optimum
+):
+    text = (
+        "JobID|NCPUS|NNodes|ReqMem|Elapsed\n1|64|1|256Gn|01:00:00\n2|16|1|1G|01:00:00\n3|16|1|1G|01:00:00\n"
+    )
     with pytest.warns(UserWarning, match="jobs that fit nowhere: 1, with 67% of the core-hours"):
         instance = slurm(text, hosts(4))
     assert [job.name for job in instance.jobs] == ["2", "3"]

@@ -73,7 +73,7 @@ def test_the_machine_comes_from_the_header_or_the_option(swf, hosts):
     with pytest.raises(InputError, match="no MaxProcs or MaxNodes; give a --datacenter"):
         swf(line(1))
     wide = line(1, cores=32) + line(2, cores=8)
-    assert [job.name for job in swf(wide, hosts(2)).jobs] == ["2"]
+    assert [(job.workers, job.demand["cpu"]) for job in swf(wide, hosts(2)).jobs] == [(2, 16), (1, 8)]
     assert len(swf(wide, hosts(2), flat=True).jobs) == 2
 
 
