@@ -117,7 +117,7 @@ def useful_horizon(problem: Problem, question: Question, known: Schedule | None)
     """A tick by which an optimal schedule ends, and so does the `known` one, which must count."""
     paced = placements_of(problem).paced
     slowest = (
-        max(problem.duration(job, footprint.pace) for footprint in paced(shape))
+        max(problem.duration(job, footprint.pace, shape.stretch) for footprint in paced(shape))
         for job, shape in enumerate(problem.shape_of)
     )
     # Once shifted left, a schedule is never idle after the last release.

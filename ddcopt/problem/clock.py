@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from decimal import ROUND_FLOOR, Context, Decimal
+from fractions import Fraction
 from math import ceil, floor, gcd
 from typing import Any, NamedTuple
 
@@ -74,12 +75,13 @@ def time_unit(problem: Problem) -> int:
         if unit == 1:
             break
         if at_speed_one and not sensitivity:
-            unit = gcd(unit, ceil(work))
+            unit = gcd(unit, ceil(work), ceil(Fraction(work) * shape.stretch))
         elif too_many_paces:
             return 1
         else:
             for footprint in placements_of(problem).paced(shape):
-                unit = gcd(unit, problem.duration(number, footprint.pace))
+                stretched = problem.duration(number, footprint.pace, shape.stretch)
+                unit = gcd(unit, problem.duration(number, footprint.pace), stretched)
     return unit or 1
 
 

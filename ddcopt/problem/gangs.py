@@ -24,7 +24,7 @@ class GangAttempt:
         self._taken: list[dict[int, int]] = []
 
     def add(self, worker: Footprint) -> None:
-        """Take a usable placement of one worker. Unless workers share hosts, the host's other cores go too."""
+        """Take a worker's usable placement. Unless workers share hosts, the host's other cores go too."""
         host = worker.pools[0]
         taken = worker.uses if self.shape.job.share_hosts else worker.uses | {host: self.ledger.free[host]}
         self.ledger.take(taken)

@@ -1,13 +1,14 @@
 """Why a job has no allowed placement, in the user's terms."""
 
 from fractions import Fraction
-from math import ceil
+from math import ceil, inf
 
 from ddcopt.errors import did_you_mean
 from ddcopt.problem.fields import show_amount, thousandths
+from ddcopt.problem.gang_search import ANY_PACE, GangSearch
 from ddcopt.problem.instance import Job
 from ddcopt.problem.ledger import Ledger
-from ddcopt.problem.placements import fastest_among, placements_of
+from ddcopt.problem.placements import STEPS_TO_PLACE, fastest_among, placements_of
 from ddcopt.problem.pool_sets import PoolSet, pool_sets
 from ddcopt.problem.tables import Footprint, Problem, Shape, shared_by_methods
 from ddcopt.problem.topology import NONE, UNLIMITED
@@ -18,14 +19,19 @@ _CLOSE_ENOUGH = Fraction(1001, 1000)  # the link that a message names is overloa
 
 
 def unplaceable_jobs(problem: Problem) -> dict[int, str]:
-    """By job number, a sentence for each job that has no allowed placement."""
+    """By job number, a sentence for each job that has no allowed placement.
+
+    Raises `MethodRefused` for a gang that the search can neither place nor rule out.
+    """
     return {job: _sentence(problem, job) for job in _without_placement(problem)}
 
 
 def why_unplaceable(problem: Problem, job: Job) -> str | None:
-    """For a job that need not be among the problem's: None, or why it has no allowed placement."""
+    """For a job that need not be among the problem's: why it has no allowed placement, if that is proven."""
     shape = Shape(NONE, job, problem.shares)
-    return None if _any_usable(placements_of(problem).empty, shape) else _cause(problem, shape)
+    empty = placements_of(problem).empty
+    fits_nowhere = _is_ruled_out(empty, shape) if job.workers > 1 else not _any_usable(empty, shape)
+    return _cause(problem, shape) if fits_nowhere else None
 
 
 def explain_infeasibility(problem: Problem) -> str | None:
@@ -46,6 +52,10 @@ def _without_placement(problem: Problem) -> list[int]:
     unplaceable = set()
     last: dict[object, Footprint] = {}  # by the kinds and labels that a shape asks for
     for shape in problem.shapes:
+        if shape.job.workers > 1:
+            if placements_of(problem).any_gang(shape) is None:
+                unplaceable.add(shape)
+            continue
         asks_for = (*shape.job.demand, shape.job.requires)
         # The pools that served the last such shape mostly serve this one too, which saves a search.
         if asks_for in last:
@@ -64,6 +74,10 @@ def _any_usable(ledger: Ledger, shape: Shape) -> Footprint | None:
     return fastest_among(ledger, shape, 0, 0, lambda pace: 0)
 
 
+def _is_ruled_out(ledger: Ledger, gang: Shape) -> bool:
+    return GangSearch(ledger, gang, ANY_PACE).prove(STEPS_TO_PLACE) == inf
+
+
 def _least_latency(ledger: Ledger, shape: Shape) -> Footprint | None:
     """The usable placement of least latency, if the shape had no latency limit."""
     unlimited = Shape(NONE, shape.job.replace(max_latency=None), shape.shares)
@@ -79,6 +93,40 @@ def _with_wider_links(problem: Problem, factor: Fraction) -> Ledger:
 
 
 def _cause(problem: Problem, shape: Shape) -> str:
+    if shape.job.workers == 1:
+        return _cause_for_one(problem, shape)
+    if _any_usable(placements_of(problem).empty, shape):
+        return f"has {shape.job.workers} workers{_cause_for_all(problem, shape)}"
+    return f"has {shape.job.workers} workers, and each {_cause_for_one(problem, shape)}"
+
+
+def _cause_for_all(problem: Problem, shape: Shape) -> str:
+    """Why workers that fit one by one do not fit together. Limits on links are dropped to see which binds."""
+    job = shape.job
+    without_links = GangSearch(_with_wider_links(problem, Fraction(UNLIMITED)), shape, ANY_PACE)
+    room, kind = without_links.shortage()
+    if kind == "cpu":
+        if job.share_hosts:
+            return f"; the hosts have room for at most {room} of them"
+        return f", each on a host of its own; only {room} of the hosts can take one"
+    if kind is not None:
+        amount = f"{job.demand[kind]} GB of memory" if kind == "memory" else f"{job.demand[kind]} {kind}"
+        local = " and their local memory" * (kind == "memory")
+        return f" of {amount} each; the {kind} pools that its hosts reach{local} are too small for them all"
+    without_links.prove(STEPS_TO_PLACE)
+    if without_links.best is None:
+        return "; each fits alone, but the pools and links that its hosts reach cannot hold them all at once"
+    link = max(without_links.best.uses.items(), key=lambda use: use[1] / (problem.capacity[use[0]] or 1))[0]
+    load = without_links.best.uses[link]
+    traffic = problem.traffic(job, [worker.pools[0] for worker in without_links.best.workers]).get(link)
+    return (
+        f", which overload a link in every placement that has room for them; one needs {show_amount(load)} "
+        f"Gb/s{f' ({job.traffic} of it traffic)' if traffic else ''} on the "
+        f"{problem.topology.resource_name(link)}, which has {show_amount(problem.capacity[link])} Gb/s free"
+    )
+
+
+def _cause_for_one(problem: Problem, shape: Shape) -> str:
     job = shape.job
     causes = [_lacking_pool(problem, job, kind) for kind in job.demand if kind != "memory"]
     if not any(causes) and "memory" in job.demand:

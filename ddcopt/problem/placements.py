@@ -3,33 +3,37 @@
 A placement is *allowed* if it is usable in the empty data centre.
 """
 
-from bisect import bisect_right
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from fractions import Fraction
 from functools import cache, cached_property, partial
-from heapq import heappop, heappush
-from itertools import count
 from math import ceil, inf
 from random import Random
-from typing import Any, NamedTuple
 
-from ddcopt.problem.gangs import attempt
+from ddcopt.errors import MethodRefused
+from ddcopt.problem.gang_search import ANY_PACE, GangSearch, Timing
 from ddcopt.problem.ledger import Fit, Ledger
 from ddcopt.problem.pool_sets import (
     EVERY_POOL,
-    ROUNDING,
-    LatencyGroup,
     PoolSet,
     access_weights,
-    first_of,
     latency_between,
     members,
     pace_bounds,
 )
 from ddcopt.problem.tables import Footprint, Pace, Problem, Shape, Split, shared_by_methods
+from ddcopt.problem.tiers import Tier, tiers, whole_ticks
 from ddcopt.problem.topology import NONE
 
 Pools = tuple[int, ...]
 _Candidates = Callable[[Pools, str], Sequence[int]]  # from the pools so far and a kind to the pools to try
+
+# Steps of the complete search for a gang: for any placement, and for the fastest of one gang and of all.
+STEPS_TO_PLACE = 50_000
+STEPS_TO_TIME = 10_000
+_STEPS_TO_TIME_ALL = 100_000
+# Without stalls, all gangs of a shape are fastest in one placement, so it is sought once for this work.
+_LONG_WORK = 10**9
+_LONG_JOB = Timing(_LONG_WORK, 0, lambda pace, stretch: ceil(_LONG_WORK * stretch / pace.speed))
 
 
 class Placements:
@@ -45,6 +49,8 @@ class Placements:
         self.distinct_pools = cache(self._distinct_pools)
         self.paced = cache(self._paced)
         self._fastest: dict[Hashable, Footprint | None] = {}
+        self.any_gang = cache(self._any_gang)
+        self._gangs: dict[Hashable, tuple[Footprint | None, float, bool]] = {}
         self._one_speed = len({pool.speed for pool in problem.topology.pools if pool.kind == "cpu"}) < 2
 
     def every(self, shape: Shape) -> Iterator[Footprint]:
@@ -72,10 +78,16 @@ class Placements:
         return next(self._allowed(split, (), shuffled), None)
 
     def fastest(self, job: int) -> Footprint | None:
-        """The job's first allowed placement among those of least duration; None if it has none."""
+        """The job's first allowed placement among those of least duration; None if it has none.
+
+        For a gang whose search runs out of steps, it is the fastest that was found. Bounds must therefore
+        use `least_duration`.
+        """
         described = self.problem.jobs[job]
         shape = self.problem.shape_of[job]
-        takes_the_same_anywhere = self._one_speed and not described.sensitivity and described.workers == 1
+        if described.workers > 1:
+            return self._fastest_gang(job)[0] or self.any_gang(shape)
+        takes_the_same_anywhere = self._one_speed and not described.sensitivity
         key = shape if takes_the_same_anywhere else (shape, described.work, described.sensitivity)
         if key not in self._fastest:
             self._fastest[key] = fastest_usable(self.empty, job)
@@ -83,11 +95,16 @@ class Placements:
 
     @cached_property
     def least_durations(self) -> list[int]:
-        """By job, the duration of its fastest allowed placement. The instance must be feasible."""
+        """By job, its `least_duration`. The instance must be feasible."""
         return [self.least_duration(job) for job in range(len(self.problem.jobs))]
 
     def least_duration(self, job: int) -> int:
-        """No allowed placement of the job is shorter. It is 0 for a job that has none."""
+        """No allowed placement of the job is shorter. It is 0 for a job that has none.
+
+        It is the duration of `fastest`, unless the search for a gang runs out of steps.
+        """
+        if self.problem.jobs[job].workers > 1:
+            return self._fastest_gang(job)[1]
         fastest = self.fastest(job)
         return 0 if fastest is None else self.problem.duration(job, fastest.pace)
 
@@ -105,6 +122,53 @@ class Placements:
         """Whether the first kinds of a placement have the labels for, and room in, the empty data centre."""
         has_labels = self.problem.has_labels(split.job, pools[-1])
         return has_labels and self.empty.overfull(self.problem.uses(split, pools)) is None
+
+    def _any_gang(self, shape: Shape) -> Footprint | None:
+        """Some allowed placement of a gang, or None if it is proven that there is none."""
+        search = GangSearch(self.empty, shape, ANY_PACE)
+        if search.prove(STEPS_TO_PLACE) < search.ticks:
+            raise MethodRefused(
+                f"job {shape.job.name}: the search found no placement of its {shape.job.workers} workers, "
+                "but reached its limit before it could show that there is none. The gang barely fits, if at "
+                "all: give it fewer workers or smaller needs, or the data centre more room"
+            )
+        return search.best
+
+    def _fastest_gang(self, job: int) -> tuple[Footprint | None, int]:
+        """The fastest placement that was found, and a duration that none beats."""
+        described = self.problem.jobs[job]
+        shape = self.problem.shape_of[job]
+        if described.work and not (described.sensitivity and "memory" in described.demand):
+            best, least, is_exact = self._search_gang(shape, shape, _LONG_JOB)
+            if least == inf:
+                return None, 0
+            # Before it is rounded up, the long job's duration is above `least` - 1 in every placement.
+            bound = Fraction(described.work) * (int(least) - 1) // _LONG_WORK + 1
+            if best is None or not is_exact or bound == self.problem.duration(job, best.pace):
+                return best, bound
+        key = (shape, described.work, described.sensitivity)
+        best, least, _ = self._search_gang(key, shape, _timing(self.problem, job))
+        return best, 0 if least == inf else int(least)
+
+    def _search_gang(
+        self, key: Hashable, shape: Shape, timing: Timing
+    ) -> tuple[Footprint | None, float, bool]:
+        """The best placement, a lower bound on the duration, and whether they meet."""
+        if key not in self._gangs:
+            search = GangSearch(self.empty, shape, timing)
+            least = search.prove(self._steps_for_a_gang)
+            self._gangs[key] = (search.best, least, least == search.ticks)
+        return self._gangs[key]
+
+    @cached_property
+    def _steps_for_a_gang(self) -> int:
+        """An equal part of all steps, so that no answer depends on the order of the questions."""
+        searches = {
+            (shape, job.sensitivity and job.work, job.sensitivity)
+            for job, shape in zip(self.problem.jobs, self.problem.shape_of, strict=True)
+            if job.workers > 1
+        }
+        return min(STEPS_TO_TIME, _STEPS_TO_TIME_ALL // len(searches))
 
     def _distinct_pools(self, chosen: Pools, kind: str) -> list[int]:
         """The first of each set of reachable pools that are alike as seen from the chosen ones."""
@@ -149,33 +213,21 @@ class Placements:
 placements_of = shared_by_methods(Placements)
 
 
-class Tier(NamedTuple):
-    """The pairs of one of `hosts` and one of `memories` whose path turns at `depth`.
-
-    On all of them the job takes `duration` ticks, or one more where floats cannot tell. Without a memory
-    pool, the depth is NONE.
-    """
-
-    duration: int
-    hosts: PoolSet
-    memories: PoolSet
-    depth: int
-
-
 def fastest_usable(ledger: Ledger, job: int) -> Footprint | None:
     """The job's usable placement of least duration, given what is free; None if it has none.
 
-    Ties go to the smaller remote share, then to the first pools, kind by kind.
+    Ties go to the smaller remote share, then to the first pools, kind by kind. A gang is placed greedily, in
+    few racks: a faster placement may exist, and None does not prove that there is none.
     """
     problem = ledger.problem
     if problem.jobs[job].workers == 1:
         return fastest_worker(ledger, job)
-    with attempt(ledger, problem.shape_of[job]) as placed:
-        for _ in range(problem.jobs[job].workers):
-            if (worker := fastest_worker(ledger, job)) is None:
-                return None
-            placed.add(worker)
-        return placed.whole()
+    return GangSearch(ledger, problem.shape_of[job], _timing(problem, job)).greedy()
+
+
+def _timing(problem: Problem, job: int) -> Timing:
+    described = problem.jobs[job]
+    return Timing(float(described.work), float(described.sensitivity), partial(problem.duration, job))
 
 
 def fastest_worker(ledger: Ledger, job: int) -> Footprint | None:
@@ -195,7 +247,7 @@ def fastest_among(
     least = inf
 
     def could_gain(hosts: PoolSet, latency: float) -> bool:
-        return _ticks(work / bounds.speeds[bounds.speed_rank(hosts)] + sensitivity * latency) < least
+        return whole_ticks(work / bounds.speeds[bounds.speed_rank(hosts)] + sensitivity * latency) < least
 
     first = shape.split(shape.shares[0])
     if not first.has_cpu:
@@ -214,72 +266,6 @@ def fastest_among(
         if best is not None and not could_gain(with_cores, min(latency, bounds.best_memory.latency)):
             break
     return best
-
-
-def tiers(fit: Fit, work: float, sensitivity: float) -> Iterator[Tier]:
-    """Tiers that cover every usable placement of a split with a cpu pool, by duration and first host."""
-    ledger = fit.ledger
-    split = fit.split
-    bounds = pace_bounds(fit.problem)
-    speeds = bounds.speeds
-    numbers = count()
-    heap: list[tuple[Any, ...]] = []
-
-    def push(depth: int, near: LatencyGroup, far: LatencyGroup, hosts: PoolSet, memories: PoolSet) -> None:
-        """Queue the pairs between the hosts of the group `near` and the memory pools of `far`."""
-        latency = latency_between(fit.weights, near.least, far.least)
-        if latency * (1 - ROUNDING) > fit.limit:
-            return
-        hosts &= near.pools
-        memories &= far.pools
-        if depth != NONE:
-            hosts &= ledger.meeting(memories, fit.memory_rate, depth)
-        if hosts:
-            rank = bounds.speed_rank(hosts)
-            least = _ticks(work / speeds[rank] + sensitivity * latency)
-            heappush(heap, (least, first_of(hosts), next(numbers), rank, depth, near, far, hosts, memories))
-
-    hosts, memories = _ends_with_partners(fit)
-    if not hosts:
-        return
-    for depth in bounds.depths if split.has_memory_pool else (NONE,):
-        push(depth, bounds.group("cpu", depth), bounds.group("memory", depth), hosts, memories)
-    while heap:
-        least, _, _, rank, depth, near, far, hosts, memories = heappop(heap)
-        latency = latency_between(fit.weights, near.most, far.most)
-        stall = sensitivity * latency
-        if (near.halves or far.halves) and (
-            latency > fit.limit or _ticks(work / speeds[rank] + stall) > least
-        ):
-            cut_near = near.halves and (not far.halves or max(near.spread) > max(far.spread))
-            for half in near.halves if cut_near else far.halves:
-                push(depth, *((half, far) if cut_near else (near, half)), hosts, memories)
-            continue
-        slower = bisect_right(speeds, least, rank + 1, key=lambda speed: _ticks(work / speed + stall))
-        yield Tier(least, hosts & bounds.as_fast_as[slower - 1], memories, depth)
-        if slower < len(speeds):
-            push(depth, near, far, hosts & ~bounds.as_fast_as[slower - 1], memories)
-
-
-def _ticks(duration: float) -> int:
-    """A float duration in whole ticks, never above the exact figure."""
-    return ceil(duration * (1 - ROUNDING))
-
-
-def _ends_with_partners(fit: Fit) -> tuple[PoolSet, PoolSet]:
-    """The wired cpu and memory pools, less those that can reach no pool of some other kind."""
-    wired = fit.wired()
-    sets = fit.sets
-    if wired is None:
-        return 0, 0
-    ends = {"cpu": wired["cpu"], "memory": wired.get("memory", 0)}
-    for one, other, rate in fit.flows:
-        if other != "memory":
-            ends[one] &= fit.ledger.reachable(wired[other], rate)
-    for pools in wired.values():
-        if pools & sets.confined:
-            ends["cpu"] &= sets.hosts_served(pools)
-    return ends["cpu"], ends["memory"]
 
 
 def _fastest_below(

@@ -18,7 +18,7 @@ from ddcopt.problem.result import ScheduledJob
 from ddcopt.problem.topology import NONE, Access, Topology, in_kind_order
 
 _NO_LATENCY = Fraction(0)
-_NO_STRETCH = Fraction(1)
+NO_STRETCH = Fraction(1)
 Derived = TypeVar("Derived")
 
 
@@ -34,7 +34,7 @@ class Pace:
     latency: Fraction  # L_eff, in ns
     within_limit: bool
     of_workers: frozenset["Pace"] = frozenset()
-    stretch: Fraction = _NO_STRETCH  # it multiplies the work of a gang that lies in several racks
+    stretch: Fraction = NO_STRETCH  # it multiplies the work of a gang that lies in several racks
 
 
 @dataclass(eq=False, slots=True)
@@ -66,6 +66,11 @@ class Shape:
         self.shares = shares if "memory" in job.demand else (ZERO,)
         self._splits: dict[Decimal, Split] = {}
 
+    @cached_property
+    def stretch(self) -> Fraction:
+        """What multiplies the work if the hosts lie in several racks."""
+        return 1 + Fraction(self.job.cross_rack_slowdown) if self.job.workers > 1 else NO_STRETCH
+
     def split(self, share: Decimal) -> Split:
         """The split at one share. It is made on first use, since most jobs only ever need one."""
         if share not in self._splits:
@@ -81,8 +86,8 @@ class Shape:
 class Footprint(NamedTuple):
     """A placement of a shape, or of one worker of a gang, with all that follows from it.
 
-    That of a whole gang has its `workers`. Its split is the first worker's, its pools are all theirs in a row,
-    and its uses are their sum and the traffic.
+    That of a whole gang has its `workers`. Its split is the first worker's, its pools are all theirs in a
+    row, and its uses are their sum and the traffic.
     """
 
     split: Split
@@ -261,7 +266,7 @@ class Problem:
         return {self.topology.uplink(node): rate for node, count in below.items() if count < len(hosts)}
 
     def gang(self, workers: Sequence[Footprint]) -> Footprint:
-        """Steps 8 and 9: the footprint of a gang from its workers'. Whether it is allowed is not judged here."""
+        """Steps 8 and 9: a gang's footprint from its workers'. Whether it is allowed is not judged here."""
         job = workers[0].split.job
         hosts = [worker.pools[0] for worker in workers]
         uses = Counter(self.traffic(job, hosts))
