@@ -147,7 +147,7 @@ class Narrowing(SizeSearch):
             sizes.relax(steps, 2 * self._effort)
             if self.low <= steps:
                 break
-        if self.low >= self._high or sizes.cannot_place(self.low):
+        if self.low >= self._high or sizes.cannot_place(self.low) or sizes.is_undecided(self.low):
             return
         yield self.low
         candidates = range(self.low, sizes.dimension.last + 1)
@@ -159,10 +159,6 @@ class Narrowing(SizeSearch):
         if run.certificate is not None:
             self._refute_by(clock.certificate_on_instance(run.certificate))
         if not bounds.prepare() or why_not_searchable(bounds.problem):
-            return
-        if run.problem.has_gangs and not all(
-            map(placements_of(run.problem).fastest, range(len(run.problem.jobs)))
-        ):
             return
         if bounds.rounding != Rounding():  # the layout needs a placement for a job that rounding leaves none
             run.offer_schedule(_one_after_another(run.problem))
@@ -232,7 +228,7 @@ class Narrowing(SizeSearch):
             steps = min(self.low + jump - 1, (self.low + min(survivor, self._high)) // 2)
             yield steps
             run = sizes.new_run(sizes.relaxation(steps), question, min(self._effort, seconds / 2))
-            if sizes.cannot_place(steps) or refute_target(run):
+            if sizes.cannot_place(steps) or (not sizes.is_undecided(steps) and refute_target(run)):
                 self._refute(steps)
                 self._note_trial(steps, run)
                 jump *= 3
@@ -268,6 +264,8 @@ class Narrowing(SizeSearch):
             self._refute(steps)
             return
         self._undecided.add(steps)
+        if sizes.is_undecided(steps):
+            return
         if sizes.dimension.host_weights:
             self._ask_unequal_hosts(steps, seconds)
         else:
@@ -450,7 +448,8 @@ class Scan(SizeSearch):
         would_do = False
         if sizes.cannot_place(steps):
             sizes.low = max(sizes.low, steps + 1)
-        for candidate in sizes.candidates(steps) if not sizes.cannot_place(steps) else ():
+        can_run = not (sizes.cannot_place(steps) or sizes.is_undecided(steps))
+        for candidate in sizes.candidates(steps) if can_run else ():
             # A policy's order may go by the jobs' own weights and due times.
             problem = Problem(with_parts(candidate.instance, sizes.instance.jobs))
             run = sizes.new_run(

@@ -5,13 +5,14 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from ddcopt.backends.run import Run
 from ddcopt.bounds.critical_path import critical_path, least_durations
 from ddcopt.bounds.sequence import BoundSequence, choose_rounding
 from ddcopt.checking.schedules import check_result
+from ddcopt.errors import MethodRefused
 from ddcopt.exact.cpsat.proving import pack_long_jobs
 from ddcopt.methods.blocking import offer_pooled_bounds
 from ddcopt.objectives import BLOCKING, MAKESPAN
@@ -83,6 +84,7 @@ class Sizes:
         self._relaxed: set[int] = set()
         self.datacenter = lru_cache(maxsize=16)(self.dimension.datacenter)
         self.problem = lru_cache(maxsize=2)(lambda steps: self.problem_on(self.datacenter(steps)))
+        self._unplaceable = cache(self._unplaceable_at)
 
     def problem_on(self, site: Datacenter) -> Problem:
         """The jobs as the requirement's questions see them, on this hardware."""
@@ -102,7 +104,8 @@ class Sizes:
         portions = self._host_weights(problem)
         peaks = {host: self.least.peaks.get(host, 0) for host in portions} if self.least else {}
         for candidate in map(self.problem_on, unequal_hosts.divisions(problem, portions, peaks)):
-            if len(unplaceable_jobs(candidate)) <= self.most_dropped:
+            unplaceable = _count_unplaceable(candidate)
+            if unplaceable is not None and unplaceable <= self.most_dropped:
                 yield candidate
 
     def _host_weights(self, problem: Problem) -> dict[int, int]:
@@ -118,7 +121,16 @@ class Sizes:
 
     def cannot_place(self, steps: int) -> bool:
         """Whether more jobs fit nowhere than may be dropped."""
-        return len(unplaceable_jobs(self.problem(steps))) > self.most_dropped
+        return (self._unplaceable(steps) or 0) > self.most_dropped
+
+    def is_undecided(self, steps: int) -> bool:
+        """Whether a gang could be neither placed nor ruled out. No method can run at such a size."""
+        return self._unplaceable(steps) is None
+
+    def _unplaceable_at(self, steps: int) -> int | None:
+        # A gang that fits when every host has all the hosts' memory may still need more than the total.
+        problem = self.problem(steps)
+        return _count_unplaceable(self.relaxation(steps) if problem.has_gangs else problem)
 
     def new_run(self, problem: Problem, question: Question, seconds: float) -> Run:
         """A run that stops with the whole study, but has its own start and its own details."""
@@ -129,7 +141,7 @@ class Sizes:
 
     def relax(self, steps: int, seconds: float) -> None:
         """Raise `low` by the capacity LP, with the placements and durations that this size allows."""
-        if steps < self.low or steps in self._relaxed:
+        if steps < self.low or steps in self._relaxed or self.is_undecided(steps):
             return
         self._relaxed.add(steps)
         if self.cannot_place(steps):
@@ -263,6 +275,14 @@ def refute_target(run: Run) -> bool:
             if run.should_stop():
                 break
     return run.misses_target
+
+
+def _count_unplaceable(problem: Problem) -> int | None:
+    """The number of jobs that fit nowhere; None if that stays open for some gang."""
+    try:
+        return len(unplaceable_jobs(problem))
+    except MethodRefused:
+        return None
 
 
 def rebooked(problem: Problem, rows: Rows) -> list[Booking]:

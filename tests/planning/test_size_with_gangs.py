@@ -10,9 +10,11 @@ import pytest
 import ddcopt
 from ddcopt import Instance
 from ddcopt.backends.run import Options, Run
+from ddcopt.errors import MethodRefused
 from ddcopt.planning.dimensions import find_dimension, with_values
 from ddcopt.planning.requirement import Limits, Requirement
 from ddcopt.planning.sizes import Sizes
+from ddcopt.problem.infeasibility import unplaceable_jobs
 from ddcopt.problem.tables import Problem
 from tests.planning.test_size_by_brute_force import edited
 from tests.support.gangs import gang_instance, gang_optimum
@@ -151,3 +153,19 @@ def test_pooling_says_how_much_of_the_saving_survives_the_wiring():
         assert table[column].fillna(inf).tolist() == table[f"{column}_bound"].tolist() == needed
     assert table.total[0] == 5 and table.unwired_total[2] == 3
     assert "it would save 40.0%, and 0.0% of that survives the wiring" in table.attrs["notes"][1]
+
+
+def test_a_size_at_which_a_gang_stays_undecided_is_not_refuted(monkeypatch):
+    def gives_up_at_two_hosts(problem):
+        if len(problem.topology.pools) == 2:
+            raise MethodRefused("the search reached its limit")
+        return unplaceable_jobs(problem)
+
+    monkeypatch.setattr("ddcopt.planning.sizes.unplaceable_jobs", gives_up_at_two_hosts)
+    instance = on_racks([{"workers": 2}])
+    requirement = Requirement(instance, Limits(deadline=10), [10])
+    sizes = Sizes(
+        instance, find_dimension(instance, "hosts", 1), requirement, Run(Problem(instance), Options())
+    )
+    sizes.relax(2, 30)
+    assert [sizes.cannot_place(hosts) for hosts in (1, 2)] == [True, False] and sizes.low <= 2
