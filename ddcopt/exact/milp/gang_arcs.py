@@ -86,7 +86,7 @@ class GangArcs:
         return [self._position[mode, "mode"], *present]
 
     def _stretch(self, rack: int) -> Fraction:
-        return 1 + Fraction(self._described.cross_rack_slowdown) * (rack == NONE)
+        return self._problem.shape_of[self._job].stretch if rack == NONE else Fraction(1)
 
     def _mode_of(self, worker: Footprint, rack: int) -> Mode:
         """The mode of a gang in which no other worker has a higher figure."""

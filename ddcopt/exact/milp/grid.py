@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from ddcopt.backends.milp import RESOLUTION
 from ddcopt.bounds.critical_path import heads_for, tails_for
+from ddcopt.errors import MethodRefused
 from ddcopt.exact.milp.gang_arcs import GangArcs
 from ddcopt.exact.milp.placement_graphs import (
     MAX_ARCS,
@@ -116,9 +117,15 @@ class Grid:
         self.steps = [[step(*timed) for timed in of_job] for of_job in timed_arcs]
         self.horizon = horizon // self.tick
         self.lower_bound = -(-lower_bound // self.tick) if exact_times else lower_bound // self.tick
-        self.shortest = [min(step.duration for step in steps) for steps in self.steps]
+        self.shortest = [min((step.duration for step in steps), default=horizon + 1) for steps in self.steps]
         self.earliest = [head // self.tick for head in heads]
         self.latest_end = [self.horizon - tail for tail in tails_for(problem, self.shortest)]
+        # A large gang's least duration can be a mere bound, so the critical path may not have shown this.
+        if self.gangs and any(self.earliest[j] + self.shortest[j] > self.latest_end[j] for j in self.jobs):
+            raise MethodRefused(
+                f"the gangs of {problem.instance.name} cannot all end in time, so there is no MILP to build; "
+                "give a later deadline or horizon"
+            )
 
     def starts(self, job: int, step: Step) -> range:
         """The ticks of the grid at which the job may start on this step."""

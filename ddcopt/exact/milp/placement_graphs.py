@@ -146,8 +146,8 @@ class PlacementGraphs:
             return
         for found in placements(self.problem.shape_of[job]):
             if not self.problem.duration(job, found.pace):
-                _, inter_rack, flows = route_of(self.problem, found)
-                yield Arc(SOURCE, SINK, found.split, found.pools, found.pace, {}, inter_rack, flows)
+                route = route_of(self.problem, found)
+                yield Arc(SOURCE, SINK, found.split, found.pools, found.pace, {}, route.inter_rack, route.flows)
 
     def _inter_rack(self, pools: Pools) -> bool:
         return self._count_racks and is_inter_rack(self.problem, pools)
