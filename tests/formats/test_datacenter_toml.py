@@ -1,4 +1,6 @@
+from collections import Counter
 from decimal import Decimal
+from itertools import combinations
 
 import pytest
 
@@ -75,6 +77,27 @@ def test_servers_with_their_own_gpus_and_hosts_of_two_types(read):
     assert pools["seats0"].parent is None
 
 
+def test_devices_are_spread_evenly_round_the_hosts_of_their_rack(read, tmp_path):
+    site = read(SENTENCE + "count = 4\nreach = 4")
+    assert [pool.within for pool in site.pools[-4:]] == [
+        tuple(f"rack3-host{host}" for host in hosts) for hosts in ("0123", "2345", "4567", "6701")
+    ]
+    fewer = load_datacenter(f"{tmp_path / 'site.toml'}:rack.memory.reach=2")
+    assert fewer.pools[-1].within == ("rack3-host6", "rack3-host7")
+
+
+def test_in_an_octopus_every_two_hosts_share_one_device(read):
+    site = read(SENTENCE.replace("count = 8", "count = 13") + "count = 13\nreach = [0, 1, 3, 9]")
+    shared = Counter(pair for pool in site.pools for pair in combinations(sorted(pool.within_names), 2))
+    assert list(shared.values()) == [1] * (4 * 13 * 12 // 2)
+
+
+def test_devices_on_several_shelves_share_the_ring_of_their_within(read):
+    shelves = '[rack.shelf]\ncount = 2\n[rack.shelf.memory]\nwithin = "rack"\nreach = 1'
+    site = read(SENTENCE.replace("[rack.memory]", shelves))
+    assert [pool.within for pool in site.pools[-2:]] == [("rack3-host0",), ("rack3-host4",)]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -90,6 +113,11 @@ def test_servers_with_their_own_gpus_and_hosts_of_two_types(read):
         ('"2 TB"', '"2 ns"', "unknown unit 'ns'"),
         ('"2 TB"', '"2,048 GB"', "ambiguous"),
         ('"2 TB"', '1\nwithin = "pod"', "within must name a table around this one"),
+        ('"2 TB"', "1\nreach = 9", r"\[rack.memory\]: reach needs 9 hosts, and rack0 has 8"),
+        ('"2 TB"', "1\nreach = 0", "reach: must be a number of hosts"),
+        ('"2 TB"', '1\nreach = ["host0"]', "or a list of hosts' numbers"),
+        ("[rack.memory]", "[memory]\ncount = 32_000\nreach = 32", "more than 1,000,000 cables"),
+        ("cores = 64", "cores = 64\nreach = 2", "reach belongs on a pool that is not a host"),
         ("rack.memory", "rack.pool", "a pool needs a kind"),
         ("latency = 400", "latency = 400\njoined = false", "joined = false leaves none"),
         ("latency = 400", 'format = "ddcopt-datacenter/2"', "upgrade"),
