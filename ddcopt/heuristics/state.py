@@ -138,7 +138,7 @@ class RunState(Ledger):
         fastest = placements_of(self.problem).fastest(job)
         if fastest is None:
             raise MethodRefused(
-                f"job {self.problem.jobs[job].name}: no placement of this gang was found worker by worker, "
+                f"job {self.problem.jobs[job].name}: the search for a placement of this gang found none, "
                 "so a queue could not be emptied. One may still exist: try the method cpsat"
             )
         return fastest

@@ -285,7 +285,7 @@ class _Reservation:
             is_hopeful = shape.job.workers == 1 or room_for_workers(future, shape)
             if is_hopeful and (reserved := fastest_usable(future, head)):
                 break
-        else:  # placing a gang worker by worker can fail even in the empty data centre
+        else:  # for a gang `fastest_usable` is greedy, so it can fail even in the empty data centre
             reserved = state.fastest_to_start(head)
         self.spare = {resource: future.free[resource] - use for resource, use in reserved.uses.items()}
 
