@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from fractions import Fraction
 from functools import partial
+from itertools import combinations
 from math import gcd
 
 from ortools.sat.python.cp_model import IntervalVar, LinearExpr
@@ -16,6 +17,8 @@ from ddcopt.objectives.objective import EndCost, JobCost
 from ddcopt.problem.classes import class_table
 
 _STEPS = 2**12  # an amount is rounded down to this fraction of its capacity, to keep areas small
+_MOST_JOBS_TO_PAIR = 40
+_MOST_PAIRED_LOADS = 50_000  # pairs of jobs times resources
 
 
 def choose_one_placement(model: Model) -> None:
@@ -37,7 +40,7 @@ def respect_capacities(model: Model) -> None:
     by_gangs = defaultdict(list)
     for job in model.jobs.values():
         if isinstance(job, GangVariables):
-            for resource, load in job.variable_loads():
+            for resource, load in job.variable_loads:
                 by_gangs[resource].append(load)
             continue
         groups = job.modes_by(lambda mode: [(*load, mode.duration) for load in mode.loads])
@@ -121,6 +124,39 @@ def share_each_resource(model: Model) -> None:
     for resource in sorted(merged):  # on the others, `respect_capacities` says just this
         loads = [(job.interval_if(numbers), amount) for job, numbers, amount in held[resource]]
         _add_cumulative(model, loads, model.problem.capacity[resource])
+
+
+def order_or_share(model: Model) -> None:
+    """With gangs: one of two jobs ends before the other starts, or both fit on every resource.
+
+    A cumulative constraint explains a conflict by the tick at which it happens. With these literals, what
+    the solver learns about the many placements of two gangs holds at any time.
+    """
+    if len(model.jobs) > _MOST_JOBS_TO_PAIR or all(job.workers == 1 for job in model.jobs.values()):
+        return
+    loads = {n: job.loads() for n, job in model.jobs.items() if all(mode.duration for mode in job.modes)}
+    if len(loads) * sum(map(len, loads.values())) > 2 * _MOST_PAIRED_LOADS:
+        return
+    for pair in combinations(loads, 2):
+        one, other = (model.jobs[number] for number in pair)
+        before, after, together = model.orders[pair] = tuple(model.cp.new_bool_var("") for _ in range(3))
+        model.cp.add_exactly_one(before, after, together)
+        for first, second, literal in ((one, other, before), (other, one, after)):
+            model.cp.add(first.end <= second.start).only_enforce_if(literal)
+            model.cp.add(first.end > second.start).only_enforce_if(~literal)
+        for resource in loads[pair[0]].keys() & loads[pair[1]].keys():
+            both = loads[pair[0]][resource] + loads[pair[1]][resource]
+            model.cp.add(both <= model.problem.capacity[resource]).only_enforce_if(together)
+
+
+def hint_orders(model: Model, assignments: Sequence[tuple[int, Mode]]) -> None:
+    """Hint for each pair of jobs which of them comes first, if either."""
+    starts = [start for start, _ in assignments]
+    ends = [start + mode.duration for start, mode in assignments]
+    for (one, other), (before, after, together) in model.orders.items():
+        model.cp.add_hint(before, ends[one] <= starts[other])
+        model.cp.add_hint(after, ends[other] <= starts[one])
+        model.cp.add_hint(together, ends[one] > starts[other] and ends[other] > starts[one])
 
 
 def limit_areas(model: Model) -> None:

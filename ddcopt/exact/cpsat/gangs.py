@@ -1,7 +1,7 @@
 """A gang in the CP-SAT model: how many workers are in each mode, and all that follows from those counts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import cache, cached_property, partial
 from math import gcd
@@ -82,7 +82,11 @@ class GangVariables(JobVariables):
         """What the gang pays for its placement."""
         return self._cost_of(cost, position)
 
-    def variable_loads(self) -> Iterator[tuple[int, VariableLoad]]:
+    def loads(self) -> dict[int, LinearExpr]:
+        return {resource: load.unit * load.units for resource, load in self.variable_loads}
+
+    @cached_property
+    def variable_loads(self) -> list[tuple[int, VariableLoad]]:
         """By resource, the load of all workers and of the traffic. It fits even if the gang takes no time."""
         problem = self._problem
         terms = defaultdict[int, list[tuple[int, LinearExpr]]](list)
@@ -98,13 +102,14 @@ class GangVariables(JobVariables):
                 self._cp.new_optional_fixed_size_interval_var(self.start, ticks, self._lasts(ticks), "")
                 for ticks in self._durations[1:]
             ]
+        loads = []
         for resource, parts in terms.items():
             unit = gcd(*(amount for amount, _ in parts))
             most = min(problem.capacity[resource], self.workers * sum(amount for amount, _ in parts))
             units = self._derive(most // unit, partial(_units_held, resource, unit))
             self._cp.add(units == sum(amount // unit * count for amount, count in parts))
-            for interval in intervals:
-                yield resource, VariableLoad(interval, unit, units)
+            loads += [(resource, VariableLoad(interval, unit, units)) for interval in intervals]
+        return loads
 
     def footprint(self, numbers: Sequence[int]) -> Footprint:
         """The whole gang, with a worker in each of these modes."""

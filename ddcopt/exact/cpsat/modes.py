@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
-from fractions import Fraction
 from math import prod
 from typing import NamedTuple
 
@@ -120,7 +119,7 @@ class Modes:
     def _of_worker(self, job: int, worker: Footprint) -> Mode:
         problem = self.problem
         duration = self._table.durations[job][self._table.paces[problem.shape_of[job].number][worker.pace]]
-        stretched = problem.duration(job, worker.pace, 1 + Fraction(problem.jobs[job].cross_rack_slowdown))
+        stretched = problem.duration(job, worker.pace, problem.shape_of[job].stretch)
         tariffs = [cost.tariff_of(problem, worker) for cost in self._costs]
         flat = tuple(tariff.flat for tariff in tariffs)
         group = worker.pools[0], *(tariff.timed for tariff in tariffs)

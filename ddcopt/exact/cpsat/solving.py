@@ -251,6 +251,7 @@ def build_model(
         constraints.limit_first_objective,
         constraints.share_each_kind,
         constraints.share_each_resource,
+        constraints.order_or_share,
         constraints.limit_areas,
         *(partial(constraints.limit_priced_areas, prices=some) for some in prices),
         *(partial(constraints.share_priced_supply, prices=some) for some in prices),
@@ -290,6 +291,7 @@ def hint_schedule(model: Model, schedule: Schedule) -> None:
     for job, (start, mode) in enumerate(assignments):
         model.jobs[job].hint(start, stand_ins(job, mode.footprint), mode)
     constraints.hint_end_costs(model, assignments)
+    constraints.hint_orders(model, assignments)
     model.cp.add_hint(model.makespan, makespan_of(schedule))
 
 

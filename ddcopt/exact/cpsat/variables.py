@@ -72,6 +72,13 @@ class JobVariables:
         """No more than the sum of an amount over the workers, and 0 if the job may take no time."""
         return self.workers * min(amount(mode) if mode.duration else 0 for mode in self.modes)
 
+    def loads(self) -> dict[int, LinearExpr]:
+        """By resource, the amount that the job holds."""
+        terms = defaultdict(list)
+        for (resource, amount), numbers in self.modes_by(lambda mode: mode.loads).items():
+            terms[resource].append(amount * self.any_of(numbers))
+        return {resource: LinearExpr.sum(listed) for resource, listed in terms.items()}
+
     def cost(self, cost: JobCost, position: int) -> LinearExpr:
         """What the job pays for its placement. The cost has this position in a mode's `costs`."""
         return self._value_of(lambda mode: mode.costs[position])
@@ -121,6 +128,7 @@ class Model:
         self.payments: list[tuple[int, EndCost, IntVar]] = []  # a job, part of its cost, and its variable
         self.jobs: dict[int, JobVariables] = {}
         self.starts_at: dict[int, dict[int, IntVar]] = {}  # see `start_at_events`
+        self.orders: dict[tuple[int, int], tuple[IntVar, ...]] = {}  # see `order_or_share`
 
     def schedule(self, value: Values) -> list[Booking]:
         """A solution of a model that has all the jobs."""

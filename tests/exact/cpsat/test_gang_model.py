@@ -20,16 +20,16 @@ from ddcopt.exact.cpsat.solving import (
     solve_within,
     why_too_large,
 )
-from ddcopt.methods.warm_start import start_at_once
 from ddcopt.objectives import find_objective
 from ddcopt.objectives.question import Question
+from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Problem, makespan_of, rows_of
 from models import textbook_cpsat
 from tests.exact.cpsat.test_model import bounds_of, prices_of, whole
 from tests.support.gangs import GANG_OPTIMA, gang_instance, gang_optimum
 from tests.support.runs import new_run
 
-SEEDS = range(16)
+SEEDS = range(32)
 SUMS = ["flow", "late", "tardiness", "slowdown", "latency", "inter-rack", "energy"]
 
 
@@ -39,10 +39,19 @@ def solved(seeds):
             yield instance, optimum[0]
 
 
+def offer_one_after_another(run):
+    problem = run.problem
+    bookings = {}
+    now = max(problem.release)
+    for job in problem.topological_order:
+        bookings[job] = problem.book(job, now, placements_of(problem).fastest(job))
+        now = bookings[job].end
+    run.offer_schedule([bookings[job] for job in sorted(bookings)])
+
+
 def started(instance, objective):
-    """A run that has a list schedule, on the instance's clock."""
     run = Run(Problem(instance), Options(time_limit=600), Question(find_objective(objective)))
-    start_at_once(run)
+    offer_one_after_another(run)
     return run
 
 
@@ -72,7 +81,6 @@ def test_the_model_alone_finds_and_proves_the_least_makespan(monkeypatch):
 def test_the_model_alone_proves_each_sum(objective):
     for instance, _ in solved(SEEDS[SUMS.index(objective) % 4 :: 4]):
         run = started(instance, objective)
-        run.lower_bound = None
         solve_within(run, None, run.value, seconds=600, hint=run.schedule)
         assert (run.value,) == (run.lower_bound,) == gang_optimum(instance, (objective,)), instance.name
         assert check_schedule(instance, rows_of(run.problem, run.schedule)) == []
@@ -107,7 +115,7 @@ def test_no_relaxation_refutes_the_optimum_or_suggests_a_single_worker():
                 run, bounds.prices, optimum or 1, seconds=600, relaxation=relaxation, suggest=suggested.append
             )
             assert verdict is Verdict.SOLVED, instance.name
-        start_at_once(run)
+        offer_one_after_another(run)
         assert pack_long_jobs(bounds, 600, suggested.append) <= optimum, instance.name
         for job, booking in (pair for bookings in suggested for pair in bookings.items()):
             assert len(booking.footprint.placements) == instance.jobs[job].workers
