@@ -2,6 +2,7 @@ from .align import Align as Align
 from .best_fit import bf as bf
 from .consolidating import consolidate as consolidate
 from .first_fit import ff as ff
+from .gang_options import whole_options as whole_options
 from .guided import Guided as Guided
 from .interface import Answer as Answer
 from .interface import Blocked as Blocked

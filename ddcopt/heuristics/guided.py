@@ -1,16 +1,23 @@
 """ddcopt's own policy: long and large jobs first, each on its least priced area, after a few rehearsals."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
 from math import inf
 
 import numpy as np
 
 from ddcopt.errors import InputError
-from ddcopt.heuristics import Blocked, FreeCapacity, GangPlacement, Option, Placement, filter_queue
-from ddcopt.heuristics.consolidating import consolidate, in_fewest_racks, in_one_rack, walk
+from ddcopt.heuristics import (
+    Blocked,
+    FreeCapacity,
+    GangPlacement,
+    Option,
+    Placement,
+    consolidate,
+    filter_queue,
+    whole_options,
+)
 from ddcopt.problem.instance import Job
 
 _ROUNDS = 6  # of multiplicative weights at each renewal
@@ -19,37 +26,6 @@ _FLOOR = 0.1  # no resource is free of charge
 LONGEST_REHEARSED_QUEUE = 200
 JOBS_IN_A_ROUND = 800  # of all the rehearsals at one renewal together
 JOBS_IN_ALL_ROUNDS = 5000  # less two for each job that starts, since the end of a long run matters little
-
-
-def _options(job: Job, free: FreeCapacity, per_share: int = 4) -> list[Option]:
-    """`free.options`, but of whole gangs: in few racks, on the fastest hosts first, and all at one share.
-
-    Their durations include the slowdown across racks, and their needs the traffic.
-    """
-    if job.workers == 1:
-        return free.options(job, per_share)
-    islands = free.room_for_workers(job)
-    fastest = [_fastest_hosts(job, island, free) for island in islands]
-    orders: list[list[str]] = []
-    for hosts in [islands] if fastest == islands else [fastest, islands]:
-        fewest_racks_first = chain(in_one_rack(job, hosts, free), in_fewest_racks(job, hosts, free))
-        orders += islice(fewest_racks_first, 2)
-    tried = [
-        free.try_gang(job, walk(order, [request], in_own_rack=False))
-        for request in free.requests(job)
-        for order in orders[:per_share]
-    ]
-    if islands and not any(tried):
-        tried = [free.try_gang(job, consolidate)]
-    return [option for option in tried if not isinstance(option, Blocked)]
-
-
-def _fastest_hosts(job: Job, island: Mapping[str, int], free: FreeCapacity) -> dict[str, int]:
-    """The island without the hosts that would slow the gang down needlessly."""
-    speeds = sorted(
-        free.pool(host).speed for host, most in island.items() for _ in range(min(most, job.workers))
-    )
-    return {host: most for host, most in island.items() if free.pool(host).speed >= speeds[-job.workers]}
 
 
 class ScarcityPrices:
@@ -91,7 +67,7 @@ class ScarcityPrices:
     def at_best(self, job: Job) -> tuple[int, np.ndarray]:
         """The job's least duration in the idle data centre, and its areas."""
         if job.name not in self.known:
-            options = _options(job, self.idle, per_share=1)
+            options = whole_options(job, self.idle, per_share=1)
             areas = np.zeros((self.shares, len(self.weights)))
             for row, option in enumerate(options):
                 for resource, amount in option.needs:
@@ -127,7 +103,7 @@ class PricedRule:
         return rate * option.duration**1.5
 
     def __call__(self, job: Job, free: FreeCapacity) -> Placement | GangPlacement | None:
-        options = _options(job, free)
+        options = whole_options(job, free)
         return min(options, key=self.cost).placement if options else None
 
 
@@ -162,7 +138,7 @@ class Guided:
         return sorted(free.waiting, key=lambda job: rule.rank(job, free))
 
     def __call__(self, job: Job, free: FreeCapacity) -> Placement | GangPlacement | Blocked | None:
-        if not (options := _options(job, free)):
+        if not (options := whole_options(job, free)):
             return consolidate(job, free) if job.workers > 1 else None  # for the cause
         rule = self.rule if self.rule and self.sets_order else self.current_rule(free)
         self.started += 1
