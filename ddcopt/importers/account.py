@@ -36,6 +36,7 @@ class Requirements(NamedTuple):
     hot_access: Decimal | None = None
     traffic: Decimal | None = None
     cross_rack_slowdown: Decimal | None = None
+    share_hosts: bool | None = None
     workers: int = 1
     may_be_uneven: bool = False  # whether the file gives only totals, so that the nodes' parts may differ
 

@@ -279,7 +279,7 @@ class CellReader:
 
     def _reader(self, column: Column) -> Callable[[Any], Any]:
         if column.measure is None:
-            return _text
+            return _yes_or_no if column.field == "share_hosts" else _text
         remembered = lru_cache(maxsize=4096, typed=True)(partial(self._value, column))
         return lambda cell: remembered(cell if cell.__hash__ else str(cell))
 
@@ -415,6 +415,13 @@ def _without_noise(number: Decimal) -> Decimal:
     rounded = number.normalize(_AS_FLOATS_HOLD)
     is_noise = number != number.to_integral_value() and len(rounded.as_tuple().digits) <= 12
     return rounded if is_noise else number
+
+
+def _yes_or_no(cell: Any) -> bool:
+    word = cell_text(cell).lower()
+    if word not in ("yes", "true", "1", "no", "false", "0", *_BLANKS):
+        raise ValueError("is neither yes nor no")
+    return word in ("yes", "true", "1")
 
 
 def _text(cell: Any) -> Any:

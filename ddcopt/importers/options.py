@@ -218,7 +218,7 @@ class RequirementsChecker:
         whole = self._with_options(requirements)
         verdict = partial(self._verdict, requirements, whole)
         nodes = 1 if self.options.flat else requirements.workers
-        checked = verdict(nodes, **self._gang(nodes))
+        checked = verdict(nodes, **self._gang(nodes, bool(requirements.share_hosts)))
         if not checked.fault and self._may_divide_anew(requirements, whole["demand"], bool(checked.unfit)):
             checked = self._divided_anew(verdict, whole["demand"], nodes, checked)
         if "workers" in checked.fields:
@@ -230,7 +230,7 @@ class RequirementsChecker:
             self.kinds_of_unfit_jobs.update(kind for kind, amount in whole["demand"].items() if amount)
         return checked
 
-    def _gang(self, workers: int, share_hosts: bool = False) -> dict[str, Any]:
+    def _gang(self, workers: int, share_hosts: bool) -> dict[str, Any]:
         """The fields that make a job a gang; none for one worker."""
         if workers == 1:
             return {}

@@ -34,7 +34,7 @@ from ddcopt.problem.limits import MAX_FILE_BYTES, MAX_TABLE_COLUMNS, MAX_TABLE_R
 _PLAIN_KINDS = ("cpu", "memory", "storage", "accelerator")
 MOMENTS = ("release", "start", "end", "due")
 _MEASURES: dict[str, Measure | None] = {
-    **dict.fromkeys(("name", "after")),
+    **dict.fromkeys(("name", "after", "share_hosts")),
     **dict.fromkeys(("work", "estimate", *MOMENTS), SECONDS),
     **dict.fromkeys(("hot_share", "hot_access", "cross_rack_slowdown"), FRACTION),
     "traffic": RATE,

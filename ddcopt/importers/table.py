@@ -42,7 +42,7 @@ _NEVER_RAN = {"state": ("PENDING",), "start": ("None", "Unknown")}
 _SWF_HEADER = re.compile(r"(?:^|; ?)(?:MaxProcs|MaxNodes|MaxJobs|MaxRecords|UnixStartTime): *-?\d")
 _SWF_JOB = re.compile(r"(?=.*-1)(?:-?[\d.]+\s+){17}-?[\d.]+")
 _OPTIONAL_FIELDS = ("sensitivity", "due", "estimate", "weight")
-_PLACING_FIELDS = ("max_latency", "hot_share", "hot_access", *GANG_FIELDS)
+_PLACING_FIELDS = ("max_latency", "hot_share", "hot_access", "share_hosts", *GANG_FIELDS)
 _KIND_GROUPS = ("demand", "bandwidth", "requires")  # the job fields that have a value for each kind
 
 

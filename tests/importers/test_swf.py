@@ -176,7 +176,8 @@ def test_what_cannot_be_read_is_refused(swf, content, message):
 
 def test_from_a_log_to_a_gap_table_in_two_commands(cli, saved, tmp_path):
     assert cli("import", "swf", saved(SWF, "log.swf"), "--out", tmp_path / "log.json").code == 0
-    assert list(ddcopt.compare(tmp_path / "log.json", ["ff", "cpsat"], workers=1).makespan) == [5410, 5410]
+    gaps = ddcopt.compare(tmp_path / "log.json", ["ff", "cpsat"], workers=1)
+    assert dict(zip(gaps.method, gaps.makespan, strict=True)) == {"logged": 5420, "ff": 5410, "cpsat": 5410}
 
 
 def test_the_real_nasa_log(shared):

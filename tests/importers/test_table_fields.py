@@ -10,20 +10,24 @@ from tests.support.samples import TABLE, notes
 def test_every_job_field_has_a_column(table):
     cells = {
         **{"name": "b", "work": "7.7", "cpu": "4", "memory": "16", "storage": "100", "accelerator": "1"},
-        **{"licence": "2", "release": "5", "due": "50", "max_latency": "300", "sensitivity": "0.01"},
+        **{"licence": "1", "release": "5", "due": "50", "max_latency": "300", "sensitivity": "0.01"},
         **{"after": "a", "hot_share": "20%", "hot_access": "0.9", "bandwidth.memory": "1 GB/s"},
         **{"storage_bandwidth": "500 Mb/s", "requires.accelerator": "A 10|T4", "estimate": "1min"},
-        "weight": "3",
+        **{"weight": "3", "workers": "2", "share_hosts": "Yes", "traffic": "9", "cross_rack_slowdown": "5%"},
     }
-    job = table(f"{','.join(cells)}\na,1\n{','.join(cells.values())}\n").jobs[1]
+    job = table(f"{','.join(cells)}\na,1\n{','.join(cells.values())}\n", amounts="each").jobs[1]
     assert job.model_fields_set == set(Job.model_fields) - {"logged_start", "logged_end"}
     assert job == Job(
         name="b",
         work=7.7,
-        demand={"cpu": 4, "memory": 16, "storage": 100, "accelerator": 1, "licence": 2},
+        demand={"cpu": 4, "memory": 16, "storage": 100, "accelerator": 1, "licence": 1},
         release=5,
         due=50,
         weight=3,
+        workers=2,
+        share_hosts=True,
+        traffic=9,
+        cross_rack_slowdown=0.05,
         estimate=60,
         max_latency=300,
         sensitivity=0.01,
