@@ -180,12 +180,14 @@ class GangArcs:
                 continue
             seats = [seat for host in hosts for seat in on_host[host]]
             room = len(seats if self._described.share_hosts else hosts)
-            some = self._add(mode, ("some", node), part._replace(uses={topology.uplink(node): rate}))
+            link = topology.uplink(node)
+            fits = rate <= self._problem.capacity[link]
+            some = [self._add(mode, ("some", node), part._replace(uses={link: rate}))] if fits else []
             every = [self._add(mode, ("all", node), part)] if room >= size else []
-            self.rows.append([*_times(1, seats), (-min(room, size - 1), some), *_times(-size, every)])
-            self.rows.append([*_times(-1, seats), (1, some), *_times(size, every)])
-            self.rows.append([(1, some), *_times(1, every), (-1, taken)])
-            carrying.append(some)
+            self.rows.append([*_times(1, seats), *_times(-min(room, size - 1), some), *_times(-size, every)])
+            self.rows.append([*_times(-1, seats), *_times(1, some), *_times(size, every)])
+            self.rows.append([*_times(1, some + every), (-1, taken)])
+            carrying += some
         if carrying and "energy" in self._counted:  # it is rounded up once, for all links together
             counts = [
                 (links, self._add(mode, ("links", links), part._replace(traffic=links * rate)))

@@ -147,7 +147,9 @@ class PlacementGraphs:
         for found in placements(self.problem.shape_of[job]):
             if not self.problem.duration(job, found.pace):
                 route = route_of(self.problem, found)
-                yield Arc(SOURCE, SINK, found.split, found.pools, found.pace, {}, route.inter_rack, route.flows)
+                yield Arc(
+                    SOURCE, SINK, found.split, found.pools, found.pace, {}, route.inter_rack, route.flows
+                )
 
     def _inter_rack(self, pools: Pools) -> bool:
         return self._count_racks and is_inter_rack(self.problem, pools)
