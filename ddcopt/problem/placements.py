@@ -220,22 +220,17 @@ def fastest_usable(ledger: Ledger, job: int) -> Footprint | None:
     few racks: a faster placement may exist, and None does not prove that there is none.
     """
     problem = ledger.problem
-    if problem.jobs[job].workers == 1:
-        return fastest_worker(ledger, job)
-    return GangSearch(ledger, problem.shape_of[job], _timing(problem, job)).greedy()
+    described = problem.jobs[job]
+    shape = problem.shape_of[job]
+    if described.workers > 1:
+        return GangSearch(ledger, shape, _timing(problem, job)).greedy()
+    duration = partial(problem.duration, job)
+    return fastest_among(ledger, shape, float(described.work), float(described.sensitivity), duration)
 
 
 def _timing(problem: Problem, job: int) -> Timing:
     described = problem.jobs[job]
     return Timing(float(described.work), float(described.sensitivity), partial(problem.duration, job))
-
-
-def fastest_worker(ledger: Ledger, job: int) -> Footprint | None:
-    """`fastest_usable` for one worker of the job."""
-    problem = ledger.problem
-    work = float(problem.jobs[job].work)
-    sensitivity = float(problem.jobs[job].sensitivity)
-    return fastest_among(ledger, problem.shape_of[job], work, sensitivity, partial(problem.duration, job))
 
 
 def fastest_among(

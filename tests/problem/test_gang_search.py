@@ -19,6 +19,7 @@ from ddcopt.problem.ledger import Ledger
 from ddcopt.problem.placements import fastest_usable, placements_of
 from ddcopt.problem.tables import Problem, row_of
 from tests.support.brute_force import allowed_placements
+from tests.support.gangs import gang_instance
 
 SEEDS = range(100)
 
@@ -94,6 +95,14 @@ def test_the_fastest_placement_and_feasibility_are_exact(greedy_tries, monkeypat
     for seed in SEEDS:
         assert_exact(*enumerated(seed))
     assert 20 < sum(not enumerated(seed)[1] for seed in SEEDS) < 80
+
+
+def test_it_is_exact_where_pools_are_cabled_across_racks(monkeypatch):
+    monkeypatch.setattr(gang_search, "_GREEDY_TRIES", 0)
+    for instance in map(gang_instance, range(40)):
+        for job in instance.jobs:
+            alone = instance.replace(jobs=[job.replace(after=())])
+            assert_exact(alone, [row for row, _ in allowed_placements(alone, job)])
 
 
 def test_the_complete_search_is_exact_without_counting(monkeypatch):
