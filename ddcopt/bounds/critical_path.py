@@ -26,7 +26,7 @@ def padded(rows: Sequence[Sequence[int]]) -> list[list[int]]:
 
 @shared_by_methods
 def least_durations(problem: Problem) -> list[int]:
-    """By job, the duration of its fastest allowed placement."""
+    """By job, the duration of its fastest allowed placement. For a gang it may be less."""
     table = problem.derived.get(ClassTable)
     return placements_of(problem).least_durations if table is None else list(map(min, table.durations))
 
@@ -84,9 +84,7 @@ def quick_critical_path(problem: Problem) -> int:
     for job in nlargest(
         _LONGEST_JOBS, range(len(heads)), key=lambda job: heads[job] + problem.jobs[job].work
     ):
-        fastest = placements_of(problem).fastest(job)
-        assert fastest is not None
-        durations[job] = problem.duration(job, fastest.pace)
+        durations[job] = placements_of(problem).least_duration(job)
     return max(_ends_for(problem, durations))
 
 

@@ -49,6 +49,8 @@ def packed_blocks(problem: Problem) -> dict[int, Block]:
     chosen = {}
     budget = _MOST_ITEMS
     for node, copies in sorted(item_copies(problem, blocks).items(), key=lambda pair: len(pair[1])):
+        if not copies:  # only gangs' traffic crosses this link
+            continue
         capacity = blocks[node].capacity(topology)
         fill = np.average((np.array([*copies]) / capacity).max(axis=1), weights=[*copies.values()])
         if fill * _MOST_JOBS_IN_A_BLOCK >= 1 and len(copies) <= budget:

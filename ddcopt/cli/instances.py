@@ -69,7 +69,7 @@ def instances(
     workload=option("NAME", "cxl: ai, big-data, graph or mixed."),
 )
 def generate(
-    family: str = argument("FAMILY", "dredbox, risa, cxl, servers or planted."),
+    family: str = argument("FAMILY", "dredbox, risa, cxl, servers, training or planted."),
     batch: bool = flag("--batch", "Release all jobs at 0, on a data centre so small that they queue."),
     datacenter: str | None = option("PRESET|FILE", "Put the jobs on another data centre."),
     settings: list[str] | None = option("NAME=VALUE", "Any other parameter; may be repeated.", None, "--set"),

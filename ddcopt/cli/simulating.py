@@ -37,7 +37,9 @@ _ENERGY = panel(
 
 @passes_on(
     policy=option(
-        "P", "ff, bf, nulb, nalb, risa, risa-bf, score, align, guided, or FILE.py:FUNCTION.", "risa"
+        "P",
+        "ff, bf, nulb, nalb, risa, risa-bf, score, align, guided, consolidate, or FILE.py:FUNCTION.",
+        "risa",
     ),
     on_block=option("drop|wait", "What becomes of a job that the policy cannot place.", "drop"),
     seed=SEED,

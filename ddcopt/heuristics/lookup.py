@@ -40,7 +40,8 @@ BUILT_IN: dict[str, Callable[..., Any]] = {  # the published policies, which `co
     "risa-bf": RisaBestFit,
     "score": Score,
 }
-POLICIES = BUILT_IN | {"align": Align, "consolidate": consolidate, "guided": Guided}
+_OURS: dict[str, Callable[..., Any]] = {"align": Align, "consolidate": consolidate, "guided": Guided}
+POLICIES = BUILT_IN | _OURS
 _CHOICE = re.compile(r"(?:(?P<place>.+?):)?\s*(?P<name>[^\W\d][\w.-]*)\s*(?P<arguments>\(.*\))?", re.DOTALL)
 _NOT_THE_USERS = (str(Path(__file__).parents[1]) + os.sep, "<frozen", contextlib.__file__, importlib.__file__)
 

@@ -15,9 +15,9 @@ from ddcopt.heuristics.interface import Answer, Blocked, Choice, Option, Placeme
 from ddcopt.heuristics.state import RunState
 from ddcopt.problem.instance import Job
 from ddcopt.problem.ledger import Chosen, Fit
-from ddcopt.problem.placements import Tier, tiers
 from ddcopt.problem.pool_sets import EVERY_POOL, PoolSet, first_of, members
 from ddcopt.problem.tables import Split
+from ddcopt.problem.tiers import Tier, tiers
 from ddcopt.problem.topology import NONE
 
 # An entry of `_PairSearch` is (duration, load factor, cpu pool, memory pool, stage, tier). Before the last

@@ -19,6 +19,7 @@ from ddcopt.problem.tables import Footprint, Problem, Split, shared_by_methods
 from ddcopt.problem.topology import NONE, UNLIMITED
 
 _DIGITS_TO_FLAGS = bytes.maketrans(b"01", b"\0\1")
+_MOST_CACHED_NAMES = 2_000_000  # over all the sets of pools whose names are kept
 
 
 class RunStopped(BaseException):
@@ -167,7 +168,7 @@ class _PoolNames:
         for pool, rack in enumerate(topology.rack):
             if rack != NONE:
                 self.racks.setdefault(topology.nodes[rack].name, []).append(pool)
-        self.of_set = lru_cache(maxsize=4096)(self._of_set)
+        self.of_set = lru_cache(maxsize=_MOST_CACHED_NAMES // (1 + len(self.name)))(self._of_set)
         self.in_rack = cache(self._in_rack)
 
     def _of_set(self, pools: PoolSet) -> tuple[str, ...]:

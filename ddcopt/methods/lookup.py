@@ -4,13 +4,14 @@ A solver is imported only when its method runs.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
 
 from ddcopt.backends.run import Run
 from ddcopt.backends.tuning import PARAMETERS
-from ddcopt.errors import InputError, did_you_mean
+from ddcopt.errors import InputError, MethodRefused, did_you_mean
 from ddcopt.heuristics.lookup import BUILT_IN, POLICIES, PolicyChoice, find_policy
 from ddcopt.objectives import MAKESPAN, Objective
 from ddcopt.problem.tables import DROPPED, Schedule
@@ -80,6 +81,10 @@ _USUALLY_BEST_FIRST = (
     ("score, longest first", "score", QueueRules("longest")),
     *((name, name, QueueRules()) for name in ("risa", "score", "nalb", "risa-bf", "nulb", "bf", "ff")),
 )
+_FOR_GANGS = (
+    ("consolidate, longest first", "consolidate", QueueRules("longest")),
+    ("consolidate", "consolidate", QueueRules()),
+)
 # Where waiting costs, the order and the queue matter more than the policy does.
 _FOR_WAITING = tuple(
     (f"score, {order}, {queue}", "score", QueueRules(order, queue))
@@ -109,7 +114,8 @@ def offer_policy_schedules(run: Run) -> None:
     out_of_time = run.stop_after(run.seconds_for(share))
     cost = run.question.cost
     for_waiting = _FOR_WAITING if cost is not None and cost.depends_on_time else ()
-    for source, policy, rules in (*for_waiting, *_USUALLY_BEST_FIRST):
+    for_gangs = _FOR_GANGS if any(shape.job.workers > 1 for shape in run.problem.shapes) else ()
+    for source, policy, rules in (*for_waiting, *for_gangs, *_USUALLY_BEST_FIRST):
         offer_policy_schedule(run, policy, out_of_time, rules, source)
 
 
@@ -131,8 +137,9 @@ def offer_policy_schedule(
             latest_end = run.value - 1
         return out_of_time() or (latest_end is not None and loop.ledger.now > latest_end)
 
-    if (schedule := _finish(loop, cannot_gain)) is not None:
-        run.offer_schedule(schedule, source=source or policy)
+    with suppress(MethodRefused):  # a policy may be left with a gang that an optimiser can place
+        if (schedule := _finish(loop, cannot_gain)) is not None:
+            run.offer_schedule(schedule, source=source or policy)
 
 
 def _finish(loop: EventLoop, should_stop: Callable[[], bool]) -> Schedule | None:

@@ -25,7 +25,7 @@ from ddcopt.methods.lookup import offer_policy_schedule, offer_policy_schedules
 from ddcopt.objectives.objective import NEVER, JobCost
 from ddcopt.objectives.question import LEAST_MAKESPAN, Transformation
 from ddcopt.problem.ledger import Ledger
-from ddcopt.problem.placements import fastest_usable
+from ddcopt.problem.placements import fastest_usable, placements_of
 from ddcopt.problem.tables import DROPPED, Booking, Footprint, Problem, Shape
 
 _UNHURRIED_SECONDS = 0.3  # even the shortest time limit allows this much for the first schedule
@@ -199,6 +199,8 @@ class ListScheduler:
                 if hurried and shape.job.workers == 1
                 else fastest_usable(self._ledger, job)
             )
+            if footprint is None and not self._ends:  # a gang that no greedy attempt places
+                footprint = placements_of(self._problem).fastest(job)
             if footprint is None:
                 self._refused.add(shape)
                 position += 1

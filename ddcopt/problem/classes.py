@@ -104,7 +104,7 @@ class ClassTable:
         has_traffic = any(shape.job.workers > 1 and shape.job.traffic for shape in problem.shapes)
         return [
             (most[first] > capacity[first] and first in ahead_of_pool)
-            or (has_traffic and first in topology.bandwidth)
+            or (has_traffic and first in problem.topology.bandwidth)
             for first in resource_class
         ]
 

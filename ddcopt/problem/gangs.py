@@ -97,10 +97,11 @@ def sample_gang(ledger: Ledger, shape: Shape, rng: Random) -> Footprint | None:
     hosts.sort(key=lambda host: (rack_order[topology.rack[host]], rng.random()))
     splits = rng.sample(shape.splits, len(shape.splits))
     most_on_a_host = rng.randint(1, workers) if shape.job.share_hosts else 1
+    prefers_near_pools = rng.random() < 0.8  # far pools can be faster, or have the room
     in_rack = Counter[int]()
 
     def nearest_first(pool: int) -> tuple[int, float]:
-        return len(topology.links(host, pool)), rng.random()
+        return prefers_near_pools * len(topology.links(host, pool)), rng.random()
 
     with attempt(ledger, shape) as placed:
         for host in hosts:

@@ -118,7 +118,7 @@ class Layout:
         """A gang has too many classes to list, so these are drawn."""
         rng = Random(shape.number)
         empty = Ledger(self.rounded)
-        found = {}
+        found: dict[object, Footprint] = {}
         for _ in range(max(_FEWEST_GANG_DRAWS, min(_MOST_GANG_DRAWS, _WORKER_DRAWS // shape.job.workers))):
             self._watch_clock()
             if (drawn := sample_gang(empty, shape, rng)) is not None:
@@ -184,7 +184,7 @@ class Layout:
     def _group_number(self) -> dict[int, int]:
         """By node, the number of its group of twins among its parent's children."""
         orbit = self.topology.orbit
-        numbers = {}
+        numbers: dict[int, int] = {}
         for below in self.topology.children.values():
             groups = {first: number for number, first in enumerate(sorted({orbit[node] for node in below}))}
             numbers |= {node: groups[orbit[node]] for node in below}

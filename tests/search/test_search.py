@@ -14,6 +14,7 @@ from ddcopt.search.layout import Layout, PlannedSchedule
 from ddcopt.search.makespan_search import MakespanSearch
 from tests.support.brute_force import solved_random_instance
 from tests.support.cases import CASES, EXPECTED, on_one_pool
+from tests.support.gangs import feasible_gang_cases
 from tests.support.perturbed import perturbed
 from tests.support.random_instances import random_instance
 from tests.support.runs import feasible_cases, new_run
@@ -117,3 +118,18 @@ def test_schedules_from_rounded_classes_hold_on_the_true_pools(rounding):
             run = searched(instance.replace(jobs=jobs), 1000, rounding=rounding)
             searches += isinstance(run.schedule, PlannedSchedule)
     assert searches >= 6
+
+
+def test_it_reaches_the_optimum_of_nearly_every_small_instance_with_gangs():
+    missed = [i.name for i, optimum in feasible_gang_cases(range(60)) if searched(i, 2000).value != optimum]
+    assert len(missed) <= 2, missed
+
+
+@pytest.mark.parametrize("objective", ["flow", "tardiness"])
+def test_the_search_on_a_sum_nearly_always_reaches_the_optimum_with_gangs(objective):
+    excess = [
+        ddcopt.solve(i, "search", objective=objective, iterations=2000, workers=1).value - optimum
+        for i, optimum in feasible_gang_cases(range(20), objective)
+    ]
+    assert min(excess) == 0
+    assert sum(map(bool, excess)) <= 2

@@ -134,3 +134,10 @@ def _most_placements(datacenter, job):
     if "memory" in job["demand"]:
         of_a_worker *= sum(kinds.count("memory") if share else 1 for share in datacenter["remote_shares"])
     return comb(of_a_worker + job["workers"] - 1, job["workers"])
+
+
+def feasible_gang_cases(seeds, objective="makespan"):
+    """The instances of these seeds that have a schedule, each with its optimum."""
+    for instance in map(gang_instance, seeds):
+        if (values := gang_optimum(instance, (objective,))) is not None:
+            yield instance, values[0]
