@@ -26,6 +26,7 @@ nav:
       - docs/methods.md
       - docs/objectives.md
       - docs/waiting.md
+      - docs/gangs.md
       - docs/solvers.md
       - docs/extending.md
       - docs/policies.md

@@ -2,7 +2,7 @@
 
     python benchmarks/gang_proofs.py [--time-limit SECONDS]
 
-It rewrites its table in docs/performance.md.
+It rewrites its table in docs/gangs.md.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from ddcopt.problem.fields import thousandths
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Footprint, Problem, makespan_of, rows_of
 
-SEEDS = range(1, 7)
+SEEDS = range(21, 25)
 
 
 def instance_with_gangs(seed: int) -> Instance:
@@ -150,7 +150,8 @@ def main() -> None:
             raise RuntimeError(f"the two models contradict each other on {file}")
         rows.append([seed, *_cells(ours), *_cells(plain)])
     header = ["Seed", "`auto`", "s", "Single workers", "s"]
-    publish("gang-proofs", header, rows, f"Makespans, with a limit of {time_limit:g} s for each solve.")
+    remark = f"Makespans, with a limit of {time_limit:g} s for each solve."
+    publish("proofs", header, rows, remark, "docs/gangs.md")
 
 
 if __name__ == "__main__":

@@ -14,8 +14,10 @@ from typing import Any
 
 from field_instances import racks_of
 from measuring import WORKERS, publish
+from sizing import pod_arrivals
 
 import ddcopt
+from ddcopt.comparing.gaps import gap_text
 from ddcopt.heuristics.lookup import BUILT_IN, POLICIES
 from ddcopt.search.readiness import wait_for_kernels
 
@@ -53,9 +55,7 @@ def batch(data: Path) -> None:
         for result in sorted(results, key=lambda result: result.makespan)
     ]
     gangs = sum(job.workers > 1 for job in instance.jobs)
-    remark = (
-        f"{gangs} jobs are gangs. The bound is {best.lower_bound:,}, from the {best.bound_source}."
-    )
+    remark = f"{gangs} jobs are gangs. The bound is {best.lower_bound:,}, from the {best.bound_source}."
     publish("batch", ["Method", "Makespan", "Above the bound"], rows, remark, PAGE)
 
 
@@ -101,7 +101,34 @@ def policies(_: Path) -> None:
     publish("policies", ["Policy", *columns], rows, page=PAGE)
 
 
-TABLES = {table.__name__: table for table in (log, batch, wide, policies)}
+def pooling(data: Path) -> None:
+    """Alibaba's pods as they arrived, on a ring of 12 equal hosts with 6 devices that reach 4 hosts each."""
+    instance = pod_arrivals(data)
+    site = instance.datacenter
+    hosts = [pool.name for pool in site.pools if pool.kind == "cpu"]
+    (shared,) = (pool for pool in site.pools if pool.kind == "memory")
+    devices = [
+        shared.replace(name=f"device{first}", within=(2 * hosts)[first : first + 4])
+        for first in range(0, len(hosts), 2)
+    ]
+    wired = site.replace(pools=[pool for pool in site.pools if pool is not shared] + devices)
+    asked = {"pooling": [0.25, 0.5], "no_wait": True, "equal_hosts": True, "methods": "auto", "step": 96}
+    table = ddcopt.size(instance.replace(datacenter=wired), time_limit=120, workers=WORKERS, **asked)
+    rows = [
+        [
+            f"{row.pooled:.0%}",
+            f"{row.total_bound:,.0f} to {row.total:,.0f}",
+            gap_text(row.pooling_saving_min, row.pooling_saving_max),
+            gap_text(row.unwired_pooling_saving_min, row.unwired_pooling_saving_max),
+        ]
+        for row in table.itertuples()
+    ]
+    header = ["In the devices", "Total GB, wired", "Saving, wired", "Saving, open to all hosts"]
+    publish("pooling", header, rows, page=PAGE)
+    print(*table.attrs["notes"], sep="\n")
+
+
+TABLES = {table.__name__: table for table in (log, batch, wide, policies, pooling)}
 
 if __name__ == "__main__":
     if len(sys.argv) < 2:

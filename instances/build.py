@@ -39,6 +39,8 @@ TYPE2 = tuple(
 )
 TYPE3 = tuple({"racks": racks, "boxes": boxes, "bricks": 3, "units": 8} for racks, boxes in ((3, 1), (2, 2)))
 CXL = ({"racks": 1, "hosts": 3}, {"racks": 2, "hosts": 2})
+RING = tuple({"racks": 1, "hosts": hosts, "device_hosts": 2, "host_devices": 2} for hosts in (3, 4))
+TRAINING = ({"racks": 2, "servers": 2}, {"racks": 2, "servers": 3})
 SERVERS = ({"racks": 1, "servers": 3}, {"racks": 1, "servers": 4})
 
 
@@ -69,6 +71,8 @@ VARIANTS = [
         CXL,
         (20, 50, 100),
     ),
+    Variant("cxl", "sparse", {"accelerators": 12, "device_hosts": 4, "pooled_memory": 1024}, RING, (100,)),
+    Variant("training", "gangs", {"max_workers": 4, "mean_gap": 0}, TRAINING, (20, 100)),
     Variant("servers", "plain", VMS, SERVERS, (20, 30, 100)),
     Variant("servers", "skewed", VMS | {"request": "d-bc"}, SERVERS, (20, 50, 200, 500)),
     Variant("planted", "cut", {}, (), (20, 30, 60, 100, 200, 1000)),
@@ -95,7 +99,8 @@ def simple_bounds(problem: Problem) -> Iterator[Fraction]:
     durations = placements_of(problem).least_durations
     longest_first = sorted(zip(durations, problem.jobs, strict=True), key=lambda pair: -pair[0])
     for kind, total in totals_of(problem.instance.datacenter).items():
-        if wanted := [(ticks, job.demand[kind]) for ticks, job in longest_first if kind in job.demand]:
+        asking = [(ticks, job) for ticks, job in longest_first if kind in job.demand]
+        if wanted := [(ticks, job.workers * job.demand[kind]) for ticks, job in asking]:
             yield Fraction(sum(ticks * amount for ticks, amount in wanted)) / Fraction(total)
             fitting = sum(level <= total for level in accumulate(amount for _, amount in wanted))
             if fitting < len(wanted):

@@ -114,7 +114,7 @@ def offer_policy_schedules(run: Run) -> None:
     out_of_time = run.stop_after(run.seconds_for(share))
     cost = run.question.cost
     for_waiting = _FOR_WAITING if cost is not None and cost.depends_on_time else ()
-    for_gangs = _FOR_GANGS if any(shape.job.workers > 1 for shape in run.problem.shapes) else ()
+    for_gangs = _FOR_GANGS if run.problem.has_gangs else ()
     for source, policy, rules in (*for_waiting, *for_gangs, *_USUALLY_BEST_FIRST):
         offer_policy_schedule(run, policy, out_of_time, rules, source)
 

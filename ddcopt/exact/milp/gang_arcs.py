@@ -9,7 +9,6 @@ from collections.abc import Collection, Hashable, Iterator
 from fractions import Fraction
 from itertools import islice, product
 from math import ceil, gcd
-from operator import le
 from typing import NamedTuple
 
 from ddcopt.errors import MethodRefused
@@ -107,7 +106,7 @@ class GangArcs:
         for rack, candidates in by_rack.items():
             figures = zip(*(own for own, _ in candidates), strict=True)
             for mode in map(Mode._make, product(*(sorted(set(values)) for values in figures))):
-                within = [(own, worker) for own, worker in candidates if all(map(le, own, mode))]
+                within = [(own, worker) for own, worker in candidates if _is_within(own, mode)]
                 is_reached = tuple(map(max, zip(*(own for own, _ in within), strict=True))) == mode
                 racks = {rack_of[worker.pools[0]] for _, worker in within}
                 has_room = self._room([worker for _, worker in within]) >= self._described.workers
@@ -156,7 +155,7 @@ class GangArcs:
             if len(reaching) < len(own_mode):
                 self.rows.append([(1, taken), *_times(-1, reaching)])
         if mode.rack == NONE:
-            in_rack = defaultdict(list)
+            in_rack: dict[int, list[int]] = defaultdict(list)
             for host, seats in on_host.items():
                 in_rack[problem.topology.rack[host]] += seats
             self.rows += [[*_times(1, seats), (1 - size, taken)] for seats in in_rack.values()]
@@ -231,3 +230,7 @@ class GangArcs:
 
 def _times(factor: int, positions: list[int]) -> Terms:
     return [(factor, position) for position in positions]
+
+
+def _is_within(own: Mode, mode: Mode) -> bool:
+    return all(figure <= most for figure, most in zip(own, mode, strict=True))
