@@ -2,7 +2,7 @@
 
     python benchmarks/ablation.py DATA_FOLDER [PART ...]
 
-The instances played no part in the tuning. With no PART, it rewrites its table in docs/performance.md.
+The instances played no part in the tuning.
 """
 
 import sys

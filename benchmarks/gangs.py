@@ -113,7 +113,7 @@ def pooling(data: Path) -> None:
     ]
     wired = site.replace(pools=[pool for pool in site.pools if pool is not shared] + devices)
     asked = {"pooling": [0.25, 0.5], "no_wait": True, "equal_hosts": True, "methods": "auto", "step": 96}
-    table = ddcopt.size(instance.replace(datacenter=wired), time_limit=120, workers=WORKERS, **asked)
+    table = ddcopt.size(instance.replace(datacenter=wired), time_limit=60, workers=WORKERS, **asked)
     rows = [
         [
             f"{row.pooled:.0%}",

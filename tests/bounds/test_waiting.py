@@ -115,11 +115,16 @@ def test_any_prices_give_the_payments_and_the_worth_of_their_definition(objectiv
             assert least == min(unrounded)
 
 
+def all_zero(prices):
+    size = len(zlib.decompress(base64.b64decode(prices)))
+    return base64.b64encode(zlib.compress(bytes(size))).decode()
+
+
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
         (lambda presence: {"shift": 60}, "too large"),
-        (lambda presence: {"shift": presence["shift"] + 1}, "but proves only"),
+        (lambda presence: {"prices": all_zero(presence["prices"])}, "but proves only"),
         (lambda presence: {"windows": presence["windows"][1:]}, "needs a window"),
         (lambda presence: {"windows": [[0, 10**6]] * 5}, "needs a window"),
         (lambda presence: {"knapsacks": presence["knapsacks"] * 2}, "same nodes"),

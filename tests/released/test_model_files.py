@@ -27,7 +27,8 @@ def test_a_solution_comes_back_as_it_did_in_that_release(model, value, schedule)
     ("name", "old", "new", "message"),
     [
         ("flow.lp", 'numbering: "', 'numbering: "0', "export the model again"),
-        ("flow.lp", "horizon: 40", "horizon: 1", "damaged"),
+        ("flow.lp", "horizon: 40", "horizon: 1", "export the model again"),
+        ("flow.lp", "horizon: 40", "horizon: soon", "damaged"),
         ("flow.sol", "x(0_0)", "x(3_0)", "the model has no variable"),
         ("flow.sol", "x(0_0) 1", "x(0_0) 0", "job a exactly one"),
     ],
