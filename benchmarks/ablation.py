@@ -125,5 +125,4 @@ if __name__ == "__main__":
             with patch(function, nothing):
                 rows.append((part, group, whole, figure(group)))
             print(*rows[-1], sep=" | ", file=sys.stderr)
-    if not sys.argv[2:]:
-        publish("ablation", ["Part", "Instances", "`auto`", "Without it"], rows)
+    publish("ablation", ["Part", "Instances", "`auto`", "Without it"], rows)

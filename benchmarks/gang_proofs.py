@@ -139,7 +139,7 @@ def _cells(run: Measured) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--time-limit", type=float, default=60, help="seconds for each solve")
+    parser.add_argument("--time-limit", type=float, default=20, help="seconds for each solve")
     time_limit = parser.parse_args().time_limit
     rows = []
     for seed in SEEDS:

@@ -136,7 +136,7 @@ def all_zero(prices):
     ],
 )
 def test_a_changed_certificate_is_refused(change, complaint):
-    runs = (priced(wide_jobs(seed), "flow")[2] for seed in range(8))
+    runs = (priced(wide_jobs(seed), "flow")[2] for seed in range(5, 13))
     run = next(run for run in runs if run.certificate["kind"] == "presence prices")
     presence = run.certificate["presence"]
     changed = run.certificate | {"presence": presence | change(presence)}

@@ -26,10 +26,12 @@ def test_each_worker_has_a_bar_on_its_host_and_a_line_ties_them():
     assert peaks == [0.5] * 4 + [1] * 3
 
 
-def test_the_terminal_the_notebook_and_a_record_have_every_worker(cli):
+def test_the_terminal_the_notebook_and_a_record_have_every_worker(cli, tmp_path):
     instance = training()
-    instance.write("training.json")
-    assert "j0 (3 of 3) h10" in " ".join(cli("solve", "training.json", "--method", "ff").out.split())
+    instance.write(tmp_path / "training.json")
+    assert "j0 (3 of 3) h10" in " ".join(
+        cli("solve", tmp_path / "training.json", "--method", "ff").out.split()
+    )
     result = ddcopt.solve(instance, "ff")
     assert "h00; h01; h10" in result._repr_html_()
     assert "<th>workers</th>" in instance._repr_html_()

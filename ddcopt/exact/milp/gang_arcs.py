@@ -9,7 +9,7 @@ from collections.abc import Collection, Hashable, Iterator
 from fractions import Fraction
 from itertools import islice, product
 from math import ceil, gcd
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ddcopt.errors import MethodRefused
 from ddcopt.exact.milp.placement_graphs import PART, SINK, SOURCE, Arc
@@ -232,5 +232,5 @@ def _times(factor: int, positions: list[int]) -> Terms:
     return [(factor, position) for position in positions]
 
 
-def _is_within(own: Mode, mode: Mode) -> bool:
+def _is_within(own: tuple[Any, ...], mode: tuple[Any, ...]) -> bool:
     return all(figure <= most for figure, most in zip(own, mode, strict=True))
