@@ -11,6 +11,7 @@ from ddcopt.backends.run import Run
 from ddcopt.objectives.objective import JobCost
 from ddcopt.objectives.question import Question
 from ddcopt.problem.classes import ClassTable
+from ddcopt.problem.lookalikes import fastest_durations
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Problem, Schedule, makespan_of, shared_by_methods
 
@@ -28,7 +29,7 @@ def padded(rows: Sequence[Sequence[int]]) -> list[list[int]]:
 def least_durations(problem: Problem) -> list[int]:
     """By job, the duration of its fastest allowed placement. For a gang it may be less."""
     table = problem.derived.get(ClassTable)
-    return placements_of(problem).least_durations if table is None else list(map(min, table.durations))
+    return fastest_durations(problem) if table is None else list(map(min, table.durations))
 
 
 def heads_for(problem: Problem, durations: Sequence[int]) -> list[int]:
@@ -70,6 +71,7 @@ def _ends_for(problem: Problem, durations: Sequence[int]) -> list[int]:
     return [head + duration for head, duration in zip(heads_for(problem, durations), durations, strict=True)]
 
 
+@shared_by_methods
 def _durations_at_top_speed(problem: Problem) -> list[int]:
     top_speed = max([Decimal(1), *(pool.speed for pool in problem.topology.pools)])
     return [int(job.work / top_speed) for job in problem.jobs]
@@ -79,7 +81,7 @@ def quick_critical_path(problem: Problem) -> int:
     """At most `critical_path`. Of very many jobs, it finds the fastest placements of a few only."""
     if len(problem.jobs) <= MOST_JOBS_TO_TIME:
         return critical_path(problem)
-    durations = _durations_at_top_speed(problem)
+    durations = list(_durations_at_top_speed(problem))
     heads = heads_for(problem, durations)
     for job in nlargest(
         _LONGEST_JOBS, range(len(heads)), key=lambda job: heads[job] + problem.jobs[job].work

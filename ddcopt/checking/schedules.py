@@ -6,10 +6,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import asdict
-from decimal import MAX_PREC, Decimal, localcontext
+from decimal import MAX_PREC, Context, Decimal
 from fractions import Fraction
 from functools import cache, lru_cache
-from itertools import groupby, islice
+from itertools import accumulate, groupby, islice
 from math import ceil, log2
 
 from ddcopt.errors import InputError
@@ -21,6 +21,9 @@ from ddcopt.problem.result import CUSTOM, Result, ScheduledJob, Worker
 Resource = tuple[str, str]  # what is held ("pool", "local memory of", "uplink of") and the node's name
 Placed = Worker | ScheduledJob  # one worker: a plain job's row is its own only worker
 _MOST_NAMED = 8
+_PATHS_KEPT = 2**14
+_EXACT = Context(prec=MAX_PREC)
+_NO_LATENCY = Fraction(0)
 # Those that drop no job.
 _OBJECTIVES = ("makespan", "flow", "late", "tardiness", "slowdown", "inter-rack", "latency", "energy")
 
@@ -83,7 +86,7 @@ def check_schedule(
                 faults.append(f"starts at {row.start}, before {other} ends at {ends[other]}")
         found += [f"job {job.name} {fault}" for fault in faults]
     for resource, held in holders.items():
-        if sum(amount for _, _, amount, _ in held) > site.capacity[resource]:
+        if _peak(held) > site.capacity[resource]:
             found += _overloads(resource, site.capacity[resource], held)
     return found
 
@@ -128,6 +131,8 @@ class Site:
                 if above in stated:
                     break
                 self.round_trip[above] = max(self.round_trip[above], latency)
+        self._uplinks_between = lru_cache(_PATHS_KEPT)(self._find_uplinks)
+        self._memory_path = lru_cache(_PATHS_KEPT)(self._find_memory_path)
 
     def shares_of(self, job: Job) -> tuple[Decimal, ...]:
         """The remote shares that are open to the job."""
@@ -154,7 +159,7 @@ class Site:
         if row.remote_share not in shares:
             yield f"has the remote share {row.remote_share}, not one of {', '.join(map(str, shares))}"
         needed = {kind for kind in job.demand if kind != "memory" or row.remote_share}
-        if set(row.pools) != needed:
+        if row.pools.keys() != needed:
             yield f"has pools for {sorted(row.pools)}, but needs them for {sorted(needed)}"
         roots = set()
         for kind, name in row.pools.items():
@@ -186,8 +191,7 @@ class Site:
             latency = self.latency(job, row)
             return latency, self._duration(job, job.work, row, latency)
         racks = {self.rack(worker.pools["cpu"]) for worker in row.workers}
-        with localcontext(prec=MAX_PREC):
-            work = job.work * (1 + job.cross_rack_slowdown) if len(racks) > 1 else job.work
+        work = _EXACT.fma(job.work, job.cross_rack_slowdown, job.work) if len(racks) > 1 else job.work
         latencies = [self.latency(job, worker) for worker in row.workers]
         pairs = zip(row.workers, latencies, strict=True)
         return max(latencies), max(self._duration(job, work, *pair) for pair in pairs)
@@ -200,22 +204,10 @@ class Site:
     def latency(self, job: Job, row: Placed) -> Fraction:
         """The mean of the local and the remote latency over all accesses, times the path's congestion."""
         if "memory" not in job.demand:
-            return Fraction(0)
-        host = self.pools[row.pools["cpu"]]
-        if not row.remote_share:
-            return Fraction(*host.local_latency.as_integer_ratio())
-        memory = self.pools[row.pools["memory"]]
-        path = self._uplinks_between(host.name, memory.name)
-        turn = next(name for name in self.lineage[host.name] if name in self.lineage[memory.name])
-        congestion = max([self.congestion[name] for name in path if name in self.congestion], default=1)
-        alpha = _remote_accesses(row.remote_share, job.hot_share, job.hot_access)
-        remote, accesses = alpha.as_integer_ratio()
-        with localcontext(prec=MAX_PREC):
-            total = (
-                host.local_latency * (accesses - remote) + (self.round_trip[turn] + memory.latency) * remote
-            )
-        numerator, denominator = total.as_integer_ratio()
-        return Fraction(numerator * congestion.numerator, denominator * accesses * congestion.denominator)
+            return _NO_LATENCY
+        pools = row.pools
+        path = self._memory_path(pools["cpu"], pools["memory"] if row.remote_share else None)
+        return _mean_latency(*path, row.remote_share, job.hot_share, job.hot_access)
 
     def holdings(self, job: Job, row: ScheduledJob) -> dict[Resource, int]:
         """The amount that the job holds of each limited resource, over all its workers."""
@@ -254,17 +246,25 @@ class Site:
         """The ticks that one worker's work / speed + sensitivity * latency comes to, rounded up."""
         speed = self.pools[row.pools["cpu"]].speed if "cpu" in row.pools else 1
         numerator, denominator = latency.as_integer_ratio()
-        with localcontext(prec=MAX_PREC):
-            ticks, rest = divmod(
-                work * denominator + job.sensitivity * numerator * speed, denominator * speed
-            )
+        stall = _EXACT.multiply(job.sensitivity, _EXACT.multiply(numerator, speed))
+        ticks, rest = _EXACT.divmod(_EXACT.fma(work, denominator, stall), _EXACT.multiply(denominator, speed))
         return int(ticks) + (rest > 0)
+
+    def _find_memory_path(self, host: str, memory: str | None) -> tuple[Decimal, Decimal, Fraction | int]:
+        """The local latency, the remote latency, and the factor by which congestion multiplies both."""
+        local = self.pools[host].local_latency
+        if memory is None:
+            return local, Decimal(0), 1
+        turn = next(name for name in self.lineage[host] if name in self.lineage[memory])
+        congested = self._uplinks_between(host, memory) & self.congestion.keys()
+        remote = _EXACT.add(self.round_trip[turn], self.pools[memory].latency)
+        return local, remote, max(map(self.congestion.__getitem__, congested), default=1)
 
     def _lineage(self, name: str) -> list[str]:
         parent = self.nodes[name].parent
         return [name] if parent is None else [name, *self._lineage(parent)]
 
-    def _uplinks_between(self, one: str, other: str) -> set[str]:
+    def _find_uplinks(self, one: str, other: str) -> set[str]:
         if self.pools[other].parent is None:
             return set()
         return set(self.lineage[one]).symmetric_difference(self.lineage[other])
@@ -401,6 +401,15 @@ def _admission_faults(instance: Instance, result: Result, dropped: int) -> Itera
         yield f"{dropped} jobs are dropped, but {len(result.dropped)} are named"
 
 
+def _peak(held: list[tuple[int, int, int, str]]) -> int:
+    """The highest load at any time."""
+    changes: dict[int, int] = defaultdict(int)
+    for start, end, amount, _ in held:
+        changes[start] += amount
+        changes[end] -= amount
+    return max(accumulate(map(changes.__getitem__, sorted(changes))))
+
+
 def _overloads(resource: Resource, capacity: int, held: list[tuple[int, int, int, str]]) -> Iterator[str]:
     """A message for each time at which a job starts and the resource is then above its capacity."""
     events = [(start, amount, job) for start, _, amount, job in held]
@@ -430,6 +439,14 @@ def _part(amount: Decimal, fraction: Fraction | Decimal | int = 1) -> int:
     numerator, denominator = amount.as_integer_ratio()
     part, whole = fraction.as_integer_ratio()
     return -(-1000 * numerator * part // (denominator * whole))
+
+
+@lru_cache(maxsize=4096)
+def _mean_latency(
+    local: Decimal, remote: Decimal, congestion: Fraction | int, share: Decimal, *hot_pages: Decimal | None
+) -> Fraction:
+    alpha = _remote_accesses(share, *hot_pages)
+    return (Fraction(local) * (1 - alpha) + Fraction(remote) * alpha) * congestion
 
 
 @lru_cache(maxsize=4096)

@@ -17,6 +17,7 @@ from ddcopt.files import PathLike
 from ddcopt.problem.limits import MAX_LINE_LENGTH, MAX_TRACE_BYTES
 
 _GZIP_START = b"\x1f\x8b"
+_RARELY = (1_000_000, 100)  # new objects between two collections, and those between two deeper ones
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # a short file fits dozens of others by chance
 
 
@@ -41,11 +42,12 @@ def input_errors(source: object) -> Iterator[None]:
 def rare_garbage_collection() -> Iterator[None]:
     """Run Python's cycle collector rarely, since it would search the growing list of jobs again and again."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, 100)
+    gc.set_threshold(*_RARELY)
     try:
         yield
     finally:
-        gc.set_threshold(*thresholds)
+        if thresholds[:2] != _RARELY:  # else an outer block, or one in another thread, restores them
+            gc.set_threshold(*thresholds)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from ddcopt.methods.lookup import Method
 from ddcopt.objectives import MAKESPAN
 from ddcopt.objectives.blocking import BLOCKING
 from ddcopt.objectives.makespan import first_release
+from ddcopt.problem.lookalikes import fastest_durations
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.result import Result, ScheduledJob, Status
 from ddcopt.problem.tables import DROPPED, Problem, makespan_of, rows_of
@@ -85,7 +86,7 @@ def waits_of(problem: Problem, rows: Sequence[ScheduledJob], objective: str) -> 
         return None
     by_name = {row.job: row for row in rows}
     jobs = problem.jobs
-    shortest = list(zip(jobs, placements_of(problem).least_durations, strict=True))
+    shortest = list(zip(jobs, fastest_durations(problem), strict=True))
     waits = sorted(by_name[job.name].start - job.release for job in jobs)
     flow = sum(job.weight * (by_name[job.name].end - job.release) for job in jobs)
     undelayed_flow = sum(job.weight * duration for job, duration in shortest)

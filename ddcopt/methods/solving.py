@@ -15,6 +15,7 @@ from ddcopt.datacenters import DatacenterSource, load_on
 from ddcopt.errors import InputError, UnsoundResult
 from ddcopt.files import PathLike, require_writable, write_or_rescue
 from ddcopt.formats.json_document import ResultWriter
+from ddcopt.formats.reading import rare_garbage_collection
 from ddcopt.heuristics.orders import OrderChoice
 from ddcopt.methods.audit import offer_certified_bound, starting_schedule
 from ddcopt.methods.checkpoints import checkpoints
@@ -135,7 +136,8 @@ def solve(
         require_writable(out)
     options = with_solver_options(options, chosen, solver_options or {}, log)
     question = Question(minimised, None if isinstance(deadline, Fraction) else deadline, then=second)
-    run = Run(Problem(instance), options, question, progress, started)
+    with rare_garbage_collection():
+        run = Run(Problem(instance), options, question, progress, started)
     objectives = [minimised] if second is None else [minimised, second]
     checks = 1 + sum(each.cost is not None for each in objectives)
     run.deadline -= min(time_limit / 4, checks * _CHECKING_SECONDS_PER_JOB * len(instance.jobs))
@@ -198,7 +200,8 @@ def _run_method(run: Run, method: Method, stop: StopRequest) -> None:
 
     with suppress(_Abandoned), stop_signals(on_stop):
         if method.is_policy:
-            method.run(run)
+            with rare_garbage_collection():
+                method.run(run)
         else:
             optimise(run, method)
 
@@ -207,6 +210,7 @@ class _Abandoned(KeyboardInterrupt):
     pass
 
 
+@rare_garbage_collection()
 def _checked_result(run: Run, method: Method, infeasibility: str | None) -> Result:
     instance = run.problem.instance
     result = result_of(run, method, infeasibility)

@@ -6,6 +6,7 @@ The first schedule comes from list scheduling, which is cheap at any size and ne
 import time
 from bisect import insort
 from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
 from heapq import heapify, heappop, heappush
 
 import numpy as np
@@ -21,9 +22,11 @@ from ddcopt.bounds.critical_path import (
 )
 from ddcopt.bounds.fluid import capacity_by_kind, fluid_bound
 from ddcopt.bounds.sequence import BoundSequence
+from ddcopt.formats.reading import rare_garbage_collection
 from ddcopt.methods.lookup import offer_policy_schedule, offer_policy_schedules
 from ddcopt.objectives.objective import NEVER, JobCost
 from ddcopt.objectives.question import LEAST_MAKESPAN, Transformation
+from ddcopt.problem.fields import thousandths
 from ddcopt.problem.ledger import Ledger
 from ddcopt.problem.placements import fastest_usable, placements_of
 from ddcopt.problem.tables import DROPPED, Booking, Footprint, Problem, Shape
@@ -36,6 +39,7 @@ _HURRIED = (100, 2)
 _HEAD_START = 0.15  # of the time, before progress is compared with the clock
 
 
+@rare_garbage_collection()
 def start_at_once(run: Run) -> Run:
     """Offer a first schedule and a first bound, however short the time limit. Gives the run to go on with."""
     problem = run.problem
@@ -142,6 +146,9 @@ class ListScheduler:
         self._rank = np.argsort(order).tolist()
         self._ledger = Ledger(problem)
         self._hosts = np.array(problem.topology.pools_of_kind.get("cpu", ()), int)
+        self._local_memories = self._hosts + problem.topology.local_memory(0)
+        self._memory_pools = np.array(problem.topology.pools_of_kind.get("memory", ()), int)
+        self._shares = {share: share.as_integer_ratio() for share in problem.shares}
         self._cores = [int(problem.jobs[job].demand.get("cpu", 0) * 1000) for job in order]
         self._fewest_cores = min(self._cores, default=0)
         self._unmet = [len(earlier) for earlier in problem.predecessors]
@@ -216,11 +223,27 @@ class ListScheduler:
         return int(self._ledger.free_array[self._hosts].max(initial=0))
 
     def _first_usable(self, shape: Shape) -> Footprint | None:
-        for share in shape.shares:
+        for share in self._shares_with_room(shape):
             fit = self._ledger.fit(shape.split(share))
             for chosen in fit.usable({}):
                 return fit.footprint(chosen)
         return None
+
+    def _shares_with_room(self, shape: Shape) -> Sequence[Decimal]:
+        """The shares, less those whose local part fits no host with the cores or whose rest fits no pool."""
+        demand = shape.job.demand
+        if "memory" not in demand:
+            return shape.shares
+        free = self._ledger.free_array
+        has_cores = free[self._hosts] >= thousandths(demand["cpu"])
+        most_local = int((free[self._local_memories] * has_cores).max())
+        most_pooled = int(free[self._memory_pools].max(initial=0))
+        memory = thousandths(demand["memory"])
+        return [
+            share
+            for share, (part, whole) in self._shares.items()
+            if memory - most_local <= -(-memory * part // whole) <= most_pooled
+        ]
 
     def _start(self, job: int, now: int, footprint: Footprint) -> None:
         booking = self._bookings[job] = self._problem.book(job, now, footprint)

@@ -1,13 +1,12 @@
 """`describe`: an instance's hardware, its load, its likely bottleneck and its least flexible jobs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass
-from functools import cache, reduce
-from itertools import islice
+from functools import cache
+from itertools import chain, islice
 from math import prod
-from operator import and_
-from random import Random
+from operator import itemgetter, mul
 
 import pandas as pd
 
@@ -15,6 +14,7 @@ from ddcopt.bounds.critical_path import critical_path, earliest_starts
 from ddcopt.catalog import Source
 from ddcopt.comparing.gaps import span_text
 from ddcopt.datacenters import DatacenterSource, load_on
+from ddcopt.formats.reading import rare_garbage_collection
 from ddcopt.objectives.makespan import first_release
 from ddcopt.planning.capacity_lp import uses_with_traffic
 from ddcopt.planning.dimensions import UNITS, amount_text
@@ -29,12 +29,14 @@ from ddcopt.planning.scarcity import (
 from ddcopt.planning.wiring import hosts_of_wired_pools
 from ddcopt.problem.datacenter import Node, Pool, Switch
 from ddcopt.problem.infeasibility import unplaceable_jobs
-from ddcopt.problem.instance import Instance
+from ddcopt.problem.instance import Instance, Job
+from ddcopt.problem.lookalikes import lookalikes
 from ddcopt.problem.placements import Pools, placements_of
-from ddcopt.problem.tables import Footprint, Pace, Problem, Shape
+from ddcopt.problem.tables import Footprint, Problem, Shape, split_at
 from ddcopt.problem.timeline import Timeline
 from ddcopt.problem.topology import NONE, UNLIMITED, Topology, in_kind_order
 
+_Classes = dict[Shape, list[Footprint]]  # by the first of some lookalikes
 _MOST_CLASSES = 60_000  # of placements that are listed, over all shapes
 _LP_SECONDS = 10.0  # the area LP of most instances takes far less than one
 _MOST_PAIRS_TO_TIME = 200_000  # of a host and a memory pool that differ from the others, over all shapes
@@ -60,6 +62,7 @@ class Description:
         return "\n\n".join([self.summary, *shown, self.bottleneck])
 
 
+@rare_garbage_collection()
 def describe(instance: Source, *, datacenter: DatacenterSource | None = None) -> Description:
     """The hardware, the offered load by kind, the likely bottleneck and the jobs with the fewest placements.
 
@@ -70,13 +73,18 @@ def describe(instance: Source, *, datacenter: DatacenterSource | None = None) ->
     infeasible = {instance.jobs[job].name: cause for job, cause in unplaceable_jobs(problem).items()}
     problem = placeable_part(problem)
     most = max(8, _MOST_CLASSES // max(1, len(problem.shapes)))
-    classes = [list(islice(placements_of(problem).classes(shape), most + 1)) for shape in problem.shapes]
+    classes = {
+        shape: list(islice(placements_of(problem).classes(shape), most + 1))
+        for shape in dict.fromkeys(lookalikes(problem))
+    }
     offered = _offered_load(problem, classes)
+    counts = _placement_counts(problem, classes, most, infeasible)
+    classes.clear()  # the LP needs their memory
+    placements_of(problem).empty.fit.cache_clear()
     bottleneck = f"The instance is infeasible: no placement is allowed for {len(infeasible):,} of its jobs."
     weights: dict[str, float] = {}
     if not infeasible:
         bottleneck, weights = _bottleneck(problem, offered)
-    counts = _placement_counts(problem, classes, most, infeasible)
     return Description(
         _summary(instance),
         _hardware(problem.topology),
@@ -188,7 +196,7 @@ def _groups(problem: Problem) -> dict[str, list[int]]:
     return groups
 
 
-def _offered_load(problem: Problem, classes: list[list[Footprint]]) -> pd.DataFrame:
+def _offered_load(problem: Problem, classes: _Classes) -> pd.DataFrame:
     """Each job counts with the least that any of its placements takes of a group, for each of its workers."""
     groups = _groups(problem)
     groups_of: dict[int, list[str]] = defaultdict(list)
@@ -198,43 +206,51 @@ def _offered_load(problem: Problem, classes: list[list[Footprint]]) -> pd.DataFr
 
     starts = earliest_starts(problem)
     ends = earliest_ends(problem)
-    placements = placements_of(problem)
     topology = problem.topology
     unlike = [len({topology.orbit[p] for p in topology.pools_of_kind.get(k, ())}) for k in ("cpu", "memory")]
     has_every_pace = len(problem.shapes) * unlike[0] * max(1, unlike[1]) <= _MOST_PAIRS_TO_TIME
 
+    @cache
     def examples(shape: Shape) -> Iterable[Footprint]:
-        if has_every_pace:
-            return placements.paced(shape)
-        return filter(None, (placements.sample(split, Random(0)) for split in shape.splits))
+        """The listed classes and some more placements, but only one of those that load the groups alike."""
+        more = placements_of(problem).paced(shape) if has_every_pace else _compact_placements(problem, shape)
+        distinct = {}
+        for footprint in (*classes[shape], *more):
+            pools = footprint.pools
+            paths = (topology.links(pools[one], pools[other]) for one, other, _ in footprint.split.flows)
+            loaded = (uses_with_traffic(problem, footprint), *paths)
+            groups_met = (tuple(tuple(groups_of[resource]) for resource in part) for part in loaded)
+            distinct[footprint.split, has_every_pace and footprint.pace, *groups_met] = footprint
+        return distinct.values()
 
-    @cache
-    def least_by_pace(shape: Shape) -> dict[Pace, Counter[str]]:
-        least: dict[Pace, Counter[str]] = {}
-        for footprint in (*classes[shape.number], *examples(shape)):
-            use: Counter[str] = Counter()
-            for resource, amount in uses_with_traffic(problem, footprint).items():
-                for group in groups_of[resource]:
-                    use[group] += amount * shape.job.workers
-            least[footprint.pace] = least.get(footprint.pace, use) & use
-        return least
+    def use_by_group(job: Job, example: Footprint) -> dict[str, int]:
+        split = split_at(job, example.split.share)
+        placed = Footprint(split, example.pools, example.pace, problem.uses(split, example.pools))
+        use: dict[str, int] = defaultdict(int)
+        for resource, amount in uses_with_traffic(problem, placed).items():
+            for group in groups_of[resource]:
+                use[group] += amount * job.workers
+        return use
 
-    @cache
-    def unavoidable(shape: Shape) -> Counter[str]:
-        return reduce(and_, least_by_pace(shape).values())  # `&` of counters keeps the least of each
-
-    users: dict[str, list[tuple[int, int, int, int]]] = defaultdict(list)
+    jobs_of: dict[Shape, list[int]] = defaultdict(list)
     for job, shape in enumerate(problem.shape_of):
-        shortest = ends[job] - starts[job]  # a gang can be slower than its fastest worker
-        timed = [
-            (max(shortest, problem.duration(job, pace)), use) for pace, use in least_by_pace(shape).items()
-        ]
-        for group, amount in unavoidable(shape).items():
-            if has_every_pace:
-                area = min(duration * use[group] for duration, use in timed)
-            else:
-                area = shortest * amount
-            users[group].append((starts[job], ends[job], amount, area))
+        jobs_of[shape].append(job)
+    users: dict[str, list[tuple[int, int, int, int]]] = defaultdict(list)
+    for shape, first in zip(problem.shapes, lookalikes(problem), strict=True):
+        uses = [use_by_group(shape.job, example) for example in examples(first)]
+        unavoidable = {group: min([use.get(group, 0) for use in uses]) for group in uses[0]}
+        for job in jobs_of[shape]:
+            shortest = ends[job] - starts[job]  # a gang can be slower than its fastest worker
+            durations = [
+                max(shortest, problem.duration(job, example.pace))
+                for example in (examples(first) if has_every_pace else ())
+            ]
+            for group, amount in unavoidable.items():
+                if amount:
+                    area = shortest * amount
+                    if has_every_pace:
+                        area = min(map(mul, durations, map(itemgetter(group), uses)))
+                    users[group].append((starts[job], ends[job], amount, area))
     span = max(1, max(ends, default=0) - min(starts, default=0))
     rows = []
     for group, resources in groups.items():
@@ -250,6 +266,17 @@ def _offered_load(problem: Problem, classes: list[list[Footprint]]) -> pd.DataFr
     return pd.DataFrame(
         rows, columns=["resource", "capacity", "jobs", "peak_load", "mean_load", "busy_until"]
     )
+
+
+def _compact_placements(problem: Problem, shape: Shape) -> Iterator[Footprint]:
+    """For each share that is allowed, a placement within the smallest subtree around its first pool."""
+    empty = placements_of(problem).empty
+    for fit in map(empty.fit, shape.splits):
+        for first in islice(fit.usable({}), 1):
+            start = dict(islice(first.items(), 1))
+            above = (node for pool in start.values() for node in problem.topology.lineage[pool][1:])
+            near = (fit.usable(start, empty.sets.below(node) | empty.sets.root_pools) for node in above)
+            yield fit.footprint(next(chain.from_iterable(near), first))
 
 
 def _bottleneck(problem: Problem, offered: pd.DataFrame) -> tuple[str, dict[str, float]]:
@@ -286,30 +313,35 @@ def _bottleneck(problem: Problem, offered: pd.DataFrame) -> tuple[str, dict[str,
 
 
 def _placement_counts(
-    problem: Problem, classes: list[list[Footprint]], most: int, infeasible: dict[str, str]
+    problem: Problem, classes: _Classes, most: int, infeasible: dict[str, str]
 ) -> pd.DataFrame:
     topology = problem.topology
 
+    def seen_from(chosen: Pools, pool: int) -> tuple[int, int]:
+        """This is equal for the pools that a symmetry which keeps the chosen ones can exchange."""
+        marked = {node for other in chosen for node in topology.lineage[other]}
+        return next((node for node in topology.lineage[pool] if node in marked), NONE), topology.orbit[pool]
+
+    @cache
+    def counts(chosen: Pools, kind: str) -> Counter[tuple[int, int]]:
+        reachable = placements_of(problem).reachable_pools(chosen, kind)
+        return Counter(seen_from(chosen, pool) for pool in reachable)
+
     @cache
     def alike(chosen: Pools, pool: int) -> int:
-        """How many pools a symmetry that keeps the chosen ones can put in this one's place."""
-        marked = {node for other in chosen for node in topology.lineage[other]}
+        return counts(chosen, topology.pools[pool].kind)[seen_from(chosen, pool)]
 
-        def seen_as(other: int) -> tuple[int, int]:
-            return next((n for n in topology.lineage[other] if n in marked), NONE), topology.orbit[other]
-
-        reachable = placements_of(problem).reachable_pools(chosen, topology.pools[pool].kind)
-        return list(map(seen_as, reachable)).count(seen_as(pool))
-
-    by_shape = [
-        (
+    by_shape = {
+        shape: (
             sum(prod(alike(f.pools[:at], pool) for at, pool in enumerate(f.pools)) for f in footprints),
             len(footprints) <= most,
             ", ".join(str(share) for share in sorted({f.split.share for f in footprints})),
         )
-        for footprints in classes
-    ]
+        for shape, footprints in classes.items()
+    }
+    firsts = lookalikes(problem)
     rows = [(name, 0, True, "") for name in infeasible]
-    rows += [(job.name, *by_shape[s.number]) for job, s in zip(problem.jobs, problem.shape_of, strict=True)]
+    for job, shape in zip(problem.jobs, problem.shape_of, strict=True):
+        rows.append((job.name, *by_shape[firsts[shape.number]]))
     rows.sort(key=lambda row: (not row[2], row[1]))
     return pd.DataFrame(rows, columns=["job", "placements", "all_counted", "remote_shares"])

@@ -8,6 +8,7 @@ from ddcopt.problem.fields import show_amount, thousandths
 from ddcopt.problem.gang_search import ANY_PACE, GangSearch
 from ddcopt.problem.instance import Job
 from ddcopt.problem.ledger import Ledger
+from ddcopt.problem.lookalikes import lookalikes
 from ddcopt.problem.placements import STEPS_TO_PLACE, fastest_among, placements_of
 from ddcopt.problem.pool_sets import PoolSet, pool_sets
 from ddcopt.problem.tables import Footprint, Problem, Shape, shared_by_methods
@@ -48,26 +49,27 @@ def _sentence(problem: Problem, job: int) -> str:
 
 
 def _without_placement(problem: Problem) -> list[int]:
-    empty = placements_of(problem).empty
+    placements = placements_of(problem)
+    alike = lookalikes(problem)
     unplaceable = set()
     last: dict[object, Footprint] = {}  # by the kinds and labels that a shape asks for
-    for shape in problem.shapes:
+    for shape in dict.fromkeys(alike):
         if shape.job.workers > 1:
-            if placements_of(problem).any_gang(shape) is None:
+            if placements.any_gang(shape) is None:
                 unplaceable.add(shape)
             continue
         asks_for = (*shape.job.demand, shape.job.requires)
         # The pools that served the last such shape mostly serve this one too, which saves a search.
         if asks_for in last:
             footprint = problem.footprint(shape.split(last[asks_for].split.share), last[asks_for].pools)
-            if footprint.pace.within_limit and empty.overfull(footprint.uses) is None:
+            if footprint.pace.within_limit and placements.empty.overfull(footprint.uses) is None:
                 continue
-        found = _any_usable(empty, shape)
+        found = _any_usable(placements.empty, shape)
         if found is None:
             unplaceable.add(shape)
         else:
             last[asks_for] = found
-    return [job for job, shape in enumerate(problem.shape_of) if shape in unplaceable]
+    return [job for job, shape in enumerate(problem.shape_of) if alike[shape.number] in unplaceable]
 
 
 def _any_usable(ledger: Ledger, shape: Shape) -> Footprint | None:

@@ -6,7 +6,7 @@ import reprlib
 from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, ClassVar, Final, Literal, Self
 
@@ -220,18 +220,24 @@ def plain_json(value: Any, depth: int = 0) -> Any:
 def _document_of(model: BaseModel) -> dict[str, Any]:
     """The fields that differ from their defaults, as plain containers."""
     document = {}
-    for name, field in type(model).__pydantic_fields__.items():
-        value = model.__dict__[name]
-        if value == field.default:
+    values = model.__dict__
+    for name, default in _defaults_of(type(model)):
+        value = values[name]
+        if value is default or value == default:
             continue
-        if isinstance(value, BaseModel):
-            value = _document_of(value)
+        if isinstance(value, dict):
+            value = dict(value)
         elif isinstance(value, tuple):
             value = [_document_of(item) if isinstance(item, BaseModel) else item for item in value]
-        elif isinstance(value, dict):
-            value = dict(value)
+        elif isinstance(value, Datacenter):
+            value = _document_of(value)
         document[name] = value
     return document
+
+
+@cache
+def _defaults_of(model: type[BaseModel]) -> list[tuple[str, Any]]:
+    return [(name, field.default) for name, field in model.model_fields.items()]
 
 
 @lru_cache(maxsize=4096)

@@ -5,11 +5,14 @@ against them it is a restriction, and its placements are allowed in the true pro
 Stored certificates name a `Rounding`, so the groups that it forms must never change.
 """
 
-from collections import Counter, defaultdict
+from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 from frozendict import frozendict
 from pydantic import BaseModel
 
@@ -89,7 +92,7 @@ def node_groups(problem: Problem, tolerance: int) -> list[int]:
         for kind, node in zip(kinds, topology.nodes, strict=True)
     ]
     for_durations = min(tolerance, max(FINEST, tolerance // 4))
-    levels = _levels(numbers, lambda key: for_durations if key[1] in _SETS_DURATIONS else tolerance)
+    levels = _Levels(numbers).within(lambda key: for_durations if key[1] in _SETS_DURATIONS else tolerance)
     required = {
         label for shape in problem.shapes for any_of in shape.job.requires.values() for label in any_of
     }
@@ -118,13 +121,13 @@ def node_groups(problem: Problem, tolerance: int) -> list[int]:
 @shared_by_methods
 def shape_groups(problem: Problem, tolerance: int) -> list[int]:
     """For each shape, the first shape of its group: those whose needs are nearly equal."""
-    levels = _levels(_shape_numbers(problem), lambda _: tolerance)
+    levels = _shape_levels(problem).within(lambda _: tolerance)
     first: dict[Hashable, int] = {}
     hot_pages_vary = _remote_is_never_faster(problem)
     groups = []
     for shape, level in zip(problem.shapes, levels, strict=True):
         hot_pages = None if hot_pages_vary else (shape.job.hot_share, shape.job.hot_access)
-        groups.append(first.setdefault((level, shape.job.requires, hot_pages), shape.number))
+        groups.append(first.setdefault((level, shape.job.requires or None, hot_pages), shape.number))
     return groups
 
 
@@ -175,22 +178,33 @@ def _shape_numbers(problem: Problem) -> list[Numbers]:
     return listed
 
 
-def _levels(listed: Sequence[Numbers], tolerance: Callable[[Any], int]) -> list[Hashable]:
-    """For each entry, the level of each of its numbers. A level's values lie within the tolerance."""
-    values = defaultdict(set)
-    for numbers in listed:
-        for field, value in numbers.items():
-            values[field].add(value)
-    level_of: dict[Any, dict[Decimal, int]] = defaultdict(dict)
-    level = 0
-    for field, distinct in values.items():
-        ceiling = None
-        for value in sorted(distinct):
-            if ceiling is None or value > ceiling:
-                level += 1
-                ceiling = value * (1000 + tolerance(field)) / 1000
-            level_of[field][value] = level
-    return [frozenset([level_of[field][value] for field, value in numbers.items()]) for numbers in listed]
+class _Levels:
+    """Sorts the numbers of some nodes or shapes into levels, for one tolerance after another."""
+
+    def __init__(self, listed: Sequence[Numbers]) -> None:
+        self._count = len(listed)
+        self._values: dict[Any, list[Decimal]] = {}  # by field, in rising order
+        self._ranks: dict[Any, np.ndarray] = {}  # by field and entry, the place of its value; -1 without one
+        for field in dict.fromkeys(chain.from_iterable(listed)):
+            column = [numbers.get(field) for numbers in listed]
+            values = self._values[field] = sorted(value for value in column if value is not None)
+            self._ranks[field] = np.array([-1 if v is None else bisect_left(values, v) for v in column])
+
+    def within(self, tolerance: Callable[[Any], int]) -> list[tuple[int, ...]]:
+        """For each entry, the level of each of its numbers. A level's values lie within the tolerance."""
+        columns = [[0] * self._count]
+        for field, values in self._values.items():
+            firsts = [0]
+            while firsts[-1] < len(values):
+                ceiling = values[firsts[-1]] * (1000 + tolerance(field)) / 1000
+                firsts.append(bisect_right(values, ceiling, firsts[-1] + 1))
+            columns.append(np.searchsorted(firsts, self._ranks[field], "right").tolist())
+        return list(zip(*columns, strict=True))
+
+
+@shared_by_methods
+def _shape_levels(problem: Problem) -> _Levels:
+    return _Levels(_shape_numbers(problem))
 
 
 def _extremes(listed: Sequence[Numbers], groups: Sequence[int], relax: bool) -> dict[int, dict[Any, Any]]:
