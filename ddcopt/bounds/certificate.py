@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field, StrictInt, ValidationError
 
 from ddcopt.bounds.critical_path import critical_path
-from ddcopt.bounds.fluid import fluid_bound
+from ddcopt.bounds.fluid import area_bound, fluid_bound
 from ddcopt.bounds.prices import (
     MAX_CELLS,
     UPLINK,
@@ -31,6 +31,7 @@ from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import UNLIMITED, Topology
 
 _MOST_CELLS = 50_000_000  # so that a certificate cannot ask for all the memory
+AREA = "area"
 FLUID = "fluid model"
 PRESENCE = "presence prices"
 _MOST_PRESENCE_PRICES = 20_000_000  # likewise
@@ -75,7 +76,7 @@ class _Flaw(Exception):
 
 
 class _MakespanCertificate(_Entry):
-    kind: Literal["critical path", "area LP", "pattern LP", "moment LP"]
+    kind: Literal["critical path", "area", "area LP", "pattern LP", "moment LP"]
     bound: Whole
     origin: Whole = 0
     unit: Annotated[Whole, Field(ge=1)] = 1
@@ -87,6 +88,8 @@ class _MakespanCertificate(_Entry):
     def proven(self, problem: Problem, question: Question) -> int:
         if self.kind == "critical path":
             return critical_path(problem)
+        if self.kind == AREA:
+            return area_bound(problem)
         clock = Clock(self.origin, self.unit)
         problem = on_clock(problem, Clock(self.origin))
         if not problem.jobs and self.origin:
@@ -186,6 +189,11 @@ class _CostCertificate(_Entry):
 def path_certificate(bound: int) -> dict[str, Any]:
     """The critical path needs no proof beyond the instance itself."""
     return {"kind": "critical path", "bound": bound}
+
+
+def area_certificate(bound: int) -> dict[str, Any]:
+    """This bound needs no proof beyond the instance itself."""
+    return {"kind": AREA, "bound": bound}
 
 
 def price_certificate(prices: Prices, rounding: Rounding, since: int) -> dict[str, Any]:

@@ -9,6 +9,8 @@ from dataclasses import replace
 from fractions import Fraction
 
 from ddcopt.backends.run import Run
+from ddcopt.bounds.certificate import AREA, area_certificate
+from ddcopt.bounds.fluid import area_bound
 from ddcopt.methods.deadlines import deadline_above
 from ddcopt.methods.lookup import OPTIMISERS, Method
 from ddcopt.objectives import MAKESPAN
@@ -27,9 +29,9 @@ def optimise(run: Run, method: Method) -> None:
         if run.schedule is None:
             return
     if question.then is None:
-        method.run(run)
+        _minimise(run, method)
         return
-    method.run(run.asking(replace(question, then=None), _FIRST_OBJECTIVE_SHARE))
+    _minimise(run.asking(replace(question, then=None), _FIRST_OBJECTIVE_SHARE), method)
     value = run.best()[1]
     if run.objective is MAKESPAN:
         method.run(run.asking(Question(question.then, finish_by=value)))
@@ -39,12 +41,21 @@ def optimise(run: Run, method: Method) -> None:
         )
 
 
+def _minimise(run: Run, method: Method) -> None:
+    """Run the optimiser. A makespan ends with at least the area bound, however little time the LPs had."""
+    bound = area_bound(run.problem) if run.objective is MAKESPAN and not run.options.cold else 0
+    method.run(run)
+    # Offered sooner, it would be rounded up on the optimiser's own clock, and so outgrow its certificate.
+    if bound:
+        run.offer_bound(bound, AREA, area_certificate(bound))
+
+
 def meet_deadline(run: Run, method: Method, share: float = 1) -> None:
     """Seek any schedule that ends by the run's deadline, or a bound that refutes the deadline."""
     any_will_do = restated(run.problem, run.question, Question(MAKESPAN, target=run.question.finish_by))
     stage = run.inner(replace(any_will_do, schedule_out=None), run.time_left * share)
     if stage.schedule is None or not stage.should_stop():
-        method.run(stage)
+        _minimise(stage, method)
     run.offer_schedule(stage.best()[0], source=stage.schedule_source)
     if stage.misses_target:
         run.refutation = stage
@@ -64,7 +75,7 @@ def set_deadline_above_best(
     if start is not None:
         stage.offer_schedule(start, source="the starting schedule")
     with checkpoints_of(stage):
-        (OPTIMISERS["auto"] if method.is_policy else method).run(stage)
+        _minimise(stage, OPTIMISERS["auto"] if method.is_policy else method)
     schedule, makespan = stage.best()
     finish_by = deadline_above(run.problem.instance, makespan, share)
     run.question = replace(run.question, finish_by=finish_by)
