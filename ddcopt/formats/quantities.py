@@ -23,6 +23,8 @@ _ISO_DURATION = re.compile(r"P(\d+D)?(?:T((?:[\d.]+[HMS]){1,3}))?")
 _SHORT_DATE = re.compile(r"(?<![\d:./-])(\d{1,2})([./-]) ?(\d{1,2})\2 ?(\d{4}|\d{2})(?!\d)")
 
 _QUANTITY = re.compile(r"([-+−]?)([.,]?\d+(?:[.,'’\s]\d+)*\.?)([eE][-+]?\d{1,3})?\s*((?:[^\W\d_]|[%/])*)")
+# Most cells are such digits, with no point or with one that cannot group thousands.
+_PLAIN_NUMBER = re.compile(r"\d+|0\.\d{3}|\d{1,99}\.(?:\d\d?|\d{4,99})", re.ASCII)
 _LONGEST_NUMBER = 500  # characters
 _DIGITS = re.compile(r"\d+")
 _UNCLEAR_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -107,7 +109,7 @@ def quantity(text: str, measure: Measure) -> Decimal:
 
 def split_quantity(text: str, mark_if_unclear: Callable[[], str | None] = lambda: ".") -> tuple[Decimal, str]:
     """The number and its unit. `mark_if_unclear` gives the decimal mark for the likes of 1,234."""
-    if text.isascii() and text.isdigit():
+    if _PLAIN_NUMBER.fullmatch(text):
         return Decimal(text), ""
     if len(text) > _LONGEST_NUMBER or not (match := _QUANTITY.fullmatch(text)):
         raise ValueError("is not a number")

@@ -10,6 +10,7 @@ from datetime import date, datetime, time, timedelta, tzinfo
 from decimal import Context, Decimal
 from functools import cache, cached_property, lru_cache, partial
 from itertools import product
+from operator import eq
 from typing import Any
 
 from ddcopt.errors import FileFault, InputError
@@ -55,6 +56,7 @@ _SERIAL_DATES = (36_526, 54_789)  # 2000 to 2050, as spreadsheets count days
 _EVENTS = ("release", "start", "end")  # in the order in which they happen
 _BARE = re.compile(r"[\d.,]+")
 _AS_FLOATS_HOLD = Context(prec=15)  # the decimal digits that survive in a binary float
+_CELLS_REMEMBERED = 2**14  # of each column
 _TOTALS = {"total", "totals", "total:", "grand total", "subtotal"}
 
 
@@ -149,9 +151,9 @@ class CellReader:
     def settle_repeated_hour(self, values: RowValues) -> None:
         """Where clocks go back and an hour comes twice, take the first reading that fits the row."""
         repeated = self._second_readings
-        fields = [field for field in _EVENTS if field in values]
-        if not any(values[field] in repeated for field in fields):
+        if not repeated or repeated.keys().isdisjoint(map(values.get, _EVENTS)):
             return
+        fields = [field for field in _EVENTS if field in values]
         self.account.count("assumed", "rows in an hour that comes twice, read as the first that fits")
         first_readings: list[Decimal] = [values[field] for field in fields]
         readings = [(first, repeated.get(first, first)) for first in first_readings]
@@ -163,7 +165,7 @@ class CellReader:
 
     def disagreement(self, values: RowValues) -> str | None:
         """The fault of a row whose work is not its end less its start."""
-        if not {"work", "start", "end"} <= values.keys():
+        if not ("end" in values and "start" in values and "work" in values):
             return None
         span = values["end"] - values["start"]
         difference = abs(values["work"] - span)
@@ -209,8 +211,8 @@ class CellReader:
     def _why_no_data(self, cells: list[Any]) -> str | None:
         """For a row that holds no data, what such rows are called."""
         titles = self._titles
-        as_titles = (plain_title(cell_text(cell)) for cell in cells)
-        if self.table.has_header and len(cells) == len(titles) and all(map(str.__eq__, as_titles, titles)):
+        could_be_header = self.table.has_header and len(cells) == len(titles)
+        if could_be_header and all(map(eq, map(plain_title, map(cell_text, cells)), titles)):
             return "rows that repeat the header"
         if self.table.delimiter and cells[0].startswith("#") and not any(cells[1:]) and titles[1:]:
             return "comment rows"
@@ -220,7 +222,7 @@ class CellReader:
         self, row: int, cells: list[Any], required: tuple[str, ...], dispensable: tuple[str, ...]
     ) -> tuple[RowValues, list[str]]:
         name = cells[self.columns["name"].position] if "name" in self.columns else ""
-        if fault := totals_fault(row, next(cell for cell in (name, *cells) if cell != "")):
+        if fault := totals_fault(row, name if name != "" else next(cell for cell in cells if cell != "")):
             return {}, [fault]
         values = {}
         faults = []
@@ -280,7 +282,9 @@ class CellReader:
     def _reader(self, column: Column) -> Callable[[Any], Any]:
         if column.measure is None:
             return _yes_or_no if column.field == "share_hosts" else _text
-        remembered = lru_cache(maxsize=4096, typed=True)(partial(self._value, column))
+        remembered = lru_cache(maxsize=_CELLS_REMEMBERED, typed=True)(partial(self._value, column))
+        if self.table.delimiter:
+            return remembered
         return lambda cell: remembered(cell if cell.__hash__ else str(cell))
 
     def _value(self, column: Column, cell: Any) -> Decimal | None:
@@ -315,7 +319,7 @@ class CellReader:
             raise ValueError("is not a number")
         if not number.is_finite():
             raise ValueError("is not a finite number")
-        if len(number.as_tuple().digits) > 15 and (meant := _without_noise(number)) != number:
+        if len(str(number)) > 15 and (meant := _without_noise(number)) != number:
             # Otherwise 475.00000000000006 s would be rounded up to 476 ticks.
             self.account.state("rounded", "the noise of binary floats, as in 0.30000000000000004, is removed")
             number = meant

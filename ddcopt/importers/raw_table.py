@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from difflib import get_close_matches
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -63,6 +63,7 @@ _RANK = re.compile(r"prio|nice|qos|urgency|importance")
 _IN_BRACKETS = re.compile(r"(.+?)\s*[(\[]\s*(?:in )?(.*?)\s*[)\]]", re.DOTALL)
 _LAST_WORD = re.compile(r"(.+?)[\s_-]+(?:in[\s_])?([^\s_-]+)", re.DOTALL)
 
+_NO_LETTER_OR_DIGIT = re.compile(r"[\W_]")
 _NUMBERED = re.compile(r"#[1-9]\d{0,4}")
 # A number with perhaps a short unit, a duration or a timestamp; not a title such as "95th percentile".
 _VALUE = re.compile(r"(?:[-+.,]|PT?)?\d[\d\s.,:/+-]*(?:[^\W\d]{1,3}[\d\s.,:/+-]+){0,4}(?:[^\W\d]{1,7}|%)?")
@@ -92,7 +93,7 @@ class RawTable:
 
     def rows(self) -> NumberedRows:
         """The rows below the header."""
-        return ((row, cells) for row, cells in self.every_row() if row > self.header_row)
+        return dropwhile(lambda numbered: numbered[0] <= self.header_row, self.every_row())
 
     def find_header(self, count_titles: _TitleCounter, given_row: int | None) -> None:
         """Take `given_row` as the header, or else the first row with the most known titles, or the widest.
@@ -351,7 +352,7 @@ def cell_text(cell: Any) -> str:
 
 def plain_title(title: str) -> str:
     """A title without its case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", title[:200].casefold())
+    return _NO_LETTER_OR_DIGIT.sub("", title[:200].casefold())
 
 
 def plain_titles(titles: Iterable[str]) -> list[str]:
@@ -375,7 +376,7 @@ def _text_table(text: bytes, given_delimiter: str | None, count_titles: _TitleCo
 
     def every_row() -> NumberedRows:
         for row, cells in split_lines(lines(), delimiter):
-            yield row, _within_width(row, [cell.strip() for cell in cells])
+            yield row, _within_width(row, list(map(str.strip, cells)))
 
     if given_delimiter is None:
         top = list(islice(filter(str.strip, lines()), HEADER_AMONG))

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -41,7 +42,7 @@ _NAMED_STEP = re.compile(r"\d+(?:[_+]\d+)?\.(?:batch|extern|interactive)")
 _NEVER_RAN = {"state": ("PENDING",), "start": ("None", "Unknown")}
 _SWF_HEADER = re.compile(r"(?:^|; ?)(?:MaxProcs|MaxNodes|MaxJobs|MaxRecords|UnixStartTime): *-?\d")
 _SWF_JOB = re.compile(r"(?=.*-1)(?:-?[\d.]+\s+){17}-?[\d.]+")
-_OPTIONAL_FIELDS = ("sensitivity", "due", "estimate", "weight")
+_OPTIONAL_FIELDS = ("sensitivity", "due", "estimate", "weight")  # in the order of `JobRecord`
 _PLACING_FIELDS = ("max_latency", "hot_share", "hot_access", "share_hosts", *GANG_FIELDS)
 _KIND_GROUPS = ("demand", "bandwidth", "requires")  # the job fields that have a value for each kind
 
@@ -188,9 +189,13 @@ class _JobReader:
         self.assumes_cores = has_hosts and not without_cores and "accelerator" in self.kinds["demand"]
         if self.assumes_cores:
             self.kinds["demand"] = in_kind_order({"cpu", *self.kinds["demand"]})
+        self._demand_fields = {f"demand.{kind}": kind for kind in self.kinds["demand"]}
+        self._placing_fields = [f"{group}.{kind}" for group, kinds in self.kinds.items() for kind in kinds]
+        self._placing_fields += [field for field in (*_PLACING_FIELDS, "workers") if field in cells.columns]
 
     def records(self) -> Iterator[JobRecord]:
         ranks = {} if self.builder.has_names else self.cells.ranks()
+        requirements_of = lru_cache(maxsize=2**13)(self._make_requirements)  # equal jobs share one object
         for row, name, values in self._uniquely_named_rows():
             never_started = "start" in self.cells.remove_placeholders(values)
             self.cells.settle_repeated_hour(values)
@@ -204,10 +209,10 @@ class _JobReader:
             elif (work := self._work(name, values)) is not None:
                 notes = self._add_up_workers(row, values) + self._assume_cores(values)
                 notes += self._assume_weight(values) + self._notes(values, work)
-                optional: Any = {field: values.get(field) for field in _OPTIONAL_FIELDS}
-                requirements = self._requirements(values)
+                optional = map(values.get, _OPTIONAL_FIELDS)
+                requirements = requirements_of(*map(values.get, self._placing_fields))
                 yield JobRecord(
-                    row, name, release, work, requirements, notes, rank=ranks.get(row, 0), **optional
+                    row, name, release, work, requirements, notes, *optional, rank=ranks.get(row, 0)
                 )
 
     def _uniquely_named_rows(self) -> Iterator[tuple[int, str, RowValues]]:
@@ -220,8 +225,7 @@ class _JobReader:
             rows = iter(sorted(rows, key=lambda item: (item[1].get("release", 0), repr(item[1]))))
         for row, values in rows:
             name = self._note_job(values)
-            if any(values.get(f"demand.{kind}") for kind in self.kinds["demand"]):
-                self.has_demand = True
+            self.has_demand = self.has_demand or any(map(values.get, self._demand_fields))
             if "estimate" in values:
                 self.builder.time_limits.add(values["estimate"])
             if self.row_of_name.setdefault(name, row) == row:
@@ -268,7 +272,7 @@ class _JobReader:
 
     def _note_job(self, values: RowValues) -> str:
         """The job's name. Its predecessors are noted too, as others inherit them if it is dropped."""
-        name = str(values.get("name", f"j{self.account.rows}"))
+        name = str(values["name"]) if "name" in values else f"j{self.account.rows}"
         self.names.add(name)
         if "after" in values:
             self.after_cells.setdefault(name, values["after"])
@@ -276,8 +280,8 @@ class _JobReader:
 
     def _notes(self, values: RowValues, work: Seconds) -> tuple[Note, ...]:
         notes: list[Note] = []
-        for kind in self.kinds["demand"]:
-            if f"demand.{kind}" not in values:
+        for field, kind in self._demand_fields.items():
+            if field not in values:
                 notes.append(("assumed", f"jobs whose empty {kind} cell means none"))
         if "release" in self.cells.columns and "release" not in values:
             if "start" in values:
@@ -288,14 +292,17 @@ class _JobReader:
             notes.append(NO_RUN_TIME)
         return tuple(notes)
 
-    def _requirements(self, values: RowValues) -> Requirements:
+    def _make_requirements(self, *cells: Any) -> Requirements:
+        """From a row's values of the `_placing_fields`."""
+        values = dict(zip(self._placing_fields, cells, strict=True))
+
         def by_kind(group: str) -> tuple[tuple[str, Any], ...]:
-            kinds = [kind for kind in self.kinds[group] if f"{group}.{kind}" in values]
-            return tuple((kind, values[f"{group}.{kind}"]) for kind in kinds)
+            pairs = ((kind, values[f"{group}.{kind}"]) for kind in self.kinds[group])
+            return tuple([pair for pair in pairs if pair[1] is not None])
 
         labels = {kind: split_list(cell, self.labels) for kind, cell in by_kind("requires")}
         requires = tuple((kind, words) for kind, words in labels.items() if words)
-        others: Any = {field: values.get(field) for field in _PLACING_FIELDS}
+        others: Any = {field: values[field] for field in _PLACING_FIELDS if field in values}
         if (values.get("workers") or 1) > 1:
             others |= {"workers": int(values["workers"]), "may_be_uneven": "total" in self.scopes.values()}
         return Requirements(by_kind("demand"), by_kind("bandwidth"), requires, **others)
@@ -352,14 +359,16 @@ def _refuse_misread_sacct(table: RawTable, found: Mapping[str, Column], is_mappe
     has_numbered_steps = is_sacct or (table.delimiter == "|" and not table.has_header)
     job_ids: set[str] = set()
     for row, cells in table.rows():
-        for job_id in (cell_text(cells[at]) for at in id_positions if at < len(cells)):
-            is_numbered_step = STEP_ID.fullmatch(job_id) and job_id.partition(".")[0] in job_ids
-            if is_numbered_step or _NAMED_STEP.fullmatch(job_id):
+        for position in id_positions:
+            job_id = cell_text(cells[position]) if position < len(cells) else ""
+            is_dotted = "." in job_id and STEP_ID.fullmatch(job_id)
+            if is_dotted and (job_id.partition(".")[0] in job_ids or _NAMED_STEP.fullmatch(job_id)):
                 raise FileFault(f"row {row}: {job_id!r} is a step of a Slurm job; {_USE_SLURM}")
             if has_numbered_steps:
                 job_ids.add(job_id)
-        if any(at < len(cells) and cells[at] in words for at, words in state_positions.items()):
-            raise FileFault(f"row {row} is a Slurm job that never ran; {_USE_SLURM}")
+        for position, words in state_positions.items():
+            if position < len(cells) and cells[position] in words:
+                raise FileFault(f"row {row} is a Slurm job that never ran; {_USE_SLURM}")
 
 
 def _has_sacct_header(table: RawTable) -> bool:

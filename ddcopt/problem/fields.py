@@ -1,6 +1,7 @@
 """How input is validated: exact numbers, the immutable base classes, and the wording of their faults."""
 
 import numbers
+import re
 import reprlib
 import warnings
 from collections.abc import Mapping, Sized
@@ -32,6 +33,7 @@ else:
 ZERO = Decimal(0)
 THOUSANDTH = Decimal("0.001")
 _EXACT = Context(prec=2 * MAX_DECIMAL_PLACES)
+_IN_NORMAL_FORM = re.compile(r"\d+(?:\.\d{0,14}[1-9])?").fullmatch
 _FAULTS_SHOWN = 10
 _CAUSES = {
     "missing": "is required",
@@ -51,6 +53,8 @@ def exact_number(value: Any, most: int = MAX_TIME, *, positive: bool = False) ->
     if type(value) is int and 0 < value <= most:
         return Decimal(value)
     if isinstance(value, Decimal):
+        if _IN_NORMAL_FORM(str(value)) and value <= most and (value or not positive):
+            return value
         number = value
     elif isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise ValueError(f"must be a number, not {reprlib.repr(value)}")

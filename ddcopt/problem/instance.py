@@ -80,10 +80,11 @@ class Job(Part):
 
     @model_validator(mode="after")
     def _check(self, info: ValidationInfo) -> Self:
+        values = self.__dict__
         for field in ("demand", "bandwidth"):
-            if getattr(self, field) is _NOTHING:
+            if values[field] is _NOTHING:
                 continue
-            given = tuple(getattr(self, field).items())
+            given = tuple(values[field].items())
             loads = _shared_loads(given)
             if loads is None:
                 loads = frozendict(
@@ -92,7 +93,8 @@ class Job(Part):
                     if amount
                 )
             self._settle(field, loads)
-        self._settle("requires", frozendict(self.requires) if self.requires else _NOTHING)
+        if self.requires is not _NOTHING:
+            self._settle("requires", frozendict(self.requires) if self.requires else _NOTHING)
         if self.traffic:
             self._settle("traffic", round_load(self.traffic, f"job {self.name!r}: traffic", info))
         self._check_kinds()
