@@ -1,5 +1,7 @@
 from .align import Align as Align
 from .best_fit import bf as bf
+from .blind import BlindChoice as BlindChoice
+from .blind import places_only_by as places_only_by
 from .consolidating import consolidate as consolidate
 from .first_fit import ff as ff
 from .gang_options import whole_options as whole_options

@@ -99,16 +99,14 @@ def footprint_of(state: RunState, shape: Shape, answer: Any) -> Footprint:
 
 
 def _split(shape: Shape, share: Any) -> Split:
-    splits = shape.splits
-    for split in splits:
-        if split.share is share:
-            return split
+    for allowed in shape.shares:
+        if allowed is share:
+            return shape.split(allowed)
     try:
-        exact = exact_number(share)
-        return next(split for split in splits if split.share == exact)
-    except (ValueError, StopIteration):
-        allowed = ", ".join(str(split.share) for split in splits)
-        raise InvalidAnswer(f"the remote share {reprlib.repr(share)}; it can have {allowed}") from None
+        return shape.split(shape.shares[shape.shares.index(exact_number(share))])
+    except ValueError:
+        listed = ", ".join(map(str, shape.shares))
+        raise InvalidAnswer(f"the remote share {reprlib.repr(share)}; it can have {listed}") from None
 
 
 def _pools(state: RunState, split: Split, names: Mapping[str, str]) -> tuple[int, ...]:

@@ -1,16 +1,21 @@
 """FF (Zervas): for each kind the first pool with room. Blind to latency and network."""
 
-from ddcopt.heuristics import Answer, FreeCapacity, Request, filter_queue, ignores_durations
+from ddcopt.heuristics import (
+    Answer,
+    BlindChoice,
+    FreeCapacity,
+    filter_queue,
+    ignores_durations,
+    places_only_by,
+)
 from ddcopt.problem.instance import Job
+
+first_pools = BlindChoice()
 
 
 @filter_queue
 @ignores_durations
+@places_only_by(first_pools)
 def ff(job: Job, free: FreeCapacity) -> Answer:
     """First fit: each kind takes its first pool with room, whatever the latency and the links."""
     return free.by_rising_share(job, first_pools)
-
-
-def first_pools(request: Request, free: FreeCapacity) -> Answer:
-    """The answer of first fit at one remote share."""
-    return request.choose(lambda pools: pools[0])

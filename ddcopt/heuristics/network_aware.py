@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from ddcopt.heuristics import Answer, Blocked, FreeCapacity, Request, filter_queue, ignores_durations
+from ddcopt.heuristics.blind import anchors
 from ddcopt.heuristics.first_fit import first_pools
-from ddcopt.heuristics.network_unaware import anchors
 from ddcopt.problem.instance import Job
 
 

@@ -10,6 +10,7 @@ from ddcopt.heuristics import (
     Request,
     filter_queue,
     ignores_durations,
+    places_only_by,
 )
 from ddcopt.heuristics.network_unaware import nearest_pools
 from ddcopt.problem.instance import Job
@@ -17,6 +18,7 @@ from ddcopt.problem.instance import Job
 
 @filter_queue
 @ignores_durations
+@places_only_by(nearest_pools, or_in_one_rack=True)
 class Risa:
     """Round-robin, intra-rack friendly scheduling."""
 

@@ -62,8 +62,7 @@ class Score:
         """The shortest duration wins; then the lowest load factor, the smaller share, the first pools."""
         best = None
         best_rank = (inf, 0.0, 0, [0])
-        requests = free.requests(job)
-        for share, request in enumerate(requests):
+        for share, request in enumerate(free.hopeful_requests(job)):
             for duration, load, pair in request.fastest_first(job, self.max_congestion, best_rank[0]):
                 promise = (duration, load, share, [free.position(pool) for pool in pair.values()])
                 if promise > best_rank:
@@ -75,7 +74,7 @@ class Score:
                         best_rank = rank
                     if rank == promise:
                         break
-        return best or Blocked(requests[-1].cause())
+        return best or Blocked(free.requests(job)[-1].cause())
 
 
 def _need(job: Job, free: FreeCapacity) -> tuple[Any, ...]:

@@ -41,6 +41,8 @@ class RunState(Ledger):
         self.knowledge_ends: float = inf  # in a rehearsal, the tick after which no release is known
         self.running: dict[int, tuple[int, Footprint]] = {}  # by job, its start and what it holds now
         self.waiting: Collection[int] = ()  # the ready jobs, in the order of the queue
+        # From the queue filter: a version and, for each share, the set of shapes that may be usable at it.
+        self.hopeful: tuple[int, list[int]] = (-1, [])
         self.gang: GangAttempt | None = None  # while its workers are offered
         self.undos: list[Callable[[], object]] = []  # what policies want done if that gang is blocked
         self.least_expected_duration = cache(self._least_expected_duration)

@@ -47,7 +47,8 @@ class FreeCapacity:
         self._number = ledger.names.number
         local_memories = map(self._topology.local_memory, self._topology.pools_of_kind.get("cpu", ()))
         self._most_local_memory = max(map(self._problem.capacity.__getitem__, local_memories), default=0)
-        self._requests = lru_cache(maxsize=ledger.fit.cache_info().maxsize)(self._requests_of)
+        self._request = lru_cache(ledger.fit.cache_info().maxsize)(partial(Request, ledger))
+        self._requests = lru_cache(ledger.fit.cache_info().maxsize)(self._requests_of)
         self._distances = lru_cache(maxsize=2**22 // (self._topology.pool_count + 1))(self._count_links)
         self._fullest = lru_cache(maxsize=256)(lambda pools, version: min(pools, key=self.amount))
 
@@ -108,9 +109,20 @@ class FreeCapacity:
         """
         return self._requests(self._problem.shape_of[self._problem.job_index[job.name]])
 
+    def hopeful_requests(self, job: Job) -> Iterable[Request]:
+        """The `requests`, less those that the queue filter has found to have no usable placement now."""
+        shape = self._problem.shape_of[self._problem.job_index[job.name]]
+        version, by_share = self._ledger.hopeful
+        if version != self._ledger.version:
+            return self._requests(shape)
+        bit = 1 << shape.number
+        shares = zip(shape.shares, by_share, strict=False)
+        return (self._request(shape.split(share)) for share, shapes in shares if shapes & bit)
+
     def options(self, job: Job, per_share: int = 4) -> list[Option]:
         """A few promising placements at each remote share. The list is empty only if none is usable."""
-        return [option for request in self.requests(job) for option in request.options(job, per_share)]
+        requests = self.hopeful_requests(job)
+        return [option for request in requests for option in request.options(job, per_share)]
 
     def room_for_workers(self, job: Job) -> list[dict[str, int]]:
         """The groups of hosts that the gang's traffic can join, with the most workers that each can take.
@@ -180,10 +192,12 @@ class FreeCapacity:
 
     def by_rising_share(self, job: Job, choose: Callable[[Request, "FreeCapacity"], Answer]) -> Answer:
         """The first placement that `choose` finds, from the smallest share up; else its last answer."""
-        for request in self.requests(job):
+        request = None
+        for request in self.hopeful_requests(job):
             if answer := choose(request, self):
-                break
-        return answer
+                return answer
+        largest = self.requests(job)[-1]
+        return answer if request and request.share == largest.share else choose(largest, self)
 
     def amount(self, pool: str) -> float:
         """What is free in a pool: cores for a cpu pool."""
@@ -249,7 +263,7 @@ class FreeCapacity:
     def _requests_of(self, shape: Shape) -> tuple[Request, ...]:
         self._ledger.stop_if_told()
         splits = [split for split in shape.splits if split.local_memory <= self._most_local_memory]
-        return tuple(Request(self._ledger, split) for split in splits or shape.splits[-1:])
+        return tuple(map(self._request, splits or shape.splits[-1:]))
 
     def _least_free(self, links: tuple[int, ...]) -> float:
         limited = filter(self._topology.bandwidth.__contains__, links)

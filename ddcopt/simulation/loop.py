@@ -101,8 +101,7 @@ class EventLoop:
     def queue(self) -> JobQueue:
         """The jobs that are ready."""
         if self.caller.filtered and self.rules.queue in ("greedy", "easy"):
-            likeness = self.caller.likeness if self.rules.queue == "greedy" else None
-            return FilteredJobQueue(self.order, self.ledger, likeness)
+            return FilteredJobQueue(self.order, self.caller, self.rules.queue == "greedy")
         return JobQueue(self.order)
 
     @property

@@ -7,8 +7,9 @@ import pytest
 import ddcopt
 from ddcopt import Datacenter, Instance, Job, Pool, Switch
 from ddcopt.methods.lookup import POLICY_NAMES
+from ddcopt.problem.pool_sets import flags_of
 from ddcopt.simulation import steps
-from ddcopt.simulation.waiting import QueueFilter
+from ddcopt.simulation.queue_filter import QueueFilter
 from tests.heuristics.test_policies import assert_same_decisions
 from tests.support.gpu_servers import gpu_servers
 
@@ -100,7 +101,11 @@ def test_a_pool_has_room_exactly_when_it_is_part_of_a_whole_choice():
 
 
 def shapes_that_pass_the_filter(step):
-    return QueueFilter(step.free._ledger).hopeful_shapes().tolist()
+    ledger = step.free._ledger
+    shapes = len(ledger.problem.shapes)
+    passed = flags_of(QueueFilter(ledger).hopeful((1 << shapes) - 1), shapes).tolist()
+    ledger.hopeful = (-1, [])  # so that the policy and the tests go on without the filter
+    return passed
 
 
 def test_the_queue_filter_holds_back_a_job_whose_cores_and_gpus_are_on_different_servers():

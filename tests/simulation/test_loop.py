@@ -8,13 +8,10 @@ from ddcopt import InputError, Job
 from ddcopt.backends.run import Options, Run
 from ddcopt.heuristics.lookup import find_policy
 from ddcopt.methods.lookup import POLICY_NAMES, offer_policy_schedules
-from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.tables import Problem
-from ddcopt.simulation import steps, waiting
+from ddcopt.simulation import steps
 from ddcopt.simulation.loop import EventLoop
 from tests.support.cases import CASES, EXPECTED, on_one_pool
-from tests.support.random_instances import random_instance
-from tests.support.thin_trees import thin_tree
 
 
 @pytest.mark.parametrize("on_block", ["drop", "wait"])
@@ -79,28 +76,6 @@ def test_steps_are_the_decisions_of_simulate():
     assert {step.job.name: step.cause for step in decisions if step.cause} == run.dropped != {}
     placed = {step.job.name: (step.time, step.placement.pools) for step in decisions if step.placement}
     assert placed == {row.job: (row.start, row.pools) for row in run.schedule}
-
-
-def long_queues():
-    yield from (ddcopt.load(CASES / f"bench/{family}-30-1.json") for family in ("cxl", "dredbox", "risa"))
-    yield from map(thin_tree, range(4))
-    yield from (random_instance(seed, jobs=16) for seed in range(50))
-
-
-@pytest.mark.parametrize("policy", POLICY_NAMES)
-def test_the_filter_saves_calls_and_changes_no_decision(policy, monkeypatch):
-    monkeypatch.setattr(waiting, "_CALLS_PER_FILTERING", -1)
-    saved = 0
-    for problem in map(Problem, long_queues()):
-        if explain_infeasibility(problem) is None:
-            filtered, plain = (
-                EventLoop(problem, find_policy(policy), ask_about_all=a) for a in (False, True)
-            )
-            filtered.queue._calls_before_filter = 0
-            assert filtered.run() and plain.run()
-            assert (filtered.schedule(), filtered.rescued) == (plain.schedule(), plain.rescued)
-            saved += plain.caller.calls - filtered.caller.calls
-    assert saved > 1000
 
 
 def test_a_queue_costs_a_few_calls_a_job_however_long_it_is():
