@@ -16,9 +16,10 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from ddcopt.errors import FileFault, InputError, RoundingWarning
 from ddcopt.files import PathLike, atomic_path, unused_path
-from ddcopt.formats.reading import encoding_of, input_errors, name_after, rare_garbage_collection, read_bytes
+from ddcopt.formats.reading import encoding_of, input_errors, name_after, read_bytes
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.fields import as_input_error
+from ddcopt.problem.garbage import rare_garbage_collection
 from ddcopt.problem.instance import FORMAT, Instance, plain_json
 from ddcopt.problem.limits import MAX_FILE_BYTES, MAX_JOBS, MAX_JSON_NESTING, MAX_JSON_VALUES, MAX_POOLS
 from ddcopt.problem.result import Result

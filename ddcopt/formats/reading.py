@@ -1,6 +1,5 @@
 """Reading a file's bytes, text or lines, gzipped or not, up to a limit."""
 
-import gc
 import gzip
 import io
 import os
@@ -17,7 +16,6 @@ from ddcopt.files import PathLike
 from ddcopt.problem.limits import MAX_LINE_LENGTH, MAX_TRACE_BYTES
 
 _GZIP_START = b"\x1f\x8b"
-_RARELY = (1_000_000, 100)  # new objects between two collections, and those between two deeper ones
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # a short file fits dozens of others by chance
 
 
@@ -36,18 +34,6 @@ def input_errors(source: object) -> Iterator[None]:
         raise InputError(f"{source}: byte {error.start} is not text; save the file as UTF-8") from None
     except MemoryError:
         raise InputError(f"{source}: too large for the memory that this process may use") from None
-
-
-@contextmanager
-def rare_garbage_collection() -> Iterator[None]:
-    """Run Python's cycle collector rarely, since it would search the growing list of jobs again and again."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(*_RARELY)
-    try:
-        yield
-    finally:
-        if thresholds[:2] != _RARELY:  # else an outer block, or one in another thread, restores them
-            gc.set_threshold(*thresholds)
 
 
 @contextmanager

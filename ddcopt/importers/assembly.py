@@ -23,12 +23,13 @@ from ddcopt.errors import FileFault, InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import validate
 from ddcopt.formats.quantities import FAR_FROM_1970, HOUR, Seconds, natural_order, show_moment
-from ddcopt.formats.reading import input_errors, name_after, opened, rare_garbage_collection
+from ddcopt.formats.reading import input_errors, name_after, opened
 from ddcopt.importers.account import Account, JobRecord, Note, report_lines
 from ddcopt.importers.division import GPU_KINDS
 from ddcopt.importers.options import GANG_FIELDS, RequirementsChecker, check_options, flatten
 from ddcopt.problem.datacenter import Datacenter
 from ddcopt.problem.fields import THOUSANDTH
+from ddcopt.problem.garbage import rare_garbage_collection
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.limits import (
     MAX_INHERITED_PREDECESSORS,

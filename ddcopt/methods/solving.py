@@ -15,7 +15,6 @@ from ddcopt.datacenters import DatacenterSource, load_on
 from ddcopt.errors import InputError, UnsoundResult
 from ddcopt.files import PathLike, require_writable, write_or_rescue
 from ddcopt.formats.json_document import ResultWriter
-from ddcopt.formats.reading import rare_garbage_collection
 from ddcopt.heuristics.orders import OrderChoice
 from ddcopt.methods.audit import offer_certified_bound, starting_schedule
 from ddcopt.methods.checkpoints import checkpoints
@@ -26,6 +25,7 @@ from ddcopt.methods.solver_options import notes_on_solver_options, with_solver_o
 from ddcopt.methods.stages import optimise, set_deadline_above_best
 from ddcopt.objectives import MAKESPAN, Objective, find_objective
 from ddcopt.objectives.question import Question
+from ddcopt.problem.garbage import rare_garbage_collection
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.logged import notes_on_missing_load
@@ -136,8 +136,7 @@ def solve(
         require_writable(out)
     options = with_solver_options(options, chosen, solver_options or {}, log)
     question = Question(minimised, None if isinstance(deadline, Fraction) else deadline, then=second)
-    with rare_garbage_collection():
-        run = Run(Problem(instance), options, question, progress, started)
+    run = Run(Problem(instance), options, question, progress, started)
     objectives = [minimised] if second is None else [minimised, second]
     checks = 1 + sum(each.cost is not None for each in objectives)
     run.deadline -= min(time_limit / 4, checks * _CHECKING_SECONDS_PER_JOB * len(instance.jobs))

@@ -6,7 +6,7 @@ The first schedule comes from list scheduling, which is cheap at any size and ne
 import time
 from bisect import insort
 from collections.abc import Callable, Iterator, Sequence
-from decimal import Decimal
+from functools import cached_property
 from heapq import heapify, heappop, heappush
 
 import numpy as np
@@ -22,14 +22,16 @@ from ddcopt.bounds.critical_path import (
 )
 from ddcopt.bounds.fluid import capacity_by_kind, fluid_bound
 from ddcopt.bounds.sequence import BoundSequence
-from ddcopt.formats.reading import rare_garbage_collection
 from ddcopt.methods.lookup import offer_policy_schedule, offer_policy_schedules
 from ddcopt.objectives.objective import NEVER, JobCost
 from ddcopt.objectives.question import LEAST_MAKESPAN, Transformation
 from ddcopt.problem.fields import thousandths
+from ddcopt.problem.garbage import rare_garbage_collection
 from ddcopt.problem.ledger import Ledger
 from ddcopt.problem.placements import fastest_usable, placements_of
-from ddcopt.problem.tables import DROPPED, Booking, Footprint, Problem, Shape
+from ddcopt.problem.pool_sets import first_of
+from ddcopt.problem.tables import DROPPED, Booking, Footprint, Problem, Shape, Split
+from ddcopt.problem.topology import NONE, UNLIMITED
 
 _UNHURRIED_SECONDS = 0.3  # even the shortest time limit allows this much for the first schedule
 
@@ -135,8 +137,8 @@ def list_orders(problem: Problem, cost: JobCost | None = None) -> Iterator[list[
 class ListScheduler:
     """Whenever a job ends or arrives, it starts the waiting jobs in order, each on its fastest usable pools.
 
-    While it is behind the clock it hurries: it looks less far down the queue, and takes the first usable
-    pools. The problem must be feasible.
+    While it is behind the clock it hurries: it looks less far down the queue, and takes the first host
+    that has room. The problem must be feasible.
     """
 
     def __init__(self, problem: Problem, order: Sequence[int], seconds: float) -> None:
@@ -202,7 +204,7 @@ class ListScheduler:
                 position += 1
                 continue
             footprint = (
-                self._first_usable(shape)
+                self._in_a_hurry(shape)
                 if hurried and shape.job.workers == 1
                 else fastest_usable(self._ledger, job)
             )
@@ -222,28 +224,49 @@ class ListScheduler:
     def _most_free_cores(self) -> int:
         return int(self._ledger.free_array[self._hosts].max(initial=0))
 
-    def _first_usable(self, shape: Shape) -> Footprint | None:
-        for share in self._shares_with_room(shape):
+    def _in_a_hurry(self, shape: Shape) -> Footprint | None:
+        """The first host that has room with its nearest memory pool, or else the first usable pools."""
+        demand = shape.job.demand
+        shares = shape.shares
+        if "memory" in demand:
+            free = self._ledger.free_array
+            memory = thousandths(demand["memory"])
+            has_cores = free[self._hosts] >= thousandths(demand["cpu"])
+            must_be_remote = np.where(has_cores, memory - free[self._local_memories], UNLIMITED)  # by host
+            least = int(must_be_remote.min())
+            most = int(free[self._memory_pools].max(initial=0))
+            remote = {share: -(-memory * part // whole) for share, (part, whole) in self._shares.items()}
+            shares = [share for share, amount in remote.items() if least <= amount <= most]
+            for share in shares if len(demand) == 2 and not shape.job.requires else ():
+                has_room = (must_be_remote <= remote[share]) & (free[self._nearest_memory] >= remote[share])
+                first = has_room.argmax()
+                if has_room[first] and (footprint := self._beside_nearest_memory(shape.split(share), first)):
+                    return footprint
+        for share in shares:
             fit = self._ledger.fit(shape.split(share))
             for chosen in fit.usable({}):
                 return fit.footprint(chosen)
         return None
 
-    def _shares_with_room(self, shape: Shape) -> Sequence[Decimal]:
-        """The shares, less those whose local part fits no host with the cores or whose rest fits no pool."""
-        demand = shape.job.demand
-        if "memory" not in demand:
-            return shape.shares
-        free = self._ledger.free_array
-        has_cores = free[self._hosts] >= thousandths(demand["cpu"])
-        most_local = int((free[self._local_memories] * has_cores).max())
-        most_pooled = int(free[self._memory_pools].max(initial=0))
-        memory = thousandths(demand["memory"])
-        return [
-            share
-            for share, (part, whole) in self._shares.items()
-            if memory - most_local <= -(-memory * part // whole) <= most_pooled
-        ]
+    def _beside_nearest_memory(self, split: Split, position: np.intp) -> Footprint | None:
+        """The placement on the host at this position, if it is usable."""
+        pools = (self._hosts.item(position), self._nearest_memory.item(position))[: len(split.kinds)]
+        if NONE in pools:
+            return None
+        footprint = self._problem.footprint(split, pools)
+        is_usable = footprint.pace.within_limit and self._ledger.overfull(footprint.uses) is None
+        return footprint if is_usable else None
+
+    @cached_property
+    def _nearest_memory(self) -> np.ndarray:
+        """By host, the first memory pool that it may use in the smallest subtree around it, or NONE."""
+        sets = self._ledger.sets
+        found = []
+        for host in self._hosts.tolist():
+            pools = sets.eligible("memory", None) & sets.companions(host)
+            nearest_first = (pools & sets.below(node) for node in self._problem.topology.lineage[host][1:])
+            found.append(first_of(next(filter(None, nearest_first), 0)))
+        return np.array(found)
 
     def _start(self, job: int, now: int, footprint: Footprint) -> None:
         booking = self._bookings[job] = self._problem.book(job, now, footprint)

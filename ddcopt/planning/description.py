@@ -14,7 +14,6 @@ from ddcopt.bounds.critical_path import critical_path, earliest_starts
 from ddcopt.catalog import Source
 from ddcopt.comparing.gaps import span_text
 from ddcopt.datacenters import DatacenterSource, load_on
-from ddcopt.formats.reading import rare_garbage_collection
 from ddcopt.objectives.makespan import first_release
 from ddcopt.planning.capacity_lp import uses_with_traffic
 from ddcopt.planning.dimensions import UNITS, amount_text
@@ -28,6 +27,7 @@ from ddcopt.planning.scarcity import (
 )
 from ddcopt.planning.wiring import hosts_of_wired_pools
 from ddcopt.problem.datacenter import Node, Pool, Switch
+from ddcopt.problem.garbage import rare_garbage_collection
 from ddcopt.problem.infeasibility import unplaceable_jobs
 from ddcopt.problem.instance import Instance, Job
 from ddcopt.problem.lookalikes import lookalikes
@@ -80,7 +80,6 @@ def describe(instance: Source, *, datacenter: DatacenterSource | None = None) ->
     offered = _offered_load(problem, classes)
     counts = _placement_counts(problem, classes, most, infeasible)
     classes.clear()  # the LP needs their memory
-    placements_of(problem).empty.fit.cache_clear()
     bottleneck = f"The instance is infeasible: no placement is allowed for {len(infeasible):,} of its jobs."
     weights: dict[str, float] = {}
     if not infeasible:

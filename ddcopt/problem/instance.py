@@ -32,6 +32,7 @@ from ddcopt.problem.fields import (
     at_most,
     round_load,
 )
+from ddcopt.problem.garbage import rare_garbage_collection
 from ddcopt.problem.limits import MAX_ALL_WORKERS, MAX_JOBS, MAX_JSON_NESTING
 
 FORMAT: Final = "ddcopt/1"
@@ -183,6 +184,7 @@ class Instance(Part):
         document.setdefault("jobs", [])
         return document
 
+    @rare_garbage_collection()
     def write(self, path: PathLike) -> None:
         """Save as JSON, atomically and without loss."""
         write_json(path, self.to_dict())

@@ -13,6 +13,7 @@ from graphlib import TopologicalSorter
 from typing import Any, NamedTuple, TypeVar, cast
 
 from ddcopt.problem.fields import ZERO, thousandths
+from ddcopt.problem.garbage import rare_garbage_collection
 from ddcopt.problem.instance import Instance, Job
 from ddcopt.problem.result import ScheduledJob
 from ddcopt.problem.topology import NONE, Access, Topology, in_kind_order
@@ -156,6 +157,7 @@ def split_at(job: Job, share: Decimal) -> Split:
 class Problem:
     """An instance as the integer tables that heuristics, bounds, search and models all read."""
 
+    @rare_garbage_collection()
     def __init__(self, instance: Instance) -> None:
         self.instance = instance
         self.jobs = instance.jobs

@@ -6,13 +6,16 @@ import pytest
 
 import ddcopt
 from ddcopt import Datacenter, Instance, Job, Pool, Switch
-from ddcopt.checking.schedules import check_result
+from ddcopt.checking.schedules import check_result, check_schedule
 from ddcopt.methods import search
 from ddcopt.methods.warm_start import ListScheduler, list_orders
+from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.tables import Problem, makespan_of, rows_of
+from tests.support.cabled_sites import cabled_site
 from tests.support.cases import on_one_pool
 from tests.support.perturbed import perturbed
 from tests.support.runs import feasible_cases
+from tests.support.unequal_instances import unequal_instance
 
 pytestmark = pytest.mark.usefixtures("kernels")
 
@@ -58,6 +61,28 @@ def test_every_list_schedule_is_valid(hurried):
             makespan, rows = makespan_of(schedule), rows_of(problem, schedule)
             result = ddcopt.Result(status="feasible", makespan=makespan, schedule=rows)
             assert check_result(instance, result) == [] and makespan >= optimum, instance.name
+
+
+def test_a_hurried_list_schedule_keeps_cables_and_latency_limits():
+    for instance in [*map(cabled_site, range(30)), *map(unequal_instance, range(10))]:
+        problem = Problem(instance)
+        if explain_infeasibility(problem) is None:
+            schedule = ListScheduler(problem, range(len(problem.jobs)), 600).run(lambda: False, lambda: True)
+            assert check_schedule(instance, rows_of(problem, schedule)) == [], instance.name
+
+
+def test_a_hurried_job_takes_the_memory_pool_of_its_own_rack():
+    switches = [ddcopt.Switch(name="core")] + [ddcopt.Switch(name=rack, parent="core") for rack in "ab"]
+    pools = [
+        ddcopt.Pool(name=f"{kind}-{rack}", kind=kind, capacity=capacity, parent=rack)
+        for rack in "ab"
+        for kind, capacity in (("cpu", 1), ("memory", 2))
+    ]
+    jobs = [ddcopt.Job(name=name, work=1, demand={"cpu": 1, "memory": 1}) for name in "xy"]
+    site = ddcopt.Datacenter(switches=switches, pools=pools)
+    problem = Problem(ddcopt.Instance(datacenter=site, jobs=jobs))
+    rows = rows_of(problem, ListScheduler(problem, [0, 1], 600).run(lambda: False, lambda: True))
+    assert [row.pools["memory"] for row in rows] == ["memory-a", "memory-b"]
 
 
 def test_jobs_that_all_fit_unequal_hosts_start_at_once():
