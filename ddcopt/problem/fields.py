@@ -6,7 +6,7 @@ import reprlib
 import warnings
 from collections.abc import Mapping, Sized
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Annotated, Any, Self, cast, get_args
 
 from pydantic import (
@@ -34,6 +34,7 @@ ZERO = Decimal(0)
 THOUSANDTH = Decimal("0.001")
 _EXACT = Context(prec=2 * MAX_DECIMAL_PLACES)
 _IN_NORMAL_FORM = re.compile(r"\d+(?:\.\d{0,14}[1-9])?").fullmatch
+_one_set = lru_cache(maxsize=1024)(set)
 _FAULTS_SHOWN = 10
 _CAUSES = {
     "missing": "is required",
@@ -204,6 +205,11 @@ class Part(Frozen, metaclass=_RaisesInputError):
     def __eq__(self, other: object) -> bool:
         fields = type(self).__pydantic_fields__
         return type(other) is type(self) and all(self.__dict__[f] == other.__dict__[f] for f in fields)
+
+
+def share_field_names(part: BaseModel) -> None:
+    """Let all that were given the same fields keep one set of their names. It is a third of a job's size."""
+    object.__setattr__(part, "__pydantic_fields_set__", _one_set(frozenset(part.model_fields_set)))
 
 
 def first_fault(error: ValidationError) -> str:

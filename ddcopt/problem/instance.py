@@ -31,6 +31,7 @@ from ddcopt.problem.fields import (
     Workers,
     at_most,
     round_load,
+    share_field_names,
 )
 from ddcopt.problem.garbage import rare_garbage_collection
 from ddcopt.problem.limits import MAX_ALL_WORKERS, MAX_JOBS, MAX_JSON_NESTING
@@ -100,6 +101,7 @@ class Job(Part):
             self._settle("traffic", round_load(self.traffic, f"job {self.name!r}: traffic", info))
         self._check_kinds()
         self._check_hot_pages()
+        share_field_names(self)
         return self
 
     def _check_kinds(self) -> None:

@@ -6,8 +6,6 @@ What follows from the allowed placements alone is then worked out once for them 
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable
-from fractions import Fraction
-from math import ceil, floor
 
 from ddcopt.problem.fields import thousandths
 from ddcopt.problem.placements import placements_of
@@ -54,10 +52,10 @@ def _steps(problem: Problem) -> dict[str, list[int]]:
         steps[kind] = {problem.capacity[pool] for pool in pools}
     pooled = steps.pop("memory", ())
     local = {problem.capacity[topology.local_memory(host)] for host in topology.pools_of_kind.get("cpu", ())}
-    for share in map(Fraction, problem.shares):
-        if share > 0:
-            steps["memory"].update(floor(room / share) for room in pooled)
-        if share < 1:  # the remote part is rounded up, so the local part is rounded down
-            part = 1 - share
-            steps["memory"].update(ceil((room + 1) / part) - 1 for room in local)
+    for share in problem.shares:
+        part, whole = share.as_integer_ratio()
+        if part > 0:
+            steps["memory"].update(room * whole // part for room in pooled)
+        if part < whole:  # the remote part is rounded up, so the local part is rounded down
+            steps["memory"].update(((room + 1) * whole - 1) // (whole - part) for room in local)
     return defaultdict(list, {kind: sorted(amounts) for kind, amounts in steps.items()})

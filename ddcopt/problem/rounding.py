@@ -16,6 +16,7 @@ import numpy as np
 from frozendict import frozendict
 from pydantic import BaseModel
 
+from ddcopt.problem.fields import share_field_names
 from ddcopt.problem.instance import Instance, Job
 from ddcopt.problem.tables import Problem, shared_by_methods
 
@@ -221,4 +222,5 @@ def _extremes(listed: Sequence[Numbers], groups: Sequence[int], relax: bool) -> 
 def _changed(part: Model, fields: Mapping[str, Any]) -> Model:
     copy = part.__copy__()
     copy.__dict__.update(fields)
+    share_field_names(copy)
     return copy
