@@ -4,6 +4,7 @@ python benchmarks/loading.py [--only growth] [--jobs 25000 250000] [--readers im
 
 Each figure comes from a fresh process: its CPU seconds, without Python's start and the imports, and its
 peak resident memory, with them. Linux only. The files are synthetic, and take 700 MB in the temporary folder.
+It rewrites its tables in docs/performance.md, unless --jobs, --rows or --readers ask for others.
 """
 
 import argparse
@@ -22,11 +23,15 @@ from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
+import ddcopt
 from ddcopt import InputError, import_azure, import_slurm, import_swf, import_table, load, load_datacenter
 from ddcopt.problem import limits
 
 CAP_BYTES, CAP_SECONDS = 2**30, 10
 WINDOW = (864_000, 867_600)  # one hour of a month
+
+
+Table = tuple[list[str], list[tuple[object, ...]]]  # a header and its rows
 
 
 class Measured(NamedTuple):
@@ -44,6 +49,7 @@ TASKS: dict[str, Callable[[str], object]] = {
     "json.loads": lambda path: len(json.loads(Path(path).read_bytes(), parse_float=Decimal)["jobs"]),
     "csv.reader": count_rows,
     "load": lambda path: len(load(path).jobs),
+    "describe": lambda path: len(ddcopt.describe(path).options),
     "import_table": lambda path: len(import_table(path, "cxl").jobs),
     "import_slurm": lambda path: len(import_slurm(path, "cxl").jobs),
     "import_swf": lambda path: len(import_swf(path).jobs),
@@ -124,25 +130,21 @@ READERS = {  # the lines of its file, and its baseline
 }
 
 
-def growth(folder: Path, sizes: list[int], readers: list[str]) -> None:
-    print("| Reader | Jobs | Seconds | µs a job | Peak MB | Baseline | Its seconds |\n" + "|---" * 7 + "|")
+def growth(folder: Path, sizes: list[int], readers: list[str]) -> Table:
+    rows: list[tuple[object, ...]] = []
     for task in readers:
         lines, baseline = READERS[task]
         for size in sizes:
             with (folder / "jobs").open("w") as file:
                 file.writelines(lines(size))
             ours, plain = (measure(name, folder / "jobs") for name in (task, baseline))
-            print(
-                f"| `{task}` | {ours.outcome} | {ours.seconds:.2f} | {ours.seconds / size * 1e6:.0f} "
-                f"| {ours.megabytes:.0f} | `{baseline}` | {plain.seconds:.2f} |"
-            )
+            figures = f"{ours.seconds:.2f}", round(ours.seconds / size * 1e6), round(ours.megabytes)
+            rows.append((f"`{task}`", ours.outcome, *figures, f"`{baseline}`", f"{plain.seconds:.2f}"))
+    return ["Reader", "Jobs", "Seconds", "µs a job", "Peak MB", "Baseline", "Its seconds"], rows
 
 
-def window(folder: Path, most: int) -> None:
-    print(
-        "\n| Rows in vmtable.csv | File MB | VMs in the window | Seconds | Peak MB | `csv.reader` seconds |"
-    )
-    print("|---" * 6 + "|")
+def window(folder: Path, most: int) -> Table:
+    table: list[tuple[object, ...]] = []
     for rows in (most // 10, most):
         path = folder / "vmtable.csv"
         with path.open("w") as file:
@@ -151,10 +153,10 @@ def window(folder: Path, most: int) -> None:
                 created = WINDOW[0] + n if n < 3000 else n * 7919 % 2880 * 300
                 file.write(f"{n:064},s,d,{created},{created + 900},99.1,3.4,10.2,Unknown,{1 + n % 4},3.5\n")
         ours, plain = measure("import_azure", path), measure("csv.reader", path)
-        print(
-            f"| {rows:,} | {path.stat().st_size / 2**20:.0f} | {ours.outcome} | {ours.seconds:.1f} "
-            f"| {ours.megabytes:.0f} | {plain.seconds:.1f} |"
-        )
+        figures = f"{ours.seconds:.1f}", round(ours.megabytes), f"{plain.seconds:.1f}"
+        table.append((f"{rows:,}", round(path.stat().st_size / 2**20), ours.outcome, *figures))
+    header = ["Rows in vmtable.csv", "File MB", "VMs in the window", "Seconds", "Peak MB"]
+    return [*header, "`csv.reader` seconds"], table
 
 
 def past_the_limits(folder: Path) -> Iterator[tuple[str, str, Path]]:
@@ -192,12 +194,12 @@ def past_the_limits(folder: Path) -> Iterator[tuple[str, str, Path]]:
     yield "pools by count", "load_datacenter", saved("counts.toml", counts)
 
 
-def refusals(folder: Path) -> None:
-    print(f"\nUnder a cap of {CAP_BYTES // 2**20} MB and {CAP_SECONDS} s:\n")
-    print("| Past the limit on | Seconds | Peak MB | Message |\n" + "|---" * 4 + "|")
+def refusals(folder: Path) -> Table:
+    rows: list[tuple[object, ...]] = []
     for what, task, path in past_the_limits(folder):
         seconds, megabytes, message = measure(task, path, capped=True)
-        print(f"| {what} | {seconds:.2f} | {megabytes:.0f} | {message} |")
+        rows.append((what, f"{seconds:.2f}", round(megabytes), message))
+    return ["Past the limit on", "Seconds", "Peak MB", "Message"], rows
 
 
 def main() -> None:
@@ -212,13 +214,20 @@ def main() -> None:
     if arguments.task:
         run_task(arguments.task[0], arguments.task[1], arguments.capped)
         return
+    from measuring import publish  # here, so that its imports count in no task's memory
+
+    tables = {
+        "growth": lambda folder: growth(folder, arguments.jobs, arguments.readers),
+        "window": lambda folder: window(folder, arguments.rows),
+        "refusals": refusals,
+    }
+    is_usual = all(
+        getattr(arguments, name) == parser.get_default(name) for name in ("jobs", "rows", "readers")
+    )
     with tempfile.TemporaryDirectory() as folder:
-        if arguments.only in (None, "growth"):
-            growth(Path(folder), arguments.jobs, arguments.readers)
-        if arguments.only in (None, "window"):
-            window(Path(folder), arguments.rows)
-        if arguments.only in (None, "refusals"):
-            refusals(Path(folder))
+        for name in [arguments.only] if arguments.only else tables:
+            # The page has no marks for a trial, so that is only printed.
+            publish(f"loading-{name if is_usual else 'trial'}", *tables[name](Path(folder)))
 
 
 if __name__ == "__main__":
