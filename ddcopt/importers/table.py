@@ -209,11 +209,11 @@ class _JobReader:
             elif (work := self._work(name, values)) is not None:
                 notes = self._add_up_workers(row, values) + self._assume_cores(values)
                 notes += self._assume_weight(values) + self._notes(values, work)
-                optional = map(values.get, _OPTIONAL_FIELDS)
+                optional: Any = map(values.get, _OPTIONAL_FIELDS)
                 requirements = requirements_of(*map(values.get, self._placing_fields))
-                yield JobRecord(
-                    row, name, release, work, requirements, notes, *optional, rank=ranks.get(row, 0)
-                )
+                record = JobRecord(row, name, release, work, requirements, notes, *optional)
+                record.rank = ranks.get(row, 0)
+                yield record
 
     def _uniquely_named_rows(self) -> Iterator[tuple[int, str, RowValues]]:
         columns = self.cells.columns

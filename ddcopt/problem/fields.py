@@ -4,7 +4,7 @@ import numbers
 import re
 import reprlib
 import warnings
-from collections.abc import Mapping, Sized
+from collections.abc import Callable, Mapping, Sized
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Annotated, Any, Self, cast, get_args
@@ -34,7 +34,7 @@ ZERO = Decimal(0)
 THOUSANDTH = Decimal("0.001")
 _EXACT = Context(prec=2 * MAX_DECIMAL_PLACES)
 _IN_NORMAL_FORM = re.compile(r"\d+(?:\.\d{0,14}[1-9])?").fullmatch
-_one_set = lru_cache(maxsize=1024)(set)
+_one_set: Callable[[frozenset[str]], set[str]] = lru_cache(maxsize=1024)(set)
 _FAULTS_SHOWN = 10
 _CAUSES = {
     "missing": "is required",
