@@ -21,6 +21,7 @@ from ddcopt.methods.solving import solve
 from ddcopt.objectives import Objective, find_objective
 from ddcopt.objectives.blocking import BLOCKING, inter_rack_jobs
 from ddcopt.problem.fields import Frozen
+from ddcopt.problem.garbage import rare_garbage_collection
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.logged import LOGGED, logged_figures, logged_schedule
 from ddcopt.problem.result import Result, Status
@@ -189,6 +190,7 @@ def failed_attempt(status: Failure, reason: str, seconds: float) -> Attempt:
     return Attempt(Result(status="unknown", **facts), RunOutcome(status=status, **facts))
 
 
+@rare_garbage_collection()
 def outcome_of(problem: Problem, result: Result, waits: Waits | None = None) -> RunOutcome:
     """The figures of a result that has passed the checker. Its `waits` are worked out unless given."""
     if result.constrained:

@@ -56,6 +56,7 @@ class Align:
         return answer
 
 
+@filter_queue
 def _best_aligned_pools(request: Request, free: FreeCapacity) -> Answer:
     """The best aligned host that leads to a usable choice, with the best aligned of its nearest pools."""
     if lacking := request.lacking_kind():

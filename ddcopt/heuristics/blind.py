@@ -6,11 +6,12 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
-from ddcopt.heuristics.interface import Answer, Declaring
+from ddcopt.heuristics.interface import Answer, Declaring, filter_queue
 from ddcopt.heuristics.request import Request
 from ddcopt.heuristics.view import FreeCapacity
 
 
+@filter_queue
 @dataclass(frozen=True)
 class BlindChoice:
     """A function of (request, free) that takes, for each kind, the first pool with room in some order.
@@ -47,6 +48,11 @@ def places_only_by(choice: BlindChoice, or_in_one_rack: bool = False) -> Callabl
         return policy
 
     return declare
+
+
+def declared_choice(policy: Any) -> tuple[BlindChoice, bool]:
+    """The arguments of a policy's `places_only_by`."""
+    return policy._blind_choice
 
 
 def anchors(request: Request, free: FreeCapacity) -> Iterator[tuple[str, str]]:

@@ -16,6 +16,7 @@ def nalb(job: Job, free: FreeCapacity) -> Answer:
     return free.by_rising_share(job, _nearest_connected_pools)
 
 
+@filter_queue
 def _nearest_connected_pools(request: Request, free: FreeCapacity) -> Answer:
     """The answer of NALB at one remote share, from the first anchor that leads to a usable choice."""
     obstacles: list[str] = []

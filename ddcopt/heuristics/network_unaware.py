@@ -18,7 +18,7 @@ def _links_from(free: FreeCapacity, anchor: str | None) -> Callable[[str], int] 
     return None if anchor is None else free.distances(anchor).__getitem__
 
 
-nearest_pools = BlindChoice(_links_from, is_anchored=True)
+nearest_pools: BlindChoice = BlindChoice(_links_from, is_anchored=True)
 
 
 @filter_queue

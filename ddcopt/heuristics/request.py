@@ -284,24 +284,28 @@ class _PairSearch:
             yield self.duration(cpu, NONE, 0.0), 0.0, cpu, NONE, _PAIR, tier
             if later := tier.hosts ^ 1 << cpu:
                 yield least, 0.0, first_of(later), NONE, _TIER, tier._replace(hosts=later)
-        elif stage == _TIER:
+        elif stage == _TIER and tier.hosts != 1 << cpu:
             own = fit.own_traffic()
             load_factor = fit.ledger.load_factor
             uplink = self.topology.uplink
             floor = min(load_factor(uplink(memory), own["memory"]) for memory in members(tier.memories))
             for host in members(tier.hosts):
                 yield least, max(floor, load_factor(uplink(host), own["cpu"])), host, NONE, _HOST, tier
-        elif stage == _HOST:
+        elif stage != _HOST_AND_PATH:
             memories = fit.candidates("memory", {"cpu": cpu}, tier.memories & fit.sets.turning_at(cpu, depth))
-            if memories:
+            if memories.bit_count() == 1:
+                yield self._pair(cpu, first_of(memories), tier)
+            elif memories:
                 if (memories, depth) not in self._least_load:
                     self._least_load[memories, depth] = min(self._load(m, depth) for m in members(memories))
                 load = max(self._load(cpu, depth), self._least_load[memories, depth])
                 yield least, load, cpu, NONE, _HOST_AND_PATH, tier._replace(memories=memories)
         else:
-            for memory in members(tier.memories):
-                load = max(self._load(cpu, depth), self._load(memory, depth))
-                yield self.duration(cpu, memory, load), load, cpu, memory, _PAIR, tier
+            yield from (self._pair(cpu, memory, tier) for memory in members(tier.memories))
+
+    def _pair(self, cpu: int, memory: int, tier: Tier) -> _Entry:
+        load = max(self._load(cpu, tier.depth), self._load(memory, tier.depth))
+        return self.duration(cpu, memory, load), load, cpu, memory, _PAIR, tier
 
     def _load(self, pool: int, depth: int) -> float:
         """The highest load factor from a pool up to its ancestor at a depth."""

@@ -28,6 +28,7 @@ class Risa:
     def __call__(self, job: Job, free: FreeCapacity) -> Answer:
         return free.by_rising_share(job, self.next_rack_or_nulb)
 
+    @filter_queue
     def next_rack_or_nulb(self, request: Request, free: FreeCapacity) -> Answer:
         if lacking := request.lacking_kind():
             return Blocked(lacking)

@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from functools import cache
-from math import inf
+from math import inf, lcm
 from operator import mul
 from typing import Any
 
@@ -36,27 +35,31 @@ class Score:
 
     def order(self, jobs: Sequence[Job], free: FreeCapacity) -> list[Job]:
         """The jobs by falling score."""
-        scores = dict(zip((job.name for job in jobs), self.scores(jobs, free), strict=True))
-        # Floats compare much faster, and the exact score settles their ties.
-        return sorted(jobs, key=lambda job: (float(scores[job.name]), scores[job.name]), reverse=True)
+        scores = self._scaled_scores(jobs, free)
+        return [jobs[number] for number in sorted(range(len(jobs)), key=scores.__getitem__, reverse=True)]
 
-    def scores(self, jobs: Sequence[Job], free: FreeCapacity) -> list[Fraction]:
-        """Eq. 6, in exact numbers so that equal scores tie."""
+    def _scaled_scores(self, jobs: Sequence[Job], free: FreeCapacity) -> list[int]:
+        """Eq. 6 times a common denominator, in whole numbers so that equal scores tie."""
         pools = free.instance.datacenter.pools
         totals = {
             kind: sum((pool.capacity for pool in pools if pool.kind == kind), ZERO) for kind in _TERMS[:3]
         }
         totals["memory"] += sum((pool.local_memory for pool in pools), ZERO)
-        needs = [_need(job, free) for job in jobs]
+        columns = []
         factors = []
-        for column, (term, total) in enumerate(zip(_TERMS, (*totals.values(), Decimal(1)), strict=True)):
-            if term in self.weights:
-                factors.append(self.weights[term] / Fraction(total) if total else Fraction(0))
-            else:  # γ is 1 over the mean of amount / total, so the total cancels
-                demanded = Fraction(sum(need[column] for need in needs))
-                factors.append(len(jobs) / demanded if demanded and total else Fraction(0))
-        score = cache(lambda need: sum(map(mul, factors, map(Fraction, need)), Fraction(0)))
-        return list(map(score, needs))
+        for term, total in zip(_TERMS, (*totals.values(), Decimal(1)), strict=True):
+            ratios = [_need(job, term, free).as_integer_ratio() for job in jobs]
+            unit = lcm(*{denominator for _, denominator in ratios})
+            columns.append([numerator * (unit // denominator) for numerator, denominator in ratios])
+            if not (total and any(columns[-1])):
+                factors.append(Fraction(0))
+            elif term in self.weights:
+                factors.append(self.weights[term] / Fraction(total) / unit)
+            else:  # γ is 1 over the mean of amount / total, so the total and the unit cancel
+                factors.append(Fraction(len(jobs), sum(columns[-1])))
+        scale = lcm(*(factor.denominator for factor in factors))
+        whole_factors = [int(factor * scale) for factor in factors]
+        return [sum(map(mul, whole_factors, needs)) for needs in zip(*columns, strict=True)]
 
     def __call__(self, job: Job, free: FreeCapacity) -> Answer:
         """The shortest duration wins; then the lowest load factor, the smaller share, the first pools."""
@@ -77,10 +80,11 @@ class Score:
         return best or Blocked(free.requests(job)[-1].cause())
 
 
-def _need(job: Job, free: FreeCapacity) -> tuple[Any, ...]:
-    """The job's amount of each of the `_TERMS`, for all its workers."""
-    amounts = (job.workers * job.demand.get(kind, 0) for kind in _TERMS[:3])
-    return *amounts, free.latency_when_fastest(job) or 0
+def _need(job: Job, term: str, free: FreeCapacity) -> Decimal | Fraction | int:
+    """The job's amount of one of the `_TERMS`, for all its workers."""
+    if term == "latency":
+        return free.latency_when_fastest(job) or 0
+    return job.workers * job.demand.get(term, 0)
 
 
 def _weights_by_term(weights: Any) -> dict[str, Fraction]:

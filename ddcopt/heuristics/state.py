@@ -1,7 +1,7 @@
 """The state of one run of a policy. The event loop writes it; policies read it through `FreeCapacity`."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import cache, cached_property, lru_cache
 from itertools import compress
 from math import ceil, inf
@@ -13,8 +13,9 @@ from ddcopt.errors import MethodRefused, did_you_mean
 from ddcopt.heuristics.interface import Placement, Resource
 from ddcopt.problem.gangs import GangAttempt
 from ddcopt.problem.ledger import Ledger
+from ddcopt.problem.lookalikes import lookalikes
 from ddcopt.problem.placements import placements_of
-from ddcopt.problem.pool_sets import PoolSet, pool_sets, set_of
+from ddcopt.problem.pool_sets import PoolSet, pace_bounds, pool_sets, set_of
 from ddcopt.problem.tables import Footprint, Problem, Split, shared_by_methods
 from ddcopt.problem.topology import NONE, UNLIMITED
 
@@ -48,6 +49,7 @@ class RunState(Ledger):
         self.least_expected_duration = cache(self._least_expected_duration)
         self.described = lru_cache(maxsize=2**14)(self._described)
         self.rehearse: Callable[..., float] | None = None  # the event loop sets it
+        self._first_alike: dict[Hashable, int] = {}
         self._chains: dict[int, float] = {}
         self._chains_at = -1  # how many jobs with predecessors had been released when the chains were found
         self.should_stop: Callable[[], bool] = lambda: False
@@ -99,6 +101,15 @@ class RunState(Ledger):
         """The job's fastest placement in the empty data centre, by the durations that are seen."""
         self.stop_if_told()
         return placements_of(self.seen).fastest(job)
+
+    def fastest_alike(self, job: int) -> Footprint | None:
+        """`fastest_allowed` of a job that is fastest at the same pace. Few such jobs stand for many."""
+        seen = self.seen
+        described = seen.jobs[job]
+        work_matters = described.sensitivity or described.workers > 1 or len(pace_bounds(seen).speeds) > 1
+        alike = lookalikes(seen)[seen.shape_of[job].number]
+        key = alike, described.work if work_matters else None, described.sensitivity
+        return self.fastest_allowed(self._first_alike.setdefault(key, job))
 
     def expected_duration(self, job: int, footprint: Footprint) -> int:
         """The job's `estimate` if it has one; else its duration on the placement, from the work seen."""
@@ -154,7 +165,7 @@ class RunState(Ledger):
         return Placement(MappingProxyType(names), split.share), self.needs(self.problem.uses(split, pools))
 
     def _least_expected_duration(self, job: int) -> int:
-        fastest = self.fastest_allowed(job)
+        fastest = self.fastest_alike(job)
         return 0 if fastest is None else self.expected_duration(job, fastest)
 
 

@@ -10,7 +10,15 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from ddcopt.heuristics.answers import offer_workers, placement_of
-from ddcopt.heuristics.interface import Answer, Blocked, GangPlacement, Option, Resource
+from ddcopt.heuristics.interface import (
+    Answer,
+    Blocked,
+    GangPlacement,
+    Option,
+    Resource,
+    declares,
+    filter_queue,
+)
 from ddcopt.heuristics.request import Request
 from ddcopt.heuristics.room import room_for_workers
 from ddcopt.heuristics.state import RunState
@@ -191,9 +199,13 @@ class FreeCapacity:
         return self._ledger.rehearse(place, rank, give_up_at)
 
     def by_rising_share(self, job: Job, choose: Callable[[Request, "FreeCapacity"], Answer]) -> Answer:
-        """The first placement that `choose` finds, from the smallest share up; else its last answer."""
+        """The first placement that `choose` finds, from the smallest share up; else its last answer.
+
+        A `choose` that has `filter_queue` too need not be given a request that has no usable placement.
+        """
+        may_skip = declares(getattr(choose, "__func__", choose), filter_queue)
         request = None
-        for request in self.hopeful_requests(job):
+        for request in self.hopeful_requests(job) if may_skip else self.requests(job):
             if answer := choose(request, self):
                 return answer
         largest = self.requests(job)[-1]
@@ -234,7 +246,7 @@ class FreeCapacity:
 
     def latency_when_fastest(self, job: Job) -> Fraction | None:
         """The effective latency of the job's fastest allowed placement; None if it has no placement."""
-        fastest = self._ledger.fastest_allowed(self._problem.job_index[job.name])
+        fastest = self._ledger.fastest_alike(self._problem.job_index[job.name])
         return None if fastest is None else fastest.pace.latency
 
     def to_frame(self) -> "pd.DataFrame":

@@ -57,7 +57,7 @@ class Ledger:
         self.with_local_memory = _nodes_with(of_local_memories)
         self.with_uplink = _nodes_with(of_uplinks)
         # A `Fit` keeps sets with a bit for each pool, so fewer are kept on a larger data centre.
-        self.fit = lru_cache(maxsize=2**20 // (pools + 200))(lambda split: Fit(self, split))
+        self.fit = lru_cache(maxsize=2**22 // (pools + 200))(lambda split: Fit(self, split))
 
     def take(self, uses: Mapping[int, int], sign: int = 1) -> None:
         """Reserve the amounts of a footprint's `uses`. Whether they fit is not checked."""

@@ -133,7 +133,7 @@ split_table = shared_by_methods(SplitTable)
 def _remote_accesses(problem: Problem) -> np.ndarray:
     """By row, alpha as a numerator and a denominator. It is found once for each pattern of hot pages."""
     numbers: dict[object, int] = {}
-    ratios = []
+    ratios: list[list[tuple[int, int]]] = []
     patterns = []
     for shape in problem.shapes:
         pattern = shape.job.hot_share, shape.job.hot_access

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ddcopt.heuristics.blind import places_only_by
+from ddcopt.heuristics.blind import declared_choice, places_only_by
 from ddcopt.heuristics.interface import declares
 from ddcopt.problem.pool_sets import flags_of
 from ddcopt.simulation.asking import PolicyCaller
@@ -158,6 +158,6 @@ class FilteredJobQueue(JobQueue):
         self._calls_before_blind_filter += _CALLS_PER_FILTERING
         if self._calls_before_blind_filter < 0:
             self._calls_before_blind_filter = np.inf
-            self._filter = BlindFilter(caller.ledger, caller.view, *caller.policy.source._blind_choice)
+            self._filter = BlindFilter(caller.ledger, caller.view, *declared_choice(caller.policy.source))
         self._filter = self._filter or QueueFilter(caller.ledger)
         return self._filter.hopeful(shapes)

@@ -8,6 +8,7 @@ import pytest
 
 import ddcopt
 from ddcopt.heuristics import BlindChoice, bf, ff, filter_queue, nulb, places_only_by
+from ddcopt.heuristics.blind import declared_choice
 from ddcopt.heuristics.lookup import find_policy
 from ddcopt.methods.lookup import POLICY_NAMES
 from ddcopt.problem.infeasibility import explain_infeasibility
@@ -80,7 +81,7 @@ def test_the_blind_filter_passes_what_the_policy_places_and_little_else(policy):
     counts = np.zeros((2, 2), int)
     for problem in queues()[::2]:
         loop = EventLoop(problem, find_policy(policy))
-        blind = BlindFilter(loop.ledger, loop.caller.view, *policy._blind_choice)
+        blind = BlindFilter(loop.ledger, loop.caller.view, *declared_choice(policy))
         for _ in zip(range(12), loop.steps(), strict=False):
             passed = set(members(blind.hopeful((1 << len(problem.shapes)) - 1)))
             for shape in problem.shapes:
@@ -103,6 +104,23 @@ def test_a_users_blind_policy_is_spared_the_jobs_that_its_choice_cannot_place():
     wrapped = ddcopt.simulate(instance, filter_queue(lambda job, free: last_fit(job, free)), "wait")
     assert declared.schedule == wrapped.schedule
     assert declared.decisions < 3 * len(instance.jobs) < wrapped.decisions / 4
+
+
+def test_a_choose_that_declares_nothing_is_given_every_share():
+    def falls_back_at_once(job, free):
+        return free.by_rising_share(job, lambda request, free: nulb(job, free) if not request.share else None)
+
+    assert sum(calls_saved(problem, filter_queue(falls_back_at_once)) for problem in queues()[:3]) > 100
+
+
+def test_a_backlog_of_jobs_that_all_differ_costs_about_one_call_a_job():
+    rng = Random(0)
+    instance = ddcopt.load(CASES / "bench/cxl-30-1.json")
+    demands = [{"cpu": rng.randint(4000, 32000) / 1000, "memory": rng.randint(16, 160)} for _ in range(400)]
+    jobs = [ddcopt.Job(name=f"j{n}", work=rng.randint(5, 99), demand=need) for n, need in enumerate(demands)]
+    for policy in ("ff", "score"):
+        run = ddcopt.simulate(instance.replace(jobs=jobs), policy, "wait")
+        assert run.mean_wait > 100 and run.decisions < 1.2 * len(jobs)
 
 
 def test_the_table_holds_what_each_split_needs():
