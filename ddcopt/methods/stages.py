@@ -43,10 +43,11 @@ def optimise(run: Run, method: Method) -> None:
 
 def _minimise(run: Run, method: Method) -> None:
     """Run the optimiser. A makespan ends with at least the area bound, however little time the LPs had."""
-    bound = area_bound(run.problem) if run.objective is MAKESPAN and not run.options.cold else 0
     method.run(run)
     # Offered sooner, it would be rounded up on the optimiser's own clock, and so outgrow its certificate.
-    if bound:
+    # A run that has no certificate at all is a cold one, whose bound must be its solver's own.
+    if run.objective is MAKESPAN and run.certificate is not None:
+        bound = area_bound(run.problem)
         run.offer_bound(bound, AREA, area_certificate(bound))
 
 
