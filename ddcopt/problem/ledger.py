@@ -73,6 +73,11 @@ class Ledger:
         """Undo `take`."""
         self.take(uses, -1)
 
+    def reset(self, free: Sequence[int]) -> None:
+        """Let these amounts be free. That is much cheaper than a new ledger."""
+        self.free_array[:] = free
+        self.take({})
+
     def overfull(self, uses: Mapping[int, int]) -> int | None:
         """The first resource of `uses` that has too little free, or None if all fit."""
         free = self.free

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 from math import inf
 
 import numpy as np
@@ -162,6 +162,10 @@ class Reservations:
             if (least := min(by_kind.get(kind, 0) for by_kind in amounts))
         ]
 
+    @cached_property
+    def _trial(self) -> Ledger:
+        return Ledger(self.state.seen)
+
     def _fastest_at(self, job: int, start: int) -> Booking | None:
         """The fastest placement that is free from `start` for as long as the job is expected to need it."""
         footprint: Footprint | None = self.state.fastest_allowed(job) or self.state.fastest_to_start(job)
@@ -171,7 +175,8 @@ class Reservations:
             if _fits(footprint, free):
                 return booking
             self.state.stop_if_told()
-            ledger = Ledger(self.state.seen, free)
+            ledger = self._trial
+            ledger.reset(free)
             if footprint.workers and not room_for_workers(ledger, self.state.seen.shape_of[job]):
                 break
             footprint = fastest_usable(ledger, job)

@@ -16,6 +16,7 @@ from ddcopt.heuristics.lookup import PolicyChoice, find_policy
 from ddcopt.heuristics.orders import OrderChoice
 from ddcopt.heuristics.state import RunState
 from ddcopt.heuristics.view import FreeCapacity
+from ddcopt.problem.garbage import rare_garbage_collection
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.instance import Instance, Job
 from ddcopt.problem.optics import Energy
@@ -46,6 +47,7 @@ class Decision:
     free: FreeCapacity
 
 
+@rare_garbage_collection()
 def simulate(
     instance: Instance | PathLike,
     policy: PolicyChoice = "risa",
