@@ -5,9 +5,10 @@ from fractions import Fraction
 from typing import TYPE_CHECKING
 
 from ddcopt.backends.run import Options, Run
-from ddcopt.bounds.certificate import FLUID, PRESENCE
+from ddcopt.bounds.certificate import AREA, FLUID, PRESENCE
 from ddcopt.bounds.cost_bounds import CostBounds
 from ddcopt.bounds.critical_path import cost_of_earliest_ends
+from ddcopt.bounds.fluid import area_bound
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.catalog import load
 from ddcopt.errors import InputError
@@ -50,9 +51,9 @@ def bound(
     """The lower bounds that need no schedule, cheapest first, in the columns `bound`, `value` and `seconds`.
 
     For the makespan, the critical path, the area LP and the pattern LP always have a row, and each LP starts
-    from the one before. The two bounds on long jobs have one where they prove more. Another objective has one
-    row for what the jobs cost alone and one for its LP. The fluid model and the prices on presence have one
-    where they prove more. A bound that is cut short is still valid.
+    from the one before. The area bound and the two bounds on long jobs have one where they prove more.
+    Another objective has one row for what the jobs cost alone and one for its LP. The fluid model and the
+    prices on presence have one where they prove more. A bound that is cut short is still valid.
 
     `objective`, `finish_by` and `energy` are as for `solve`. `attrs["finish_by"]` has the deadline in ticks.
     Raises `InputError` if the instance is infeasible, or if a bound refutes the deadline.
@@ -85,6 +86,9 @@ def _on_makespan(outer: Run) -> list[Row]:
     whole = outer.inner(Transformation(outer.problem, LEAST_MAKESPAN))
     run = start_at_once(whole)
     rows = [("critical path", whole.lower_bound or 0, round(run.seconds, 3))]
+    began = run.seconds
+    area = area_bound(whole.problem)
+    area_row = (AREA, area, round(run.seconds - began, 3))
     bounds = BoundSequence(run, thorough=True)
     steps = {
         "area LP": lambda: bounds.area(run.time_left / 2),
@@ -98,6 +102,9 @@ def _on_makespan(outer: Run) -> list[Row]:
         value = run.transformation.clock.to_instance(step())
         if name in ("area LP", "pattern LP") or value > before:
             rows.append((name, value, round(run.seconds - began, 3)))
+    if area > max(value for _, value, _ in rows):  # the LPs had too little time
+        rows.insert(1, area_row)
+        whole.offer_bound(area, AREA)
     _refuse_refuted_deadline(outer, whole)
     return rows
 

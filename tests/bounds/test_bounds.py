@@ -97,6 +97,16 @@ def test_patterns_see_that_large_jobs_cannot_share_a_pool():
     }
 
 
+def test_the_area_bound_is_listed_where_the_lps_had_no_time(monkeypatch):
+    for step in ("area", "patterns", "moments"):
+        monkeypatch.setattr(BoundSequence, step, lambda *_: 0)
+    monkeypatch.setattr("ddcopt.methods.bounding.pack_long_jobs", lambda *_: 0)
+    instance = on_one_pool(10, *[(10, 6)] * 5)
+    assert ddcopt.bound(instance).values[1, :2].tolist() == ["area", 30]
+    with pytest.raises(ddcopt.InputError, match=r"none is shorter than 30 \(area\)"):
+        ddcopt.bound(instance, finish_by=29)
+
+
 def test_work_that_is_released_late_cannot_be_done_early():
     assert ddcopt.bound(on_one_pool(2, (1, 1), *[(10, 1, 100)] * 6))["value"].tolist() == [110, 130, 130]
 
