@@ -24,7 +24,7 @@ from ddcopt.errors import InputError, MethodRefused
 from ddcopt.heuristics.lookup import PolicyChoice, find_policy
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_options, solve
 from ddcopt.problem.instance import Instance
-from ddcopt.problem.placements import placements_of
+from ddcopt.problem.lookalikes import fastest_durations
 from ddcopt.problem.result import Result
 from ddcopt.problem.tables import Problem
 
@@ -234,7 +234,7 @@ class _Shrinker:
         result = self._solve(instance, self.policy)
         if result.makespan is None:
             return None
-        if result.makespan < needed * max(placements_of(Problem(instance)).least_durations):
+        if result.makespan < needed * max(fastest_durations(Problem(instance))):
             return None
         if self.against is None:
             try:

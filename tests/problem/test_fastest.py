@@ -9,7 +9,8 @@ import pytest
 
 from ddcopt.problem.infeasibility import explain_infeasibility
 from ddcopt.problem.ledger import Ledger
-from ddcopt.problem.placements import fastest_usable, placements_of
+from ddcopt.problem.lookalikes import fastest_durations
+from ddcopt.problem.placements import fastest_usable
 from ddcopt.problem.tables import Problem
 from ddcopt.problem.topology import NONE
 from tests.support.random_instances import random_instance
@@ -71,7 +72,7 @@ def test_the_work_for_a_job_does_not_grow_with_the_pools():
         for job in range(100):
             fastest_usable(ledger, job)
         with cProfile.Profile() as profile:
-            assert explain_infeasibility(problem) is None and placements_of(problem).least_durations
+            assert explain_infeasibility(problem) is None and fastest_durations(problem)
         assert "orbit" not in vars(problem.topology)
         return pstats.Stats(profile).total_calls
 

@@ -16,6 +16,7 @@ from ddcopt.problem.clock import time_unit
 from ddcopt.problem.gangs import every_gang
 from ddcopt.problem.infeasibility import explain_infeasibility, unplaceable_jobs, why_unplaceable
 from ddcopt.problem.ledger import Ledger
+from ddcopt.problem.lookalikes import fastest_durations
 from ddcopt.problem.placements import fastest_usable, placements_of
 from ddcopt.problem.tables import Problem, row_of
 from tests.support.brute_force import allowed_placements
@@ -195,5 +196,5 @@ def test_gangs_of_one_shape_share_one_search():
     problem = racks([2, 2], [9, 9], workers=3, cross_rack_slowdown=0.1)
     jobs = [problem.jobs[0].replace(name=f"j{work}", work=work) for work in range(1, 200)]
     found = placements_of(Problem(problem.instance.replace(jobs=jobs)))
-    assert found.least_durations == [-(-work * 11 // 10) for work in range(1, 200)]
+    assert fastest_durations(found.problem) == [-(-work * 11 // 10) for work in range(1, 200)]
     assert len({id(found.fastest(job)) for job in range(len(jobs))}) == 1
