@@ -54,8 +54,13 @@ class LinearProgramme:
         # HiGHS counts the limit over all the solves of one object.
         self._highs.setOptionValue("time_limit", self._highs.getRunTime() + max(seconds, 0.01))
         self._highs.run()
+        if self._highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+            self._highs.setOptionValue(
+                "presolve", "off"
+            )  # with it, a solve that is cut short leaves no basis
+            return False
         self._highs.setOptionValue("simplex_strategy", 4)  # primal: new columns keep the basis feasible
-        return bool(self._highs.getModelStatus() == highspy.HighsModelStatus.kOptimal)
+        return True
 
     @property
     def column_count(self) -> int:

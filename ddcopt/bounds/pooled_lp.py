@@ -6,10 +6,12 @@ An LP suggests prices, and integers prove what they imply (Lagrangian relaxation
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
+from itertools import chain, count
 from math import gcd
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ddcopt.backends.linear import INFINITY, LinearProgramme, columns
 from ddcopt.objectives.objective import is_inter_rack
@@ -44,8 +46,8 @@ class PooledResources(NamedTuple):
 def pooled(problem: Problem) -> PooledResources:
     """Pool symmetric resources or, if the placements are too many to list, all pools of each kind."""
     table = class_table(problem)
-    count = sum(len(table.classes[shape.number]) for shape in problem.shape_of)
-    if table.complete and count <= max(MAX_CLASSES_OF_ALL_JOBS, 4 * len(problem.jobs)):
+    listed = sum(len(table.classes[shape.number]) for shape in problem.shape_of)
+    if table.complete and listed <= max(MAX_CLASSES_OF_ALL_JOBS, 4 * len(problem.jobs)):
         return pool_twin_resources(problem, table.classes)
     return pool_whole_kinds(problem)
 
@@ -103,57 +105,68 @@ _MOST_RIVALS = 50  # a mode is compared with so many others at most, which keeps
 _SLICE_SECONDS = 0.5  # Ctrl-C waits for the LP solver
 
 
-class StockLoad(NamedTuple):
-    """A load on one stock, from the row `first` up to, and not including, the row `after`."""
+class StockLoads(NamedTuple):
+    """The loads of some `modes` on one stock, each from the row `first` up to, and not including, `after`.
 
-    first: int
-    after: int
-    load: int
+    The `amounts` are Python's integers, which cannot overflow.
+    """
+
+    rows: range
     capacity: int
+    modes: np.ndarray
+    first: np.ndarray
+    after: np.ndarray
+    amounts: np.ndarray
 
 
 class PooledRelaxation:
     """The admission problem on pooled stocks, in which a job may be admitted in part.
 
-    Each stock has a row for each arrival at which it could be overfilled, and a last row, which is never
-    priced. With `one_rack_only`, no job may use pools of several racks.
+    The modes of all jobs are numbered in one series, and `job_of` has the job of each. Each stock has a row
+    for each arrival at which it could be overfilled, and a last row, which is never priced. With
+    `one_rack_only`, no job may use pools of several racks.
     """
 
     def __init__(self, problem: Problem, pooled: PooledResources, one_rack_only: bool = False) -> None:
-        modes = [
-            _undominated([mode for mode in of_shape if mode.in_one_rack or not one_rack_only])
-            for of_shape in pooled.modes
-        ]
-        timed_modes = [
-            [(problem.release[job] + problem.duration(job, mode.pace), mode) for mode in modes[shape.number]]
-            for job, shape in enumerate(problem.shape_of)
-        ]
+        modes: list[PooledMode] = []
+        of_shape = []
+        for listed in pooled.modes:
+            kept = _undominated([mode for mode in listed if mode.in_one_rack or not one_rack_only])
+            of_shape.append(range(len(modes), len(modes) + len(kept)))
+            modes += kept
+        of_job = [of_shape[shape.number] for shape in problem.shape_of]
         for job in unplaceable_jobs(problem) if problem.has_gangs else ():  # though one worker may fit
-            timed_modes[job] = []
-        self.placeable = sum(map(bool, timed_modes))
-        self.rows_of_stock: list[range] = []
-        self.reservations: list[list[list[StockLoad]]] = [
-            [[] for _ in of_job] for of_job in timed_modes
-        ]  # by job and mode
+            of_job[job] = range(0)
+        counts = np.array(list(map(len, of_job)), int)
+        self.is_placeable = counts > 0
+        self.job_of = np.repeat(np.arange(len(of_job)), counts)
+        self.stocks: list[StockLoads] = []
         self.row_count = 0
-        release = np.array(problem.release, np.int64)
-        users: dict[Hashable, list[tuple[int, int, int, int]]] = defaultdict(list)
-        last_release = max(problem.release, default=0)
-        for job, of_job in enumerate(timed_modes):
-            for number, (end, mode) in enumerate(of_job):
-                for stock, load in mode.loads.items():
-                    users[stock].append((job, number, min(end, last_release + 1), load))
-        for stock, uses in users.items():
-            self._add_stock(pooled.capacity[stock], uses, release)
+        self._release = np.array(problem.release, np.int64)
+        self._arrivals = np.unique(self._release)
+        self._ends = _ends(problem, modes, of_job)
+        numbers = {stock: number for number, stock in enumerate(pooled.capacity)}
+        # The matrix holds each load's position among the `amounts`, since it cannot hold large integers.
+        amounts = np.array([0, *(load for mode in modes for load in mode.loads.values())], object)
+        position = count(1)
+        entries = [{numbers[stock]: float(next(position)) for stock in mode.loads} for mode in modes]
+        users = columns(entries, len(numbers))[:, np.fromiter(chain(*of_job), int)].tocsr()
+        for stock in dict.fromkeys(stock for mode in modes for stock in mode.loads):
+            span = slice(*users.indptr[numbers[stock] : numbers[stock] + 2])
+            self._add_stock(
+                pooled.capacity[stock], users.indices[span], amounts[users.data[span].astype(int)]
+            )
 
-    def _add_stock(self, capacity: int, uses: list[tuple[int, int, int, int]], release: np.ndarray) -> None:
+    def _add_stock(self, capacity: int, modes: np.ndarray, amounts: np.ndarray) -> None:
         """Floats only choose the rows here, and leaving out a row is always safe."""
-        arrivals = np.unique(release)
-        job, _, end, load = (np.array(column) for column in zip(*uses, strict=True))
+        release = self._release
+        arrivals = self._arrivals
+        job = self.job_of[modes]
+        end = self._ends[modes]
         heaviest = np.zeros(len(release))
         latest = release.copy()
         change = np.zeros(len(arrivals) + 1)
-        np.maximum.at(heaviest, job, load.astype(float))
+        np.maximum.at(heaviest, job, amounts.astype(float))
         np.maximum.at(latest, job, end)
         np.add.at(change, np.searchsorted(arrivals, release), heaviest)
         np.add.at(change, np.searchsorted(arrivals, latest), -heaviest)
@@ -162,69 +175,87 @@ class PooledRelaxation:
         if not len(crowded):
             return
         first, after = (self.row_count + np.searchsorted(crowded, times) for times in (release[job], end))
-        for (user, number, _, amount), one, other in zip(uses, first.tolist(), after.tolist(), strict=True):
-            if one < other:
-                self.reservations[user][number].append(StockLoad(one, other, amount, capacity))
-        self.rows_of_stock.append(range(self.row_count, self.row_count + len(crowded) + 1))
-        self.row_count += len(crowded) + 1
+        rows = range(self.row_count, self.row_count + len(crowded) + 1)
+        loads = (column[first < after] for column in (modes, first, after, amounts))
+        self.stocks.append(StockLoads(rows, capacity, *loads))
+        self.row_count = rows.stop
 
     def solve(
         self, seconds: float, should_stop: Callable[[], bool], fill: float = 1.0
     ) -> tuple[int, np.ndarray]:
         """A proven bound on the admitted jobs, and each job's admitted part if stocks may be `fill` full."""
-        contested = [job for job, modes in enumerate(self.reservations) if modes and all(modes)]
-        parts = np.array([bool(modes) for modes in self.reservations], float)
-        if not contested:
-            return self.placeable, parts
-        lp, owners = share_pooled_stocks(self, contested, fill)
         deadline = time.monotonic() + seconds
+        placeable = int(self.is_placeable.sum())
+        parts = self.is_placeable.astype(float)
+        is_free = np.ones(len(self.job_of), bool)
+        for stock in self.stocks:
+            is_free[stock.modes] = False
+        contested = np.setdiff1d(self.job_of, self.job_of[is_free])
+        if not len(contested):
+            return placeable, parts
+        lp, owners = share_pooled_stocks(self, contested, fill)
         while True:
             solved = lp.solve(min(_SLICE_SECONDS, deadline - time.monotonic()))
             if solved or should_stop() or time.monotonic() >= deadline:
                 break
         if solved:
             parts[contested] = np.bincount(owners, lp.values[: len(owners)], len(parts))[contested]
-        return min(self.placeable, bound_by_prices(self, lp.prices)), parts
+        return min(placeable, bound_by_prices(self, lp.prices)), parts
+
+
+def _ends(problem: Problem, modes: list[PooledMode], of_job: list[range]) -> np.ndarray:
+    """The end of each job in each of its modes. Past the last release, one end is as good as another."""
+    never = max(problem.release, default=0) + 1
+    numbers: dict[Pace, int] = {}
+    pace_of = [numbers.setdefault(mode.pace, len(numbers)) for mode in modes]
+    paces = list(numbers)
+    ends: list[int] = []
+    for job, (release, own) in enumerate(zip(problem.release, of_job, strict=True)):
+        paced = pace_of[own.start : own.stop]
+        end_at = {pace: min(never, release + problem.duration(job, paces[pace])) for pace in set(paced)}
+        ends += map(end_at.__getitem__, paced)
+    return np.array(ends, np.int64)
 
 
 def share_pooled_stocks(
-    relaxation: PooledRelaxation, jobs: list[int], fill: float
-) -> tuple[LinearProgramme, list[int]]:
+    relaxation: PooledRelaxation, jobs: np.ndarray, fill: float
+) -> tuple[LinearProgramme, np.ndarray]:
     """The LP, and the job of each of its first columns. What an arrival leaves free goes on to the next."""
     upper = np.concatenate([np.zeros(relaxation.row_count), np.ones(len(jobs))])
-    entries = []
-    owners = []
-    for row, job in enumerate(jobs, relaxation.row_count):
-        for reservations in relaxation.reservations[job]:
-            column = {row: 1.0}
-            for first, after, load, capacity in reservations:
-                column |= {first: load / capacity, after: -load / capacity}
-            entries.append(column)
-            owners.append(job)
-    for rows in relaxation.rows_of_stock:
-        upper[rows[0]] = fill
-        upper[rows[-1]] = INFINITY
-        entries += [{row: 1.0, row + 1: -1.0} for row in rows[:-1]]
+    modes = np.flatnonzero(np.isin(relaxation.job_of, jobs))
+    owners = relaxation.job_of[modes]
+    entries = [(np.ones(len(modes)), relaxation.row_count + np.searchsorted(jobs, owners), modes)]
+    carried = []
+    for stock in relaxation.stocks:
+        parts = stock.amounts.astype(float) / stock.capacity
+        entries += [(parts, stock.first, stock.modes), (-parts, stock.after, stock.modes)]
+        upper[stock.rows[0]] = fill
+        upper[stock.rows[-1]] = INFINITY
+        carried += [{row: 1.0, row + 1: -1.0} for row in stock.rows[:-1]]
+    values, *places = map(np.concatenate, zip(*entries, strict=True))
+    of_modes = sparse.csc_array((values, places), shape=(len(upper), len(relaxation.job_of)))
     lp = LinearProgramme(np.full(len(upper), -INFINITY), upper)
-    lp.add_columns(columns(entries, len(upper)), [-1.0] * len(owners) + [0.0] * (len(entries) - len(owners)))
+    lp.add_columns(of_modes[:, modes], [-1.0] * len(modes))
+    lp.add_columns(columns(carried, len(upper)))
     return lp, owners
 
 
 def bound_by_prices(relaxation: PooledRelaxation, suggested: np.ndarray) -> int:
     """Valid whatever is suggested: the worth of all stocks, plus what each job is worth above its rent."""
-    price = [0] * relaxation.row_count  # of a whole stock, from this row on
-    if len(suggested) >= len(price):
-        usable = np.clip(np.nan_to_num(suggested), 0, len(relaxation.reservations))
-        for rows in relaxation.rows_of_stock:
-            for row in reversed(rows[:-1]):
-                price[row] = max(price[row + 1], int(usable[row] * _ONE))
-    total = sum(price[rows[0]] for rows in relaxation.rows_of_stock)
-    for modes in filter(None, relaxation.reservations):
-        rent = min(
-            sum((price[c.first] - price[c.after]) * c.load // c.capacity for c in mode) for mode in modes
-        )
-        total += max(0, _ONE - rent)
-    return total // _ONE
+    jobs = len(relaxation.is_placeable)
+    price = np.zeros(relaxation.row_count, object)  # of a whole stock, from this row on
+    rent = np.zeros(len(relaxation.job_of), object)  # by mode
+    total = 0
+    usable = np.clip(np.nan_to_num(suggested), 0, jobs)
+    for stock in relaxation.stocks if len(suggested) >= len(price) else ():
+        for row in reversed(stock.rows[:-1]):
+            price[row] = max(price[row + 1], int(usable[row] * _ONE))
+        if worth := price[stock.rows[0]]:
+            total += worth
+            rent[stock.modes] += (price[stock.first] - price[stock.after]) * stock.amounts // stock.capacity
+    above_rent = np.zeros(jobs, object)
+    np.maximum.at(above_rent, relaxation.job_of, _ONE - rent)
+    return (total + sum(above_rent)) // _ONE
 
 
 def _undominated(modes: list[PooledMode]) -> list[PooledMode]:
