@@ -115,9 +115,13 @@ def explain(
     low = [floor] * len(names)
     high = [value] * len(names)
     result = base
+    unsolved = 0
     with stoppable(lambda stopped: stopped or result.stop_reason == "interrupted", None) as work:
         for number in reversed(range(len(names))):
             if result.stop_reason == "interrupted" or low[-1] == high[number]:
+                continue
+            if number < len(names) - 1 and time.monotonic() >= deadline:
+                unsolved += 1  # even the shortest solve has to check two whole schedules
                 continue
             upgraded = Problem(upgrades[names[number]](instance))
             # The same starts and placements hold after an upgrade, where wider links can end jobs earlier.
@@ -161,6 +165,8 @@ def explain(
         summary += f" Note: {note}."
     if base.rescued:
         summary += " " + rescue_note(base.method, instance.name, base.rescued, len(instance.jobs))
+    if unsolved:
+        summary += f" The time ran out before {unsolved} of the {len(names)} upgrades were solved."
     if work.final:
         summary += " Interrupted, so some intervals are wider than they need be."
     return Explanation(base, summary, _binding(problem, schedule_of(problem, base.schedule)), gains)

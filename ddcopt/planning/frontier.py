@@ -109,7 +109,7 @@ class _Tracer:
             return
         self._last = runs.criterion.deadline(runs.instance, shortest)
         self._solve(self._last, points)
-        if self._last is None or shortest < self._last:
+        if (self._last is None or shortest < self._last) and time.monotonic() < self._end_time:
             self._solve(shortest, points - 1)
         for left in range(points - 2, 0, -1):
             deadline = self._next_deadline()

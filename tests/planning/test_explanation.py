@@ -131,3 +131,22 @@ def test_the_command(cli, tmp_path, jobs, code, text):
 def test_a_wrong_option_is_named(option, message):
     with pytest.raises(InputError, match=message):
         explain(two_jobs(), **{option: -3 if option == "time_limit" else 0})
+
+
+def test_past_the_time_limit_only_all_upgrades_together_are_solved(monkeypatch):
+    solved = []
+
+    def counted(instance, **options):
+        solved.append(instance)
+        return ddcopt.solve(instance, **options)
+
+    monkeypatch.setattr("ddcopt.planning.explanation.solve", counted)
+    site = two_jobs().datacenter
+    jobs = [{"name": name, "work": 10, "demand": {"cpu": 34, "memory": 8}} for name in "ab"]
+    instance = ddcopt.Instance(datacenter=site, jobs=jobs)
+    upgrades = upgrades_of(instance, Decimal("0.1"))
+    found = explain(instance, time_limit=1e-9)
+    assert len(solved) == 2
+    assert f"ran out before {len(upgrades) - 1} of the {len(upgrades)} upgrades" in found.summary
+    for row in found.gains.itertuples():
+        assert row.makespan_min <= brute_force(upgrades[row.upgrade](instance)) <= row.makespan_max

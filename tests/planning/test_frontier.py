@@ -1,4 +1,5 @@
 import csv
+import re
 import signal
 from pathlib import Path
 
@@ -83,3 +84,18 @@ def test_the_command(cli, tmp_path, monkeypatch):
 def test_wrong_options(options, message):
     with pytest.raises(ddcopt.InputError, match=message):
         ddcopt.frontier(near_and_far(), **options)
+
+
+def test_past_the_time_limit_only_the_last_deadline_is_solved():
+    started = set()
+    table = ddcopt.frontier(
+        near_and_far(),
+        finish_by=20,
+        policies="ff",
+        time_limit=1e-9,
+        progress=lambda moment: started.update(re.findall(r"cpsat by (\d+)", moment.activity)),
+        **OPTIONS,
+    )
+    assert started == {"20"}
+    for point in table.itertuples():
+        assert point.value_bound <= max(0, 3 - point.finish_by // 2) <= point.value
