@@ -5,7 +5,7 @@ from functools import cache
 
 from ddcopt.problem.fields import thousandths
 from ddcopt.problem.ledger import Ledger
-from ddcopt.problem.pool_sets import EVERY_POOL, PoolSet, members
+from ddcopt.problem.pool_sets import PoolSet, members
 from ddcopt.problem.tables import Shape
 from ddcopt.problem.topology import NONE
 
@@ -25,14 +25,18 @@ def room_for_workers(ledger: Ledger, shape: Shape) -> list[dict[int, int]]:
         return []
     # The need of memory depends on the remote share, so memory is left out.
     amounts = {kind: thousandths(amount) for kind, amount in job.demand.items() if kind != "memory"}
+    roomy = {
+        kind: ledger.sets.eligible(kind, job.requires.get(kind)) & ledger.with_capacity(amount)
+        for kind, amount in amounts.items()
+    }
 
     @cache
     def workers_in(kind: str, pools: PoolSet) -> int:
-        pools &= ledger.sets.eligible(kind, job.requires.get(kind)) & ledger.with_capacity(amounts[kind])
-        return sum(ledger.free[pool] // amounts[kind] for pool in members(pools))
+        return sum(ledger.free[pool] // amounts[kind] for pool in members(pools & roomy[kind]))
 
-    if any(workers_in(kind, EVERY_POOL) < job.workers for kind in amounts):
-        return []
+    for kind, pools in roomy.items():
+        if pools.bit_count() < job.workers and workers_in(kind, pools) < job.workers:
+            return []
     with_uplink = ledger.with_uplink(thousandths(job.traffic))
     islands = defaultdict[int, dict[int, int]](dict)
     for host in members(hosts):
