@@ -186,8 +186,7 @@ class BlindFilter(QueueFilter):
             self._with_room = cache(self._in_reach)
         rows = table.rows_of(waiting)
         for kind in table.kinds:
-            fitting = map(self.fitting.__getitem__, self.topology.pools_of_kind.get(kind, ()))
-            rows &= _union(fitting) | table.without[kind]
+            rows &= _union(self._right_below[kind].values()) | table.without[kind]
         found = rows & table.without["cpu"]  # these have neither flows nor a latency
         if rows and self.or_in_one_rack:
             found |= rows & self.usable_rows()
@@ -202,10 +201,11 @@ class BlindFilter(QueueFilter):
         table = self.table
         sets = self.state.sets
         ratios = [table.amounts[kind] / (self.state.total.get(kind) or 1) for kind in table.kinds]
-        scarcest = np.argmax(ratios, axis=0)
+        highest = reduce(np.maximum, ratios)
         found = 0
         for position, kind in enumerate(table.kinds):
-            left = rows & set_where(scarcest == position)
+            left = rows & set_where(ratios[position] == highest)
+            rows ^= left  # of kinds that tie, the first is the scarcest
             others = table.kinds[:position] + table.kinds[position + 1 :]
             for pool in self.topology.pools_of_kind.get(kind, ()) if left else ():
                 if (taken := left & self._with_room(pool)) and not sets.root_pools >> pool & 1:
