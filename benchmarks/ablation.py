@@ -2,7 +2,7 @@
 
     python benchmarks/ablation.py DATA_FOLDER [PART ...]
 
-The instances played no part in the tuning.
+But for the two from the library, the instances played no part in the tuning.
 """
 
 import sys
@@ -19,6 +19,7 @@ from measuring import WORKERS, instance_named, publish
 from objectives import arriving
 
 import ddcopt
+from ddcopt.exact.ladder import Verdict
 from ddcopt.search.readiness import wait_for_kernels
 
 
@@ -53,7 +54,8 @@ GROUPS: dict[str, tuple[float, Callable[[Path], list[Case]]]] = {
         5,
         lambda _: [batch(name) for name in ("risa-20-32", "risa-20-42", "dredbox-20-34", "dredbox-20-35")],
     ),
-    "proofs, 50 jobs": (6, lambda _: [Case(ddcopt.load("risa-near-50-1"), {})]),
+    "proofs, crowded": (20, lambda _: [Case(ddcopt.load("dredbox-type3-20-1"), {})]),
+    "proofs, 50 jobs": (20, lambda _: [Case(ddcopt.load("risa-near-50-1"), {})]),
     "proofs, projects": (
         5,
         lambda data: [Case(ddcopt.formats.read_psplib(data / f"rcpsp-cv/cv{n}.rcp"), {}) for n in (41, 301)],
@@ -62,7 +64,7 @@ GROUPS: dict[str, tuple[float, Callable[[Path], list[Case]]]] = {
         5,
         lambda _: [queue("cxl-12-41", "flow"), queue("cxl-20-41", "late"), batch("cxl-12-41", "energy")],
     ),
-    "30 jobs": (5, lambda _: [batch("cxl-30-41"), batch("dredbox-30-41")]),
+    "30 jobs": (10, lambda _: [batch("cxl-30-41"), batch("dredbox-30-41")]),
     "100 to 500 jobs": (5, lambda _: [batch("cxl-100-41"), batch("dredbox-500-41")]),
     "long jobs": (8, lambda data: [long_pods(data, 200), long_pods(data, 400)]),
     "flow": (5, lambda _: [queue("cxl-100-41", "flow")]),
@@ -75,6 +77,13 @@ def nothing(*_: object, **__: object) -> int:
     return 0
 
 
+def replacement_for(function: str) -> Callable[..., object]:
+    """A prover must also say that it wants no more time."""
+    if function.endswith("refute"):
+        return lambda *_: Verdict.REFUSED
+    return (lambda *_: False) if function.endswith("go_on") else nothing
+
+
 PROVER = "ddcopt.exact.cpsat.proving.Prover"
 # Each part's function, which is replaced by `nothing`, and the groups in which it is at work.
 PARTS = {
@@ -83,9 +92,10 @@ PARTS = {
     "The moment LPs": ("ddcopt.bounds.sequence.BoundSequence.moments", ["long jobs"]),
     "Packing the long jobs": ("ddcopt.methods.auto.pack_long_jobs", ["long jobs"]),
     "CP-SAT on the largest jobs": (f"{PROVER}.bound_by_largest_jobs", ["proofs, 50 jobs"]),
-    "CP-SAT from below": (f"{PROVER}.refute_from_below", ["30 jobs", "long jobs"]),
-    "CP-SAT on the highest-priced nodes": (f"{PROVER}.on_priced_nodes", ["proofs, 20 jobs"]),
-    "The branch and bound": ("ddcopt.methods.auto._Portfolio._branch", ["proofs, projects"]),
+    "CP-SAT from below": (f"{PROVER}._refute", ["proofs, 20 jobs", "long jobs"]),
+    "SAT": ("ddcopt.methods.sat_prover.SatProver.refute", ["proofs, crowded"]),
+    "The price tree": ("ddcopt.exact.branching.price_tree.PriceTree.refute", ["30 jobs"]),
+    "The branch and bound": ("ddcopt.exact.branching.tree.BranchAndBound.go_on", ["proofs, projects"]),
     "The search": ("ddcopt.search.searching.Search.for_seconds", ["proofs, sums", "flow"]),
     "The time-indexed LP": ("ddcopt.bounds.cost_bounds.CostBounds.improve", ["flow", "energy, latency"]),
     "The pooled LP and its schedules": ("ddcopt.methods.auto.offer_pooled_bounds", ["blocking"]),
@@ -122,7 +132,7 @@ if __name__ == "__main__":
         function, groups = PARTS[part]
         for group in groups:
             whole = with_all_parts(group)
-            with patch(function, nothing):
+            with patch(function, replacement_for(function)):
                 rows.append((part, group, whole, figure(group)))
             print(*rows[-1], sep=" | ", file=sys.stderr)
     publish("ablation", ["Part", "Instances", "`auto`", "Without it"], rows)

@@ -140,8 +140,19 @@ class ChildProcess:
 
     def interrupt(self) -> None:
         """Send Ctrl-C to the child's programs, on which most solvers hand in what they have."""
+        self._signal("SIGINT")
+
+    def pause(self) -> None:
+        """Keep the child off the processors until `resume`."""
+        self._signal("SIGSTOP")
+
+    def resume(self) -> None:
+        """Let a paused child go on."""
+        self._signal("SIGCONT")
+
+    def _signal(self, name: str) -> None:
         with suppress(OSError, AttributeError):  # Windows has no process groups
-            os.killpg(self._process.pid, signal.SIGINT)
+            os.killpg(self._process.pid, getattr(signal, name))
 
     def _death(self) -> ChildDied:
         if not self.end.alive:  # the interpreter is exiting, and has ended the child

@@ -1,40 +1,79 @@
 """The numbers that steer `auto` and the search. None of them can make a bound or a schedule invalid."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass
+class Turns(NamedTuple):
+    """How a method takes part in the contest. One that must begin anew in each turn needs a high `growth`."""
+
+    weight: float
+    first: float  # the seconds of its shortest turn
+    growth: float  # a later turn is this many times as long as all its earlier ones together
+    delay: float = 0  # it begins when a method of weight 1 has had so many seconds without a gain
+
+
+class Annealing(NamedTuple):
+    """One ascent of presence prices. The temperatures fall by the factor `cooling`, the rate by its root."""
+
+    steps: int
+    rate: float
+    job_temperature: float  # as a part of the job's payment
+    knapsack_temperature: float  # as a part of the best set's worth
+    cooling: float
+
+
 class AutoParameters:
     """They were tuned on the instances of benchmarks/, where ablation.py changes one at a time.
 
     A share is a fraction of the time that is left when the step begins.
     """
 
-    # Which instances CP-SAT tries to prove.
+    # Which instances `auto` tries to prove.
     most_jobs_to_prove: int = 25
-    """Up to this many jobs a proof is likely, and CP-SAT works on it for the whole run."""
+    """Up to this many jobs a proof is likely."""
     most_plain_jobs_to_prove: int = 150
     """The same, where a job has only a few placements."""
     most_jobs_to_try: int = 45
-    """Up to this many jobs, or long jobs, CP-SAT gets a part of the time."""
+    """Up to this many jobs, or long jobs, the provers compete with the search."""
     quick_placements: int = 10_000
     """A CP-SAT model with at most this many placements is built in a moment."""
     first_proof_seconds: float = 0.5
     """CP-SAT's first attempt, which takes about as long as loading the search would."""
-    unlikely_proof_share: float = 0.2
-    """CP-SAT's share where a proof is possible but not likely."""
-    priced_nodes_share: float = 0.3
-    """For CP-SAT on the relaxation in which only the nodes that the LP prices have limits."""
     priced_node_weight: float = 0.03
     """Twin nodes count there if they hold at least this part of the priced supply."""
     brief_share: float = 0.05
     """For an attempt that seldom gains, but then gains soon."""
-    proof_turn_shares: tuple[float, float] = (0.5, 0.05)
-    """CP-SAT's part of a cycle when no thread of its own is at work: if a proof is likely, and if not."""
-    bound_turn_shares: tuple[float, float] = (0.4, 0.1)
-    """The bounds' part of the rest of a cycle: while they gain, and once they are stuck."""
-    branching_share: float = 0.75
-    """The branch and bound's part of the search's time, where few sets of jobs can run at once."""
+
+    # The contest of the search and the provers. A pair is for a proof that is likely, and one that is not.
+    search_turns: tuple[Turns, Turns] = (Turns(1, 0.1, 0.3), Turns(2, 0.1, 0.3))
+    cpsat_turns: tuple[Turns, Turns] = (Turns(1, 1, 2), Turns(0.5, 0.7, 2))
+    long_job_turns: Turns = Turns(10, 5, 2)
+    """For CP-SAT from below on the long jobs, where those decide."""
+    priced_node_turns: Turns = Turns(1.5, 1.2, 1.5, delay=0.15)
+    """For CP-SAT from below on the highest-priced nodes, where those leave far fewer modes."""
+    from_below_turns: Turns = Turns(0.3, 0.3, 2, delay=1)
+    """For CP-SAT from below in all other cases."""
+    branching_turns: Turns = Turns(8, 0.3, 0.1, delay=0.1)
+    price_tree_turns: Turns = Turns(1, 0.5, 0.1, delay=0.4)
+    sat_turns: Turns = Turns(2, 1.5, 0.1, delay=0.8)
+    cost_bound_turns: Turns = Turns(0.5, 0.1, 2)
+    lead_weight: float = 3
+    """The factor on the weight of the prover whose bound is the best."""
+    patience: float = 0.07
+    """The share after which a prover gives up a makespan for a lower one."""
+    sat_patience: float = 0.25
+    """The same for SAT, whose time grows slowly with the makespan."""
+
+    # The price tree.
+    first_root_annealing: Annealing = Annealing(800, 0.04, 0.02, 0.015, 0.005)
+    root_annealing: Annealing = Annealing(400, 0.02, 0.01, 0.006, 0.015)
+    node_annealing: Annealing = Annealing(350, 0.011, 0.006, 0.004, 0.03)
+    price_floor: float = 0.5
+    """A price moves in proportion to itself plus this part of the mean price for its size."""
+    narrowing_to_repeat: float = 0.8
+    """If the prices leave a node less than this part of its starts, it is priced again and not divided."""
+    mode_split_weight: float = 1.5
+    """The weight of a branch on a job's modes, beside one on its time."""
 
     # How the time is divided before the search.
     list_schedule_share: float = 0.04
@@ -59,7 +98,7 @@ class AutoParameters:
     """For CP-SAT on the long jobs, on one worker, where those are few and hold most of the work."""
 
     # Rounding unequal nodes and jobs into classes.
-    seconds_per_class: float = 2e-4
+    seconds_per_class: float = 1.2e-4
     """About what the tables of the bounds and the search take for each class of placement."""
     gap_per_preparation: float = 0.04
     """The gap that is lost, by estimate, when tables take as long as all the rest."""
@@ -96,18 +135,20 @@ class AutoParameters:
     # The guided local search.
     relocation_draws: int = 8
     """Placements tried for a job that overloads a resource."""
-    swaps: int = 12
+    swaps: int = 7
     """Jobs that it then tries to change places with."""
     slide_cells: int = 60
     """Cells by which a drawn placement may slide, beyond the job's length."""
     keep_chance: float = 0.7
     """The chance that a drawn placement keeps each of the job's pools."""
-    area_cost: float = 0.03
+    area_cost: float = 0.05
     """The cost of priced area, beside that of overload."""
     penalty_growth: float = 1.15
     """The factor on an overloaded cell's penalty in each sweep over the jobs."""
-    penalty_decay: float = 0.98
-    """The factor on every other penalty."""
+    penalty_decays: tuple[float, float] = (0.995, 0.98)
+    """The factor on every other penalty: with few jobs, whose sweeps are short, and with many."""
+    loads_per_penalty: float = 2.5
+    """An overload is measured against the capacity, or against so many typical loads if that is less."""
     overload_surcharge: float = 0.15
     """Any overload counts as this much more of the capacity: a slight one is nearly as hard to mend."""
     cells_per_job: tuple[int, int] = (160, 1000)
@@ -118,6 +159,8 @@ class AutoParameters:
     """The part of the way to the bound by which the target makespan is first lowered."""
     moves_per_target: int = 30
     """Moves for each job at one target, before that step is halved."""
+    few_jobs: int = 60
+    """With no more jobs, a cycle that follows a fruitless one begins from a new schedule."""
     cycle_growth: int = 4
     """Each cycle of the search lasts this many times as long as the one before."""
 

@@ -5,7 +5,8 @@ Each bound starts from the prices of the one before.
 
 import time
 from bisect import bisect_left
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -295,11 +296,13 @@ def choose_rounding(problem: Problem, seconds: float, should_stop: Callable[[], 
             break
         if should_stop():
             raise OutOfTime
-        groups = set(problem.topology.orbit if nodes is None else node_groups(problem, nodes))
+        group_of = problem.topology.orbit if nodes is None else node_groups(problem, nodes)
+        groups = set(group_of)
         if len(groups) > _WORTH_ROUNDING * node_count:
             continue
         node_count = len(groups)
         host_groups = len(groups.intersection(hosts))
+        by_speeds = _gap_of_speeds(problem, group_of)
         classes, paces = _classes_per_shape(
             problem, nodes, CLASS_BUDGET // max(1, min(shape_counts.values()))
         )
@@ -307,6 +310,7 @@ def choose_rounding(problem: Problem, seconds: float, should_stop: Callable[[], 
             work = classes * shapes + paces * len(problem.jobs) / _DURATIONS_PER_CLASS
             patterns = _CLASSES_PER_PATTERN_ROW * min(shapes, _FEWEST_SHAPES) * host_groups
             gap = _gap_of_rounding(Rounding(nodes, jobs)) + _gap_of_tables(work, patterns, seconds)
+            gap += by_speeds
             if gap < least_gap or least_gap == inf:
                 best = Rounding(nodes, jobs)
                 least_gap = gap
@@ -317,6 +321,15 @@ def _gap_of_rounding(rounding: Rounding) -> float:
     """The finest tolerance counts as free: it only undoes differences of a thousandth."""
     nodes, jobs = (0 if tolerance in (None, FINEST) else min(1000, tolerance or 0) for tolerance in rounding)
     return _GAP_BY_NODES * nodes + _GAP_BY_JOBS * jobs
+
+
+def _gap_of_speeds(problem: Problem, group_of: Sequence[int]) -> float:
+    """The bounds give each host the highest speed in its group, and the search the lowest."""
+    speeds = defaultdict(list)
+    for host in problem.topology.pools_of_kind.get("cpu", ()):
+        speeds[group_of[host]].append(problem.topology.pools[host].speed)
+    highest, lowest = (sum(len(each) * pick(each) for each in speeds.values()) for pick in (max, min))
+    return float(highest / lowest - 1) if speeds else 0
 
 
 def _gap_of_tables(classes: float, patterns: float, seconds: float) -> float:

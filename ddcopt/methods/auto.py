@@ -4,43 +4,52 @@ It serves every question. What it does first, and for how long, follows from the
 `Outlook` for a proof. The shares of the time are fields of `AutoParameters`.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing
 from enum import Enum, auto
-from functools import cached_property
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from ddcopt.backends.run import Run
+from ddcopt.backends.solver_table import CPSAT
 from ddcopt.backends.tuning import PARAMETERS
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.errors import MethodRefused
 from ddcopt.exact.admission import solve_exactly
 from ddcopt.exact.cpsat.modes import count_placements
 from ddcopt.exact.cpsat.proving import Prover, model_fits, pack_long_jobs
+from ddcopt.exact.ladder import Ladder
+from ddcopt.exact.sat.refuting import SOURCE as SAT
 from ddcopt.methods.blocking import offer_pooled_bounds, search_for_target
+from ddcopt.methods.contest import Contestant, Work, hold_contest
 from ddcopt.methods.lookup import offer_policy_schedules
-from ddcopt.methods.search import LazySearch, cycle_lengths, price_search_for, search_is_loaded
+from ddcopt.methods.sat_prover import SatProver
+from ddcopt.methods.search import (
+    LazySearch,
+    cycle_lengths,
+    price_search_for,
+    search_is_loaded,
+    wait_for_kernels,
+)
 from ddcopt.methods.warm_start import bounds_of, start_at_once
 
 if TYPE_CHECKING:
-    from ddcopt.exact.branching.tree import BranchAndBound
     from ddcopt.search.price_search import PriceSearch
 
 _PLAIN_PLACEMENTS = 4  # for each job; with no more, a job has hardly a choice
-_FEWEST_BRANCHING_SECONDS = 0.2  # CP-SAT proves most easy instances before a turn is this long
-_SHORT_CYCLE_SECONDS = 2.0  # that a shorter cycle did not raise the bound says little
+_UNUSED_PART = 0.9  # of a turn
 
 
 class Outlook(Enum):
-    """The chance that CP-SAT closes the gap."""
+    """The chance that a prover closes the gap."""
 
     LIKELY = auto()
     POSSIBLE = auto()
     REMOTE = auto()
 
 
-def run_auto(run: Run) -> None:
+def run_auto(run: Run, with_sat: bool = True) -> None:
     """Start from quick schedules and bounds, and then narrow the gap from both sides."""
     run = start_at_once(run)
     if run.should_stop():
@@ -60,8 +69,13 @@ def run_auto(run: Run) -> None:
         offer_policy_schedules(run)
     bounds = bounds_of(run)
     bounds.start(before_a_solver=outlook is not Outlook.REMOTE)
-    if bounds.prepare():
-        _Portfolio(bounds, outlook, policies_first).work()
+    if not bounds.prepare():
+        return
+    portfolio = _Portfolio(bounds, outlook, policies_first)
+    if outlook is Outlook.REMOTE:
+        portfolio.search_beside_bounds()
+    else:
+        portfolio.search_and_prove(with_sat)
 
 
 def _outlook(run: Run) -> Outlook:
@@ -77,10 +91,7 @@ def _outlook(run: Run) -> Outlook:
 
 
 class _Portfolio:
-    """One thread works on proofs. Meanwhile the search and the lesser proofs take turns on the other workers.
-
-    The relaxations that bound a makespan are left out for the other objectives.
-    """
+    """The search and the provers of one run. Some provers serve only the makespan."""
 
     def __init__(self, bounds: BoundSequence, outlook: Outlook, has_policies: bool) -> None:
         self._bounds = bounds
@@ -89,129 +100,138 @@ class _Portfolio:
         self._has_policies = has_policies
         self._search = LazySearch(bounds)
         self._prover = Prover(bounds, self._search.suggest)
-        self._has_relaxations = run.question.is_makespan_alone
+        self._is_makespan = run.question.is_makespan_alone
         self._long_jobs_decide = (
-            self._has_relaxations and outlook is not Outlook.LIKELY and self._prover.long_jobs_decide
+            self._is_makespan and outlook is not Outlook.LIKELY and self._prover.long_jobs_decide
         )
         self._price_search: PriceSearch | None = None
         self._workers = run.options.workers
-        self._proof_workers = 1
-        if outlook is not Outlook.REMOTE:  # a quarter of the workers stays with the search
-            self._proof_workers = max(1, self._workers - max(1, self._workers // 4))
-            run.details["cpsat_workers"] = self._proof_workers
 
-    def work(self) -> None:
-        """Go on until the run says stop."""
+    def search_beside_bounds(self) -> None:
+        """Where no proof is in sight: one worker tries the bounds, and then joins the search."""
         run = self._run
-        if self._outlook is Outlook.REMOTE:
-            # Python code in two threads at once runs far slower than in turn, so this comes first.
-            self._search.load()
-            if self._workers == 1:
-                self._prove()
-        else:
-            run.announce("CP-SAT")
-            if not search_is_loaded():
-                self._prover.close_gap(PARAMETERS.first_proof_seconds, 1)
-            if self._has_relaxations:
-                self._bounds.moments(run.time_left * PARAMETERS.moment_share / 4)
-        with _beside(run, self._prove if self._workers > 1 else lambda: None) as is_proving:
-            self._take_turns(is_proving)
 
-    def _prove(self) -> None:
+        def try_bounds() -> None:
+            with run.stopping_on_error():
+                self._try_bounds()
+
+        # Python code in two threads at once runs far slower than in turn, so this comes first.
+        self._search.load()
+        with ThreadPoolExecutor(1) as thread, run.stopping_on_error():
+            bounding = thread.submit(try_bounds)
+            if self._workers == 1:
+                bounding.result()
+            for seconds in cycle_lengths(run):
+                self._search.for_seconds(seconds, self._workers - (not bounding.done()))
+            bounding.result()
+
+    def _try_bounds(self) -> None:
         """The attempts at a bound or a proof, the quickest first."""
         run = self._run
         prover = self._prover
-        is_remote = self._outlook is Outlook.REMOTE
-        is_likely = self._outlook is Outlook.LIKELY
-        if is_remote:
-            self._price_presence(run.time_left)
-            self._bounds.improve(run.time_left * PARAMETERS.resumed_lp_share)
-        if self._has_relaxations and (is_remote or self._long_jobs_decide):
-            pack_long_jobs(self._bounds, run.time_left * PARAMETERS.moment_share, self._search.suggest)
+        self._price_presence(run.time_left)
+        self._bounds.improve(run.time_left * PARAMETERS.resumed_lp_share)
+        if self._is_makespan:
+            self._pack_long_jobs()
         if not self._has_policies:
             offer_policy_schedules(run)
-        if self._has_relaxations and is_remote:
+        if self._is_makespan:
             prover.bound_by_largest_jobs(run.time_left * PARAMETERS.brief_share)
-        if is_likely and self._has_relaxations:
-            prover.close_gap(PARAMETERS.first_proof_seconds, self._proof_workers)
-        elif (is_remote or self._long_jobs_decide) and prover.is_quick_to_build():  # it may be easy after all
-            prover.close_gap(run.time_left * PARAMETERS.brief_share, self._proof_workers)
+        if prover.is_quick_to_build():  # it may be easy after all
+            prover.close_gap(run.time_left * PARAMETERS.brief_share, 1)
         if self._long_jobs_decide:
-            prover.refute_from_below(run.time_left * PARAMETERS.long_job_share / (1 + (self._workers == 1)))
-        elif self._has_relaxations and not is_remote:
-            prover.on_priced_nodes(run.time_left * PARAMETERS.priced_nodes_share, self._proof_workers)
-        if not is_remote:
-            share = 1 if is_likely else PARAMETERS.unlikely_proof_share
-            prover.close_gap(run.time_left * share, self._proof_workers)
-        if is_remote and self._workers > 1:  # the kernels may not have been compiled before
+            prover.ladder.climb(run.time_left * PARAMETERS.long_job_share / (1 + (self._workers == 1)))
+        if self._workers > 1:  # the kernels may not have been compiled before
             self._price_presence(run.time_left, compiling_seconds=run.time_left)
 
-    def _take_turns(self, is_proving: Callable[[], bool]) -> None:
-        """Cycles of growing length, in each of which the search and the lesser proofs get a share."""
-        is_likely = self._outlook is Outlook.LIKELY
-        bound_share = PARAMETERS.bound_turn_shares[0]
-        for seconds in cycle_lengths(self._run):
-            search_workers = self._workers - self._proof_workers * is_proving()
-            if self._outlook is Outlook.REMOTE:
-                self._search.for_seconds(seconds, search_workers)
-                continue
-            if self._branch(seconds * PARAMETERS.branching_share):
-                seconds *= 1 - PARAMETERS.branching_share
-            proof_seconds = 0 if is_proving() else seconds * PARAMETERS.proof_turn_shares[not is_likely]
-            bound_seconds = (seconds - proof_seconds) * bound_share
-            self._search.for_seconds(seconds - proof_seconds - bound_seconds, search_workers)
-            self._prover.close_gap(proof_seconds, self._workers)
-            if self._long_jobs_decide and is_proving():
-                continue
-            has_gained = self._raise_bound(bound_seconds)
-            is_stuck = not (has_gained or is_likely or seconds < _SHORT_CYCLE_SECONDS)
-            bound_share = PARAMETERS.bound_turn_shares[is_stuck]
+    def search_and_prove(self, with_sat: bool) -> None:
+        """Where a proof is in sight: the search and the provers compete for the workers."""
+        run = self._run
+        run.announce("CP-SAT")
+        if not search_is_loaded():
+            self._prover.close_gap(PARAMETERS.first_proof_seconds, 1)
+        if self._is_makespan:
+            self._bounds.moments(run.time_left * PARAMETERS.moment_share / 4)
+        if self._long_jobs_decide:
+            self._pack_long_jobs()
+        with closing(SatProver(run)) as sat:
+            threads = min(self._workers, max(2, self._workers // 2), 6 if self._is_makespan else 2)
+            contestants = self._contestants(self._workers - threads)
+            if with_sat and self._is_makespan:
+                ladder = Ladder(run, sat.refute, PARAMETERS.sat_patience, parts=2)
+                contestants.append(Contestant(SAT, ladder.climb, PARAMETERS.sat_turns))
+            hold_contest(run, contestants, threads)
 
-    def _raise_bound(self, seconds: float) -> bool:
-        """Work on the bound alone, and say whether it rose."""
-        before = self._run.lower_bound
-        if self._has_relaxations:
-            self._prover.refute_from_below(seconds)
-        else:
-            end = self._run.seconds + seconds
-            self._bounds.improve(seconds / 2)
-            self._price_presence(end - self._run.seconds)
-        return self._run.lower_bound != before
+    def _contestants(self, spare_workers: int) -> list[Contestant]:
+        """A quarter of the spare workers goes to the search, and the rest to CP-SAT."""
+        run = self._run
+        prover = self._prover
+        is_likely = self._outlook is Outlook.LIKELY
+        cpsat_workers = run.details["cpsat_workers"] = 1 + spare_workers - spare_workers // 4
+        close_gap = partial(prover.close_gap, workers=cpsat_workers)
+        search = partial(self._search.for_seconds, workers=1 + spare_workers // 4)
+        cpsat_turns = PARAMETERS.cpsat_turns[not is_likely]
+        if is_likely and not self._is_makespan and self._workers > 1:  # there it is the only prover
+            cpsat_turns = cpsat_turns._replace(first=run.time_left)
+        contestants = [
+            Contestant("search", search, PARAMETERS.search_turns[not is_likely]),
+            Contestant(CPSAT, close_gap, cpsat_turns),
+        ]
+        if not self._is_makespan:
+            return [*contestants, Contestant("", self._raise_cost_bound, PARAMETERS.cost_bound_turns)]
+        from_below_turns = PARAMETERS.from_below_turns
+        if self._long_jobs_decide:
+            from_below_turns = PARAMETERS.long_job_turns
+        elif prover.priced_nodes is not None:
+            from_below_turns = PARAMETERS.priced_node_turns
+        return [
+            *contestants,
+            Contestant(f"{CPSAT} on", prover.ladder.climb, from_below_turns),
+            Contestant(
+                "branch and bound", self._when_ready("branching", self._branching), PARAMETERS.branching_turns
+            ),
+            Contestant(
+                "price tree", self._when_ready("prices", self._price_tree), PARAMETERS.price_tree_turns
+            ),
+        ]
+
+    def _when_ready(self, kernels: str, build: Callable[[], Work | None]) -> Work:
+        """A method that is built once its kernels are compiled, unless it does not suit the instance."""
+        built = cache(build)
+
+        def work(seconds: float) -> object:
+            if not wait_for_kernels(self._run, kernels, seconds):
+                return True
+            method = built()
+            return method is not None and method(seconds)
+
+        return work
+
+    def _branching(self) -> Work | None:
+        from ddcopt.exact.branching.tree import branch_and_bound_for
+
+        tree = branch_and_bound_for(self._run, self._bounds.true_prices)
+        return None if tree is None else tree.go_on
+
+    def _price_tree(self) -> Work | None:
+        from ddcopt.exact.branching.price_tree import price_tree_for
+
+        tree = price_tree_for(self._bounds)
+        return None if tree is None else Ladder(self._run, tree.refute, PARAMETERS.patience).climb
+
+    def _pack_long_jobs(self) -> None:
+        pack_long_jobs(self._bounds, self._run.time_left * PARAMETERS.moment_share, self._search.suggest)
+
+    def _raise_cost_bound(self, seconds: float) -> bool:
+        """Go on with the LP and the prices on presence. If they leave time unused, they are finished."""
+        run = self._run
+        end = run.seconds + seconds
+        self._bounds.improve(seconds / 2)
+        self._price_presence(end - run.seconds, compiling_seconds=end - run.seconds)
+        return end - run.seconds < seconds * _UNUSED_PART
 
     def _price_presence(self, seconds: float, compiling_seconds: float = 0) -> None:
         """Go on with the prices on presence, for as long as they gain."""
         self._price_search = self._price_search or price_search_for(self._bounds, compiling_seconds)
         if self._price_search is not None:
             self._price_search.improve(seconds / (1 + (self._workers == 1)))
-
-    def _branch(self, seconds: float) -> bool:
-        """Go on with the branch and bound, and say whether that was possible."""
-        is_worth_it = self._has_relaxations and seconds >= _FEWEST_BRANCHING_SECONDS and search_is_loaded()
-        if not is_worth_it or self._run.should_stop() or self._tree is None:
-            return False
-        from ddcopt.search.readiness import kernels_ready
-
-        if not kernels_ready("branching"):
-            return False
-        self._tree.go_on(seconds)
-        return True
-
-    @cached_property
-    def _tree(self) -> "BranchAndBound | None":
-        from ddcopt.exact.branching.tree import branch_and_bound_for
-
-        return branch_and_bound_for(self._run, self._bounds.true_prices)
-
-
-@contextmanager
-def _beside(run: Run, work: Callable[[], None]) -> Iterator[Callable[[], bool]]:
-    """Do the work in another thread. Gives a function that says whether that is still busy."""
-
-    def guarded() -> None:
-        with run.stopping_on_error():
-            work()
-
-    with ThreadPoolExecutor(1) as thread, run.stopping_on_error():
-        future = thread.submit(guarded)
-        yield lambda: run.options.workers > 1 and not future.done()
-        future.result()

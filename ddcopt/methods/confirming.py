@@ -6,7 +6,6 @@ from typing import Literal
 
 from ddcopt.backends.child import ChildDied
 from ddcopt.backends.run import Options, Run
-from ddcopt.backends.solver_table import CPSAT
 from ddcopt.catalog import load
 from ddcopt.checking.schedules import check_result, check_schedule
 from ddcopt.errors import InputError, MethodRefused, UnsoundResult
@@ -14,6 +13,8 @@ from ddcopt.exact.sat.refuting import SOURCE, SatAnswer, decide_by_sat
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import read_result
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, check_options
+from ddcopt.objectives import MAKESPAN
+from ddcopt.objectives.question import Question
 from ddcopt.problem.clock import last_idle_release
 from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import Result, ScheduledJob
@@ -21,7 +22,8 @@ from ddcopt.problem.tables import Problem, rows_of, schedule_of
 
 Answer = Literal["confirmed", "not confirmed in time", "contradicted"]
 
-_PACKAGES = {SOURCE: "python-sat", CPSAT: "ortools"}  # by prover
+_OTHER_PROVERS = "auto without SAT"
+_PACKAGES = {SOURCE: "python-sat", _OTHER_PROVERS: "ortools"}  # by prover
 
 
 @dataclass(frozen=True)
@@ -53,30 +55,32 @@ def confirm(
 ) -> Confirmation:
     """Try to prove again that no schedule ends before the result's. The answer is true only if that worked.
 
-    The second prover is a SAT encoding in CaDiCaL, or CP-SAT if that encoding gave the first proof. It takes
-    no bound from the result. Ctrl-C ends the attempt as the time limit does.
+    The second prover is a SAT encoding in CaDiCaL. If that gave the first proof, it is the other provers of
+    `auto`. It takes no bound from the result. Ctrl-C ends the attempt as the time limit does.
 
     Raises:
         InputError: unless the result has a valid schedule and is for the makespan of the plain instance.
     """
     instance = load(instance)
     result = result if isinstance(result, Result) else read_result(result)
-    options = Options(time_limit)
+    options = Options(time_limit, workers=2)
     check_options(options)
     makespan = _claimed_makespan(instance, result)
-    prover = CPSAT if SOURCE in (result.bound_source or "") else SOURCE
+    prover = _OTHER_PROVERS if SOURCE in (result.bound_source or "") else SOURCE
     run = Run(Problem(instance), options)
     run.offer_schedule(schedule_of(run.problem, result.schedule))
     decision = SatAnswer(False)
     obstacle = None
     with run.catching_ctrl_c():
         try:
-            decision = _decide_by_sat(run) if prover == SOURCE else _decide_by_cpsat(run)
+            decision = _decide_by_sat(run) if prover == SOURCE else _decide_without_sat(run)
         except MethodRefused as refusal:
             obstacle = f"the instance is too large: {refusal}"
         except ChildDied as death:
             obstacle = f"the solver's process {death}, perhaps for lack of memory"
     versions = {package: version(package) for package in ("ddcopt", _PACKAGES[prover])}
+    if prover != SOURCE and decision.decided:
+        prover = (run.bound_source if decision.schedule is None else run.schedule_source) or prover
     status: Answer
     shorter = None
     if decision.schedule is not None:
@@ -128,19 +132,14 @@ def _decide_by_sat(run: Run) -> SatAnswer:
     )
 
 
-def _decide_by_cpsat(run: Run) -> SatAnswer:
-    from ddcopt.exact.cpsat.solving import solve_within, why_too_large
+def _decide_without_sat(run: Run) -> SatAnswer:
+    from ddcopt.methods.auto import run_auto
 
     claimed = run.best()[1]
-    own = run.on_own_clock()
-    if reason := why_too_large(own.problem, own.best()[1]):
-        raise MethodRefused(reason)
-    if own.best()[1] == 0:
-        own.offer_bound(0, CPSAT)
-    elif run.value == claimed:  # a change of clock can shorten a schedule
-        solve_within(
-            own, None, own.best()[1] - 1, seconds=run.time_left, outdated=lambda _: run.value != claimed
-        )
+    if claimed == 0:
+        run.offer_bound(0, _OTHER_PROVERS)
+    else:
+        run_auto(run.asking(Question(MAKESPAN, target=claimed - 1)), with_sat=False)
     if run.value != claimed:
         return SatAnswer(True, list(rows_of(run.problem, run.best()[0])))
     return SatAnswer(run.lower_bound == claimed)

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ddcopt.backends.run import Run
@@ -76,7 +77,7 @@ class LazySearch:
         run = self._run
         if self._search is not None or run.should_stop() or why_not_searchable(self._bounds.problem):
             return self._search
-        if run.time_left < _SECONDS_TO_LOAD and not search_is_loaded():
+        if not _can_load(run):
             return None
         from ddcopt.search.readiness import kernels_ready
 
@@ -127,21 +128,30 @@ def cycle_lengths(run: Run) -> Iterator[float]:
 
 def price_search_for(bounds: BoundSequence, seconds: float = 0) -> "PriceSearch | None":
     """The search for presence prices, if it matters when jobs run and it can work within these seconds."""
-    run = bounds.run
     if (
         not isinstance(bounds, CostBounds)
         or bounds.lp is None
         or not bounds.lp.modes.job_cost.depends_on_time
     ):
         return None
+    if not wait_for_kernels(bounds.run, "costs", seconds):
+        return None
     from ddcopt.search.price_search import PriceSearch
-    from ddcopt.search.readiness import kernels_ready
 
-    should_stop = run.stop_after(seconds)
-    while not kernels_ready("costs"):
-        if should_stop():
-            return None
-        time.sleep(0.05)
     with suppress(OutOfTime):
         return PriceSearch(bounds)
     return None
+
+
+def wait_for_kernels(run: Run, group: str, seconds: float) -> bool:
+    """Whether a group of kernels is ready to work within these seconds."""
+    should_stop = run.stop_after(seconds)
+    while not (_can_load(run) and import_module("ddcopt.search.readiness").kernels_ready(group)):
+        if should_stop():
+            return False
+        time.sleep(0.05)
+    return True
+
+
+def _can_load(run: Run) -> bool:
+    return run.time_left >= _SECONDS_TO_LOAD or search_is_loaded()

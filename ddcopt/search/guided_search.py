@@ -49,12 +49,13 @@ class OverloadGrid:
         self.plans = plans
         self.target = cells
         free = np.zeros((len(layout.resources), cells), np.float32)
-        base = 1 / layout.grid_capacity
+        scale = np.minimum(layout.grid_capacity, PARAMETERS.loads_per_penalty * layout.typical_loads)
+        base = 1 / scale
         self.arrays = TimeGrid(
             free=free,
             weight=free + base[:, None],
             base_weight=base,
-            surcharge=PARAMETERS.overload_surcharge * layout.grid_capacity,
+            surcharge=PARAMETERS.overload_surcharge * scale,
             durations=durations,
             window=np.zeros((len(plans), 3), np.int64),
             order_weight=np.ones(len(plans)),
@@ -73,7 +74,7 @@ class OverloadGrid:
                 keep_chance=PARAMETERS.keep_chance,
                 area_cost=PARAMETERS.area_cost,
                 growth=PARAMETERS.penalty_growth,
-                decay=PARAMETERS.penalty_decay,
+                decay=PARAMETERS.penalty_decays[len(plans) > PARAMETERS.few_jobs],
             ),
         )
         # A sweep reads the whole grid once, and the cells of each job for about five resources.

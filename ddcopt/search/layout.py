@@ -42,6 +42,7 @@ from ddcopt.search.drawing_kernel import (
 _WORKER_DRAWS = 2000  # for one gang's menu, as far as the next two allow
 _FEWEST_GANG_DRAWS = 3
 _MOST_GANG_DRAWS = 300
+_CLASSES_SAMPLED = 5000  # for the typical loads
 _GRID_CAPACITY = 2**16  # float32 then counts exactly up to a load of 256 times the capacity
 
 
@@ -245,6 +246,21 @@ class Layout:
             related += [*before, *after]
             rows.append([firsts[menu], firsts[menu + 1] - 1, at, at + len(before), len(related)])
         return np.array(rows, np.int64), np.array(related, np.int64)
+
+    @cached_property
+    def typical_loads(self) -> np.ndarray:
+        """By resource, the mean amount that a class holds of it or its twins, in the grid's units."""
+        group_of = self.topology.resource_class
+        total = Counter[int]()
+        count = Counter[int]()
+        for footprint in self.footprints[:: 1 + len(self.footprints) // _CLASSES_SAMPLED]:
+            for resource, amount in footprint.uses.items():
+                total[group_of[resource]] += amount
+                count[group_of[resource]] += 1
+        means = {group: total[group] / count[group] for group in count if total[group]}
+        return np.array(
+            [means.get(group_of[r], UNLIMITED) / self._units[r] for r in self.resources], np.float32
+        )
 
     @cached_property
     def _menu_of_class(self) -> np.ndarray:

@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from math import ceil
 
 import numpy as np
@@ -35,11 +36,15 @@ class MakespanSearch(Search[Timeline]):
         def draws() -> int:
             return PARAMETERS.hurried_dispatch_draws if run.time_left < halfway else PARAMETERS.dispatch_draws
 
-        rng = self._worker(0)[1]
-        self._own_best = dispatched_plans(self.layout, run.lower_bound or 0, rng, draws, run.should_stop)
+        self._own_best = self._dispatched(draws)
+        self._last_start: int | None = None  # the best makespan when the last cycle began
         self._keep(self._own_best)
         if not run.should_stop():
             self._repair(self._own_best)
+
+    def _dispatched(self, draws: Callable[[], int]) -> np.ndarray:
+        run = self.run
+        return dispatched_plans(self.layout, run.lower_bound or 0, self._worker(0)[1], draws, run.should_stop)
 
     def _new_memory(self, rng: np.random.Generator) -> Timeline:
         return Timeline(self.layout)
@@ -52,6 +57,10 @@ class MakespanSearch(Search[Timeline]):
         if not keeps_its_own and (schedule := self._schedule_from_elsewhere()):
             self._repair(self.layout.plans_near(schedule))
         starts = [self._own_best] * workers
+        if len(self._own_best) <= PARAMETERS.few_jobs and self._last_start == self.run.value:
+            with suppress(OutOfTime):
+                starts = [self._dispatched(lambda: PARAMETERS.hurried_dispatch_draws) for _ in starts]
+        self._last_start = self.run.value
         if suggested:
             plans = self._own_best.copy()
             plans[:, START] += self.layout.makespan(plans)  # the repair takes the jobs by rising start

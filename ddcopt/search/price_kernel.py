@@ -6,7 +6,9 @@ than the knapsack wants to hold it. The steps are those of Adam (Kingma and Ba, 
 """
 
 from math import exp, sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ddcopt.search.compiling import Floats, FloatTable, Ints, IntTable, helper, kernel, routine
 
@@ -19,8 +21,6 @@ START, PAYMENT = range(2)  # a row of `Demand.tried`
 START_PERIOD, END_PERIOD = range(2)  # a row of `Demand.tried_periods`
 ENTRY, JOB, SIZE = range(3)  # a row of `Supply.entries`
 _NEGLIGIBLE = 12.0  # temperatures above the least payment, beyond which a start gets no part of its job
-_MOMENTUM = 0.96  # Adam's first decay
-_MEMORY = 0.95  # Adam's second decay
 _SMALL_GRADIENT = 0.003  # smaller ones give smaller steps
 
 
@@ -32,6 +32,14 @@ class Ascent(NamedTuple):
     mean: Floats  # Adam's running means of the gradient and of its square
     mean_square: Floats
     floor: Floats  # a step is in proportion to the price plus this
+    momentum: float  # the decays of those two means
+    memory: float
+
+    @classmethod
+    def of(cls, prices: np.ndarray, floor: np.ndarray, momentum: float, memory: float) -> "Ascent":
+        """An ascent that begins at these prices."""
+        gradient, mean, mean_square = np.zeros((3, len(prices)))
+        return cls(prices, gradient, mean, mean_square, floor, momentum, memory)
 
 
 class Demand(NamedTuple):
@@ -46,11 +54,37 @@ class Demand(NamedTuple):
     supplies_at: int  # where the supplies' prices begin, by supply and then by period
     scale: Floats  # by job: a temperature of 1 is this much payment
     payments: Floats  # by job, its least
+    taken: FloatTable  # by mode and start, the sum of its chances; empty unless periods are ticks
     sums: Floats  # working memory, like the rest
     parts: FloatTable
     tried: FloatTable
     tried_periods: IntTable
     tried_until: Ints
+
+    @classmethod
+    def of(
+        cls, times: np.ndarray, first_modes: np.ndarray, windows: np.ndarray, modes: np.ndarray, **given: Any
+    ) -> "Demand":
+        """With its working memory. Unless they are `given`, there are no costs and no supplies."""
+        modes_of_job = np.diff(first_modes)
+        most_tried = int((modes_of_job * (2 * np.diff(windows)[:, 0] + 4)).max())
+        return cls(
+            times=times.astype(float),
+            jobs=np.column_stack([first_modes[:-1], first_modes[1:], windows]),
+            modes=modes,
+            costs=np.zeros(len(modes)),
+            end_costs=np.zeros((len(windows), 4)),
+            shares=np.zeros((1, 0)),
+            supplies_at=0,
+            scale=np.ones(len(windows)),
+            payments=np.zeros(len(windows)),
+            taken=np.zeros((0, 0)),
+            sums=np.zeros(len(times)),
+            parts=np.zeros((1, len(times) + 2)),
+            tried=np.zeros((most_tried, 2)),
+            tried_periods=np.zeros((most_tried, 2), np.int64),
+            tried_until=np.zeros(modes_of_job.max() + 1, np.int64),
+        )._replace(**given)
 
 
 class Supply(NamedTuple):
@@ -145,6 +179,8 @@ def _add_presence(
     for period in range(lowest - first, highest - first + 2):
         change[period] = 0.0
     for number in range(begin, until):
+        if len(demand.taken):
+            demand.taken[mode, int(demand.tried[number, START])] += demand.tried[number, PAYMENT] / total
         for side in range(2):  # the start adds the job's part, and the end takes it away
             period = demand.tried_periods[number, side]
             if period < after:
@@ -300,11 +336,11 @@ def earn(demand: Demand, supply: Supply, ascent: Ascent, temperature: float) -> 
 @kernel
 def ascend(ascent: Ascent, rate: float) -> None:
     """One step of Adam, in which each price changes by at most about `rate` times itself plus its floor."""
-    prices, gradient, mean, mean_square, floor = ascent
+    prices, gradient, mean, mean_square, floor, momentum, memory = ascent
     for entry in range(len(prices)):
         # The offsets keep the running means away from subnormal floats, which are slow.
-        mean[entry] = _MOMENTUM * mean[entry] + (1 - _MOMENTUM) * (gradient[entry] - 1e-12)
-        mean_square[entry] = _MEMORY * mean_square[entry] + (1 - _MEMORY) * (gradient[entry] ** 2 + 1e-24)
+        mean[entry] = momentum * mean[entry] + (1 - momentum) * (gradient[entry] - 1e-12)
+        mean_square[entry] = memory * mean_square[entry] + (1 - memory) * (gradient[entry] ** 2 + 1e-24)
         step = (
             rate * (prices[entry] + floor[entry]) * mean[entry] / (sqrt(mean_square[entry]) + _SMALL_GRADIENT)
         )

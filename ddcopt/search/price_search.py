@@ -15,6 +15,8 @@ _LEAST_GAIN = 0.01  # of the gap; a round that gains less is the last
 _JOB_TEMPERATURE = 0.01  # at first, as a part of what the job pays for its delay and in prices
 _KNAPSACK_TEMPERATURES = (0.015, 0.0015)  # the first and the lowest, as parts of the best set's worth
 _RATE = 0.15  # the first step, as a part of the price; it falls with the square root of the temperature
+_MOMENTUM = 0.96  # Adam's first decay
+_MEMORY = 0.95  # Adam's second decay
 _COOLING = 0.03  # the last temperature of a round over the first
 _REHEATING = 0.5  # the first temperature of a later round over that of the first round
 _WARM_UP_STEPS = 10  # the rate rises during these, while Adam's running means are still rough
@@ -169,8 +171,7 @@ class PriceSearch:
         prices = np.concatenate([item_prices, supply_prices.T.ravel()])
         typical = _FLOOR * self._total_worth / (times[-1] - times[0])
         floor = typical * np.concatenate([share, np.full(supply_prices.size, _FLOOR)])
-        gradient, mean, mean_square = np.zeros((3, len(prices)))
-        return Ascent(prices, gradient, mean, mean_square, floor)
+        return Ascent.of(prices, floor, _MOMENTUM, _MEMORY)
 
 
 def _unit_for(modes: JobModes, knapsack: int) -> int:
@@ -197,22 +198,15 @@ def _demand_of(modes: JobModes, times: np.ndarray, items: Items) -> Demand:
     rows = np.column_stack(
         [modes.duration, modes.earliest - times[0], modes.latest - times[0], modes.row, prices_at]
     )
-    most_tried = int((np.diff(firsts) * (2 * np.diff(items.windows)[:, 0] + 4)).max())
-    return Demand(
-        times=(times - times[0]).astype(float),
-        jobs=np.column_stack([firsts[:-1], firsts[1:], items.windows]),
-        modes=rows[order],
+    return Demand.of(
+        times - times[0],
+        firsts,
+        items.windows,
+        rows[order],
         costs=modes.cost[order].astype(float),
         end_costs=np.column_stack([modes.origin - times[0], modes.slope, modes.least, modes.step]),
         shares=modes.shares / 2**SHARE_BITS,
         supplies_at=int(items.firsts[-1]),
-        scale=np.ones(len(modes.heads)),
-        payments=np.zeros(len(modes.heads)),
-        sums=np.zeros(len(times)),
-        parts=np.zeros((1, len(times) + 2)),
-        tried=np.zeros((most_tried, 2)),
-        tried_periods=np.zeros((most_tried, 2), np.int64),
-        tried_until=np.zeros(np.diff(firsts).max() + 1, np.int64),
     )
 
 

@@ -14,14 +14,14 @@ from tests.support.runs import feasible_cases
 from tests.support.studies import five, result_of
 
 
-@pytest.mark.parametrize(("first", "second"), [("CP-SAT", SOURCE), ("milp-time", SOURCE), (SOURCE, "CP-SAT")])
-def test_a_true_optimum_is_confirmed_and_a_false_one_contradicted(first, second):
+@pytest.mark.parametrize("first", ["CP-SAT", "milp-time", "price tree", SOURCE])
+def test_a_true_optimum_is_confirmed_and_a_false_one_contradicted(first):
     answers = set()
     for instance, optimum in feasible_cases(range(7)):
         greedy = ddcopt.solve(instance, "ff")
         claim = greedy.replace(status="optimal", lower_bound=greedy.makespan, bound_source=first)
         answer = ddcopt.confirm(instance, claim)
-        assert (answer.by, bool(answer)) == (second, greedy.makespan == optimum)
+        assert (answer.by == SOURCE, bool(answer)) == (first != SOURCE, greedy.makespan == optimum)
         if not answer:
             assert optimum <= answer.shorter.makespan < claim.makespan
             assert ddcopt.check(instance, answer.shorter) == []

@@ -74,7 +74,7 @@ def test_every_bound_on_the_relaxation_is_sound(rounding):
         pack_long_jobs(bounds, 600)
         if run.lower_bound < run.value:
             Prover(bounds).bound_by_largest_jobs(0.03)
-            Prover(bounds).refute_from_below(0.07)
+            Prover(bounds).ladder.climb(0.07)
         assert run.lower_bound <= optimum, instance.name
         above_the_path += run.lower_bound > path
     assert above_the_path >= 10

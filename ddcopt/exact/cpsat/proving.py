@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
-from math import gcd, inf
+from math import gcd
 
 from ortools.sat.python.cp_model import CpModel, IntVar, LinearExpr
 
@@ -22,17 +22,16 @@ from ddcopt.exact.cpsat.modes import Mode, count_placements, modes_of, on_nodes,
 from ddcopt.exact.cpsat.solving import (
     Relaxation,
     Suggest,
-    Verdict,
     solve_within,
     why_not_solvable,
     why_too_large,
 )
+from ddcopt.exact.ladder import Ladder, Verdict
 from ddcopt.problem.classes import class_table
 from ddcopt.problem.tables import Booking, Problem
 
 _SETTLING_SECONDS = 0.1  # at first the search improves faster than a model can be built
-_FIRST_STEP = 8  # a refutation from below first tries one part in this many of the gap
-_QUICK_REFUTATION = 1 / 15  # of the time left; after it, the step doubles
+_LONG_JOB_PATIENCE = 0.6  # see `Ladder`
 _FEWEST_JOBS = 6  # the first relaxation to the largest jobs holds so many
 _MOST_JOBS = 40  # and the last one at most so many
 _LONG_MAKESPAN = 2000  # ticks; above it, a refutation is quicker on a few hundred moments
@@ -72,83 +71,49 @@ class Prover:
         # A rounded problem may have other capacities than the prices count on.
         same_capacities = bounds.problem.capacity == bounds.problem.true_capacity
         self._relaxed_prices = bounds.prices if same_capacities else None
-        self._priced_nodes_fit_in = inf  # a makespan that they alone cannot refute
 
     def close_gap(self, seconds: float, workers: int) -> None:
         """Look for a better schedule than the best, anew whenever someone else finds one."""
-        self._descend(seconds, workers, None, lambda _: False)
-
-    def on_priced_nodes(self, seconds: float, workers: int) -> None:
-        """Ask the same where only the nodes that the LP prices have limits. That gives a bound alone."""
-
-        def is_too_easy(looking_for: int) -> bool:
-            return 2 * (looking_for + 1) < (self.run.lower_bound or 0) + self.run.most_wanted + 1
-
-        if not self.run.should_stop() and self._priced_nodes is not None:
-            self._descend(seconds, workers, self._priced_nodes, is_too_easy)
-
-    def _descend(
-        self, seconds: float, workers: int, relaxation: Relaxation | None, give_up: Callable[[int], bool]
-    ) -> None:
-        """`give_up` gets the largest makespan that CP-SAT still looks for, once it has found a solution."""
         run = self.run
         deadline = run.seconds + seconds
-        is_over = False
 
         def outdated(looking_for: int) -> bool:
-            nonlocal is_over
-            is_over = looking_for < most and give_up(looking_for)
             value = looking_for if own is run else own.transformation.clock.to_instance(looking_for)
-            return is_over or (run.best()[1] <= value and run.seconds > began + _SETTLING_SECONDS)
+            return run.best()[1] <= value and run.seconds > began + _SETTLING_SECONDS
 
-        while not is_over and not run.should_stop() and (began := run.seconds) < deadline:
+        while not run.should_stop() and (began := run.seconds) < deadline:
             own = _in_small_numbers(run)
-            most = own.most_wanted
             verdict = solve_within(
                 own,
                 self._prices,
-                most,
+                own.most_wanted,
                 seconds=deadline - began,
                 workers=workers,
-                relaxation=relaxation,
                 outdated=outdated,
             )
             if verdict is Verdict.SOLVED:
-                self._priced_nodes_fit_in = min(self._priced_nodes_fit_in, run.lower_bound or 0)
                 return
 
-    def refute_from_below(self, seconds: float) -> None:
-        """Refute makespans from the bound upwards. A tight horizon prunes far more than a loose one."""
-        run = self.run
-        deadline = run.seconds + seconds
-        parts = _FIRST_STEP
-        # With long jobs, half the step is hardly easier to refute, so giving one up is a loss.
-        share_of_attempt = 3 / 4 if self.long_jobs_decide else 1 / 3
-        while not run.should_stop() and (left := deadline - run.seconds) > 0:
-            bound = run.lower_bound or 0
-            best = run.most_wanted + 1
-            most = bound + (best - 1 - bound) // parts
-            if most == best - 1:  # that is `close_gap`'s question
-                return
-            if self._refutes(most, best, left * share_of_attempt if most > bound else left):
-                was_quick = deadline - run.seconds > left * (1 - _QUICK_REFUTATION)
-                parts = max(2, parts // 2) if was_quick else parts
-            elif parts > 64 * _FIRST_STEP:
-                return
-            else:
-                parts *= 4
+    @cached_property
+    def ladder(self) -> Ladder:
+        """Refutes makespans from the bound upwards, in a relaxation where there is a good one."""
+        if self.long_jobs_decide:  # half the step is hardly easier to refute, so giving one up is a loss
+            return Ladder(self.run, self._refute, _LONG_JOB_PATIENCE)
+        return Ladder(
+            self.run, self._refute, PARAMETERS.patience, parts=8 if self.priced_nodes is None else 2
+        )
 
-    def _refutes(self, most: int, best: int, seconds: float) -> bool:
+    def _refute(self, most: int, seconds: float) -> Verdict:
         problem = self._bounds.problem
-        relaxation = None
         if self.long_jobs_decide:
-            count = min(max(_MOMENTS_IN_THE_GAP * most // (best - most), _FEWEST_MOMENTS), _MOST_MOMENTS)
-            relaxation = Relaxation(problem, self.long_jobs, count)
+            gap = max(1, self.run.best()[1] - most)
+            count = min(max(_MOMENTS_IN_THE_GAP * most // gap, _FEWEST_MOMENTS), _MOST_MOMENTS)
+            relaxation: Relaxation | None = Relaxation(problem, self.long_jobs, count)
         elif problem is not self.run.problem:
             relaxation = Relaxation(problem, range(len(problem.jobs)))
-        elif most < self._priced_nodes_fit_in:
-            relaxation = self._priced_nodes
-        verdict = solve_within(
+        else:
+            relaxation = self.priced_nodes
+        return solve_within(
             self.run,
             self._relaxed_prices,
             most,
@@ -156,9 +121,6 @@ class Prover:
             relaxation=relaxation,
             suggest=self._suggest,
         )
-        if verdict is Verdict.SOLVED:
-            self._priced_nodes_fit_in = min(self._priced_nodes_fit_in, self.run.lower_bound or 0)
-        return verdict is Verdict.NONE_EXISTS
 
     def bound_by_largest_jobs(self, seconds: float) -> None:
         """Solve ever more of the largest jobs alone, until that gets too hard."""
@@ -200,7 +162,7 @@ class Prover:
         return is_small and not why_too_large(problem, self.run.best()[1], jobs)
 
     @cached_property
-    def _priced_nodes(self) -> Relaxation | None:
+    def priced_nodes(self) -> Relaxation | None:
         """The relaxation to the nodes that the LP prices, if it leaves far fewer modes to choose from."""
         problem = self.run.problem
         prices = self._bounds.prices

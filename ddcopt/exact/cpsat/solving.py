@@ -1,7 +1,6 @@
 """Putting the model together, solving it, and turning CP-SAT's answer into schedules and bounds."""
 
 from collections.abc import Callable, Sequence
-from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from ddcopt.exact.cpsat import constraints, symmetry
 from ddcopt.exact.cpsat.gangs import GangVariables
 from ddcopt.exact.cpsat.modes import Mode, count_placements, modes_of, on_nodes, undominated
 from ddcopt.exact.cpsat.variables import JobVariables, Model
+from ddcopt.exact.ladder import Verdict
 from ddcopt.objectives.question import LEAST_MAKESPAN, Question
 from ddcopt.problem.classes import OutOfTime, class_table
 from ddcopt.problem.placements import placements_of
@@ -50,14 +50,6 @@ class Relaxation(NamedTuple):
     jobs: Sequence[int]
     moments: int | None = None
     nodes: frozenset[int] | None = None
-
-
-class Verdict(Enum):
-    """Whether some schedule is good enough. SOLVED also says that the best one was found."""
-
-    NONE_EXISTS = auto()
-    SOLVED = auto()
-    UNKNOWN = auto()
 
 
 def solve_within(

@@ -20,6 +20,7 @@ from ddcopt.problem.instance import Instance
 from ddcopt.problem.result import ScheduledJob
 
 SOURCE = "SAT (CaDiCaL)"  # as the source of a bound, this tells `confirm` to take another route
+TASK = f"{__name__}:answer_task"
 
 MOST_JOBS = 100  # the clauses grow with the pairs of jobs
 MOST_CANDIDATES = 200_000  # placements of a worker, over all jobs and all placements of their gangs
@@ -44,7 +45,7 @@ def decide_by_sat(instance: Instance, deadline: int, should_stop: Callable[[], b
     """
     answers: list[list[ScheduledJob] | None] = []
     run_in_child(
-        "ddcopt.exact.sat.refuting:answer_task",
+        TASK,
         (instance, deadline),
         on_message=answers.append,
         should_stop=should_stop,

@@ -9,7 +9,8 @@ from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.checking.schedules import check_schedule
 from ddcopt.exact.cpsat import symmetry
 from ddcopt.exact.cpsat.proving import Prover
-from ddcopt.exact.cpsat.solving import Relaxation, Verdict, build_model, hint_schedule, solve_within
+from ddcopt.exact.cpsat.solving import Relaxation, build_model, hint_schedule, solve_within
+from ddcopt.exact.ladder import Verdict
 from ddcopt.methods.warm_start import start_at_once
 from ddcopt.problem.rounding import Rounding
 from ddcopt.problem.tables import rows_of, schedule_of
@@ -79,7 +80,7 @@ def test_refuting_from_below_alone_is_sound_and_gains():
         bounds = bounds_of(instance)
         start_at_once(run := bounds.run)
         before = run.lower_bound
-        Prover(bounds).refute_from_below(600)
+        Prover(bounds).ladder.climb(600)
         assert run.lower_bound <= optimum <= run.value, instance.name
         gained += run.lower_bound > before
     assert gained >= 10
