@@ -1,4 +1,4 @@
-"""`auto` on generated instances: beside PyJobShop at 20 jobs, and its gaps from 30 jobs up.
+"""`auto` on generated instances: beside PyJobShop at 20 and 30 jobs, and its gaps from 30 jobs up.
 
     python benchmarks/solvers.py [peers] [gaps]
 
@@ -14,7 +14,7 @@ from measuring import Measured, auto, measure, publish
 FAMILIES = ("risa", "cxl", "dredbox")
 SECONDS = 60
 PLANTED_OPTIMUM = 600
-FRESH_SEEDS = (31, 32, 33, 34, 35)  # nothing was tuned on these
+FRESH_SEEDS = (51, 52, 53, 54, 55)  # nothing was tuned on these
 
 
 def interval(run: Measured) -> str:
@@ -25,15 +25,18 @@ def interval(run: Measured) -> str:
 
 def peers() -> None:
     names = [f"{family}-20-{seed}" for family in FAMILIES for seed in FRESH_SEEDS]
+    names += [f"{family}-30-{FRESH_SEEDS[0]}" for family in FAMILIES]
     pairs = [(measure(auto, name, SECONDS), measure(peer.solve, name, SECONDS)) for name in names]
     worse = sum(
         theirs.value is not None and (ours.value > theirs.value or ours.bound < theirs.bound)
         for ours, theirs in pairs
     )
-    ratios = [theirs.seconds / ours.seconds for ours, theirs in pairs if ours.proved and theirs.proved]
+    small = pairs[: -len(FAMILIES)]
+    ratios = [theirs.seconds / ours.seconds for ours, theirs in small if ours.proved and theirs.proved]
     remark = (
-        f"`auto` proves {sum(ours.proved for ours, _ in pairs)} of {len(pairs)}, and PyJobShop "
-        f"{sum(theirs.proved for _, theirs in pairs)}. `auto` has the worse schedule or bound on {worse}.\n"
+        f"`auto` has the worse schedule or bound on {worse} of the {len(pairs)}. "
+        f"Of the {len(small)} with 20 jobs, it proves {sum(ours.proved for ours, _ in small)} "
+        f"and PyJobShop {sum(theirs.proved for _, theirs in small)}.\n"
         f"Both prove {len(ratios)}, `auto` {geometric_mean(ratios):.1f} times sooner in the geometric mean."
     )
     rows = [
@@ -44,9 +47,9 @@ def peers() -> None:
 
 
 def gaps() -> None:
-    groups = [(family, 30, FRESH_SEEDS[:2]) for family in FAMILIES]
-    groups += [(family, jobs, (1,)) for jobs in (100, 500, 2500) for family in FAMILIES]
-    groups += [("planted", 500, (1,))]
+    groups = [(family, 30, FRESH_SEEDS[:4]) for family in FAMILIES]
+    groups += [(family, jobs, FRESH_SEEDS[:1]) for jobs in (100, 500, 2500) for family in FAMILIES]
+    groups += [("planted", 500, FRESH_SEEDS[:1])]
     rows = []
     for family, jobs, seeds in groups:
         runs = [measure(auto, f"{family}-{jobs}-{seed}", SECONDS) for seed in seeds]

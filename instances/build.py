@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from ddcopt import Instance, generate
 from ddcopt.generators.families import totals_of
-from ddcopt.problem.placements import placements_of
+from ddcopt.problem.lookalikes import fastest_durations
 from ddcopt.problem.tables import Problem
 
 FOLDER = Path(__file__).parent
@@ -91,12 +91,12 @@ def site(variant: Variant, jobs: int) -> Parameters:
 
 def longest_job(problem: Problem) -> int:
     """When the last job would end if each had the data centre to itself."""
-    return max(map(sum, zip(problem.release, placements_of(problem).least_durations, strict=True)))
+    return max(map(sum, zip(problem.release, fastest_durations(problem), strict=True)))
 
 
 def simple_bounds(problem: Problem) -> Iterator[Fraction]:
     """By kind: the demand over time must be served, and of jobs that do not fit together two run in turn."""
-    durations = placements_of(problem).least_durations
+    durations = fastest_durations(problem)
     longest_first = sorted(zip(durations, problem.jobs, strict=True), key=lambda pair: -pair[0])
     for kind, total in totals_of(problem.instance.datacenter).items():
         asking = [(ticks, job) for ticks, job in longest_first if kind in job.demand]

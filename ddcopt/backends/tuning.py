@@ -17,6 +17,7 @@ class Annealing(NamedTuple):
 
     steps: int
     rate: float
+    level_rate: float  # for the factor that a knapsack's prices share
     job_temperature: float  # as a part of the job's payment
     knapsack_temperature: float  # as a part of the best set's worth
     cooling: float
@@ -65,9 +66,9 @@ class AutoParameters:
     """The same for SAT, whose time grows slowly with the makespan."""
 
     # The price tree.
-    first_root_annealing: Annealing = Annealing(800, 0.04, 0.02, 0.015, 0.005)
-    root_annealing: Annealing = Annealing(400, 0.02, 0.01, 0.006, 0.015)
-    node_annealing: Annealing = Annealing(350, 0.011, 0.006, 0.004, 0.03)
+    first_root_annealing: Annealing = Annealing(800, 0.02, 0.12, 0.02, 0.008, 0.015)
+    root_annealing: Annealing = Annealing(500, 0.007, 0.07, 0.012, 0.003, 0.04)
+    node_annealing: Annealing = Annealing(220, 0.004, 0.03, 0.01, 0.0025, 0.05)
     price_floor: float = 0.5
     """A price moves in proportion to itself plus this part of the mean price for its size."""
     narrowing_to_repeat: float = 0.8

@@ -93,11 +93,6 @@ class Placements:
             self._fastest[key] = fastest_usable(self.empty, job)
         return self._fastest[key]
 
-    @cached_property
-    def least_durations(self) -> list[int]:
-        """By job, its `least_duration`. The instance must be feasible."""
-        return [self.least_duration(job) for job in range(len(self.problem.jobs))]
-
     def least_duration(self, job: int) -> int:
         """No allowed placement of the job is shorter. It is 0 for a job that has none.
 

@@ -9,12 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ddcopt.search.compiling import Float32Table, Floats32, Ints, IntTable, helper, kernel, routine
-from ddcopt.search.price_kernel import Ascent
+from ddcopt.search.compiling import Float32Table, Floats, Floats32, Ints, IntTable, helper, kernel, routine
+from ddcopt.search.price_kernel import Ascent, ascend
 
 ITEM, WITHOUT, WITH = range(3)  # a row of `Diagrams.vertices`
 _ONE = np.float32(1)
 _TINY = np.float32(1e-20)  # keeps the flows away from subnormal floats, which are slow
+_TREND_TICKS = 20  # on either side
+_DAMPING = 0.8  # the part of the trend that is taken off a level's gradient
+_LEVEL_SCALE = 1e4  # Adam shortens the steps for small gradients, which a level's always are
 _LEAST_WORTH = 0.02  # a knapsack's temperature counts its worth as this part of the supply more
 
 
@@ -135,7 +138,7 @@ def _pass_flow(
 
 
 @helper
-def _fill(row: Floats32, value: float) -> None:
+def _fill(row: Any, value: float) -> None:
     for tick in range(len(row)):
         row[tick] = value
 
@@ -185,3 +188,39 @@ def earn_in_diagrams(
             for tick in range(ticks):
                 gradient[tick] -= twins * paid / earned * held[tick]
     return earned
+
+
+@routine
+def _add_product(target: Floats, one: Floats, other: Floats) -> None:
+    for tick in range(len(target)):
+        target[tick] += one[tick] * other[tick]
+
+
+@routine
+def _multiply(target: Floats, factors: Floats) -> None:
+    for tick in range(len(target)):
+        target[tick] *= factors[tick]
+
+
+@kernel
+def ascend_levels(diagrams: Diagrams, ascent: Ascent, levels: Ascent, rate: float) -> None:
+    """One step of Adam on a factor that all the prices of one knapsack at one tick share.
+
+    Alone, an item's price can hardly move without leaving the best set. All together can, and so converge
+    far sooner. A job's payment averages over its run, so the trend over many ticks is damped.
+    """
+    ticks = len(levels.prices) // len(diagrams.twins)
+    for knapsack in range(len(diagrams.twins)):
+        slope = levels.gradient[knapsack * ticks : (knapsack + 1) * ticks]
+        totals = levels.prices[knapsack * ticks : (knapsack + 1) * ticks]
+        _fill(totals, 0)
+        for item in range(diagrams.first_item[knapsack], diagrams.first_item[knapsack + 1]):
+            _add_product(totals, ascent.prices[item * ticks :], ascent.gradient[item * ticks :])
+        for tick in range(ticks):
+            trend = totals[max(0, tick - _TREND_TICKS) : tick + _TREND_TICKS + 1].mean()
+            slope[tick] = _LEVEL_SCALE * (totals[tick] - _DAMPING * trend)
+    _fill(levels.prices, 1)
+    ascend(levels, rate)
+    for knapsack in range(len(diagrams.twins)):
+        for item in range(diagrams.first_item[knapsack], diagrams.first_item[knapsack + 1]):
+            _multiply(ascent.prices[item * ticks : (item + 1) * ticks], levels.prices[knapsack * ticks :])

@@ -19,7 +19,7 @@ from ddcopt.backends.locking import locked
 from ddcopt.backends.signals import StopRequest
 from ddcopt.errors import UnsoundResult
 from ddcopt.search.branching_kernel import branch
-from ddcopt.search.diagram_kernel import best_sets, earn_in_diagrams, keep_items
+from ddcopt.search.diagram_kernel import ascend_levels, best_sets, earn_in_diagrams, keep_items
 from ddcopt.search.dispatch_kernel import dispatch
 from ddcopt.search.overload_kernel import book_all, resolve_overloads
 from ddcopt.search.price_kernel import ascend, earn, pay
@@ -29,7 +29,7 @@ from ddcopt.search.timeline_kernel import place_in_order
 KERNEL_GROUPS = {  # a solve compiles only the groups that it needs
     "makespan": (dispatch, place_in_order, book_all, resolve_overloads),
     "branching": (branch,),
-    "prices": (pay, ascend, keep_items, best_sets, earn_in_diagrams),
+    "prices": (pay, ascend, keep_items, best_sets, earn_in_diagrams, ascend_levels),
     "costs": (insert_in_order, price_plans, ruin_and_recreate, redraw_nodes, pay, earn, ascend),
 }
 _USEFUL_SECONDS = 2.0  # a child that has worked this long has got past starting up

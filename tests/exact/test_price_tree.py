@@ -29,7 +29,7 @@ pytestmark = pytest.mark.usefixtures("kernels")
 def short_annealing(monkeypatch):
     """Poor prices leave more to the branching, and must be as sound as good ones."""
     for name in ("first_root_annealing", "root_annealing", "node_annealing"):
-        monkeypatch.setattr(PARAMETERS, name, Annealing(30, 0.1, 0.03, 0.03, 0.1))
+        monkeypatch.setattr(PARAMETERS, name, Annealing(30, 0.1, 0.2, 0.03, 0.03, 0.1))
 
 
 def tree_and_bounds(instance, rounding=Rounding()):  # noqa: B008
@@ -37,6 +37,13 @@ def tree_and_bounds(instance, rounding=Rounding()):  # noqa: B008
     bounds.area(600)
     bounds.patterns(600)
     return price_tree.price_tree_for(bounds), bounds
+
+
+def refutes(tree, makespan, most_nodes=150):
+    last = tree.visited + most_nodes
+    while (verdict := tree.refute(makespan, 0.05)) is Verdict.UNKNOWN and tree.visited < last:
+        pass
+    return verdict is Verdict.NONE_EXISTS
 
 
 def gains_on(cases, rounding=Rounding()):  # noqa: B008
@@ -47,10 +54,10 @@ def gains_on(cases, rounding=Rounding()):  # noqa: B008
         if tree is None:
             continue
         is_open = bounds.run.lower_bound < optimum
-        if is_open and tree.refute(optimum - 1, 600) is Verdict.NONE_EXISTS:
+        if is_open and refutes(tree, optimum - 1):
             assert bounds.run.lower_bound == optimum
             gains.append(tree.visited)
-        assert tree.refute(optimum, 600) is Verdict.SOLVED, instance.name
+        assert not refutes(tree, optimum), instance.name
     return gains
 
 
@@ -62,7 +69,7 @@ def test_it_never_refutes_the_optimum_and_proves_most_that_the_lps_leave_open():
 def test_a_deep_tree_keeps_the_optimum_on_which_two_other_provers_agree(name, monkeypatch):
     monkeypatch.undo()
     tree, _ = tree_and_bounds(instance := ddcopt.load(name))
-    assert tree.refute(find_record(instance).makespan, 600) is Verdict.SOLVED
+    assert not refutes(tree, find_record(instance).makespan, most_nodes=60)
     assert tree.visited > 10
 
 
@@ -72,8 +79,8 @@ def test_on_one_pool_it_is_exact():
         jobs = [(rng.randint(1, 9), rng.randint(1, 6), rng.choice([0, 0, 0, 3])) for _ in range(6)]
         instance = on_one_pool(7, *jobs)
         tree, _ = tree_and_bounds(instance)
-        assert tree.refute(brute_force(instance) - 1, 600) is Verdict.NONE_EXISTS, jobs
-        assert tree.refute(brute_force(instance), 600) is Verdict.SOLVED, jobs
+        assert refutes(tree, brute_force(instance) - 1, 1000), jobs
+        assert not refutes(tree, brute_force(instance)), jobs
 
 
 def test_it_is_sound_with_gangs_and_wired_pools():

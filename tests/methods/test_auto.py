@@ -106,7 +106,7 @@ def test_ctrl_c_keeps_the_best_schedule(method, name, activity):
 
 
 def test_an_error_in_one_thread_ends_the_others(monkeypatch):
-    monkeypatch.setattr(Prover, "close_gap", lambda *_: 1 / 0)
+    monkeypatch.setattr(Prover, "close_gap", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         ddcopt.solve(CASES / "bench/risa-30-1.json", time_limit=600, workers=2)
 

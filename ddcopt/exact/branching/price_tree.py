@@ -17,7 +17,14 @@ from ddcopt.bounds.prices import Moments
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.exact.ladder import Verdict
 from ddcopt.problem.classes import OutOfTime, class_table
-from ddcopt.search.diagram_kernel import Diagrams, Paths, best_sets, earn_in_diagrams, keep_items
+from ddcopt.search.diagram_kernel import (
+    Diagrams,
+    Paths,
+    ascend_levels,
+    best_sets,
+    earn_in_diagrams,
+    keep_items,
+)
 from ddcopt.search.price_kernel import Ascent, Demand, ascend, pay
 
 SOURCE = "price tree"
@@ -27,8 +34,10 @@ _MOST_TICKS = 512  # a longer horizon is counted in so many moments
 _PRICE_BITS = 30  # of the highest price, as an integer
 _NEVER = 2**60
 _DECAY = 0.9  # of both of Adam's running means
+_LEVEL_MOMENTUM = 0.98
 _SURELY_REFUTED = 1 + 1e-5  # a ratio of payments to supply that rounding the prices cannot undo
 _LEAST_WORTH = 0.001  # of the supply; a knapsack that is worth less at the first root is left out
+_SMALL_DIAGRAM = 100  # vertices; such a knapsack always stays, since a branch may make it scarce
 _LEAST_SPLIT = 1e-6  # of the supply; if no branch separates more, the relaxation has a solution
 
 
@@ -72,7 +81,8 @@ class PriceTree:
         self.items = knapsacks.items
         self.floors = knapsacks.share * PARAMETERS.price_floor
         self.duration = knapsacks.duration
-        self._root_prices = knapsacks.lp_price[:, None]
+        self._root_prices = knapsacks.lp_price[:, None]  # those of the last makespan that was refuted
+        self._latest_root_prices = self._root_prices
         self._has_chosen = False  # the knapsacks that are worth their time
         self._makespan = -1
         self._open: list[Node] = []
@@ -91,6 +101,7 @@ class PriceTree:
             if children is None:
                 return Verdict.SOLVED
             self._open[-1:] = children
+        self._root_prices = self._latest_root_prices
         self._run.offer_bound(makespan + 1, SOURCE)
         return Verdict.NONE_EXISTS
 
@@ -115,11 +126,13 @@ class PriceTree:
         root = Relaxation(self, Node(earliest, latest, stretched))
         annealing = PARAMETERS.root_annealing if self._has_chosen else PARAMETERS.first_root_annealing
         ratio = root.anneal(annealing, self._run.should_stop)
-        self._root_prices = root.node.prices
+        self._latest_root_prices = root.node.prices
         if ratio < _SURELY_REFUTED and not self._has_chosen:  # only a whole annealing shows what is scarce
             self._has_chosen = True
             worth = root.worths[self.knapsacks.knapsack]
-            self.items = np.where(np.append(worth, 0)[self.items] < _LEAST_WORTH, -1, self.items)
+            is_large = np.array([len(diagram) > _SMALL_DIAGRAM for diagram in self.knapsacks.diagrams])
+            is_left_out = (root.worths < _LEAST_WORTH) & is_large
+            self.items = np.where(is_left_out[self.knapsacks.knapsack[self.items]], -1, self.items)
             self.floors = self.floors * np.maximum(0.1, worth)
         if any(self._heads) or any(self._tails):
             return [root.node]
@@ -209,10 +222,12 @@ class Relaxation:
             twins=np.array(self._tree.knapsacks.twins),
         )
         by_item = np.zeros((2, *self._prices.shape), np.float32)
-        by_vertex = np.zeros((3, max(sizes), self._ticks), np.float32)
-        paths = Paths(*by_item, *by_vertex, np.zeros(len(sizes), np.float32))
+        lengths, chances, flows = np.zeros((3, max(sizes), self._ticks), np.float32)
+        paths = Paths(by_item[0], by_item[1], lengths, chances, flows, np.zeros(len(sizes), np.float32))
         floor = self._tree.floors[self._kept, None] * self._is_priced
         ascent = Ascent.of(self._prices.ravel().astype(float), floor.ravel(), _DECAY, _DECAY)
+        ones = np.ones(len(sizes) * self._ticks)
+        levels = Ascent.of(ones, 0 * ones, _LEVEL_MOMENTUM, _DECAY)
         ratio = -1.0
         mean_payment = self._ticks / len(demand.payments)
         demand.payments[:] = mean_payment
@@ -230,6 +245,7 @@ class Relaxation:
                 self.worths = paths.worths * diagrams.twins / earned
             if ratio > _SURELY_REFUTED or should_stop():
                 break
+            ascend_levels(diagrams, ascent, levels, annealing.level_rate * heat**0.5)
             ascend(ascent, annealing.rate * heat**0.5)
         prices = np.zeros(self.node.prices.shape, np.float32)
         prices[self._kept] = self._prices

@@ -28,6 +28,7 @@ from ddcopt.exact.milp.placement_graphs import (
 )
 from ddcopt.objectives import INTER_RACK
 from ddcopt.objectives.question import LEAST_MAKESPAN, Question
+from ddcopt.problem.lookalikes import fastest_durations
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Booking, Footprint, Problem, Schedule
 
@@ -94,7 +95,7 @@ class Grid:
         self.question = question
         self.jobs = range(len(problem.jobs))
         self.gangs: dict[int, GangArcs] = {}  # by job; a gang's steps are these arcs, in their order
-        least_durations = placements_of(problem).least_durations
+        least_durations = fastest_durations(problem)
         heads = heads_for(problem, least_durations)
         tails = tails_for(problem, least_durations)
         timed_arcs = self._arcs_within(
