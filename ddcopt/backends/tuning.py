@@ -46,11 +46,11 @@ class AutoParameters:
     """For an attempt that seldom gains, but then gains soon."""
 
     # The contest of the search and the provers. A pair is for a proof that is likely, and one that is not.
-    search_turns: tuple[Turns, Turns] = (Turns(1, 0.1, 0.3), Turns(2, 0.1, 0.3))
-    cpsat_turns: tuple[Turns, Turns] = (Turns(1, 1, 2), Turns(0.5, 0.7, 2))
+    search_turns: tuple[Turns, Turns] = (Turns(1, 0.05, 0.3), Turns(2, 0.1, 0.3))
+    cpsat_turns: tuple[Turns, Turns] = (Turns(2, 0.6, 5), Turns(1, 0.6, 4))
     long_job_turns: Turns = Turns(10, 5, 2)
     """For CP-SAT from below on the long jobs, where those decide."""
-    priced_node_turns: Turns = Turns(1.5, 1.2, 1.5, delay=0.15)
+    priced_node_turns: Turns = Turns(2, 3, 1.5, delay=0.05)
     """For CP-SAT from below on the highest-priced nodes, where those leave far fewer modes."""
     from_below_turns: Turns = Turns(0.3, 0.3, 2, delay=1)
     """For CP-SAT from below in all other cases."""
@@ -62,8 +62,8 @@ class AutoParameters:
     """The factor on the weight of the prover whose bound is the best."""
     patience: float = 0.07
     """The share after which a prover gives up a makespan for a lower one."""
-    sat_patience: float = 0.25
-    """The same for SAT, whose time grows slowly with the makespan."""
+    long_patience: float = 0.25
+    """The same for SAT and for CP-SAT on the highest-priced nodes, whose time grows slowly with it."""
 
     # The price tree.
     first_root_annealing: Annealing = Annealing(800, 0.02, 0.12, 0.02, 0.008, 0.015)

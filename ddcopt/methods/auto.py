@@ -158,7 +158,7 @@ class _Portfolio:
             threads = min(self._workers, max(2, self._workers // 2), 6 if self._is_makespan else 2)
             contestants = self._contestants(self._workers - threads)
             if with_sat and self._is_makespan:
-                ladder = Ladder(run, sat.refute, PARAMETERS.sat_patience, parts=2)
+                ladder = Ladder(run, sat.refute, PARAMETERS.long_patience, parts=2)
                 contestants.append(Contestant(SAT, ladder.climb, PARAMETERS.sat_turns))
             hold_contest(run, contestants, threads)
 

@@ -99,9 +99,9 @@ class Prover:
         """Refutes makespans from the bound upwards, in a relaxation where there is a good one."""
         if self.long_jobs_decide:  # half the step is hardly easier to refute, so giving one up is a loss
             return Ladder(self.run, self._refute, _LONG_JOB_PATIENCE)
-        return Ladder(
-            self.run, self._refute, PARAMETERS.patience, parts=8 if self.priced_nodes is None else 2
-        )
+        if self.priced_nodes is not None:
+            return Ladder(self.run, self._refute, PARAMETERS.long_patience, parts=1)
+        return Ladder(self.run, self._refute, PARAMETERS.patience)
 
     def _refute(self, most: int, seconds: float) -> Verdict:
         problem = self._bounds.problem
