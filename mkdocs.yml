@@ -47,6 +47,7 @@ nav:
       - models/admission.md
       - models/bounds.md
       - models/branch-and-bound.md
+      - models/price-tree.md
       - models/objectives.md
       - models/sizing.md
       - models/sat.md
