@@ -147,7 +147,7 @@ class AutoParameters:
     penalty_growth: float = 1.15
     """The factor on an overloaded cell's penalty in each sweep over the jobs."""
     penalty_decays: tuple[float, float] = (0.995, 0.98)
-    """The factor on every other penalty: with few jobs, whose sweeps are short, and with many."""
+    """The factor on every other penalty: up to `most_jobs_to_try`, where sweeps are short, and above."""
     loads_per_penalty: float = 2.5
     """An overload is measured against the capacity, or against so many typical loads if that is less."""
     overload_surcharge: float = 0.15
@@ -160,8 +160,8 @@ class AutoParameters:
     """The part of the way to the bound by which the target makespan is first lowered."""
     moves_per_target: int = 30
     """Moves for each job at one target, before that step is halved."""
-    few_jobs: int = 60
-    """With no more jobs, a cycle that follows a fruitless one begins from a new schedule."""
+    long_job_cycle_share: float = 0.03
+    """Where the long jobs decide, no cycle takes more of the time limit, which allows many new starts."""
     cycle_growth: int = 4
     """Each cycle of the search lasts this many times as long as the one before."""
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from ddcopt.backends.run import Run
 from ddcopt.backends.solver_table import CPSAT
 from ddcopt.backends.tuning import PARAMETERS
+from ddcopt.bounds.certificate import PRESENCE
 from ddcopt.bounds.sequence import BoundSequence
 from ddcopt.errors import MethodRefused
 from ddcopt.exact.admission import solve_exactly
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from ddcopt.search.price_search import PriceSearch
 
 _PLAIN_PLACEMENTS = 4  # for each job; with no more, a job has hardly a choice
+_COST_BOUNDS = ("area LP", "time-indexed LP", PRESENCE)
 _UNUSED_PART = 0.9  # of a turn
 
 
@@ -121,8 +123,11 @@ class _Portfolio:
             bounding = thread.submit(try_bounds)
             if self._workers == 1:
                 bounding.result()
+            longest = run.options.time_limit * (
+                PARAMETERS.long_job_cycle_share if self._long_jobs_decide else 1
+            )
             for seconds in cycle_lengths(run):
-                self._search.for_seconds(seconds, self._workers - (not bounding.done()))
+                self._search.for_seconds(min(seconds, longest), self._workers - (not bounding.done()))
             bounding.result()
 
     def _try_bounds(self) -> None:
@@ -178,7 +183,10 @@ class _Portfolio:
             Contestant(CPSAT, close_gap, cpsat_turns),
         ]
         if not self._is_makespan:
-            return [*contestants, Contestant("", self._raise_cost_bound, PARAMETERS.cost_bound_turns)]
+            return [
+                *contestants,
+                Contestant(_COST_BOUNDS, self._raise_cost_bound, PARAMETERS.cost_bound_turns),
+            ]
         from_below_turns = PARAMETERS.from_below_turns
         if self._long_jobs_decide:
             from_below_turns = PARAMETERS.long_job_turns

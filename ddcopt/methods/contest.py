@@ -17,9 +17,9 @@ Work = Callable[[float], object]  # takes the seconds of a turn, and returns Fal
 
 @dataclass(eq=False)
 class Contestant:
-    """A method whose schedules and bounds name a source that begins with `source`."""
+    """A method whose schedules and bounds name a source that begins with `source`, or with one of them."""
 
-    source: str
+    source: str | tuple[str, ...]
     work: Work
     turns: Turns
     seconds: float = 0

@@ -92,6 +92,8 @@ def _require_energy_model(instance: Instance) -> None:
         linked_kinds.discard("memory")
     if not instance.jobs or any(linked_kinds.intersection(job.bandwidth) for job in instance.jobs):
         return
+    if "cpu" in linked_kinds and any(job.workers > 1 and job.traffic for job in instance.jobs):
+        return
     cause = "the data centre has no energy model: no switch has `ports`, and"
     if any(switch.ports for switch in site.switches):
         cause = "the energy model has nothing to count:"

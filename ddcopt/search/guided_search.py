@@ -74,7 +74,7 @@ class OverloadGrid:
                 keep_chance=PARAMETERS.keep_chance,
                 area_cost=PARAMETERS.area_cost,
                 growth=PARAMETERS.penalty_growth,
-                decay=PARAMETERS.penalty_decays[len(plans) > PARAMETERS.few_jobs],
+                decay=PARAMETERS.penalty_decays[len(plans) > PARAMETERS.most_jobs_to_try],
             ),
         )
         # A sweep reads the whole grid once, and the cells of each job for about five resources.

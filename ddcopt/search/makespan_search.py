@@ -19,6 +19,7 @@ from ddcopt.search.layout import Layout, PlannedSchedule
 from ddcopt.search.searching import Progress, Search, Suggestion, Timeline
 
 _MOST_OFFERS = 300  # placements that fit, among which the dispatcher picks a set
+_DECIDING_AREA = 0.85  # if a few jobs hold this part of the priced area, a new start is worth a try
 _STEPS_PER_CALL = 100  # of the dispatcher; a kernel cannot be interrupted, so each call must be short
 
 _MOST_FAILURES = 4  # in a row: before any size is met, or at the size just below the best
@@ -31,6 +32,8 @@ class MakespanSearch(Search[Timeline]):
         super().__init__(run := bounds.run)
         self.layout = Layout(bounds, run.should_stop)
         self._prefers_dispatcher = run.options.iterations is None
+        areas = np.sort(self.layout.least_areas)
+        self._few_jobs_decide = areas[-PARAMETERS.most_jobs_to_try :].sum() >= _DECIDING_AREA * areas.sum()
         halfway = run.time_left / 2
 
         def draws() -> int:
@@ -50,14 +53,17 @@ class MakespanSearch(Search[Timeline]):
         return Timeline(self.layout)
 
     def _starts(self, workers: int, suggested: Suggestion | None) -> list[np.ndarray]:
-        """The best plans, except that the first cycle prefers the dispatcher's to slightly shorter ones."""
+        """The best plans, except that the first cycle prefers the dispatcher's to slightly shorter ones.
+
+        Where few jobs decide, a cycle that follows a fruitless one begins from a new schedule.
+        """
         longest_kept = self.run.best()[1] * (1 + PARAMETERS.dispatch_allowance)
         keeps_its_own = self._prefers_dispatcher and self.layout.makespan(self._own_best) <= longest_kept
         self._prefers_dispatcher = False
         if not keeps_its_own and (schedule := self._schedule_from_elsewhere()):
             self._repair(self.layout.plans_near(schedule))
         starts = [self._own_best] * workers
-        if len(self._own_best) <= PARAMETERS.few_jobs and self._last_start == self.run.value:
+        if self._few_jobs_decide and self._last_start == self.run.value:
             with suppress(OutOfTime):
                 starts = [self._dispatched(lambda: PARAMETERS.hurried_dispatch_draws) for _ in starts]
         self._last_start = self.run.value
@@ -83,6 +89,8 @@ class MakespanSearch(Search[Timeline]):
         run = self.run
         best = layout.makespan(plans)
         grid = TargetGrid(layout, plans, run.lower_bound or 0, rng)
+        if self._few_jobs_decide:  # their best schedule may need placements that waste area
+            grid.change_settings(area_cost=PARAMETERS.area_cost * rng.random())
         last_met = grid.most + 1
         step = PARAMETERS.first_step
         moves = moves_at_target = conflicts = 0

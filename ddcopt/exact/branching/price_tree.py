@@ -241,7 +241,7 @@ class Relaxation:
             if paid / earned > ratio:
                 ratio = paid / earned
                 # The supply is worth 1 for each tick, which the floors and the temperatures count on.
-                np.multiply(ascent.prices, self._ticks / earned, self._prices.reshape(-1))
+                self._prices = ascent.prices.reshape(-1, self._ticks) * (self._ticks / earned)
                 self.worths = paths.worths * diagrams.twins / earned
             if ratio > _SURELY_REFUTED or should_stop():
                 break
