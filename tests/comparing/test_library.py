@@ -104,13 +104,13 @@ def script():
     return module
 
 
-def test_the_script_closes_a_record_by_sat_and_cpsat_then_confirms_it(script, empty_library):
+def test_the_script_closes_a_record_by_sat_and_another_prover_confirms_it(script, empty_library):
     take_in(five(), first := ddcopt.solve(five(), "ff"), trust_solver=False)
     script.main(["five", "--sat", "--headline", "none"])
     best = best_known("five")
     assert (first.makespan, best.makespan, best.status, best.bound_source) == (7, 6, "optimal", SAT)
     answer = ddcopt.confirm(five(), best)
-    assert (answer.status, answer.by) == ("confirmed", "CP-SAT")
+    assert (answer.status, answer.by) == ("confirmed", "area LP")
 
 
 def test_the_script_fills_the_records_resumes_and_writes_the_headline(
