@@ -1,4 +1,4 @@
-"""The numbers that steer `auto` and the search. None of them can make a bound or a schedule invalid."""
+"""The main numbers that steer `auto` and the search. None can make a bound or a schedule invalid."""
 
 from typing import NamedTuple
 
@@ -36,6 +36,8 @@ class AutoParameters:
     """The same, where a job has only a few placements."""
     most_jobs_to_try: int = 45
     """Up to this many jobs, or long jobs, the provers compete with the search."""
+    deciding_area: float = 0.85
+    """If a few jobs hold this part of the priced area, they are taken to decide the makespan."""
     quick_placements: int = 10_000
     """A CP-SAT model with at most this many placements is built in a moment."""
     first_proof_seconds: float = 0.5

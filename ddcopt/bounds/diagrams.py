@@ -28,7 +28,7 @@ class Knapsacks:
         diagrams, twins: by knapsack, its vertices and the number of its nodes.
         knapsack, share, lp_price: by item, its knapsack, and its part of that one's room and of the supply
             at the LP's `prices`.
-        worker, duration, footprints, items: by mode. A row of `items` is filled up with -1.
+        worker, duration, items: by mode. A row of `items` is filled up with -1.
     """
 
     def __init__(self, prices: Prices, workers: Sequence[int], should_stop: Callable[[], bool]) -> None:
@@ -38,12 +38,12 @@ class Knapsacks:
         self._lp_price_of: dict[_Load, float] = {}
         self._loads_on: dict[int, set[_Load]] = defaultdict(set)
         table = class_table(problem)
-        modes: dict[tuple[int, int, tuple[_Load, ...]], Footprint] = {}
+        modes: dict[tuple[int, int, tuple[_Load, ...]], None] = {}  # a set that keeps its order
         for worker, job in enumerate(workers):
             shape = problem.shape_of[job].number
             for footprint in table.classes[shape]:
                 duration = table.durations[job][table.paces[shape][footprint.pace]]
-                modes.setdefault((worker, duration, self._note_loads(worker, footprint)), footprint)
+                modes[worker, duration, self._note_loads(worker, footprint)] = None
 
         self.diagrams: list[np.ndarray] = []
         self.twins: list[int] = []
@@ -53,7 +53,6 @@ class Knapsacks:
             self._pack(node, sorted({resource for _, amounts in loads for resource, _ in amounts}))
         knapsack, self.share, self.lp_price = np.array(self._rows).reshape(-1, 3).T
         self.knapsack = knapsack.astype(np.int64)
-        self.footprints = list(modes.values())
         self.worker, self.duration = np.array([mode[:2] for mode in modes], np.int64).T
         items = [[item for load in loads for item in self._items_of[load]] for _, _, loads in modes]
         width = max(map(len, items))

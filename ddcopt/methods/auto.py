@@ -1,7 +1,7 @@
 """`auto`: the bounds, the search and the provers share the time, the workers and each other's progress.
 
 It serves every question. What it does first, and for how long, follows from the objective and from the
-`Outlook` for a proof. The shares of the time are fields of `AutoParameters`.
+`Outlook` for a proof. The main shares of the time are fields of `AutoParameters`.
 """
 
 from collections.abc import Callable
@@ -29,9 +29,9 @@ from ddcopt.methods.sat_prover import SatProver
 from ddcopt.methods.search import (
     LazySearch,
     cycle_lengths,
+    kernels_ready_within,
     price_search_for,
     search_is_loaded,
-    wait_for_kernels,
 )
 from ddcopt.methods.warm_start import bounds_of, start_at_once
 
@@ -208,7 +208,7 @@ class _Portfolio:
         built = cache(build)
 
         def work(seconds: float) -> object:
-            if not wait_for_kernels(self._run, kernels, seconds):
+            if not kernels_ready_within(self._run, kernels, seconds):
                 return True
             method = built()
             return method is not None and method(seconds)

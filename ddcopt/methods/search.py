@@ -134,7 +134,7 @@ def price_search_for(bounds: BoundSequence, seconds: float = 0) -> "PriceSearch 
         or not bounds.lp.modes.job_cost.depends_on_time
     ):
         return None
-    if not wait_for_kernels(bounds.run, "costs", seconds):
+    if not kernels_ready_within(bounds.run, "costs", seconds):
         return None
     from ddcopt.search.price_search import PriceSearch
 
@@ -143,7 +143,7 @@ def price_search_for(bounds: BoundSequence, seconds: float = 0) -> "PriceSearch 
     return None
 
 
-def wait_for_kernels(run: Run, group: str, seconds: float) -> bool:
+def kernels_ready_within(run: Run, group: str, seconds: float) -> bool:
     """Whether a group of kernels is ready to work within these seconds."""
     should_stop = run.stop_after(seconds)
     while not (_can_load(run) and import_module("ddcopt.search.readiness").kernels_ready(group)):

@@ -19,7 +19,6 @@ from ddcopt.search.layout import Layout, PlannedSchedule
 from ddcopt.search.searching import Progress, Search, Suggestion, Timeline
 
 _MOST_OFFERS = 300  # placements that fit, among which the dispatcher picks a set
-_DECIDING_AREA = 0.85  # if a few jobs hold this part of the priced area, a new start is worth a try
 _STEPS_PER_CALL = 100  # of the dispatcher; a kernel cannot be interrupted, so each call must be short
 
 _MOST_FAILURES = 4  # in a row: before any size is met, or at the size just below the best
@@ -33,7 +32,8 @@ class MakespanSearch(Search[Timeline]):
         self.layout = Layout(bounds, run.should_stop)
         self._prefers_dispatcher = run.options.iterations is None
         areas = np.sort(self.layout.least_areas)
-        self._few_jobs_decide = areas[-PARAMETERS.most_jobs_to_try :].sum() >= _DECIDING_AREA * areas.sum()
+        largest_areas = areas[-PARAMETERS.most_jobs_to_try :]
+        self._few_jobs_decide = largest_areas.sum() >= PARAMETERS.deciding_area * areas.sum()
         halfway = run.time_left / 2
 
         def draws() -> int:

@@ -1,5 +1,6 @@
 """How `auto` shares its time, on a clock that the tests move, and SAT as one of its provers."""
 
+import random
 from contextlib import closing
 
 import pytest
@@ -13,6 +14,7 @@ from ddcopt.methods.contest import Contestant, hold_contest
 from ddcopt.methods.sat_prover import SatProver
 from ddcopt.methods.warm_start import start_at_once
 from ddcopt.problem.tables import rows_of, schedule_of
+from tests.support.brute_force import brute_force
 from tests.support.cases import on_one_pool, two_jobs
 from tests.support.runs import feasible_cases, new_run
 
@@ -89,6 +91,23 @@ def test_sat_alone_finds_and_proves_the_optimum():
         assert check_schedule(instance, rows_of(run.problem, run.schedule)) == []
         proofs += 1
     assert proofs >= 5
+
+
+@pytest.mark.parametrize("origin, unit", [(10**9, 1), (7, 60)])
+def test_sat_alone_proves_the_optimum_on_a_shifted_and_divided_clock(origin, unit):
+    rng = random.Random(unit)
+    for _ in range(3):
+        jobs = [(rng.randint(2, 5), rng.randint(1, 3), release) for release in (0, 0, 1, 2, 2)]
+        optimum = origin + unit * brute_force(on_one_pool(4, *jobs))
+        instance = on_one_pool(4, *[(unit * work, cores, origin + unit * at) for work, cores, at in jobs])
+        run = new_run(instance)
+        run.offer_schedule(schedule_of(run.problem, ddcopt.solve(instance, "ff").schedule))
+        inner = run.on_own_clock()
+        assert inner.value < 30
+        with closing(SatProver(inner)) as sat:
+            Ladder(inner, sat.refute, patience=1).climb(600)
+        assert run.value == run.lower_bound == optimum
+        assert check_schedule(instance, rows_of(run.problem, run.schedule)) == []
 
 
 def test_sat_goes_on_after_a_pause_and_takes_no_old_answer_for_a_new_makespan():

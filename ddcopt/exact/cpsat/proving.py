@@ -39,8 +39,6 @@ _MOMENTS_IN_THE_GAP = 4  # moments that fall between the makespan to refute and 
 _FEWEST_MOMENTS = 100  # in the whole horizon, whatever the gap
 _MOST_MOMENTS = 1000  # likewise
 _LONG_SHARE = 0.04  # of the makespan; shorter jobs fill gaps, and would only slow a refutation
-# The part of the priced work that the long jobs must hold for a refutation on them alone.
-_DECIDING_AREA = 0.85
 
 _LARGEST_PACKING = 8000  # variables, and also placements; a larger packing is not tried
 _PACKING_PARAMETERS = "linearization_level: 2 cp_model_probing_level: 0"  # a counting argument needs the LP
@@ -149,7 +147,7 @@ class Prover:
         if (self.run.lower_bound or 0) <= _LONG_MAKESPAN:
             return False
         share = sum(self._areas[job] for job in self.long_jobs) / sum(self._areas)
-        return share >= _DECIDING_AREA and self._is_quick(self._bounds.problem, self.long_jobs)
+        return share >= PARAMETERS.deciding_area and self._is_quick(self._bounds.problem, self.long_jobs)
 
     def is_quick_to_build(self) -> bool:
         """Whether the whole model is small."""
