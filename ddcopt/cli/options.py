@@ -4,6 +4,7 @@ An option that the command itself reads is a parameter of its function. One that
 declared in `passes_on`, under the library's name for it, and reaches the library in `**options`.
 """
 
+import re
 from collections.abc import Callable
 from inspect import Parameter, Signature, signature
 from typing import Any
@@ -15,6 +16,10 @@ from ddcopt.errors import InputError
 Command = Callable[..., None]
 REQUIRED = ...  # in the place of a default
 NO_VALUE = " "  # the metavar of a flag, beside which Typer would otherwise print <bool>
+_IN_AN_INCH = {"in": 1, "cm": 2.54, "mm": 25.4, "pt": 72.27}
+_LENGTH = rf"(\d*\.?\d+)({'|'.join(_IN_AN_INCH)})?"
+_FIGURE_SIZE = re.compile(rf"{_LENGTH}(?:[x×]{_LENGTH})?")
+_LABEL = re.compile(r"((?:[^=(\[]|\(.*?\)|\[.*?\])+)=(.+)")  # a method's name may have = in brackets
 
 
 def argument(metavar: str, meaning: str, default: Any = REQUIRED) -> Any:
@@ -89,6 +94,38 @@ def pairs(
     return found
 
 
+def figure_options(
+    figure_size: str | None, label: list[str] | None = None, method_order: str | None = None
+) -> dict[str, Any]:
+    """The keywords of a plot function, from those of FIGURE_SIZE, LABEL and METHOD_ORDER that are given."""
+    from ddcopt.comparing.choices import split_methods
+
+    labels = {}
+    for item in label or ():
+        if not (match := _LABEL.fullmatch(item)):
+            raise InputError(f"--label {item}: must be METHOD=TEXT")
+        labels[match[1].strip()] = match[2].strip()
+    size = None if figure_size is None else _inches(figure_size)
+    order = split_methods(method_order) if method_order else None
+    return given({"size": size, "labels": labels or None, "order": order})
+
+
+def _inches(text: str) -> Any:
+    from ddcopt.reports.style import figure_size
+
+    if not (match := _FIGURE_SIZE.fullmatch("".join(text.lower().split()))):
+        raise InputError(f"--figure-size {text}: must be like 3.3, 3.3x2.4 (inches) or 8.5x6cm")
+    width, width_unit, height, height_unit = match.groups()
+    size = float(width) / _IN_AN_INCH[width_unit or height_unit or "in"]
+    if height:
+        size = (size, float(height) / _IN_AN_INCH[height_unit or width_unit or "in"])  # type: ignore[assignment]
+    try:
+        figure_size(size)
+    except InputError as error:
+        raise InputError(f"--figure-size {text}: {error}") from None
+    return size
+
+
 def queue_options(order: Any = None, queue: Any = None, durations: Any = None) -> dict[str, Any]:
     """The options of a policy's queue with these defaults."""
     return panel(
@@ -130,6 +167,9 @@ OBJECTIVE = option(
 THEN = option("NAME", "A second objective, among the optima of the first.")
 FINISH_BY = option("T", "End by this tick, 90min after the first release, or 5% above the best makespan.")
 CSV = output("Save the table.")
+FIGURE_SIZE = option("WxH", "A figure's size: 3.3x2.4 (inches), 8.5x6cm, or a width alone.")
+LABEL = option("METHOD=TEXT", "What figures call a method; repeatable.", kind=list[str])
+METHOD_ORDER = option("a,b", "The methods that come first in figures.")
 _HARDWARE = "a TOML or JSON file, or a preset. Set values as in rack.toml:rack.host.count=16."
 DATACENTER = option("DC", f"Run the jobs on other hardware: {_HARDWARE}")
 DATACENTERS = option("DC", f"Run the jobs on each of these instead: {_HARDWARE}", kind=list[str])
