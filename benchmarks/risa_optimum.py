@@ -2,7 +2,7 @@
 
     python benchmarks/risa_optimum.py [--azure vms_10000.csv] [--seeds 3] [--time-limit 10]
 
-It prints the table in docs/papers.md. Each policy is set against the optimum under its own makespan.
+docs/papers.md quotes its table. Each policy is set against the optimum under its own makespan.
 """
 
 import argparse

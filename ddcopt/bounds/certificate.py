@@ -1,6 +1,6 @@
 """A bound's proof as JSON, and its verification in integers.
 
-docs/methods.md has the format for the makespan, and docs/objectives.md that for a sum over the jobs.
+docs/checking.md has the format for the makespan, and models/objectives.md that for a sum over the jobs.
 """
 
 import base64

@@ -123,7 +123,7 @@ def test_only_the_public_interface_is_used(module):
         assert not (isinstance(node, ast.Attribute) and node.attr[0] == "_" and node.attr[1] != "_")
 
 
-def test_the_manual_prints_the_policy_as_it_is():
+def test_the_manual_states_the_limits_of_the_rehearsals():
     page = (Path(__file__).parents[2] / "docs" / "guided.md").read_text(encoding="utf-8")
-    for part in (guided.PricedRule, guided.Guided, guided.ScarcityPrices):
-        assert inspect.getsource(part) in page
+    assert f"a queue of at most {guided.LONGEST_REHEARSED_QUEUE} jobs" in page
+    assert f"up to {guided.Guided().rehearsals} random" in page
