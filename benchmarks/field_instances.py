@@ -1,6 +1,6 @@
 """Instances as users bring them: real traces, hosts and jobs that all differ, and far clocks.
 
-Each builder takes the folder of public traces (docs/importing.md says where to get them) and a seed.
+Each builder takes the folder of public traces (docs/traces.md says where to get them) and a seed.
 """
 
 import gzip

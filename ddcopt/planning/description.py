@@ -46,7 +46,7 @@ _MEMORY_NAMES = {"memory, local": "local memory", "memory, pooled": "pooled memo
 
 @dataclass(frozen=True, eq=False)
 class Description:
-    """What `describe` finds, without solving. docs/sizing.md explains the columns."""
+    """What `describe` finds, without solving. docs/hardware.md explains the columns."""
 
     summary: str
     hardware: pd.DataFrame

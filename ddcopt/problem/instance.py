@@ -141,7 +141,7 @@ class Instance(Part):
 
     format: Literal["ddcopt/1"] = FORMAT
     name: Name = "instance"
-    tick: Positive = Field(Decimal(1), description="Seconds in a tick; for axes and energy only.")
+    tick: Positive = Field(Decimal(1), description="Seconds in a tick; no duration in ticks depends on it.")
     meta: Any = Field(None, description="Free JSON, kept and never interpreted.")
     datacenter: Datacenter
     jobs: Annotated[tuple[Job, ...], at_most(MAX_JOBS, "jobs")] = ()
