@@ -2,8 +2,9 @@
 
     python benchmarks/commands.py DATA_FOLDER [NAME ...]
 
-A name is a command, such as `solve`, or a row, such as "solve flow". Without names it rewrites its table in
-docs/performance.md. Finished runs are kept in benchmarks/runs/commands. Linux only.
+A name is a command, such as `solve`, or a row, such as "solve flow". It prints each row. Without names it
+also rewrites its table in docs/performance.md, which has each command's longest runs. Finished runs are kept
+in benchmarks/runs/commands. Linux only.
 
 Each run is a fork of this process, in which the package is imported and the search is compiled. So a figure
 leaves out the start-up, which is measured by itself. One run goes on each core, with one worker.
@@ -21,8 +22,9 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from importlib import import_module
-from itertools import product
+from itertools import groupby, product
 from multiprocessing.connection import wait
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -289,11 +291,13 @@ def prepare(data: Path) -> None:
 
 
 def cell(runs: list[Run]) -> str:
-    """The seconds at each size and, without a limit to compare them with, the factor between them."""
+    """The longest run at each size and, without a limit to compare them with, the factor between them."""
     marks = {"answered": "", "no answer": "†", "refused": "‡", "ended": "+"}
-    figures = [run.measured for run in runs]
+    sizes = sorted({run.size for run in runs})
+    at_sizes = ([run.measured for run in runs if run.size == size] for size in sizes)
+    figures = [max(measured, key=itemgetter("seconds")) for measured in at_sizes]
     text = ", ".join(f"{each['seconds']:.2f}{marks[each['outcome']]}" for each in figures)
-    if len(runs) == 2 and not has_limit(runs[0].entry):
+    if len(sizes) == 2 and not has_limit(runs[0].entry):
         text += f" ({figures[1]['seconds'] / figures[0]['seconds']:.0f}×)"
     return text
 
@@ -302,11 +306,11 @@ def has_limit(entry: Entry) -> bool:
     return "time_limit" in entry.call(False, entry.sizes[0]).options
 
 
-def row_of(entry: Entry) -> list[str]:
-    runs = list(runs_of(entry))
+def row_of(label: str, members: list[Entry]) -> list[str]:
+    runs = [run for entry in members for run in runs_of(entry)]
     columns = product((False, True), WAYS)
     cells = [cell([run for run in runs if (run.gangs, run.way) == column]) for column in columns]
-    return [f"`{entry.command}` {entry.objective}".strip(), f"{LIMIT} s" * has_limit(entry), *cells]
+    return [label, f"{LIMIT} s" * has_limit(members[0]), *cells]
 
 
 def start_up(*arguments: str) -> float:
@@ -324,10 +328,12 @@ def main(data: Path, names: list[str]) -> None:
     studies = [benching(entry.objective) for entry in chosen if entry.command == "report"]
     measure_all([run for entry in studies for run in runs_of(entry)])
     measure_all([run for entry in chosen for run in runs_of(entry)])
-    rows = list(map(row_of, chosen))
+    print(*(" | ".join(row_of(entry.name, [entry])) for entry in chosen), sep="\n")
     if names:
-        print(*(" | ".join(row) for row in rows), sep="\n")
         return
+    rows = [
+        row_of(f"`{command}`", list(members)) for command, members in groupby(chosen, attrgetter("command"))
+    ]
     remark = (
         f"The start-up comes on top: `ddcopt --version` takes {start_up('--version'):.2f} s, and "
         f"`ddcopt compile`, which loads the compiled search, {start_up('compile'):.2f} s."

@@ -21,6 +21,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import ddcopt
@@ -195,11 +196,19 @@ def past_the_limits(folder: Path) -> Iterator[tuple[str, str, Path]]:
 
 
 def refusals(folder: Path) -> Table:
-    rows: list[tuple[object, ...]] = []
+    """Each refusal's message is printed, and the table has the worst figures."""
+    runs = []
     for what, task, path in past_the_limits(folder):
-        seconds, megabytes, message = measure(task, path, capped=True)
-        rows.append((what, f"{seconds:.2f}", round(megabytes), message))
-    return ["Past the limit on", "Seconds", "Peak MB", "Message"], rows
+        runs.append(measure(task, path, capped=True))
+        print(what, *runs[-1], sep=" | ", file=sys.stderr)
+    seconds = [run.seconds for run in runs]
+    row = (
+        len(runs),
+        f"{median(seconds):.2f}",
+        f"{max(seconds):.2f}",
+        round(max(run.megabytes for run in runs)),
+    )
+    return ["Files past a limit", "Median s", "Longest s", "Peak MB"], [row]
 
 
 def main() -> None:

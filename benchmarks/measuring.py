@@ -71,14 +71,14 @@ def measure(solver: Solver, name: str, time_limit: float, compiled: bool = True)
     kept = RUNS / f"{Path(name).stem}.{solver.__module__.strip('_')}.{solver.__name__}.{time_limit:g}.json"
     if not kept.exists():
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            measured = process.submit(_measure_here, solver, name, time_limit, compiled).result()
+            measured = process.submit(measure_here, solver, name, time_limit, compiled).result()
         RUNS.mkdir(exist_ok=True)
         write_json(kept, measured._asdict())
         print(kept.stem, measured, file=sys.stderr)
     return Measured(**json.loads(kept.read_text()))
 
 
-def _measure_here(solver: Solver, name: str, time_limit: float, compiled: bool) -> Measured:
+def measure_here(solver: Solver, name: str, time_limit: float, compiled: bool = True) -> Measured:
     """Imports are left out of every solver's time; building and checking are in it."""
     for module in ("ddcopt.methods.auto", "ddcopt.methods.solving", "ddcopt.search.searching"):
         import_module(module)

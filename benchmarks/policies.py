@@ -2,11 +2,11 @@
 
     python benchmarks/policies.py references     # short runs of `auto`, for the next table; needs idle cores
     python benchmarks/policies.py fresh          # the library's variants, on seeds that tuned nothing
-    python benchmarks/policies.py field FOLDER   # real traces; docs/importing.md says where to get them
+    python benchmarks/policies.py field FOLDER   # real traces; docs/traces.md says where to get them
     python benchmarks/policies.py blocking       # admit or drop
-    python benchmarks/policies.py split          # order against placement, for the README
+    python benchmarks/policies.py split          # order against placement
 
-Each table replaces the one between its marks in docs/guided.md or README.md. Finished runs are kept in
+Each table replaces the one between its marks in docs/guided.md or docs/gaps.md. Finished runs are kept in
 benchmarks/runs/policies, so a part can be resumed; delete that folder to measure afresh.
 """
 
@@ -115,7 +115,8 @@ def fresh() -> None:
             ends = own.pivot(index="instance", columns="policy", values="makespan")
             lead = ends[rival] - ends["guided"]
             cells = [f"{100 * gaps.least[each]:.1f} to {gaps.most[each]:.1%}" for each in (rival, *OURS)]
-            cells += [f"**{share.least:.2f} to {share.most:.2f}**", f"{sum(lead > 0)}, {sum(lead < 0)}"]
+            shares = dict.fromkeys(f"{end:.2f}" for end in sorted(share))  # either end may be the higher
+            cells += [f"**{' to '.join(shares)}**", f"{sum(lead > 0)}, {sum(lead < 0)}"]
             rows.append([f"{size} ({len(ends)}), {label}", f"`{rival}` {cells[0]}", *cells[1:]])
     header = ["Instances", "Best published", *(f"`{each}`" for each in OURS), "Share", "Wins, losses"]
     publish("fresh", header, rows, page=PAGE)
@@ -168,7 +169,7 @@ def split() -> None:
     table = ddcopt.compare(instances, POLICY_NAMES, orders=SHUFFLES, time_limit=600)
     cells = order_table(gap_summary(table).sort_values("gap_min", kind="stable")).cells
     cells = cells.drop(columns="failed runs")
-    publish("split", list(cells), cells.to_numpy().tolist(), page="README.md")
+    publish("split", list(cells), cells.to_numpy().tolist(), page="docs/gaps.md")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import mean, median
 
 import pandas as pd
-from measuring import auto, measure, publish, stored
+from measuring import auto, measure_here, publish, stored
 
 import ddcopt
 
@@ -25,7 +25,7 @@ def main(folder: Path) -> None:
     runs, reached, beaten, contradicted = [], 0, 0, 0
     for name, bound, makespan in table.iloc[:, [0, 0 if is_closed else 1]].itertuples():
         file = stored(Path(name).stem, lambda name=name: ddcopt.formats.read_psplib(folder / name))
-        runs.append(run := measure(auto, file, SECONDS))
+        runs.append(run := measure_here(auto, file, SECONDS))  # a process for each would take far longer
         reached += run.value <= makespan
         beaten += run.value < makespan or run.bound > bound
         contradicted += run.value < bound or run.bound > makespan

@@ -27,16 +27,15 @@ TICKS_BETWEEN_RELEASES = 2  # the hosts need more than 3 for a job
 
 
 def arrivals() -> None:
-    print("`simulate` with risa on its preset, set-up and checker included.\n")
-    print(f"| Requests | Blocking | Requests/s, median of {REPEATS} | Slowest to fastest | µs a decision |")
-    print("|--:|--:|--:|--:|--:|")
+    """`simulate` with risa on its preset, set-up and checker included."""
+    rows = []
     for count in (2_500, 25_000, 250_000):
         costs = sorted(request_cost(count) for _ in range(REPEATS))
         each, decision, blocking = costs[REPEATS // 2]
-        print(
-            f"| {count:,} | {blocking:.1%} | {1 / each:,.0f} "
-            f"| {1 / costs[-1][0]:,.0f} to {1 / costs[0][0]:,.0f} | {decision * 1e6:.0f} |"
-        )
+        spread = f"{1 / costs[-1][0]:,.0f} to {1 / costs[0][0]:,.0f}"
+        rows.append([f"{count:,}", f"{blocking:.1%}", f"{1 / each:,.0f}", spread, f"{decision * 1e6:.0f}"])
+    rate = f"Requests/s, median of {REPEATS}"
+    publish("arrivals", ["Requests", "Blocking", rate, "Slowest to fastest", "µs a decision"], rows)
 
 
 def request_cost(count: int) -> tuple[float, float, float]:

@@ -12,6 +12,8 @@ import heapq
 import time
 from collections.abc import Iterator
 
+from measuring import publish
+
 import ddcopt
 from ddcopt.comparing.worst_case_search import Candidate, JobSpace, WorstCaseSearch, random_hint, two_racks
 from ddcopt.heuristics.lookup import BUILT_IN, find_policy
@@ -44,7 +46,7 @@ def proven_ratio(instance: ddcopt.Instance, policy: str) -> float:
     return result.makespan / optimum.makespan
 
 
-def measure(method, policy: str, options: argparse.Namespace, finalists: int) -> tuple[float, int]:
+def measure(method, policy: str, options: argparse.Namespace, finalists: int) -> float:
     space, found = JobSpace(two_racks()), []
     end = time.process_time() + options.seconds
     for candidate in method(
@@ -54,7 +56,7 @@ def measure(method, policy: str, options: argparse.Namespace, finalists: int) ->
         if time.process_time() >= end:
             break
     best = heapq.nlargest(finalists, found, key=lambda candidate: candidate.ratio)
-    return max(proven_ratio(space.instance(each.codes), policy) for each in best if each.ratio), len(found)
+    return max(proven_ratio(space.instance(each.codes), policy) for each in best if each.ratio)
 
 
 def main() -> None:
@@ -63,13 +65,12 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=8)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    print(
-        f"Proven ratio to the optimum with {options.jobs} jobs, after {options.seconds:g} CPU seconds each.\n"
-    )
-    print("| policy | search | instances | random sampling | instances |\n|---|---:|---:|---:|---:|")
-    for policy in BUILT_IN:
-        figures = measure(searched, policy, options, 1), measure(sampled, policy, options, FINALISTS)
-        print(f"| {policy} |", *(f"{ratio:.2f} | {tried:,} |" for ratio, tried in figures), flush=True)
+    methods = {"The search": (searched, 1), "Random sampling": (sampled, FINALISTS)}
+    rows = [
+        [name, *(f"{measure(method, policy, options, finalists):.2f}" for policy in BUILT_IN)]
+        for name, (method, finalists) in methods.items()
+    ]
+    publish("worst-cases", [f"{options.jobs} jobs, {options.seconds:g} s", *BUILT_IN], rows)
 
 
 if __name__ == "__main__":
