@@ -42,6 +42,6 @@ def expect(condition: Any, hint: str) -> None:
 
 def _test_of(exercise: str) -> Callable[[Any], str]:
     try:
-        return getattr(import_module(f"course.exercises.notebook{exercise[0]}"), f"exercise_{exercise[1:]}")
+        return getattr(import_module(f"course.exercises.notebook{exercise[:-1]}"), f"exercise_{exercise[-1]}")
     except (AttributeError, IndexError, ModuleNotFoundError):
         raise LookupError(f"there is no exercise {exercise!r}; they are named like '1a'") from None

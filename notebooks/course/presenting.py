@@ -1,6 +1,7 @@
 """The look of the course."""
 
 import matplotlib
+import pandas as pd
 from cycler import cycler
 from IPython.display import Markdown, display
 
@@ -31,3 +32,14 @@ def use_style() -> None:
 def say(text: str) -> None:
     """A paragraph of Markdown from a cell, so that its numbers are those just computed."""
     display(Markdown(" ".join(text.split())))
+
+
+def with_dashes(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of numbers for reading, with a dash in each cell that has no value."""
+
+    def shown(value: object) -> object:
+        if pd.isna(value):
+            return "-"
+        return f"{value:g}" if isinstance(value, float) else value
+
+    return table.astype(object).map(shown)

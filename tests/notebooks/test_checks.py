@@ -100,6 +100,13 @@ MISTAKES = [
     ("9b", lambda deadline, schedules, bounds: (80, 90), "later deadline"),
     ("9b", lambda *_: (0, 1000), "That is true"),
     ("9c", lambda front: [], "straight line"),
+    ("10a", lambda today, upgraded: (today[0] - upgraded[0], today[1] - upgraded[1]), "either of its ends"),
+    ("10a", lambda today, upgraded: (today[0] - upgraded[1], today[1] - upgraded[0]), "never makes"),
+    ("10a", lambda *_: (0, 1000), "That is true"),
+    ("10b", lambda job: job.release, "out of the way"),
+    ("10b", lambda job: job.work, "out of the way"),
+    ("10c", 6, "With 6 servers"),
+    ("10c", 12, "Fewer would do"),
 ]
 
 
