@@ -35,11 +35,16 @@ class Score:
 
     def order(self, jobs: Sequence[Job], free: FreeCapacity) -> list[Job]:
         """The jobs by falling score."""
-        scores = self._scaled_scores(jobs, free)
+        scores, _ = self._scaled_scores(jobs, free)
         return [jobs[number] for number in sorted(range(len(jobs)), key=scores.__getitem__, reverse=True)]
 
-    def _scaled_scores(self, jobs: Sequence[Job], free: FreeCapacity) -> list[int]:
-        """Eq. 6 times a common denominator, in whole numbers so that equal scores tie."""
+    def scores(self, jobs: Sequence[Job], free: FreeCapacity) -> list[Fraction]:
+        """Each job's score by Eq. 6."""
+        scores, scale = self._scaled_scores(jobs, free)
+        return [Fraction(score, scale) for score in scores]
+
+    def _scaled_scores(self, jobs: Sequence[Job], free: FreeCapacity) -> tuple[list[int], int]:
+        """The scores as whole numbers, which sort quickly and tie exactly, and their common denominator."""
         pools = free.instance.datacenter.pools
         totals = {
             kind: sum((pool.capacity for pool in pools if pool.kind == kind), ZERO) for kind in _TERMS[:3]
@@ -59,7 +64,7 @@ class Score:
                 factors.append(Fraction(len(jobs), sum(columns[-1])))
         scale = lcm(*(factor.denominator for factor in factors))
         whole_factors = [int(factor * scale) for factor in factors]
-        return [sum(map(mul, whole_factors, needs)) for needs in zip(*columns, strict=True)]
+        return [sum(map(mul, whole_factors, needs)) for needs in zip(*columns, strict=True)], scale
 
     def __call__(self, job: Job, free: FreeCapacity) -> Answer:
         """The shortest duration wins; then the lowest load factor, the smaller share, the first pools."""

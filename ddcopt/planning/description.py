@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain, islice
 from math import prod
@@ -54,7 +54,7 @@ class Description:
     bottleneck: str
     options: pd.DataFrame  # every job, by rising number of allowed placements
     infeasible: dict[str, str]  # by job, why it fits nowhere
-    weights: dict[str, float]  # of the resources that make the bottleneck
+    weights: dict[str, float] = field(default_factory=dict)  # of the resources that make the bottleneck
 
     def __repr__(self) -> str:
         tables = (self.hardware, self.load.round(2), self.options.head(5))

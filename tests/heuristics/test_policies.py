@@ -137,6 +137,18 @@ def test_scores_weights_set_the_order():
     assert order(Score(weights={"cpu": 0})) == ["j0", "j2", "j1"]
 
 
+def test_scores_are_those_of_equation_6():
+    seen = []
+
+    class Watched(Score):
+        def order(self, jobs, free):
+            seen.append(self.scores(jobs, free))
+            return super().order(jobs, free)
+
+    ddcopt.solve(racks(vm(1, 6), vm(4, 1), vm(3, 5)), Watched())
+    assert seen[0] == [2.875, 2.75, 3.375]
+
+
 def test_max_congestion_is_a_limit_that_may_be_reached():
     instance = racks(vm(1, 1, rate=6))
     assert answers(instance, "score(max_congestion=0.6)") == ["a8 am"]

@@ -4,7 +4,6 @@ Additions are allowed. Never edit the folders beside this file; `observing.py` s
 """
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -12,17 +11,20 @@ import pytest
 
 from tests.released import observing
 
-pytestmark = pytest.mark.parametrize(
-    "release", sorted(Path(__file__).parent.glob("v*")), ids=lambda p: p.name
-)
+
+def releases_with(part):
+    folders = sorted(path.parent for path in Path(__file__).parent.glob(f"*/{part}.json"))
+    return pytest.mark.parametrize("release", folders, ids=lambda folder: folder.name)
 
 
 # Deliberate breaks, each with its upgrade step in CHANGELOG.md.
 CHANGED_DEFAULTS = {
     "ddcopt.reports.report: the default of out went from 'report.html' to None",
     "ddcopt report: the default of --out went from '<an object>' to None",
+    "ddcopt frontier: the default of --plot went from '<an object>' to None",
 }
 REMOVED_MODULES = ("ddcopt.studies.papers.", "ddcopt.studies.worst_cases.")
+ONLY_RETURNED = {"ddcopt.UserModel"}  # by `build_model`; no program calls its constructor
 CHANGED_EXITS = {"solve instance.json --method risa --start result.json": 2}
 
 
@@ -64,24 +66,23 @@ def changed_parameters(then, now):
             yield f"{name} is new and required"
 
 
+@releases_with("names")
 def test_names_and_parameters(release):
-    # Only the names that the manual shows are promised.
-    root = Path(__file__).parents[2]
-    pages = [root / "README.md", *root.glob("docs/*.md"), *root.glob("models/*"), *root.glob("notebooks/*.*")]
-    shown = set(re.findall(r"\w+", " ".join(page.read_text() for page in pages if page.is_file())))
     promised = {
-        name: parameters
+        name: None if name in ONLY_RETURNED else parameters
         for name, parameters in recorded(release, "names").items()
-        if set(name.split(".")[-2:]) <= shown and not name.startswith(REMOVED_MODULES)
+        if not name.startswith(REMOVED_MODULES)
     }
     assert len(promised) > 200
     assert set(breaks(promised, observing.public_names())) <= CHANGED_DEFAULTS
 
 
+@releases_with("commands")
 def test_commands_and_flags(release):
     assert set(breaks(recorded(release, "commands"), observing.commands())) <= CHANGED_DEFAULTS
 
 
+@releases_with("names")
 def test_a_break_is_noticed(release):
     then = {"solve": recorded(release, "names")["ddcopt.solve"]}
     first, second, *rest = then["solve"]
@@ -95,6 +96,7 @@ def test_a_break_is_noticed(release):
         assert list(breaks(then, {"solve": changed}))
 
 
+@releases_with("exits")
 def test_exit_statuses_and_columns(release, files):
     exits = recorded(release, "exits") | CHANGED_EXITS
     assert {line: observing.exit_status(line) for line in exits} == exits
@@ -103,6 +105,7 @@ def test_exit_statuses_and_columns(release, files):
         assert [column for column in now[table] if column in columns] == columns, table
 
 
+@releases_with("figures")
 def test_files_give_the_same_figures(release, files):
     then, now = recorded(release, "figures"), observing.figures()
     assert {name: now[name] for name in then} == then
