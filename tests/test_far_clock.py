@@ -54,8 +54,8 @@ def report(cli):
     ddcopt.bench("jobs.json", ["ff", "auto"], out="study", workers=1, orders=2)
     files = ddcopt.reports.report("study", "report.html", figures="svg")
     tables = [(files / f"{name}.md").read_text() for name in ("gaps", "pairs", "order-and-placement")]
-    profile = ddcopt.reports.study_figures.profile_figure(ddcopt.studies.read_study("study"))
-    steps = [f"{gap:.1%}" for line in profile.axes[0].lines for gap in line.get_xdata()]
+    profile = ddcopt.reports.plot_profile("study")
+    steps = [f"{gap:.1%}" for line in profile.lines for gap in line.get_xdata()]
     return re.sub("-+", "-", " ".join(tables + steps))
 
 

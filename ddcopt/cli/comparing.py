@@ -16,7 +16,10 @@ from ddcopt.cli.options import (
     CSV,
     DATACENTERS,
     EFFORT,
+    FIGURE_SIZE,
     FINISH_BY,
+    LABEL,
+    METHOD_ORDER,
     METHODS,
     NO_VALUE,
     QUEUE,
@@ -24,9 +27,13 @@ from ddcopt.cli.options import (
     SOLVER,
     THEN,
     argument,
+    figure_options,
     flag,
+    given,
     integer,
     option,
+    pairs,
+    panel,
     passes_on,
     queue_options,
 )
@@ -193,7 +200,7 @@ def _fields(row: dict[str, Any]) -> dict[str, Any]:
 @passes_on(
     **_SHARED,
     objective=option("NAME", _OBJECTIVES),
-    seeds=integer("Runs of each method; by default 1."),
+    seeds=integer("Runs of each method that may be random, averaged within each instance; by default 1."),
     time_limit=option("S", "Wall seconds for each run; by default 60.", kind=float),
     workers=integer("Threads a run; by default 1."),
     solver=option("NAME", "The MILP solver, as for solve."),
@@ -218,6 +225,8 @@ def bench(
     Example:
     ddcopt bench small --methods risa,score --out study
     """
+    from ddcopt.comparing.sweep_means import varied_parameters
+
     results = out / "results.csv"
     require_writable(results)
     with study_progress() as progress:
@@ -226,6 +235,8 @@ def bench(
         )
     _show_study(table)
     say(f"{table.attrs['ran']} runs made, {table.attrs['reused']} reused; wrote {results}")
+    if varied_parameters(table):
+        say(f"To plot the sweep: {shlex.join(['ddcopt', 'report', str(out)])} --columns gap,seconds")
     if table.attrs["interrupted"]:
         say(f"interrupted with {table.attrs['pending']} runs to go; the same command resumes")
     if _failed(table).all():
@@ -278,10 +289,20 @@ def _show_study(table: "DataFrame") -> None:
     figures=option("pdf|svg|png", "Format of the figures' files.", "pdf"),
     all_runs=_ALL_RUNS,
     objective=option("NAME", "Which of the folder's objectives; by default the last."),
+    **panel(
+        "Sweeps",
+        columns=option("a,b", "What to plot: any numeric columns of results.csv, or gap.", "gap"),
+        against=option("a,b", "The parameters to plot against; by default each that varies."),
+        where=option("NAME=VALUE", "Fix another parameter; repeatable.", kind=list[str]),
+        by=option("NAME", "Draw a panel for each value of another parameter."),
+    ),
 )
 def report(
     folder: Path = argument("DIR", "The folder of a study, from bench."),
     out: Path | None = option("FILE.html", "The page; by default a new report.html."),
+    figure_size: str | None = FIGURE_SIZE,
+    label: list[str] | None = LABEL,
+    method_order: str | None = METHOD_ORDER,
     **options: Any,
 ) -> None:
     """Write one self-contained page on a study and, in a folder beside it, its tables and figures.
@@ -291,5 +312,7 @@ def report(
     """
     out = out or unused_path("report.html", "-files")
     require_writable(out)
-    files = ddcopt.reports.report(folder, out, **options)
+    options |= figure_options(figure_size, label, method_order)
+    options["where"] = pairs("--where", options["where"])
+    files = ddcopt.reports.report(folder, out, **given(options))
     say(f"wrote {out}, and its tables (CSV, Markdown, LaTeX) and figures in {files}")

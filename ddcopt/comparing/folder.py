@@ -41,6 +41,12 @@ class StudyInstance(Frozen):
     record: tuple[int, int | None] | None = None  # the library's makespan and bound, if they are used
     logged_fault: str | None = None  # why the log's own start times have no row
 
+    def base_instance(self, name: str) -> str | None:
+        """What the instance of this name is a variant of, if any. Variants share their jobs' random draws."""
+        if family := self.parameters.get("generate.family"):
+            return f"{family} seed={self.parameters.get('generate.seed', 0)}".lower()
+        return name.rpartition(" on ")[0] if "datacenter.source" in self.parameters else None
+
 
 class StudyRun(Frozen):
     """One method on one instance with one seed.

@@ -36,6 +36,14 @@ class Entry(NamedTuple):
         """The name with the rules of the queue."""
         return label(self.name, self.rules.changed)
 
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether every seed surely gives the same schedule. A user's code may draw random numbers."""
+        rules = self.rules
+        if is_optimiser(self.method) or is_users_code(self.method) or is_users_code(rules.order):
+            return False
+        return rules.order != "random" and not rules.changed.get("durations", "").startswith("estimated")
+
     def packed_code(self, method_home: Path = Path(), order_home: Path = Path()) -> PackedCode:
         """The code for another process. The paths of the user's method and order start at these folders."""
         parts = {"method": pack(self.name, self.method, method_home)}

@@ -43,12 +43,13 @@ MISSED = "missed"  # the status of a policy's row if its schedule ends after the
 _MOVES_PER_SHUFFLE = 10  # in the local search on the order; counted and not timed, so that a seed repeats
 _SHORTEST_COUNTED_SECONDS = 10  # in the bounded slowdown, or very short jobs would carry the mean
 _OCCASIONAL_COLUMNS = (  # each group is in a table only if a row has its first column
+    {"base_instance": "object"},
     {"finish_by": "Int64"},
     {"then": "object", "second_value": "Int64", "second_bound": "Int64"},
     {"shuffles": "Int64", "shuffled_mean": "float", "best_order": "Int64"}
     | dict.fromkeys(ORDER_GAPS, "float")
     | {"orders_cut_short": "boolean"},
-    dict.fromkeys(["mean_delay", "median_wait", "p95_wait", "max_wait", "tick"], "float")
+    dict.fromkeys(["mean_delay", "median_wait", "p95_wait", "max_wait"], "float")
     | {"weighted": "boolean", "undelayed_makespan": "Int64"},
     dict.fromkeys(["mean_value", "least_mean_min", "least_mean_max"], "float"),
     {"logged_makespan": "Int64", "logged_mean_wait": "float"},
@@ -84,6 +85,7 @@ class RunOutcome(Frozen):
     mean_bounded_slowdown: float | None = None
     waits: Waits | None = None
     first_release: int = 0
+    tick: float | None = None  # in seconds
     used_durations: bool | None = None
     best_order: int | None = None  # the least makespan under any order of the queue that was tried
     shuffled: tuple[int, ...] = ()  # the makespans under random orders
@@ -222,6 +224,7 @@ def outcome_of(problem: Problem, result: Result, waits: Waits | None = None) -> 
         waits=waits or waits_of(problem, result.schedule, result.objective),
         used_durations=is_optimiser(result.method) or result.options.get("used_durations"),
         first_release=min(problem.release, default=0),
+        tick=float(problem.instance.tick),
     )
 
 
@@ -277,7 +280,7 @@ def gap_table(rows: list[dict[str, Any]], objective: Objective, more: Iterable[s
     import pandas as pd  # a run's own process has no use for it
 
     later = {"value": "Int64", "jobs": "int64", **objective.later_columns}
-    later |= dict.fromkeys(DEFAULT_RULES, "") | {"used_durations": "boolean"}
+    later |= dict.fromkeys(DEFAULT_RULES, "") | {"used_durations": "boolean", "tick": "float"}
     for group in _OCCASIONAL_COLUMNS:
         if any(row.get(next(iter(group))) is not None for row in rows):
             later |= group

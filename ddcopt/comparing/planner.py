@@ -1,7 +1,6 @@
 """The one planner of `compare` and `bench`: which runs a table needs, and their order and starts."""
 
 from collections.abc import Iterable, Sequence
-from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -43,7 +42,7 @@ class Study:
     Args:
         settings: the arguments of `compare` by their names. All are checked here, before any run.
         methods: as for `compare`.
-        seeds: each method runs once with each.
+        seeds: each method runs once with each, and a deterministic one with the first alone.
         homes: the folders at which the paths of the user's methods and orders start.
     """
 
@@ -100,6 +99,10 @@ class Study:
             self._plan(name, [self.entries[MAKESPAN_SOLVE]], self.seeds[:1])
         self._plan_more(name)
         return record
+
+    def varies(self, entry: Entry) -> bool:
+        """Whether another seed may give other figures. The search for an order is random."""
+        return bool(self.settings.orders) or not entry.is_deterministic
 
     def runs(self, name: str) -> list[StudyRun]:
         """The runs that are planned on an instance, in the order of the table's rows."""
@@ -183,7 +186,8 @@ class Study:
     ) -> list[StudyRun]:
         """Plan each entry with each seed, and return the runs that are new."""
         added = []
-        for entry, seed in product(entries, seeds):
+        repeats = [(entry, seed) for entry in entries for seed in seeds[: None if self.varies(entry) else 1]]
+        for entry, seed in repeats:
             if (identity := (entry.label, seed, finish_by)) not in self._runs[name]:
                 run = StudyRun(
                     key=key_of(name, identity),

@@ -58,7 +58,8 @@ def read_study(folder: PathLike, *, all_runs: bool = False, objective: str | Non
         all_runs: add the runs of earlier commands, unless a change of their inputs or code outdates them.
         objective: read the last command that had this objective, and not the last of all.
     """
-    return study_table(*read_folder(StudyFolder(Path(folder)), all_runs, objective))
+    study = StudyFolder(Path(folder))
+    return study_table(study, *read_folder(study, all_runs, objective))
 
 
 def check_study(folder: PathLike, *, strict: bool = False) -> dict[str, list[str]]:
@@ -141,7 +142,7 @@ def stored_outcomes(
     return outcomes
 
 
-def study_table(plan: Plan, outcomes: Mapping[str, RunOutcome]) -> pd.DataFrame:
+def study_table(folder: StudyFolder, plan: Plan, outcomes: Mapping[str, RunOutcome]) -> pd.DataFrame:
     """A row for each run that has an outcome, with `notes` and the count of `pending` runs in `attrs`."""
     criterion = plan.criterion
     by_instance = defaultdict(list)
@@ -166,9 +167,11 @@ def study_table(plan: Plan, outcomes: Mapping[str, RunOutcome]) -> pd.DataFrame:
             row = gap_row(
                 run.instance, run.method, outcome, findings[run.instance].reference(outcome), run.rules
             )
+            row["base_instance"] = case.base_instance(run.instance)
             rows.append(row | {"seed": run.seed, "family": case.family, "file": run.file} | swept)
     table = gap_table(rows, criterion.objective, ["seed", "family", "jobs", *sorted(parameters), "file"])
     table.attrs["objective"] = criterion.objective.name
+    table.attrs["folder"] = str(folder.plan_file.parent.absolute())  # for the plots that read schedules
     table.attrs["pending"] = sum(
         run.key not in outcomes or outcomes[run.key].status in LOST for run in plan.runs
     )

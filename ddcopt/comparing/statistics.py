@@ -1,6 +1,7 @@
 """Summaries of a table from `compare` or `bench`, and their caveats.
 
-The unit is the instance: seeds are averaged first.
+The unit is the instance: seeds are averaged first. In tests and intervals, so are the variants of one base
+instance, such as its jobs on several data centres.
 """
 
 from bisect import bisect_left
@@ -73,7 +74,8 @@ def paired(table: pd.DataFrame, by: str | None = None) -> pd.DataFrame:
     needs no proof of the optimum. Where that schedule's value is 0, the difference between two unequal values
     is infinite. `difference` and `median` sum these up. `p` is that of Wilcoxon's two-sided signed-rank test,
     and `p_holm` is corrected for the number of pairs. `verdict` names the better method if `p_holm` is below
-    0.05, and says why there is none otherwise.
+    0.05, and says why there is none otherwise. The variants of one `base_instance` count as one instance,
+    with the mean of their differences.
 
     `typical` is Hodges and Lehmann's estimate of the difference, over the instances on which the two differ.
     Its interval from `low` to `high` holds all that the same test does not reject at the `confidence` that
@@ -93,17 +95,29 @@ def by_instance(table: pd.DataFrame) -> pd.DataFrame:
     """One row for each instance and method, with the means over its seeds.
 
     A policy under other rules than the default counts as a method of its own, such as `risa [order=area]`.
-    `failed_runs` counts the seeds without a schedule. Where that is all of them, the means are NaN.
+    Of the `runs`, the `failed_runs` have no schedule. Where that is all of them, the means are NaN.
     """
     averaged = [column for column in _MAIN_FIGURES + _FURTHER_FIGURES if column in table]
     failed = table["value"].isna()
-    runs = labelled(table).astype(dict.fromkeys(averaged, float))
+    runs = labelled(table).astype(dict.fromkeys(averaged, float)).assign(base_instance=base_instances(table))
     runs.loc[failed, averaged] = nan
+    runs["runs"] = 1
     runs["failed_runs"] = failed.astype(int)
     runs["proven"] = (runs["optimum_min"] == runs["optimum_max"]).fillna(False).astype(bool)
     runs["size"] = pd.cut(runs["jobs"], [-1, *_SIZES], labels=list(_SIZES.values())).astype(str)
     how = dict.fromkeys(runs.columns.drop(["instance", "method"]), "first") | dict.fromkeys(averaged, "mean")
-    return runs.groupby(["instance", "method"], sort=False).agg(how | {"failed_runs": "sum"}).reset_index()
+    how |= {"runs": "sum", "failed_runs": "sum"}
+    return runs.groupby(["instance", "method"], sort=False).agg(how).reset_index()
+
+
+def base_instances(table: pd.DataFrame) -> pd.Series:
+    """For each row, the name that it shares with all rows that are no independent evidence beside it."""
+    return table.get("base_instance", table["instance"]).fillna(table["instance"])
+
+
+def proof_shares(runs: pd.DataFrame) -> pd.Series:
+    """The share of its instance that each run stands for, among its method's seeds and deadlines."""
+    return 1 / runs.groupby(["instance", "method"])["status"].transform("size")
 
 
 def gaps_by(means: pd.DataFrame, column: str) -> pd.DataFrame:
@@ -146,9 +160,9 @@ def wait_summary(table: pd.DataFrame, objective: str, by: list[str]) -> pd.DataF
     times = ["mean_delay", "median_wait", "p95_wait", "max_wait"]
     for column in times if objective == "slowdown" else times + means:
         runs = runs.assign(**{column: runs[column] * runs["tick"]})
-    how = dict.fromkeys([*times, *means, "rescued"], "mean") | {"max_wait": "max", "weighted": "any"}
+    how = dict.fromkeys([*times, *means, "rescued"], "mean") | {"weighted": "any"}
     each = runs.groupby(["instance", "method"], sort=False).agg(how).assign(instances=1)
-    summary = each.groupby(by, sort=False).agg(how | {"instances": "sum"}).reset_index()
+    summary = each.groupby(by, sort=False).agg(how | {"max_wait": "max", "instances": "sum"}).reset_index()
     if means:
         # 0 over 0 is a schedule without delay, which is as good as the best.
         summary["times_least_min"] = (summary["mean_value"] / summary["least_mean_max"]).fillna(1)
@@ -176,6 +190,12 @@ def caveats(table: pd.DataFrame) -> Iterator[str]:
         others = runs["instance"].nunique() - 1
         note = rescue_note(method, worst.instance, worst.rescued, worst.jobs)
         yield f"{RESCUE_MARK} {note}" + (f" Other instances with rescues: {others}." if others else "")
+
+    if (bases := base_instances(table).nunique()) < (instances := table["instance"].nunique()):
+        yield (
+            f"Instances with the same jobs or the same generator seed are not independent, so tests and "
+            f"intervals count these {instances} as {bases}."
+        )
 
     used = table.dropna(subset="used_durations").groupby("method", sort=False)["used_durations"].any()
     if not used.all():
@@ -258,10 +278,11 @@ def _pairs(means: pd.DataFrame) -> pd.DataFrame:
 
 
 def _differences(first: pd.DataFrame, second: pd.DataFrame) -> pd.Series:
-    """By instance that both methods solved. Where both gaps are infinite, the values tell who is ahead."""
+    """By base instance that both solved. Where both gaps are infinite, the values tell who is ahead."""
     by_value = (first["value"] - second["value"]).dropna()
     infinite = np.copysign(inf, by_value).where(by_value != 0, 0)
-    return (first["gap_min"] - second["gap_min"]).fillna(infinite).dropna().round(12)
+    differences = (first["gap_min"] - second["gap_min"]).fillna(infinite).dropna()
+    return differences.groupby(first["base_instance"], sort=False).mean().fillna(0).round(12)
 
 
 def _signed_rank_p(unequal: pd.Series, **options: str) -> float:

@@ -101,7 +101,7 @@ def compare(
     study = Study(settings, methods, [seed])
     for instance in on_datacenters(load_all(instances), datacenter):
         study.criterion.require_valid(instance)
-        study.add_instance(instance)
+        study.add_instance(instance, parameters={"datacenter.source": None} if datacenter else {})
     with stoppable(partial(_comparison_table, study), checkpoint) as work:
         for name, instance in study.instances.items():
             while runs := study.ready(name):
@@ -152,7 +152,8 @@ def bench(
         instances: instances, paths, bundled names or suites, and at most one sweep file (.toml),
             whose methods and settings hold wherever none are given here.
         methods: as for `compare`.
-        seeds: run each method with the seeds 0 to `seeds` - 1; by default once.
+        seeds: repeat each method that may be random with the seeds 0 to `seeds` - 1; by default once.
+            The repeats are averaged within each instance, so they add no instance to any test or interval.
         time_limit: wall seconds for each run; by default 60.
         workers: threads for each run; by default 1.
         objective: as for `compare`, and so are `finish_by` and `then`; by default "makespan".
@@ -205,6 +206,12 @@ class StoredStudy(Study):
         self._swept = {} if "methods" in given else dict(sweep.swept_methods())
         homes = [Path() if name in given else sweep_file.parent for name in ("methods", "order")]
         super().__init__(settings, list(self._swept) or given.get("methods"), range(settings.seeds), homes)
+        if settings.seeds > 1 and not any(map(self.varies, self.listed)):
+            warnings.warn(
+                "these methods are deterministic, so each runs once whatever the number of seeds; for more "
+                "instances, list seeds under [[generate]] in a sweep file, as in seed = [1, 2, 3]",
+                stacklevel=3,
+            )
         self.folder = folder
         self.ran = 0
         self._cases = self._load(sources, sweep, sweep_file, given.get("datacenter"))
@@ -279,7 +286,7 @@ class StoredStudy(Study):
         """Write the plan and the table as they now stand, and return the table."""
         plan = self.plan()
         write_json(self.folder.plan_file, plan.model_dump())
-        table = study_table(self._shown(plan), self._earlier_outcomes | self.outcomes)
+        table = study_table(self.folder, self._shown(plan), self._earlier_outcomes | self.outcomes)
         write_csv(table, self.folder.table_file)
         done = sum(not run.pending for run in plan.runs)
         table.attrs |= {"interrupted": interrupted, "ran": self.ran, "reused": done - self.ran}
@@ -404,14 +411,14 @@ def _comparison_table(study: Study, interrupted: bool) -> pd.DataFrame:
     notes = []
     for name in study.instances:
         found = study.findings(name)
+        base = {"base_instance": found.case.base_instance(name)}
         for run, outcome in found.made:
             reference = found.reference(outcome)
             if run.is_row:
-                rows.append(gap_row(name, run.method, outcome, reference, run.rules))
+                rows.append(gap_row(name, run.method, outcome, reference, run.rules) | base)
             elif run.method == REFERENCE_SOLVE and objective.shows_optimum:
-                rows.append(
-                    gap_row(name, "optimum" if reference.proven else "best known", outcome, reference)
-                )
+                method = "optimum" if reference.proven else "best known"
+                rows.append(gap_row(name, method, outcome, reference) | base)
         if any(run.is_row for run, _ in found.made):
             optima = [found.known.under(end) for end in found.own_deadlines()]
             optima = optima or [found.known.under(found.case.finish_by)]
@@ -419,6 +426,7 @@ def _comparison_table(study: Study, interrupted: bool) -> pd.DataFrame:
             notes += [f"{name}: {line}" for line in lines if line]
     table = gap_table(rows, objective)
     table.attrs = {"notes": [*notes, *caveats(table), *study.criterion.remarks], "interrupted": interrupted}
+    table.attrs["objective"] = objective.name
     return table
 
 

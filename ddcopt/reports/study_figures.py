@@ -1,227 +1,282 @@
-"""The figures of a study's report."""
+"""The figures that sum up a study over its instances: gaps, their two parts, the profile, and the proofs.
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+Each takes the table of `compare`, `bench` or `read_study`, or a study's folder. With a `path` the figure is
+saved too. `ax`, `size`, `labels` and `order` are as for every plot. Seeds are averaged within each instance.
+"""
+
+import textwrap
+from collections.abc import Iterable
 from math import ceil
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
+from ddcopt.comparing.choices import is_optimiser, labelled
 from ddcopt.comparing.gaps import mean_gap_text
-from ddcopt.comparing.statistics import gaps_by, marked
-from ddcopt.problem.instance import Instance
-from ddcopt.problem.result import Result
-from ddcopt.reports.style import FIRST_COLOUR, LINE_COLOURS, PALETTE, as_text, drawing
+from ddcopt.comparing.results import read_study
+from ddcopt.comparing.statistics import by_instance, gap_summary, gaps_by, marked, proof_shares
+from ddcopt.comparing.sweep_means import find_parameter, value_text
+from ddcopt.errors import InputError
+from ddcopt.files import PathLike
+from ddcopt.reports.series import Labels, Order, Series, method_series
+from ddcopt.reports.style import (
+    COLUMN,
+    FIRST_COLOUR,
+    PAGE,
+    PALETTE,
+    SMALL_TEXT,
+    Size,
+    add_legend,
+    as_text,
+    drawing,
+    figure_size,
+    lay_out,
+    tint,
+)
+from ddcopt.reports.units import count_axis, log_axis, percent_axis
 
-_MOST_PANELS = 12  # with this many families or more, the gaps are drawn for all together only
+StudyTable = pd.DataFrame | PathLike
+MOST_PANELS = 12
+_PANEL_WIDTH = 2.2  # inches, at least
+_LETTERS_IN_A_NAME = 25  # on one line beside a bar
 _CERTAIN: dict[str, Any] = {"facecolor": FIRST_COLOUR, "edgecolor": FIRST_COLOUR, "linewidth": 0.6}
-_POSSIBLE: dict[str, Any] = _CERTAIN | {"facecolor": "white", "hatch": "////"}
-_DASHES = ("-", "--", "-.", ":")  # beside colours, so that lines differ in grey print and where they overlap
-_TIME_MARKS = {0: "0", 1: "1 s", 10: "10 s", 60: "1 min", 600: "10 min", 3600: "1 h", 36_000: "10 h"}
-_TIME_MARKS |= {360_000: "100 h", 3_600_000: "1,000 h"}
+_POSSIBLE: dict[str, Any] = _CERTAIN | {"facecolor": "white", "hatch": "//////"}
+OPEN_PART = "possible: the optimum is open"
+OBJECTIVE_WORDS = {"flow": "total flow time", "tardiness": "total tardiness", "latency": "total latency"}
+OBJECTIVE_WORDS |= {"slowdown": "total slowdown", "blocking": "dropped jobs", "late": "late jobs"}
+OBJECTIVE_WORDS |= {"inter-rack": "inter-rack jobs"}
 
 
-def gaps_figure(solved: pd.DataFrame, objective: str = "makespan") -> Figure:
-    """Mean gap by method: over all instances, and for each family."""
-    methods = list(solved.groupby("method", sort=False)["gap_min"].mean().sort_values(kind="stable").index)
-    rescued = solved.groupby("method")["rescued"].sum()
-    families = list(solved.groupby("family", sort=False))
-    panels = [("all", solved), *(families if 1 < len(families) < _MOST_PANELS else ())]
-    columns = 2 if len(panels) in (2, 4) else min(3, len(panels))
-    rows = ceil(len(panels) / columns)
-    height = 0.7 + rows * (0.65 + 0.23 * len(methods))
-    with drawing(9 if columns > 1 else 6.5, height, None, len(panels), columns, sharey=True) as (
-        figure,
+def plot_gaps(
+    table: StudyTable,
+    path: PathLike | None = None,
+    *,
+    by: str | None = None,
+    ax: Axes | None = None,
+    size: Size = None,
+    labels: Labels = None,
+    order: Order = None,
+) -> Axes:
+    """Each method's mean gap as a bar, by default the least first. Hatching reaches up to the bound.
+
+    `by`, such as "family" or a swept parameter, adds a panel for each of its values.
+    """
+    table = runs_of(table)
+    means = by_instance(table)
+    ranked = means.groupby("method", sort=False)["gap_min"].mean().sort_values(kind="stable").index
+    methods = marked_series(means, labels, order, ranked)
+    groups = [] if by is None else list(means.groupby(find_parameter(means, by), sort=False))
+    panels = [("all", means), *groups]
+    width, columns = panel_grid(len(panels), ax, size)
+    height = 0.25 + ceil(len(panels) / columns) * (0.35 + _height_of_bars(methods.values()))
+    with drawing(width, height, path, len(panels), columns, ax=ax, size=size, sharex=True, sharey=True) as (
+        _,
         grid,
     ):
-        widest = 0.01
-        for axes, (family, own) in zip(grid, panels, strict=False):
+        for axes, (value, own) in zip(grid, panels, strict=True):
             count = own["instance"].nunique()
-            proven = own[own["proven"]]["instance"].nunique()
-            gaps = gaps_by(own.assign(family=family), "family").set_index("method").reindex(methods)
-            widest = max(widest, _gap_bars(axes, gaps, count))
-            axes.set_title(f"{as_text(family, 20)}: {proven} of {count} optima proven", fontsize=9)
-        for axes in grid:
-            axes.set_xlim(0, widest * (1.6 if columns > 2 else 1.35))
-        grid[0].set_yticks(
-            range(len(methods)), [as_text(marked(method, rescued[method]), 36) for method in methods]
-        )
-        grid[0].invert_yaxis()
-        figure.supxlabel(f"mean {objective} above the optimum", fontsize=9)
-        keys = [
-            Patch(**_CERTAIN, label="proven: at least this"),
-            Patch(**_POSSIBLE, label="open: up to the bound"),
-        ]
-        figure.legend(handles=keys, loc="outside upper right", ncols=2)
-    return figure
+            _gap_bars(axes, gaps_by(own.assign(all=0), "all").set_index("method").reindex(methods), count)
+            proven = own[own["value"].notna()].groupby("instance")["proven"].all().sum()
+            name = f"{as_text(value_text(value), 20)}: " if groups else ""
+            axes.set_title(f"{name}{proven} of {count} optima proven", fontsize=SMALL_TEXT)
+        for axes in grid[-columns:]:
+            axes.set_xlabel(f"mean {gap_name(table.attrs.get('objective'))}")
+        _name_bars(grid[0], methods.values())
+        if (means["gap_max"] > means["gap_min"]).any():
+            add_legend(grid[-1], [Patch(**_CERTAIN, label="certain"), Patch(**_POSSIBLE, label=OPEN_PART)])
+        _make_room_for_figures(grid)
+    return grid[0]
 
 
-def order_figure(summary: pd.DataFrame) -> Figure:
-    """Each policy's mean gap as a bar in two parts, placement and order, from the rows of `gap_summary`."""
-    policies = summary.dropna(subset="order_gap_min").sort_values("gap_min", kind="stable")
+def plot_order_and_placement(
+    table: StudyTable,
+    path: PathLike | None = None,
+    *,
+    ax: Axes | None = None,
+    size: Size = None,
+    labels: Labels = None,
+    order: Order = None,
+) -> Axes:
+    """Each policy's mean gap as a bar in two parts, for a table that was made with `orders`."""
+    summary = gap_summary(runs_of(table)).sort_values("gap_min", kind="stable")
+    if "order_gap_min" not in summary:
+        raise InputError("the table does not split its gaps; make it with --orders N (orders=N)")
+    methods = marked_series(summary, labels, order)
+    policies = summary.set_index("method").reindex(methods).dropna(subset="order_gap_min")
+    named = []
+    for method, failed in policies["failed_runs"].items():
+        left_out = f" (runs left out: {failed})" if failed else ""
+        named.append(methods[method]._replace(label=methods[method].label + left_out))
     places = np.arange(len(policies))
     placement = policies["placement_gap_min"]
     whole = policies["gap_min"]
     open_part = (policies["gap_max"] - whole).replace(np.inf, 0)
-    with drawing(7.5, 1.4 + 0.3 * len(policies)) as (figure, [axes]):
-        axes.barh(places, placement, 0.7, color=FIRST_COLOUR, label="placement, at most")
-        axes.barh(places, whole - placement, 0.7, placement, color=PALETTE[1], label="order")
+    with drawing(COLUMN, 0.5 + _height_of_bars(named), path, ax=ax, size=size) as (_, [axes]):
+        axes.barh(places, placement, 0.7, label="placement, at most", **_CERTAIN)
+        light = _CERTAIN | {"facecolor": tint(PALETTE[1], 0.5)}
+        axes.barh(places, whole - placement, 0.7, placement, label="order", **light)
         if open_part.any():
-            axes.barh(places, open_part, 0.7, whole, label="open: up to the bound", **_POSSIBLE)
+            axes.barh(places, open_part, 0.7, whole, label=OPEN_PART, **_POSSIBLE)
         shuffled = policies["shuffled_gap_min"]
-        axes.plot(shuffled, places, "D", mfc="white", mec="black", ms=5, label="mean of random orders")
-        names = []
-        for row in policies.itertuples():
-            left_out = f" (runs left out: {row.failed_runs})" if row.failed_runs else ""
-            names.append(as_text(marked(row.method, row.rescued), 36) + left_out)
-        axes.set_yticks(places, names)
-        axes.invert_yaxis()
-        axes.set_xlim(0, max(0.01, axes.get_xlim()[1]))
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
-        axes.set_xlabel("mean makespan above the best known")
-        axes.tick_params(axis="y", length=0)
+        axes.plot(shuffled, places, "D", mfc="white", mec="black", label="mean of random orders")
+        _name_bars(axes, named)
+        axes.set(xlim=(0, max(0.01, axes.get_xlim()[1])), xlabel=f"mean {gap_name('makespan')}")
+        percent_axis(axes.xaxis)
         axes.grid(axis="x")
-        figure.legend(loc="outside upper right", ncols=4)
-    return figure
+        add_legend(axes)
+    return axes
 
 
-def profile_figure(table: pd.DataFrame) -> Figure:
-    """Dolan and Moré's performance profile. A run without a schedule never counts as within reach."""
-    runs = table[table["optimum_max"].notna()]
-    reach = 1.05 * max(0.01, runs["gap_min"].replace(np.inf, np.nan).max())
-    with _line_chart(
-        "gap to the best known schedule", "share of runs within this gap", _marked_methods(runs)
-    ) as (figure, axes):
-        for _, own in runs.groupby("method", sort=False):
-            gaps = np.sort(own["gap_min"].replace(np.inf, np.nan).dropna().to_numpy())
-            shares = np.arange(len(gaps) + 1) / len(own)
-            axes.step([0, *gaps, reach], [*shares, shares[-1]], where="post")
-        axes.set(xlim=(-reach / 100, reach), ylim=(0, 1.02))
-        axes.xaxis.set_major_formatter(PercentFormatter(1))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return figure
+def plot_profile(
+    table: StudyTable,
+    path: PathLike | None = None,
+    *,
+    ax: Axes | None = None,
+    size: Size = None,
+    labels: Labels = None,
+    order: Order = None,
+) -> Axes:
+    """Dolan and Moré's performance profile: the share of the instances that are within each gap.
+
+    A run without a schedule is within no gap, so an instance counts by the share of its seeds that have one.
+    """
+    means = by_instance(runs_of(table))
+    methods = marked_series(means, labels, order)
+    means = means[means["optimum_max"].notna()].sort_values("gap_min")
+    reach = 1.05 * max(0.01, means["gap_min"].replace(np.inf, np.nan).max())
+    with drawing(COLUMN, 2.0, path, ax=ax, size=size) as (_, [axes]):
+        for method, series in methods.items():
+            own = means[means["method"] == method]
+            within = own[own["gap_min"] < np.inf]
+            shares = (1 - within["failed_runs"] / within["runs"]) / len(own)
+            _draw_steps(axes, [0, *within["gap_min"], reach], shares, series)
+        axes.set(xlim=(-reach / 50, reach), xlabel="gap to the best known schedule")
+        axes.set(ylim=(0, 1.03), ylabel="instances within this gap")
+        percent_axis(axes.xaxis)
+        percent_axis(axes.yaxis)
+        add_legend(axes)
+    return axes
 
 
-def proofs_figure(runs: pd.DataFrame, time_limit: float) -> Figure:
-    """Instances proved optimal by each moment, averaged over seeds and deadlines."""
+def plot_proofs(
+    table: StudyTable,
+    path: PathLike | None = None,
+    *,
+    ax: Axes | None = None,
+    size: Size = None,
+    labels: Labels = None,
+    order: Order = None,
+) -> Axes:
+    """The instances that each optimiser has proved by each moment, averaged over seeds and deadlines."""
+    table = labelled(runs_of(table))
+    methods = marked_series(table, labels, order)
+    runs = table[table["method"].map(is_optimiser)].sort_values("seconds", ignore_index=True)
+    if runs.empty:
+        raise InputError("the table has no optimiser, such as auto or cpsat, so it has no proofs")
     seconds = runs["seconds"].clip(lower=0.001)
-    first = min(seconds.min(), time_limit) / 2
-    last = max(time_limit, seconds.max()) * 1.05
+    first = seconds.min() / 2
+    last = seconds.max() * 1.2
     total = runs["instance"].nunique()
-    with _line_chart(
-        "wall seconds, model building included", f"instances proved, of {total}", runs["method"].unique()
-    ) as (figure, axes):
-        for _, own in runs.groupby("method", sort=False):
-            times = seconds[own.index[own["status"] == "optimal"]].sort_values()
-            shares = 1 / own.groupby("instance")["seed"].transform("size")  # of its instance, for each run
-            counts = np.cumsum([0, *shares[times.index]])
-            axes.step([first, *times, last], [*counts, counts[-1]], where="post")
-        axes.set(xscale="log", xlim=(first, last), ylim=(-0.02 * total, 1.04 * total))
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axes.xaxis.set_major_formatter("{x:g}")
-        axes.xaxis.set_minor_formatter("")
-        axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-    return figure
+    shares = proof_shares(runs)
+    with drawing(COLUMN, 2.0, path, ax=ax, size=size) as (_, [axes]):
+        for method in filter(is_optimiser, methods):
+            is_proof = (runs["method"] == method) & (runs["status"] == "optimal")
+            _draw_steps(axes, [first, *seconds[is_proof], last], shares[is_proof], methods[method])
+        axes.set(xscale="log", xlim=(first, last), xlabel="wall time, model building included (s)")
+        axes.set(ylim=(-0.03 * total, 1.04 * total), ylabel=f"instances proved, of {total}")
+        log_axis(axes.xaxis)
+        count_axis(axes.yaxis)
+        add_legend(axes)
+    return axes
 
 
-def sweep_figure(solved: pd.DataFrame, parameter: str) -> Figure:
-    """Mean gap against a numeric parameter: a line at the proven gap, and a band up to the bound."""
-    gaps = gaps_by(solved, parameter).sort_values(parameter, kind="stable")
-    with _line_chart(as_text(parameter), "mean gap (band: up to the bound)", _marked_methods(solved)) as (
-        figure,
-        axes,
-    ):
-        for method in solved["method"].unique():
-            own = gaps[gaps["method"] == method]
-            [line] = axes.plot(own[parameter], own["gap_min"], marker="o", markersize=4)
-            axes.fill_between(
-                own[parameter],
-                own["gap_min"],
-                own["gap_max"],
-                color=line.get_color(),
-                alpha=0.15,
-                linewidth=0,
-            )
-        axes.set_ylim(0, 1.08 * max(0.01, axes.get_ylim()[1]))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
-    return figure
+def runs_of(table: StudyTable) -> pd.DataFrame:
+    """The runs that a user passes to a plot. Raises `InputError` unless some of them have a schedule."""
+    runs = table if isinstance(table, pd.DataFrame) else read_study(table)
+    if missing := {"instance", "method", "value", "gap_min", "status", "rescued"} - set(runs):
+        raise InputError(f"the table lacks the column {min(missing)}; pass whole rows of compare or bench")
+    if runs["value"].isna().all():
+        raise InputError("the table has no run with a schedule, so there is nothing to plot")
+    return runs.reset_index(drop=True)
 
 
-def waits_figure(instance: Instance, results: Mapping[str, Result]) -> Figure:
-    """For each method, the distribution of the waits, and the mean wait by the jobs' cores."""
-    # A class of sizes reaches up to a power of 2.
-    job_cores = (float(job.workers * job.demand.get("cpu", 0)) for job in instance.jobs)
-    sizes = [2 ** ceil(np.log2(max(1.0, cores))) for cores in job_cores]
-    with drawing(9, 3.8 + 0.2 * ceil(len(results) / 3), panels=2, columns=2) as (figure, [spread, by_size]):
-        for axes in (spread, by_size):
-            axes.grid()
-            axes.set_prop_cycle(color=LINE_COLOURS * len(_DASHES), linestyle=_DASHES * len(LINE_COLOURS))
-        longest = 1.0
-        for result in results.values():
-            starts = {row.job: row.start for row in result.schedule}
-            waits = pd.Series([starts[job.name] - job.release for job in instance.jobs]) * float(
-                instance.tick
-            )
-            longest = max(longest, waits.max())
-            spread.ecdf(waits)
-            by_size.plot(waits.groupby(np.array(sizes)).mean(), marker="o", markersize=3, clip_on=False)
-        linear_part = max(longest / 1e4, min(1, longest / 100))  # of the time axes, so that they can show 0
-        spread.set_xscale("symlog", linthresh=linear_part, linscale=0.5)
-        by_size.set_yscale("symlog", linthresh=linear_part, linscale=0.5)
-        marks = {seconds: text for seconds, text in _TIME_MARKS.items() if not 0 < seconds < linear_part}
-        for axis in (spread.xaxis, by_size.yaxis):
-            axis.set_ticks(list(marks), list(marks.values()))
-            axis.set_ticks([], minor=True)
-        spread.set(xlabel="wait", ylabel="jobs that wait at most this long")
-        spread.set(xlim=(0, 1.2 * longest), ylim=(0, 1.02))
-        spread.yaxis.set_major_formatter(PercentFormatter(1))
-        by_size.set(xlabel="cores of a job, rounded up to a power of 2 (jobs)", ylabel="mean wait")
-        by_size.set_ylim(0, 1.2 * longest)
-        by_size.set_xscale("log", base=2)
-        by_size.xaxis.set_major_formatter(lambda cores, _: f"{cores:,g}\n({sizes.count(cores):,})")
-        names = [as_text(method, 50) for method in results]
-        figure.legend(spread.lines, names, loc="outside lower center", ncols=3)
-    return figure
+def marked_series(
+    runs: pd.DataFrame, labels: Labels, order: Order, methods: Iterable[str] | None = None
+) -> dict[str, Series]:
+    """The looks of the methods of these rows, with a mark on those whose jobs were rescued."""
+    rescued = runs.groupby("method", sort=False)["rescued"].sum()
+    looks = method_series(rescued.index if methods is None else methods, labels, order)
+    return {method: own._replace(label=marked(own.label, rescued[method])) for method, own in looks.items()}
 
 
-def _gap_bars(axes: Axes, gaps: pd.DataFrame, count: int) -> float:
-    """Draw, and return the end of the longest bar."""
-    ends = [0.0]
-    columns = ["instances", "failed_runs", "gap_min", "gap_max"]
-    for position, (solved, failed, low, high) in enumerate(gaps[columns].to_numpy()):
-        if not np.isfinite(low):
-            axes.text(
-                0, position, " no schedule" if np.isnan(low) else " no ratio", va="center", fontsize=7.5
-            )
-        else:
-            end = high if np.isfinite(high) else low
-            ends.append(end)
-            axes.barh(position, low, 0.7, **_CERTAIN)
-            if end > low:
-                axes.barh(position, end - low, 0.7, left=low, **_POSSIBLE)
-            label = mean_gap_text(low, high, solved, count, failed)
-            axes.text(end, position, " " + label, va="center", fontsize=7.5)
-    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
+def panel_grid(panels: int, ax: Axes | None, size: Size) -> tuple[float, int]:
+    """A figure's width, which is by default that of a page if it has several panels, and its columns."""
+    if panels > MOST_PANELS:
+        raise InputError(f"that makes {panels} panels, past the limit of {MOST_PANELS}; plot fewer rows")
+    width, _ = figure_size(size, ax, PAGE if panels > 1 else COLUMN)
+    most_columns = max(1, int(width / _PANEL_WIDTH))
+    return width, ceil(panels / ceil(panels / most_columns))
+
+
+def gap_name(objective: str | None) -> str:
+    """What an axis calls the gaps of an objective. A table that was read from CSV does not know its own."""
+    words = OBJECTIVE_WORDS.get(objective or "", objective or "value")
+    return (
+        f"excess of {words} (share of all jobs)" if words.endswith("jobs") else f"gap to the optimal {words}"
+    )
+
+
+def _gap_bars(axes: Axes, gaps: pd.DataFrame, count: int) -> None:
+    """A bar for each row of `gaps_by`, with its figure at the end."""
+    for place, row in enumerate(gaps.itertuples()):
+        end = 0
+        text = "no schedule" if np.isnan(row.gap_min) else "no ratio"
+        if np.isnan(row.instances):
+            text = "not run"
+        elif np.isfinite(row.gap_min):
+            end = row.gap_max if np.isfinite(row.gap_max) else row.gap_min
+            axes.barh(place, row.gap_min, 0.7, **_CERTAIN)
+            if end > row.gap_min:
+                axes.barh(place, end - row.gap_min, 0.7, left=row.gap_min, **_POSSIBLE)
+            text = mean_gap_text(row.gap_min, row.gap_max, row.instances, count, row.failed_runs)
+        axes.text(end, place, " " + text, va="center", fontsize=SMALL_TEXT, in_layout=False)
+    percent_axis(axes.xaxis)
     axes.tick_params(axis="y", length=0)
-    return max(ends)
 
 
-def _marked_methods(runs: pd.DataFrame) -> list[str]:
-    return [marked(*each) for each in runs.groupby("method", sort=False)["rescued"].sum().items()]
+def _make_room_for_figures(panels: list[Axes]) -> None:
+    """Lengthen the shared axis until the text at the end of each bar lies within its panel."""
+    lay_out(panels[0])
+    ends = [0.01]
+    for axes in panels:
+        for text in axes.texts:
+            share_for_the_bar = max(0.1, 0.96 - text.get_window_extent().width / axes.bbox.width)
+            ends.append(text.get_position()[0] / share_for_the_bar)
+    panels[0].set_xlim(0, max(ends))
 
 
-@contextmanager
-def _line_chart(across: str, up: str, methods: Sequence[str]) -> Iterator[tuple[Figure, Axes]]:
-    """A chart with these labels on its axes. The block draws one line for each method."""
-    with drawing(7.5, 3.8) as (figure, [axes]):
-        axes.set(xlabel=across, ylabel=up)
-        axes.grid()
-        axes.set_prop_cycle(color=LINE_COLOURS * len(_DASHES), linestyle=_DASHES * len(LINE_COLOURS))
-        yield figure, axes
-        figure.legend(axes.lines, [as_text(method, 36) for method in methods], loc="outside right upper")
+def _wrapped(methods: Iterable[Series]) -> list[str]:
+    return [textwrap.fill(series.label, _LETTERS_IN_A_NAME) for series in methods]
+
+
+def _height_of_bars(methods: Iterable[Series]) -> float:
+    """In inches, with room for the name of the most lines beside each bar."""
+    lines = [name.count("\n") + 1 for name in _wrapped(methods)]
+    return max(0.6, len(lines) * (0.06 + 0.115 * max(lines, default=1)))
+
+
+def _name_bars(axes: Axes, methods: Iterable[Series]) -> None:
+    names = _wrapped(methods)
+    axes.set_yticks(range(len(names)), names)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.tick_params(axis="y", length=0)
+
+
+def _draw_steps(axes: Axes, places: list[float], rises: pd.Series, series: Series) -> None:
+    """A line from 0 that rises at each of the places but the first and the last."""
+    heights = np.cumsum([0, *rises, 0])
+    axes.step(places, heights, where="post", markevery=(0.1, 0.25), **series.line)
+    axes.grid(True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import partial
 from itertools import repeat
-from math import isfinite
+from math import inf, isfinite, isnan
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -17,9 +17,11 @@ from ddcopt.comparing.statistics import (
     gaps_by,
     marked,
     paired,
+    proof_shares,
     wait_summary,
     yes_or_no,
 )
+from ddcopt.comparing.sweep_means import value_text
 from ddcopt.problem.waits import mean_name, mean_text, range_text, time_text
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
@@ -199,16 +201,31 @@ def pairs_table(table: pd.DataFrame, by: str | None = None) -> Table:
     return _table(f"pairs-by-{by}" if by else "pairs", pairs, columns, text_columns=len(names))
 
 
+def sweep_table(name: str, means: pd.DataFrame, heading: str) -> Table:
+    """The rows of `sweep_means`, whose mean has this `heading`."""
+    unit = means.attrs["unit"]
+    text = gap_text if unit == "share" else time_text if unit == "s" else range_text
+    heading += "" if unit in ("share", "s", "") else f" ({unit})"
+    keys = means.attrs["keys"]
+    columns: dict[str, Any] = {key: map(value_text, means[key]) for key in keys}
+    columns |= {"method": _methods(means), "instances": means.instances}
+    for title, low, high in ((heading, "mean_min", "mean_max"), ("95% interval", "low", "high")):
+        ends = zip(means[low], means[high].fillna(inf), strict=True)
+        columns[title] = ["-" if isnan(least) else text(least, most) for least, most in ends]
+    columns["failed runs"] = means.failed_runs
+    return _table(name, means, columns, len(keys) + 1)
+
+
 def proofs_table(runs: pd.DataFrame) -> Table:
-    """How many of its runs each optimiser proved optimal, and how fast."""
-    rows = []
-    for method, own in runs.groupby("method", sort=False):
-        proved = own[own["status"] == "optimal"]
-        counts = len(own), len(proved), (own["status"] == "feasible").sum(), own["value"].isna().sum()
-        rows.append((method, *counts, proved["seconds"].median()))
-    figures = pd.DataFrame(rows, columns=["method", "runs", "proved", "unproved", "failed", "median_seconds"])
-    styles = dict.fromkeys(["method", "runs", "proved", "not proved", "no schedule"], "")
-    return _formatted("proofs", figures, styles | {"median seconds to a proof": ".2f"})
+    """How many instances each optimiser proved optimal, and how fast. Each seed counts by its share."""
+    is_proof = runs["status"] == "optimal"
+    ends = {"proved": is_proof, "unproved": runs["status"] == "feasible", "failed": runs["value"].isna()}
+    counts = pd.DataFrame({"instances": 1, **ends}).mul(proof_shares(runs), axis="index")
+    figures = counts.groupby(runs["method"], sort=False).sum().round(2)
+    seconds = runs[is_proof].groupby(["method", "instance"])["seconds"].mean()
+    figures["median_seconds"] = seconds.groupby("method").median()
+    styles = {"method": ""} | dict.fromkeys(["instances", "proved", "not proved", "no schedule"], "g")
+    return _formatted("proofs", figures.reset_index(), styles | {"median seconds to a proof": ".2f"})
 
 
 def instances_table(table: pd.DataFrame) -> Table:

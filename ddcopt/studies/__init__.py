@@ -14,6 +14,7 @@ _MODULE_OF = {
     "best_known": "ddcopt.comparing.records",
     "gap_summary": "ddcopt.comparing.statistics",
     "paired": "ddcopt.comparing.statistics",
+    "sweep_means": "ddcopt.comparing.sweep_means",
     "WorstCase": "ddcopt.comparing.worst_case",
     "worst_case": "ddcopt.comparing.worst_case",
     "reproduce": "ddcopt.papers",

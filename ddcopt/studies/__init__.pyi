@@ -9,6 +9,7 @@ from ddcopt.comparing.statistics import gap_summary as gap_summary
 from ddcopt.comparing.statistics import paired as paired
 from ddcopt.comparing.study import bench as bench
 from ddcopt.comparing.study import compare as compare
+from ddcopt.comparing.sweep_means import sweep_means as sweep_means
 from ddcopt.comparing.worst_case import WorstCase as WorstCase
 from ddcopt.comparing.worst_case import worst_case as worst_case
 from ddcopt.papers import reproduce as reproduce

@@ -1,3 +1,4 @@
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -43,20 +44,40 @@ def test_a_policys_parameter_reaches_it_and_becomes_a_column_and_a_section():
     table = ddcopt.bench("plans/sweep.toml", out="study")
     assert table[["policy.spare", "makespan"]].to_numpy().tolist() == [[0, 7], [1, 12]]
     files = ddcopt.reports.report("study", figures="svg")
-    assert "| 1 | mean | 1 | 100.0% |" in (files / "sweep-1.md").read_text()
+    assert "| 1 | mine.py:place | 1 | 100.0% | - | 0 |" in (files / "sweep-1.md").read_text()
 
 
 def test_the_example_of_the_docs():
-    page = (Path(__file__).parents[2] / "docs/bench.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/sweeps.md").read_text(encoding="utf-8")
     design = design_of(page.partition("```toml")[2].partition("```")[0])
     assert [instance.name for instance in design.instances.values()] == [
-        "cxl rack_latency=150",
-        "cxl rack_latency=250",
+        f"cxl seed={seed} rack_latency={latency}" for seed in (1, 2) for latency in (150, 250)
     ]
     assert [entry.name for entry in design.listed] == [
         "score(max_congestion=0.8)",
         "score(max_congestion=1.0)",
     ]
+
+
+def test_only_a_method_that_may_be_random_is_repeated():
+    Path("mine.py").write_text("from ddcopt.heuristics import ff as place\n")
+    text = 'instances = "five"\nseeds = 3\norder = "own,random"\ndurations = "exact,estimated:2"'
+    runs = design_of(text, methods="ff,mine.py:place,search").runs("five")
+    repeats = Counter(run.label for run in runs)
+    assert repeats.pop("ff") == 1
+    assert len(repeats) == 8 and set(repeats.values()) == {3}
+    assert len(design_of('instances = "five"\nseeds = 3\norders = 1', methods="ff").runs("five")) == 3
+    with pytest.warns(UserWarning, match="deterministic"):
+        design_of('instances = "five"\nseeds = 3', methods="ff")
+
+
+def test_generated_instances_of_one_seed_and_the_same_jobs_elsewhere_share_a_base():
+    design = design_of(
+        'instances = "five"\nmethods = "ff"\n[[generate]]\nfamily = "cxl"\njobs = [3, 4]\nseed = [1, 2]\n'
+        '[[datacenter]]\nsource = "cxl"\nracks = [1, 2]\n'
+    )
+    bases = Counter(case.base_instance(name) for name, case in design.cases.items())
+    assert bases == {"five": 2, "cxl seed=1": 4, "cxl seed=2": 4}
 
 
 def test_options_override_the_file():

@@ -11,7 +11,6 @@ import pytest
 
 import ddcopt
 from ddcopt.comparing.statistics import by_instance
-from ddcopt.reports.study_figures import gaps_figure
 from ddcopt.reports.study_tables import as_latex, as_markdown, grouped_table, pairs_table
 from ddcopt.studies import read_study
 from tests.support.cases import CASES
@@ -80,9 +79,10 @@ def test_proven_and_open_gaps_are_told_apart(files):
 
 def test_a_mean_that_leaves_out_a_failed_instance_says_so():
     table = read_study(FROZEN).assign(family="one")
-    solved = by_instance(table[(table["method"] != "cpsat") | (table["instance"] != "cxl-30-1")])
+    table = table[(table["method"] != "cpsat") | (table["instance"] != "cxl-30-1")]
+    solved = by_instance(table)
     assert grouped_table("", solved, "family").cells.loc[0, "cpsat"] == "0.0% (2 of 3)"
-    assert " 0.0% (2 of 3)" in [text.get_text() for text in gaps_figure(solved).axes[0].texts]
+    assert " 0.0% (2 of 3)" in [text.get_text() for text in ddcopt.reports.plot_gaps(table).texts]
 
 
 def test_names_stay_text_in_the_page_and_in_spreadsheets(page, files):
