@@ -10,7 +10,13 @@ import pytest
 import ddcopt
 
 COURSE = Path(__file__).parents[2] / "notebooks"
-LESSONS = sorted(COURSE.glob("*.ipynb"))
+
+
+def number_of(path):
+    return int(path.name.split("-")[0])
+
+
+LESSONS = sorted(COURSE.glob("*.ipynb"), key=number_of)
 NOTEBOOKS = [*LESSONS, *sorted(COURSE.glob("solutions/*.ipynb"))]
 
 
@@ -31,7 +37,7 @@ def code_of(path):
 def test_the_readme_lists_every_lesson():
     linked = re.findall(r"\]\((\S+\.ipynb)\)", (COURSE / "README.md").read_text(encoding="utf-8"))
     assert linked == [path.name for path in LESSONS]
-    assert len(linked) == 9
+    assert len(linked) == 10
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=name_of)
@@ -46,15 +52,26 @@ def test_a_notebook_is_stored_run_small_and_clean(path):
             {kind: value for kind, value in output.get("data", output).items() if "png" not in kind}
         )
         assert not re.search(r"/(home|root|tmp|work|Users)/|site-packages|widget-view", text)
+        assert not re.search(r"\b(NaN|nan|NaT|Traceback)\b|<NA>", text)
+        assert not re.search(r"<(Figure|Axes)", text) or "image/png" in output["data"]
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=name_of)
+def test_links_lead_to_files(path):
+    cells = json.loads(path.read_bytes())["cells"]
+    prose = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown")
+    for target in re.findall(r"\]\((\.\.?/[^)#]+)", prose):
+        assert (path.parent / target).exists()
 
 
 @pytest.mark.parametrize("path", LESSONS, ids=name_of)
 def test_every_exercise_has_a_check_and_a_solution(path):
     asked = re.findall(r'\bcheck\("(\w+)"', code_of(path))
     solved = re.findall(r'\brequire\("(\w+)"', code_of(COURSE / "solutions" / path.name))
-    tests = code_of(COURSE / "course" / "exercises" / f"notebook{path.name[0]}.py")
+    tests = code_of(COURSE / "course" / "exercises" / f"notebook{number_of(path)}.py")
     assert asked
-    assert asked == solved == [path.name[0] + letter for letter in re.findall(r"def exercise_(\w+)", tests)]
+    letters = re.findall(r"def exercise_(\w+)", tests)
+    assert asked == solved == [f"{number_of(path)}{letter}" for letter in letters]
 
 
 @pytest.mark.parametrize("path", [*NOTEBOOKS, *sorted(COURSE.glob("course/**/*.py"))], ids=name_of)
