@@ -7,7 +7,7 @@ saved too. `ax`, `size`, `labels` and `order` are as for every plot. Seeds are a
 import textwrap
 from collections.abc import Iterable
 from math import ceil
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -38,7 +38,7 @@ from ddcopt.reports.style import (
 )
 from ddcopt.reports.units import count_axis, log_axis, percent_axis
 
-StudyTable = pd.DataFrame | PathLike
+StudyTable: TypeAlias = pd.DataFrame | PathLike
 MOST_PANELS = 12
 _PANEL_WIDTH = 2.2  # inches, at least
 _LETTERS_IN_A_NAME = 25  # on one line beside a bar
@@ -116,7 +116,7 @@ def plot_order_and_placement(
     open_part = (policies["gap_max"] - whole).replace(np.inf, 0)
     with drawing(COLUMN, 0.5 + _height_of_bars(named), path, ax=ax, size=size) as (_, [axes]):
         axes.barh(places, placement, 0.7, label="placement, at most", **_CERTAIN)
-        light = _CERTAIN | {"facecolor": tint(PALETTE[1], 0.5)}
+        light: dict[str, Any] = _CERTAIN | {"facecolor": tint(PALETTE[1], 0.5)}
         axes.barh(places, whole - placement, 0.7, placement, label="order", **light)
         if open_part.any():
             axes.barh(places, open_part, 0.7, whole, label=OPEN_PART, **_POSSIBLE)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from math import ceil
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -160,13 +161,13 @@ def _draw_method(axes: Axes, points: pd.DataFrame, series: Series, offset: float
     points = points.assign(mean_min=points["mean_min"].replace(np.inf, np.nan))
     drawn = points.dropna(subset="mean_min")
     open_ends = drawn["mean_max"].clip(upper=axes.get_ylim()[1])
-    thick = {"color": tint(series.colour, 0.35), "linewidth": 3.5, "zorder": 1}
+    thick: dict[str, Any] = {"color": tint(series.colour, 0.35), "linewidth": 3.5, "zorder": 1}
     axes.vlines(drawn["place"], drawn["mean_min"], open_ends, transform=shifted, **thick)
-    thin = {"color": series.colour, "linewidth": 0.6}
+    thin: dict[str, Any] = {"color": series.colour, "linewidth": 0.6}
     axes.vlines(drawn["place"], drawn["low"], drawn["high"].fillna(open_ends), transform=shifted, **thin)
     axes.plot(points["place"], points["mean_min"], transform=shifted, **series.line)
     hollow = drawn[drawn["is_hollow"]]
-    white = {"color": series.colour, "markerfacecolor": "white", "markersize": 4.5}
+    white: dict[str, Any] = {"color": series.colour, "markerfacecolor": "white", "markersize": 4.5}
     axes.plot(hollow["place"], hollow["mean_min"], series.marker, transform=shifted, **white)
 
 
@@ -232,7 +233,12 @@ def _basis(means: pd.DataFrame) -> str:
 
 def _keys(means: pd.DataFrame, has_stopped_runs: bool) -> list[Artist]:
     """What the legend explains beside the methods."""
-    hollow = {"marker": "o", "linestyle": "none", "color": "#333333", "markerfacecolor": "white"}
+    hollow: dict[str, Any] = {
+        "marker": "o",
+        "linestyle": "none",
+        "color": "#333333",
+        "markerfacecolor": "white",
+    }
     keys: list[Artist] = []
     if (means["mean_max"] > means["mean_min"]).any():
         keys.append(Patch(facecolor="#bbbbbb", label=OPEN_PART))

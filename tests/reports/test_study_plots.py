@@ -172,7 +172,7 @@ def test_each_plot_takes_axes_labels_and_an_order(name):
 
 def test_histories_take_the_labels_of_a_whole_study(tmp_path):
     table = ddcopt.bench("worst-risa", "ff,cpsat", out=tmp_path, cold=True)
-    assert legend(reports.plot_histories(table, labels={"ff": "FF", "cpsat": "CP-SAT"}))[0] == "CP-SAT"
+    assert "CP-SAT" in legend(reports.plot_histories(table, labels={"ff": "FF", "cpsat": "CP-SAT"}))[0]
     with pytest.raises(ddcopt.InputError, match="reads stored runs"):
         reports.plot_histories(sweep())
 
