@@ -68,8 +68,8 @@ def bottleneck(cli):
 
 
 def gantt_chart(cli):
-    figure = ddcopt.plot("jobs.json", ddcopt.solve("jobs.json", "ff"))
-    return "from {:.0f} to {:.0f}".format(*figure.axes[0].get_xlim())
+    axes = ddcopt.plot("jobs.json", ddcopt.solve("jobs.json", "ff"))
+    return "from {:.0f} to {:.0f}".format(*axes.get_xlim())
 
 
 USES = [

@@ -10,10 +10,14 @@ import ddcopt
 from ddcopt.cli.instances import parse_settings
 from ddcopt.cli.live import solve_progress, study_progress
 from ddcopt.cli.options import (
+    FIGURE_SIZE,
+    LABEL,
+    METHOD_ORDER,
     REQUIRED,
     SEED,
     WORKERS,
     argument,
+    figure_options,
     flag,
     integer,
     option,
@@ -42,6 +46,9 @@ if TYPE_CHECKING:
 def worst_case(
     out: Path = option("INSTANCE.json", "Where to write the instance.", REQUIRED),
     plot: Path | None = output("The two schedules (.png, .pdf or .svg); by default a new INSTANCE.png."),
+    figure_size: str | None = FIGURE_SIZE,
+    label: list[str] | None = LABEL,
+    method_order: str | None = METHOD_ORDER,
     **options: Any,
 ) -> None:
     """Find a small instance on which a policy is far from the optimum.
@@ -51,10 +58,14 @@ def worst_case(
     Example:
     ddcopt worst-case --policy risa --time-limit 10 --out worst.json
     """
+    from ddcopt.comparing.choices import name_methods
     from ddcopt.comparing.worst_case_search import PolicyFailed
 
     inputs = [options["datacenter"], code_file(options["policy"]), code_file(options["against"])]
     require_writable(out, figures=[plot], inputs=inputs)
+    looks = figure_options(
+        figure_size, label, method_order, name_methods([options["policy"], options["against"] or "optimum"])
+    )
     outputs = Outputs((out, ddcopt.Instance.write))
     try:
         with solve_progress() as progress:
@@ -69,7 +80,7 @@ def worst_case(
     if not plot and not is_device(out):
         plot = unused_path(out.with_suffix(".png"))
     if plot and not is_terminated():
-        save(ddcopt.reports.plot_worst_case, case, plot)
+        save(ddcopt.reports.plot_worst_case, case, plot, **looks)
 
 
 def _show_worst_case(case: "WorstCase") -> None:
@@ -134,6 +145,9 @@ def reproduce(
         "NAME=VALUE", "Change an assumption: a parameter of generate, or energy.NAME.", None, "--set"
     ),
     out: Path = option("DIR", "Where the tables and figures go.", REQUIRED),
+    figure_size: str | None = FIGURE_SIZE,
+    label: list[str] | None = LABEL,
+    method_order: str | None = METHOD_ORDER,
     **options: Any,
 ) -> None:
     """Run a paper's experiments again, and set each of its findings beside ours.
@@ -142,10 +156,12 @@ def reproduce(
     ddcopt reproduce risa --quick --out risa-again
     """
     from ddcopt import papers
+    from ddcopt.heuristics.lookup import BUILT_IN
     from ddcopt.reports.reproduction import findings_cells, remarks, write_reproduction
 
     findings = out / "findings.md"
     require_writable(findings)
+    looks = figure_options(figure_size, label, method_order, BUILT_IN)
     with study_progress() as progress:
         reproduction = papers.reproduce(
             paper,
@@ -154,6 +170,6 @@ def reproduce(
             progress=progress,
             **options,
         )
-    Outputs((out, partial(write_reproduction, figures=not is_terminated()))).write(reproduction)
+    Outputs((out, partial(write_reproduction, figures=not is_terminated(), **looks))).write(reproduction)
     show_frame(findings_cells(reproduction), text_columns=5)
     say("", *remarks(reproduction), f"wrote {findings}, with the other files beside it")

@@ -13,8 +13,10 @@ import ddcopt
 from ddcopt.cli.options import (
     CSV,
     DATACENTER,
+    FIGURE_SIZE,
     INSTANCE,
     argument,
+    figure_options,
     flag,
     given,
     integer,
@@ -122,6 +124,7 @@ def _value(text: str) -> Any:
 def describe(
     instance: str = INSTANCE,
     plot: Path | None = output("Save the data centre's tree (.png, .pdf or .svg)."),
+    figure_size: str | None = FIGURE_SIZE,
     datacenter: str | None = DATACENTER,
 ) -> None:
     """Show an instance's hardware, load and likely bottleneck, without scheduling it.
@@ -134,6 +137,7 @@ def describe(
     from ddcopt.datacenters import datacenter_file, load_on
 
     require_writable(figures=[plot], inputs=map(datacenter_file, (instance, datacenter)))
+    looks = figure_options(figure_size)
     loaded = load_on(_instance_or_hardware(instance), datacenter)
     found = ddcopt.describe(loaded)
     say(found.summary, "", "Hardware")
@@ -144,7 +148,7 @@ def describe(
     if loaded.jobs:
         _show_load_and_placements(found, any(job.workers > 1 for job in loaded.jobs))
     if plot:
-        ddcopt.reports.plot_datacenter(loaded, plot, title=loaded.name)
+        ddcopt.reports.plot_datacenter(loaded, plot, title=loaded.name, **looks)
         say(f"wrote {plot}")
     if found.infeasible:
         raise SystemExit(1)

@@ -5,7 +5,7 @@ declared in `passes_on`, under the library's name for it, and reaches the librar
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from inspect import Parameter, Signature, signature
 from typing import Any
 
@@ -95,9 +95,15 @@ def pairs(
 
 
 def figure_options(
-    figure_size: str | None, label: list[str] | None = None, method_order: str | None = None
+    figure_size: str | None,
+    label: list[str] | None = None,
+    method_order: str | None = None,
+    methods: Iterable[str] | None = None,
 ) -> dict[str, Any]:
-    """The keywords of a plot function, from those of FIGURE_SIZE, LABEL and METHOD_ORDER that are given."""
+    """The keywords of a plot function, from those of FIGURE_SIZE, LABEL and METHOD_ORDER that are given.
+
+    Where the figure's `methods` are known beforehand, any other name is refused.
+    """
     from ddcopt.comparing.choices import split_methods
 
     labels = {}
@@ -107,6 +113,10 @@ def figure_options(
         labels[match[1].strip()] = match[2].strip()
     size = None if figure_size is None else _inches(figure_size)
     order = split_methods(method_order) if method_order else None
+    if methods is not None and (labels or order):
+        from ddcopt.reports.series import method_series
+
+        method_series(methods, labels, order)
     return given({"size": size, "labels": labels or None, "order": order})
 
 

@@ -40,9 +40,9 @@ def code_file(name: str | None) -> str | None:
     return name and re.sub(r":\w+(\(.*)?$", "", name)
 
 
-def save(write: Callable[..., object], *content_and_path: Any) -> None:
+def save(write: Callable[..., object], *content_and_path: Any, **options: Any) -> None:
     """Call `write` with the content and then the path, and say that the file was written."""
-    write(*content_and_path)
+    write(*content_and_path, **options)
     say(f"wrote {content_and_path[-1]}")
 
 

@@ -13,13 +13,17 @@ from ddcopt.cli.options import (
     CSV,
     DATACENTER,
     EFFORT,
+    FIGURE_SIZE,
     FINISH_BY,
     INSTANCE,
+    LABEL,
+    METHOD_ORDER,
     METHODS,
     OBJECTIVE,
     QUEUE,
     SOLVER,
     argument,
+    figure_options,
     flag,
     integer,
     option,
@@ -113,6 +117,9 @@ def size(
     ),
     csv: Path | None = CSV,
     plot: Path | None = output("Save a chart (.png, .pdf or .svg)."),
+    figure_size: str | None = FIGURE_SIZE,
+    label: list[str] | None = LABEL,
+    method_order: str | None = METHOD_ORDER,
     out: Path | None = option("SIZED.json", "Save the instance on the least hardware found."),
     schedule: Path | None = option("RESULT.json", "Save the schedule on that hardware."),
     **options: Any,
@@ -122,12 +129,14 @@ def size(
     Example:
     ddcopt size cxl-small memory --within 5% --step 64GB --time-limit 10
     """
+    from ddcopt.comparing.choices import name_methods
     from ddcopt.datacenters import datacenter_file
     from ddcopt.formats.json_document import ResultWriter
 
     require_writable(
         csv, out, schedule, figures=[plot], inputs=[instance, datacenter_file(options["datacenter"])]
     )
+    looks = figure_options(figure_size, label, method_order, name_methods(options["methods"]))
     if pooled is not None and not pooling:
         raise InputError("--pooled goes with --pooling")
     outputs = Outputs(
@@ -153,7 +162,7 @@ def size(
         for path in filter(None, (out, schedule)):
             say(f"no size was found, so {path} was not written")
     if plot and not is_terminated():
-        save(ddcopt.reports.plot_size, table, plot)
+        save(ddcopt.reports.plot_size, table, plot, **looks)
     if table.attrs["interrupted"]:
         say("interrupted: the table holds the intervals so far")
     if table.capacity.isna().all():
@@ -254,6 +263,9 @@ def frontier(
     csv: Path | None = CSV,
     schedules: Path | None = option("DIR", "Save each point's schedule, as by-DEADLINE.json."),
     plot: Path | None = output("The figure (.png, .pdf or .svg); by default a new frontier.png."),
+    figure_size: str | None = FIGURE_SIZE,
+    label: list[str] | None = LABEL,
+    method_order: str | None = METHOD_ORDER,
     **options: Any,
 ) -> None:
     """Trace the trade-off between the makespan and another objective.
@@ -263,8 +275,11 @@ def frontier(
     Example:
     ddcopt frontier cxl-small --time-limit 10
     """
+    from ddcopt.comparing.choices import name_methods
     from ddcopt.formats.json_document import ResultWriter
+    from ddcopt.heuristics.lookup import BUILT_IN
 
+    looks = figure_options(figure_size, label, method_order, name_methods(options["policies"] or BUILT_IN))
     require_writable(
         csv,
         schedules and schedules / "by-0.json",
@@ -280,7 +295,7 @@ def frontier(
         )
     outputs.finish(table, _show_frontier)
     if len(table) and not is_terminated():
-        save(ddcopt.reports.plot_frontier, table, plot or unused_path(_FRONTIER_PLOT))
+        save(ddcopt.reports.plot_frontier, table, plot or unused_path(_FRONTIER_PLOT), **looks)
     if table.attrs["interrupted"]:
         say("interrupted: the frontier holds what was found so far")
     if table.empty:

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import ddcopt
 from ddcopt.cli.options import (
+    FIGURE_SIZE,
     INSTANCE,
     QUEUE,
     SEED,
+    figure_options,
     flag,
     given,
     option,
@@ -67,6 +69,7 @@ def simulate(
     jobs_csv: Path | None = output("Save a row for each job."),
     series_csv: Path | None = output("Save the time series."),
     plot: Path | None = output("Draw the time series (.png, .pdf or .svg)."),
+    figure_size: str | None = FIGURE_SIZE,
     **options: Any,
 ) -> None:
     """Run a policy as jobs arrive: blocking, inter-rack traffic, latency, utilisation and power.
@@ -79,6 +82,7 @@ def simulate(
 
     inputs = [instance, code_file(options["policy"]), code_file(options["order"])]
     require_writable(out, jobs_csv, series_csv, figures=[plot], inputs=inputs)
+    looks = figure_options(figure_size)
     try:
         outcome = ddcopt.simulate(instance, **_with_models(**options))
     except WaitsForEver as error:
@@ -92,7 +96,7 @@ def simulate(
     if series_csv:
         save(write_csv, outcome.time_series(), series_csv)
     if plot:
-        save(ddcopt.reports.plot_simulation, outcome, plot)
+        save(ddcopt.reports.plot_simulation, outcome, plot, **looks)
 
 
 def _with_models(tiering: bool, resizing: bool, **options: Any) -> dict[str, Any]:

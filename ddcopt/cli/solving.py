@@ -14,6 +14,7 @@ from ddcopt.cli.options import (
     COLD,
     DATACENTER,
     EFFORT,
+    FIGURE_SIZE,
     FINISH_BY,
     INSTANCE,
     OBJECTIVE,
@@ -23,6 +24,7 @@ from ddcopt.cli.options import (
     THEN,
     TIME_LIMIT,
     argument,
+    figure_options,
     flag,
     integer,
     option,
@@ -60,6 +62,7 @@ def solve(
     out: Path | None = option("RESULT.json", "Save the result, also while solving."),
     plot: Path | None = output("Save a Gantt chart (.png, .pdf or .svg)."),
     plot_history: Path | None = output("Save a chart of the schedule and the bound over time."),
+    figure_size: str | None = FIGURE_SIZE,
     log: Path | None = output("Save the log of CP-SAT or the MILP solver."),
     **options: Any,
 ) -> None:
@@ -76,6 +79,7 @@ def solve(
     inputs = [instance, datacenter_file(datacenter), code_file(options["method"])]
     require_writable(plot, plot_history, log, inputs=[start])  # only --out may replace that file
     require_writable(out, log, figures=[plot, plot_history], inputs=inputs)
+    looks = figure_options(figure_size)
     loaded = load_on(instance, datacenter)
     try:
         with solve_progress() as progress:
@@ -95,11 +99,11 @@ def solve(
     if out:
         say(f"wrote {out}")
     if plot_history and result.history:
-        save(ddcopt.reports.plot_history, result, plot_history)
+        save(ddcopt.reports.plot_history, result, plot_history, **looks)
     if result.makespan is None:
         raise SystemExit(1)
     if plot:
-        save(ddcopt.plot, loaded, result, plot)
+        save(ddcopt.plot, loaded, result, plot, **looks)
 
 
 def show_result(result: "ddcopt.Result", saved: bool) -> None:

@@ -1,113 +1,147 @@
 """Histories: a solve's best schedule and bound against wall time, and a simulation against its clock."""
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle
+from decimal import Decimal
+from itertools import count
 from math import ceil
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, MaxNLocator, PercentFormatter
 
 from ddcopt.errors import InputError
 from ddcopt.files import PathLike
 from ddcopt.formats.json_document import read_result
+from ddcopt.objectives import find_objective
+from ddcopt.objectives.makespan import first_release
 from ddcopt.problem.result import Result
-from ddcopt.reports.style import FIRST_COLOUR, LINE_COLOURS, as_text, drawing
+from ddcopt.reports.series import Labels, Order, Series, method_series, nth_series
+from ddcopt.reports.style import COLUMN, Size, add_legend, as_text, drawing, figure_size
+from ddcopt.reports.units import (
+    POWER,
+    count_axis,
+    log_axis,
+    objective_axis,
+    percent_axis,
+    time_axis,
+    unit_axis,
+)
 from ddcopt.simulation import Simulation
 
 _EARLIEST_SECONDS = 0.001  # the time axis is logarithmic
-_DASHES: dict[str, Any] = {"value": "-", "bound": "--"}
+_LOOKS: dict[str, dict[str, Any]] = {
+    "best schedule": {"linestyle": "-"},
+    "lower bound": {"linestyle": "--", "markerfacecolor": "white"},
+}
 _Step = tuple[float, int, str | None]  # the seconds, the new value or bound, and its source
 
-_MOST_POINTS = 2000  # of a time series; a figure is no wider in pixels
+_MOST_POINTS = 1000  # of a time series; a column is no wider in pixels
 
 
 def plot_history(
-    results: Result | PathLike | Sequence[Result | PathLike], path: PathLike | None = None
-) -> Figure:
+    results: Result | PathLike | Sequence[Result | PathLike],
+    path: PathLike | None = None,
+    *,
+    ax: Axes | None = None,
+    size: Size = None,
+    labels: Labels = None,
+    order: Order = None,
+) -> Axes:
     """The best value and the lower bound against wall time, for one result or for several.
 
-    Each instance gets a panel, and each method a colour. With a `path` the figure is saved too.
+    Each instance and objective gets a panel, and each method a colour and a marker. With a `path` the figure
+    is saved too. docs/figures.md explains the other parameters.
     """
     listed = results if isinstance(results, list | tuple) else [results]
     panels: dict[str, list[Result]] = {}
     for source in listed:
         result = source if isinstance(source, Result) else read_result(source)  # type: ignore[arg-type]
-        panels.setdefault(result.instance, []).append(result)
-    return history_figure(panels, path)
+        title = result.instance + f", {result.objective}" * (result.objective != "makespan")
+        panels.setdefault(title, []).append(result)
+    if not panels:
+        raise InputError("there is no result to plot")
+    drawn = [result for own in panels.values() for result in own]
+    methods = method_series(map(_label, drawn), labels, order)
+    columns = min(len(panels), max(1, int(figure_size(size, ax)[0] // 3)))
+    height = 0.2 + 1.7 * ceil(len(panels) / columns)
+    with drawing(COLUMN, height, path, len(panels), columns, ax=ax, size=size) as (_, grid):
+        for axes, (title, own) in zip(grid, panels.items(), strict=True):
+            draw_history(axes, own, methods)
+            axes.set_title(as_text(title))
+        keys = [Line2D([], [], **series.line | {"linestyle": "-"}) for series in methods.values()]
+        if len(drawn) == 1:  # the legend has room to name the first and the last source of each line
+            grid[0].set_title(f"{keys[0].get_label()} on {grid[0].get_title()}")
+            keys = list(grid[0].lines)
+        else:
+            keys += [Line2D([], [], color="#555", label=name, **looks) for name, looks in _LOOKS.items()]
+        add_legend(grid[-1], keys)
+    return grid[0]
 
 
-def plot_simulation(simulation: Simulation, path: PathLike | None = None) -> Figure:
-    """A simulation's jobs, pools, uplinks and power over time. With a `path` the figure is saved too."""
-    series = simulation.time_series(_MOST_POINTS)
+def plot_simulation(
+    simulation: Simulation, path: PathLike | None = None, *, ax: Axes | None = None, size: Size = None
+) -> Axes:
+    """A simulation's jobs, pools, uplinks and power over time.
+
+    With a `path` the figure is saved too. docs/figures.md explains `ax` and `size`.
+    """
+    table = simulation.time_series(_MOST_POINTS)
     blocked = {"dropped so far": "dropped"} if simulation.on_block == "drop" else {"waiting": "waiting"}
     panels = {
         "jobs": {"running": "running"} | blocked,
-        "pools in use": {kind: f"utilisation.{kind}" for kind in simulation.utilisation},
-        "uplinks in use": {level: f"link_utilisation.{level}" for level in simulation.link_utilisation},
-        "power (W)": {"switches and transceivers": "power"} if simulation.energy else {},
+        "pools used": {kind: f"utilisation.{kind}" for kind in simulation.utilisation},
+        "links used": {f"{each} uplinks": f"link_utilisation.{each}" for each in simulation.link_utilisation},
+        "power": {"network power": "power"} if simulation.energy else {},
     }
     panels = {title: columns for title, columns in panels.items() if columns}
-    with drawing(8, 0.8 + 1.7 * len(panels), path, len(panels), sharex=True) as (figure, rows):
+    numbers = count()
+    height = 0.5 + 0.85 * len(panels)
+    with drawing(COLUMN, height, path, len(panels), ax=ax, size=size, sharex=True) as (_, rows):
         for axes, (title, columns) in zip(rows, panels.items(), strict=True):
-            lines = [axes.step(series["time"], series[name], where="post")[0] for name in columns.values()]
-            axes.legend(
-                lines, [as_text(name, 30) for name in columns], loc="upper left", bbox_to_anchor=(1, 1)
-            )
-            is_share = title.endswith("in use")
-            axes.set(ylabel=title, ylim=(0, 1.03 if is_share else None))
+            for place, (label, column) in enumerate(columns.items()):
+                looks = nth_series(next(numbers), label).line | {"markevery": (0.05 * place, 0.2)}
+                axes.step(table["time"], table[column], where="post", linewidth=0.8, **looks)
+            axes.set(ylabel=title, ylim=(0, None))
             axes.grid(axis="y")
-            if is_share:
-                axes.yaxis.set_major_formatter(PercentFormatter(1))
+            if title == "power":
+                unit_axis(axes.yaxis, title, POWER)
+            else:
+                (count_axis if title == "jobs" else percent_axis)(axes.yaxis)
         rows[0].set_title(f"{as_text(simulation.policy)} on {as_text(simulation.instance.name)}")
-        rows[-1].set_xlabel(f"time (ticks of {simulation.instance.tick:f} s)")
-    return figure
+        time_axis(rows[-1].xaxis, simulation.instance.tick, start=first_release(simulation.instance))
+        add_legend(rows[-1], [line for axes in rows for line in axes.lines])
+    return rows[0]
 
 
-def history_figure(panels: Mapping[str, Sequence[Result]], path: PathLike | None = None) -> Figure:
-    """One panel for each title, with the histories of its results."""
-    if not panels:
-        raise InputError("there is no result to plot")
-    columns = min(2, len(panels))
-    rows = ceil(len(panels) / columns)
-    labels = (_label(result) for results in panels.values() for result in results)
-    colours = dict(zip(dict.fromkeys(labels), cycle(LINE_COLOURS)))
-    with drawing(7.5 if columns == 1 else 10, 0.8 + 2.8 * rows, path, len(panels), columns) as (figure, grid):
-        for axes, (title, results) in zip(grid, panels.items(), strict=False):
-            draw_history(axes, results, colours)
-            axes.set_title(as_text(title))
-        keys = [Line2D([], [], color=colour) for colour in colours.values()]
-        keys += [Line2D([], [], color="#555", linestyle=dashes) for dashes in _DASHES.values()]
-        names = [*(as_text(label, 36) for label in colours), "best schedule", "lower bound"]
-        figure.legend(keys, names, loc="outside right upper")
-    return figure
-
-
-def draw_history(axes: Axes, results: Sequence[Result], colours: Mapping[str, str] | None = None) -> None:
-    """A solid line for each result's best value and a dashed one for its bound, with a dot at each step."""
+def draw_history(
+    axes: Axes,
+    results: Sequence[Result],
+    methods: Mapping[str, Series] | None = None,
+    tick: Decimal | None = None,
+) -> None:
+    """A solid line for each result's best value and a dashed one for its bound, with a mark at each step."""
     if not any(result.history for result in results):
         raise InputError(f"the result on {results[0].instance} holds no history of schedules or bounds")
+    objective = find_objective(results[0].objective)
     for result in results:
-        colour = colours[_label(result)] if colours else FIRST_COLOUR
-        for field, dashes in _DASHES.items():
-            steps = _steps(result, field)
-            if not steps:
-                continue
-            seconds, figures, _ = zip(*steps, strict=True)
-            ends = [*seconds, max(result.seconds, seconds[-1])], [*figures, figures[-1]]
-            axes.step(*ends, where="post", color=colour, linestyle=dashes, linewidth=1.4)
-            axes.plot(seconds, figures, "o", color=colour, markersize=3)
-            if len(results) == 1:
-                _name_sources(axes, steps, above=field == "value")
-    axes.set(xscale="log", xlabel="wall seconds", ylabel=as_text(results[0].objective))
+        series = methods[_label(result)] if methods else nth_series(0)
+        for field, (name, looks) in zip(("value", "bound"), _LOOKS.items(), strict=True):
+            if steps := _steps(result, field):
+                seconds = [step[0] for step in steps]
+                figures = [step[1] / objective.readable_unit[1] for step in steps]
+                sources = ", then ".join(dict.fromkeys(filter(None, (steps[0][2], steps[-1][2]))))
+                label = as_text(f"{name}: {sources}" if sources else name, 56)
+                axes.step(
+                    [*seconds, max(result.seconds, seconds[-1])],
+                    [*figures, figures[-1]],
+                    where="post",
+                    markevery=slice(len(steps)),
+                    **series.line | looks | {"label": label},
+                )
+    axes.set(xscale="log", xlabel="wall time (s)")
     axes.margins(x=0.08, y=0.12)
-    first, last = axes.get_xlim()
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if last < 1000 * first else (1,)))
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.xaxis.set_minor_formatter("" if last > 4 * first else "{x:g}")
-    axes.yaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    log_axis(axes.xaxis)
+    objective_axis(axes.yaxis, objective, tick)
     axes.grid()
 
 
@@ -126,11 +160,3 @@ def _steps(result: Result, field: str) -> list[_Step]:
         if is_telling and (not steps or figure != steps[-1][1]):
             steps.append((max(milestone.seconds, _EARLIEST_SECONDS), figure, source))
     return steps
-
-
-def _name_sources(axes: Axes, steps: list[_Step], above: bool) -> None:
-    """Name the sources of the first step and of the last. The names between them would overlap."""
-    named = {source: (seconds, figure) for seconds, figure, source in (steps[0], steps[-1]) if source}
-    for source, point in named.items():
-        offset = (2, 5 if above else -11)
-        axes.annotate(as_text(source, 30), point, offset, textcoords="offset points", fontsize=7.5)

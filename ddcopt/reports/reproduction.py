@@ -1,26 +1,40 @@
 """The tables and figures of a paper's experiments, as files."""
 
+import textwrap
+from collections.abc import Mapping
 from math import ceil
 from pathlib import Path
 
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ddcopt.files import PathLike, write_csv, write_text
+from ddcopt.heuristics.lookup import BUILT_IN
 from ddcopt.papers.experiment import Experiment, Panel, Reproduction
+from ddcopt.reports.series import Labels, Order, Series, method_series, nth_series
 from ddcopt.reports.study_tables import as_markdown
-from ddcopt.reports.style import PALETTE, drawing, save_figure
+from ddcopt.reports.style import COLUMN, SMALL_TEXT, Size, add_legend, drawing, figure_size, save_figure
+from ddcopt.reports.units import number_text
 
 _TIMED = "Rows marked ‡ depend on the machine's speed."
-_MARKERS = "osD^v"
+_LEAST_PANEL_INCHES = 2.3
+_TITLE_LETTERS_PER_INCH = 14
 
 
-def write_reproduction(reproduction: Reproduction, folder: PathLike, *, figures: bool = True) -> None:
+def write_reproduction(
+    reproduction: Reproduction,
+    folder: PathLike,
+    *,
+    figures: bool = True,
+    size: Size = None,
+    labels: Labels = None,
+    order: Order = None,
+) -> None:
     """Save findings.md and findings.csv, and for each experiment its runs, its summary and its figure.
 
-    The figures take some seconds and come last. Without `figures` they are left out.
+    The figures take some seconds and come last. Without `figures` they are left out. docs/figures.md
+    explains the other parameters.
     """
     out = Path(folder)
     write_csv(reproduction.findings, out / "findings.csv")
@@ -33,7 +47,7 @@ def write_reproduction(reproduction: Reproduction, folder: PathLike, *, figures:
     notes = as_markdown(pd.DataFrame({"how these were measured": remarks(reproduction)}))
     write_text(out / "findings.md", f"# {reproduction.paper}\n\n{findings}\n{notes}{pictures}")
     for name, experiment in drawn.items():
-        figure = experiment_figure(experiment)
+        figure = experiment_figure(experiment, size, labels, order)
         for suffix in ("png", "pdf"):
             save_figure(figure, out / f"{name}.{suffix}")
 
@@ -51,51 +65,65 @@ def remarks(reproduction: Reproduction) -> list[str]:
     return [*reproduction.notes, *([_TIMED] if reproduction.findings["timed"].any() else [])]
 
 
-def experiment_figure(experiment: Experiment) -> Figure:
+def experiment_figure(
+    experiment: Experiment, size: Size = None, labels: Labels = None, order: Order = None
+) -> Figure:
     """An experiment's panels, with the paper's own figures marked."""
     summary = experiment.summary()
+    # Any published policy may be named, so that the same labels serve every experiment.
+    policies = method_series([*summary.get("policy", ()), *BUILT_IN], labels, order)
     panels = experiment.panels
-    columns = min(3, len(panels))
-    rows = ceil(len(panels) / columns)
-    with drawing(
-        max(8, 3.4 * columns), 0.7 + 2.5 * rows, None, len(panels), columns, sharey=experiment.one_scale
-    ) as (figure, grid):
-        keys: dict[str, Artist] = {}
-        for axes, panel in zip(grid, panels, strict=False):
-            _draw(axes, experiment, panel, summary[summary["measure"] == panel.measure])
-            handles, labels = axes.get_legend_handles_labels()
-            keys |= dict(zip(labels, handles, strict=True))
+    columns = min(len(panels), max(1, int(figure_size(size)[0] // _LEAST_PANEL_INCHES)))
+    height = 0.6 + (1.2 if columns == 1 else 1.5) * ceil(len(panels) / columns)
+    with drawing(COLUMN, height, None, len(panels), columns, size=size) as (figure, grid):
+        for axes, panel in zip(grid, panels, strict=True):
+            if experiment.one_scale and axes is not grid[0]:
+                axes.sharey(grid[0])
+            _draw(axes, experiment, panel, summary[summary["measure"] == panel.measure], policies)
+        for axes in grid[-columns:]:
+            axes.set_xlabel(experiment.keys[0])
         has_intervals = (summary["low"] < summary["high"]).any()
-        figure.suptitle(experiment.title + " (95% intervals)" * bool(has_intervals), x=0.01, ha="left")
-        if keys:
-            figure.legend(keys.values(), keys, loc="outside lower center", ncols=len(keys))
+        title = experiment.title + " (95%\N{NO-BREAK SPACE}intervals)" * bool(has_intervals)
+        figure.suptitle(
+            textwrap.fill(title, int(figure.get_figwidth() * _TITLE_LETTERS_PER_INCH)), weight="bold"
+        )
+        add_legend(grid[-1], [key for axes in grid for key in axes.get_legend_handles_labels()[0]])
     return figure
 
 
-def _draw(axes: Axes, experiment: Experiment, panel: Panel, summary: pd.DataFrame) -> None:
+def _draw(
+    axes: Axes, experiment: Experiment, panel: Panel, summary: pd.DataFrame, policies: Mapping[str, Series]
+) -> None:
     across, *by = experiment.keys
-    values = list(summary[across].unique())
-    series = list(summary.groupby(by[0], sort=False)) if by else [(None, summary)]
+    own = {name: series for name, series in policies.items() if name in set(summary.get("policy", ()))}
+    names = {value: str(value) for value in summary[across]}
+    if across == "policy":
+        names = {name: series.label for name, series in own.items()}
+    values = list(names)
+    groups = own if by else {"": nth_series(0)}
     reported_by_key = experiment.reported.get(panel.measure, {})
-    width = 0.8 / len(series)
-    for number, (label, rows) in enumerate(series):
+    width = 0.8 / len(groups)
+    for number, (policy, series) in enumerate(groups.items()):
+        rows = summary[summary["policy"] == policy] if by else summary
         mean = rows["mean"] * panel.factor
-        margin = (rows["high"] - rows["mean"]) * panel.factor
-        style = {"color": PALETTE[number], "label": label, "yerr": margin.fillna(0)}
+        margin = ((rows["high"] - rows["mean"]) * panel.factor).fillna(0)
         if experiment.lines:
             at = list(rows[across])
-            axes.errorbar(at, mean, marker=_MARKERS[number], markersize=4, linewidth=1.2, **style)
+            axes.plot(at, mean, **series.line)
         else:
             at = [values.index(value) + (number + 0.5) * width - 0.4 for value in rows[across]]
-            bars = axes.bar(at, mean, width * 0.9, error_kw={"linewidth": 1}, **style)
-            axes.bar_label(bars, ["0" if value == 0 else "" for value in mean], fontsize=8)
+            bars = axes.bar(at, mean, width * 0.9, **series.bar)
+            axes.bar_label(bars, ["0" if value == 0 else "" for value in mean], fontsize=SMALL_TEXT)
+        axes.errorbar(
+            at, mean, margin, fmt="none", lw=0.7, color=series.colour if experiment.lines else "black"
+        )
         for position, value in zip(at, rows[across], strict=True):
-            if (reported := reported_by_key.get(label or value)) is not None:
+            if (reported := reported_by_key.get(policy or value)) is not None:
                 axes.plot(position, reported * panel.factor, "D", mfc="white", mec="black", label="the paper")
     if not experiment.lines:
-        axes.set_xticks(range(len(values)), map(str, values))
-        axes.set_xlim(-0.7, len(values) - 0.3)
+        axes.set_xticks(range(len(values)), list(names.values()))
+        axes.set_xlim(-0.6, len(values) - 0.4)
     axes.axhline(0, color="black", linewidth=0.6)
-    axes.yaxis.set_major_formatter(lambda value, _: f"{round(value, 9):g}{panel.suffix}")
+    axes.yaxis.set_major_formatter(lambda value, _: number_text(value) + panel.suffix)
     axes.grid(axis="y")
-    axes.set(title=panel.title, xlabel=across)
+    axes.set_title(panel.title)

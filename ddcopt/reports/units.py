@@ -10,6 +10,8 @@ from typing import Any
 from matplotlib.axis import Axis
 from matplotlib.ticker import LogLocator, MaxNLocator
 
+from ddcopt.objectives.objective import Objective
+
 # Each unit with its size, and the least range for which it is chosen. Both are in the unit of size 1.
 Units = Mapping[str, tuple[float, float]]
 TIME: Units = {
@@ -47,15 +49,32 @@ def unit_axis(axis: Axis, name: str, units: Units, factor: float = 1, origin: fl
     axis.set_label_text(f"{name} ({unit})")
 
 
-def time_axis(axis: Axis, tick: Decimal | float, name: str = "time", start: int = 0) -> None:
+def time_axis(axis: Axis, tick: Decimal | float | None, name: str = "time", start: int = 0) -> None:
     """Show an axis whose data are ticks of `tick` seconds in seconds, minutes, hours or days.
 
     `start` is the first release. On a clock that is far from 0 by then, time is counted from there.
+    Without a `tick`, the axis stays in ticks.
     """
-    if start > 10 * (max(axis.get_view_interval()) - start):
+    if tick is None:
+        count_axis(axis)
+        axis.set_label_text(f"{name} (ticks)")
+    elif start > 10 * (max(axis.get_view_interval()) - start):
         unit_axis(axis, f"{name} since tick {start:,}", TIME, float(tick), start)
     else:
         unit_axis(axis, name, TIME, float(tick))
+
+
+def objective_axis(axis: Axis, objective: Objective, tick: Decimal | float | None = None) -> None:
+    """Show an axis whose data are an objective's values in its `readable_unit`."""
+    unit, _ = objective.readable_unit
+    if unit == "ticks":
+        time_axis(axis, tick, objective.name)
+    elif unit == "J":
+        unit_axis(axis, objective.name, ENERGY)
+    else:
+        axis.set_label_text(f"{objective.name} ({unit})")
+    if objective.counts_jobs:
+        count_axis(axis)
 
 
 def percent_axis(axis: Axis) -> None:
@@ -67,6 +86,7 @@ def percent_axis(axis: Axis) -> None:
 def count_axis(axis: Axis) -> None:
     """Put ticks at whole numbers only."""
     axis.set_major_locator(_RoundInUnit(1, 0, is_whole=True))
+    axis.set_major_formatter(lambda value, _: number_text(value))
 
 
 def log_axis(axis: Axis) -> None:

@@ -4,8 +4,6 @@ from itertools import islice, pairwise, permutations
 from typing import NamedTuple
 
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba
-from matplotlib.figure import Figure
 
 from ddcopt.comparing.worst_case import WorstCase
 from ddcopt.files import PathLike
@@ -13,13 +11,15 @@ from ddcopt.problem.fields import show_amount
 from ddcopt.problem.tables import Problem, schedule_of
 from ddcopt.problem.timeline import Hold, holds_of
 from ddcopt.problem.topology import Topology, in_kind_order
-from ddcopt.reports.schedule_plot import label_time
-from ddcopt.reports.style import PALETTE, as_text, drawing
+from ddcopt.reports.fitting import name_bar, name_rows
+from ddcopt.reports.gantt_chart import draw_waits
+from ddcopt.reports.schedule_plot import is_about_waiting, mark_the_end, share_time, value_text
+from ddcopt.reports.series import Labels, Order, method_series
+from ddcopt.reports.style import COLUMN, PALETTE, Size, add_legend, as_text, drawing, tint
 
-_WIDTH = 10.0  # inches
-_ROW_INCHES = 0.75
-_LEAST_ROW_INCHES = 0.36  # two lines of a label
-_USUAL_INCHES = 12.0  # rows get thinner to stay within this height, as far as their labels allow
+_ROW_INCHES = 0.68  # an eighth of a row then holds a name
+_LEAST_ROW_INCHES = 0.26  # two lines of a label
+_USUAL_INCHES = 5.0  # rows get thinner to stay within this height, as far as their labels allow
 _FULL = 0.88  # the share of a row's height that stands for the capacity
 _MOST_POOLS_IF_IDLE = 8  # in a larger data centre, idle pools get no row
 _MOST_ORDERS = 2000  # of the jobs, that are tried for a packing into rectangles
@@ -35,31 +35,44 @@ class _BarPiece(NamedTuple):
     floor: int
 
 
-def plot_worst_case(case: WorstCase, path: PathLike | None = None) -> Figure:
-    """The policy's schedule beside the better one. With a `path` (.png, .pdf or .svg) it is saved too."""
+def plot_worst_case(
+    case: WorstCase,
+    path: PathLike | None = None,
+    *,
+    ax: Axes | None = None,
+    size: Size = None,
+    labels: Labels = None,
+    order: Order = None,
+) -> Axes:
+    """The policy's schedule beside the better one. A job is as tall as its part of a pool or link.
+
+    Results under an objective on waiting are drawn by job, with the waits. With a `path` the figure is saved
+    too. docs/figures.md explains the other parameters, in which the optimum is called "optimum".
+    """
+    names = case.result.method, case.against or "optimum"
+    sides = dict(zip(names, (case.result, case.reference), strict=True))
+    methods = method_series(names, {names[1]: case.reference_name, **(labels or {})}, order)
     problem = Problem(case.instance)
-    sides = [(case.result, case.result.method), (case.reference, case.reference_name)]
-    holds = [holds_of(problem, schedule_of(problem, result.schedule)) for result, _ in sides]
-    rows = _rows(problem.topology, {resource for side in holds for resource in side})
-    horizon = max(result.makespan or 1 for result, _ in sides)
-    height = max(_LEAST_ROW_INCHES * len(rows), min(_USUAL_INCHES, _ROW_INCHES * len(rows)))
-    with drawing(_WIDTH, height + 1.1, path, 2, 2, sharex=True, sharey=True) as (figure, panels):
-        for axes, held, (result, name) in zip(panels, holds, sides, strict=True):
-            for row, resource in enumerate(rows):
-                axes.axhspan(-row, _FULL - row, color="#f1f1f1", linewidth=0, zorder=0)
-                _draw_row(axes, problem, held.get(resource, []), -row, problem.capacity[resource])
-            axes.axvline(result.makespan or 0, color="#333", linewidth=0.8, linestyle="--")
-            axes.set_title(f"{as_text(name, 36)}: makespan {result.makespan}")
-            label_time(axes, case.instance)
-            axes.tick_params(axis="y", length=0)
-        labels = [_label(problem.topology, resource) for resource in rows]
-        panels[0].set_yticks([_FULL / 2 - row for row in range(len(rows))], labels, fontsize=8)
-        panels[0].set(xlim=(0, horizon * 1.01), ylim=(min(0, 1 - len(rows)) - 0.06, _FULL + 0.06))
-        figure.suptitle(
-            f"Ratio {case.ratio:.2f}. A grey band is a capacity, and a job is as tall as its part of it.",
-            fontsize=10,
-        )
-    return figure
+    holds = {name: holds_of(problem, schedule_of(problem, side.schedule)) for name, side in sides.items()}
+    rows = _rows(problem.topology, {resource for side in holds.values() for resource in side})
+    height = 0.8 + max(_LEAST_ROW_INCHES * len(rows), min(_USUAL_INCHES, _ROW_INCHES * len(rows)))
+    with drawing(COLUMN, height, path, len(sides), 2, ax=ax, size=size, sharey=True) as (_, panels):
+        for axes, (name, series) in zip(panels, methods.items(), strict=True):
+            if is_about_waiting(case.result):
+                draw_waits(axes, case.instance, sides[name], letters=12)
+            else:
+                for row, resource in enumerate(rows):
+                    axes.axhspan(-row, _FULL - row, color="#eaeaea", linewidth=0, zorder=0, label="capacity")
+                    _draw_row(axes, problem, holds[name].get(resource, []), -row, problem.capacity[resource])
+                name_rows(
+                    axes, {_FULL / 2 - row: _label(problem.topology, each) for row, each in enumerate(rows)}
+                )
+                axes.set_ylim(min(0, 1 - len(rows)) - 0.06, _FULL + 0.06)
+            mark_the_end(axes, sides[name])
+            axes.set_title(f"{series.label}\n{value_text(case.instance, sides[name])}")
+        share_time(panels, case.instance)
+        add_legend(panels[0])
+    return panels[0]
 
 
 def as_rectangles(holds: list[Hold], capacity: int) -> dict[Hold, list[_BarPiece]] | None:
@@ -104,13 +117,13 @@ def _rows(topology: Topology, used: set[int]) -> list[int]:
 
 def _label(topology: Topology, resource: int) -> str:
     node = topology.node_of(resource)
-    name = as_text(topology.nodes[node].name, 24)
+    name = as_text(topology.nodes[node].name, 16)
     amount = show_amount(topology.capacity[resource])
     if resource == node:
         return f"{name}\n{amount}{_UNITS.get(topology.pools[node].kind, '')}"
     if resource == topology.uplink(node):
-        return f"uplink of {name}\n{amount} Gb/s"
-    return f"memory of {name}\n{amount} GB"
+        return f"{name}\nuplink, {amount} Gb/s"
+    return f"{name}\nlocal, {amount} GB"
 
 
 def _draw_row(axes: Axes, problem: Problem, holds: list[Hold], bottom: float, capacity: int) -> None:
@@ -119,10 +132,10 @@ def _draw_row(axes: Axes, problem: Problem, holds: list[Hold], bottom: float, ca
         times = [time for piece in pieces for time in piece[:2]]
         floors = [bottom + scale * piece.floor for piece in pieces for _ in range(2)]
         tops = [floor + scale * hold.amount for floor in floors]
-        fill = to_rgba(_COLOURS[hold.job % len(_COLOURS)], 0.55)
+        fill = tint(_COLOURS[hold.job % len(_COLOURS)], 0.55)
         axes.fill_between(times, floors, tops, facecolor=fill, edgecolor="#333", linewidth=0.5)
         widest = max(pieces, key=lambda piece: piece.end - piece.start)
-        middle = ((widest.start + widest.end) / 2, bottom + scale * (widest.floor + hold.amount / 2))
-        size = 8 if scale * hold.amount > 0.15 else 6
-        name = as_text(problem.jobs[hold.job].name, 8)
-        axes.text(*middle, name, ha="center", va="center_baseline", fontsize=size)
+        floor = bottom + scale * widest.floor
+        name_bar(
+            axes, problem.jobs[hold.job].name, widest.start, floor, widest.end, floor + scale * hold.amount
+        )

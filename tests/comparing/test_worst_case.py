@@ -173,9 +173,9 @@ def test_the_plot_names_every_job_on_both_sides_and_keeps_text_as_text():
     result = ddcopt.solve(instance, "ff").replace(method=ODD_NAMES[4])
     figure = ddcopt.reports.plot_worst_case(
         WorstCase(instance, result, ddcopt.solve(instance, "cpsat")), "a.svg"
-    )
+    ).figure
     assert [sorted(text.get_text()[-1] for text in axes.texts) for axes in figure.axes] == [list("$ABCD")] * 2
-    assert figure.axes[1].get_title("left") == "the optimum: makespan 6"
+    assert figure.axes[1].get_title().split() == ["the", "optimum", "makespan", "6", "s"]
 
 
 @pytest.mark.parametrize("lay_out", [stacked, lambda holds: as_rectangles(holds, 5)])

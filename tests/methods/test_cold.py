@@ -50,9 +50,9 @@ def test_the_history_ends_at_the_result_and_survives_a_file(tmp_path):
     assert ddcopt.read_result(tmp_path / "result.json") == result
     assert ddcopt.solve(instance, "cpsat", start=result).schedule_source == "the starting schedule"
     assert ddcopt.solve(instance, "bf").schedule_source == "bf"
-    value, _, bound, _ = ddcopt.reports.plot_history(tmp_path / "result.json").axes[0].lines
+    value, bound = ddcopt.reports.plot_history(tmp_path / "result.json").lines
     assert value.get_ydata()[-1] == bound.get_ydata()[-1] == optimum
-    assert ddcopt.plot(instance, result, history=True).axes[-1].get_xlabel() == "wall seconds"
+    assert ddcopt.plot(instance, result, history=True).figure.axes[-1].get_xlabel() == "wall time (s)"
 
 
 def test_a_history_stays_short_and_keeps_its_last_step():

@@ -56,8 +56,8 @@ def test_a_toml_file_alone_is_described(cli, tmp_path):
 def test_the_tree_shows_equal_nodes_once_and_names_as_text(tmp_path):
     hosts = [{"name": f"$\\h{n}$", "kind": "cpu", "capacity": 8 + n // 3, "parent": "top"} for n in range(4)]
     site = Datacenter(switches=[{"name": "top"}], pools=hosts)
-    figure = ddcopt.reports.plot_datacenter(site, tmp_path / "tree.png")
-    boxes = [text.get_text() for text in figure.axes[0].texts if text.get_text()]
+    axes = ddcopt.reports.plot_datacenter(site, tmp_path / "tree.png")
+    boxes = [text.get_text() for text in axes.texts if text.get_text()]
     assert boxes == ["top", "\\$\\h0\\$  × 3\n8 cores", "\\$\\h3\\$\n9 cores"]
 
 

@@ -5,28 +5,28 @@ from matplotlib.transforms import Bbox
 
 import ddcopt
 from ddcopt.problem.tables import Problem
-from ddcopt.reports.schedule_plot import UsageChart
+from ddcopt.reports.usage_chart import UsageChart
 from tests.support.cases import CASES, on_one_pool, two_jobs
 from tests.support.studies import five, oddly_named, result_of
 
 
-def bars(figure):
-    return [path.get_extents() for path in figure.axes[0].collections[0].get_paths()]
+def bars(axes):
+    return [path.get_extents() for path in axes.collections[0].get_paths()]
 
 
 def test_simultaneous_jobs_on_one_pool_can_all_be_seen():
     instance = on_one_pool(8, (5, 2), (5, 2), (5, 2))
-    figure = ddcopt.plot(instance, ddcopt.solve(instance, "ff"))
-    assert [(bar.x0, bar.x1) for bar in bars(figure)] == [(0, 5)] * 3
-    assert not any(Bbox.overlaps(*pair) for pair in combinations(bars(figure), 2))
-    assert sorted(text.get_text() for text in figure.axes[0].texts) == ["j0", "j1", "j2"]
+    axes = ddcopt.plot(instance, ddcopt.solve(instance, "ff"))
+    assert [(bar.x0, bar.x1) for bar in bars(axes)] == [(0, 5)] * 3
+    assert not any(Bbox.overlaps(*pair) for pair in combinations(bars(axes), 2))
+    assert sorted(text.get_text() for text in axes.texts) == ["j0", "j1", "j2"]
 
 
 @pytest.mark.parametrize("jobs", [[], [ddcopt.Job(name="idle", work=5)], [ddcopt.Job(name="none", work=0)]])
 def test_no_jobs_or_no_demand_can_be_plotted(jobs, tmp_path):
     instance = five().replace(jobs=jobs)
-    figure = ddcopt.plot(instance, ddcopt.solve(instance, "ff"), tmp_path / "plot.pdf")
-    assert len(bars(figure)) == len(jobs)
+    axes = ddcopt.plot(instance, ddcopt.solve(instance, "ff"), tmp_path / "plot.pdf")
+    assert len(bars(axes)) == len(jobs)
     assert (tmp_path / "plot.pdf").read_bytes().startswith(b"%PDF")
 
 
@@ -39,8 +39,8 @@ def test_use_is_drawn_against_capacity_for_pools_and_links():
 
 def test_a_crowded_schedule_keeps_every_job_and_fits_a_page():
     instance = ddcopt.load(CASES / "bench/risa-100-1.json")
-    figure = ddcopt.plot(instance, ddcopt.solve(instance, "risa"))
-    assert len(bars(figure)) >= 100 and figure.get_figheight() < 21
+    axes = ddcopt.plot(instance, ddcopt.solve(instance, "risa"))
+    assert len(bars(axes)) >= 100 and axes.figure.get_figheight() < 9.5
 
 
 def test_names_are_never_read_as_mathematics(tmp_path):

@@ -6,7 +6,7 @@ from ddcopt.comparing.worst_case_search import JobSpace, PlacementCache, two_rac
 from ddcopt.planning.explanation import upgrades_of
 from ddcopt.problem.placements import placements_of
 from ddcopt.problem.tables import Problem
-from ddcopt.reports.schedule_plot import UsageChart
+from ddcopt.reports.usage_chart import UsageChart
 from tests.planning.test_size_with_gangs import on_racks, wired
 from tests.support.gangs import gang_instance
 
@@ -19,7 +19,7 @@ def training():
 def test_each_worker_has_a_bar_on_its_host_and_a_line_ties_them():
     instance = training()
     result = ddcopt.solve(instance, "ff")
-    gantt = ddcopt.plot(instance, result).axes[0]
+    gantt = ddcopt.plot(instance, result)
     assert sorted(text.get_text() for text in gantt.texts) == ["j0", "j0", "j0", "j1"]
     assert [len(set(line.get_ydata())) for line in gantt.lines] == [3]
     peaks = sorted(strip.fullest.max() for strip in UsageChart(Problem(instance), result.schedule).strips)
@@ -51,7 +51,7 @@ def test_describe_and_the_tree_give_the_reach_of_hosts_and_pools():
     instance = wired([])
     rows = ddcopt.describe(instance).hardware[["count", "details"]].to_numpy().tolist()
     assert rows[:3] == [[2, "reaches 1 wired memory pool"], [1, ""], [1, "wired to 2 hosts"]]
-    boxes = [text.get_text() for text in ddcopt.reports.plot_datacenter(instance).axes[0].texts]
+    boxes = [text.get_text() for text in ddcopt.reports.plot_datacenter(instance).texts]
     assert "a  × 2\n4 cores, reaches 1 wired memory pool" in boxes
 
 

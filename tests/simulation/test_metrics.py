@@ -124,7 +124,7 @@ def test_a_run_in_which_nothing_happens_has_finite_figures(jobs, on_block, tmp_p
     run.write(tmp_path / "run.json")
     saved = json.loads((tmp_path / "run.json").read_text(), parse_constant=pytest.fail)
     assert (saved["blocking"], saved["mean_power"], len(run.to_frame())) == (0, 0, len(jobs))
-    assert ddcopt.reports.plot_simulation(run).axes
+    assert ddcopt.reports.plot_simulation(run).lines
 
 
 @pytest.mark.parametrize(
