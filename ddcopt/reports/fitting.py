@@ -29,14 +29,14 @@ def name_rows(axes: Any, names: dict[float, str]) -> None:
 
 class _BarName(Text):
     def __init__(self, name: str, bar: Bbox) -> None:
-        middle = bar.get_points().mean(axis=0)
-        super().__init__(*middle, as_text(name), size=SMALL_TEXT, ha="center", va="center_baseline")
+        x, y = bar.get_points().mean(axis=0)
+        super().__init__(x, y, as_text(name), size=SMALL_TEXT, ha="center", va="center_baseline")
         self.set_in_layout(False)
         self._spellings = dict.fromkeys(as_text(name, letters) for letters in (24, 12, 7))
         self._bar = bar
 
     def draw(self, renderer: Any) -> None:
-        width, height = abs(self._bar.transformed(self.get_transform()).size)
+        width, height = map(abs, self._bar.transformed(self.get_transform()).size)
         self.set_visible(True)
         for spelling in self._spellings:
             self.set_text(spelling)

@@ -86,4 +86,4 @@ def _draw_policies(axes: Axes, table: pd.DataFrame, scale: float, methods: Mappi
         at_point[policy["makespan"], policy["value"] / scale].append(labelled)
     for point, own in at_point.items():
         label = textwrap.fill(", ".join(series.label for series in own), 40)
-        axes.plot(*point, **own[0].line | {"linestyle": "", "markersize": 4.5, "label": label})
+        axes.plot(*point, **own[0].line_with(linestyle="", markersize=4.5, label=label))

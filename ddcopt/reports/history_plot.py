@@ -68,7 +68,7 @@ def plot_history(
         for axes, (title, own) in zip(grid, panels.items(), strict=True):
             draw_history(axes, own, methods)
             axes.set_title(as_text(title))
-        keys = [Line2D([], [], **series.line | {"linestyle": "-"}) for series in methods.values()]
+        keys = [Line2D([], [], **series.line_with(linestyle="-")) for series in methods.values()]
         if len(drawn) == 1:  # the legend has room to name the first and the last source of each line
             grid[0].set_title(f"{keys[0].get_label()} on {grid[0].get_title()}")
             keys = list(grid[0].lines)
@@ -99,7 +99,7 @@ def plot_simulation(
     with drawing(COLUMN, height, path, len(panels), ax=ax, size=size, sharex=True) as (_, rows):
         for axes, (title, columns) in zip(rows, panels.items(), strict=True):
             for place, (label, column) in enumerate(columns.items()):
-                looks = nth_series(next(numbers), label).line | {"markevery": (0.05 * place, 0.2)}
+                looks = nth_series(next(numbers), label).line_with(markevery=(0.05 * place, 0.2))
                 axes.step(table["time"], table[column], where="post", linewidth=0.8, **looks)
             axes.set(ylabel=title, ylim=(0, None))
             axes.grid(axis="y")
@@ -136,7 +136,7 @@ def draw_history(
                     [*figures, figures[-1]],
                     where="post",
                     markevery=slice(len(steps)),
-                    **series.line | looks | {"label": label},
+                    **series.line_with(label=label, **looks),
                 )
     axes.set(xscale="log", xlabel="wall time (s)")
     axes.margins(x=0.08, y=0.12)

@@ -32,6 +32,10 @@ class Series(NamedTuple):
         """Keywords for `plot`, `step` and `errorbar`. For a line of many points, add `markevery=0.2`."""
         return {"label": self.label, "color": self.colour, "linestyle": self.dashes, "marker": self.marker}
 
+    def line_with(self, **changes: Any) -> dict[str, Any]:
+        """The keywords of `line`, with some changed or added."""
+        return self.line | changes
+
     @property
     def bar(self) -> dict[str, Any]:
         """Keywords for `bar`, `barh`, `fill_between` and `Patch`."""
@@ -41,7 +45,7 @@ class Series(NamedTuple):
 
 def nth_series(number: int, label: object = "") -> Series:
     """The looks of a figure's series, counted from 0. The first is solid, in the optimum's colour."""
-    looks = (choices[number % len(choices)] for choices in (LINE_COLOURS, _DASHES, _MARKERS, _HATCHES))
+    looks: list[Any] = [each[number % len(each)] for each in (LINE_COLOURS, _DASHES, _MARKERS, _HATCHES)]
     return Series(as_text(label, 48), *looks)
 
 

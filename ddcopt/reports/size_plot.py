@@ -20,8 +20,8 @@ _MOST_MARKERS = 15  # on one curve; more would hide it
 _TIMES = {"makespan": "makespan", "flow": "mean wait", "tardiness": "waiting beyond the limit"}
 _KEY: dict[str, Any] = {"color": "#444", "linestyle": ""}  # explains a kind of mark, whatever its method
 # What a search may have come to, with the mark that stands for it in the legend.
-_PROVEN = {"marker": "o", "label": "proven"}
-_OPEN = {"marker": "o", "mfc": "white", "label": "open: best found, down to the bound"}
+_PROVEN = {"marker": "o", "markersize": 4.5, "label": "proven"}
+_OPEN = _PROVEN | {"mfc": "white", "label": "open: best found, down to the bound"}
 _IMPOSSIBLE = {"marker": "x", "label": "no amount would do"}
 _NOT_FOUND = {"marker": "$?$", "mew": 0.2, "markersize": 6, "label": "open: no size found"}
 
@@ -167,7 +167,7 @@ def _draw_pooling(axes: Axes, table: pd.DataFrame, methods: Mapping[str, Series]
             )
             groups.append((unwired, rows.unwired_total_bound, rows.unwired_total))
     for series, _, _ in groups:
-        axes.plot([], [], **series.line | {"linestyle": ""})
+        axes.plot([], [], **series.line_with(linestyle=""))
     known = np.array([[low, high] for _, low, high in groups], dtype=float)
     known = known[np.isfinite(known)] if np.isfinite(known).any() else np.zeros(1)
     span = np.ptp(known) or 0.1 * known.max() or 1
@@ -200,6 +200,8 @@ def _draw_interval(axes: Axes, place: float, low: float, high: float, top: float
     if outcome is not _PROVEN and low < end:
         dashes = "-" if is_found else ":"
         axes.plot([place, place], [low, end], color=series.colour, ls=dashes, marker="_", markevery=[0])
-    own = {"color": series.colour, "label": None} | ({"marker": series.marker} if is_found else {})
-    axes.plot(place, end, **{"markersize": 4.5} | outcome | own)
+    own: dict[str, Any] = {"color": series.colour, "label": None} | (
+        {"marker": series.marker} if is_found else {}
+    )
+    axes.plot(place, end, **outcome | own)
     axes.plot([], [], **_KEY | outcome)

@@ -111,6 +111,7 @@ def figure_size(size: Size, ax: Axes | None = None, width: float = COLUMN) -> tu
     if ax is not None:
         if size is not None or not isinstance(ax, Axes):
             raise InputError("ax must be one matplotlib Axes, and takes no size: its figure has one already")
+        lay_out(ax)
         return ax.bbox.width / ax.figure.dpi, ax.bbox.height / ax.figure.dpi
     try:
         inches = np.array(width if size is None else size, dtype=float).ravel().tolist()

@@ -113,4 +113,4 @@ class _RoundInUnit(MaxNLocator):
         axis: Any = self.axis
         letters = len(f"{high:,.0f}") if axis.axis_name == "x" else 0
         self.set_params(nbins=min(8, max(2, axis.get_tick_space() * 4 // max(4, letters))))
-        return super().tick_values(low, high) / self.scale + self.origin
+        return [tick / self.scale + self.origin for tick in super().tick_values(low, high)]
