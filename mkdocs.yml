@@ -10,54 +10,72 @@ extra_css: [style.css]
 extra_javascript: [{path: mathjax.js, defer: true}]
 extra: {generator: false}
 
-# A page of docs/ or models/ that is missing here is added to the end of "Guides" or "Formulations".
+# Every page of docs/ and models/ must be here. The notebooks and the reference are added by docs/site/pages.py.
 nav:
   - Start:
       - Overview: README.md
+      - docs/README.md
+  - Learn:
       - docs/tutorial.md
+      - docs/gaps.md
+      - docs/papers.md
+      - The course:
+          - notebooks/README.md
+  - Do a task:
+      - Bring your workload:
+          - docs/importing.md
+          - docs/logs.md
+          - docs/traces.md
+          - docs/datacenters.md
+          - docs/gangs.md
+      - Find the optimum:
+          - docs/methods.md
+          - docs/checking.md
+          - docs/objectives.md
+          - docs/extending.md
+          - docs/solvers.md
+      - Measure a policy:
+          - docs/own-policy.md
+          - docs/studies.md
+          - docs/orders.md
+          - docs/waiting.md
+          - docs/trade-offs.md
+          - docs/simulator.md
+          - docs/blocking.md
+          - docs/worst-cases.md
+      - Plan hardware:
+          - docs/hardware.md
+          - docs/sizing.md
+      - Publish:
+          - docs/bench.md
+          - docs/sweeps.md
+          - docs/reports.md
+          - docs/figures.md
+      - Contribute:
+          - docs/records.md
+          - docs/contributing.md
+  - Look something up:
       - docs/glossary.md
-  - Guides:
       - docs/problem.md
-      - docs/importing.md
-      - docs/hardware.md
-      - docs/logs.md
+      - docs/policies.md
       - docs/generators.md
       - instances/README.md
-      - docs/methods.md
-      - docs/objectives.md
-      - docs/waiting.md
-      - docs/gangs.md
-      - docs/solvers.md
-      - docs/extending.md
-      - docs/policies.md
-      - docs/guided.md
-      - docs/studies.md
-      - docs/bench.md
-      - docs/trade-offs.md
-      - docs/sizing.md
-      - docs/simulator.md
-      - docs/blocking.md
-      - docs/worst-cases.md
-      - docs/papers.md
-  - Formulations:
+      - docs/performance.md
+      - docs/public.md
+      - CHANGELOG.md
+  - Understand a model:
       - models/README.md
       - models/cpsat.md
       - models/time-indexed.md
       - models/continuous-time.md
+      - models/objectives.md
       - models/admission.md
       - models/bounds.md
       - models/branch-and-bound.md
       - models/price-tree.md
-      - models/objectives.md
-      - models/sizing.md
       - models/sat.md
-  - Course:
-      - notebooks/README.md
-  - Reference:
-      - docs/public.md
-      - CHANGELOG.md
-      - docs/performance.md
-      - docs/contributing.md
+      - models/sizing.md
+      - docs/guided.md
 
 validation:
   omitted_files: warn

@@ -1,4 +1,4 @@
-"""Fill and improve the library's records with `auto`, then renew the README's headline table and picture.
+"""Fill and improve the library's records with `auto`, then renew the table and picture of docs/gaps.md.
 
     python instances/solve.py --budget 600    # ten minutes of solving, then the policies' runs
     python instances/solve.py --budget 0      # the table and the picture alone
@@ -23,11 +23,11 @@ from ddcopt import catalog
 from ddcopt.comparing.library import orphaned_records, take_in
 from ddcopt.comparing.planner import family_of
 from ddcopt.comparing.records import best_known, find_record
-from ddcopt.comparing.statistics import by_instance, gap_summary
+from ddcopt.comparing.statistics import gap_summary
 from ddcopt.files import write_text
 from ddcopt.generators.planted import Planted
 from ddcopt.methods.lookup import POLICY_NAMES
-from ddcopt.reports.study_figures import gaps_figure
+from ddcopt.reports.study_figures import plot_gaps
 from ddcopt.reports.study_tables import as_markdown, gaps_table
 from ddcopt.reports.style import save_figure
 from ddcopt.search.readiness import wait_for_kernels
@@ -157,12 +157,13 @@ def write_headline(instances: list[ddcopt.Instance], root: Path) -> None:
     if table.attrs["interrupted"]:
         raise KeyboardInterrupt
     table["family"] = table["instance"].map({instance.name: family_of(instance) for instance in instances})
-    save_figure(gaps_figure(by_instance(table)), root / "docs" / "gaps.png", dpi=110)
+    save_figure(plot_gaps(table, by="family").figure, root / "docs" / "gaps.png", dpi=110)
     print(text := headline_text(table))
-    readme = (root / "README.md").read_text(encoding="utf-8")
-    if not HEADLINE.search(readme):
-        sys.exit("README.md needs the lines <!-- headline --> and <!-- /headline --> where the table goes")
-    write_text(root / "README.md", HEADLINE.sub(lambda marks: marks[1] + text + marks[2], readme))
+    path = root / "docs" / "gaps.md"
+    page = path.read_text(encoding="utf-8")
+    if not HEADLINE.search(page):
+        sys.exit(f"{path} needs the lines <!-- headline --> and <!-- /headline --> where the table goes")
+    write_text(path, HEADLINE.sub(lambda marks: marks[1] + text + marks[2], page))
 
 
 def headline_text(table: pd.DataFrame) -> str:
@@ -174,7 +175,7 @@ def headline_text(table: pd.DataFrame) -> str:
         f"Makespan above the optimum on {table['instance'].nunique()} bundled instances. Where the "
         "optimum is open, a range runs\nfrom the gap to the best known schedule up to the gap to the best "
         "bound. Counts of instances are in brackets.\n\n"
-        f"{as_markdown(cells)}\n![Mean gap of each policy, by family](docs/gaps.png)\n"
+        f"{as_markdown(cells)}\n![Mean gap of each policy, by family](gaps.png)\n"
     )
 
 

@@ -154,6 +154,8 @@ class _Tracer:
         table.attrs = {
             "instance": runs.instance.name,
             "objective": runs.criterion.objective.name,
+            "tick": float(runs.instance.tick),
+            "first_release": first_release(runs.instance),
             "makespan_bound": runs.makespan_bound,
             "notes": notes + rescues,
             "policies": policies,

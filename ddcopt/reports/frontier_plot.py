@@ -35,13 +35,13 @@ def plot_frontier(
         raise InputError("there is nothing to draw: give a table from ddcopt.frontier that has a point")
     objective = find_objective(table.attrs["objective"])
     _, scale = objective.readable_unit
-    tick = table.attrs.get("tick")
+    tick = table.attrs["tick"]
     methods = method_series((policy["method"] for policy in table.attrs["policies"]), labels, order, first=1)
     with drawing(COLUMN, 2.1, path, ax=ax, size=size) as (_, [axes]):
         _draw_frontier(axes, table, scale)
         _draw_policies(axes, table, scale, methods)
         axes.set_title(as_text(table.attrs["instance"]))
-        time_axis(axes.xaxis, tick, "makespan", table.attrs.get("first_release", 0))
+        time_axis(axes.xaxis, tick, "makespan", table.attrs["first_release"])
         objective_axis(axes.yaxis, objective, tick)
         axes.grid()
         add_legend(axes)

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import typer
+from mkdocs.exceptions import PluginError
 from mkdocs.structure.files import File, Files, InclusionLevel
 from nbconvert import MarkdownExporter
 from rich.text import Text
@@ -26,34 +27,32 @@ ROOT = Path(__file__).resolve().parents[2]
 PACKAGES = ["ddcopt"] + [
     f"ddcopt.{name}" for name in ("heuristics", "simulation", "studies", "generators", "formats", "reports")
 ]
-_FOUND_PAGES = {"Guides": "docs/*.md", "Formulations": "models/*.md", "Course": "notebooks/*.ipynb"}
+_PAGES = ("*.md", "docs/*.md", "models/*.md", "instances/*.md", "notebooks/*.md", "notebooks/*.ipynb")
 _CODE_OR_LINK = re.compile(r"(?s:```.*?```)|`[^`\n]*`|\]\((?![a-z]+:)([^)#\s]+)(#[^)\s]*)?\)")
 _PICTURES = (".png", ".svg")
 _NOT_SEARCHED = "---\nsearch:\n  exclude: true\n---\n"
 
 
 def on_config(config: Any) -> None:
-    """Add the reference, the notebooks and the pages that `mkdocs.yml` does not list to the navigation."""
+    """Add the notebooks and the reference to the navigation, which must list every other page."""
     sections = {title: entries for section in config.nav for title, entries in section.items()}
-    listed = set(_addresses(config.nav))
-    for title, pattern in _FOUND_PAGES.items():
-        found = (_address(path) for path in sorted(ROOT.glob(pattern)))
-        sections[title] += [address for address in found if address not in listed]
+    notebooks = sorted(ROOT.glob("notebooks/*.ipynb"), key=lambda path: int(path.name.split("-")[0]))
+    sections["Learn"][-1]["The course"] += map(_address, notebooks)
     python_pages = [{package: f"reference/{package}.md"} for package in PACKAGES]
-    sections["Reference"][1:1] = ["reference/commands.md", {"Python": python_pages}]
+    sections["Look something up"][1:1] = ["reference/commands.md", {"Python": python_pages}]
+    if unlisted := set(map(_address, _pages())) - set(_addresses(config.nav)):
+        raise PluginError(f"the navigation in mkdocs.yml lacks {', '.join(sorted(unlisted))}")
+
+
+def _pages() -> list[Path]:
+    return [path for pattern in _PAGES for path in ROOT.glob(pattern)]
 
 
 def on_files(files: Files, config: Any) -> Files:
     """Add the pages of the navigation, and all that they link to."""
     in_navigation = set(_addresses(config.nav))
     contents: dict[str, str | bytes] = {"reference/commands.md": _commands_page(), **_python_pages()}
-    waiting = [
-        ROOT / "README.md",
-        ROOT / "CHANGELOG.md",
-        ROOT / "instances" / "README.md",
-        ROOT / "notebooks" / "README.md",
-    ]
-    waiting += [path for pattern in _FOUND_PAGES.values() for path in ROOT.glob(pattern)]
+    waiting = _pages()
     while waiting:
         path = waiting.pop()
         if _address(path) not in contents:

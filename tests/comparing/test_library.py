@@ -117,12 +117,13 @@ def test_the_script_fills_the_records_resumes_and_writes_the_headline(
     script, empty_library, tmp_path, capsys
 ):
     script.wait_for_kernels = lambda: None  # these instances need no search
-    (tmp_path / "README.md").write_text("top\n<!-- headline -->\nold\n<!-- /headline -->\nend\n")
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs/gaps.md").write_text("top\n<!-- headline -->\nold\n<!-- /headline -->\nend\n")
     script.main(["--workers", "1"], tmp_path)
     assert [best_known(name).lower_bound for name in ("five", "three")] == [6, 5]
-    readme = (tmp_path / "README.md").read_text()
-    assert readme.startswith("top\n") and readme.endswith("end\n") and "old" not in readme
-    assert "| ff | 18.3% | 18.3% | 20.0% |" in readme
+    page = (tmp_path / "docs/gaps.md").read_text()
+    assert page.startswith("top\n") and page.endswith("end\n") and "old" not in page
+    assert "| ff | 18.3% | 18.3% | 20.0% |" in page
     assert (tmp_path / "docs/gaps.png").read_bytes().startswith(b"\x89PNG")
 
     three().replace(jobs=three().jobs[:3]).write(empty_library / "three.json")
