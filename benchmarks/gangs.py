@@ -117,7 +117,7 @@ def pooling(data: Path) -> None:
     rows = [
         [
             f"{row.pooled:.0%}",
-            f"{row.total_bound:,.0f} to {row.total:,.0f}",
+            " to ".join(dict.fromkeys(f"{total:,.0f}" for total in (row.total_bound, row.total))),
             gap_text(row.pooling_saving_min, row.pooling_saving_max),
             gap_text(row.unwired_pooling_saving_min, row.unwired_pooling_saving_max),
         ]

@@ -250,7 +250,7 @@ def _amount(value: float) -> str:
 
 
 @passes_on(
-    objective=option("NAME", "energy, latency, inter-rack, flow or late.", "energy"),
+    objective=option("NAME", "energy, latency, inter-rack, flow, slowdown, late or tardiness.", "energy"),
     points=integer("The most deadlines to solve for.", 8),
     finish_by=option("T", "The last deadline: a tick, a time, or 50% above the best makespan."),
     policies=option("a,b", "The policies to show; by default the published ones."),

@@ -99,7 +99,7 @@ def solve(
     if out:
         say(f"wrote {out}")
     if plot_history and result.history:
-        save(ddcopt.reports.plot_history, result, plot_history, **looks)
+        save(ddcopt.reports.plot_history, result, plot_history, tick=float(loaded.tick), **looks)
     if result.makespan is None:
         raise SystemExit(1)
     if plot:

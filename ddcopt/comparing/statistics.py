@@ -23,8 +23,8 @@ GAP_IN_TWO_PARTS = (
 )
 _REAL_SCHEDULER = "real scheduler (logged, not checked)"
 LOGGED_IN_NO_GAP = (
-    "The real scheduler's figures are logged and not checked, and they enter no gap: the real machine had "
-    "other hardware and rules, and also ran the jobs that the import left out."
+    "The real scheduler's figures are logged and not checked, and they enter no gap. The log does not "
+    "say which pools a job had, and the real machine may have had other hardware, rules and jobs."
 )
 
 _LOGGED_ROW = (

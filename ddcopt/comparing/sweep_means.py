@@ -30,9 +30,10 @@ def sweep_means(
 ) -> pd.DataFrame:
     """One row for each method and each value of a parameter, with the mean of a column of a study's table.
 
-    The mean lies from `mean_min` to `mean_max`, which differ where it rests on an open optimum. Student's 95%
-    interval runs from `low` to `high`. It counts `instances`: the seeds of a method are averaged first, and
-    then the variants that the other parameters make of one base instance. One instance gives no interval.
+    The mean lies from `mean_min` to `mean_max`, which differ where it rests on an open optimum. The same goes
+    for `median_min` and `median_max`. Student's 95% interval for the mean runs from `low` to `high`. It
+    counts `instances`: the seeds of a method are averaged first, and then the variants that the other
+    parameters make of one base instance. One instance gives no interval.
     `failed_runs` have no schedule and enter no mean, and `unproven_runs` are an optimiser's that ended
     without a proof. Times are in seconds. `attrs["averaged"]` has the parameters that the means mix.
 
@@ -71,6 +72,7 @@ def sweep_means(
     groups = figures.groupby(point, sort=False)
     means = groups.agg(how)
     means.insert(0, "instances", groups["mean_min"].count())
+    means[["median_min", "median_max"]] = groups[["mean_min", "mean_max"]].median()
     means["low"] = means["mean_min"] - _margin(groups["mean_min"].sem(), means["instances"])
     means["high"] = means["mean_max"] + _margin(groups["mean_max"].sem(), means["instances"])
     if not (figures["mean_min"] < 0).any():

@@ -19,6 +19,7 @@ from ddcopt.methods.checkpoints import stoppable
 from ddcopt.methods.deadlines import Deadline
 from ddcopt.methods.lookup import OPTIMISERS, POLICY_NAMES
 from ddcopt.methods.solving import DEFAULT_TIME_LIMIT, available_cores, check_options
+from ddcopt.objectives import OBJECTIVES
 from ddcopt.objectives.makespan import first_release
 from ddcopt.problem.optics import Energy
 
@@ -53,7 +54,7 @@ def frontier(
     Ctrl-C, SIGTERM or SIGHUP returns what was found, with `attrs["interrupted"]` set.
 
     Args:
-        objective: "energy", "latency", "inter-rack", "flow" or "late".
+        objective: as for `solve`, but neither "makespan" nor "blocking".
         points: the most deadlines to solve for. They go where the frontier drops most.
         finish_by: the last deadline, as for `solve`; by default the one past which nothing is gained.
         policies: as `methods` for `compare`; by default the published ones.
@@ -69,9 +70,8 @@ def frontier(
     criterion = Criterion(objective, None, finish_by, energy)
     instance = load(instance)
     if criterion.objective.cost is None:
-        raise InputError(
-            f"a frontier sets the makespan against energy, latency, inter-rack, flow or late, not {objective}"
-        )
+        sums = ", ".join(name for name, each in OBJECTIVES.items() if each.cost is not None)
+        raise InputError(f"a frontier sets the makespan against one of {sums}; not {objective}")
     if not isinstance(points, int) or not 2 <= points <= _MOST_POINTS:
         raise InputError(f"a frontier has from 2 to {_MOST_POINTS:,} points, not {points!r}")
     if not is_optimiser(method):

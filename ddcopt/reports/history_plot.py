@@ -42,6 +42,7 @@ def plot_history(
     results: Result | PathLike | Sequence[Result | PathLike],
     path: PathLike | None = None,
     *,
+    tick: float | None = None,
     ax: Axes | None = None,
     size: Size = None,
     labels: Labels = None,
@@ -49,8 +50,9 @@ def plot_history(
 ) -> Axes:
     """The best value and the lower bound against wall time, for one result or for several.
 
-    Each instance and objective gets a panel, and each method a colour and a marker. With a `path` the figure
-    is saved too. docs/figures.md explains the other parameters.
+    Each instance and objective gets a panel, and each method a colour and a marker. With `tick`, the seconds
+    of the instance's tick, values are times and not ticks. With a `path` the figure is saved too.
+    docs/figures.md explains the other parameters.
     """
     listed = results if isinstance(results, list | tuple) else [results]
     panels: dict[str, list[Result]] = {}
@@ -66,7 +68,7 @@ def plot_history(
     height = 0.2 + 1.7 * ceil(len(panels) / columns)
     with drawing(COLUMN, height, path, len(panels), columns, ax=ax, size=size) as (_, grid):
         for axes, (title, own) in zip(grid, panels.items(), strict=True):
-            draw_history(axes, own, methods)
+            draw_history(axes, own, methods, tick)
             axes.set_title(as_text(title))
         keys = [Line2D([], [], **series.line_with(linestyle="-")) for series in methods.values()]
         if len(drawn) == 1:  # the legend has room to name the first and the last source of each line
@@ -117,7 +119,7 @@ def draw_history(
     axes: Axes,
     results: Sequence[Result],
     methods: Mapping[str, Series] | None = None,
-    tick: Decimal | None = None,
+    tick: Decimal | float | None = None,
 ) -> None:
     """A solid line for each result's best value and a dashed one for its bound, with a mark at each step."""
     if not any(result.history for result in results):

@@ -23,7 +23,7 @@ from ddcopt.objectives import find_objective
 from ddcopt.problem.result import Result
 from ddcopt.reports import study_figures, study_tables
 from ddcopt.reports.pages import as_html
-from ddcopt.reports.schedule_plot import plot_side_by_side
+from ddcopt.reports.schedule_plot import plot_side_by_side, value_text
 from ddcopt.reports.series import Labels, Order, method_series
 from ddcopt.reports.study_run_plots import (
     by_deadline,
@@ -194,9 +194,9 @@ class StudyReport:
             by = by_deadline(run)
             method = self.labels.get(run.method, run.method)
             best = f"optimum{by}" if run.gap_min == run.gap_max else f"best known{by}, not proven optimal"
-            unit = self.objective.unit.format(jobs=run.jobs) or " ticks"
-            titles = f"{method}: {run.value}{unit}", f"{best}: {run.optimum_max}{unit}"
             schedules = read_result(self.folder.path / run.file), self._best(run)
+            own_value, best_value = (value_text(instance, result) for result in schedules)
+            titles = f"{method}: {own_value}", f"{best}: {best_value}"
             caption = f"{method} on {run.instance}: gap {gap_text(run.gap_min, run.gap_max)}."
             yield plot_side_by_side(instance, *schedules, titles, self.size), caption
 

@@ -78,7 +78,7 @@ def plot_waits(
             axis.set_ticks(list(marks), list(marks.values()))
             axis.set_ticks([], minor=True)
             axis.axes.grid()
-        spread.set(xlim=(0, 1.2 * longest), xlabel="wait")
+        spread.set(xlim=(-0.1 * linear_part, 1.2 * longest), xlabel="wait")
         spread.set(ylim=(0, 1.03), ylabel="jobs that wait at most this long")
         percent_axis(spread.yaxis)
         by_size.set(
@@ -106,7 +106,8 @@ def plot_histories(
     drawn = {result.method for result in results}
     methods = [method for method in method_series(table["method"], labels, order) if method in drawn]
     labels = {method: label for method, label in (labels or {}).items() if method in drawn}
-    return plot_history(results, path, ax=ax, size=size, labels=labels, order=methods)
+    tick = table["tick"].iloc[0] if table["tick"].nunique() == 1 else None
+    return plot_history(results, path, tick=tick, ax=ax, size=size, labels=labels, order=methods)
 
 
 def slowest_histories(table: pd.DataFrame) -> list[Result]:

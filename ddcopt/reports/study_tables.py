@@ -213,7 +213,11 @@ def sweep_table(name: str, means: pd.DataFrame, heading: str) -> Table:
         ends = zip(means[low], means[high].fillna(inf), strict=True)
         columns[title] = ["-" if isnan(least) else text(least, most) for least, most in ends]
     columns["failed runs"] = means.failed_runs
-    return _table(name, means, columns, len(keys) + 1)
+    # The CSV file names what was averaged, as in gap_min and median_gap_min.
+    quantity = means.attrs["quantity"]
+    names = {f"mean_{end}": f"{quantity}_{end}" for end in ("min", "max")}
+    names |= {f"median_{end}": f"median_{quantity}_{end}" for end in ("min", "max")}
+    return _table(name, means.rename(columns=names), columns, len(keys) + 1)
 
 
 def proofs_table(runs: pd.DataFrame) -> Table:

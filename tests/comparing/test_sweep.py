@@ -45,6 +45,8 @@ def test_a_policys_parameter_reaches_it_and_becomes_a_column_and_a_section():
     assert table[["policy.spare", "makespan"]].to_numpy().tolist() == [[0, 7], [1, 12]]
     files = ddcopt.reports.report("study", figures="svg")
     assert "| 1 | mine.py:place | 1 | 100.0% | - | 0 |" in (files / "sweep-1.md").read_text()
+    columns = (files / "sweep-1.csv").read_text().splitlines()[0].split(",")
+    assert {"gap_min", "gap_max", "median_gap_min", "median_gap_max", "low", "high"} <= set(columns)
 
 
 def test_the_example_of_the_docs():

@@ -20,6 +20,7 @@ def test_the_whole_frontier_of_a_small_instance():
         assert row.value_bound == row.value == 3 - row.finish_by // 2
         assert ddcopt.check(near_and_far(), row.result) == [] and row.result.makespan == row.makespan
     ff, near = table.attrs["policies"]
+    assert ddcopt.reports.plot_frontier(table).get_xlabel() == "makespan (s)"
     assert (ff["value"], ff["optimum_min"], near["makespan"], table.attrs["makespan_bound"]) == (3, 2, 6, 2)
 
 
@@ -75,7 +76,7 @@ def test_the_command(cli, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"objective": "makespan"}, "against energy"),
+        ({"objective": "makespan"}, "against one of flow, "),
         ({"points": 1}, "from 2 to"),
         ({"method": "risa"}, "is traced by"),
         ({"policies": "auto"}, "no policy"),

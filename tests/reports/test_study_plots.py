@@ -16,7 +16,7 @@ from ddcopt.comparing.statistics import wait_summary
 from ddcopt.objectives import MAKESPAN
 from ddcopt.reports.study_tables import proofs_table
 from ddcopt.studies import gap_summary, paired, read_study, sweep_means
-from tests.support.cases import CASES
+from tests.support.cases import CASES, on_one_pool
 
 LATENCY = "generate.rack_latency"
 FROZEN = CASES / "study-1"
@@ -175,6 +175,15 @@ def test_histories_take_the_labels_of_a_whole_study(tmp_path):
     assert "CP-SAT" in legend(reports.plot_histories(table, labels={"ff": "FF", "cpsat": "CP-SAT"}))[0]
     with pytest.raises(ddcopt.InputError, match="reads stored runs"):
         reports.plot_histories(sweep())
+
+
+def test_a_study_of_flow_is_drawn_in_times_and_not_in_ticks(tmp_path):
+    instance = on_one_pool(1, (30, 1), (10, 1)).replace(tick=3600)
+    table = ddcopt.bench(instance, "ff,cpsat", objective="flow", out=tmp_path / "study")
+    assert reports.plot_histories(table).get_ylabel() == "flow (h)"
+    files = reports.report(tmp_path / "study", tmp_path / "report.html", figures="svg")
+    drawn = (files / "worst-1.svg").read_text().replace("\N{NO-BREAK SPACE}", " ")
+    assert "ff: total flow 70 h" in drawn and "optimum: total flow 50 h" in drawn
 
 
 def test_the_figure_beside_each_bar_lies_within_its_panel():
