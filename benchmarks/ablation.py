@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from functools import cache
+from math import inf
 from pathlib import Path
 from statistics import geometric_mean, mean
 from typing import Any, NamedTuple
@@ -119,7 +120,7 @@ def figure(group: str) -> str:
         print(group, result.value_bound, result.value, f"{seconds[-1]:.2f} s", file=sys.stderr)
     if group.startswith("proofs"):
         return f"{gaps.count(0)} of {len(gaps)} in {geometric_mean(seconds):.2f} s"
-    return f"{mean(gaps):.1%}"
+    return f"{mean(gaps):.1%}" if max(gaps) < inf else "a bound of 0"
 
 
 if __name__ == "__main__":

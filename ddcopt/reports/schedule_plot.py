@@ -54,7 +54,7 @@ def plot(
     )
     heights = {
         "gantt": min(_MOST_PANEL_INCHES, gantt.inches),
-        "waits": _waits_inches(instance) if is_about_waiting(result) else 0,
+        "waits": _waits_inches(instance) if _is_about_waiting(result) else 0,
         "use": use.inches,
         "history": _HISTORY_INCHES if history else 0,
     }
@@ -88,7 +88,7 @@ def plot_side_by_side(
     """Two schedules on one time scale: the jobs' waits if those are the objective, or else Gantt charts."""
     results = [_drawable(instance, result) for result in (left, right)]
     charts = [Gantt(instance, result.schedule, most_inches=0) for result in results]
-    shows_waits = is_about_waiting(left)
+    shows_waits = _is_about_waiting(left)
     height = _waits_inches(instance) if shows_waits else max(chart.inches for chart in charts)
     height = min(_MOST_PANEL_INCHES, height) + 0.8
     letters = _letters(figure_size(size, width=PAGE)[0] / 2)
@@ -106,7 +106,7 @@ def plot_side_by_side(
     return figure
 
 
-def is_about_waiting(result: Result) -> bool:
+def _is_about_waiting(result: Result) -> bool:
     """Whether the result's objective adds up when the jobs end, as the flow time does."""
     cost = find_objective(result.objective).cost
     return cost is not None and cost.depends_on_time

@@ -12,8 +12,7 @@ from ddcopt.problem.tables import Problem, schedule_of
 from ddcopt.problem.timeline import Hold, holds_of
 from ddcopt.problem.topology import Topology, in_kind_order
 from ddcopt.reports.fitting import name_bar, name_rows
-from ddcopt.reports.gantt_chart import draw_waits
-from ddcopt.reports.schedule_plot import is_about_waiting, mark_the_end, share_time, value_text
+from ddcopt.reports.schedule_plot import mark_the_end, share_time, value_text
 from ddcopt.reports.series import Labels, Order, method_series
 from ddcopt.reports.style import COLUMN, PALETTE, Size, add_legend, as_text, drawing, tint
 
@@ -46,8 +45,8 @@ def plot_worst_case(
 ) -> Axes:
     """The policy's schedule beside the better one. A job is as tall as its part of a pool or link.
 
-    Results under an objective on waiting are drawn by job, with the waits. With a `path` the figure is saved
-    too. docs/figures.md explains the other parameters, in which the optimum is called "optimum".
+    With a `path` the figure is saved too. docs/figures.md explains the other parameters, in which the optimum
+    is called "optimum".
     """
     names = case.result.method, case.against or "optimum"
     sides = dict(zip(names, (case.result, case.reference), strict=True))
@@ -55,19 +54,15 @@ def plot_worst_case(
     problem = Problem(case.instance)
     holds = {name: holds_of(problem, schedule_of(problem, side.schedule)) for name, side in sides.items()}
     rows = _rows(problem.topology, {resource for side in holds.values() for resource in side})
+    row_names = {_FULL / 2 - row: _label(problem.topology, each) for row, each in enumerate(rows)}
     height = 0.8 + max(_LEAST_ROW_INCHES * len(rows), min(_USUAL_INCHES, _ROW_INCHES * len(rows)))
     with drawing(COLUMN, height, path, len(sides), 2, ax=ax, size=size, sharey=True) as (_, panels):
         for axes, (name, series) in zip(panels, methods.items(), strict=True):
-            if is_about_waiting(case.result):
-                draw_waits(axes, case.instance, sides[name], letters=12)
-            else:
-                for row, resource in enumerate(rows):
-                    axes.axhspan(-row, _FULL - row, color="#eaeaea", linewidth=0, zorder=0, label="capacity")
-                    _draw_row(axes, problem, holds[name].get(resource, []), -row, problem.capacity[resource])
-                name_rows(
-                    axes, {_FULL / 2 - row: _label(problem.topology, each) for row, each in enumerate(rows)}
-                )
-                axes.set_ylim(min(0, 1 - len(rows)) - 0.06, _FULL + 0.06)
+            for row, resource in enumerate(rows):
+                axes.axhspan(-row, _FULL - row, color="#eaeaea", linewidth=0, zorder=0, label="capacity")
+                _draw_row(axes, problem, holds[name].get(resource, []), -row, problem.capacity[resource])
+            name_rows(axes, row_names)
+            axes.set_ylim(min(0, 1 - len(rows)) - 0.06, _FULL + 0.06)
             mark_the_end(axes, sides[name])
             axes.set_title(f"{series.label}\n{value_text(case.instance, sides[name])}")
         share_time(panels, case.instance)
