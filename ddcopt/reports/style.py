@@ -46,7 +46,8 @@ SMALL_TEXT = 7  # points; nothing is smaller
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7", "#F0E442", "#000000")
 FIRST_COLOUR = PALETTE[0]  # of what a figure is mainly about, such as the optimum
-LINE_COLOURS = (*PALETTE[:6], PALETTE[7])  # without yellow, whose lines vanish on white
+# Yellow lines vanish on white. With grey and wine, the optimum and eight methods have a colour each.
+LINE_COLOURS = (*PALETTE[:6], PALETTE[7], "#777777", "#882255")
 _LEAST_INCHES = 1
 _MOST_INCHES = 50
 _FIGURE_SUFFIXES = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".eps")
