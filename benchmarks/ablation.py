@@ -92,6 +92,7 @@ PARTS = {
     "The pattern LP": ("ddcopt.bounds.sequence.BoundSequence.patterns", ["100 to 500 jobs"]),
     "The moment LPs": ("ddcopt.bounds.sequence.BoundSequence.moments", ["long jobs"]),
     "Packing the long jobs": ("ddcopt.methods.auto.pack_long_jobs", ["long jobs"]),
+    "The long jobs alone": ("ddcopt.methods.auto.schedule_alone", ["long jobs"]),
     "CP-SAT on the largest jobs": (f"{PROVER}.bound_by_largest_jobs", ["proofs, 50 jobs"]),
     "CP-SAT from below": (f"{PROVER}._refute", ["proofs, 20 jobs", "long jobs"]),
     "SAT": ("ddcopt.methods.sat_prover.SatProver.refute", ["proofs, crowded"]),

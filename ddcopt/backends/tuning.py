@@ -97,6 +97,8 @@ class AutoParameters:
     """For the pattern LP or the time-indexed LP again, on one worker beside the search."""
     moment_share: float = 0.1
     """For the moment LPs, and again for the packing of long jobs."""
+    long_jobs_alone_share: float = 0.1
+    """For a schedule of the long jobs alone, where they decide. The search goes on from it."""
     long_job_share: float = 0.85
     """For CP-SAT on the long jobs, on one worker, where those are few and hold most of the work."""
 

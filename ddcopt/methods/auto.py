@@ -24,6 +24,7 @@ from ddcopt.exact.ladder import Ladder
 from ddcopt.exact.sat.refuting import SOURCE as SAT
 from ddcopt.methods.blocking import offer_pooled_bounds, search_for_target
 from ddcopt.methods.contest import Contestant, Work, hold_contest
+from ddcopt.methods.long_jobs import schedule_alone
 from ddcopt.methods.lookup import offer_policy_schedules
 from ddcopt.methods.sat_prover import SatProver
 from ddcopt.methods.search import (
@@ -118,7 +119,9 @@ class _Portfolio:
                 self._try_bounds()
 
         # Python code in two threads at once runs far slower than in turn, so this comes first.
-        self._search.load()
+        if self._search.load() is not None and self._long_jobs_decide:
+            seconds = run.time_left * PARAMETERS.long_jobs_alone_share
+            self._search.suggest(schedule_alone(run, self._prover.long_jobs, seconds))
         with ThreadPoolExecutor(1) as thread, run.stopping_on_error():
             bounding = thread.submit(try_bounds)
             if self._workers == 1:

@@ -36,6 +36,12 @@ def run_search(run: Run) -> None:
     run = bounds.run
     if bounds.prepare() and (reason := why_not_searchable(bounds.problem)):
         raise MethodRefused(f"search cannot hold {run.problem.instance.name}: {reason}; use the method auto")
+    search_from_start(bounds)
+
+
+def search_from_start(bounds: BoundSequence) -> None:
+    """Solve the first LPs, whose prices steer the search, and then search with every worker."""
+    run = bounds.run
     bounds.start()
     if not bounds.prepare():
         return
