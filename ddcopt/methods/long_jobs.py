@@ -19,5 +19,5 @@ def schedule_alone(run: Run, jobs: list[int], seconds: float) -> dict[int, Booki
         Transformation(Problem(with_parts(problem.instance, free_jobs)), LEAST_MAKESPAN), seconds
     )
     search_from_start(bounds_of(start_at_once(alone)))
-    bookings = zip(jobs, alone.known_schedule or (), strict=False)
+    bookings = zip(jobs, alone.best()[0], strict=True)
     return {job: problem.rebook(job, booking.start, booking) for job, booking in bookings}

@@ -16,7 +16,7 @@ from ddcopt.objectives import find_objective
 from ddcopt.objectives.makespan import first_release
 from ddcopt.problem.result import Result
 from ddcopt.reports.series import Labels, Order, Series, method_series, nth_series
-from ddcopt.reports.style import COLUMN, Size, add_legend, as_text, drawing, figure_size
+from ddcopt.reports.style import COLUMN, Size, add_legend, as_text, columns_that_fit, drawing
 from ddcopt.reports.units import (
     POWER,
     count_axis,
@@ -28,6 +28,7 @@ from ddcopt.reports.units import (
 )
 from ddcopt.simulation import Simulation
 
+_LEAST_PANEL_INCHES = 3
 _EARLIEST_SECONDS = 0.001  # the time axis is logarithmic
 _LOOKS: dict[str, dict[str, Any]] = {
     "best schedule": {"linestyle": "-"},
@@ -64,7 +65,7 @@ def plot_history(
         raise InputError("there is no result to plot")
     drawn = [result for own in panels.values() for result in own]
     methods = method_series(map(_label, drawn), labels, order)
-    columns = min(len(panels), max(1, int(figure_size(size, ax)[0] // 3)))
+    columns = columns_that_fit(len(panels), _LEAST_PANEL_INCHES, size, ax)
     height = 0.2 + 1.7 * ceil(len(panels) / columns)
     with drawing(COLUMN, height, path, len(panels), columns, ax=ax, size=size) as (_, grid):
         for axes, (title, own) in zip(grid, panels.items(), strict=True):

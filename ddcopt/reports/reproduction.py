@@ -14,7 +14,7 @@ from ddcopt.heuristics.lookup import BUILT_IN
 from ddcopt.papers.experiment import Experiment, Panel, Reproduction
 from ddcopt.reports.series import Labels, Order, Series, method_series, nth_series
 from ddcopt.reports.study_tables import as_markdown
-from ddcopt.reports.style import COLUMN, SMALL_TEXT, Size, add_legend, drawing, figure_size, save_figure
+from ddcopt.reports.style import COLUMN, SMALL_TEXT, Size, add_legend, columns_that_fit, drawing, save_figure
 from ddcopt.reports.units import number_text
 
 _TIMED = "Rows marked ‡ depend on the machine's speed."
@@ -73,7 +73,7 @@ def experiment_figure(
     # Any published policy may be named, so that the same labels serve every experiment.
     policies = method_series([*summary.get("policy", ()), *BUILT_IN], labels, order)
     panels = experiment.panels
-    columns = min(len(panels), max(1, int(figure_size(size)[0] // _LEAST_PANEL_INCHES)))
+    columns = columns_that_fit(len(panels), _LEAST_PANEL_INCHES, size)
     height = 0.6 + (1.2 if columns == 1 else 1.5) * ceil(len(panels) / columns)
     with drawing(COLUMN, height, None, len(panels), columns, size=size) as (figure, grid):
         for axes, panel in zip(grid, panels, strict=True):

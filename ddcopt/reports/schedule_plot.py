@@ -129,7 +129,7 @@ def share_time(panels: Sequence[Axes], instance: Instance) -> None:
         time_axis(axes.xaxis, instance.tick, start=start)
 
 
-def value_text(instance: Instance, result: Result) -> str:
+def objective_text(instance: Instance, result: Result) -> str:
     """A schedule's value in the unit that people use, such as "makespan 2.5 h"."""
     objective = find_objective(result.objective)
     if objective.drops_jobs:
@@ -147,7 +147,7 @@ def value_text(instance: Instance, result: Result) -> str:
 
 
 def _title(instance: Instance, result: Result) -> str:
-    text = f"{instance.name}: {result.method}, {value_text(instance, result)}"
+    text = f"{instance.name}: {result.method}, {objective_text(instance, result)}"
     return text + " under side constraints" * result.constrained + " (optimal)" * (result.status == "optimal")
 
 

@@ -23,7 +23,7 @@ from ddcopt.objectives import find_objective
 from ddcopt.problem.result import Result
 from ddcopt.reports import study_figures, study_tables
 from ddcopt.reports.pages import as_html
-from ddcopt.reports.schedule_plot import plot_side_by_side, value_text
+from ddcopt.reports.schedule_plot import objective_text, plot_side_by_side
 from ddcopt.reports.series import Labels, Order, method_series
 from ddcopt.reports.study_run_plots import (
     by_deadline,
@@ -141,8 +141,12 @@ class StudyReport:
         self.sweeps = sweeps
         self.parameters = self._swept_parameters()
         methods = list(self.runs_by_name["method"].unique())
-        for parameter, column in product(self.parameters, sweeps.columns):
-            methods += list(self._sweep_means(parameter, column)["method"])
+        self._sweep_means = {
+            (parameter, column): sweep_means(self.runs, parameter, column, where=sweeps.where, by=sweeps.by)
+            for parameter, column in product(self.parameters, sweeps.columns)
+        }
+        for means in self._sweep_means.values():
+            methods += list(means["method"])
         known = method_series(methods, labels, order)  # refuses wrong names before anything is drawn
         self.size = size
         self.labels = dict(labels or {})
@@ -167,7 +171,7 @@ class StudyReport:
     def sweep_figures(self, parameter: str, name: str) -> Iterator[tuple[str, Axes, study_tables.Table]]:
         """For each chosen column: a name for its files, its plot against a parameter, and the points."""
         for column in self.sweeps.columns:
-            means = self._sweep_means(parameter, column)
+            means = self._sweep_means[parameter, column]
             looks = self._looks(means["method"])
             axes = plot_sweep(
                 self.runs, parameter, column, where=self.sweeps.where, by=self.sweeps.by, **looks
@@ -195,7 +199,7 @@ class StudyReport:
             method = self.labels.get(run.method, run.method)
             best = f"optimum{by}" if run.gap_min == run.gap_max else f"best known{by}, not proven optimal"
             schedules = read_result(self.folder.path / run.file), self._best(run)
-            own_value, best_value = (value_text(instance, result) for result in schedules)
+            own_value, best_value = (objective_text(instance, result) for result in schedules)
             titles = f"{method}: {own_value}", f"{best}: {best_value}"
             caption = f"{method} on {run.instance}: gap {gap_text(run.gap_min, run.gap_max)}."
             yield plot_side_by_side(instance, *schedules, titles, self.size), caption
@@ -220,9 +224,6 @@ class StudyReport:
         if not found and (where or by or list(columns) != ["gap"]):
             raise InputError("no swept parameter is left to plot against; name one, such as --against jobs")
         return found if self.runs["value"].notna().any() else []
-
-    def _sweep_means(self, parameter: str, column: str) -> pd.DataFrame:
-        return sweep_means(self.runs, parameter, column, where=self.sweeps.where, by=self.sweeps.by)
 
     def _looks(self, methods: Iterable[str]) -> dict[str, Any]:
         """The keywords of a plot that draws only these of the study's methods."""

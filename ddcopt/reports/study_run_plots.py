@@ -21,11 +21,11 @@ from ddcopt.problem.result import Result
 from ddcopt.reports.history_plot import plot_history
 from ddcopt.reports.series import Labels, Order, method_series
 from ddcopt.reports.study_figures import StudyTable, marked_series, runs_of
-from ddcopt.reports.style import COLUMN, Size, add_legend, drawing, figure_size
+from ddcopt.reports.style import COLUMN, Size, add_legend, columns_that_fit, drawing
 from ddcopt.reports.units import number_text, percent_axis
 
 _MOST_HISTORIES = 4
-_LEAST_WIDTH_FOR_TWO = 5  # inches, for panels side by side
+_LEAST_PANEL_INCHES = 2.5
 _TIME_MARKS = {0: "0", 0.001: "1 ms", 0.01: "10 ms", 0.1: "0.1 s", 1: "1 s", 10: "10 s", 60: "1 min"}
 _TIME_MARKS |= {600: "10 min", 3600: "1 h", 36_000: "10 h", 360_000: "100 h", 3_600_000: "1,000 h"}
 
@@ -60,7 +60,7 @@ def plot_waits(
     # A class of sizes reaches up to a power of 2.
     job_cores = (float(job.workers * job.demand.get("cpu", 0)) for job in jobs)
     sizes = np.array([2 ** ceil(np.log2(max(1.0, cores))) for cores in job_cores])
-    columns = 2 if figure_size(size, ax)[0] >= _LEAST_WIDTH_FOR_TWO else 1
+    columns = columns_that_fit(2, _LEAST_PANEL_INCHES, size, ax)
     with drawing(COLUMN, 2.2 if columns == 2 else 3.7, path, 2, columns, ax=ax, size=size) as (_, panels):
         spread, by_size = panels
         longest = float(case.tick)

@@ -127,6 +127,11 @@ def figure_size(size: Size, ax: Axes | None = None, width: float = COLUMN) -> tu
     return inches[0], inches[1] if len(inches) == 2 else None
 
 
+def columns_that_fit(panels: int, least_inches: float, size: Size, ax: Axes | None = None) -> int:
+    """How many of the panels go side by side, if each needs this width."""
+    return min(panels, max(1, int(figure_size(size, ax)[0] // least_inches)))
+
+
 def add_legend(axes: Axes, handles: Sequence[Artist] | None = None) -> None:
     """A legend below the plot, where it covers no data, in as many columns as fit.
 

@@ -12,7 +12,7 @@ from ddcopt.problem.tables import Problem, schedule_of
 from ddcopt.problem.timeline import Hold, holds_of
 from ddcopt.problem.topology import Topology, in_kind_order
 from ddcopt.reports.fitting import name_bar, name_rows
-from ddcopt.reports.schedule_plot import mark_the_end, share_time, value_text
+from ddcopt.reports.schedule_plot import mark_the_end, objective_text, share_time
 from ddcopt.reports.series import Labels, Order, method_series
 from ddcopt.reports.style import COLUMN, PALETTE, Size, add_legend, as_text, drawing, tint
 
@@ -64,7 +64,7 @@ def plot_worst_case(
             name_rows(axes, row_names)
             axes.set_ylim(min(0, 1 - len(rows)) - 0.06, _FULL + 0.06)
             mark_the_end(axes, sides[name])
-            axes.set_title(f"{series.label}\n{value_text(case.instance, sides[name])}")
+            axes.set_title(f"{series.label}\n{objective_text(case.instance, sides[name])}")
         share_time(panels, case.instance)
         add_legend(panels[0])
     return panels[0]
